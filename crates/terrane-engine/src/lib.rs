@@ -1,0 +1,1 @@
+//! The planner, step graph and applier of terrane.

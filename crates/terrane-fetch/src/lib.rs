@@ -1,0 +1,1 @@
+//! Installation of providers and modules, and the dependency lock file.

@@ -1,0 +1,1 @@
+//! The Terraform language: parser, expressions, functions and modules.

@@ -1,0 +1,163 @@
+//! Errors and warnings for users, as data. They are rendered only at the edge.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::Span;
+
+/// Whether a diagnostic stops the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Severity {
+    /// The run fails.
+    Error,
+    /// The run goes on.
+    Warning,
+}
+
+/// One problem: what it is, where it is, and what to do about it. It never holds a sensitive value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    /// Whether it stops the run.
+    pub severity: Severity,
+    /// A short title, such as `Unsupported argument`. Tools match on titles, so they are OpenTofu's where it has one.
+    pub summary: String,
+    /// Whole sentences that say what is wrong and what to do.
+    pub detail: String,
+    /// The text at fault.
+    pub span: Option<Span>,
+    /// The object that was being worked on, such as `aws_vpc.main[0]`.
+    pub address: Option<String>,
+}
+
+impl Diagnostic {
+    /// A problem that fails the run.
+    pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, summary: summary.into(), detail: detail.into(), span: None, address: None }
+    }
+
+    /// A problem that does not fail the run.
+    pub fn warning(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(summary, detail) }
+    }
+
+    /// An error whose detail is `error` followed by each of its causes.
+    pub fn from_error(summary: impl Into<String>, error: &dyn std::error::Error) -> Self {
+        let causes: Vec<_> = std::iter::successors(Some(error), |&e| e.source()).map(|e| e.to_string()).collect();
+        Self::error(summary, causes.join(": "))
+    }
+
+    /// Points at the text at fault.
+    pub fn at(self, span: &Span) -> Self {
+        Self { span: Some(span.clone()), ..self }
+    }
+
+    /// Points at `span`, unless the diagnostic already has a more exact place.
+    pub fn or_at(self, span: Option<&Span>) -> Self {
+        Self { span: self.span.or_else(|| span.cloned()), ..self }
+    }
+
+    /// Names the object that was being worked on, unless one is named already.
+    pub fn about(self, address: impl fmt::Display) -> Self {
+        Self { address: self.address.or_else(|| Some(address.to_string())), ..self }
+    }
+
+    /// Whether it fails the run.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// One line, for logs and tests.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(span) = &self.span {
+            write!(f, "{span}: ")?;
+        }
+        f.write_str(&self.summary)?;
+        if !self.detail.is_empty() {
+            write!(f, ": {}", self.detail)?;
+        }
+        Ok(())
+    }
+}
+
+/// The problems found in one pass. As the `Err` of a `Result` it holds at least one error.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diagnostics(Vec<Diagnostic>);
+
+impl Diagnostics {
+    /// No problems.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Adds one problem.
+    pub fn push(&mut self, diagnostic: Diagnostic) {
+        self.0.push(diagnostic);
+    }
+
+    /// Whether any of them fails the run.
+    pub fn has_errors(&self) -> bool {
+        self.0.iter().any(Diagnostic::is_error)
+    }
+
+    /// Takes in the problems of a failed `result`, so that the caller can go on and find more.
+    pub fn absorb<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
+        result.map_err(|found| self.extend(found.into())).ok()
+    }
+
+    /// Fails if there is an error, and otherwise gives the warnings.
+    pub fn into_result(self) -> Result<Diagnostics, Diagnostics> {
+        if self.has_errors() { Err(self) } else { Ok(self) }
+    }
+
+    /// Rewrites each diagnostic.
+    pub fn map(self, rewrite: impl FnMut(Diagnostic) -> Diagnostic) -> Self {
+        self.into_iter().map(rewrite).collect()
+    }
+}
+
+impl Deref for Diagnostics {
+    type Target = [Diagnostic];
+
+    fn deref(&self) -> &[Diagnostic] {
+        &self.0
+    }
+}
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+impl Extend<Diagnostic> for Diagnostics {
+    fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, more: I) {
+        self.0.extend(more);
+    }
+}
+
+impl FromIterator<Diagnostic> for Diagnostics {
+    fn from_iter<I: IntoIterator<Item = Diagnostic>>(all: I) -> Self {
+        Self(all.into_iter().collect())
+    }
+}
+
+impl IntoIterator for Diagnostics {
+    type Item = Diagnostic;
+    type IntoIter = std::vec::IntoIter<Diagnostic>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+/// One line for each diagnostic.
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Diagnostics {}

@@ -1,0 +1,1 @@
+//! A host for Terraform provider plugins, protocols 5 and 6.

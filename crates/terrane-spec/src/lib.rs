@@ -1,0 +1,1 @@
+//! Kusion Specs as terrane programs.

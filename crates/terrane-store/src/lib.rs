@@ -1,0 +1,1 @@
+//! Terraform's v4 state format and the stores that keep it.

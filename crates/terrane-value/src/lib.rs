@@ -1,0 +1,1 @@
+//! Terraform's type system: types, values, marks, conversion, msgpack and JSON.
