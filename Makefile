@@ -1,0 +1,66 @@
+# `make demo` applies examples/quickstart. `make test` runs every test. Both install what they need first.
+#
+# TERRANE_LAB           where pinned programs and providers are installed
+# TERRANE_ORACLE_CACHE  where OpenTofu's side of each differential case is recorded
+
+TERRANE_LAB ?= $(CURDIR)/.cache/lab
+export TERRANE_ORACLE_CACHE ?= $(CURDIR)/.cache/oracle
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+TERRANE := $(TARGET)/debug/terrane
+LINT := .cache/lint
+IN_LAB := env -u AWS_CA_BUNDLE \
+	PATH="$(TERRANE_LAB)/conda/bin:$(TERRANE_LAB)/venv/bin:$$PATH" \
+	TF_CLI_CONFIG_FILE="$(TERRANE_LAB)/tofurc" \
+	TERRANE_TEST_MIRROR="$(TERRANE_LAB)/mirror" \
+	TERRANE_CACHE_DIR="$(CURDIR)/.cache/terrane" \
+	CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true
+OFFLINE := $(IN_LAB) scripts/offline
+
+.PHONY: demo test test-rust test-cases test-expressions test-crash test-gke build lab lint bench
+.NOTPARALLEL:
+
+demo:
+	python3 scripts/lab.py demo "$(TERRANE_LAB)"
+	cargo build --locked --package terrane
+	$(IN_LAB) "$(TERRANE)" -chdir=examples/quickstart apply -auto-approve
+
+test: test-rust test-expressions test-cases test-crash test-gke
+
+lab:
+	python3 scripts/lab.py test "$(TERRANE_LAB)"
+
+build:
+	cargo build --locked --workspace --all-targets
+
+test-rust: lab build
+	$(OFFLINE) cargo test --frozen --workspace
+
+test-expressions: lab build
+	$(OFFLINE) python3 tests/expressions.py "$(TERRANE)" tests/expressions/*.txt
+
+test-cases: lab build
+	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" tests/cases/*.txtar
+
+test-crash: lab build
+	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 5
+
+test-gke: lab build
+	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
+
+lint: $(LINT)/installed
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(LINT)/bin/ruff check .
+	$(LINT)/bin/ruff format --check .
+	$(LINT)/bin/mypy
+
+$(LINT)/installed: scripts/lint-requirements.txt
+	python3 -m venv $(LINT)
+	$(LINT)/bin/pip install --quiet --requirement $<
+	touch $@
+
+bench:
+	python3 scripts/lab.py bench "$(TERRANE_LAB)"
+	cargo build --locked --release --package terrane
+	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"

@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""Installs pinned programs and providers from conda-forge into a directory, the lab.
+
+The lab then holds `conda/bin` for PATH, a provider mirror in `mirror`, and `tofurc`, a CLI configuration that names it.
+Only what is missing is installed, by micromamba if it is on PATH and otherwise by py-rattler.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+
+def providers(**versions: str) -> dict[str, str]:
+    return {f"terraform-provider-{name}": version for name, version in versions.items()}
+
+
+DEMO = providers(local="2.9.0", random="3.9.0", tls="4.3.0")
+TEST = {
+    **DEMO,
+    **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
+    **providers(google="7.33.0", kubernetes="3.1.0"),
+    "opentofu": "1.11.5",
+    "jq": "*",
+}
+BENCH = {**TEST, **providers(aws="6.46.0"), "terraform": "1.15.5"}
+SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
+
+MOTO = "moto[server]==5.2.7"
+RATTLER = "py-rattler==0.30.0"
+HOSTS = ("registry.opentofu.org", "registry.terraform.io")
+
+
+def pip_install(venv: Path, requirement: str) -> None:
+    if not (venv / "bin/pip").exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", requirement], check=True)
+
+
+def install(lab: Path, packages: dict[str, str]) -> None:
+    prefix = lab / "conda"
+    specs = [name if version == "*" else f"{name}=={version}" for name, version in packages.items()]
+    print(f"Installing {len(specs)} packages into {prefix}", file=sys.stderr)
+    if shutil.which("micromamba"):
+        verb = "install" if (prefix / "conda-meta").exists() else "create"
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        subprocess.run(["micromamba", verb, "--yes", "--quiet", "--prefix", prefix, *channel, *specs], check=True)
+    else:
+        pip_install(lab / "rattler", RATTLER)
+        script = Path(__file__).with_name("conda_install.py")
+        subprocess.run([lab / "rattler/bin/python", script, prefix, *specs], check=True)
+
+
+def link_mirror(lab: Path) -> None:
+    """Offers each provider under both default hosts, as hard links."""
+    plugins = lab / "conda/plugins/registry.terraform.io"
+    for binary in plugins.glob("*/*/*/*/*"):
+        for host in HOSTS:
+            link = lab / "mirror" / host / binary.relative_to(plugins)
+            if not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                os.link(binary, link)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("directory", type=Path)
+    args = parser.parse_args()
+    lab, packages = args.directory.resolve(), SETS[args.set]
+
+    if not all(any(lab.glob(f"conda/conda-meta/{name}-{version}-*.json")) for name, version in packages.items()):
+        install(lab, packages)
+    if args.set == "bench" and not (lab / "venv/bin/moto_server").exists():
+        pip_install(lab / "venv", MOTO)
+    link_mirror(lab)
+    if not (config := lab / "tofurc").exists():
+        mirror = json.dumps(str(lab / "mirror"), ensure_ascii=False)
+        config.write_text(f"provider_installation {{\n  filesystem_mirror {{\n    path = {mirror}\n  }}\n}}\n")
+
+
+if __name__ == "__main__":
+    main()
