@@ -1,1 +1,29 @@
 //! Terraform's type system: types, values, marks, conversion, msgpack and JSON.
+//!
+//! It behaves as go-cty does, because plans must equal OpenTofu's, but it never panics on misuse.
+
+mod convert;
+mod equality;
+pub mod json;
+mod marks;
+pub mod msgpack;
+mod number;
+mod operations;
+mod path;
+mod refinements;
+mod set;
+mod text;
+mod types;
+mod value;
+
+pub use convert::unify;
+pub use marks::Marks;
+pub use number::{Notation, Number, NumberError};
+pub use path::{Path, PathError, Step};
+pub use refinements::Refinements;
+pub use text::{Str, is_printable, normalize, quote};
+pub use types::{ObjectType, Type};
+pub use value::{Data, Entries, Seq, Value};
+
+/// How deeply a decoded value may nest. Values are walked by recursion, so this bounds the stack.
+pub const MAX_DEPTH: usize = 200;
