@@ -1,0 +1,203 @@
+//! What all functions share: checking arguments, and the default handling of nulls, unknowns and marks.
+
+use std::fmt;
+
+use terrane_model::Diagnostics;
+use terrane_model::value::{Marks, Number, Type, Value};
+
+use super::World;
+
+/// Why a call failed. No message quotes a marked argument.
+#[derive(Debug)]
+pub(crate) enum CallError {
+    TooFew { missing: &'static str },
+    TooMany { expected: usize },
+    Argument { index: usize, message: String },
+    Failed(String),
+    Diagnostics(Diagnostics),
+}
+
+pub(super) type Outcome<T = Value> = Result<T, CallError>;
+
+pub(super) fn bad_argument(index: usize, message: impl fmt::Display) -> CallError {
+    CallError::Argument { index, message: message.to_string() }
+}
+
+pub(super) fn failed(message: impl fmt::Display) -> CallError {
+    CallError::Failed(message.to_string())
+}
+
+/// One parameter. By default a null is an error, an unknown makes the result unknown without running the function, and
+/// marks are moved from the argument to the result.
+pub(super) struct Parameter {
+    name: &'static str,
+    ty: Type,
+    null: bool,
+    unknown: bool,
+    untyped: bool,
+    marked: bool,
+}
+
+impl Parameter {
+    pub(super) fn new(name: &'static str, ty: Type) -> Self {
+        Self { name, ty, null: false, unknown: false, untyped: false, marked: false }
+    }
+
+    /// The function sees nulls.
+    pub(super) fn null(self) -> Self {
+        Self { null: true, ..self }
+    }
+
+    /// The function sees unknowns.
+    pub(super) fn unknown(self) -> Self {
+        Self { unknown: true, ..self }
+    }
+
+    /// An argument of unknown type does not make the result's type unknown.
+    pub(super) fn untyped(self) -> Self {
+        Self { untyped: true, ..self }
+    }
+
+    /// The function sees marks, and must pass them on itself.
+    pub(super) fn marked(self) -> Self {
+        Self { marked: true, ..self }
+    }
+}
+
+enum Returns {
+    Fixed(Type),
+    /// Worked out from the arguments, which may be unknown.
+    Computed(fn(&[Value]) -> Outcome<Type>),
+}
+
+/// A built-in function.
+pub(crate) struct Function {
+    parameters: Vec<Parameter>,
+    rest: Option<Parameter>,
+    returns: Returns,
+    nullable: bool,
+    pure: bool,
+    body: fn(&Call<'_>) -> Outcome,
+}
+
+/// The checked and converted arguments of one call.
+pub(super) struct Call<'a> {
+    pub(super) args: Vec<Value>,
+    /// The type that the result must have.
+    pub(super) ty: Type,
+    pub(super) world: &'a dyn World,
+    /// The marks that each argument came with.
+    marks: Vec<Marks>,
+}
+
+impl Function {
+    /// A pure function that never returns null.
+    pub(super) fn new(parameters: impl Into<Vec<Parameter>>, returns: Type, body: fn(&Call<'_>) -> Outcome) -> Self {
+        let returns = Returns::Fixed(returns);
+        Self { parameters: parameters.into(), rest: None, returns, nullable: false, pure: true, body }
+    }
+
+    /// Like `new`, for a function whose result type depends on its arguments.
+    pub(super) fn generic(
+        parameters: impl Into<Vec<Parameter>>,
+        returns: fn(&[Value]) -> Outcome<Type>,
+        body: fn(&Call<'_>) -> Outcome,
+    ) -> Self {
+        Self { returns: Returns::Computed(returns), ..Self::new(parameters, Type::Dynamic, body) }
+    }
+
+    /// It takes any number of further arguments.
+    pub(super) fn rest(self, parameter: Parameter) -> Self {
+        Self { rest: Some(parameter), ..self }
+    }
+
+    /// An unknown result may turn out to be null.
+    pub(super) fn nullable(self) -> Self {
+        Self { nullable: true, ..self }
+    }
+
+    /// Each call gives another result, so the result is unknown until the apply.
+    pub(super) fn impure(self) -> Self {
+        Self { pure: false, ..self }
+    }
+
+    /// Whether equal arguments give equal results throughout a plan or an apply.
+    pub(crate) fn is_pure(&self) -> bool {
+        self.pure
+    }
+
+    /// The name of the parameter that takes the argument at `index`.
+    pub(crate) fn parameter_name(&self, index: usize) -> &str {
+        self.parameters.get(index).or(self.rest.as_ref()).map_or("", |parameter| parameter.name)
+    }
+
+    /// Checks and converts `args`, and runs the function.
+    pub(crate) fn call(&self, world: &dyn World, mut args: Vec<Value>) -> Result<Value, CallError> {
+        if let Some(missing) = self.parameters.get(args.len()) {
+            return Err(CallError::TooFew { missing: missing.name });
+        }
+        if self.rest.is_none() && args.len() > self.parameters.len() {
+            return Err(CallError::TooMany { expected: self.parameters.len() });
+        }
+
+        let marks: Vec<_> = args.iter().map(Value::deep_marks).collect();
+        let (mut lifted, mut untyped, mut unknown) = (Marks::NONE, false, !self.pure && !world.is_applying());
+        let parameters = self.parameters.iter().chain(self.rest.iter().cycle());
+        for (index, (arg, parameter)) in args.iter_mut().zip(parameters).enumerate() {
+            *arg = arg.convert(&parameter.ty).map_err(|error| {
+                // The keys in a path are part of the value.
+                if marks[index].is_empty() { bad_argument(index, error) } else { bad_argument(index, error.message) }
+            })?;
+            if arg.is_null() && !parameter.null && !untyped {
+                return Err(bad_argument(index, "argument must not be null"));
+            }
+            if !parameter.marked {
+                lifted |= arg.deep_marks();
+                *arg = arg.unmarked_deep();
+            }
+            untyped |= arg.is_untyped() && !parameter.untyped;
+            unknown |= !arg.is_known() && !parameter.unknown;
+        }
+        if untyped {
+            return Ok(Value::dynamic().with_marks(lifted));
+        }
+
+        let ty = match &self.returns {
+            Returns::Fixed(ty) => ty.clone(),
+            Returns::Computed(compute) => compute(&args)?,
+        };
+        let result = if unknown { Value::unknown(ty) } else { (self.body)(&Call { args, ty, world, marks })? };
+        Ok(if self.nullable { result } else { result.refine_not_null() }.with_marks(lifted))
+    }
+}
+
+/// The accessors expect a parameter of their type that sees neither nulls nor unknowns.
+impl Call<'_> {
+    pub(super) fn str(&self, index: usize) -> &str {
+        self.args[index].as_str().unwrap_or_default()
+    }
+
+    pub(super) fn number(&self, index: usize) -> &Number {
+        self.args[index].as_number().unwrap_or(const { &Number::ZERO })
+    }
+
+    pub(super) fn integer(&self, index: usize) -> Outcome<i64> {
+        self.number(index)
+            .to_i64()
+            .ok_or_else(|| bad_argument(index, "a whole number that fits in 64 bits is required"))
+    }
+
+    pub(super) fn elements(&self, index: usize) -> &[Value] {
+        self.args[index].elements().unwrap_or_default()
+    }
+
+    /// An unknown of the result's type.
+    pub(super) fn unknown(&self) -> Outcome {
+        Ok(Value::unknown(self.ty.clone()))
+    }
+
+    /// `text`, which comes from the argument at `index`, as a message may show it.
+    pub(super) fn show(&self, index: usize, text: impl fmt::Display) -> String {
+        if self.marks[index].is_empty() { text.to_string() } else { "(sensitive value)".to_owned() }
+    }
+}

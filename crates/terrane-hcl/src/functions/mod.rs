@@ -1,0 +1,47 @@
+//! The built-in functions. `try` and `can` take expressions, not values, so the evaluator has those.
+
+mod function;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use terrane_model::Diagnostics;
+use terrane_model::value::{Str, Value};
+
+pub(crate) use self::function::{CallError, Function};
+use crate::Files;
+
+/// What functions may ask of their surroundings.
+pub(crate) trait World {
+    fn files(&self) -> &dyn Files;
+
+    /// Until the apply, `timestamp`, `uuid` and `bcrypt` are unknown.
+    fn is_applying(&self) -> bool;
+
+    /// When the plan was made. During validation there is none, and `plantimestamp` is unknown.
+    fn plan_time(&self) -> Option<jiff::Timestamp>;
+
+    /// Evaluates `text` as a template that sees only `variables`. It must limit recursion.
+    fn render_template(&self, name: &str, text: &str, variables: &BTreeMap<Str, Value>) -> Result<Value, Diagnostics>;
+}
+
+type Table = BTreeMap<&'static str, Function>;
+
+static CORE: LazyLock<Table> = LazyLock::new(Table::new);
+
+static TERRAFORM: LazyLock<Table> = LazyLock::new(Table::new);
+
+/// The function with this name, which has no `core::` prefix.
+pub(crate) fn lookup(name: &str) -> Option<&'static Function> {
+    CORE.get(name)
+}
+
+/// The built-in provider's function `provider::terraform::NAME`.
+pub(crate) fn lookup_terraform(name: &str) -> Option<&'static Function> {
+    TERRAFORM.get(name)
+}
+
+/// The names that [`lookup`] knows, sorted.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    CORE.keys().copied()
+}
