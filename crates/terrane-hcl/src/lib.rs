@@ -1,6 +1,8 @@
 //! The Terraform language: parser, expressions, functions and modules.
 
+pub mod eval;
 mod files;
 mod functions;
+pub mod syntax;
 
 pub use files::{DiskFiles, FileKind, Files};

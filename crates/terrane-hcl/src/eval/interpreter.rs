@@ -1,0 +1,223 @@
+//! Walks an expression to its value.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use terrane_model::value::{Data, Marks, Str, Type, Value};
+use terrane_model::{Diagnostic, Diagnostics, Span};
+
+use super::Scope;
+use crate::syntax::{Access, Expr, ExprKind, JsonString, Traversal};
+
+/// Evaluates expressions, and gathers their mistakes.
+///
+/// A failed expression still has a value, an unknown of the type that it would have had. Evaluation goes on with it,
+/// both to find more mistakes and because the branch that a conditional does not take still lends its type.
+pub(crate) struct Interpreter<'a> {
+    /// `None` in a constant, which can use neither names nor functions.
+    pub(super) scope: Option<&'a dyn Scope>,
+    /// The variables of the enclosing loops and dynamic blocks, outermost first.
+    bindings: Vec<(Str, Value)>,
+    /// The outermost changing thing that the current expression has used: 0 for the instance or the outside world,
+    /// `n + 1` for binding `n`, and `usize::MAX` for nothing.
+    reach: usize,
+    pub(super) problems: Vec<Diagnostic>,
+}
+
+/// The values of expressions that are the same for every instance of a block and every turn of a loop.
+///
+/// Without it `element(aws_subnet.all[*].id, count.index)` would walk every subnet once for each instance.
+#[derive(Default)]
+pub(crate) struct Memo(Mutex<HashMap<usize, (Expr, Value)>>);
+
+impl Memo {
+    /// Each entry holds its expression, so that no other can come to have the same identity.
+    fn entries(&self) -> MutexGuard<'_, HashMap<usize, (Expr, Value)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<'a> Interpreter<'a> {
+    pub(crate) fn new(scope: Option<&'a dyn Scope>) -> Self {
+        Self { scope, bindings: Vec::new(), reach: usize::MAX, problems: Vec::new() }
+    }
+
+    /// Gives `value`, unless there were mistakes on the way to it.
+    pub(crate) fn finish<T>(self, value: T) -> Result<T, Diagnostics> {
+        if self.problems.is_empty() { Ok(value) } else { Err(self.problems.into_iter().collect()) }
+    }
+
+    /// Records a mistake, and gives a stand-in for the value that could not be had.
+    pub(crate) fn fail(&mut self, summary: impl Into<String>, detail: impl Into<String>, span: &Span) -> Value {
+        self.problems.push(Diagnostic::error(summary, detail).at(span));
+        Value::dynamic()
+    }
+
+    /// Evaluates `expr`, and hands over its mistakes instead of recording them.
+    pub(super) fn attempt(&mut self, expr: &Expr) -> (Value, Vec<Diagnostic>) {
+        let before = self.problems.len();
+        let value = self.eval(expr);
+        (value, self.problems.split_off(before))
+    }
+
+    /// Evaluates `expr`, or records its mistakes and gives nothing.
+    pub(crate) fn checked(&mut self, expr: &Expr) -> Option<Value> {
+        let before = self.problems.len();
+        let value = self.eval(expr);
+        (self.problems.len() == before).then_some(value)
+    }
+
+    /// Runs `inner` with more names in scope.
+    pub(crate) fn with_bindings<T>(
+        &mut self,
+        bindings: impl IntoIterator<Item = (Str, Value)>,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = self.bindings.len();
+        self.bindings.extend(bindings);
+        let result = inner(self);
+        self.bindings.truncate(outer);
+        result
+    }
+
+    /// Notes that the current expression may give another value the next time.
+    pub(super) fn varies(&mut self) {
+        self.reach = 0;
+    }
+
+    pub(crate) fn eval(&mut self, expr: &Expr) -> Value {
+        let memo = match self.scope {
+            Some(scope) if (scope.repeats() || !self.bindings.is_empty()) && is_costly(expr) => scope.memo(),
+            _ => None,
+        };
+        let Some(memo) = memo else { return self.compute(expr) };
+        if let Some((_, value)) = memo.entries().get(&expr.identity()) {
+            return value.clone();
+        }
+        let (outer_reach, problems) = (std::mem::replace(&mut self.reach, usize::MAX), self.problems.len());
+        let value = self.compute(expr);
+        if self.reach > self.bindings.len() && self.problems.len() == problems {
+            memo.entries().insert(expr.identity(), (expr.clone(), value.clone()));
+        }
+        self.reach = self.reach.min(outer_reach);
+        value
+    }
+
+    fn compute(&mut self, expr: &Expr) -> Value {
+        match expr.kind() {
+            ExprKind::Literal(value) => value.clone(),
+            ExprKind::Variable(root) => self.traverse(Traversal { root, steps: &[], span: expr.span() }),
+            ExprKind::Group(inner) => self.eval(inner),
+            ExprKind::Access(source, steps) => match expr.as_traversal() {
+                Some(traversal) => self.traverse(traversal),
+                None => {
+                    let source = self.eval(source);
+                    self.follow(source, steps)
+                }
+            },
+            ExprKind::Call(call) => self.call(call, expr.span()),
+            ExprKind::Tuple(items) => Value::tuple(items.iter().map(|item| self.eval(item))),
+            ExprKind::Object(pairs) => self.object(pairs),
+            ExprKind::Unary(operator, operand) => self.unary(*operator, operand),
+            ExprKind::Binary(first, rest) => self.chain(first, rest),
+            ExprKind::Conditional { condition, then, otherwise } => self.conditional(condition, then, otherwise),
+            ExprKind::For(each) => self.for_each(each),
+            ExprKind::Template(parts) => self.template(parts),
+            ExprKind::Repeat(each) => self.repeat(each),
+            ExprKind::JsonString(string) => self.json_string(string),
+        }
+    }
+
+    fn traverse(&mut self, traversal: Traversal<'_>) -> Value {
+        let Traversal { root, steps, span } = traversal;
+        if let Some(index) = self.bindings.iter().rposition(|(name, _)| name == root) {
+            self.reach = self.reach.min(index + 1);
+            return self.follow(self.bindings[index].1.clone(), steps);
+        }
+        let Some(scope) = self.scope else {
+            let detail = format!("Only constants can be used here. If `{root}` is meant as text, quote it.");
+            return self.fail("Variables not allowed", detail, span);
+        };
+        match scope.resolve(traversal) {
+            Ok(resolved) => {
+                if resolved.varies {
+                    self.varies();
+                }
+                self.follow(resolved.value, resolved.rest)
+            }
+            Err(problems) => {
+                self.problems.extend(problems);
+                Value::dynamic()
+            }
+        }
+    }
+
+    fn object(&mut self, pairs: &[(Expr, Expr)]) -> Value {
+        let (mut entries, mut marks, mut known) = (BTreeMap::new(), Marks::NONE, true);
+        for (key_expr, value) in pairs {
+            let (key, value) = (self.key(key_expr), self.eval(value));
+            marks |= key.marks();
+            match key.as_str().map(|key| entries.insert(Str::from(key), value)) {
+                None => known = false,
+                Some(Some(_)) if matches!(key_expr.kind(), ExprKind::JsonString(_)) => {
+                    self.fail("Duplicate object attribute", "This object has the same key twice.", key_expr.span());
+                }
+                Some(_) => {}
+            }
+        }
+        if known { Value::object(entries).with_marks(marks) } else { Value::dynamic() }
+    }
+
+    fn key(&mut self, key: &Expr) -> Value {
+        match key.as_traversal() {
+            Some(Traversal { root, steps: [], .. }) => return Value::string(root),
+            Some(traversal) if traversal.is_static() => {
+                let detail = "If this key is a reference, put it in parentheses. If it is text with dots, quote it.";
+                return self.fail("Ambiguous attribute key", detail, key.span());
+            }
+            _ => {}
+        }
+        let value = self.eval(key);
+        if value.is_null() {
+            return self.fail("Null value as key", "A key cannot be null.", key.span());
+        }
+        value.convert(&Type::String).unwrap_or_else(|error| {
+            self.fail("Incorrect key type", format!("This cannot be used as a key: {error}."), key.span())
+        })
+    }
+
+    fn json_string(&mut self, string: &JsonString) -> Value {
+        match (self.scope, &string.template) {
+            (None, _) => Value::string(&string.text),
+            (Some(_), Ok(template)) => self.eval(template),
+            (Some(_), Err(mistake)) => {
+                self.problems.push(Diagnostic::clone(mistake));
+                Value::dynamic()
+            }
+        }
+    }
+}
+
+fn is_splat(step: &Access) -> bool {
+    step.as_attribute().is_none() && step.as_index().is_none()
+}
+
+/// Whether evaluating `expr` can cost more than looking its value up.
+fn is_costly(expr: &Expr) -> bool {
+    match expr.kind() {
+        ExprKind::Literal(_) | ExprKind::Variable(_) | ExprKind::Group(_) | ExprKind::JsonString(_) => false,
+        ExprKind::Access(_, steps) => steps.iter().any(is_splat),
+        _ => true,
+    }
+}
+
+/// The keys and values of a known collection, tuple or object. A set's elements are their own keys.
+pub(crate) fn key_value_pairs(collection: &Value) -> Vec<(Value, Value)> {
+    if let Some(entries) = collection.entries() {
+        return entries.iter().map(|(key, value)| (Value::string(key), value.clone())).collect();
+    }
+    let is_set = matches!(collection.data(), Data::Set(_));
+    let key = |index: usize, element: &Value| if is_set { element.clone() } else { Value::number(index) };
+    let elements = collection.elements().unwrap_or_default().iter().enumerate();
+    elements.map(|(index, element)| (key(index, element), element.clone())).collect()
+}
