@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use crate::Span;
+use crate::value::Path;
 
 /// Whether a diagnostic stops the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,12 +28,15 @@ pub struct Diagnostic {
     pub span: Option<Span>,
     /// The object that was being worked on, such as `aws_vpc.main[0]`.
     pub address: Option<String>,
+    /// The argument that a runtime blames. The engine has the program turn it into a span.
+    pub path: Option<Box<Path>>,
 }
 
 impl Diagnostic {
     /// A problem that fails the run.
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, summary: summary.into(), detail: detail.into(), span: None, address: None }
+        let (summary, detail) = (summary.into(), detail.into());
+        Self { severity: Severity::Error, summary, detail, span: None, address: None, path: None }
     }
 
     /// A problem that does not fail the run.

@@ -1,8 +1,45 @@
 //! The vocabulary of terrane: addresses, schemas, diagnostics, state, plans and the engine's traits.
+//!
+//! Three traits surround the engine. A [`Program`] says what should exist, a [`Runtime`] makes it so, and a
+//! [`Store`] remembers what was made.
 
+mod address;
+mod check;
 mod diagnostic;
+mod encoding;
+mod event;
+mod outline;
+mod plan;
+mod program;
+mod provisioner;
+mod runtime;
+mod schema;
 mod source;
+mod state;
+mod store;
+mod version;
 
+pub use address::{
+    AddressError, BlockAddr, DeposedKey, InstanceAddr, InstanceKey, Mode, ModuleInstance, ModulePath, ModuleStep,
+    ObjectAddr, ProviderAddr, ProviderInstance, ProviderSource, ResourceAddr, TargetAddr,
+};
+pub use check::{CheckKind, CheckResult, CheckStatus, CheckedObject};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use encoding::SavedValue;
+pub use event::{Event, Identifier, Observer, Operation};
+pub use outline::{
+    IgnoreChanges, Lifecycle, ModuleCall, Move, Node, NodeId, NodeKind, Outline, Removal, Repetition, ResourceNode,
+};
+pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
+pub use program::{Desired, Evaluator, Expansion, Host, Instance, Phase, Program, ReplaceTrigger};
+pub use provisioner::{LocalExec, Provisioner, Shell, When};
+pub use runtime::{
+    ApplyRequest, Catalog, Catalogs, FunctionError, Lease, Object, Opened, Parameter, PlanRequest, Proposal, Reply,
+    Runtime, Runtimes, Signature,
+};
+pub use schema::{Attribute, Block, Nested, Nesting, Schema};
 pub use source::{Position, Source, Span};
+pub use state::{Attributes, Output, State, StoredObject};
+pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored};
 pub use terrane_value as value;
+pub use version::{Constraints, LANGUAGE_VERSION, Version, VersionError};

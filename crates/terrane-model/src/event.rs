@@ -1,0 +1,127 @@
+//! What the engine reports while it works.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::Value;
+use crate::{InstanceAddr, ObjectAddr, ProviderInstance};
+
+/// Something that a runtime is asked to do to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    /// Read a managed object afresh.
+    Refresh,
+    /// Find an existing object.
+    Import,
+    /// Read a data source.
+    Read,
+    /// Create an object.
+    Create,
+    /// Change an object in place.
+    Update,
+    /// Delete an object.
+    Delete,
+    /// Open an ephemeral resource.
+    Open,
+    /// Keep an ephemeral resource open.
+    Renew,
+    /// Close an ephemeral resource.
+    Close,
+}
+
+/// The attribute by which people know an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identifier {
+    /// `id` or `name`.
+    pub key: &'static str,
+    /// Its value.
+    pub value: String,
+}
+
+impl Identifier {
+    /// The `id` of `object`, or else its `name`, if that is a known string and not a secret.
+    pub fn of(object: &Value) -> Option<Self> {
+        ["id", "name"].into_iter().find_map(|key| {
+            let value = object.get(key).filter(|value| (object.marks() | value.marks()).is_empty())?;
+            Some(Self { key, value: value.as_str()?.to_owned() })
+        })
+    }
+}
+
+/// Progress. It never holds a sensitive value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// An operation began.
+    Started {
+        /// The object worked on.
+        object: ObjectAddr,
+        /// What is done to it.
+        operation: Operation,
+        /// Of the object before.
+        id: Option<Identifier>,
+    },
+    /// An operation is still going on. Sent every ten seconds.
+    Running {
+        /// The object worked on.
+        object: ObjectAddr,
+        /// What is done to it.
+        operation: Operation,
+        /// Of the object before.
+        id: Option<Identifier>,
+        /// Since it began.
+        elapsed: Duration,
+    },
+    /// An operation ended, with its provisioners.
+    Finished {
+        /// The object worked on.
+        object: ObjectAddr,
+        /// What was done to it.
+        operation: Operation,
+        /// Of the object after.
+        id: Option<Identifier>,
+        /// Since it began.
+        elapsed: Duration,
+        /// Whether it ended in an error.
+        failed: bool,
+    },
+    /// A provider is slow to accept its configuration. Sent every ten seconds.
+    Configuring {
+        /// The provider.
+        provider: ProviderInstance,
+        /// Since it was asked.
+        elapsed: Duration,
+    },
+    /// A `local-exec` provisioner began.
+    ProvisionerStarted {
+        /// The instance that it belongs to.
+        instance: InstanceAddr,
+    },
+    /// A `local-exec` provisioner printed a line.
+    ProvisionerOutput {
+        /// The instance that it belongs to.
+        instance: InstanceAddr,
+        /// The line, without its end.
+        line: String,
+    },
+    /// A `local-exec` provisioner ended.
+    ProvisionerFinished {
+        /// The instance that it belongs to.
+        instance: InstanceAddr,
+        /// Whether it ended in an error.
+        failed: bool,
+    },
+}
+
+/// Receives events, from any task. It must not block for long.
+pub trait Observer: Send + Sync {
+    /// Takes one event.
+    fn event(&self, event: Event);
+}
+
+impl<F: Fn(Event) + Send + Sync> Observer for F {
+    fn event(&self, event: Event) {
+        self(event);
+    }
+}

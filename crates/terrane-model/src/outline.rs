@@ -1,0 +1,196 @@
+//! The static shape of a program.
+
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use crate::value::Path;
+use crate::{BlockAddr, ModulePath, ProviderAddr, ResourceAddr, Span, TargetAddr};
+
+/// A program before expansion: its size follows the source text, not the number of instances.
+#[derive(Debug, Default)]
+pub struct Outline {
+    /// Indexed by [`NodeId`], in any order. The engine finds and reports cycles.
+    pub nodes: Vec<Node>,
+    /// The node of each root output, by name.
+    pub outputs: BTreeMap<String, NodeId>,
+    /// Every module call in the tree.
+    pub modules: BTreeMap<ModulePath, ModuleCall>,
+    /// The moves that the user wrote. The engine adds those implied by gaining or losing `count`, and checks them
+    /// all for cycles, for ambiguity and for sources that are still declared.
+    pub moves: Vec<Move>,
+    /// What to do with objects that have left the program. The front end refuses one that names something declared.
+    pub removals: Vec<Removal>,
+}
+
+impl Outline {
+    /// Adds a node.
+    pub fn push(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        NodeId(self.nodes.len() - 1)
+    }
+
+    /// Every node with its id.
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index), node))
+    }
+
+    /// Every resource block with its id.
+    pub fn resources(&self) -> impl Iterator<Item = (NodeId, &ResourceNode)> {
+        self.iter().filter_map(|(id, node)| Some((id, node.resource()?)))
+    }
+}
+
+impl Index<NodeId> for Outline {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+/// An index into [`Outline::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+/// One thing to evaluate, across all instances of its module.
+#[derive(Debug)]
+pub struct Node {
+    /// What it is.
+    pub kind: NodeKind,
+    /// What messages call it, such as `module.a.local.x`.
+    pub name: String,
+    /// The nodes that it refers to directly, and the expansion of its module. A resource's provider and
+    /// `depends_on` need not be repeated here.
+    ///
+    /// The resource blocks that a block reaches through these edges are its dependencies in the state.
+    pub needs: Vec<NodeId>,
+    /// Where it is declared: a block's header.
+    pub span: Option<Span>,
+}
+
+impl Node {
+    /// The resource block, if the node is one.
+    pub fn resource(&self) -> Option<&ResourceNode> {
+        match &self.kind {
+            NodeKind::Resource(resource) => Some(resource),
+            _ => None,
+        }
+    }
+}
+
+/// What a node is.
+#[derive(Debug)]
+pub enum NodeKind {
+    /// A managed, data or ephemeral resource block.
+    Resource(ResourceNode),
+    /// A provider configuration, written or implied. It is configured only if something uses it.
+    Provider(ProviderAddr),
+    /// A variable, local, output, check or module expansion. The engine only orders it.
+    Value,
+}
+
+/// What the engine must know of a resource block.
+#[derive(Debug)]
+pub struct ResourceNode {
+    /// Its address.
+    pub addr: BlockAddr,
+    /// Its [`NodeKind::Provider`] node.
+    pub provider: NodeId,
+    /// The nodes named in its `depends_on`, and in that of each enclosing module call. A whole module is named by a
+    /// value node that needs everything inside. A data source waits for apply if a managed resource that is among
+    /// these, or that they need at any distance, is to change.
+    pub depends_on: Vec<NodeId>,
+    /// Which kind of keys its instances have.
+    pub repetition: Repetition,
+    /// How its objects are replaced and protected.
+    pub lifecycle: Lifecycle,
+    /// A data source inside a `check` block: it is read in both phases, and its errors are only warnings.
+    pub in_check: bool,
+}
+
+/// How a block is expanded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Repetition {
+    /// Exactly one instance.
+    #[default]
+    Single,
+    /// One instance without a key, or none.
+    Enabled,
+    /// Numbered instances.
+    Count,
+    /// Named instances.
+    ForEach,
+}
+
+/// The static part of a `lifecycle` block.
+#[derive(Clone, Debug, Default)]
+pub struct Lifecycle {
+    /// A replacement is made before the old object is deleted.
+    pub create_before_destroy: bool,
+    /// A plan that would delete one of its objects is refused.
+    pub prevent_destroy: bool,
+    /// Arguments that matter only when an object is created.
+    pub ignore_changes: IgnoreChanges,
+    /// Whether it has preconditions or postconditions.
+    pub has_conditions: bool,
+}
+
+/// Arguments whose changes do not cause an update.
+#[derive(Clone, Debug)]
+pub enum IgnoreChanges {
+    /// Every argument.
+    All,
+    /// These arguments, or parts of them. `Step::Attribute` and `Step::Key` mean the same here.
+    Paths(Vec<Path>),
+}
+
+impl Default for IgnoreChanges {
+    fn default() -> Self {
+        Self::Paths(Vec::new())
+    }
+}
+
+/// What the engine must know of a `module` block.
+#[derive(Clone, Debug)]
+pub struct ModuleCall {
+    /// Which kind of keys its instances have.
+    pub repetition: Repetition,
+    /// The value node that expands it.
+    pub expansion: NodeId,
+}
+
+/// A `moved` block. Both ends are modules or both are resources. If neither ends in a key, every instance moves.
+#[derive(Clone, Debug)]
+pub struct Move {
+    /// The module that declares it. It applies within each instance of that module.
+    pub module: ModulePath,
+    /// The old address, relative to `module`.
+    pub from: TargetAddr,
+    /// The new address, relative to `module`.
+    pub to: TargetAddr,
+    /// Where it is declared.
+    pub span: Option<Span>,
+}
+
+/// A `removed` block.
+#[derive(Clone, Debug)]
+pub struct Removal {
+    /// The module that is removed, or that held the resource, from the root.
+    pub module: ModulePath,
+    /// The resource, unless the whole module is removed.
+    pub resource: Option<ResourceAddr>,
+    /// Whether the objects are deleted, or only forgotten.
+    pub destroy: bool,
+    /// A value node to ask for destroy-time provisioners, if the block has any.
+    pub provisioners: Option<NodeId>,
+}
+
+impl Removal {
+    /// Whether it speaks of `block`.
+    pub fn covers(&self, block: &BlockAddr) -> bool {
+        match &self.resource {
+            Some(resource) => block.module == self.module && block.resource == *resource,
+            None => block.module.starts_with(&self.module),
+        }
+    }
+}

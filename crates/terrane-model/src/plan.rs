@@ -1,0 +1,229 @@
+//! What an apply would do.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Path, Value};
+use crate::{CheckResult, InstanceAddr, Mode, ObjectAddr, ProviderInstance, State, TargetAddr, encoding};
+
+/// What a plan aims at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PlanMode {
+    /// Make the objects match the program.
+    #[default]
+    Normal,
+    /// Make the state match the objects, and change none of them.
+    RefreshOnly,
+    /// Delete every object.
+    Destroy,
+}
+
+/// What the user asks of a plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlanOptions {
+    /// What it aims at.
+    pub mode: PlanMode,
+    /// Trust the state instead of reading the objects.
+    pub skip_refresh: bool,
+    /// Replace these instances even if nothing requires it.
+    pub replace: Vec<InstanceAddr>,
+    /// If not empty, plan only these and what they need.
+    pub targets: Vec<TargetAddr>,
+    /// Leave out these and what needs them.
+    pub excludes: Vec<TargetAddr>,
+}
+
+impl PlanOptions {
+    /// Whether part of the program is left out.
+    pub fn is_partial(&self) -> bool {
+        !self.targets.is_empty() || !self.excludes.is_empty()
+    }
+}
+
+/// The changes that would bring the objects in line with a program. It holds no ephemeral or write-only value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// What was asked for.
+    pub options: PlanOptions,
+    /// When it was made, in whole seconds.
+    pub time: SystemTime,
+    /// The state to start from: moved, refreshed, with imports and data sources read. It has the lineage and serial
+    /// of the stored state.
+    pub prior: State,
+    /// Every managed object, unchanged ones too, and each data source that is read during apply.
+    pub changes: BTreeMap<ObjectAddr, Change>,
+    /// What happened outside terrane: `Update` or `Delete`, or `NoOp` for an object that only moved.
+    pub drift: BTreeMap<ObjectAddr, Change>,
+    /// Every root output, unchanged ones too.
+    pub outputs: BTreeMap<String, OutputChange>,
+    /// How conditions came out while planning.
+    pub checks: Vec<CheckResult>,
+    /// Planning failed, so this is only a part, to be looked at and never applied.
+    pub errored: bool,
+}
+
+impl Plan {
+    /// Whether applying it would change objects, their addresses or outputs; for a refresh, the state.
+    pub fn has_changes(&self) -> bool {
+        self.outputs.values().any(|output| output.action != Action::NoOp)
+            || self.changes.values().any(Change::is_notable)
+            || self.options.mode == PlanMode::RefreshOnly && !self.drift.is_empty()
+    }
+
+    /// Counts the changes to managed objects.
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        for (_, change) in self.changes.iter().filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed) {
+            tally.import += usize::from(change.import_id.is_some());
+            tally.add += usize::from(matches!(change.action, Action::Create | Action::Replace(_)));
+            tally.change += usize::from(change.action == Action::Update);
+            tally.destroy += usize::from(matches!(change.action, Action::Delete | Action::Replace(_)));
+            tally.forget += usize::from(change.action == Action::Forget);
+        }
+        tally
+    }
+}
+
+/// How many objects a plan touches. A replacement adds one and destroys one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Adopted.
+    pub import: usize,
+    /// Created.
+    pub add: usize,
+    /// Updated in place.
+    pub change: usize,
+    /// Deleted.
+    pub destroy: usize,
+    /// Removed from the state and left in place.
+    pub forget: usize,
+}
+
+/// What happens to one object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// What is done.
+    pub action: Action,
+    /// Why, where the difference does not show it.
+    pub reason: Option<Reason>,
+    /// The provider instance that does it.
+    pub provider: ProviderInstance,
+    /// The object now, with all its sensitive marks; null if there is none.
+    #[serde(with = "encoding::value")]
+    pub before: Value,
+    /// The object afterwards, with unknowns and all its sensitive marks; null if there will be none.
+    #[serde(with = "encoding::value")]
+    pub after: Value,
+    /// The runtime's notes for the apply.
+    #[serde(with = "encoding::bytes")]
+    pub private: Vec<u8>,
+    /// The attributes that force a replacement.
+    pub replace_paths: Vec<Path>,
+    /// Where the object was, if it has moved.
+    pub moved_from: Option<InstanceAddr>,
+    /// The id by which the object is adopted.
+    pub import_id: Option<String>,
+}
+
+impl Change {
+    /// A change with nothing to add to its action.
+    pub fn new(action: Action, provider: ProviderInstance, before: Value, after: Value) -> Self {
+        let (private, replace_paths) = Default::default();
+        Self {
+            action,
+            reason: None,
+            provider,
+            before,
+            after,
+            private,
+            replace_paths,
+            moved_from: None,
+            import_id: None,
+        }
+    }
+
+    /// Whether a user would want to see it: it does something, moves or imports.
+    pub fn is_notable(&self) -> bool {
+        self.action != Action::NoOp || self.moved_from.is_some() || self.import_id.is_some()
+    }
+}
+
+/// What is done to an object or an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Nothing.
+    NoOp,
+    /// It is created.
+    Create,
+    /// A data source is read during apply.
+    Read,
+    /// It is changed in place.
+    Update,
+    /// It is deleted, and another is created.
+    Replace(ReplaceOrder),
+    /// It is deleted.
+    Delete,
+    /// It leaves the state, and goes on existing.
+    Forget,
+}
+
+/// Which half of a replacement comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplaceOrder {
+    /// The old object is deleted first.
+    DeleteFirst,
+    /// The new object is created first.
+    CreateFirst,
+}
+
+/// Why an action was chosen. Each serialises as OpenTofu's `action_reason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// An earlier create did not finish.
+    ReplaceBecauseTainted,
+    /// The user asked for it.
+    ReplaceByRequest,
+    /// `replace_triggered_by` fired.
+    ReplaceByTriggers,
+    /// An attribute cannot change in place.
+    ReplaceBecauseCannotUpdate,
+    /// Its block is gone.
+    DeleteBecauseNoResourceConfig,
+    /// Its block now has another kind of keys.
+    DeleteBecauseWrongRepetition,
+    /// Its index is past `count`.
+    DeleteBecauseCountIndex,
+    /// Its key has left `for_each`.
+    DeleteBecauseEachKey,
+    /// Its block is not `enabled`.
+    DeleteBecauseEnabledFalse,
+    /// Its module instance is gone.
+    DeleteBecauseNoModule,
+    /// It was moved to an address that nothing declares.
+    DeleteBecauseNoMoveTarget,
+    /// Its configuration is not known yet.
+    ReadBecauseConfigUnknown,
+    /// Something that it depends on is to change.
+    ReadBecauseDependencyPending,
+    /// It is inside a `check` block.
+    ReadBecauseCheckNested,
+}
+
+/// What happens to a root output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputChange {
+    /// `NoOp`, `Create`, `Update` or `Delete`.
+    pub action: Action,
+    /// Null if there is none. Both values are marked as a whole if either side is sensitive.
+    #[serde(with = "encoding::value")]
+    pub before: Value,
+    /// Null if there will be none. It may hold unknowns.
+    #[serde(with = "encoding::value")]
+    pub after: Value,
+}

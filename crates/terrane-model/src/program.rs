@@ -1,0 +1,189 @@
+//! The seam between a front end and the engine: the engine schedules, and the front end answers questions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::value::{Path, Value};
+use crate::{
+    Block, Catalog, CheckResult, Diagnostic, Diagnostics, FunctionError, InstanceAddr, InstanceKey, ModuleInstance,
+    NodeId, Outline, Output, ProviderAddr, Provisioner, Schema, Span, When,
+};
+
+/// What a front end hands to the engine. It has no access to the state or to resource operations.
+pub trait Program: Send + Sync {
+    /// The program's static shape.
+    fn outline(&self) -> &Outline;
+
+    /// Starts a phase with empty caches. Phases never share an evaluator.
+    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator>;
+
+    /// Where a resource or provider node sets the argument at `path`, or the nearest place around it.
+    fn locate(&self, _node: NodeId, _path: &Path) -> Option<Span> {
+        None
+    }
+
+    /// The `provider_meta` that the module of a resource node has for its provider, conforming to `schema`.
+    /// `schema` is absent if the provider takes none.
+    fn provider_meta(&self, _node: NodeId, _schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {
+        Ok(None)
+    }
+}
+
+/// Which walk an evaluator serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Looks for mistakes that do not depend on inputs or state.
+    ///
+    /// Every node is visited, even after one that it needs has failed, which then counts as unknown. Every block and
+    /// module has one stand-in instance without a key, whatever its `count`. Root variables, `count.index`, `each`
+    /// and resources are unknown (of their schema's type), and [`Host::objects`] is empty.
+    Validate,
+    /// Objects are as planned. `timestamp()` and `uuid()` are unknown.
+    Plan,
+    /// Objects are final.
+    Apply,
+}
+
+/// Answers the engine's questions during one phase.
+///
+/// Calls come on blocking threads, several at once, and each only after everything that its node needs has
+/// succeeded. The engine may leave out nodes that nothing it wants needs. No diagnostic need name its instance:
+/// the engine adds that. Warnings go to [`Host::warn`].
+pub trait Evaluator: Send + Sync {
+    /// Evaluates a value node in every instance of its module, with its validations and conditions.
+    fn settle(&self, node: NodeId) -> Result<(), Diagnostics>;
+
+    /// Every instance of a resource block, across all instances of its module. While planning it also refuses an
+    /// import into the block whose target is not among them.
+    ///
+    /// Called once per block, before any other question about it, and before any node that needs it is visited.
+    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics>;
+
+    /// The instances of a module call that has settled. They serve only to explain a deletion or refuse a move.
+    fn module_instances(&self, _expansion: NodeId) -> Vec<ModuleInstance> {
+        Vec::new()
+    }
+
+    /// Checks the preconditions of an instance. Those that are unknown pass.
+    fn preconditions(&self, _node: NodeId, _addr: &InstanceAddr) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    /// What an instance should be. While validating, this also checks the block's conditions and provisioners.
+    fn desired(&self, node: NodeId, addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics>;
+
+    /// Checks the postconditions of an instance, with `object` as `self`. Those that are unknown pass.
+    fn postconditions(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    /// The provisioners of an instance, in order, with `object` as `self`. Asked only while applying.
+    ///
+    /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
+    /// more, and `node` may be that of a [`Removal`](crate::Removal).
+    fn provisioners(
+        &self,
+        _node: NodeId,
+        _addr: &InstanceAddr,
+        _when: When,
+        _object: &Value,
+    ) -> Result<Vec<Provisioner>, Diagnostics> {
+        Ok(Vec::new())
+    }
+
+    /// The keys of a provider node's instances.
+    fn provider_keys(&self, _node: NodeId) -> Result<Vec<InstanceKey>, Diagnostics> {
+        Ok(vec![InstanceKey::None])
+    }
+
+    /// The configuration of one of those instances, conforming to `schema`. It may hold unknowns and marks.
+    fn provider_config(&self, node: NodeId, key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics>;
+
+    /// The value of a root output that has settled.
+    fn output(&self, _node: NodeId) -> Option<Output> {
+        None
+    }
+
+    /// The outcome so far of every condition, validation and check block. Those not reached are unknown.
+    fn checks(&self) -> Vec<CheckResult> {
+        Vec::new()
+    }
+}
+
+/// The instances of a resource block.
+#[derive(Debug)]
+pub enum Expansion {
+    /// All of them.
+    Known(Vec<Instance>),
+    /// They depend on something that is not known until apply, as the error explains.
+    Unknown(Diagnostic),
+}
+
+/// One instance that a program declares.
+#[derive(Clone, Debug)]
+pub struct Instance {
+    /// Its address.
+    pub addr: InstanceAddr,
+    /// Which instance of the block's provider manages it.
+    pub provider_key: InstanceKey,
+    /// The id of an object to adopt, if the state has none. Needed only while planning.
+    pub import_id: Option<String>,
+}
+
+impl From<InstanceAddr> for Instance {
+    fn from(addr: InstanceAddr) -> Self {
+        Self { addr, provider_key: InstanceKey::None, import_id: None }
+    }
+}
+
+/// What an instance should be.
+#[derive(Clone, Debug)]
+pub struct Desired {
+    /// Conforms to the schema. It may hold unknowns and marks. In a managed or data resource, only write-only
+    /// arguments may be ephemeral: the front end refuses the rest.
+    pub config: Value,
+    /// Changes elsewhere that force a replacement. The engine compares, as only it sees changes.
+    pub replace_triggers: Vec<ReplaceTrigger>,
+}
+
+/// One entry of `replace_triggered_by`. The block that it names is among the node's needs.
+#[derive(Clone, Debug)]
+pub struct ReplaceTrigger {
+    /// A managed resource block in the same module instance.
+    pub node: NodeId,
+    /// The instance to watch. Without a key and a path, all of them are watched.
+    pub key: InstanceKey,
+    /// The attribute to watch; empty for any change. `Step::Attribute` and `Step::Key` mean the same here.
+    pub path: Path,
+    /// Where it is written.
+    pub span: Option<Span>,
+}
+
+/// The evaluator's whole view of the outside world.
+pub trait Host: Send + Sync {
+    /// The walk that is under way.
+    fn phase(&self) -> Phase;
+
+    /// When the plan was made. It is the same while that plan is applied.
+    fn plan_time(&self) -> SystemTime;
+
+    /// The objects of a finished block in one instance of its module: one for each instance that
+    /// [`Evaluator::expand`] gave. They carry their sensitive and ephemeral marks, and may be wholly unknown.
+    fn objects(&self, block: NodeId, module: &ModuleInstance) -> Arc<BTreeMap<InstanceKey, Value>>;
+
+    /// The schema of any resource node, at any time. Absent if its provider has no such type, which the engine
+    /// reports.
+    fn schema(&self, block: NodeId) -> Option<Arc<Schema>>;
+
+    /// What a provider offers, for the signatures of its functions. Its node need not be among anyone's needs,
+    /// or exist.
+    fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics>;
+
+    /// Calls a provider's function, and blocks until it answers. The caller has converted `args` to the
+    /// signature, and deals with marks, nulls and unknowns as the signature asks.
+    fn call_function(&self, provider: &ProviderAddr, name: &str, args: &[Value]) -> Result<Value, FunctionError>;
+
+    /// Reports a warning. Repeats are dropped.
+    fn warn(&self, warning: Diagnostic);
+}

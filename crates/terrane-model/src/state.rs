@@ -1,0 +1,121 @@
+//! What is remembered between runs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Marks, Path, PathError, Value, json};
+use crate::{BlockAddr, CheckResult, ObjectAddr, ProviderInstance, Schema, encoding};
+
+/// The content of a v4 state. Its own serialisation is for saved plans; the v4 codec is in `terrane-store`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// Chosen at the first write and kept for ever. Empty before that.
+    pub lineage: String,
+    /// Grows with each write that changes the content. Zero before the first.
+    pub serial: u64,
+    /// The root module's outputs. One whose value is null is left out.
+    pub outputs: BTreeMap<String, Output>,
+    /// Managed objects, and the last results of data sources.
+    pub objects: BTreeMap<ObjectAddr, Arc<StoredObject>>,
+    /// How conditions came out in the last run.
+    pub checks: Vec<CheckResult>,
+}
+
+impl State {
+    /// Whether the two hold the same, lineage and serial aside.
+    pub fn same_content(&self, other: &Self) -> bool {
+        self.objects == other.objects && self.outputs == other.outputs && self.checks == other.checks
+    }
+
+    /// Stores `object` at `addr`, or removes what is there.
+    pub fn write(&mut self, addr: ObjectAddr, object: Option<Arc<StoredObject>>) {
+        match object {
+            Some(object) => self.objects.insert(addr, object),
+            None => self.objects.remove(&addr),
+        };
+    }
+}
+
+/// The value of a root output.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    /// Without marks.
+    #[serde(with = "encoding::value")]
+    pub value: Value,
+    /// Whether it is hidden unless asked for by name.
+    pub sensitive: bool,
+}
+
+impl Output {
+    /// The value, marked if the output is sensitive.
+    pub fn marked(&self) -> Value {
+        self.value.clone().with_marks(if self.sensitive { Marks::SENSITIVE } else { Marks::NONE })
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.marked().fmt(f)
+    }
+}
+
+/// One object as it is stored. Reading its attributes takes a schema.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredObject {
+    /// The provider instance that manages it.
+    pub provider: ProviderInstance,
+    /// Its creation did not finish, so the next plan replaces it.
+    pub tainted: bool,
+    /// The version of the schema that its attributes follow.
+    pub schema_version: u64,
+    /// Its attributes.
+    pub attributes: Attributes,
+    /// The parts of them that are sensitive.
+    pub sensitive_paths: Vec<Path>,
+    /// The runtime's own notes.
+    #[serde(with = "encoding::bytes")]
+    pub private: Vec<u8>,
+    /// Every block that its own needed, at any distance, sorted. They order its deletion.
+    pub dependencies: Arc<[BlockAddr]>,
+    /// Whether it is deleted after the changes around it, not before.
+    pub create_before_destroy: bool,
+}
+
+impl StoredObject {
+    /// The attributes with their sensitive marks. They must follow `schema`: no upgrade is done.
+    pub fn decode(&self, schema: &Schema) -> Result<Value, PathError> {
+        let refuse = |message: &str| Err(PathError { path: Path::default(), message: message.to_owned() });
+        match &self.attributes {
+            _ if self.schema_version != schema.version => refuse("it was stored by another version of its provider"),
+            Attributes::Flat(_) => refuse("it is stored in the flat format of Terraform 0.11"),
+            Attributes::Json(text) => {
+                Ok(schema.block.mark_sensitive(&self.mark(json::decode(text, schema.block.ty())?)))
+            }
+        }
+    }
+
+    /// Gives `value` the sensitive marks that this object was stored with.
+    pub fn mark(&self, value: Value) -> Value {
+        let marks: Vec<_> = self.sensitive_paths.iter().map(|path| (path.clone(), Marks::SENSITIVE)).collect();
+        value.with_marked_paths(&marks)
+    }
+}
+
+/// The attributes of a stored object, still encoded.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Attributes {
+    /// The text of a JSON object.
+    Json(Arc<str>),
+    /// The format of Terraform 0.11, which only the provider can read.
+    Flat(BTreeMap<String, String>),
+}
+
+impl fmt::Debug for Attributes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Attributes(..)")
+    }
+}

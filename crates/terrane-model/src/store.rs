@@ -1,0 +1,167 @@
+//! Where the state lives, and the journal that makes finished work survive a crash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Diagnostic, ObjectAddr, Operation, State, StoredObject};
+
+/// Pairs a [`Record::Begin`] with its [`Record::End`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OperationId(pub u64);
+
+/// One entry of the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Record {
+    /// A runtime is about to be asked for a change.
+    Begin(Interrupted),
+    /// What came of it.
+    End {
+        /// The operation that ended; absent for writes that needed no call.
+        id: Option<OperationId>,
+        /// Whole objects, so that replaying them twice is harmless. `None` removes.
+        writes: Vec<(ObjectAddr, Option<Arc<StoredObject>>)>,
+    },
+}
+
+/// An operation that has begun. If the journal has no end for it, its outcome is not known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Interrupted {
+    /// Unique within the journal.
+    pub id: OperationId,
+    /// The object that it works on.
+    pub object: ObjectAddr,
+    /// A create, an update or a delete.
+    pub operation: Operation,
+}
+
+/// What a store holds.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    /// The last checkpoint, which is all that other tools see. The default if there is no state yet.
+    pub state: State,
+    /// What happened since, in order.
+    pub journal: Vec<Record>,
+}
+
+/// A state with its journal replayed.
+#[derive(Clone, Debug, Default)]
+pub struct Recovered {
+    /// Has the lineage and serial of the checkpoint.
+    pub state: State,
+    /// The objects that only the journal knew the latest of.
+    pub replayed: Vec<ObjectAddr>,
+    /// The operations that never ended.
+    pub interrupted: Vec<Interrupted>,
+}
+
+impl Stored {
+    /// Replays the journal, in memory.
+    pub fn recover(&self) -> Recovered {
+        let mut state = self.state.clone();
+        let mut replayed = Vec::new();
+        let mut open = BTreeMap::new();
+        for record in &self.journal {
+            match record {
+                Record::Begin(begun) => drop(open.insert(Some(begun.id), begun.clone())),
+                Record::End { id, writes } => {
+                    open.remove(id);
+                    for (addr, object) in writes {
+                        state.write(addr.clone(), object.clone());
+                        replayed.push(addr.clone());
+                    }
+                }
+            }
+        }
+        replayed.sort();
+        replayed.dedup();
+        Recovered { state, replayed, interrupted: open.into_values().collect() }
+    }
+}
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a store could not do what was asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Someone else holds the lock.
+    #[error("{holder}")]
+    Locked {
+        /// Says which state is locked, and by whom as far as that is known.
+        holder: String,
+    },
+    /// Another tool wrote the state while the journal held finished work. Both are left as they are.
+    #[error(
+        "the state was changed by another tool after an interrupted run, whose results are still in {journal}; \
+         import the objects that it names and that the state lacks, then delete it"
+    )]
+    Diverged {
+        /// Where the journal is.
+        journal: String,
+    },
+    /// The state or its journal could not be read. It is never taken for empty.
+    #[error("cannot read {place}")]
+    Read {
+        /// What was being read.
+        place: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
+    /// The state, its journal or its lock could not be written.
+    #[error("cannot write {place}")]
+    Write {
+        /// What was being written.
+        place: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
+}
+
+impl From<StoreError> for Diagnostic {
+    fn from(error: StoreError) -> Self {
+        let summary = match error {
+            StoreError::Locked { .. } => "Error acquiring the state lock",
+            StoreError::Diverged { .. } => "The state and its journal disagree",
+            StoreError::Read { .. } => "Error loading state",
+            StoreError::Write { .. } => "Failed to save state",
+        };
+        Diagnostic::from_error(summary, &error)
+    }
+}
+
+/// A state that this run may write. It exists only while the lock is held.
+///
+/// A store ties its journal to the checkpoint that it follows (by lineage, serial and a digest of the stored bytes),
+/// so that it can tell its own checkpoints from another tool's writes, wherever a crash falls.
+#[async_trait]
+pub trait Store: Send {
+    /// Reads the state and the records that follow it. It writes nothing that another tool would see as a change.
+    ///
+    /// If another tool has written since, records without writes are still returned; finished work is
+    /// [`StoreError::Diverged`].
+    async fn load(&mut self) -> Result<Stored, StoreError>;
+
+    /// Makes `batch` durable. Called only after `load`.
+    ///
+    /// After an error the batch may or may not be stored. Sending it again is safe.
+    async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError>;
+
+    /// Stores `state` as it is, with the lineage and serial that the caller gave it, and replaces the journal by
+    /// `open`, the operations that have not ended. With none, no journal is left behind. If `state` has the stored
+    /// lineage and serial, its content is the same, and only the journal changes.
+    ///
+    /// After an error or a crash, `load` gives either the old state and journal or the new ones.
+    async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError>;
+
+    /// Whether the journal has grown enough, beside the state, for a checkpoint to be worth its cost.
+    fn wants_checkpoint(&self) -> bool;
+
+    /// Releases the lock. Dropping the store does so too, where that needs no request.
+    async fn unlock(self: Box<Self>) -> Result<(), StoreError>;
+}
