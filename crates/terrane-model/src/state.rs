@@ -47,6 +47,8 @@ pub struct Output {
     pub value: Value,
     /// Whether it is hidden unless asked for by name.
     pub sensitive: bool,
+    /// Why it should no longer be used.
+    pub deprecated: Option<String>,
 }
 
 impl Output {
