@@ -1,13 +1,153 @@
-//! Function calls.
+//! Function calls, and `try` and `can`, which take expressions instead of values.
 
-use terrane_model::Span;
-use terrane_model::value::Value;
+use std::cell::Cell;
 
-use super::Interpreter;
-use crate::syntax::Call;
+use terrane_model::value::{Type, Value};
+use terrane_model::{Diagnostic, Span};
 
-impl Interpreter<'_> {
+use super::world::CallSite;
+use super::{Callee, Interpreter, Scope};
+use crate::functions::{self, CallError};
+use crate::syntax::{Call, Expr, ExprKind, Name, suggestion};
+
+impl<'a> Interpreter<'a> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Value {
-        self.fail("Function calls not allowed", format!("The function `{}` cannot be called here.", call.name), span)
+        let name = &call.name;
+        let Some(scope) = self.scope else {
+            let detail = format!("Only constants can be used here, so the function `{name}` cannot be called.");
+            return self.fail("Function calls not allowed", detail, span);
+        };
+        let bare = name.text.strip_prefix("core::").unwrap_or(&name.text);
+        if matches!(bare, "try" | "can") {
+            let Some(arguments) = self.spread(call) else { return Value::dynamic() };
+            return if bare == "try" { self.first_success(&arguments, span) } else { self.succeeds(&arguments, span) };
+        }
+        let Some(function) = self.function(scope, name, bare) else { return Value::dynamic() };
+        let Some(arguments) = self.spread(call) else { return Value::dynamic() };
+        let problems = self.problems.len();
+        let values = arguments.iter().map(|argument| self.eval(argument)).collect();
+        if self.problems.len() > problems {
+            return Value::dynamic();
+        }
+
+        let result = match &function {
+            Callee::BuiltIn(function) => {
+                let varied = Cell::new(!function.is_pure());
+                let site = CallSite { environment: scope.environment(), depth: self.depth, varied };
+                let result = function.call(&site, values);
+                if site.varied.get() {
+                    self.varies();
+                }
+                result
+            }
+            Callee::Plugin(function) => function.call(values),
+        };
+        result.unwrap_or_else(|error| self.explain(error, &function, name, &arguments, span))
+    }
+
+    fn function(&mut self, scope: &'a dyn Scope, name: &Name, bare: &str) -> Option<Callee<'a>> {
+        if name.text.starts_with("provider::") {
+            return scope.provider_function(name).map_err(|problems| self.problems.extend(problems)).ok();
+        }
+        let found = functions::lookup(bare);
+        if found.is_none() && bare.contains("::") {
+            let detail = format!("In `{name}`, the namespace must be `core::` or `provider::`.");
+            self.fail("Unknown function namespace", detail, &name.span);
+        } else if found.is_none() {
+            let hint = suggestion(bare, functions::names().chain(["try", "can"]));
+            self.fail("Call to unknown function", format!("There is no function named {bare:?}.{hint}"), &name.span);
+        }
+        found.map(Callee::BuiltIn)
+    }
+
+    /// The arguments, with an expanded last one spelled out. Nothing if that is unknown or wrong.
+    fn spread(&mut self, call: &Call) -> Option<Vec<Expr>> {
+        let (true, Some((last, before))) = (call.expand_last, call.arguments.split_last()) else {
+            return Some(call.arguments.clone());
+        };
+        let list = self.checked(last)?;
+        if list.is_null() || !matches!(list.ty(), Type::Dynamic | Type::List(_) | Type::Set(_) | Type::Tuple(_)) {
+            let detail = "The argument before `...` must be a list, set or tuple, and not null.";
+            self.fail("Invalid expanding argument value", detail, last.span());
+            return None;
+        }
+        let literal =
+            |value: &Value| Expr::new(ExprKind::Literal(value.clone().with_marks(list.marks())), last.span().clone());
+        Some(before.iter().cloned().chain(list.elements()?.iter().map(literal)).collect())
+    }
+
+    fn explain(
+        &mut self,
+        error: CallError,
+        function: &Callee<'_>,
+        name: &Name,
+        arguments: &[Expr],
+        span: &Span,
+    ) -> Value {
+        let parameter = |index| match function {
+            Callee::BuiltIn(function) => function.parameter_name(index),
+            Callee::Plugin(function) => function.parameter_name(index),
+        };
+        let at = |index: usize| arguments.get(index).map_or(span, Expr::span);
+        let sentence = |text: &str| format!("{}.", text.trim_end().trim_end_matches('.'));
+        match error {
+            CallError::TooFew { missing } => {
+                let missing = if missing.is_empty() { parameter(arguments.len()) } else { missing };
+                let detail = format!("Function \"{name}\" also needs a value for {missing:?}.");
+                self.fail("Not enough function arguments", detail, span)
+            }
+            CallError::TooMany { expected } => {
+                let detail = format!("Function \"{name}\" takes only {expected} argument(s).");
+                self.fail("Too many function arguments", detail, at(expected))
+            }
+            CallError::Argument { index, message } => {
+                let detail =
+                    format!("Invalid value for the {:?} parameter of {name}: {}", parameter(index), sentence(&message));
+                self.fail("Invalid function argument", detail, at(index))
+            }
+            CallError::Failed(message) => self.fail(
+                "Error in function call",
+                format!("The call to \"{name}\" failed: {}", sentence(&message)),
+                span,
+            ),
+            CallError::Diagnostics(problems) => {
+                // A template that includes itself would otherwise repeat this at every level.
+                if problems.iter().all(|problem| problem.summary == "Error in function call") {
+                    self.problems.extend(problems);
+                    return Value::dynamic();
+                }
+                self.fail("Error in function call", format!("The call to \"{name}\" failed:\n{problems}"), span)
+            }
+        }
+    }
+
+    fn first_success(&mut self, arguments: &[Expr], span: &Span) -> Value {
+        let mut failures = Vec::new();
+        for argument in arguments {
+            let (value, problems) = self.attempt(argument);
+            if problems.is_empty() {
+                // What is unknown now may fail later, and then another argument is the result.
+                return if value.is_wholly_known() { value } else { Value::dynamic() };
+            }
+            failures.extend(problems);
+        }
+        let reasons: String = failures.iter().map(|failure: &Diagnostic| format!("\n- {failure}")).collect();
+        self.fail(
+            "Error in function call",
+            format!("The call to \"try\" failed: no expression succeeded.{reasons}"),
+            span,
+        )
+    }
+
+    fn succeeds(&mut self, arguments: &[Expr], span: &Span) -> Value {
+        let [argument] = arguments else {
+            let summary =
+                if arguments.is_empty() { "Not enough function arguments" } else { "Too many function arguments" };
+            return self.fail(summary, "Function \"can\" takes one expression.", span);
+        };
+        match self.attempt(argument) {
+            (value, problems) if problems.is_empty() && !value.is_wholly_known() => Value::unknown(Type::Bool),
+            (_, problems) => Value::bool(problems.is_empty()),
+        }
     }
 }

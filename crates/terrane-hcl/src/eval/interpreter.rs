@@ -21,6 +21,8 @@ pub(crate) struct Interpreter<'a> {
     /// The outermost changing thing that the current expression has used: 0 for the instance or the outside world,
     /// `n + 1` for binding `n`, and `usize::MAX` for nothing.
     reach: usize,
+    /// How many expressions are being evaluated, counting those of the templates that led here.
+    pub(super) depth: usize,
     pub(super) problems: Vec<Diagnostic>,
 }
 
@@ -39,7 +41,7 @@ impl Memo {
 
 impl<'a> Interpreter<'a> {
     pub(crate) fn new(scope: Option<&'a dyn Scope>) -> Self {
-        Self { scope, bindings: Vec::new(), reach: usize::MAX, problems: Vec::new() }
+        Self { scope, bindings: Vec::new(), reach: usize::MAX, depth: 0, problems: Vec::new() }
     }
 
     /// Gives `value`, unless there were mistakes on the way to it.
@@ -85,7 +87,19 @@ impl<'a> Interpreter<'a> {
         self.reach = 0;
     }
 
+    /// Whether anything evaluated so far may give another value the next time.
+    pub(super) fn has_varied(&self) -> bool {
+        self.reach == 0
+    }
+
     pub(crate) fn eval(&mut self, expr: &Expr) -> Value {
+        self.depth += 1;
+        let value = self.remembered(expr);
+        self.depth -= 1;
+        value
+    }
+
+    fn remembered(&mut self, expr: &Expr) -> Value {
         let memo = match self.scope {
             Some(scope) if (scope.repeats() || !self.bindings.is_empty()) && is_costly(expr) => scope.memo(),
             _ => None,

@@ -6,19 +6,45 @@ mod constraint;
 mod interpreter;
 mod loops;
 mod operators;
+mod provider;
+mod reference;
 mod unknown;
+mod world;
 
-use terrane_model::Diagnostics;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use terrane_model::value::Value;
+use terrane_model::{Diagnostic, Diagnostics, Source};
 
 pub use self::constraint::Constraint;
 pub(crate) use self::interpreter::{Interpreter, Memo, key_value_pairs};
-use crate::syntax::{Access, Expr, Traversal};
+pub(crate) use self::provider::{Callee, PluginFunction};
+pub(crate) use self::reference::{Mentions, Reference, Subject};
+pub(crate) use self::world::{Environment, Variables};
+use crate::Files;
+use crate::syntax::{self, Access, Expr, Name, Traversal};
+
+/// Evaluates an expression that uses functions but no names, as it would be at apply time.
+pub fn evaluate_expression(text: &str, files: Arc<dyn Files>) -> Result<Value, Diagnostics> {
+    let environment = Environment { files, applying: true, plan_time: Some(jiff::Timestamp::now()) };
+    let expr = syntax::parse_expression(&Source::new("<expression>", text))?;
+    expr.evaluate(Some(&Variables::new(&environment, &BTreeMap::new())))
+}
 
 /// What the names in an expression mean.
 pub(crate) trait Scope {
     /// The value that the start of `traversal` names.
     fn resolve<'t>(&self, traversal: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics>;
+
+    /// What built-in functions see of the outside world.
+    fn environment(&self) -> &Environment;
+
+    /// The function that `name`, which begins with `provider::`, stands for.
+    fn provider_function(&self, name: &Name) -> Result<Callee<'_>, Diagnostics> {
+        let detail = format!("A provider's function, such as `{name}`, cannot be called here.");
+        Err(Diagnostic::error("Call to unknown function", detail).at(&name.span).into())
+    }
 
     /// Where to remember values. All scopes that share it agree on every name that does not vary.
     fn memo(&self) -> Option<&Memo> {

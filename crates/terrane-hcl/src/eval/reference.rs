@@ -1,0 +1,235 @@
+//! What an expression refers to.
+
+use terrane_model::value::Str;
+use terrane_model::{Diagnostic, Mode, ResourceAddr, Span};
+
+use crate::syntax::{Access, AccessKind, Body, Expr, ExprKind, For, Item, Name, Traversal, suggestion};
+
+/// The start of a traversal, understood.
+#[derive(Clone, Debug)]
+pub(crate) struct Reference<'a> {
+    pub(crate) subject: Subject,
+    /// The steps into the subject's value.
+    pub(crate) rest: &'a [Access],
+    /// The part that names the subject.
+    pub(crate) span: Span,
+}
+
+/// The things that a module's expressions can name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Variable(Str),
+    Local(Str),
+    Module(Str),
+    Resource(ResourceAddr),
+    CountIndex,
+    EachKey,
+    EachValue,
+    Itself,
+    ModulePath,
+    RootPath,
+    WorkingPath,
+    Workspace,
+    Applying,
+}
+
+impl<'a> Reference<'a> {
+    pub(crate) fn parse(traversal: Traversal<'a>) -> Result<Self, Diagnostic> {
+        let Traversal { root, steps, span } = traversal;
+        let invalid = |summary: &str, detail: String| Diagnostic::error(summary, detail).at(span);
+        let name = |index: usize, form: &str| {
+            steps.get(index).and_then(Access::as_attribute).cloned().ok_or_else(|| {
+                invalid(
+                    "Invalid reference",
+                    format!("A reference is written `{root}.{form}`. If this is text, quote it."),
+                )
+            })
+        };
+        let resource = |mode| {
+            Ok::<_, Diagnostic>((
+                Subject::Resource(ResourceAddr::new(mode, name(0, "TYPE.NAME")?, name(1, "TYPE.NAME")?)),
+                2,
+            ))
+        };
+        let one_of = |known: &[(&str, Subject)]| {
+            let given = name(0, known[0].0)?;
+            let found = known.iter().find(|(name, _)| **name == *given).map(|(_, subject)| (subject.clone(), 1));
+            found.ok_or_else(|| {
+                let hint = suggestion(&given, known.iter().map(|(name, _)| *name));
+                let detail = format!("The \"{root}\" object has no attribute named {given:?}.{hint}");
+                invalid(&format!("Invalid \"{root}\" attribute"), detail)
+            })
+        };
+        let (subject, length) = match &**root {
+            "var" => (Subject::Variable(name(0, "NAME")?), 1),
+            "local" => (Subject::Local(name(0, "NAME")?), 1),
+            "module" => (Subject::Module(name(0, "NAME")?), 1),
+            "data" => resource(Mode::Data)?,
+            "ephemeral" => resource(Mode::Ephemeral)?,
+            "resource" => resource(Mode::Managed)?,
+            "self" => (Subject::Itself, 0),
+            "count" => one_of(&[("index", Subject::CountIndex)])?,
+            "each" => one_of(&[("key", Subject::EachKey), ("value", Subject::EachValue)])?,
+            "path" => {
+                one_of(&[("module", Subject::ModulePath), ("root", Subject::RootPath), ("cwd", Subject::WorkingPath)])?
+            }
+            "terraform" | "tofu" => one_of(&[("workspace", Subject::Workspace), ("applying", Subject::Applying)])?,
+            "template" | "lazy" | "arg" => {
+                let detail =
+                    format!("The name \"{root}\" is reserved. For a resource of that type, write `resource.{root}`.");
+                return Err(invalid("Reserved symbol name", detail));
+            }
+            _ => (Subject::Resource(ResourceAddr::new(Mode::Managed, root.clone(), name(0, "NAME")?)), 1),
+        };
+        let (own, rest) = steps.split_at(length);
+        let end = own.last().map_or(span.range().start + root.len(), |step| step.span.range().end);
+        Ok(Self { subject, rest, span: Span::new(span.source(), span.range().start..end) })
+    }
+
+    /// The leading steps of `rest` that are attributes or literal keys.
+    pub(crate) fn static_steps(&self) -> &'a [Access] {
+        &self.rest[..self.rest.iter().take_while(|step| step.is_static()).count()]
+    }
+
+    /// For a module: the one output that is named, as in `module.m.out` or `module.m["key"].out`.
+    pub(crate) fn output(&self) -> Option<&'a Str> {
+        match self.static_steps() {
+            [key, output, ..] if key.as_index().is_some() => output.as_attribute(),
+            [output, ..] => output.as_attribute(),
+            [] => None,
+        }
+    }
+}
+
+/// What some expressions mention, apart from the variables of their own loops and dynamic blocks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Mentions {
+    /// Each is a name followed by any steps.
+    traversals: Vec<Expr>,
+    /// The same, from JSON properties named `//`. Only a schema tells whether those are comments or keys of a map.
+    doubtful: Vec<Expr>,
+    /// The names of calls to providers' functions.
+    pub(crate) provider_calls: Vec<Name>,
+    bound: Vec<Str>,
+}
+
+impl Mentions {
+    pub(crate) fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Self {
+        let mut mentions = Self::default();
+        exprs.into_iter().for_each(|expr| mentions.add(expr));
+        mentions
+    }
+
+    pub(crate) fn of_body(body: &Body) -> Self {
+        let mut mentions = Self::default();
+        mentions.add_body(body);
+        mentions
+    }
+
+    pub(crate) fn traversals(&self) -> impl Iterator<Item = Traversal<'_>> {
+        self.traversals.iter().filter_map(Expr::as_traversal)
+    }
+
+    /// Every well-formed reference that evaluation may follow.
+    pub(crate) fn references(&self) -> impl Iterator<Item = Reference<'_>> {
+        let all = self.traversals.iter().chain(&self.doubtful);
+        all.filter_map(|expr| Reference::parse(expr.as_traversal()?).ok())
+    }
+
+    fn add(&mut self, expr: &Expr) {
+        if expr.as_traversal().is_some_and(|traversal| !self.bound.contains(traversal.root)) {
+            self.traversals.push(expr.clone());
+        }
+        match expr.kind() {
+            ExprKind::Literal(_) | ExprKind::Variable(_) => {}
+            ExprKind::Group(inner) | ExprKind::Unary(_, inner) => self.add(inner),
+            ExprKind::Access(source, steps) => {
+                if expr.as_traversal().is_none() {
+                    self.add(source);
+                }
+                self.add_steps(steps);
+            }
+            ExprKind::Call(call) => {
+                if call.name.text.starts_with("provider::") {
+                    self.provider_calls.push(call.name.clone());
+                }
+                call.arguments.iter().for_each(|argument| self.add(argument));
+            }
+            ExprKind::Tuple(items) | ExprKind::Template(items) => items.iter().for_each(|item| self.add(item)),
+            ExprKind::Object(pairs) => pairs.iter().for_each(|(key, value)| match key.kind() {
+                ExprKind::Variable(_) => self.add(value),
+                ExprKind::JsonString(name) => {
+                    self.add(key);
+                    self.add_property(&name.text, value);
+                }
+                _ => [key, value].into_iter().for_each(|part| self.add(part)),
+            }),
+            ExprKind::Binary(first, rest) => {
+                self.add(first);
+                rest.iter().for_each(|(_, operand)| self.add(operand));
+            }
+            ExprKind::Conditional { condition, then, otherwise } => {
+                [condition, then, otherwise].into_iter().for_each(|part| self.add(part));
+            }
+            ExprKind::For(each) | ExprKind::Repeat(each) => self.add_loop(each),
+            ExprKind::JsonString(string) => string.template.iter().for_each(|template| self.add(template)),
+        }
+    }
+
+    fn add_steps(&mut self, steps: &[Access]) {
+        for step in steps {
+            match &step.kind {
+                AccessKind::Attribute(_) => {}
+                AccessKind::Index(key) => self.add(key),
+                AccessKind::Splat(each) => self.add_steps(each),
+            }
+        }
+    }
+
+    fn add_loop(&mut self, each: &For) {
+        self.add(&each.collection);
+        let outer = self.bound.len();
+        self.bound.extend(each.key_name.iter().chain([&each.value_name]).cloned());
+        each.key.iter().chain([&each.value]).chain(&each.condition).for_each(|part| self.add(part));
+        self.bound.truncate(outer);
+    }
+
+    fn add_body(&mut self, body: &Body) {
+        for item in body.items() {
+            match item {
+                Item::Attribute(attribute) => self.add(&attribute.value),
+                Item::Property(property) => self.add_property(&property.name.text, &property.value),
+                Item::Block(block) => match (&*block.kind.text, block.labels.as_slice()) {
+                    ("dynamic", [kind]) => self.add_dynamic(kind, &block.body),
+                    _ => self.add_body(&block.body),
+                },
+            }
+        }
+    }
+
+    fn add_property(&mut self, name: &str, value: &Expr) {
+        match name {
+            "//" => {
+                let before = self.traversals.len();
+                self.add(value);
+                self.doubtful.extend(self.traversals.drain(before..));
+            }
+            "dynamic" if let Some(blocks) = value.json_blocks("dynamic", &["type"]) => {
+                blocks.iter().for_each(|block| self.add_dynamic(&block.labels[0], &block.body));
+            }
+            _ => self.add(value),
+        }
+    }
+
+    fn add_dynamic(&mut self, kind: &Name, body: &Body) {
+        let ignored = &mut terrane_model::Diagnostics::new();
+        let mut reader = body.reader(ignored);
+        let iterator = reader.attribute("iterator").and_then(|iterator| iterator.value.keyword());
+        if let Some(for_each) = reader.attribute("for_each") {
+            self.add(&for_each.value);
+        }
+        self.bound.push(iterator.unwrap_or_else(|| kind.text.clone()));
+        self.add_body(&reader.rest());
+        self.bound.pop();
+    }
+}

@@ -1,0 +1,92 @@
+//! What built-in functions see of their surroundings, and the scope of the templates that they render.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use terrane_model::value::{Str, Value};
+use terrane_model::{Diagnostic, Diagnostics, Source};
+
+use super::{Interpreter, Memo, Mentions, Resolved, Scope};
+use crate::Files;
+use crate::functions::World;
+use crate::syntax::{self, MAX_DEPTH, Traversal};
+
+/// The outside world during one phase.
+pub(crate) struct Environment {
+    pub(crate) files: Arc<dyn Files>,
+    pub(crate) applying: bool,
+    /// Absent while validating.
+    pub(crate) plan_time: Option<jiff::Timestamp>,
+}
+
+/// The surroundings of one call.
+pub(super) struct CallSite<'a> {
+    pub(super) environment: &'a Environment,
+    pub(super) depth: usize,
+    /// Set if a rendered template called an impure function.
+    pub(super) varied: Cell<bool>,
+}
+
+impl World for CallSite<'_> {
+    fn files(&self) -> &dyn Files {
+        &*self.environment.files
+    }
+
+    fn is_applying(&self) -> bool {
+        self.environment.applying
+    }
+
+    fn plan_time(&self) -> Option<jiff::Timestamp> {
+        self.environment.plan_time
+    }
+
+    fn render_template(&self, name: &str, text: &str, variables: &BTreeMap<Str, Value>) -> Result<Value, Diagnostics> {
+        if self.depth > MAX_DEPTH {
+            let detail = format!("Templates include one another too deeply, perhaps without end. The last was {name}.");
+            return Err(Diagnostic::error("Maximum recursion depth reached", detail).into());
+        }
+        let template = syntax::parse_template(&Source::new(name, text))?;
+        let scope = Variables::new(self.environment, variables);
+        // A missing variable is a mistake even in a branch that is not taken.
+        for traversal in Mentions::of([&template]).traversals() {
+            scope.resolve(traversal)?;
+        }
+        let mut interpreter = Interpreter::new(Some(&scope));
+        interpreter.depth = self.depth;
+        let value = interpreter.eval(&template);
+        self.varied.set(self.varied.get() || interpreter.has_varied());
+        interpreter.finish(value)
+    }
+}
+
+/// A scope of plain names and built-in functions.
+pub(crate) struct Variables<'a> {
+    environment: &'a Environment,
+    values: &'a BTreeMap<Str, Value>,
+    memo: Memo,
+}
+
+impl<'a> Variables<'a> {
+    pub(crate) fn new(environment: &'a Environment, values: &'a BTreeMap<Str, Value>) -> Self {
+        Self { environment, values, memo: Memo::default() }
+    }
+}
+
+impl Scope for Variables<'_> {
+    fn resolve<'t>(&self, Traversal { root, steps, span }: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
+        let value = self.values.get(root).cloned().ok_or_else(|| {
+            let hint = syntax::suggestion(root, self.values.keys().map(|name| &**name));
+            Diagnostic::error("Unknown variable", format!("No variable named {root:?} is given here.{hint}")).at(span)
+        })?;
+        Ok(Resolved { value, rest: steps, varies: false })
+    }
+
+    fn environment(&self) -> &Environment {
+        self.environment
+    }
+
+    fn memo(&self) -> Option<&Memo> {
+        Some(&self.memo)
+    }
+}
