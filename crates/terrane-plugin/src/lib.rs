@@ -1,1 +1,22 @@
 //! A host for Terraform provider plugins, protocols 5 and 6.
+//!
+//! [`Plugins`] serves one run. It starts one process for each provider configuration and keeps it for all phases;
+//! the process that answered questions before anything was configured goes to the first configuration. What a
+//! provider says about itself is cached on disk, so a warm run asks for no schema and repeats no validation of a
+//! provider's configuration.
+//!
+//! Like OpenTofu 1.11, the host does not use resource identities or deferred answers.
+
+mod cache;
+mod catalog;
+mod child;
+mod connection;
+mod grpc;
+mod host;
+mod plugin;
+mod process;
+mod protocol;
+mod provider;
+mod schema_file;
+
+pub use host::{Binary, Plugins, Settings};

@@ -1,0 +1,160 @@
+//! A provider's schemas in the model's terms, each decoded when first asked for.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use prost::Message;
+use terrane_model::value::{Str, Type};
+use terrane_model::{Attribute, Block, Catalog, Mode, Nested, Nesting, Parameter, Schema, Signature};
+
+use crate::protocol::{Protocol, wire};
+use crate::schema_file::SchemaFile;
+
+/// How deeply nested attributes may nest. Protobuf's own limit covers blocks.
+const MAX_DEPTH: usize = 100;
+
+/// What is wrong with a schema that a provider sent.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SchemaError {
+    #[error("it cannot be decoded")]
+    Message(#[from] prost::DecodeError),
+    #[error("it has a type that is not valid")]
+    Type(#[from] serde_json::Error),
+    #[error("it has no valid way of nesting {0:?}")]
+    Nesting(String),
+}
+
+pub(crate) struct Schemas {
+    file: SchemaFile,
+    provider: Arc<Schema>,
+    provider_meta: Option<Arc<Schema>>,
+    functions: BTreeMap<Str, Arc<Signature>>,
+    /// One cell for each entry of the index, by mode.
+    decoded: BTreeMap<Mode, Vec<OnceLock<Option<Arc<Schema>>>>>,
+}
+
+impl Schemas {
+    pub(crate) fn new(file: SchemaFile) -> Result<Self, SchemaError> {
+        let decode = |found: &Option<wire::Schema>| found.clone().map(|it| schema(file.protocol, it)).transpose();
+        let functions = file.index.functions.iter().map(|(name, it)| Ok((name.as_str().into(), signature(it)?)));
+        let cells = |mode| (mode, vec![OnceLock::new(); entries(&file, mode).len()]);
+        Ok(Self {
+            provider: decode(&file.index.provider)?.unwrap_or_default(),
+            provider_meta: decode(&file.index.provider_meta)?,
+            functions: functions.collect::<Result<_, SchemaError>>()?,
+            decoded: [Mode::Managed, Mode::Data, Mode::Ephemeral].map(cells).into(),
+            file,
+        })
+    }
+
+    pub(crate) fn capabilities(&self) -> wire::ProviderCapabilities {
+        self.file.index.capabilities.unwrap_or_default()
+    }
+}
+
+impl Catalog for Schemas {
+    fn provider(&self) -> Arc<Schema> {
+        Arc::clone(&self.provider)
+    }
+
+    fn provider_meta(&self) -> Option<Arc<Schema>> {
+        self.provider_meta.clone()
+    }
+
+    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
+        let entries = entries(&self.file, mode);
+        let place = entries.binary_search_by(|entry| entry.name.as_str().cmp(kind)).ok()?;
+        let decode = || schema(self.file.protocol, self.file.get(&entries[place])?);
+        let or_warn = || decode().inspect_err(|error| tracing::warn!(kind, %error, "a schema is unusable")).ok();
+        self.decoded[&mode][place].get_or_init(or_warn).clone()
+    }
+
+    fn kinds(&self, mode: Mode) -> Vec<Str> {
+        entries(&self.file, mode).iter().map(|entry| entry.name.as_str().into()).collect()
+    }
+
+    fn function(&self, name: &str) -> Option<Arc<Signature>> {
+        self.functions.get(name).cloned()
+    }
+
+    fn functions(&self) -> Vec<Str> {
+        self.functions.keys().cloned().collect()
+    }
+}
+
+fn entries(file: &SchemaFile, mode: Mode) -> &[wire::TypeEntry] {
+    match mode {
+        Mode::Managed => &file.index.managed,
+        Mode::Data => &file.index.data,
+        Mode::Ephemeral => &file.index.ephemeral,
+    }
+}
+
+fn schema(protocol: Protocol, sent: wire::Schema) -> Result<Arc<Schema>, SchemaError> {
+    let version = sent.version.try_into().unwrap_or(0);
+    Ok(Arc::new(Schema { version, block: block(protocol, sent.block.unwrap_or_default())? }))
+}
+
+fn block(protocol: Protocol, sent: wire::Block) -> Result<Block, SchemaError> {
+    let blocks = sent.blocks.into_iter().map(|sent| {
+        let nested = Nested {
+            nesting: nesting(sent.nesting(), &sent.name)?,
+            block: block(protocol, sent.block.unwrap_or_default())?,
+            min_items: sent.min_items.try_into().unwrap_or(0),
+            max_items: sent.max_items.try_into().unwrap_or(0),
+        };
+        Ok((sent.name.into(), nested))
+    });
+    let mut block = Block::new(attributes(protocol, sent.attributes, 0)?, blocks.collect::<Result<_, SchemaError>>()?);
+    block.deprecated = sent.deprecated;
+    block.description = sent.description;
+    Ok(block)
+}
+
+fn attributes(protocol: Protocol, sent: Vec<Bytes>, depth: usize) -> Result<BTreeMap<Str, Attribute>, SchemaError> {
+    let attribute = |bytes: Bytes| {
+        let sent = wire::Attribute::decode(bytes.clone())?;
+        let (nested, write_only) = match protocol {
+            Protocol::V5 => (None, wire::AttributeExtension5::decode(bytes)?.write_only),
+            Protocol::V6 => wire::AttributeExtension6::decode(bytes).map(|more| (more.nested, more.write_only))?,
+        };
+        let shape = match nested {
+            None => Attribute::new(serde_json::from_slice(&sent.type_json)?),
+            Some(_) if depth == MAX_DEPTH => return Err(SchemaError::Nesting(sent.name)),
+            Some(nested) => {
+                let nesting = nesting(nested.nesting(), &sent.name)?;
+                let block = Block::new(attributes(protocol, nested.attributes, depth + 1)?, BTreeMap::new());
+                Attribute::nesting(Nested::new(nesting, block))
+            }
+        };
+        let wire::Attribute { name, description, required, optional, computed, sensitive, deprecated, .. } = sent;
+        let flagged =
+            Attribute { required, optional, computed, sensitive, write_only, deprecated, description, ..shape };
+        Ok((name.into(), flagged))
+    };
+    sent.into_iter().map(attribute).collect()
+}
+
+fn nesting(sent: wire::Nesting, name: &str) -> Result<Nesting, SchemaError> {
+    Ok(match sent {
+        wire::Nesting::Single => Nesting::Single,
+        wire::Nesting::List => Nesting::List,
+        wire::Nesting::Set => Nesting::Set,
+        wire::Nesting::Map => Nesting::Map,
+        wire::Nesting::Group => Nesting::Group,
+        wire::Nesting::Unset => return Err(SchemaError::Nesting(name.into())),
+    })
+}
+
+fn signature(sent: &wire::Function) -> Result<Arc<Signature>, SchemaError> {
+    let parameter = |sent: &wire::Parameter| {
+        let wire::Parameter { name, type_json, allow_null, allow_unknown } = sent.clone();
+        serde_json::from_slice(&type_json).map(|ty| Parameter { name, ty, allow_null, allow_unknown })
+    };
+    Ok(Arc::new(Signature {
+        parameters: sent.parameters.iter().map(parameter).collect::<Result<_, _>>()?,
+        variadic: sent.variadic.as_ref().map(parameter).transpose()?,
+        returns: sent.result.as_ref().map_or(Ok(Type::Dynamic), |result| serde_json::from_slice(&result.type_json))?,
+    }))
+}

@@ -1,0 +1,116 @@
+//! Calls to one provider process, and the translation of what they carry.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use prost::Message;
+use terrane_model::value::{Path, PathError, Step, Type, Value, json, msgpack};
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+
+use crate::grpc::CallError;
+use crate::process::Process;
+use crate::protocol::{self, Method, wire};
+
+/// What the host tells providers that it can do.
+pub(crate) const CAPABILITIES: Option<wire::HostCapabilities> =
+    Some(wire::HostCapabilities { write_only_attributes: true });
+
+/// A process whose failures are diagnostics.
+pub(crate) struct Connection {
+    pub(crate) source: ProviderSource,
+    pub(crate) process: Process,
+    has_given_schemas: AtomicBool,
+    /// A crash fails every call in flight, and one stack trace is enough.
+    crash_is_reported: AtomicBool,
+}
+
+impl Connection {
+    pub(crate) fn new(source: ProviderSource, process: Process) -> Self {
+        Self { source, process, has_given_schemas: false.into(), crash_is_reported: false.into() }
+    }
+
+    pub(crate) async fn call<R: Message + Default>(
+        &self,
+        method: Method,
+        request: &impl Message,
+    ) -> Result<R, Diagnostic> {
+        let error = match self.process.call(method, request).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        let (provider, method) = (self.source.short(), method.name());
+        let crash = if matches!(error, CallError::Transport(_)) { self.process.crash().await } else { None };
+        Err(match crash {
+            Some(exit) => {
+                let first = !self.crash_is_reported.swap(true, Ordering::Relaxed);
+                let how = if first { exit.describe() } else { "Its process has ended.".into() };
+                Diagnostic::error(
+                    "Plugin did not respond",
+                    format!("The provider {provider} did not answer {method}. {how}"),
+                )
+            }
+            None => {
+                let Diagnostic { summary, detail, .. } = Diagnostic::from_error("Plugin error", &error);
+                Diagnostic::error(summary, format!("The call {method} to the provider {provider} failed: {detail}."))
+            }
+        })
+    }
+
+    pub(crate) async fn schemas(&self) -> Result<wire::SchemasReply, Diagnostic> {
+        self.has_given_schemas.store(true, Ordering::Relaxed);
+        self.call(protocol::SCHEMAS, &wire::Empty {}).await
+    }
+
+    pub(crate) fn has_given_schemas(&self) -> bool {
+        self.has_given_schemas.load(Ordering::Relaxed)
+    }
+
+    /// Reads a value that the provider sent. An absent one is null.
+    pub(crate) fn decode(&self, sent: Option<wire::Encoded>, ty: &Type) -> Result<Value, Diagnostic> {
+        let decoded = match sent {
+            Some(sent) if !sent.msgpack.is_empty() => msgpack::decode(&sent.msgpack, ty),
+            Some(sent) if !sent.json.is_empty() => json::decode(&String::from_utf8_lossy(&sent.json), ty),
+            _ => Ok(Value::null(ty.clone())),
+        };
+        decoded.map_err(|error| {
+            let detail = format!(
+                "The provider {} answered with a value that does not fit its own schema: {}. This is a bug in the provider.",
+                self.source.short(),
+                describe(&error)
+            );
+            Diagnostic::error("Provider produced invalid object", detail)
+        })
+    }
+}
+
+pub(crate) fn encode(value: &Value, ty: &Type) -> Result<wire::Encoded, Diagnostic> {
+    let msgpack = msgpack::encode(value, ty).map_err(|error| {
+        let detail = format!("A value does not fit the provider's schema: {}.", describe(&error));
+        Diagnostic { path: Some(Box::new(error.path)), ..Diagnostic::error("Failed to encode a value", detail) }
+    })?;
+    Ok(wire::Encoded { msgpack: msgpack.into(), ..Default::default() })
+}
+
+fn describe(PathError { path, message }: &PathError) -> String {
+    if path.is_empty() { message.clone() } else { format!("{path}: {message}") }
+}
+
+pub(crate) fn diagnostics(problems: Vec<wire::Problem>) -> Diagnostics {
+    let diagnostic = |problem: wire::Problem| {
+        let plain = match problem.severity() {
+            wire::problem::Severity::Warning => Diagnostic::warning(problem.summary, problem.detail),
+            _ => Diagnostic::error(problem.summary, problem.detail),
+        };
+        Diagnostic { path: problem.path.map(path).filter(|path| !path.is_empty()).map(Box::new), ..plain }
+    };
+    problems.into_iter().map(diagnostic).collect()
+}
+
+/// Goes as far as the steps make sense.
+pub(crate) fn path(sent: wire::Path) -> Path {
+    let step = |step: wire::Step| match step.selector? {
+        wire::step::Selector::Attribute(name) => Some(Step::Attribute(name.into())),
+        wire::step::Selector::Key(key) => Some(Step::Key(key.into())),
+        wire::step::Selector::Index(index) => index.try_into().ok().map(Step::Index),
+    };
+    Path(sent.steps.into_iter().map_while(step).collect())
+}

@@ -1,0 +1,156 @@
+//! The providers of one run.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use terrane_model::value::Value;
+use terrane_model::{
+    Catalog, Diagnostic, Diagnostics, ProviderAddr, ProviderInstance, ProviderSource, Reply, Runtime, Runtimes,
+};
+
+use crate::plugin::Plugin;
+
+/// What providers see of the world. Nothing is taken from the host's own process.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Their working directory, against which they resolve relative paths. It is absolute.
+    pub directory: PathBuf,
+    /// Their whole environment.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// Where schemas and validations are remembered between runs, if anywhere.
+    pub cache: Option<PathBuf>,
+    /// How long a provider may take to accept its configuration, which can involve the network and a login.
+    pub configure_deadline: Duration,
+}
+
+impl Settings {
+    /// Settings without a cache, and with a deadline of ten minutes.
+    pub fn new(
+        directory: impl Into<PathBuf>,
+        environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        Self {
+            directory: directory.into(),
+            environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            cache: None,
+            configure_deadline: Duration::from_secs(600),
+        }
+    }
+
+    /// Remembers schemas and validations below `directory`, which is made when first needed.
+    pub fn with_cache(self, directory: Option<PathBuf>) -> Self {
+        Self { cache: directory, ..self }
+    }
+}
+
+/// A provider's program, already verified.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Binary {
+    /// The provider that it implements.
+    pub source: ProviderSource,
+    /// An absolute path.
+    pub executable: PathBuf,
+    /// The SHA-256 of the executable, by which the cache knows it.
+    pub checksum: [u8; 32],
+}
+
+/// Runs provider plugins for one run, inside a Tokio runtime.
+///
+/// End it with [`Runtimes::shutdown`]. Dropping it and its runtimes kills the processes, but does not wait for them.
+pub struct Plugins {
+    settings: Arc<Settings>,
+    registry: Mutex<Registry>,
+}
+
+#[derive(Default)]
+struct Registry {
+    plugins: BTreeMap<Binary, Arc<Plugin>>,
+    by_source: BTreeMap<ProviderSource, Arc<Plugin>>,
+    by_configuration: BTreeMap<ProviderAddr, Arc<Plugin>>,
+}
+
+impl Plugins {
+    /// A host that knows no providers yet.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings), registry: Mutex::default() }
+    }
+
+    /// Uses `binary` for every configuration of its provider. Nothing is started.
+    pub fn add(&self, binary: &Binary) {
+        let plugin = self.plugin(binary);
+        self.registry().by_source.insert(binary.source.clone(), plugin);
+    }
+
+    /// Uses `binary` for one configuration, whatever the others of its provider use.
+    pub fn add_for(&self, provider: ProviderAddr, binary: &Binary) {
+        let plugin = self.plugin(binary);
+        self.registry().by_configuration.insert(provider, plugin);
+    }
+
+    /// Starts `binary` and loads its schemas in the background, so that they are ready when the run asks.
+    /// It need not have been added yet. A failure is reported when the provider is first used, if it is.
+    pub fn prestart(&self, binary: &Binary) {
+        let plugin = self.plugin(binary);
+        tokio::spawn(async move { plugin.unconfigured().await.map(drop) });
+    }
+
+    /// The ids of the processes that have been started and connected to, ended or not.
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.registry().plugins.values().flat_map(|plugin| plugin.process_ids()).collect()
+    }
+
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn plugin(&self, binary: &Binary) -> Arc<Plugin> {
+        let new = || Arc::new(Plugin::new(binary.clone(), Arc::clone(&self.settings)));
+        Arc::clone(self.registry().plugins.entry(binary.clone()).or_insert_with(new))
+    }
+
+    fn find(&self, provider: &ProviderAddr) -> Result<Arc<Plugin>, Diagnostic> {
+        let registry = self.registry();
+        let found = registry.by_configuration.get(provider).or_else(|| registry.by_source.get(&provider.source));
+        found.cloned().ok_or_else(|| {
+            let source = provider.source.short();
+            let detail = format!("The provider {source} is not installed. Declare it in required_providers.");
+            Diagnostic::error("Missing required provider", detail)
+        })
+    }
+}
+
+#[async_trait]
+impl Runtimes for Plugins {
+    async fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+        Ok(self.find(provider)?.schemas().await?)
+    }
+
+    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+        Ok(self.find(provider)?.unconfigured().await?)
+    }
+
+    async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
+        match self.find(provider) {
+            Ok(plugin) => plugin.validate(config).await,
+            Err(error) => error.into(),
+        }
+    }
+
+    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+        match self.find(&provider.addr) {
+            Ok(plugin) => plugin.configure(config).await,
+            Err(error) => Reply::failed(error),
+        }
+    }
+
+    async fn shutdown(&self) {
+        let plugins: Vec<_> = self.registry().plugins.values().cloned().collect();
+        join_all(plugins.iter().map(|plugin| plugin.shut_down())).await;
+    }
+}

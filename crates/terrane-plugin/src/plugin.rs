@@ -1,0 +1,195 @@
+//! One provider binary during one run: its schemas, and the processes started from it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use terrane_model::value::Value;
+use terrane_model::{Catalog, Diagnostic, Diagnostics, LANGUAGE_VERSION, Reply, Runtime};
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use crate::cache::Cache;
+use crate::catalog::Schemas;
+use crate::child::Children;
+use crate::connection::{CAPABILITIES, Connection, diagnostics, encode};
+use crate::host::{Binary, Settings};
+use crate::process::{Launch, Process};
+use crate::protocol::{self, wire};
+use crate::provider::Provider;
+use crate::schema_file::SchemaFile;
+
+/// Done at most once, and a failure is not tried again.
+type Once<T> = OnceCell<Result<Arc<T>, Diagnostics>>;
+
+pub(crate) struct Plugin {
+    binary: Binary,
+    settings: Arc<Settings>,
+    cache: Option<Cache>,
+    schemas: Once<Schemas>,
+    /// The process that answers what needs no configuration.
+    first: Once<Connection>,
+    unconfigured: Once<Provider>,
+    /// Whether a configuration has claimed the first process. A process can hold only one.
+    first_is_claimed: AtomicBool,
+    /// What was said about each encoded configuration.
+    validated: Mutex<HashMap<Bytes, Arc<OnceCell<Diagnostics>>>>,
+    connections: Mutex<Vec<Arc<Connection>>>,
+    children: Children,
+}
+
+impl Plugin {
+    pub(crate) fn new(binary: Binary, settings: Arc<Settings>) -> Self {
+        Self {
+            cache: settings.cache.as_ref().map(|root| Cache::new(root, &binary.checksum, &settings.environment)),
+            binary,
+            settings,
+            schemas: Once::new(),
+            first: Once::new(),
+            unconfigured: Once::new(),
+            first_is_claimed: AtomicBool::new(false),
+            validated: Mutex::default(),
+            connections: Mutex::default(),
+            children: Children::new(),
+        }
+    }
+
+    /// Starts no process if the cache has them.
+    pub(crate) async fn schemas(&self) -> Result<Arc<Schemas>, Diagnostics> {
+        self.schemas.get_or_init(|| self.load_schemas()).await.clone()
+    }
+
+    async fn load_schemas(&self) -> Result<Arc<Schemas>, Diagnostics> {
+        let cache = self.cache.clone();
+        if let Ok(Some(cached)) = spawn_blocking(move || Schemas::new(cache?.schemas()?).ok()).await {
+            return Ok(Arc::new(cached));
+        }
+        let connection = self.first().await?;
+        let mut reply = connection.schemas().await?;
+        diagnostics(std::mem::take(&mut reply.problems)).into_result()?;
+        let unusable = |why: &dyn std::fmt::Display| {
+            let detail = format!("The schema of the provider {} is unusable: {why}.", self.binary.source.short());
+            Diagnostic::error("Failed to load plugin schemas", detail)
+        };
+        let packed = Bytes::from(SchemaFile::pack(connection.process.protocol, reply));
+        let file = SchemaFile::open(packed.clone()).ok_or_else(|| unusable(&"it cannot be packed"))?;
+        let schemas = Schemas::new(file).map_err(|error| unusable(&error))?;
+        if let Some(cache) = self.cache.clone() {
+            let _ = spawn_blocking(move || cache.remember_schemas(&packed)).await;
+        }
+        Ok(Arc::new(schemas))
+    }
+
+    async fn first(&self) -> Result<Arc<Connection>, Diagnostics> {
+        self.first.get_or_init(|| self.start()).await.clone()
+    }
+
+    async fn start(&self) -> Result<Arc<Connection>, Diagnostics> {
+        let source = &self.binary.source;
+        let launch = Launch {
+            executable: &self.binary.executable,
+            name: &source.name,
+            directory: &self.settings.directory,
+            environment: &self.settings.environment,
+            children: &self.children,
+        };
+        let process = Process::start(&launch).await.map_err(|error| {
+            let Diagnostic { summary, detail, .. } = Diagnostic::from_error("Failed to load plugin schemas", &error);
+            Diagnostic::error(summary, format!("The provider {} did not start: {detail}", source.short()))
+        })?;
+        Ok(Arc::clone(lock(&self.connections).push_mut(Arc::new(Connection::new(source.clone(), process)))))
+    }
+
+    async fn provider(
+        &self,
+        connection: impl Future<Output = Result<Arc<Connection>, Diagnostics>>,
+    ) -> Result<Arc<Provider>, Diagnostics> {
+        let (connection, schemas) = tokio::join!(connection, self.schemas());
+        Ok(Arc::new(Provider::new(connection?, schemas?).await?))
+    }
+
+    pub(crate) async fn unconfigured(&self) -> Result<Arc<Provider>, Diagnostics> {
+        self.unconfigured.get_or_init(|| self.provider(self.first())).await.clone()
+    }
+
+    async fn encode_config(&self, config: &Value) -> Result<wire::Encoded, Diagnostics> {
+        Ok(encode(config, self.schemas().await?.provider().block.ty())?)
+    }
+
+    pub(crate) async fn validate(&self, config: &Value) -> Diagnostics {
+        let config = match self.encode_config(config).await {
+            Ok(config) => config,
+            Err(errors) => return errors,
+        };
+        let said = Arc::clone(lock(&self.validated).entry(config.msgpack.clone()).or_default());
+        said.get_or_init(async || self.ask_to_validate(config).await.unwrap_or_else(|errors| errors)).await.clone()
+    }
+
+    /// This one call takes the aws provider over four seconds, so a clean pass is remembered.
+    async fn ask_to_validate(&self, config: wire::Encoded) -> Result<Diagnostics, Diagnostics> {
+        let record = self.cache.as_ref().and_then(|cache| cache.validation(&config.msgpack));
+        if record.as_ref().is_some_and(|record| record.has_passed()) {
+            return Ok(Diagnostics::new());
+        }
+        let request = wire::ValidateProviderRequest { config: Some(config) };
+        let provider = self.unconfigured().await?;
+        let reply: wire::ValidateProviderReply =
+            provider.connection.call(protocol::VALIDATE_PROVIDER, &request).await?;
+        if let Some(record) = record.filter(|_| reply.problems.is_empty()) {
+            record.remember_pass();
+        }
+        Ok(diagnostics(reply.problems))
+    }
+
+    pub(crate) async fn configure(&self, config: &Value) -> Reply<Arc<dyn Runtime>> {
+        let claim = async {
+            match self.first_is_claimed.swap(true, Ordering::Relaxed) {
+                false => self.unconfigured().await,
+                true => self.provider(self.start()).await,
+            }
+        };
+        let (mut said, provider) = tokio::join!(self.validate(config), claim);
+        if said.has_errors() {
+            return Reply::failed(said);
+        }
+        let Some(provider) = said.absorb(provider) else { return Reply::failed(said) };
+        said.extend(self.ask_to_configure(&provider, config).await.unwrap_or_else(|errors| errors));
+        Reply { value: (!said.has_errors()).then_some(provider), diagnostics: said }
+    }
+
+    async fn ask_to_configure(&self, provider: &Provider, config: &Value) -> Result<Diagnostics, Diagnostics> {
+        let request = wire::ConfigureRequest {
+            terraform_version: LANGUAGE_VERSION.into(),
+            config: Some(self.encode_config(config).await?),
+            capabilities: CAPABILITIES,
+        };
+        let deadline = self.settings.configure_deadline;
+        let call = provider.connection.call::<wire::ProblemsReply>(protocol::CONFIGURE, &request);
+        let reply = tokio::time::timeout(deadline, call).await.map_err(|_| {
+            let detail = format!(
+                "The provider {} did not accept its configuration within {} seconds. It may be waiting for a \
+                 service that it cannot reach: check its endpoints, credentials and proxy.",
+                self.binary.source.short(),
+                deadline.as_secs()
+            );
+            Diagnostic::error("Plugin did not respond", detail)
+        })?;
+        Ok(diagnostics(reply?.problems))
+    }
+
+    pub(crate) fn process_ids(&self) -> Vec<u32> {
+        lock(&self.connections).iter().map(|connection| connection.process.id()).collect()
+    }
+
+    pub(crate) async fn shut_down(&self) {
+        let connections = lock(&self.connections).clone();
+        join_all(connections.iter().map(|connection| connection.process.shut_down())).await;
+        self.children.end().await;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,87 @@
+//! All the schemas of one provider, packed so that one type can be decoded without the thousand others.
+//!
+//! The format is the magic line, which holds its version; a CRC-32 of everything after it; the length of the
+//! index; the index (`SchemaIndex` in `proto/cache.proto`); and one `Schema` for each type. Both numbers are
+//! four bytes, big-endian. A freshly fetched schema is packed too, so there is one way to read a schema.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, BufMut, Bytes};
+use prost::Message;
+
+use crate::protocol::{Protocol, wire};
+
+const MAGIC: &[u8] = b"terrane schemas 1\n";
+
+/// An opened file: its index decoded, its types not.
+pub(crate) struct SchemaFile {
+    pub(crate) protocol: Protocol,
+    pub(crate) index: wire::SchemaIndex,
+    types: Bytes,
+}
+
+impl SchemaFile {
+    pub(crate) fn pack(protocol: Protocol, schemas: wire::SchemasReply) -> Vec<u8> {
+        let mut types = Vec::new();
+        let mut add = |group: BTreeMap<String, Bytes>| {
+            let entry = |(name, schema): (String, Bytes)| {
+                let start = types.len() as u32;
+                types.extend_from_slice(&schema);
+                wire::TypeEntry { name, start, end: types.len() as u32 }
+            };
+            group.into_iter().map(entry).collect()
+        };
+        let index = wire::SchemaIndex {
+            protocol: protocol as u32,
+            capabilities: schemas.capabilities,
+            provider: schemas.provider,
+            provider_meta: schemas.provider_meta,
+            functions: schemas.functions,
+            managed: add(schemas.managed),
+            data: add(schemas.data),
+            ephemeral: add(schemas.ephemeral),
+        }
+        .encode_to_vec();
+
+        let body = [&(index.len() as u32).to_be_bytes()[..], &index, &types].concat();
+        let mut file = MAGIC.to_vec();
+        file.put_u32(crc32fast::hash(&body));
+        file.extend(body);
+        file
+    }
+
+    /// Gives nothing for a file that is damaged or of another version.
+    pub(crate) fn open(mut file: Bytes) -> Option<Self> {
+        file.starts_with(MAGIC).then(|| file.advance(MAGIC.len()))?;
+        (file.try_get_u32().ok()? == crc32fast::hash(&file)).then_some(())?;
+        let length = file.try_get_u32().ok()? as usize;
+        let index = wire::SchemaIndex::decode((length <= file.len()).then(|| file.split_to(length))?).ok()?;
+        Some(Self { protocol: Protocol::from_number(index.protocol)?, index, types: file })
+    }
+
+    /// The schema that an entry of the index points at.
+    pub(crate) fn get(&self, entry: &wire::TypeEntry) -> Result<wire::Schema, prost::DecodeError> {
+        wire::Schema::decode(self.types.get(entry.start as usize..entry.end as usize).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_damage_makes_the_file_unreadable() {
+        let schema = |version| wire::Schema { version, block: None }.encode_to_vec().into();
+        let managed = BTreeMap::from([("a".into(), schema(1)), ("b".into(), schema(2))]);
+        let file = SchemaFile::pack(Protocol::V6, wire::SchemasReply { managed, ..Default::default() });
+        let opened = SchemaFile::open(file.clone().into()).unwrap();
+        assert_eq!(opened.get(&opened.index.managed[1]).unwrap().version, 2);
+
+        for place in 0..file.len() {
+            let mut flipped = file.clone();
+            flipped[place] ^= 1;
+            assert!(SchemaFile::open(flipped.into()).is_none(), "byte {place} flipped");
+            assert!(SchemaFile::open(file[..place].to_vec().into()).is_none(), "cut at {place}");
+        }
+    }
+}
