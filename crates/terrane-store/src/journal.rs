@@ -1,0 +1,90 @@
+//! The journal's format, whatever medium holds it.
+//!
+//! It is text, so that a person can read what an interrupted run did. The first line holds the format's version.
+//! Each other line is a frame: eight hexadecimal digits of CRC-32, a space, and JSON. A frame is a batch of records,
+//! or announces a checkpoint. The first announces the checkpoint that the journal follows. A later one is written
+//! just before that checkpoint is, so that whichever of the two a crash leaves is recognised.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use terrane_model::{Record, State};
+
+const HEADER: &str = "terrane journal 1\n";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum JournalError {
+    #[error("it is not a journal of version 1; a newer terrane may have written it")]
+    Version,
+    #[error("line {0} is damaged")]
+    Damaged(usize),
+    #[error("a record is not valid")]
+    Record(#[from] serde_json::Error),
+}
+
+/// Identifies a checkpoint. The digest decides; the rest is for people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Base {
+    pub(crate) lineage: String,
+    pub(crate) serial: u64,
+    sha256: String,
+}
+
+impl Base {
+    /// `bytes` are how `state` is stored.
+    pub(crate) fn of(state: &State, bytes: &[u8]) -> Self {
+        let sha256 = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { lineage: state.lineage.clone(), serial: state.serial, sha256 }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Frame<'a> {
+    /// A checkpoint, and the records that still apply once it is stored.
+    Checkpoint(Cow<'a, Base>, Cow<'a, [Record]>),
+    Batch(Cow<'a, [Record]>),
+}
+
+impl Frame<'_> {
+    pub(crate) fn encode(&self) -> Result<String, JournalError> {
+        let json = serde_json::to_string(self)?;
+        Ok(format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes())))
+    }
+}
+
+/// A whole journal that follows `base` and holds `records`.
+pub(crate) fn start(base: &Base, records: &[Record]) -> Result<String, JournalError> {
+    Ok(HEADER.to_owned() + &Frame::Checkpoint(Cow::Borrowed(base), records.into()).encode()?)
+}
+
+/// The records that apply to the checkpoint `stored`. Nothing if another tool wrote it over finished work.
+pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Option<Vec<Record>>, JournalError> {
+    let mut frames = frames(journal)?;
+    let own = frames.iter().rposition(|frame| matches!(frame, Frame::Checkpoint(base, _) if **base == *stored));
+    let records: Vec<_> = (frames.drain(own.unwrap_or(0)..).enumerate())
+        .flat_map(|(place, frame)| match frame {
+            // This checkpoint was announced, and is not the one that was stored.
+            Frame::Checkpoint(..) if place > 0 => Vec::new(),
+            Frame::Checkpoint(_, records) | Frame::Batch(records) => records.into_owned(),
+        })
+        .collect();
+    let has_work = records.iter().any(|record| matches!(record, Record::End { writes, .. } if !writes.is_empty()));
+    Ok((own.is_some() || !has_work).then_some(records))
+}
+
+/// Each frame is durable before the next is written, so only the last can be torn. It was never acknowledged.
+fn frames(journal: &[u8]) -> Result<Vec<Frame<'static>>, JournalError> {
+    let body = journal.strip_prefix(HEADER.as_bytes()).ok_or(JournalError::Version)?;
+    let lines: Vec<_> = body.split_inclusive(|byte| *byte == b'\n').map(checked).collect();
+    match lines.iter().position(Option::is_none) {
+        Some(bad) if bad == 0 || bad + 1 < lines.len() => Err(JournalError::Damaged(bad + 2)),
+        _ => lines.into_iter().flatten().map(|json| Ok(serde_json::from_str(json)?)).collect(),
+    }
+}
+
+fn checked(line: &[u8]) -> Option<&str> {
+    let (crc, json) = str::from_utf8(line).ok()?.strip_suffix('\n')?.split_once(' ')?;
+    (u32::from_str_radix(crc, 16).ok()? == crc32fast::hash(json.as_bytes())).then_some(json)
+}

@@ -1,0 +1,152 @@
+//! The files of a local state, and the ways to write them that survive a crash.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+
+/// The first byte of a state file that is being rewritten. No tool takes such a file for a state, nor for an
+/// empty one, and terrane knows to read the copy instead.
+pub(super) const UNFINISHED: u8 = b'#';
+
+#[derive(Clone, Debug)]
+pub(super) struct Paths {
+    pub(super) state: PathBuf,
+    pub(super) backup: Option<PathBuf>,
+    pub(super) journal: PathBuf,
+    pub(super) copy: PathBuf,
+    pub(super) lock_info: PathBuf,
+}
+
+impl Paths {
+    pub(super) fn beside(state: PathBuf) -> Self {
+        let name = state.file_name().unwrap_or_default().to_string_lossy();
+        Self {
+            backup: Some(state.with_added_extension("backup")),
+            journal: state.with_added_extension("journal"),
+            copy: state.with_added_extension("next"),
+            lock_info: state.with_file_name(format!(".{}.lock.info", name.strip_prefix('.').unwrap_or(&name))),
+            state,
+        }
+    }
+}
+
+/// The open state file. The lock belongs to the file, not to its name, so it is never replaced, only rewritten.
+pub(super) struct StateFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl StateFile {
+    /// Makes an empty file if there is none, which means "no state" to every tool.
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        fs::create_dir_all(directory_of(path))?;
+        Ok(Self { file: private().read(true).truncate(false).open(path)?, path: path.into() })
+    }
+
+    /// False if someone else holds the lock.
+    pub(super) fn try_lock(&self) -> io::Result<bool> {
+        match self.set_lock(libc::F_WRLCK as _) {
+            Ok(()) => Ok(true),
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Closing the file is not enough: a child between fork and exec shares the lock.
+    pub(super) fn unlock(&self) -> io::Result<()> {
+        Ok(self.set_lock(libc::F_UNLCK as _)?)
+    }
+
+    /// OpenTofu takes a record lock, which `flock` would not exclude. Linux's kind for open files is used because
+    /// the classic kind is lost when the process closes any descriptor of the file.
+    fn set_lock(&self, kind: libc::c_short) -> nix::Result<()> {
+        let whole = libc::flock { l_type: kind, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+        #[cfg(target_os = "linux")]
+        let request = FcntlArg::F_OFD_SETLK(&whole);
+        #[cfg(not(target_os = "linux"))]
+        let request = FcntlArg::F_SETLK(&whole);
+        fcntl(&self.file, request).map(drop)
+    }
+
+    /// Whether the path still names this file.
+    pub(super) fn is_in_place(&self) -> io::Result<bool> {
+        let (ours, named) = (self.file.metadata()?, if_found(self.path.metadata())?);
+        Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (ours.dev(), ours.ino())))
+    }
+
+    pub(super) fn read(&mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.file.rewind()?;
+        self.file.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Whenever this is cut short, the file has its old content, its new content, or begins with [`UNFINISHED`].
+    pub(super) fn rewrite(&self, bytes: &[u8]) -> io::Result<()> {
+        let (first, rest) = bytes.split_at_checked(1).ok_or(io::ErrorKind::InvalidInput)?;
+        self.file.write_all_at(&[UNFINISHED], 0)?;
+        self.file.sync_data()?;
+        self.file.write_all_at(rest, 1)?;
+        self.file.set_len(bytes.len() as u64)?;
+        self.file.sync_data()?;
+        self.file.write_all_at(first, 0)?;
+        self.file.sync_data()
+    }
+
+    pub(super) fn remove_if_empty(&self) -> io::Result<()> {
+        let made_here = self.file.metadata()?.len() == 0 && self.is_in_place()? && !self.path.is_symlink();
+        if made_here { remove(&self.path) } else { Ok(()) }
+    }
+}
+
+/// Gives `path` all of `bytes` or leaves it as it was, durably. The file that is returned is open at its end.
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let partial = path.with_added_extension("partial");
+    let written = write(&partial, bytes).and_then(|file| {
+        file.sync_data()?;
+        fs::rename(&partial, path)?;
+        Ok(file)
+    });
+    let file = written.inspect_err(|_| drop(remove(&partial)))?;
+    sync_directory_of(path)?;
+    Ok(file)
+}
+
+pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let mut file = private().truncate(true).open(path)?;
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    if_found(fs::remove_file(path)).map(drop)
+}
+
+pub(super) fn sync_directory_of(path: &Path) -> io::Result<()> {
+    match File::open(directory_of(path))?.sync_all() {
+        // Some network and container file systems cannot sync a directory.
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
+    }
+}
+
+pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A state holds secrets, so a new file is for its owner alone.
+fn private() -> OpenOptions {
+    OpenOptions::new().write(true).create(true).mode(0o600).clone()
+}

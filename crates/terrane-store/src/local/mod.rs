@@ -1,0 +1,81 @@
+//! State in a file, as OpenTofu's `local` backend keeps it.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `NAME` | The last checkpoint. The lock is on this file. |
+//! | `NAME.backup` | The state from before the last command that changed it. |
+//! | `NAME.journal` | What happened since the checkpoint. Only during a run, or after an interrupted one. |
+//! | `NAME.next` | The checkpoint that is being written. |
+//! | `.NAME.lock.info` | Who holds the lock. It only informs. |
+
+mod files;
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use terrane_model::{Store, StoreError, Stored};
+
+use self::files::Paths;
+use self::store::LocalStore;
+use crate::{Backend, DEFAULT_WORKSPACE, LockRequest};
+
+/// The state of one workspace, in a file that need not exist yet.
+#[derive(Clone, Debug)]
+pub struct Local(Paths);
+
+impl Local {
+    /// The state in the file `path`.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(Paths::beside(path.into()))
+    }
+
+    /// The state of `workspace` for the root module in `directory`. `path` and `workspace_dir` are the backend's
+    /// settings of those names: the first applies to the default workspace, and the second to all others.
+    pub fn workspace(directory: &Path, workspace: &str, path: Option<&Path>, workspace_dir: Option<&Path>) -> Self {
+        let file = Path::new("terraform.tfstate");
+        Self::at(match workspace {
+            DEFAULT_WORKSPACE => directory.join(path.unwrap_or(file)),
+            _ => directory.join(workspace_dir.unwrap_or(Path::new("terraform.tfstate.d"))).join(workspace).join(file),
+        })
+    }
+
+    /// Keeps the backup at `path` instead of beside the state, or keeps none.
+    pub fn with_backup(self, path: Option<PathBuf>) -> Self {
+        Self(Paths { backup: path, ..self.0 })
+    }
+
+    /// The state file.
+    pub fn path(&self) -> &Path {
+        &self.0.state
+    }
+
+    async fn open(&self, request: Option<LockRequest>) -> Result<Box<dyn Store>, StoreError> {
+        let paths = self.0.clone();
+        Ok(Box::new(blocking(move || LocalStore::open(paths, request.map(|request| request.purpose))).await?))
+    }
+}
+
+#[async_trait]
+impl Backend for Local {
+    async fn read(&self) -> Result<Stored, StoreError> {
+        let paths = self.0.clone();
+        blocking(move || store::read_unlocked(&paths)).await
+    }
+
+    async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
+        request.persist(|| self.open(Some(*request))).await
+    }
+
+    async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
+        self.open(None).await
+    }
+}
+
+/// Runs file operations off the async threads. They run to their end even if the caller stops waiting.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|error| Err(StoreError::Write { place: "the state".into(), cause: error.into() }))
+}

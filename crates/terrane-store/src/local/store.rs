@@ -1,0 +1,249 @@
+//! Loading, journalling and checkpointing a local state.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use terrane_model::{Interrupted, Record, State, Store, StoreError, Stored};
+
+use super::blocking;
+use super::files::{self, Paths, StateFile, UNFINISHED, if_found};
+use crate::journal::{self, Base, Frame};
+use crate::{LockInfo, Purpose, codec};
+
+/// Below this size a journal is never worth a checkpoint.
+const SMALL_JOURNAL: usize = 1 << 20;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+fn reading<E: Into<Cause>>(path: &Path) -> impl FnOnce(E) -> StoreError {
+    move |cause| StoreError::Read { place: path.display().to_string(), cause: cause.into() }
+}
+
+fn writing<E: Into<Cause>>(path: &Path) -> impl FnOnce(E) -> StoreError {
+    move |cause| StoreError::Write { place: path.display().to_string(), cause: cause.into() }
+}
+
+pub(super) struct LocalStore(Arc<Mutex<Open>>);
+
+struct Open {
+    paths: Paths,
+    file: StateFile,
+    locked: bool,
+    /// The checkpoint that is stored, and its size. Unknown after a failure to write one.
+    stored: Option<(Base, usize)>,
+    /// What was loaded, until it has been backed up.
+    original: Vec<u8>,
+    /// All that the journal must hold. Empty until the state has been loaded.
+    journal: String,
+    /// Open while the file is known to hold exactly that. Otherwise the next write replaces the file, which also
+    /// gets rid of a torn tail.
+    journal_file: Option<File>,
+}
+
+impl LocalStore {
+    /// Takes the lock if there is a `purpose` for it, without waiting.
+    pub(super) fn open(paths: Paths, purpose: Option<Purpose>) -> Result<Self, StoreError> {
+        let file = loop {
+            let file = StateFile::open(&paths.state).map_err(writing(&paths.state))?;
+            if purpose.is_some() && !file.try_lock().map_err(writing(&paths.state))? {
+                return Err(locked(&paths));
+            }
+            // The last holder may have removed an empty file between our opening and locking it.
+            if file.is_in_place().map_err(reading(&paths.state))? {
+                break file;
+            }
+        };
+        let (original, journal) = Default::default();
+        let open = Open { paths, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
+        if let Some(purpose) = purpose {
+            let note = || -> Result<_, Cause> {
+                let info = LockInfo::new(purpose, open.paths.state.display().to_string())?;
+                Ok(files::write(&open.paths.lock_info, info.encode()?.as_bytes())?)
+            };
+            note().map_err(writing(&open.paths.lock_info))?;
+        }
+        Ok(Self(Arc::new(Mutex::new(open))))
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Open) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let open = Arc::clone(&self.0);
+        blocking(move || work(&mut enter(&open))).await
+    }
+}
+
+fn enter(open: &Mutex<Open>) -> MutexGuard<'_, Open> {
+    open.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn locked(paths: &Paths) -> StoreError {
+    let info = fs::read(&paths.lock_info).ok().and_then(|json| serde_json::from_slice::<LockInfo>(&json).ok());
+    let who = info.map(|info| format!("\n\n{info}")).unwrap_or_default();
+    let state = paths.state.display();
+    StoreError::Locked {
+        holder: format!("Another run holds the lock on {state}. Wait for it to end, or pass -lock-timeout.{who}"),
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn load(&mut self) -> Result<Stored, StoreError> {
+        self.with(Open::load).await
+    }
+
+    async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
+        let batch = batch.to_vec();
+        self.with(move |open| open.append(&Frame::Batch(batch.into()))).await
+    }
+
+    async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
+        let (state, begun): (_, Vec<_>) = (state.clone(), open.iter().cloned().map(Record::Begin).collect());
+        self.with(move |open| open.checkpoint(&state, &begun)).await
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        let open = enter(&self.0);
+        open.journal.len() > open.stored.as_ref().map_or(0, |(_, size)| *size).max(SMALL_JOURNAL)
+    }
+
+    async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
+        self.with(Open::release).await
+    }
+}
+
+impl Open {
+    fn load(&mut self) -> Result<Stored, StoreError> {
+        let Paths { state: path, journal: journal_path, copy, .. } = &self.paths;
+        let found = self.file.read().map_err(reading(path))?;
+        let finished = finished_copy(&self.paths, &found)?;
+        let (state, base) = decode(&self.paths, finished.as_ref().unwrap_or(&found))?;
+        // Without the lock, the unfinished checkpoint may be one that a live run is writing.
+        if let Some(bytes) = finished.as_ref().filter(|_| self.locked) {
+            self.file.rewrite(bytes).map_err(writing(path))?;
+            files::remove(copy).map_err(writing(copy))?;
+        }
+        let journal = replay(&self.paths, &base)?;
+        let journal = journal.ok_or_else(|| StoreError::Diverged { journal: journal_path.display().to_string() })?;
+
+        self.journal = journal::start(&base, &journal).map_err(reading(journal_path))?;
+        self.journal_file = None;
+        self.original = finished.unwrap_or(found);
+        self.stored = Some((base, self.original.len()));
+        Ok(Stored { state, journal })
+    }
+
+    fn append(&mut self, frame: &Frame) -> Result<(), StoreError> {
+        let path = &self.paths.journal;
+        if self.journal.is_empty() {
+            return Err(writing(path)("the state has not been loaded"));
+        }
+        let line = frame.encode().map_err(writing(path))?;
+        let file = match self.journal_file.take() {
+            Some(mut file) => file.write_all(line.as_bytes()).and_then(|()| file.sync_data()).map(|()| file),
+            None => files::replace(path, [self.journal.as_str(), &line].concat().as_bytes()),
+        };
+        self.journal_file = Some(file.map_err(writing(path))?);
+        self.journal.push_str(&line);
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, state: &State, begun: &[Record]) -> Result<(), StoreError> {
+        let base = match &self.stored {
+            Some((base, _)) if (&base.lineage, base.serial) == (&state.lineage, state.serial) => base.clone(),
+            _ => self.store(state, begun)?,
+        };
+        let path = &self.paths.journal;
+        self.journal = journal::start(&base, begun).map_err(writing(path))?;
+        self.journal_file = None;
+        if !begun.is_empty() {
+            self.journal_file = Some(files::replace(path, self.journal.as_bytes()).map_err(writing(path))?);
+        } else if path.exists() {
+            files::remove(path).and_then(|()| files::sync_directory_of(path)).map_err(writing(path))?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, state: &State, begun: &[Record]) -> Result<Base, StoreError> {
+        let paths = self.paths.clone();
+        let bytes = codec::encode(state).map_err(writing(&paths.state))?;
+        let base = Base::of(state, &bytes);
+        if !self.file.is_in_place().map_err(writing(&paths.state))? {
+            return Err(writing(&paths.state)("another program replaced or removed the file during this run"));
+        }
+        if let Some(backup) = paths.backup.as_ref().filter(|_| !self.original.is_empty()) {
+            files::replace(backup, &self.original).map_err(writing(backup))?;
+        }
+        self.original = Vec::new();
+
+        if !begun.is_empty() || paths.journal.exists() {
+            self.append(&Frame::Checkpoint(Cow::Borrowed(&base), begun.into()))?;
+        }
+        files::replace(&paths.copy, &bytes).map_err(writing(&paths.copy))?;
+        self.stored = None;
+        self.file.rewrite(&bytes).map_err(writing(&paths.state))?;
+        self.stored = Some((base.clone(), bytes.len()));
+        // The copy is read only while the state file is unfinished, so one that stays behind does no harm.
+        let _ = files::remove(&paths.copy);
+        Ok(base)
+    }
+
+    /// The files go while the lock is still held, so that they cannot be the next holder's.
+    fn release(&mut self) -> Result<(), StoreError> {
+        if !std::mem::take(&mut self.locked) {
+            return Ok(());
+        }
+        let tidied = files::remove(&self.paths.lock_info).and_then(|()| self.file.remove_if_empty());
+        self.file.unlock().and(tidied).map_err(writing(&self.paths.lock_info))
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        let _ = self.release();
+    }
+}
+
+/// What the state file should hold, if `found` is a checkpoint that was cut short.
+fn finished_copy(paths: &Paths, found: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    if found.first() != Some(&UNFINISHED) {
+        return Ok(None);
+    }
+    let copy = if_found(fs::read(&paths.copy)).map_err(reading(&paths.copy))?;
+    Ok(copy.filter(|copy| !copy.is_empty()))
+}
+
+fn decode(paths: &Paths, bytes: &[u8]) -> Result<(State, Base), StoreError> {
+    let state = codec::decode(bytes).map_err(reading(&paths.state))?;
+    let base = Base::of(&state, bytes);
+    Ok((state, base))
+}
+
+fn replay(paths: &Paths, base: &Base) -> Result<Option<Vec<Record>>, StoreError> {
+    match if_found(fs::read(&paths.journal)).map_err(reading(&paths.journal))? {
+        Some(journal) => journal::replay(&journal, base).map_err(reading(&paths.journal)),
+        None => Ok(Some(Vec::new())),
+    }
+}
+
+/// A run may be writing meanwhile, so a reading counts only if the state file is the same afterwards.
+pub(super) fn read_unlocked(paths: &Paths) -> Result<Stored, StoreError> {
+    let read = || if_found(fs::read(&paths.state)).map(Option::unwrap_or_default).map_err(reading(&paths.state));
+    let mut found = read()?;
+    loop {
+        let stored = finished_copy(paths, &found).and_then(|finished| {
+            let (state, base) = decode(paths, finished.as_ref().unwrap_or(&found))?;
+            Ok(Stored { state, journal: replay(paths, &base)?.unwrap_or_default() })
+        });
+        let again = read()?;
+        if again == found {
+            return stored;
+        }
+        found = again;
+    }
+}

@@ -1,0 +1,111 @@
+//! Reading and writing the v4 format.
+
+use std::fs;
+
+use terrane_model::Attributes;
+use terrane_store::codec::{CodecError, decode, encode};
+
+use crate::tofu;
+
+const MODULE: &str = r#"
+terraform {
+  required_providers {
+    random = { source = "hashicorp/random" }
+  }
+}
+variable "generation" { default = 1 }
+provider "random" {
+  alias    = "each"
+  for_each = { a = 1, b = 2 }
+}
+resource "random_id" "keyed" {
+  for_each    = toset(["a", "b"])
+  provider    = random.each[each.key]
+  byte_length = 2
+}
+resource "null_resource" "private" {
+  for_each = toset(["<a & b>", "é\u2028\"\\ "])
+  triggers = { text = each.key, secret = sensitive("s") }
+}
+data "local_file" "this" { filename = "child/main.tf" }
+module "child" {
+  source = "./child"
+  count  = 11
+}
+resource "terraform_data" "failing" {
+  triggers_replace = var.generation
+  input            = [sensitive(18446744073709551617), 0.1, module.child, random_id.keyed, data.local_file.this.id]
+  lifecycle {
+    create_before_destroy = true
+    precondition {
+      condition     = var.generation > 0
+      error_message = "No."
+    }
+  }
+  provisioner "local-exec" { command = "test ${var.generation} = 1" }
+}
+output "typed" {
+  value     = { set = toset([1 / 3]), nothing = null, text = "<>" }
+  sensitive = true
+}
+"#;
+
+#[test]
+fn what_tofu_wrote_is_written_again_byte_for_byte() {
+    let directory = tempfile::tempdir().unwrap();
+    let root = directory.path();
+    fs::create_dir(root.join("child")).unwrap();
+    fs::write(root.join("main.tf"), MODULE).unwrap();
+    let child = "resource \"terraform_data\" \"x\" {}\noutput \"id\" { value = terraform_data.x.id }\n";
+    fs::write(root.join("child/main.tf"), child).unwrap();
+    for (command, succeeds) in
+        [("init", true), ("apply -auto-approve", true), ("apply -auto-approve -var generation=2", false)]
+    {
+        let done = tofu(root, command);
+        assert_eq!(done.status.success(), succeeds, "{}", String::from_utf8_lossy(&done.stderr));
+    }
+
+    let written = fs::read_to_string(root.join("terraform.tfstate")).unwrap();
+    for feature in ["\"deposed\"", "\"tainted\"", "\"get_attr\"", "\"object_kind\"", ".each[", "\\u003c", "\"data\""] {
+        assert!(written.contains(feature), "the sample lacks {feature}");
+    }
+    assert_eq!(String::from_utf8(encode(&decode(written.as_bytes()).unwrap()).unwrap()).unwrap(), written);
+}
+
+fn with_instances(instances: &str) -> String {
+    let resource = r#""mode":"managed","type":"a_b","name":"c","provider":"provider[\"registry.opentofu.org/x/a\"]""#;
+    let head = r#""version":4,"terraform_version":"1.11.5","serial":3,"lineage":"l","outputs":{}"#;
+    format!("{{{head},\"resources\":[{{{resource},\"instances\":[{instances}]}}],\"check_results\":null}}\n")
+}
+
+#[test]
+fn flat_attributes_and_private_bytes_survive() {
+    let text = with_instances(
+        r#"{"schema_version":2,"attributes_flat":{"id":"x"},"sensitive_attributes":[],"private":"bnVsbA=="}"#,
+    );
+    let state = decode(text.as_bytes()).unwrap();
+    let object = state.objects.values().next().unwrap();
+    assert!(matches!(object.attributes, Attributes::Flat(_)) && object.private == b"null");
+    assert_eq!(encode(&state).unwrap(), text.as_bytes());
+}
+
+#[test]
+fn spacing_a_byte_order_mark_and_unknown_fields_change_nothing() {
+    let plain = with_instances(r#"{"attributes":{"a":["x y\\","\u003c"]}}"#);
+    let saved = with_instances("{\"identity\": {},\r\n \"attributes\": {\r\n \"a\": [ \"x y\\\\\", \"<\" ] }}");
+    assert_eq!(decode(format!("\u{feff}{saved}").as_bytes()).unwrap(), decode(plain.as_bytes()).unwrap());
+}
+
+#[test]
+fn an_unreadable_state_is_never_empty() {
+    let error = |text: &str| decode(text.as_bytes()).unwrap_err();
+    assert!(matches!(error(r#"{"serial":1,"encrypted_data":"","encryption_version":"v0"}"#), CodecError::Encrypted));
+    assert!(matches!(error(r#"{"version":5,"resources":7}"#), CodecError::Newer(5)));
+    assert!(matches!(error(r#"{"version":3,"modules":[]}"#), CodecError::Older(3)));
+    assert!(matches!(error("{}"), CodecError::NoVersion));
+    assert!(error(&with_instances("{},{}")).to_string().contains("a_b.c appears twice"));
+    assert!(error(&with_instances(r#"{"status":"odd"}"#)).to_string().contains("odd"));
+
+    let whole = with_instances("{}");
+    assert!((1..whole.len() - 1).all(|cut| decode(&whole.as_bytes()[..cut]).is_err()));
+}

@@ -1,0 +1,219 @@
+//! The lock, the journal and checkpoints of a local state.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use terrane_model::{
+    Attributes, Interrupted, Operation, OperationId, ProviderAddr, ProviderSource, Record, State, Store, StoreError,
+    Stored, StoredObject,
+};
+use terrane_store::{Backend, Local, LockRequest, Purpose, codec};
+
+use crate::{tofu, tofu_command};
+
+const NOW: LockRequest = LockRequest { purpose: Purpose::Apply, timeout: Duration::ZERO };
+
+struct Place {
+    directory: TempDir,
+    backend: Local,
+}
+
+impl Place {
+    fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Self { backend: Local::workspace(directory.path(), "default", None, None), directory }
+    }
+
+    fn file(&self, extension: &str) -> PathBuf {
+        self.backend.path().with_added_extension(extension)
+    }
+
+    fn names(&self) -> Vec<String> {
+        let entries = self.directory.path().read_dir().unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    async fn loaded(&self) -> Box<dyn Store> {
+        let mut store = self.backend.lock(&NOW).await.unwrap();
+        store.load().await.unwrap();
+        store
+    }
+
+    async fn load(&self) -> Result<Stored, StoreError> {
+        self.backend.lock(&NOW).await?.load().await
+    }
+}
+
+fn begun(index: u64) -> Interrupted {
+    let object = format!("terraform_data.x[{index}]").parse().unwrap();
+    Interrupted { id: OperationId(index), object, operation: Operation::Create }
+}
+
+fn ended(index: u64) -> Record {
+    let object = StoredObject {
+        provider: ProviderAddr::default_for(ProviderSource::builtin()).into(),
+        tainted: false,
+        schema_version: 0,
+        attributes: Attributes::Json(format!(r#"{{"id":"{index}"}}"#).into()),
+        sensitive_paths: Vec::new(),
+        private: Vec::new(),
+        dependencies: [].into(),
+        create_before_destroy: false,
+    };
+    Record::End { id: Some(OperationId(index)), writes: vec![(begun(index).object, Some(Arc::new(object)))] }
+}
+
+/// A state that holds as many objects as its serial says.
+fn state(serial: u64) -> State {
+    let state = State { lineage: "lineage".into(), serial, ..State::default() };
+    Stored { state, journal: (0..serial).map(ended).collect() }.recover().state
+}
+
+#[tokio::test]
+async fn our_lock_keeps_tofu_out_and_tofu_reads_our_checkpoint() {
+    let place = Place::new();
+    fs::write(place.directory.path().join("main.tf"), "resource \"terraform_data\" \"x\" { count = 2 }").unwrap();
+    let mut store = place.loaded().await;
+    store.checkpoint(&state(2), &[]).await.unwrap();
+    // Closing another descriptor of the file would drop a classic record lock.
+    assert_eq!(place.backend.read().await.unwrap().state, state(2));
+
+    let refused = String::from_utf8(tofu(place.directory.path(), "plan").stderr).unwrap();
+    assert!(refused.contains("Error acquiring the state lock") && refused.contains("terrane"), "{refused}");
+    assert!(matches!(place.load().await, Err(StoreError::Locked { .. })));
+    store.unlock().await.unwrap();
+    assert!(tofu(place.directory.path(), "plan -detailed-exitcode").status.success());
+}
+
+#[tokio::test]
+async fn tofus_lock_keeps_us_out_until_it_is_released() {
+    let place = Place::new();
+    fs::write(place.directory.path().join("main.tf"), "resource \"terraform_data\" \"x\" {}").unwrap();
+    let mut apply =
+        tofu_command(place.directory.path(), "apply").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut printed = BufReader::new(apply.stdout.take().unwrap()).lines();
+    assert!(printed.any(|line| line.unwrap().contains("Only 'yes'")));
+
+    let Err(StoreError::Locked { holder }) = place.load().await else { panic!("the lock did not hold") };
+    assert!(holder.contains("OperationTypeApply"), "{holder}");
+    let patient = LockRequest { timeout: Duration::MAX, ..NOW };
+    let answer = async { apply.stdin.take().unwrap().write_all(b"yes\n").unwrap() };
+    let (store, ()) = tokio::join!(place.backend.lock(&patient), answer);
+    assert_eq!(store.unwrap().load().await.unwrap().state.objects.len(), 1);
+    assert!(apply.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_run_leaves_only_the_state_and_the_backup_of_what_it_found() {
+    let place = Place::new();
+    place.loaded().await.checkpoint(&State::default(), &[]).await.unwrap();
+    assert_eq!(place.names(), [""; 0]);
+    place.loaded().await.checkpoint(&state(1), &[]).await.unwrap();
+    place.loaded().await.checkpoint(&state(1), &[]).await.unwrap();
+    assert_eq!(place.names(), ["terraform.tfstate"]);
+
+    let mut store = place.loaded().await;
+    store.checkpoint(&state(2), &[begun(2)]).await.unwrap();
+    for name in place.names() {
+        assert_eq!(
+            place.directory.path().join(&name).metadata().unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{name}"
+        );
+    }
+    store.checkpoint(&state(3), &[]).await.unwrap();
+    drop(store);
+    assert_eq!(place.names(), ["terraform.tfstate", "terraform.tfstate.backup"]);
+    assert_eq!(codec::decode(&fs::read(place.file("backup")).unwrap()).unwrap(), state(1));
+}
+
+#[tokio::test]
+async fn a_torn_tail_is_ignored_and_damage_before_it_is_an_error() {
+    let place = Place::new();
+    let mut store = place.loaded().await;
+    store.append(&[Record::Begin(begun(0)), ended(0)]).await.unwrap();
+    let acknowledged = place.file("journal").metadata().unwrap().len() as usize;
+    store.append(&[Record::Begin(begun(1))]).await.unwrap();
+    drop(store);
+    let whole = fs::read(place.file("journal")).unwrap();
+    assert_eq!(place.load().await.unwrap().recover().interrupted, [begun(1)]);
+
+    for cut in acknowledged..whole.len() {
+        fs::write(place.file("journal"), &whole[..cut]).unwrap();
+        assert_eq!(place.load().await.unwrap().journal, [Record::Begin(begun(0)), ended(0)]);
+    }
+    place.loaded().await.append(&[ended(1)]).await.unwrap();
+    assert_eq!(place.load().await.unwrap().recover().state.objects, state(2).objects);
+
+    let mut damaged = whole;
+    damaged[acknowledged - 5] ^= 1;
+    fs::write(place.file("journal"), damaged).unwrap();
+    assert!(matches!(place.load().await, Err(StoreError::Read { .. })));
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_is_cut_short_anywhere_loses_nothing() {
+    let place = Place::new();
+    let mut store = place.loaded().await;
+    store.checkpoint(&state(1), &[]).await.unwrap();
+    store.append(&[ended(1), Record::Begin(begun(2))]).await.unwrap();
+    // A directory in the copy's place fails the checkpoint once the journal has announced it.
+    fs::create_dir(place.file("next")).unwrap();
+    store.checkpoint(&state(2), &[begun(2)]).await.unwrap_err();
+    fs::remove_dir(place.file("next")).unwrap();
+    store.append(&[ended(3)]).await.unwrap();
+    drop(store);
+
+    let (old, new) = (codec::encode(&state(1)).unwrap(), codec::encode(&state(2)).unwrap());
+    let torn = |written: usize| [b"#", &new[1..written], old.get(written..).unwrap_or_default()].concat();
+    for found in (1..=new.len()).step_by(97).map(torn).chain([old.clone(), new.clone()]) {
+        fs::write(place.backend.path(), &found).unwrap();
+        fs::write(place.file("next"), &new).unwrap();
+        for stored in [place.backend.read().await.unwrap(), place.load().await.unwrap()] {
+            let recovered = stored.recover();
+            assert_eq!((recovered.state.objects.len(), recovered.interrupted), (3, vec![begun(2)]));
+        }
+        assert!([&old, &new].contains(&&fs::read(place.backend.path()).unwrap()));
+    }
+
+    fs::write(place.backend.path(), torn(40)).unwrap();
+    fs::remove_file(place.file("next")).unwrap();
+    assert!(matches!(place.load().await, Err(StoreError::Read { .. })));
+}
+
+#[tokio::test]
+async fn another_tools_write_is_a_conflict_only_over_finished_work() {
+    let place = Place::new();
+    place.loaded().await.checkpoint(&state(1), &[begun(1)]).await.unwrap();
+    fs::write(place.backend.path(), codec::encode(&state(5)).unwrap()).unwrap();
+    assert_eq!(place.load().await.unwrap().journal, [Record::Begin(begun(1))]);
+
+    place.loaded().await.append(&[ended(1)]).await.unwrap();
+    fs::write(place.backend.path(), codec::encode(&state(6)).unwrap()).unwrap();
+    assert!(matches!(place.load().await, Err(StoreError::Diverged { .. })));
+    assert!(place.file("journal").exists());
+    assert_eq!(place.backend.read().await.unwrap().recover().state, state(6));
+}
+
+#[tokio::test]
+async fn a_state_file_that_was_removed_during_the_run_is_not_written_into_the_void() {
+    let place = Place::new();
+    let mut store = place.loaded().await;
+    fs::remove_file(place.backend.path()).unwrap();
+    assert!(matches!(store.checkpoint(&state(1), &[]).await, Err(StoreError::Write { .. })));
+}
+
+#[test]
+fn workspaces_are_where_tofu_keeps_them() {
+    let place = |workspace, path| Local::workspace(Path::new("/m"), workspace, path, None).path().to_owned();
+    assert_eq!(place("default", Some(Path::new("s.json"))), Path::new("/m/s.json"));
+    assert_eq!(place("dev", Some(Path::new("s.json"))), Path::new("/m/terraform.tfstate.d/dev/terraform.tfstate"));
+}
