@@ -1,0 +1,32 @@
+//! Taking over from Terraform, whose default registry is another, by the rules that OpenTofu follows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use terrane_model::{Diagnostic, ProviderSource, State};
+
+use crate::{LockFile, Locked, Requirements};
+
+const TERRAFORM_HOST: &str = "registry.terraform.io";
+
+/// Moves the state's objects from Terraform's registry to the default one, except those of a provider that the
+/// configuration, whose requirements are `configured`, names with that host.
+pub fn migrate_state(state: &mut State, configured: &Requirements) {
+    for object in state.objects.values_mut() {
+        let source = &object.provider.addr.source;
+        if &*source.host == TERRAFORM_HOST && !configured.contains_key(source) {
+            Arc::make_mut(object).provider.addr.source.host = ProviderSource::DEFAULT_HOST.into();
+        }
+    }
+}
+
+/// Carries over the version that Terraform chose for one of HashiCorp's providers. The two registries offer
+/// different builds, so the checksums cannot come along.
+pub(crate) fn inherited_lock(locks: &LockFile, source: &ProviderSource) -> Option<(Locked, Diagnostic)> {
+    (&*source.host == ProviderSource::DEFAULT_HOST && &*source.namespace == "hashicorp").then_some(())?;
+    let old = ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() };
+    let locked = Locked { hashes: BTreeSet::new(), ..locks.0.get(&old)?.clone() };
+    let detail =
+        format!("{source} takes the version {} from the entry for {old}, with checksums of its own.", locked.version);
+    Some((locked, Diagnostic::warning("Dependency lock file entries automatically updated", detail)))
+}
