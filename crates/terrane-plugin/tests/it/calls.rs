@@ -62,7 +62,7 @@ async fn an_error_names_its_attribute_and_carries_no_value() {
 }
 
 #[tokio::test]
-async fn an_ephemeral_resource_opens_renews_and_closes() {
+async fn an_ephemeral_resource_opens_and_closes() {
     let (host, kind) = (Host::of("random"), "random_password");
     let runtime = host.configured().await;
     let config = host.config(Mode::Ephemeral, kind, &[("length", 21.into())]).await;
@@ -70,8 +70,11 @@ async fn an_ephemeral_resource_opens_renews_and_closes() {
 
     let opened = ok(runtime.open(kind, &config).await);
     assert_eq!(opened.value.get("result").unwrap().as_str().unwrap().len(), 21);
-    let lease = ok(runtime.renew(kind, &opened.lease).await);
-    assert!(runtime.close(kind, &lease).await.is_empty());
+    // No provider in the mirror has leases that expire, so this shows only that the call is understood.
+    assert_eq!(opened.lease.renew_at, None);
+    let renewed = runtime.renew(kind, &opened.lease).await;
+    assert_eq!(renewed.diagnostics[0].summary, "Ephemeral Resource Renew Not Implemented");
+    assert!(runtime.close(kind, &opened.lease).await.is_empty());
 }
 
 #[tokio::test]
