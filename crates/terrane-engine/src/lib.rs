@@ -1,1 +1,109 @@
 //! The planner, step graph and applier of terrane.
+//!
+//! An [`Engine`] brings the objects behind some [`Runtimes`] in line with a [`Program`]. It knows no language, no
+//! protocol and no file system.
+//!
+//! Its futures must be awaited to their end: dropping one would lose the answers of running calls. Use an
+//! [`Interrupt`] to end them early.
+
+mod apply;
+mod ephemeral;
+mod graph;
+mod interrupt;
+mod journal;
+mod moves;
+mod object;
+mod plan;
+mod providers;
+mod scope;
+mod selection;
+mod session;
+mod steps;
+mod structure;
+mod subject;
+mod validate;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use terrane_model::{
+    Catalogs, Diagnostics, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store, Stored, Tally,
+};
+
+pub use crate::interrupt::Interrupt;
+pub use crate::journal::next_version;
+use crate::providers::Providers;
+use crate::structure::Structure;
+
+/// What an engine works with, besides its program.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// Starts runtimes. The caller shuts them down when it has finished with the engine.
+    pub runtimes: Arc<dyn Runtimes>,
+    /// Runs provisioners.
+    pub shell: Arc<dyn Shell>,
+    /// Is told of progress.
+    pub observer: Arc<dyn Observer>,
+    /// Ends the work early.
+    pub interrupt: Interrupt,
+    /// How many objects are worked on at once.
+    pub parallelism: NonZeroUsize,
+}
+
+/// Validates, plans and applies one program. Runtimes that it configures for a plan serve that plan's apply too.
+pub struct Engine {
+    program: Arc<dyn Program>,
+    structure: Structure,
+    surroundings: Surroundings,
+    providers: Providers,
+    known_configs: plan::KnownConfigs,
+}
+
+/// What came of an apply.
+#[derive(Debug)]
+pub struct Applied {
+    /// The state afterwards, with everything that finished.
+    pub state: State,
+    /// Whether `state` holds results that the store failed to take. The caller must then keep it somewhere else.
+    pub unsaved: bool,
+    /// What was done.
+    pub tally: Tally,
+    /// Errors and warnings.
+    pub diagnostics: Diagnostics,
+}
+
+impl Engine {
+    /// Prepares to run `program`. Fails if its outline has cycles.
+    pub fn new(program: Arc<dyn Program>, surroundings: Surroundings) -> Result<Self, Diagnostics> {
+        let structure = Structure::new(program.outline())?;
+        Ok(Self {
+            program,
+            structure,
+            surroundings,
+            providers: Providers::default(),
+            known_configs: Default::default(),
+        })
+    }
+
+    /// Finds the mistakes that depend on neither inputs nor state.
+    pub async fn validate(&self) -> Diagnostics {
+        validate::validate(self, validate::ProviderConfigs::Check).await
+    }
+
+    /// Validates the program, then works out what an apply would do. It changes no object and writes nothing.
+    ///
+    /// With errors there may still be a plan, marked as [`Plan::errored`].
+    pub async fn plan(&self, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
+        plan::plan(self, stored, options).await
+    }
+
+    /// Carries out a plan that was made for the same program and the state that `store` still holds.
+    pub async fn apply(&self, plan: &Plan, store: &mut dyn Store) -> Applied {
+        apply::apply(self, plan, store).await
+    }
+
+    /// The schemas that the engine has loaded so far: after planning, all that the plan needs.
+    pub fn catalogs(&self) -> Catalogs {
+        self.providers.catalogs()
+    }
+}

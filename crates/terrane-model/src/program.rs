@@ -165,6 +165,12 @@ pub trait Host: Send + Sync {
     /// The walk that is under way.
     fn phase(&self) -> Phase;
 
+    /// Whether a failed precondition or postcondition is an error. While refreshing or destroying it is only a
+    /// warning, as neither tries to bring about what the conditions describe.
+    fn enforces_conditions(&self) -> bool {
+        true
+    }
+
     /// When the plan was made. It is the same while that plan is applied.
     fn plan_time(&self) -> SystemTime;
 

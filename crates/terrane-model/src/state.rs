@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Marks, Path, PathError, Value, json};
-use crate::{BlockAddr, CheckResult, ObjectAddr, ProviderInstance, Schema, encoding};
+use crate::{BlockAddr, CheckResult, Mode, ObjectAddr, ProviderInstance, Schema, encoding};
 
 /// The content of a v4 state. Its own serialisation is for saved plans; the v4 codec is in `terrane-store`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,19 @@ impl State {
     /// Whether the two hold the same, lineage and serial aside.
     pub fn same_content(&self, other: &Self) -> bool {
         self.objects == other.objects && self.outputs == other.outputs && self.checks == other.checks
+    }
+
+    /// The objects of managed resources.
+    pub fn managed(&self) -> impl Iterator<Item = (&ObjectAddr, &Arc<StoredObject>)> {
+        self.objects.iter().filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed)
+    }
+
+    /// Sets an output, or removes it. A null value counts as none.
+    pub fn write_output(&mut self, name: &str, output: Option<Output>) {
+        match output.filter(|output| !output.value.is_null()) {
+            Some(output) => self.outputs.insert(name.to_owned(), output),
+            None => self.outputs.remove(name),
+        };
     }
 
     /// Stores `object` at `addr`, or removes what is there.

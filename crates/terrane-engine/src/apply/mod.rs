@@ -1,0 +1,257 @@
+//! The applier: takes the steps of a plan in order, and journals each.
+
+mod delete;
+mod provision;
+mod put;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use terrane_model::value::Value;
+use terrane_model::{
+    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, NodeId, ObjectAddr, Operation, Output,
+    Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject, Tally,
+};
+
+use crate::journal::{self, Journal, Writer};
+use crate::plan::stored_value;
+use crate::scope::Purpose;
+use crate::selection::Selection;
+use crate::session::{Failed, Outcome, Session, Site, provider_of};
+use crate::steps::{Step, Steps};
+use crate::subject::Subject;
+use crate::{Applied, Engine};
+
+pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Applied {
+    try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied {
+        state: plan.prior.clone(),
+        unsaved: false,
+        tally: Tally::default(),
+        diagnostics,
+    })
+}
+
+/// Fails only before any object has changed.
+async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Result<Applied, Diagnostics> {
+    let stored = store.load().await.map_err(Diagnostic::from)?;
+    check_applicable(plan, &stored)?;
+    let steps = Steps::new(engine, plan)?;
+    let purpose = Purpose { phase: Phase::Apply, mode: plan.options.mode, plan_time: plan.time };
+    let session = Session::start(engine, purpose, plan.changes.values().map(|change| &change.provider.addr)).await?;
+
+    let mut open = stored.recover().interrupted;
+    open.retain(|begun| begun.operation == Operation::Create);
+    let mut writer = Writer::new(store, stored.state, plan.prior.clone(), &open);
+    writer.checkpoint().await.map_err(Diagnostic::from)?;
+
+    let (journal, entries) = Journal::new(&open);
+    let work = async {
+        // The applier owns the journal, so the writer ends when it does.
+        let applier = Applier::new(&session, plan, &steps, journal);
+        let done = session.run(applier.walk()).await;
+        (done, applier.tally.into_inner())
+    };
+    let ((done, tally), failure) = tokio::join!(work, writer.serve(entries, || session.halt()));
+    session.scope.record(failure.map(Diagnostic::from));
+
+    let failed = session.scope.has_errors();
+    conclude(&session, plan, &done, failed, &mut writer.state);
+    // The user has applied in spite of the warning, or the object has turned up: there is nothing more to tell.
+    writer.retain_open(|begun, state| {
+        let acknowledged = !failed && plan.options.mode != PlanMode::RefreshOnly && !plan.options.is_partial();
+        let arrived = state.objects.contains_key(&begun.object) && open.contains(begun);
+        !acknowledged && !arrived
+    });
+    let saved = writer.checkpoint().await;
+    let unsaved = saved.is_err();
+    session.scope.record(saved.err().map(Diagnostic::from));
+    Ok(Applied { state: writer.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
+}
+
+fn check_applicable(plan: &Plan, stored: &Stored) -> Result<(), Diagnostic> {
+    if plan.errored {
+        let detail = "Planning failed, so this plan is only a part. Mend the errors and plan again.";
+        Err(Diagnostic::error("Cannot apply incomplete plan", detail))
+    } else if plan.prior.lineage != stored.state.lineage && !plan.prior.lineage.is_empty() {
+        let detail = "The plan was made from another state: their lineages differ. Plan again with this one.";
+        Err(Diagnostic::error("Saved plan does not match the given state", detail))
+    } else if plan.prior.serial != stored.state.serial || plan.journal_digest != journal::digest(&stored.journal) {
+        Err(Diagnostic::error("Saved plan is stale", "The state has changed since the plan was made. Plan again."))
+    } else {
+        Ok(())
+    }
+}
+
+/// Stores what is not an object: outputs, and the outcomes of conditions.
+fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, state: &mut State) {
+    match plan.options.mode {
+        PlanMode::Normal => {
+            for (name, node) in &session.outline().outputs {
+                if let Some(output) = done[node.0].then(|| session.evaluator.output(*node)).flatten() {
+                    state.write_output(name, Some(Output { value: output.value.unknown_as_null(), ..output }));
+                }
+            }
+            state.checks = session.evaluator.checks();
+        }
+        PlanMode::RefreshOnly => state.checks.clone_from(&plan.checks),
+        PlanMode::Destroy if failed || plan.options.is_partial() => {}
+        PlanMode::Destroy => {
+            state.objects.retain(|addr, _| addr.instance.resource.mode == Mode::Managed);
+            state.outputs.clear();
+            state.checks.clear();
+        }
+    }
+}
+
+struct Applier<'a> {
+    session: &'a Session<'a>,
+    plan: &'a Plan,
+    steps: &'a Steps,
+    selection: Selection<'a>,
+    journal: Journal,
+    /// For each node, whether something that it needs is changed by the plan.
+    follows_change: Vec<bool>,
+    expansions: Mutex<HashMap<NodeId, Vec<Instance>>>,
+    declared: Mutex<HashSet<InstanceAddr>>,
+    /// The objects that puts have made or read, until their blocks are published.
+    results: Mutex<HashMap<InstanceAddr, Value>>,
+    tally: Mutex<Tally>,
+}
+
+impl<'a> Applier<'a> {
+    fn new(session: &'a Session<'a>, plan: &'a Plan, steps: &'a Steps, journal: Journal) -> Self {
+        let (engine, structure) = (session.engine, &session.engine.structure);
+        let changing = plan.changes.iter().filter(|(_, change)| change.action != Action::NoOp);
+        let changing: HashSet<_> = changing.filter_map(|(addr, _)| structure.block(&addr.instance.block())).collect();
+        let dependents = structure.graph.reversed();
+        let follows_change = dependents.reach(changing.iter().flat_map(|node| dependents.waits(node.0)).copied());
+        // Even with the same settings, a provider may now find something else behind them: a new file, a new cluster.
+        if plan.options.mode == PlanMode::Normal {
+            engine.providers.retain(|addr| structure.provider(addr).is_none_or(|node| !follows_change[node.0]));
+        }
+        Self {
+            session,
+            plan,
+            steps,
+            selection: Selection::new(engine, &plan.options, &plan.prior),
+            journal,
+            follows_change,
+            expansions: Mutex::default(),
+            declared: Mutex::default(),
+            results: Mutex::default(),
+            tally: Mutex::new(Tally { import: plan.tally().import, ..Tally::default() }),
+        }
+    }
+
+    /// Returns which steps succeeded.
+    async fn walk(&self) -> Vec<bool> {
+        if self.plan.options.mode == PlanMode::RefreshOnly {
+            return Vec::new();
+        }
+        self.steps.graph.walk(|index| async move { self.step(&self.steps.steps[index]).await.is_ok() }).await
+    }
+
+    async fn step(&self, step: &Step) -> Outcome<()> {
+        let session = self.session;
+        match step {
+            Step::Settle(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
+            Step::Settle(node) => session.settle(*node).await,
+            Step::Expand(node) => {
+                let instances = session.expand(*node).await?;
+                self.declared.lock().extend(instances.iter().map(|instance| instance.addr.clone()));
+                self.expansions.lock().insert(*node, instances);
+                Ok(())
+            }
+            Step::Publish(node) => Box::pin(self.publish(*node)).await,
+            // Boxed after the wait, so that thousands of waiting steps stay small.
+            Step::Put(addr) => {
+                let slot = session.slot().await?;
+                Box::pin(self.put(addr, slot)).await
+            }
+            Step::Delete(addr) => {
+                let slot = session.slot().await?;
+                Box::pin(self.delete(addr, slot)).await
+            }
+            Step::Forget(addr) => {
+                session.go_on()?;
+                self.journal.end(None, vec![(addr.clone(), None)]).await?;
+                self.tally.lock().forget += 1;
+                Ok(())
+            }
+            Step::Gate => Ok(()),
+        }
+    }
+
+    async fn publish(&self, node: NodeId) -> Outcome<()> {
+        let block = self.session.outline()[node].resource().ok_or(Failed)?;
+        let instances = self.expansions.lock().remove(&node).unwrap_or_default();
+        let values = join_all(instances.iter().map(|instance| self.final_value(node, block, instance))).await;
+        let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
+        self.session.scope.publish(node, instances.into_iter().map(|instance| instance.addr).zip(values));
+        Ok(())
+    }
+
+    async fn final_value(&self, node: NodeId, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
+        let (session, addr) = (self.session, &instance.addr);
+        if let Some(value) = self.results.lock().remove(addr) {
+            return Ok(value);
+        }
+        if addr.resource.mode == Mode::Ephemeral {
+            let _slot = session.slot().await?;
+            return Box::pin(self.open(block, instance)).await;
+        }
+        let value = match self.plan.changes.get(&addr.current()) {
+            Some(change) => change.before.clone(),
+            None => stored_value(&self.plan.prior, addr, &*session.schema(node, block)?),
+        };
+        // What was unknown to a condition while planning is known now.
+        if block.lifecycle.has_conditions && self.plan.options.mode == PlanMode::Normal && self.selection.includes(addr)
+        {
+            let (owned, object) = (addr.clone(), value.clone());
+            let site = Site { instance: Some(addr), ..node.into() };
+            session
+                .ask(site, move |e| {
+                    e.preconditions(node, &owned).and_then(|()| e.postconditions(node, &owned, &object))
+                })
+                .await?;
+        }
+        Ok(value)
+    }
+
+    async fn open(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
+        let addr = provider_of(self.session.outline(), block).ok_or(Failed)?.clone();
+        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
+        let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
+        let value = subject.open(&known_config(&subject).await?).await?;
+        subject.postconditions(&value).await.map(|()| value)
+    }
+
+    /// Where the old object of a create-before-destroy replacement waits for its delete.
+    fn deposed(&self, current: &ObjectAddr) -> ObjectAddr {
+        let at = |key| ObjectAddr { instance: current.instance.clone(), deposed: Some(DeposedKey(key)) };
+        let mut key = 1;
+        while self.plan.prior.objects.contains_key(&at(key)) {
+            key += 1;
+        }
+        at(key)
+    }
+
+    fn stored(&self, addr: &ObjectAddr) -> Option<&'a Arc<StoredObject>> {
+        self.plan.prior.objects.get(addr)
+    }
+}
+
+/// The instance's configuration, in which nothing may be unknown any more.
+async fn known_config(subject: &Subject<'_>) -> Outcome<Value> {
+    let config = subject.desired().await?.config;
+    if config.is_wholly_known() {
+        return Ok(config);
+    }
+    let detail = format!(
+        "The configuration of {} is still not known. It depends on something that the plan left out: plan again.",
+        subject.addr
+    );
+    Err(subject.fail("Configuration contains unknown value", detail))
+}

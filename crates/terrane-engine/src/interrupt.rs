@@ -1,0 +1,37 @@
+//! Ending a run early without losing anything.
+
+use tokio_util::sync::CancellationToken;
+
+/// Asks an engine to end early. Clones share their effect.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt {
+    draining: CancellationToken,
+    stopping: CancellationToken,
+}
+
+impl Interrupt {
+    /// Start nothing new. Running calls finish, and their results are saved.
+    pub fn drain(&self) {
+        self.draining.cancel();
+    }
+
+    /// Drain, and also ask runtimes to cut running calls short and end provisioners. What they answer is saved.
+    pub fn stop(&self) {
+        self.drain();
+        self.stopping.cancel();
+    }
+
+    /// Whether an end has been asked for.
+    pub fn is_requested(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    /// Completes once an end has been asked for.
+    pub async fn requested(&self) {
+        self.draining.cancelled().await;
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.stopping.cancelled().await;
+    }
+}

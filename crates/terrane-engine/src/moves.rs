@@ -1,0 +1,202 @@
+//! Gives stored objects their new addresses, before anything is evaluated.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use terrane_model::{
+    BlockAddr, Diagnostic, Diagnostics, InstanceAddr, InstanceKey, Mode, ModulePath, ModuleStep, Move, ObjectAddr,
+    Outline, Repetition, State, TargetAddr,
+};
+
+use crate::graph::Graph;
+use crate::structure::Structure;
+
+/// Refuses moves that contradict each other, whatever the state holds.
+pub(crate) fn check(moves: &[Move]) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    let (mut by_source, mut by_target) = (HashMap::new(), HashMap::new());
+    for (index, statement) in moves.iter().enumerate() {
+        let Move { module, from, to, span } = statement;
+        let same_source = &moves[*by_source.entry((module, from)).or_insert(index)];
+        let same_target = &moves[*by_target.entry((module, to)).or_insert(index)];
+        let (summary, detail) = if from == to {
+            ("Redundant move statement", format!("It moves {from} to the same address. Remove it."))
+        } else if same_source.to != *to {
+            ("Ambiguous move statements", format!("{from} moves both to {} and to {to}. Keep one.", same_source.to))
+        } else if same_target.from != *from {
+            ("Ambiguous move statements", format!("Both {} and {from} move to {to}. Keep one.", same_target.from))
+        } else {
+            continue;
+        };
+        problems.push(Diagnostic::error(summary, detail).or_at(span.as_ref()));
+    }
+    let mut chains = Graph::default();
+    for statement in moves {
+        chains.add(by_source.get(&(&statement.module, &statement.to)).copied());
+    }
+    for members in chains.cycles().iter().filter(|members| members.len() > 1) {
+        let sources: Vec<_> = members.iter().map(|&index| moves[index].from.to_string()).collect();
+        let detail = format!("The moves of {} form a cycle, so they have no end. Remove one.", sources.join(", "));
+        problems.push(
+            Diagnostic::error("Cyclic dependency in move statements", detail).or_at(moves[members[0]].span.as_ref()),
+        );
+    }
+    problems
+}
+
+/// What moving did to a state.
+#[derive(Default)]
+pub(crate) struct Moved {
+    /// The old address of each instance that moved, by its new one.
+    pub(crate) origins: HashMap<InstanceAddr, InstanceAddr>,
+    pub(crate) warnings: Diagnostics,
+}
+
+/// Moves the objects of `state`. One whose new address is taken stays where it is.
+pub(crate) fn apply(outline: &Outline, structure: &Structure, state: &mut State) -> Moved {
+    let mover = Mover::new(outline, structure);
+    let mut journeys: Vec<(InstanceAddr, InstanceAddr, usize)> = Vec::new();
+    for instance in state.objects.keys().map(|addr| &addr.instance) {
+        let (destination, hops) = mover.destination(instance);
+        if destination != *instance && journeys.last().is_none_or(|(last, ..)| last != instance) {
+            journeys.push((instance.clone(), destination, hops));
+        }
+    }
+    let mut moved = Moved::default();
+    if journeys.is_empty() {
+        return moved;
+    }
+
+    // The instance that is nearest to an address has the best claim to it. One that must stay may block another.
+    journeys.sort_by_key(|(_, _, hops)| *hops);
+    let mut blocked = Vec::new();
+    loop {
+        let leaving: HashSet<_> = journeys.iter().map(|(from, ..)| from.clone()).collect();
+        let mut taken: HashSet<_> = state.objects.keys().map(|addr| &addr.instance).cloned().collect();
+        taken.retain(|instance| !leaving.contains(instance));
+        let before = blocked.len();
+        blocked.extend(journeys.extract_if(.., |(_, to, _)| !taken.insert(to.clone())));
+        if blocked.len() == before {
+            break;
+        }
+    }
+    moved.warnings.extend(blocked.iter().map(|(from, to, _)| {
+        Diagnostic::warning(
+            "Unresolved resource instance address changes",
+            format!(
+                "{from} cannot move to {to}, which already has an object. It stays where it is, so the plan may \
+                 destroy it. Decide which of the two to keep before you apply."
+            ),
+        )
+    }));
+
+    let destinations: HashMap<_, _> = journeys.into_iter().map(|(from, to, _)| (from, to)).collect();
+    let relocate = |addr: ObjectAddr| match destinations.get(&addr.instance) {
+        Some(to) => ObjectAddr { instance: to.clone(), ..addr },
+        None => addr,
+    };
+    let objects = std::mem::take(&mut state.objects).into_iter().map(|(addr, object)| (relocate(addr), object));
+    state.objects = objects.collect::<BTreeMap<_, _>>();
+    moved.origins = destinations.into_iter().map(|(from, to)| (to, from)).collect();
+    moved
+}
+
+/// The module, from the root, that one end of a move names or lies in.
+pub(crate) fn module_of(statement: &Move, end: &TargetAddr) -> ModulePath {
+    statement.module.iter().chain(end.module.iter().map(|step| &step.name)).cloned().collect()
+}
+
+/// Whether every instance moves and keeps its key.
+pub(crate) fn is_whole(statement: &Move) -> bool {
+    statement.from.last_key().is_none() && statement.to.last_key().is_none()
+}
+
+struct Mover<'a> {
+    outline: &'a Outline,
+    structure: &'a Structure,
+    /// The most specific first, so that a resource leaves a module before the module moves.
+    statements: Vec<&'a Move>,
+    /// What the user's moves mention. No move is implied for these.
+    modules: HashSet<ModulePath>,
+    blocks: HashSet<BlockAddr>,
+}
+
+impl<'a> Mover<'a> {
+    fn new(outline: &'a Outline, structure: &'a Structure) -> Self {
+        let mut statements: Vec<_> = outline.moves.iter().collect();
+        statements.sort_by_key(|m| {
+            std::cmp::Reverse((m.module.len() + m.from.module.len(), m.from.resource.is_some(), !is_whole(m)))
+        });
+        let ends = || outline.moves.iter().flat_map(|m| [&m.from, &m.to].map(|end| (module_of(m, end), end)));
+        let block = |(module, end): (_, &TargetAddr)| Some(BlockAddr { module, resource: end.resource.clone()?.0 });
+        let modules = ends().map(|(module, _)| module).collect();
+        Self { outline, structure, statements, modules, blocks: ends().filter_map(block).collect() }
+    }
+
+    /// Where an instance ends up, and after how many of the user's moves.
+    fn destination(&self, original: &InstanceAddr) -> (InstanceAddr, usize) {
+        let mut addr = original.clone();
+        let block = original.block();
+        if let Some(resource) = self.structure.block(&block).and_then(|node| self.outline[node].resource())
+            && !self.blocks.contains(&block)
+        {
+            addr.key = implied_key(resource.repetition, &addr.key);
+        }
+        let mut used = Vec::new();
+        addr = self.follow(addr, &mut used);
+        let steps = addr.module.iter().enumerate().map(|(depth, step)| {
+            let path: ModulePath = addr.module[..=depth].iter().map(|step| step.name.clone()).collect();
+            let unmoved = original.module.starts_with(&addr.module[..=depth]) && !self.modules.contains(&path);
+            match self.outline.modules.get(&path).filter(|_| unmoved) {
+                Some(call) => ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) },
+                None => step.clone(),
+            }
+        });
+        addr.module = steps.collect();
+        (self.follow(addr, &mut used), used.len())
+    }
+
+    /// Applies statements for as long as one fits, each at most once.
+    fn follow(&self, mut addr: InstanceAddr, used: &mut Vec<usize>) -> InstanceAddr {
+        loop {
+            let mut unused = self.statements.iter().enumerate().filter(|(index, _)| !used.contains(index));
+            let Some((index, next)) = unused.find_map(|(i, statement)| Some((i, rewrite(statement, &addr)?))) else {
+                return addr;
+            };
+            used.push(index);
+            addr = next;
+        }
+    }
+}
+
+/// A single object becomes the first of a `count`, and the other way round.
+fn implied_key(repetition: Repetition, key: &InstanceKey) -> InstanceKey {
+    match (repetition, key) {
+        (Repetition::Count, InstanceKey::None) => InstanceKey::Int(0),
+        (Repetition::Single | Repetition::Enabled, InstanceKey::Int(0)) => InstanceKey::None,
+        _ => key.clone(),
+    }
+}
+
+fn rewrite(statement: &Move, addr: &InstanceAddr) -> Option<InstanceAddr> {
+    let Move { module, from, to, .. } = statement;
+    let (base, rest) = addr.module.split_at_checked(module.len()).filter(|_| addr.module.is_under(module))?;
+    let new_key = |key: &InstanceKey| match is_whole(statement) {
+        true => Some(key.clone()),
+        false => (key == from.last_key()).then(|| to.last_key().clone()),
+    };
+    match (&from.resource, &to.resource) {
+        (Some((old, _)), Some((new, _))) if *old == addr.resource && rest == &from.module[..] => {
+            let module = base.iter().chain(to.module.iter()).cloned().collect();
+            let allowed = old.mode == new.mode && old.mode != Mode::Ephemeral;
+            allowed.then_some(InstanceAddr { module, resource: new.clone(), key: new_key(&addr.key)? })
+        }
+        (None, None) => {
+            let ((old, old_parents), (new, new_parents)) = (from.module.split_last()?, to.module.split_last()?);
+            let (call, below) = rest.strip_prefix(old_parents)?.split_first().filter(|(c, _)| c.name == old.name)?;
+            let call = ModuleStep { name: new.name.clone(), key: new_key(&call.key)? };
+            let module = base.iter().chain(new_parents).chain([&call]).chain(below).cloned().collect();
+            Some(InstanceAddr { module, ..addr.clone() })
+        }
+        _ => None,
+    }
+}

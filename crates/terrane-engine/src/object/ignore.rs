@@ -1,0 +1,57 @@
+//! `ignore_changes`: parts of a configuration take the prior object's values.
+
+use terrane_model::value::{Path, Step, Type, Value};
+use terrane_model::{Block, IgnoreChanges};
+
+/// The configuration to plan with. Marks travel with the values.
+pub(crate) fn ignore_changes(schema: &Block, ignored: &IgnoreChanges, prior: &Value, config: &Value) -> Value {
+    match ignored {
+        _ if prior.is_null() => config.clone(),
+        // A configuration never holds what only the provider may set.
+        IgnoreChanges::All => {
+            schema.rewrite(prior, &|a| a.computed && !a.optional, &|attribute, _| Value::null(attribute.ty.clone()))
+        }
+        IgnoreChanges::Paths(paths) => ignore_paths(paths, prior, config),
+    }
+}
+
+/// `value` with the parts at `paths` as they are in `prior`.
+pub(crate) fn ignore_paths(paths: &[Path], prior: &Value, value: &Value) -> Value {
+    paths.iter().fold(value.clone(), |value, path| restore(path, prior, &value).unwrap_or(value))
+}
+
+/// Absent if the path leads nowhere, which leaves nothing to ignore.
+fn restore(path: &[Step], prior: &Value, value: &Value) -> Option<Value> {
+    match path {
+        [] => Some(prior.clone()),
+        _ if !value.is_known() => None,
+        // A map's key may be on one side only: its coming and going are changes to ignore too.
+        [Step::Attribute(key) | Step::Key(key)] if matches!(value.ty(), Type::Map(_)) => {
+            let mut entries = value.entries().cloned().unwrap_or_default();
+            match prior.get(key) {
+                Some(before) => entries.insert(key.clone(), before.convert(value.ty().element()?).ok()?),
+                None => entries.remove(key),
+            };
+            (!entries.is_empty() || !value.is_null()).then(|| value.with_entries(entries))
+        }
+        [Step::Attribute(key) | Step::Key(key), rest @ ..] => {
+            let mut entries = value.entries()?.clone();
+            entries.insert(key.clone(), fitting(value, restore(rest, prior.get(key)?, value.get(key)?)?)?);
+            Some(value.with_entries(entries))
+        }
+        [step @ Step::Index(index), rest @ ..] => {
+            let mut elements = value.elements()?.to_vec();
+            *elements.get_mut(*index)? = fitting(value, restore(rest, prior.child(step)?, value.child(step)?)?)?;
+            Some(value.with_elements(elements))
+        }
+        [Step::Element(_), ..] => None,
+    }
+}
+
+/// Under a dynamic attribute the prior value may be of another type than the collection that now takes it.
+fn fitting(collection: &Value, item: Value) -> Option<Value> {
+    match collection.ty().element() {
+        Some(ty) => item.convert(ty).ok(),
+        None => Some(item),
+    }
+}

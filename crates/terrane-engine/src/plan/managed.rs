@@ -1,0 +1,202 @@
+//! Plans one declared instance of a managed resource.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use terrane_model::value::Value;
+use terrane_model::{
+    Action, BlockAddr, Change, Diagnostic, InstanceAddr, Object, PlanMode, Reason, ReplaceOrder, ReplaceTrigger,
+    ResourceNode, StoredObject,
+};
+
+use super::Planner;
+use crate::object;
+use crate::session::{Failed, Outcome};
+use crate::subject::{Planned, Subject};
+
+/// An object that exists, as it is now and as it will be stored.
+pub(super) struct Existing {
+    pub(super) object: Object,
+    pub(super) stored: StoredObject,
+}
+
+impl Planner<'_> {
+    pub(super) async fn managed(
+        &self,
+        subject: &Subject<'_>,
+        block: &ResourceNode,
+        import_id: Option<&str>,
+    ) -> Outcome<Value> {
+        let mode = self.options.mode;
+        let import_id =
+            import_id.filter(|_| mode != PlanMode::Destroy && !self.stored.objects.contains_key(&subject.addr));
+        let mut existing = match import_id {
+            Some(id) => {
+                let object = subject.import(id).await?;
+                Some(Existing { stored: subject.encode(&object)?, object })
+            }
+            None => self.refresh(subject).await?,
+        };
+        if let Some(existing) = &mut existing {
+            self.adopt(subject, &mut existing.stored);
+        }
+        let value = match (mode, existing) {
+            (PlanMode::Normal, existing) => self.change(subject, existing, import_id).await?,
+            (_, None) => return Ok(Value::unknown(subject.schema().ty().clone())),
+            (PlanMode::RefreshOnly, Some(Existing { object, stored })) => {
+                self.store(&subject.addr, Some(stored));
+                if block.lifecycle.has_conditions {
+                    subject.preconditions().await?;
+                }
+                object.value
+            }
+            (PlanMode::Destroy, Some(Existing { object, stored })) => {
+                self.store(&subject.addr, Some(stored));
+                self.delete(subject, &object, None).await?;
+                return Ok(object.value);
+            }
+        };
+        subject.postconditions(&value).await.map(|()| value)
+    }
+
+    /// Brings a stored object up to date, and notes how it has drifted. Absent if there is none any more.
+    pub(super) async fn refresh(&self, subject: &Subject<'_>) -> Outcome<Option<Existing>> {
+        let addr = &subject.addr;
+        let Some(stored) = self.stored.objects.get(addr) else { return Ok(None) };
+        let origin = self.origins.get(&addr.instance);
+        let stored_kind = &origin.unwrap_or(&addr.instance).resource.kind;
+        let before = subject.load(stored, stored_kind).await?;
+        let now = if self.options.skip_refresh { before.clone() } else { subject.refresh(&before).await? };
+
+        let action = match () {
+            () if now.value.is_null() => Action::Delete,
+            () if now.value != before.value => Action::Update,
+            () => Action::NoOp,
+        };
+        if addr.deposed.is_none() && (action != Action::NoOp || origin.is_some()) {
+            let change = Change::new(action, subject.provider.clone(), before.value, now.value.clone());
+            self.draft.lock().drift.insert(addr.clone(), Change { moved_from: origin.cloned(), ..change });
+        }
+        if action == Action::Delete {
+            self.store(addr, None);
+            return Ok(None);
+        }
+        Ok(Some(Existing { stored: subject.reencode(stored, &now)?, object: now }))
+    }
+
+    /// Adds what its block says today to what an object recorded. Until it is changed or found to need no change,
+    /// both the old and the new dependencies order its deletion.
+    pub(super) fn adopt(&self, subject: &Subject<'_>, stored: &mut StoredObject) {
+        let Some(node) = subject.node else { return };
+        let structure = &self.session.engine.structure;
+        stored.create_before_destroy = structure.creates_first(node);
+        let current = structure.dependencies(node);
+        if stored.dependencies == *current {
+            return;
+        }
+        // A dependency that was reversed but never applied must not make a destroy impossible.
+        let own = subject.addr.instance.block();
+        let reversed = |other: &BlockAddr| {
+            let objects = self.stored_by_block.get(other).into_iter().flatten();
+            self.options.mode == PlanMode::Destroy
+                && objects.take(1).any(|addr| self.stored.objects[addr].dependencies.contains(&own))
+        };
+        let all: HashSet<_> =
+            current.iter().filter(|other| !reversed(other)).chain(stored.dependencies.iter()).collect();
+        let mut all: Vec<_> = all.into_iter().cloned().collect();
+        all.sort_by_cached_key(BlockAddr::to_string);
+        stored.dependencies = all.into();
+    }
+
+    /// Decides how to get from `existing` to the configuration, and gives the planned object.
+    async fn change(
+        &self,
+        subject: &Subject<'_>,
+        mut existing: Option<Existing>,
+        import_id: Option<&str>,
+    ) -> Outcome<Value> {
+        let (addr, structure) = (&subject.addr, &self.session.engine.structure);
+        let node = subject.node.ok_or(Failed)?;
+        let desired = subject.desired().await?;
+        let config = &desired.config;
+        if let Some(Existing { object, stored }) = existing.as_mut().filter(|_| import_id.is_some()) {
+            // Otherwise the plan would show as the old value what the configuration calls sensitive.
+            object.value = object::marked_like(subject.schema(), &object.value, config);
+            *stored = subject.reencode(stored, object)?;
+        }
+        let triggered = self.is_triggered(subject, &desired.replace_triggers)?;
+        subject.validate(config).await?;
+
+        let nothing = Object::from(subject.null());
+        let before = existing.as_ref().map_or(&nothing, |existing| &existing.object);
+        let tainted = existing.as_ref().is_some_and(|existing| existing.stored.tainted);
+        let Planned { object: mut planned, replace_paths } =
+            subject.plan(if tainted { &nothing } else { before }, config).await?;
+        let reason = match () {
+            () if existing.is_none() => None,
+            () if triggered => Some(Reason::ReplaceByTriggers),
+            () if tainted => Some(Reason::ReplaceBecauseTainted),
+            () if self.options.replace.contains(&addr.instance) => Some(Reason::ReplaceByRequest),
+            () => (!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate),
+        };
+        let action = match reason {
+            Some(_) if structure.creates_first(node) => Action::Replace(ReplaceOrder::CreateFirst),
+            Some(_) => Action::Replace(ReplaceOrder::DeleteFirst),
+            None if existing.is_none() => Action::Create,
+            None => object::in_place(&before.value, &planned.value),
+        };
+        match action {
+            // The first answer still carries the old object's computed values.
+            Action::Replace(_) if !tainted => {
+                planned =
+                    subject.plan(&Object { value: subject.null(), private: planned.private }, config).await?.object;
+            }
+            Action::Create | Action::Update if config.is_wholly_known() => {
+                let known = (config.clone(), planned.value.clone());
+                self.session.engine.known_configs.lock().insert(addr.instance.clone(), known);
+            }
+            _ => {}
+        }
+
+        let change = Change {
+            reason,
+            private: planned.private,
+            replace_paths,
+            import_id: import_id.map(String::from),
+            ..Change::new(action, subject.provider.clone(), before.value.clone(), planned.value.clone())
+        };
+        if let Some(Existing { mut stored, .. }) = existing {
+            if action == Action::NoOp {
+                stored.dependencies = Arc::clone(structure.dependencies(node));
+            }
+            self.store(addr, Some(stored));
+        }
+        self.propose(subject, change).map(|()| planned.value)
+    }
+
+    fn is_triggered(&self, subject: &Subject<'_>, triggers: &[ReplaceTrigger]) -> Outcome<bool> {
+        let module = &subject.addr.instance.module;
+        let draft = self.draft.lock();
+        let mut fired = false;
+        for ReplaceTrigger { node, key, path, span } in triggers {
+            let resource = self.session.outline()[*node].resource().ok_or(Failed)?.addr.resource.clone();
+            if key.is_none() && path.is_empty() {
+                fired |= draft.altered.contains(&(*node, module.clone()));
+                continue;
+            }
+            let watched = InstanceAddr { module: module.clone(), resource, key: key.clone() };
+            let Some(change) = draft.changes.get(&watched.current()) else {
+                if !self.selection.includes(&watched) {
+                    continue;
+                }
+                let detail = format!("replace_triggered_by names {watched}, which does not exist. Check its key.");
+                let error = Diagnostic::error("Invalid replace_triggered_by expression", detail).or_at(span.as_ref());
+                return Err(self.session.fail(subject.site(), error));
+            };
+            let [before, after] = [&change.before, &change.after].map(|all| object::follow(&all.unmarked_deep(), path));
+            fired |=
+                matches!(change.action, Action::Update | Action::Replace(_)) && (path.is_empty() || before != after);
+        }
+        Ok(fired)
+    }
+}

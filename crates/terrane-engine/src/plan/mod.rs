@@ -1,0 +1,242 @@
+//! The planner: walks the outline, and decides what happens to every object.
+
+mod managed;
+mod orphan;
+mod outputs;
+mod reading;
+mod review;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use terrane_model::value::Value;
+use terrane_model::{
+    Action, BlockAddr, Change, Diagnostic, Instance, InstanceAddr, Mode, ModuleInstance, ModulePath, NodeId, NodeKind,
+    ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Reply, ResourceNode, Schema, State, Stored,
+    StoredObject,
+};
+
+use crate::providers::custodian;
+use crate::scope::Purpose;
+use crate::selection::Selection;
+use crate::session::{Failed, Outcome, Session, Site, provider_of};
+use crate::steps::Steps;
+use crate::subject::Subject;
+use crate::validate::{ProviderConfigs, validate};
+use crate::{Engine, journal, moves};
+
+/// The wholly known configurations that the engine's last plan was made from, with what came of each. If both are
+/// the same at apply, the runtime need not plan again. They stay in memory, as they may hold write-only values.
+pub(crate) type KnownConfigs = Mutex<HashMap<InstanceAddr, (Value, Value)>>;
+
+pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
+    let validated = validate(engine, ProviderConfigs::LeaveToPlan).await;
+    if validated.has_errors() {
+        return Reply::failed(validated);
+    }
+    engine.known_configs.lock().clear();
+    let recovered = stored.recover();
+    let notices = review::recovery_notices(&recovered);
+    let mut state = recovered.state;
+    let moved = moves::apply(engine.program.outline(), &engine.structure, &mut state);
+
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+    let purpose = Purpose { phase: Phase::Plan, mode: options.mode, plan_time: time };
+    let custodians = state.managed().map(|(addr, object)| custodian(engine, addr, &object.provider.addr));
+    let session = match Session::start(engine, purpose, custodians).await {
+        Ok(session) => session,
+        Err(errors) => return Reply::failed(errors),
+    };
+    session.scope.record(validated.into_iter().chain(notices).chain(moved.warnings));
+
+    let planner = Planner::new(&session, options, &state, moved.origins);
+    let settled = session.run(planner.walk()).await;
+    planner.review(&settled);
+    let mut draft = std::mem::take(&mut *planner.draft.lock());
+    let outputs = outputs::plan(&session, options, &settled, &mut draft.prior);
+    let mut plan = Plan {
+        options: options.clone(),
+        time,
+        prior: draft.prior,
+        journal_digest: journal::digest(&stored.journal),
+        changes: draft.changes,
+        drift: draft.drift,
+        outputs,
+        checks: session.evaluator.checks(),
+        errored: session.scope.has_errors(),
+    };
+    if !plan.errored {
+        // Ordering the steps now refuses a cycle before anything has changed.
+        match Steps::new(engine, &plan) {
+            Ok(steps) => steps.show_order(&mut plan),
+            Err(errors) => {
+                session.scope.record(errors);
+                plan.errored = true;
+            }
+        }
+    }
+    Reply { value: Some(plan), diagnostics: session.scope.take_diagnostics() }
+}
+
+struct Planner<'a> {
+    session: &'a Session<'a>,
+    options: &'a PlanOptions,
+    selection: Selection<'a>,
+    /// The state as it was stored, with its objects at their new addresses.
+    stored: &'a State,
+    stored_by_block: HashMap<BlockAddr, Vec<&'a ObjectAddr>>,
+    /// The old address of each instance that moved.
+    origins: HashMap<InstanceAddr, InstanceAddr>,
+    /// The instances of the modules that have been asked about.
+    modules: Mutex<HashMap<ModulePath, Arc<HashSet<ModuleInstance>>>>,
+    draft: Mutex<Draft>,
+}
+
+/// The plan so far.
+#[derive(Default)]
+struct Draft {
+    prior: State,
+    changes: BTreeMap<ObjectAddr, Change>,
+    drift: BTreeMap<ObjectAddr, Change>,
+    /// For each block, the module instances in which it has something to do.
+    pending: HashMap<NodeId, HashSet<ModuleInstance>>,
+    /// The blocks, by module instance, that have an update or a replacement.
+    altered: HashSet<(NodeId, ModuleInstance)>,
+    /// The instances of each block that has been expanded.
+    declared: HashMap<NodeId, Arc<HashSet<InstanceAddr>>>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(
+        session: &'a Session<'a>,
+        options: &'a PlanOptions,
+        stored: &'a State,
+        origins: HashMap<InstanceAddr, InstanceAddr>,
+    ) -> Self {
+        let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
+        for addr in stored.objects.keys() {
+            stored_by_block.entry(addr.instance.block()).or_default().push(addr);
+        }
+        let selection = Selection::new(session.engine, options, stored);
+        let draft = Mutex::new(Draft { prior: stored.clone(), ..Draft::default() });
+        Self { session, options, selection, stored, stored_by_block, origins, modules: Mutex::default(), draft }
+    }
+
+    /// Returns which nodes were evaluated with success.
+    async fn walk(&self) -> Vec<bool> {
+        let (session, structure) = (self.session, &self.session.engine.structure);
+        let visit = |index| async move {
+            let node = NodeId(index);
+            match &session.outline()[node].kind {
+                _ if !self.selection.evaluates(node) => false,
+                NodeKind::Value => session.settle(node).await.is_ok(),
+                NodeKind::Provider(_) => true,
+                NodeKind::Resource(resource) => Box::pin(self.block(node, resource)).await.is_ok(),
+            }
+        };
+        let settled = structure.graph.walk(visit).await;
+
+        // A block that failed, or was never reached, keeps its objects: only its absence makes them orphans.
+        let unclaimed = self.stored_by_block.iter().filter(|(block, _)| match structure.block(block) {
+            None => true,
+            Some(node) => self.options.mode == PlanMode::Destroy && !self.selection.evaluates(node),
+        });
+        let reachable = unclaimed.flat_map(|(_, objects)| objects).filter(|addr| {
+            let provider = custodian(session.engine, addr, &self.stored.objects[addr].provider.addr);
+            addr.instance.resource.mode != Mode::Managed || structure.provider(provider).is_none_or(|p| settled[p.0])
+        });
+        join_all(reachable.map(|addr| self.orphan(addr))).await;
+        settled
+    }
+
+    async fn block(&self, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
+        let session = self.session;
+        let schema = session.schema(node, resource)?;
+        let instances = session.expand(node).await?;
+        let declared: Arc<HashSet<_>> = Arc::new(instances.iter().map(|instance| instance.addr.clone()).collect());
+        self.draft.lock().declared.insert(node, Arc::clone(&declared));
+
+        let deferring = match resource.addr.resource.mode {
+            Mode::Managed => Vec::new(),
+            Mode::Data | Mode::Ephemeral => session.engine.structure.deferring(session.outline(), node),
+        };
+        let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
+        let orphans = stored.filter(|addr| addr.deposed.is_some() || !declared.contains(&addr.instance));
+        let (values, removals) = tokio::join!(
+            join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))),
+            join_all(orphans.map(|addr| self.orphan(addr))),
+        );
+        let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
+        session.scope.publish(node, instances.into_iter().map(|instance| instance.addr).zip(values));
+        removals.into_iter().collect()
+    }
+
+    /// Plans one declared instance, and gives what references to it see.
+    async fn instance(
+        &self,
+        resource: &ResourceNode,
+        schema: &Schema,
+        instance: &Instance,
+        deferring: &[NodeId],
+    ) -> Outcome<Value> {
+        let mode = resource.addr.resource.mode;
+        // While destroying, a block is visited only because a provider needs it.
+        let needed = self.options.mode == PlanMode::Destroy && mode != Mode::Managed;
+        if !needed && !self.selection.includes(&instance.addr) {
+            return Ok(stored_value(self.stored, &instance.addr, schema));
+        }
+        let _slot = self.session.slot().await?;
+        // Boxed after the wait, so that thousands of waiting instances stay small.
+        Box::pin(async {
+            let addr = provider_of(self.session.outline(), resource).ok_or(Failed)?.clone();
+            let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
+            let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
+            match mode {
+                Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await,
+                Mode::Data => self.data(subject, resource, deferring).await,
+                Mode::Ephemeral => self.ephemeral(&subject, deferring).await,
+            }
+        })
+        .await
+    }
+
+    fn store(&self, addr: &ObjectAddr, object: Option<StoredObject>) {
+        self.draft.lock().prior.write(addr.clone(), object.map(Arc::new));
+    }
+
+    /// Adds a change to the plan, and fails if its block forbids it.
+    fn propose(&self, subject: &Subject<'_>, mut change: Change) -> Outcome<()> {
+        let (addr, action) = (&subject.addr, change.action);
+        change.moved_from = self.origins.get(&addr.instance).cloned();
+        let mut draft = self.draft.lock();
+        draft.changes.insert(addr.clone(), change);
+        if let Some(node) = subject.node.filter(|_| action != Action::NoOp) {
+            draft.pending.entry(node).or_default().insert(addr.instance.module.clone());
+            if matches!(action, Action::Update | Action::Replace(_)) {
+                draft.altered.insert((node, addr.instance.module.clone()));
+            }
+        }
+        let protected = subject.block().is_some_and(|block| block.lifecycle.prevent_destroy);
+        if protected && addr.deposed.is_none() && matches!(action, Action::Delete | Action::Replace(_)) {
+            let detail = format!(
+                "{addr} has lifecycle.prevent_destroy set, but the plan would destroy it. Undo what calls for that, \
+                 leave it out with -exclude, or turn prevent_destroy off."
+            );
+            return Err(self.session.fail(
+                Site { instance: None, ..subject.site() },
+                Diagnostic::error("Instance cannot be destroyed", detail),
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// An instance's object as `state` has it, without asking a runtime. Unknown if that cannot be told.
+pub(crate) fn stored_value(state: &State, addr: &InstanceAddr, schema: &Schema) -> Value {
+    let stored = state.objects.get(&addr.current()).and_then(|object| object.decode(schema).ok());
+    stored.unwrap_or_else(|| Value::unknown(schema.block.ty().clone()))
+}

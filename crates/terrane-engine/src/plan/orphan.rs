@@ -1,0 +1,73 @@
+//! Plans the end of stored objects that nothing declares.
+
+use terrane_model::{
+    Action, Change, Diagnostic, InstanceAddr, InstanceKey, Mode, Object, ObjectAddr, PlanMode, Reason, Repetition,
+    ResourceNode,
+};
+
+use super::Planner;
+use super::managed::Existing;
+use crate::session::Outcome;
+use crate::subject::Subject;
+
+impl Planner<'_> {
+    /// Deals with a stored object that is deposed, or that no expansion has claimed.
+    pub(super) async fn orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
+        if !self.selection.includes(&addr.instance) {
+            return Ok(());
+        }
+        if addr.instance.resource.mode != Mode::Managed {
+            self.store(addr, None);
+            return Ok(());
+        }
+        let _slot = self.session.slot().await?;
+        Box::pin(self.managed_orphan(addr)).await
+    }
+
+    async fn managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
+        let provider = self.session.orphan_provider(addr, &self.stored.objects[addr].provider).await?;
+        let subject = Subject::new(self.session, addr.clone(), provider).await?;
+        let Some(Existing { object, mut stored }) = self.refresh(&subject).await? else { return Ok(()) };
+        if self.options.mode == PlanMode::Destroy && addr.deposed.is_none() {
+            self.adopt(&subject, &mut stored);
+        }
+        self.store(addr, Some(stored));
+
+        let block = addr.instance.block();
+        let removal = self.session.outline().removals.iter().rfind(|removal| removal.covers(&block));
+        let explained = self.options.mode == PlanMode::Normal && addr.deposed.is_none();
+        let reason = explained.then(|| self.reason(&addr.instance, subject.block()));
+        match removal {
+            _ if self.options.mode == PlanMode::RefreshOnly => Ok(()),
+            Some(removal) if !removal.destroy => {
+                let detail = format!(
+                    "After the apply, {addr} goes on existing but is no longer managed. To manage it again, import it."
+                );
+                self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
+                let change = Change::new(Action::Forget, subject.provider.clone(), object.value, subject.null());
+                self.propose(&subject, Change { reason, ..change })
+            }
+            _ => self.delete(&subject, &object, reason).await,
+        }
+    }
+
+    pub(super) async fn delete(&self, subject: &Subject<'_>, object: &Object, reason: Option<Reason>) -> Outcome<()> {
+        let private = subject.plan_delete(object).await?;
+        let change = Change::new(Action::Delete, subject.provider.clone(), object.value.clone(), subject.null());
+        self.propose(subject, Change { reason, private, ..change })
+    }
+
+    fn reason(&self, addr: &InstanceAddr, block: Option<&ResourceNode>) -> Reason {
+        let Some(block) = block else {
+            let moved = self.origins.contains_key(addr);
+            return if moved { Reason::DeleteBecauseNoMoveTarget } else { Reason::DeleteBecauseNoResourceConfig };
+        };
+        match (block.repetition, &addr.key) {
+            _ if !self.module_instances(&block.addr.module).contains(&addr.module) => Reason::DeleteBecauseNoModule,
+            (Repetition::Enabled, InstanceKey::None) => Reason::DeleteBecauseEnabledFalse,
+            (Repetition::Count, InstanceKey::Int(_)) => Reason::DeleteBecauseCountIndex,
+            (Repetition::ForEach, InstanceKey::Str(_)) => Reason::DeleteBecauseEachKey,
+            _ => Reason::DeleteBecauseWrongRepetition,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Plans the changes of root outputs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use terrane_model::value::{Marks, Type, Value};
+use terrane_model::{Action, Output, OutputChange, PlanMode, PlanOptions, State};
+
+use crate::object;
+use crate::session::Session;
+
+/// Compares the outputs that have `settled` with those of `state`, and stores there the ones that are known.
+pub(super) fn plan(
+    session: &Session<'_>,
+    options: &PlanOptions,
+    settled: &[bool],
+    state: &mut State,
+) -> BTreeMap<String, OutputChange> {
+    let declared = &session.outline().outputs;
+    let names: BTreeSet<String> = declared.keys().chain(state.outputs.keys()).cloned().collect();
+    let mut changes = BTreeMap::new();
+    for name in names {
+        let before = state.outputs.get(&name).cloned();
+        let destroying = options.mode == PlanMode::Destroy;
+        let after = match declared.get(&name) {
+            Some(node) if !destroying && settled[node.0] => session.evaluator.output(*node),
+            Some(_) if !destroying => continue,
+            _ if options.is_partial() || before.is_none() => continue,
+            _ => None,
+        };
+        if !destroying && after.as_ref().is_none_or(|output| output.value.is_wholly_known()) {
+            state.write_output(&name, after.clone());
+        }
+        changes.insert(name, compare(before, after));
+    }
+    changes
+}
+
+fn compare(before: Option<Output>, after: Option<Output>) -> OutputChange {
+    let action = match (&before, &after) {
+        (_, None) => Action::Delete,
+        (None, Some(after)) if after.value.is_null() => Action::NoOp,
+        (None, Some(_)) => Action::Create,
+        (Some(a), Some(b))
+            if object::same(&a.value, &b.value) && (a.sensitive, &a.deprecated) == (b.sensitive, &b.deprecated) =>
+        {
+            Action::NoOp
+        }
+        (Some(_), Some(_)) => Action::Update,
+    };
+    let marks = if before.iter().chain(&after).any(|output| output.sensitive) { Marks::SENSITIVE } else { Marks::NONE };
+    let [before, after] = [before, after]
+        .map(|output| output.map_or(Value::null(Type::Dynamic), |output| output.value).with_marks(marks));
+    OutputChange { action, before, after }
+}

@@ -1,0 +1,158 @@
+//! Configures runtimes when they are first needed, and keeps them for as long as their configuration holds.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use terrane_model::value::Value;
+use terrane_model::{
+    Catalog, Catalogs, Diagnostic, Diagnostics, Event, InstanceKey, NodeId, ObjectAddr, ProviderAddr, ProviderInstance,
+    Runtime, Runtimes,
+};
+use tokio::sync::OnceCell;
+
+use crate::Engine;
+use crate::session::{Failed, Outcome, Session, Site, provider_of};
+
+/// What outlives a phase.
+#[derive(Default)]
+pub(crate) struct Providers {
+    catalogs: Mutex<Catalogs>,
+    configured: Mutex<HashMap<ProviderInstance, Configured>>,
+}
+
+#[derive(Clone)]
+struct Configured {
+    config: Value,
+    runtime: Arc<dyn Runtime>,
+}
+
+impl Providers {
+    pub(crate) async fn load_catalogs(
+        &self,
+        runtimes: &dyn Runtimes,
+        wanted: BTreeSet<ProviderAddr>,
+    ) -> Result<Catalogs, Diagnostics> {
+        let answers = join_all(wanted.iter().map(|addr| runtimes.catalog(addr))).await;
+        let mut problems = Diagnostics::new();
+        let mut catalogs = self.catalogs.lock();
+        for (addr, answer) in wanted.into_iter().zip(answers) {
+            match answer {
+                Ok(catalog) => drop(catalogs.0.insert(addr, catalog)),
+                // Configurations of one provider all fail in the same way.
+                Err(errors) if errors.iter().all(|error| problems.contains(error)) => {}
+                Err(errors) => problems.extend(errors),
+            }
+        }
+        problems.into_result().map(|_| catalogs.clone())
+    }
+
+    pub(crate) fn catalogs(&self) -> Catalogs {
+        self.catalogs.lock().clone()
+    }
+
+    pub(crate) fn catalog(&self, addr: &ProviderAddr) -> Option<Arc<dyn Catalog>> {
+        self.catalogs.lock().0.get(addr).cloned()
+    }
+
+    /// Has the configurations that fail `keep` made afresh when they are next needed.
+    pub(crate) fn retain(&self, keep: impl Fn(&ProviderAddr) -> bool) {
+        self.configured.lock().retain(|instance, _| keep(&instance.addr));
+    }
+
+    pub(crate) async fn stop(&self) {
+        let all = std::mem::take(&mut *self.configured.lock());
+        join_all(all.values().map(|configured| configured.runtime.stop())).await;
+    }
+}
+
+type Once<T> = Arc<OnceCell<Outcome<T>>>;
+
+/// What one phase has worked out about providers.
+#[derive(Default)]
+pub(crate) struct Connections {
+    keys: Mutex<HashMap<NodeId, Once<Arc<HashSet<InstanceKey>>>>>,
+    runtimes: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Runtime>>>>,
+}
+
+impl Session<'_> {
+    async fn provider_keys(&self, node: NodeId) -> Outcome<Arc<HashSet<InstanceKey>>> {
+        let cell = Arc::clone(self.connections.keys.lock().entry(node).or_default());
+        let keys = || self.ask(node.into(), move |e| Ok(Arc::new(e.provider_keys(node)?.into_iter().collect())));
+        cell.get_or_init(keys).await.clone()
+    }
+
+    /// The provider instance in charge of a stored object that no expansion speaks of.
+    pub(crate) async fn orphan_provider(
+        &self,
+        addr: &ObjectAddr,
+        stored: &ProviderInstance,
+    ) -> Outcome<ProviderInstance> {
+        let custodian = custodian(self.engine, addr, &stored.addr);
+        let declared = self.engine.structure.block(&addr.instance.block()).is_some();
+        let single = match self.engine.structure.provider(custodian) {
+            Some(node) if declared => self.provider_keys(node).await?.contains(&InstanceKey::None),
+            _ => false,
+        };
+        let key = if single { InstanceKey::None } else { stored.key.clone() };
+        Ok(ProviderInstance { addr: custodian.clone(), key })
+    }
+
+    /// The configured runtime of a provider instance, whose needs have settled. `user` is what it is wanted for.
+    pub(crate) async fn runtime(&self, provider: &ProviderInstance, user: &ObjectAddr) -> Outcome<Arc<dyn Runtime>> {
+        let node = self.engine.structure.provider(&provider.addr);
+        let absent = |summary: &str, cure: &str| {
+            let detail = format!("{user} needs {provider}, which is not in the configuration. {cure}");
+            Err(self.fail(Site::default(), Diagnostic::error(summary, detail)))
+        };
+        match node {
+            Some(node) if !self.provider_keys(node).await?.contains(&provider.key) => {
+                let cure = "If its key has left for_each, put it back until its objects are destroyed.";
+                return absent("Provider instance not present", cure);
+            }
+            None if *provider != ProviderAddr::default_for(provider.addr.source.clone()).into() => {
+                let cure = "Put the provider block back until its objects are destroyed.";
+                return absent("Provider configuration not present", cure);
+            }
+            _ => {}
+        }
+        let cell = Arc::clone(self.connections.runtimes.lock().entry(provider.clone()).or_default());
+        cell.get_or_init(|| Box::pin(self.configure(node, provider))).await.clone()
+    }
+
+    async fn configure(&self, node: Option<NodeId>, provider: &ProviderInstance) -> Outcome<Arc<dyn Runtime>> {
+        let providers = &self.engine.providers;
+        let site = Site { node, ..Site::default() };
+        let schema = providers.catalog(&provider.addr).ok_or(Failed)?.provider();
+        let key = provider.key.clone();
+        let config = match node {
+            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &schema.block)).await?.unmarked_deep(),
+            None => schema.block.empty_value(),
+        };
+        if let Some(kept) = providers.configured.lock().get(provider).filter(|kept| kept.config == config) {
+            return Ok(Arc::clone(&kept.runtime));
+        }
+
+        let surroundings = &self.engine.surroundings;
+        let work = self.with_progress(surroundings.runtimes.configure(provider, &config), |elapsed| {
+            Event::Configuring { provider: provider.clone(), elapsed }
+        });
+        // Configuring changes no object, so nothing is lost by giving up on it.
+        let mut reply = tokio::select! {
+            reply = work => reply,
+            () = surroundings.interrupt.requested() => return self.go_on().and(Err(Failed)),
+        };
+        reply.diagnostics = reply.diagnostics.map(|diagnostic| diagnostic.about(provider));
+        let runtime = self.accept(site, reply)?;
+        providers.configured.lock().insert(provider.clone(), Configured { config, runtime: Arc::clone(&runtime) });
+        Ok(runtime)
+    }
+}
+
+/// The provider configuration in charge of a stored object: that of its block, if it still has one.
+pub(crate) fn custodian<'a>(engine: &'a Engine, addr: &ObjectAddr, stored: &'a ProviderAddr) -> &'a ProviderAddr {
+    let outline = engine.program.outline();
+    let block = engine.structure.block(&addr.instance.block()).and_then(|node| outline[node].resource());
+    block.and_then(|resource| provider_of(outline, resource)).unwrap_or(stored)
+}

@@ -1,0 +1,112 @@
+//! What an evaluator sees of the engine.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::{Mutex, RwLock};
+use terrane_model::value::Value;
+use terrane_model::{
+    Catalog, Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
+    PlanMode, ProviderAddr, Runtimes, Schema,
+};
+use tokio::runtime::Handle;
+
+type Objects = Arc<BTreeMap<InstanceKey, Value>>;
+
+/// What a phase is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Purpose {
+    pub(crate) phase: Phase,
+    pub(crate) mode: PlanMode,
+    pub(crate) plan_time: SystemTime,
+}
+
+/// The engine's side of one phase.
+pub(crate) struct Scope {
+    purpose: Purpose,
+    schemas: HashMap<NodeId, Arc<Schema>>,
+    runtimes: Arc<dyn Runtimes>,
+    tasks: Handle,
+    objects: RwLock<HashMap<(NodeId, ModuleInstance), Objects>>,
+    diagnostics: Mutex<Vec<Diagnostic>>,
+}
+
+impl Scope {
+    pub(crate) fn new(purpose: Purpose, schemas: HashMap<NodeId, Arc<Schema>>, runtimes: Arc<dyn Runtimes>) -> Self {
+        let (objects, diagnostics) = Default::default();
+        Self { purpose, schemas, runtimes, tasks: Handle::current(), objects, diagnostics }
+    }
+
+    /// Makes the objects of a finished block visible to what needs it.
+    pub(crate) fn publish(&self, block: NodeId, objects: impl IntoIterator<Item = (InstanceAddr, Value)>) {
+        let mut by_module: HashMap<ModuleInstance, BTreeMap<InstanceKey, Value>> = HashMap::new();
+        for (addr, value) in objects {
+            by_module.entry(addr.module).or_default().insert(addr.key, value);
+        }
+        self.objects.write().extend(by_module.into_iter().map(|(module, all)| ((block, module), Arc::new(all))));
+    }
+
+    pub(crate) fn record(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        self.diagnostics.lock().extend(diagnostics);
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.diagnostics.lock().iter().any(Diagnostic::is_error)
+    }
+
+    /// What has been recorded: warnings first, each kind in the order of the source, and without repeats.
+    pub(crate) fn take_diagnostics(&self) -> Diagnostics {
+        let mut all = std::mem::take(&mut *self.diagnostics.lock());
+        all.sort_by_cached_key(|d| {
+            let place = d.span.as_ref().map(|span| (span.source().name().to_owned(), span.range().start));
+            (d.is_error(), place, d.summary.clone(), d.detail.clone(), d.address.clone())
+        });
+        // A warning about a block says the same for each of its instances.
+        all.dedup_by(|b, a| {
+            a == b
+                || !b.is_error()
+                    && b.span.is_some()
+                    && (&a.span, &a.summary, &a.detail) == (&b.span, &b.summary, &b.detail)
+        });
+        all.into_iter().collect()
+    }
+}
+
+impl Host for Scope {
+    fn phase(&self) -> Phase {
+        self.purpose.phase
+    }
+
+    fn enforces_conditions(&self) -> bool {
+        self.purpose.mode == PlanMode::Normal
+    }
+
+    fn plan_time(&self) -> SystemTime {
+        self.purpose.plan_time
+    }
+
+    fn objects(&self, block: NodeId, module: &ModuleInstance) -> Objects {
+        self.objects.read().get(&(block, module.clone())).cloned().unwrap_or_default()
+    }
+
+    fn schema(&self, block: NodeId) -> Option<Arc<Schema>> {
+        self.schemas.get(&block).cloned()
+    }
+
+    fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+        self.tasks.block_on(self.runtimes.catalog(provider))
+    }
+
+    fn call_function(&self, provider: &ProviderAddr, name: &str, args: &[Value]) -> Result<Value, FunctionError> {
+        self.tasks.block_on(async {
+            let runtime = self.runtimes.unconfigured(provider).await;
+            let runtime = runtime.map_err(|errors| FunctionError { message: errors.to_string(), argument: None })?;
+            runtime.call_function(name, args).await
+        })
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.record([warning]);
+    }
+}

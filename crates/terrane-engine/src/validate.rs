@@ -1,0 +1,79 @@
+//! The walk that finds mistakes without inputs or state.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use terrane_model::{Diagnostics, NodeId, NodeKind, Phase, PlanMode, ProviderAddr, ResourceNode};
+
+use crate::scope::Purpose;
+use crate::session::{Failed, Outcome, Session, Site, provider_of};
+use crate::{Engine, moves};
+
+/// Whether providers are asked about their own configurations.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ProviderConfigs {
+    Check,
+    /// Configuring checks them anyway, with real values, and one check can take seconds.
+    LeaveToPlan,
+}
+
+pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs) -> Diagnostics {
+    let purpose = Purpose { phase: Phase::Validate, mode: PlanMode::Normal, plan_time: SystemTime::now() };
+    let session = &match Session::start(engine, purpose, []).await {
+        Ok(session) => session,
+        Err(errors) => return errors,
+    };
+    let outline = session.outline();
+    session.scope.record(moves::check(&outline.moves));
+    let used: &HashSet<NodeId> = &outline.resources().map(|(_, resource)| resource.provider).collect();
+    let visit = |index| async move {
+        let node = NodeId(index);
+        let _reported = match &outline[node].kind {
+            NodeKind::Value => session.settle(node).await,
+            NodeKind::Resource(resource) => Box::pin(block(session, node, resource)).await,
+            NodeKind::Provider(addr) if used.contains(&node) => {
+                Box::pin(provider(session, node, addr, provider_configs)).await
+            }
+            NodeKind::Provider(_) => Ok(()),
+        };
+        // Going on after a failure finds every mistake in one pass.
+        true
+    };
+    session.run(engine.structure.graph.walk(visit)).await;
+    session.scope.take_diagnostics()
+}
+
+async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
+    let _slot = session.slot().await?;
+    let instances = session.expand(node).await;
+    let schema = session.schema(node, resource)?;
+    let provider = provider_of(session.outline(), resource).ok_or(Failed)?;
+    let (mode, kind) = (resource.addr.resource.mode, &resource.addr.resource.kind);
+    for instance in instances? {
+        let (addr, schema) = (instance.addr.clone(), Arc::clone(&schema));
+        let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &schema.block)).await?;
+        let runtime = session.engine.surroundings.runtimes.unconfigured(provider).await;
+        let runtime = runtime.map_err(|errors| session.fail(Site::default(), errors))?;
+        let site = Site { instance: Some(&instance.addr), ..node.into() };
+        session.report(site, runtime.validate(mode, kind, &desired.config.unmarked_deep()).await)?;
+    }
+    Ok(())
+}
+
+async fn provider(session: &Session<'_>, node: NodeId, addr: &ProviderAddr, check: ProviderConfigs) -> Outcome<()> {
+    // A configuration that nobody wrote may get all that it requires from the environment.
+    if session.outline()[node].span.is_none() {
+        return Ok(());
+    }
+    let schema = session.engine.providers.catalog(addr).ok_or(Failed)?.provider();
+    for key in session.ask(node.into(), move |evaluator| evaluator.provider_keys(node)).await? {
+        let schema = Arc::clone(&schema);
+        let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &schema.block)).await?;
+        if check == ProviderConfigs::Check {
+            let found = session.engine.surroundings.runtimes.validate_config(addr, &config.unmarked_deep()).await;
+            session.report(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
+        }
+    }
+    Ok(())
+}
