@@ -5,5 +5,5 @@ mod files;
 mod functions;
 pub mod syntax;
 
-pub use eval::evaluate_expression;
+pub use eval::{evaluate_expression, evaluate_with};
 pub use files::{DiskFiles, FileKind, Files};

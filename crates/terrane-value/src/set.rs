@@ -17,8 +17,7 @@ pub(crate) fn arrange(mut items: Vec<Value>) -> Vec<Value> {
     } else {
         let mut seen = HashSet::new();
         items.retain(|item| !item.is_wholly_known() || seen.insert(identity(item)));
-        // Ten digits is all that the order looks at; ties keep the order in which they were given.
-        items.sort_by_cached_key(|item| (rank(item), key(item, Some(10))));
+        items.sort_by_cached_key(position);
     }
     items
 }
@@ -30,7 +29,9 @@ pub(crate) fn contains(items: &[Value], wanted: &Value) -> bool {
         let nearest = items.iter().take(index + 1).skip(index.saturating_sub(1));
         nearest.into_iter().any(|item| item == wanted)
     } else {
-        items.contains(wanted)
+        let place = position(wanted);
+        let tied = &items[items.partition_point(|item| position(item) < place)..];
+        tied.iter().take_while(|item| position(item) == place).any(|item| item == wanted)
     }
 }
 
@@ -38,6 +39,11 @@ pub(crate) fn contains(items: &[Value], wanted: &Value) -> bool {
 pub(crate) fn same_elements(a: &[Value], b: &[Value]) -> bool {
     let a: HashSet<_> = a.iter().map(identity).collect();
     b.iter().all(|item| a.contains(&identity(item)))
+}
+
+/// What containers sort by. It has only ten digits of each number; ties keep the order in which they were given.
+fn position(item: &Value) -> (u8, String) {
+    (rank(item), key(item, Some(10)))
 }
 
 fn rank(item: &Value) -> u8 {

@@ -14,7 +14,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use terrane_model::value::Value;
+use terrane_model::value::{Str, Value};
 use terrane_model::{Diagnostic, Diagnostics, Source};
 
 pub use self::constraint::Constraint;
@@ -27,9 +27,18 @@ use crate::syntax::{self, Access, Expr, Name, Traversal};
 
 /// Evaluates an expression that uses functions but no names, as it would be at apply time.
 pub fn evaluate_expression(text: &str, files: Arc<dyn Files>) -> Result<Value, Diagnostics> {
+    evaluate_with(text, files, &BTreeMap::new())
+}
+
+/// Like [`evaluate_expression`], for an expression that also uses the names in `variables`.
+pub fn evaluate_with(
+    text: &str,
+    files: Arc<dyn Files>,
+    variables: &BTreeMap<Str, Value>,
+) -> Result<Value, Diagnostics> {
     let environment = Environment { files, applying: true, plan_time: Some(jiff::Timestamp::now()) };
     let expr = syntax::parse_expression(&Source::new("<expression>", text))?;
-    expr.evaluate(Some(&Variables::new(&environment, &BTreeMap::new())))
+    expr.evaluate(Some(&Variables::new(&environment, variables)))
 }
 
 /// What the names in an expression mean.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use terrane_model::Diagnostics;
-use terrane_model::value::{Marks, Number, Type, Value};
+use terrane_model::value::{Marks, Number, Type, Value, quote};
 
 use super::World;
 
@@ -18,6 +18,46 @@ pub(crate) enum CallError {
 }
 
 pub(super) type Outcome<T = Value> = Result<T, CallError>;
+
+/// Functions with their names.
+pub(super) type Group = Vec<(&'static str, Function)>;
+
+/// The most bytes in a string that a function makes from much smaller arguments.
+pub(super) const MAX_TEXT: usize = 64 << 20;
+
+/// The most elements in a value that a function makes from much smaller arguments.
+pub(super) const MAX_ELEMENTS: usize = 1 << 20;
+
+/// Fails if a string of `length` bytes would be over the limit.
+pub(super) fn check_text_length(length: usize) -> Outcome<()> {
+    if length <= MAX_TEXT {
+        Ok(())
+    } else {
+        Err(failed(format!("the result would be longer than {} MiB", MAX_TEXT >> 20)))
+    }
+}
+
+pub(super) fn string(name: &'static str) -> Parameter {
+    Parameter::new(name, Type::String)
+}
+
+pub(super) fn number(name: &'static str) -> Parameter {
+    Parameter::new(name, Type::Number)
+}
+
+pub(super) fn any(name: &'static str) -> Parameter {
+    Parameter::new(name, Type::Dynamic)
+}
+
+pub(super) fn list(name: &'static str, element: Type) -> Parameter {
+    Parameter::new(name, Type::list(element))
+}
+
+/// A known argument as an `i64`.
+pub(super) fn integer(args: &[Value], index: usize) -> Outcome<i64> {
+    let whole = args[index].as_number().and_then(Number::to_i64);
+    whole.ok_or_else(|| bad_argument(index, "a whole number that fits in 64 bits is required"))
+}
 
 pub(super) fn bad_argument(index: usize, message: impl fmt::Display) -> CallError {
     CallError::Argument { index, message: message.to_string() }
@@ -58,6 +98,11 @@ impl Parameter {
         Self { untyped: true, ..self }
     }
 
+    /// The function sees every value as it is.
+    pub(super) fn raw(self) -> Self {
+        self.null().unknown().untyped().marked()
+    }
+
     /// The function sees marks, and must pass them on itself.
     pub(super) fn marked(self) -> Self {
         Self { marked: true, ..self }
@@ -66,7 +111,7 @@ impl Parameter {
 
 enum Returns {
     Fixed(Type),
-    /// Worked out from the arguments, which may be unknown.
+    /// Worked out from the arguments, which may be unknown. Its messages must not quote them.
     Computed(fn(&[Value]) -> Outcome<Type>),
 }
 
@@ -182,9 +227,7 @@ impl Call<'_> {
     }
 
     pub(super) fn integer(&self, index: usize) -> Outcome<i64> {
-        self.number(index)
-            .to_i64()
-            .ok_or_else(|| bad_argument(index, "a whole number that fits in 64 bits is required"))
+        integer(&self.args, index)
     }
 
     pub(super) fn elements(&self, index: usize) -> &[Value] {
@@ -196,8 +239,18 @@ impl Call<'_> {
         Ok(Value::unknown(self.ty.clone()))
     }
 
+    /// Whether the argument at `index` came with a mark anywhere in it, so that no message may show any part of it.
+    pub(super) fn is_secret(&self, index: usize) -> bool {
+        !self.marks[index].is_empty()
+    }
+
+    /// The string argument at `index` in quotes, as a message may show it.
+    pub(super) fn quoted(&self, index: usize) -> String {
+        self.show(index, quote(self.str(index)))
+    }
+
     /// `text`, which comes from the argument at `index`, as a message may show it.
     pub(super) fn show(&self, index: usize, text: impl fmt::Display) -> String {
-        if self.marks[index].is_empty() { text.to_string() } else { "(sensitive value)".to_owned() }
+        if self.is_secret(index) { "(sensitive value)".to_owned() } else { text.to_string() }
     }
 }

@@ -1,6 +1,25 @@
 //! The built-in functions. `try` and `can` take expressions, not values, so the evaluator has those.
 
+mod charset;
+mod conversion;
+mod crypto;
+mod csv;
+mod encoding;
+mod filesystem;
+mod format;
 mod function;
+mod glob;
+mod lists;
+mod maps;
+mod network;
+mod numbers;
+mod pattern;
+mod sets;
+mod strings;
+mod template;
+mod terraform;
+mod time;
+mod yaml;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -27,9 +46,29 @@ pub(crate) trait World {
 
 type Table = BTreeMap<&'static str, Function>;
 
-static CORE: LazyLock<Table> = LazyLock::new(Table::new);
+static CORE: LazyLock<Table> = LazyLock::new(|| {
+    let groups = [
+        conversion::functions,
+        crypto::functions,
+        csv::functions,
+        encoding::functions,
+        filesystem::functions,
+        format::functions,
+        lists::functions,
+        maps::functions,
+        network::functions,
+        numbers::functions,
+        pattern::functions,
+        sets::functions,
+        strings::functions,
+        template::functions,
+        time::functions,
+        yaml::functions,
+    ];
+    groups.into_iter().flat_map(|group| group()).collect()
+});
 
-static TERRAFORM: LazyLock<Table> = LazyLock::new(Table::new);
+static TERRAFORM: LazyLock<Table> = LazyLock::new(|| terraform::functions().into_iter().collect());
 
 /// The function with this name, which has no `core::` prefix.
 pub(crate) fn lookup(name: &str) -> Option<&'static Function> {
