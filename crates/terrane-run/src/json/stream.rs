@@ -1,0 +1,324 @@
+//! The messages of `plan -json`, `apply -json` and `destroy -json`: one JSON object on each line.
+//!
+//! A stream begins with [`version`]. Then come each [`event`], the [`plan`], more events, and after an apply that
+//! succeeded, [`applied`] and [`outputs`]. A [`diagnostic`] may come anywhere.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use terrane_model::{
+    Action, Change, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, ObjectAddr, Operation, Output, Plan,
+    PlanMode, Reason, Tally,
+};
+
+use super::state::OutputValue;
+use super::{TERRANE_VERSION, values};
+
+const PROVISIONER: &str = "local-exec";
+
+/// One message, still without its time.
+#[derive(Serialize)]
+pub struct Message {
+    #[serde(rename = "@level")]
+    level: &'static str,
+    #[serde(rename = "@message")]
+    text: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    #[serde(flatten)]
+    fields: Json,
+    /// Apart from `fields`, which cannot hold every number exactly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outputs: Option<BTreeMap<String, OutputValue>>,
+}
+
+impl Message {
+    fn new(kind: &'static str, text: String, fields: Json) -> Self {
+        Self { level: "info", text, kind, fields, outputs: None }
+    }
+
+    /// The line for a message that is sent at `time`.
+    pub fn line(&self, time: SystemTime) -> String {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            #[serde(flatten)]
+            message: &'a Message,
+            #[serde(rename = "@module")]
+            module: &'static str,
+            #[serde(rename = "@timestamp")]
+            timestamp: String,
+        }
+        let timestamp = format!("{:.6}", jiff::Timestamp::try_from(time).unwrap_or_default());
+        super::compact(&Line { message: self, module: "tofu.ui", timestamp })
+            .unwrap_or_else(|error| diagnostic(&error).line(time))
+    }
+}
+
+/// The first message. Tools read the language version from `tofu`.
+pub fn version() -> Message {
+    let fields = json!({"tofu": LANGUAGE_VERSION, "terrane": TERRANE_VERSION, "ui": "1.2"});
+    Message::new("version", format!("OpenTofu {LANGUAGE_VERSION} (terrane {TERRANE_VERSION})"), fields)
+}
+
+/// A sentence for people.
+pub fn log(text: impl Into<String>) -> Message {
+    Message::new("log", text.into(), json!({}))
+}
+
+/// An error or a warning.
+pub fn diagnostic(diagnostic: &Diagnostic) -> Message {
+    let (level, label) = if diagnostic.is_error() { ("error", "Error") } else { ("warn", "Warning") };
+    let fields = json!({"diagnostic": super::diagnostic::describe(diagnostic)});
+    Message { level, ..Message::new("diagnostic", format!("{label}: {}", diagnostic.summary), fields) }
+}
+
+/// The drift, the changes, their summary, and what happens to outputs.
+pub fn plan(plan: &Plan) -> Vec<Message> {
+    let drift = super::plan::drift(plan).map(|(addr, change)| {
+        let text = format!("{}: Drift detected ({})", addr.instance, action_of(change));
+        Message::new("resource_drift", text, json!({"change": describe(addr, change)}))
+    });
+    let changes = super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(|(addr, change)| {
+        let text = format!("{}: Plan to {}", addr.instance, action_of(change));
+        Message::new("planned_change", text, json!({"change": describe(addr, change)}))
+    });
+    let tally = plan.tally();
+    let text = counts(tally, ["to import", "to add", "to change", "to destroy", "to forget"]);
+    let outputs = (!plan.outputs.is_empty()).then(|| {
+        let each = plan.outputs.iter().map(|(name, output)| {
+            (name.clone(), json!({"sensitive": super::plan::is_sensitive(output), "action": name_of(output.action)}))
+        });
+        Message::new("outputs", format!("Outputs: {}", plan.outputs.len()), json!({"outputs": each.collect::<Json>()}))
+    });
+    drift.chain(changes).chain([summary(tally, "plan", format!("Plan: {text}."))]).chain(outputs).collect()
+}
+
+/// The summary of an apply. `mode` is `Destroy` for the command of that name.
+pub fn applied(tally: Tally, mode: PlanMode) -> Message {
+    if mode == PlanMode::Destroy {
+        return summary(tally, "destroy", format!("Destroy complete! Resources: {} destroyed.", tally.destroy));
+    }
+    let text = counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"]);
+    summary(tally, "apply", format!("Apply complete! Resources: {text}."))
+}
+
+/// The outputs after an apply, without the values of sensitive ones.
+pub fn outputs(outputs: &BTreeMap<String, Output>) -> Message {
+    let mut shown = OutputValue::all(outputs);
+    shown.values_mut().filter(|output| output.sensitive).for_each(|output| output.value = None);
+    Message { outputs: Some(shown), ..Message::new("outputs", format!("Outputs: {}", outputs.len()), json!({})) }
+}
+
+/// Progress, where the format has a message for it.
+pub fn event(event: &Event) -> Option<Message> {
+    let provisioner = json!({"provisioner": PROVISIONER});
+    Some(match event {
+        Event::Started { object, operation, id } => started(&object.instance, *operation, id.as_ref())?,
+        Event::Running { object, operation, elapsed, .. } => {
+            let (action, verb, _) = words(*operation)?;
+            let text = format!("Still {}... [{} elapsed]", verb.to_lowercase(), clock(*elapsed));
+            hook(
+                "apply_progress",
+                &object.instance,
+                &text,
+                json!({"action": action, "elapsed_seconds": elapsed.as_secs()}),
+            )
+        }
+        Event::Finished { object, operation, id, elapsed, failed } => {
+            finished(&object.instance, *operation, id.as_ref(), *elapsed, *failed)?
+        }
+        Event::Configuring { provider, elapsed } => {
+            log(format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)))
+        }
+        Event::ProvisionerStarted { instance } => {
+            hook("provision_start", instance, &format!("Provisioning with '{PROVISIONER}'..."), provisioner)
+        }
+        Event::ProvisionerOutput { instance, line } => {
+            let line = Some(line.trim_end()).filter(|line| !line.is_empty())?;
+            let fields = json!({"provisioner": PROVISIONER, "output": line});
+            hook("provision_progress", instance, &format!("({PROVISIONER}): {line}"), fields)
+        }
+        Event::ProvisionerFinished { instance, failed: false } => {
+            hook("provision_complete", instance, &format!("({PROVISIONER}) Provisioning complete"), provisioner)
+        }
+        Event::ProvisionerFinished { instance, failed: true } => {
+            hook("provision_errored", instance, &format!("({PROVISIONER}) Provisioning errored"), provisioner)
+        }
+    })
+}
+
+fn started(instance: &InstanceAddr, operation: Operation, id: Option<&Identifier>) -> Option<Message> {
+    if let Some((text, _)) = ephemeral_words(operation) {
+        return Some(hook("ephemeral_action_started", instance, text, json!({"Msg": text})));
+    }
+    if operation == Operation::Refresh {
+        return Some(hook("refresh_start", instance, "Refreshing state...", json!({})).identified(true_id(id)));
+    }
+    let (action, verb, _) = words(operation)?;
+    Some(hook("apply_start", instance, &format!("{verb}..."), json!({"action": action})).identified(id))
+}
+
+fn finished(
+    instance: &InstanceAddr,
+    operation: Operation,
+    id: Option<&Identifier>,
+    elapsed: Duration,
+    failed: bool,
+) -> Option<Message> {
+    if let Some((_, text)) = ephemeral_words(operation) {
+        return Some(hook("ephemeral_action_complete", instance, text, json!({"Msg": text})));
+    }
+    if operation == Operation::Refresh {
+        return (!failed)
+            .then(|| hook("refresh_complete", instance, "Refresh complete", json!({})).identified(true_id(id)));
+    }
+    let (action, _, noun) = words(operation)?;
+    let (kind, how) = if failed { ("apply_errored", "errored") } else { ("apply_complete", "complete") };
+    let fields = json!({"action": action, "elapsed_seconds": elapsed.as_secs()});
+    let message = hook(kind, instance, &format!("{noun} {how} after {}", clock(elapsed)), fields);
+    Some(message.identified(true_id(id).filter(|_| !failed)))
+}
+
+/// Only `apply_start` lets a name stand in for an id.
+fn true_id(id: Option<&Identifier>) -> Option<&Identifier> {
+    id.filter(|id| id.key == "id")
+}
+
+fn hook(kind: &'static str, instance: &InstanceAddr, text: &str, mut fields: Json) -> Message {
+    fields["resource"] = resource(instance);
+    Message::new(kind, format!("{instance}: {text}"), json!({"hook": fields}))
+}
+
+impl Message {
+    fn identified(mut self, id: Option<&Identifier>) -> Self {
+        if let Some(Identifier { key, value }) = id.filter(|id| !id.value.is_empty()) {
+            self.text += &format!(" [{key}={value}]");
+            self.fields["hook"]["id_key"] = json!(key);
+            self.fields["hook"]["id_value"] = json!(value);
+        }
+        self
+    }
+}
+
+/// An operation's action, verb and noun, if it is reported as part of an apply.
+fn words(operation: Operation) -> Option<(&'static str, &'static str, &'static str)> {
+    match operation {
+        Operation::Read => Some(("read", "Refreshing", "Refresh")),
+        Operation::Create => Some(("create", "Creating", "Creation")),
+        Operation::Update => Some(("update", "Modifying", "Modifications")),
+        Operation::Delete => Some(("delete", "Destroying", "Destruction")),
+        _ => None,
+    }
+}
+
+fn ephemeral_words(operation: Operation) -> Option<(&'static str, &'static str)> {
+    match operation {
+        Operation::Open => Some(("Opening...", "Open complete")),
+        Operation::Renew => Some(("Renewing...", "Renew complete")),
+        Operation::Close => Some(("Closing...", "Close complete")),
+        _ => None,
+    }
+}
+
+/// Whole seconds as Go prints them: `5s`, `1m0s`, `1h2m3s`.
+fn clock(elapsed: Duration) -> String {
+    match (elapsed.as_secs() / 3600, elapsed.as_secs() / 60 % 60, elapsed.as_secs() % 60) {
+        (0, 0, seconds) => format!("{seconds}s"),
+        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
+        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
+    }
+}
+
+fn resource(instance: &InstanceAddr) -> Json {
+    let InstanceAddr { module, resource, key } = instance;
+    json!({
+        "addr": instance,
+        "module": module,
+        "resource": format!("{resource}{key}"),
+        "implied_provider": resource.kind.split('_').next(),
+        "resource_type": resource.kind,
+        "resource_name": resource.name,
+        "resource_key": values::key(key),
+    })
+}
+
+fn describe(addr: &ObjectAddr, change: &Change) -> Json {
+    let mut described = json!({"resource": resource(&addr.instance), "action": action_of(change)});
+    if let Some(previous) = &change.moved_from {
+        described["previous_resource"] = resource(previous);
+    }
+    if let Some(id) = &change.import_id {
+        described["importing"] = json!({"id": id});
+    }
+    if let Some(reason) = change.reason {
+        described["reason"] = match reason {
+            Reason::ReplaceBecauseTainted => json!("tainted"),
+            Reason::ReplaceByRequest => json!("requested"),
+            Reason::ReplaceByTriggers => json!("replace_triggered_by"),
+            Reason::ReplaceBecauseCannotUpdate => json!("cannot_update"),
+            as_in_a_plan => json!(as_in_a_plan),
+        };
+    }
+    described
+}
+
+fn action_of(change: &Change) -> &'static str {
+    match change.action {
+        Action::NoOp if change.moved_from.is_some() => "move",
+        Action::NoOp if change.import_id.is_some() => "import",
+        action => name_of(action),
+    }
+}
+
+fn name_of(action: Action) -> &'static str {
+    match action {
+        Action::NoOp => "noop",
+        Action::Create => "create",
+        Action::Read => "read",
+        Action::Update => "update",
+        Action::Replace(_) => "replace",
+        Action::Delete => "delete",
+        Action::Forget => "remove",
+    }
+}
+
+fn summary(tally: Tally, operation: &str, text: String) -> Message {
+    let Tally { import, add, change, destroy, forget } = tally;
+    let counts = json!({
+        "add": add, "change": change, "import": import, "remove": destroy, "forget": forget, "operation": operation,
+    });
+    Message::new("change_summary", text, json!({"changes": counts}))
+}
+
+/// Imports and forgotten objects are mentioned only if there are any.
+fn counts(tally: Tally, words: [&str; 5]) -> String {
+    let unless_zero = |count| Some(count).filter(|count| *count > 0);
+    let counts = [
+        unless_zero(tally.import),
+        Some(tally.add),
+        Some(tally.change),
+        Some(tally.destroy),
+        unless_zero(tally.forget),
+    ];
+    let parts = counts.into_iter().zip(words).filter_map(|(count, word)| Some(format!("{} {word}", count?)));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_operation_reports_its_time_as_go_would() {
+        let object = "a_b.c[0]".parse().unwrap();
+        let running =
+            Event::Running { object, operation: Operation::Update, id: None, elapsed: Duration::from_secs(3610) };
+        let line: Json = serde_json::from_str(&event(&running).unwrap().line(SystemTime::UNIX_EPOCH)).unwrap();
+
+        assert_eq!(line["@message"], "a_b.c[0]: Still modifying... [1h0m10s elapsed]");
+        assert_eq!(line["@timestamp"], "1970-01-01T00:00:00.000000Z");
+        assert_eq!((&line["type"], &line["hook"]["elapsed_seconds"]), (&json!("apply_progress"), &json!(3610)));
+    }
+}
