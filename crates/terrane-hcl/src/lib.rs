@@ -1,9 +1,12 @@
 //! The Terraform language: parser, expressions, functions and modules.
 
+pub mod config;
 pub mod eval;
 mod files;
 mod functions;
+mod program;
 pub mod syntax;
 
 pub use eval::{evaluate_expression, evaluate_with};
 pub use files::{DiskFiles, FileKind, Files};
+pub use program::{HclProgram, decode_body};

@@ -84,6 +84,14 @@ impl Item {
             Item::Block(block) => &block.kind,
         }
     }
+
+    /// The name of what it sets, which for a `dynamic` block is its label.
+    pub(crate) fn target(&self) -> &Str {
+        match self {
+            Item::Block(Block { kind, labels, .. }) if &*kind.text == "dynamic" && labels.len() == 1 => &labels[0].text,
+            _ => &self.name().text,
+        }
+    }
 }
 
 impl Body {

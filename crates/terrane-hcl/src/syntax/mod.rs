@@ -26,7 +26,7 @@ mod tree;
 use std::sync::Arc;
 
 pub use body::{Attribute, Block, Body, Item, Name, Reader};
-use terrane_model::{Diagnostics, Source};
+use terrane_model::{Diagnostics, Source, Span};
 pub use tree::{Access, AccessKind, BinaryOp, Call, Expr, ExprKind, For, JsonString, Traversal, UnaryOp};
 
 use self::lexer::Mode;
@@ -58,6 +58,11 @@ pub fn parse_expression(source: &Arc<Source>) -> Result<Expr, Diagnostics> {
 /// Parses a whole text as a template, as `templatefile` does.
 pub fn parse_template(source: &Arc<Source>) -> Result<Expr, Diagnostics> {
     Ok(Parser::new(source, source.text(), 0, Mode::Template).whole_template()?)
+}
+
+/// Parses `text`, the contents of the string at `span`, as an expression.
+pub(crate) fn parse_quoted(text: &str, span: &Span) -> Option<Expr> {
+    Parser::new(span.source(), text, span.range().start + 1, Mode::Code).whole_expression().ok()
 }
 
 /// Whether `text` can be written as a bare name.

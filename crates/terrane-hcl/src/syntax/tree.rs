@@ -6,9 +6,7 @@ use std::sync::Arc;
 use terrane_model::value::{Str, Value};
 use terrane_model::{Diagnostic, Span};
 
-use super::Name;
-use super::lexer::Mode;
-use super::parser::Parser;
+use super::{Name, parse_quoted};
 
 /// An expression of either syntax. Cloning shares it.
 #[derive(Clone, Debug)]
@@ -175,9 +173,7 @@ impl Expr {
     /// The expression for a place that wants a keyword, reference or type, which JSON writes inside a string.
     pub fn unquoted(&self) -> Cow<'_, Expr> {
         let ExprKind::JsonString(string) = self.kind() else { return Cow::Borrowed(self) };
-        let span = self.span();
-        let parser = Parser::new(span.source(), &string.text, span.range().start + 1, Mode::Code);
-        parser.whole_expression().map_or(Cow::Borrowed(self), Cow::Owned)
+        parse_quoted(&string.text, self.span()).map_or(Cow::Borrowed(self), Cow::Owned)
     }
 
     /// The expression as a name followed by any steps.

@@ -1,0 +1,111 @@
+//! `module` blocks.
+
+use std::collections::BTreeMap;
+
+use terrane_model::value::Str;
+use terrane_model::{Diagnostic, Diagnostics, Span};
+
+use super::reading::check_name;
+use super::{Module, ProviderName, ProviderRef, Repeat};
+use crate::syntax::{Attribute, Block, Expr, suggestion};
+
+/// A `module` block.
+#[derive(Debug)]
+pub(crate) struct ModuleCall {
+    pub(crate) name: Str,
+    pub(crate) source: Expr,
+    pub(crate) version: Option<Expr>,
+    pub(crate) repeat: Repeat,
+    pub(crate) depends_on: Vec<Expr>,
+    /// The caller's configurations, by the names that the module knows them under.
+    pub(crate) providers: BTreeMap<ProviderName, ProviderRef>,
+    pub(crate) arguments: BTreeMap<Str, Attribute>,
+    pub(crate) span: Span,
+}
+
+impl ModuleCall {
+    pub(super) fn read(block: &Block, problems: &mut Diagnostics) -> Option<Self> {
+        check_name(&block.labels[0], "Invalid module instance name", problems);
+        let mut reader = block.body.reader(problems);
+        let (source, version) = (reader.required("source"), reader.expr("version"));
+        let enabled = reader.block("lifecycle").and_then(|lifecycle| {
+            let mut lifecycle = lifecycle.body.reader(reader.problems());
+            let enabled = lifecycle.expr("enabled");
+            lifecycle.finish();
+            enabled
+        });
+        let (repeat, depends_on) = (Repeat::read(&mut reader, enabled), reader.depends_on());
+        let providers = reader.expr("providers").map(|map| read_providers(&map, reader.problems())).unwrap_or_default();
+        reader.reserve("locals", &[], "module");
+        reader.reserve("provider", &["type"], "module");
+        let arguments = reader.remainder().attributes(problems);
+        Some(Self {
+            name: block.labels[0].text.clone(),
+            source: source?.value,
+            version,
+            repeat,
+            depends_on,
+            providers,
+            arguments: arguments.into_iter().map(|argument| (argument.name.text.clone(), argument)).collect(),
+            span: block.span().clone(),
+        })
+    }
+
+    /// Checks the call against the variables and providers that `callee` declares.
+    pub(super) fn check(&self, caller: &Module, callee: &Module, problems: &mut Diagnostics) {
+        let mut refuse =
+            |summary: &str, detail: String, span| problems.push(Diagnostic::error(summary, detail).at(span));
+        let call = &self.name;
+        for (name, argument) in self.arguments.iter().filter(|(name, _)| !callee.variables.contains_key(*name)) {
+            let hint = suggestion(name, callee.variables.keys().map(|name| &**name));
+            let detail =
+                format!("An argument named {name:?} is not expected here: the module has no such variable.{hint}");
+            refuse("Unsupported argument", detail, &argument.name.span);
+        }
+        for (name, variable) in &callee.variables {
+            if variable.default.is_none() && !self.arguments.contains_key(name) {
+                refuse(
+                    "Missing required argument",
+                    format!("The argument {name:?} is required, but is not set."),
+                    &self.span,
+                );
+            }
+        }
+        for (name, passed) in &self.providers {
+            let (given, wanted) = (caller.provider_source(&passed.name.local), callee.provider_source(&name.local));
+            if given != wanted {
+                let (ours, given, wanted) = (&passed.name, given.short(), wanted.short());
+                let detail = format!("Here {ours} is the provider {given}, but in module.{call} {name} is {wanted}.");
+                refuse("Provider type mismatch", detail, &passed.span);
+            }
+            if callee.providers.get(name).is_some_and(|block| !block.is_empty()) {
+                let detail = format!("module.{call} has its own configuration for {name}, so it cannot be given one.");
+                refuse("Cannot override provider configuration", detail, &passed.span);
+            }
+        }
+        for name in callee.settings.aliases() {
+            if !self.providers.contains_key(&name) && !callee.providers.contains_key(&name) {
+                let detail = format!("module.{call} needs a configuration named {name}. Pass one in `providers`.");
+                refuse("Missing required provider configuration", detail, &self.span);
+            }
+        }
+    }
+}
+
+fn read_providers(map: &Expr, problems: &mut Diagnostics) -> BTreeMap<ProviderName, ProviderRef> {
+    let mut providers = BTreeMap::new();
+    for (inner, outer) in problems.absorb(map.pairs()).unwrap_or_default() {
+        let (Some(inner), Some(outer)) = (ProviderRef::read(inner, problems), ProviderRef::read(outer, problems))
+        else {
+            continue;
+        };
+        if inner.key.is_some() {
+            let detail = "An instance key belongs on the right, where it picks one of the caller's instances.";
+            problems.push(Diagnostic::error("Invalid module provider configuration", detail).at(&inner.span));
+        } else if providers.insert(inner.name.clone(), outer).is_some() {
+            let detail = format!("A configuration for {} is passed already.", inner.name);
+            problems.push(Diagnostic::error("Duplicate provider address", detail).at(&inner.span));
+        }
+    }
+    providers
+}

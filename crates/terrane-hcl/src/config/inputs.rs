@@ -1,0 +1,213 @@
+//! The values of root variables, from the environment, files and the command line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use terrane_model::value::{Str, Value};
+use terrane_model::{Diagnostic, Diagnostics, Source};
+
+use super::directory::read_source;
+use super::{Module, Variable};
+use crate::Files;
+use crate::syntax::{self, Attribute, suggestion};
+
+/// What a configuration is given from outside.
+///
+/// A variable takes the last value found in: the environment, `terraform.tfvars`, `terraform.tfvars.json`,
+/// `*.auto.tfvars` and `*.auto.tfvars.json` in order of name, `arguments`, and `values`.
+#[derive(Clone)]
+pub struct Inputs {
+    /// The run's environment. Only `TF_VAR_*` is read.
+    pub environment: BTreeMap<String, String>,
+    /// `-var` and `-var-file`, in the order given.
+    pub arguments: Vec<VariableArgument>,
+    /// Values that need no parsing, such as those of a saved plan.
+    pub values: BTreeMap<String, Value>,
+    /// `terraform.workspace`.
+    pub workspace: String,
+    /// `path.cwd`, if the command was started somewhere other than the working directory.
+    pub start_directory: Option<PathBuf>,
+}
+
+/// A command-line option that sets variables.
+#[derive(Clone)]
+pub enum VariableArgument {
+    /// The `name=value` of `-var`.
+    Assignment(String),
+    /// The path of `-var-file`.
+    File(PathBuf),
+}
+
+impl Default for Inputs {
+    fn default() -> Self {
+        Self {
+            environment: BTreeMap::new(),
+            arguments: Vec::new(),
+            values: BTreeMap::new(),
+            workspace: "default".to_owned(),
+            start_directory: None,
+        }
+    }
+}
+
+/// Shows no values, as any may be secret.
+impl fmt::Debug for Inputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inputs").field("workspace", &self.workspace).finish_non_exhaustive()
+    }
+}
+
+/// The last thing said about each name, not yet evaluated.
+#[derive(Default)]
+pub(super) struct Given {
+    settings: BTreeMap<Str, Setting>,
+    unreadable: Diagnostics,
+}
+
+enum Setting {
+    Environment(String),
+    File(Attribute),
+    Argument(String),
+    Answer(String),
+    Value(Value),
+}
+
+impl Given {
+    pub(super) fn collect(files: &dyn Files, inputs: &Inputs) -> Self {
+        let mut given = Self::default();
+        for (key, text) in &inputs.environment {
+            given
+                .settings
+                .extend(key.strip_prefix("TF_VAR_").map(|name| (name.into(), Setting::Environment(text.clone()))));
+        }
+        // A directory that cannot be listed is reported when its module is read.
+        let names = files.list(Path::new(".")).unwrap_or_default();
+        let defaults =
+            names.iter().filter(|name| matches!(name.as_str(), "terraform.tfvars" | "terraform.tfvars.json"));
+        let automatic =
+            names.iter().filter(|name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"));
+        defaults.chain(automatic).for_each(|name| given.read_file(files, Path::new(name)));
+        for argument in &inputs.arguments {
+            match argument {
+                VariableArgument::Assignment(assignment) => given.assign(assignment),
+                VariableArgument::File(path) => given.read_file(files, path),
+            }
+        }
+        let values = inputs.values.iter().map(|(name, value)| (name.as_str().into(), Setting::Value(value.clone())));
+        given.settings.extend(values);
+        given
+    }
+
+    fn read_file(&mut self, files: &dyn Files, path: &Path) {
+        let source = read_source(files, path)
+            .map_err(|problem| Diagnostic::error("Failed to read variables file", problem.detail));
+        let parsed = source.map_err(Diagnostics::from).and_then(|source| syntax::parse(&source));
+        let Some(body) = self.unreadable.absorb(parsed) else { return };
+        let attributes = body.attributes(&mut self.unreadable).into_iter();
+        self.settings.extend(attributes.map(|attribute| (attribute.name.text.clone(), Setting::File(attribute))));
+    }
+
+    fn assign(&mut self, assignment: &str) {
+        match assignment.split_once('=') {
+            Some((name, text)) if name.trim() == name => {
+                drop(self.settings.insert(name.into(), Setting::Argument(text.to_owned())))
+            }
+            _ => {
+                let detail = "Write it as -var=\"name=value\", with no spaces around the equals sign.";
+                self.unreadable.push(Diagnostic::error("Invalid -var option", detail));
+            }
+        }
+    }
+
+    pub(super) fn answer(&mut self, name: &str, text: &str) {
+        self.settings.insert(name.into(), Setting::Answer(text.to_owned()));
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.settings.contains_key(name)
+    }
+
+    /// Fails if a file or option could not be read, as it may have been meant to set any variable.
+    pub(super) fn unreadable(&self) -> Result<(), Diagnostics> {
+        self.unreadable.clone().into_result().map(drop)
+    }
+
+    /// What could not be read, and what is given for no variable of `root`.
+    pub(super) fn problems(&self, root: &Module) -> Diagnostics {
+        let undeclared = self.settings.iter().filter(|(name, _)| !root.variables.contains_key(*name));
+        let undeclared = undeclared.filter_map(|(name, setting)| {
+            const SUMMARY: &str = "Value for undeclared variable";
+            let hint = suggestion(name, root.variables.keys().map(|name| &**name));
+            let detail =
+                |place: &str| format!("{place} sets {name:?}, but the root module declares no such variable.{hint}");
+            match setting {
+                // The environment is often shared between configurations.
+                Setting::Environment(_) => None,
+                // A place would show the value, which may be secret.
+                Setting::File(attribute) => {
+                    Some(Diagnostic::warning(SUMMARY, detail(attribute.name.span.source().name())))
+                }
+                Setting::Argument(_) => Some(Diagnostic::error(SUMMARY, detail("The command line"))),
+                Setting::Answer(_) | Setting::Value(_) => Some(Diagnostic::error(SUMMARY, detail("The run"))),
+            }
+        });
+        let deprecated = root
+            .variables
+            .values()
+            .filter(|variable| self.has(&variable.name))
+            .filter_map(|variable| variable.deprecation());
+        self.unreadable.iter().cloned().chain(undeclared).chain(deprecated).collect()
+    }
+
+    /// The value given for `variable`, or else its default.
+    pub(super) fn value(&self, variable: &Variable) -> Result<Value, Diagnostics> {
+        let name = &variable.name;
+        let value = match self.settings.get(name) {
+            Some(Setting::Value(value)) => Ok(value.clone()),
+            Some(Setting::File(attribute)) => attribute.value.constant(),
+            Some(Setting::Environment(text) | Setting::Argument(text) | Setting::Answer(text))
+                if variable.parses_text =>
+            {
+                syntax::parse_expression(&Source::new(format!("<value for var.{name}>"), text))
+                    .and_then(|expr| expr.constant())
+            }
+            Some(Setting::Environment(text) | Setting::Argument(text) | Setting::Answer(text)) => {
+                Ok(Value::string(text))
+            }
+            None => variable.default.clone().ok_or_else(|| {
+                let detail =
+                    format!("The variable {name:?} has no default. Set it with -var, -var-file or TF_VAR_{name}.");
+                Diagnostic::error("No value for required variable", detail).at(&variable.span).into()
+            }),
+        };
+        value.map_err(|problems| {
+            problems.map(|problem| match &problem.span {
+                Some(span) if !variable.marks().is_empty() && *span != variable.span => {
+                    let detail =
+                        format!("The value of var.{name} has a mistake at {span}. It is secret, so it is not shown.");
+                    Diagnostic::error(problem.summary, detail).at(&variable.span)
+                }
+                _ => problem,
+            })
+        })
+    }
+
+    /// Converts `value` for `variable`. An error says where the value came from.
+    pub(super) fn prepare(&self, variable: &Variable, value: &Value) -> Result<Value, Diagnostic> {
+        variable.prepare(value).map_err(|problem| {
+            let origin = match self.settings.get(&variable.name) {
+                Some(Setting::File(attribute)) if variable.marks().is_empty() => {
+                    return problem.at(attribute.value.span());
+                }
+                Some(Setting::File(attribute)) => format!(" It is set at {}.", attribute.name.span),
+                Some(Setting::Environment(_)) => {
+                    format!(" It is set by the environment variable TF_VAR_{}.", variable.name)
+                }
+                Some(Setting::Argument(_)) => " It is set with -var.".to_owned(),
+                _ => String::new(),
+            };
+            Diagnostic::error(problem.summary, problem.detail + &origin).at(&variable.span)
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Loads a tree of modules, and finds the mistakes that need neither providers nor values.
+
+mod address;
+mod call;
+mod condition;
+mod directory;
+mod early;
+mod inputs;
+mod module;
+mod output;
+mod overrides;
+mod provider;
+mod provisioner;
+mod reading;
+mod refactoring;
+mod resource;
+mod settings;
+mod tree;
+mod variable;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use terrane_model::value::Value;
+use terrane_model::{Constraints, Diagnostics, ProviderSource, Source};
+
+pub(crate) use self::address::instance_key;
+pub(crate) use self::call::ModuleCall;
+pub(crate) use self::condition::{Check, Condition};
+use self::early::Early;
+use self::inputs::Given;
+pub use self::inputs::{Inputs, VariableArgument};
+pub(crate) use self::module::Module;
+pub(crate) use self::output::Output;
+pub(crate) use self::provider::{ProviderBlock, ProviderName, ProviderRef};
+pub(crate) use self::provisioner::Provisioner;
+pub(crate) use self::refactoring::{Import, Removed};
+pub(crate) use self::resource::{Repeat, Resource, key_step};
+pub use self::settings::Backend;
+pub(crate) use self::tree::Tree;
+pub use self::tree::{LocalOnly, ModuleRequest, ModuleResolver};
+pub use self::variable::Variable;
+use crate::Files;
+use crate::eval::Environment;
+
+/// A root module with the modules that it calls, and the values given for its variables.
+pub struct Configuration {
+    pub(crate) tree: Tree,
+    pub(crate) surroundings: Surroundings,
+    sources: Vec<Arc<Source>>,
+    warnings: Diagnostics,
+}
+
+/// What a configuration takes from outside.
+pub(crate) struct Surroundings {
+    /// As functions see it before any phase has begun.
+    pub(crate) environment: Environment,
+    workspace: String,
+    /// `path.cwd`.
+    start_directory: PathBuf,
+    given: Given,
+}
+
+impl Configuration {
+    /// Loads the module in the working directory of `files`, and every module that it calls.
+    ///
+    /// Missing or wrong variable values are no error yet, unless a module's source depends on them.
+    pub fn load(files: Arc<dyn Files>, inputs: &Inputs, resolver: &dyn ModuleResolver) -> Result<Self, Diagnostics> {
+        let surroundings = Surroundings {
+            given: Given::collect(&*files, inputs),
+            workspace: inputs.workspace.clone(),
+            start_directory: inputs.start_directory.clone().unwrap_or_else(|| files.base().to_owned()),
+            environment: Environment { files, applying: false, plan_time: None },
+        };
+        let (tree, sources, problems) = tree::load(&surroundings, resolver);
+        Ok(Self { warnings: problems.into_result()?, tree, surroundings, sources })
+    }
+
+    /// The warnings found while loading.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    /// Whether the working directory has no configuration files.
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// The configuration files that were read, each named by its path. Variable files are not among them.
+    pub fn sources(&self) -> &[Arc<Source>] {
+        &self.sources
+    }
+
+    /// Every provider that some module names or implies, the built-in one included, with the versions that all accept.
+    pub fn provider_requirements(&self) -> BTreeMap<ProviderSource, Constraints> {
+        let mut all: BTreeMap<_, Constraints> = BTreeMap::new();
+        for (source, constraints) in self.tree.modules().iter().flat_map(|tree| tree.module.provider_requirements()) {
+            all.entry(source).or_default().merge(&constraints);
+        }
+        all
+    }
+
+    /// The root module's `backend` block, whose settings may use variables and locals.
+    pub fn backend(&self) -> Result<Option<Backend>, Diagnostics> {
+        let scope = Early::root(&self.tree.module, &self.surroundings);
+        self.tree.module.settings.backend.as_ref().map(|block| Backend::evaluate(block, &scope)).transpose()
+    }
+
+    /// The root module's variables, by name.
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.tree.module.variables.values().map(Arc::as_ref)
+    }
+
+    /// The root variables that have neither a default nor a value.
+    pub fn missing_variables(&self) -> impl Iterator<Item = &Variable> {
+        self.variables().filter(|variable| variable.default.is_none() && !self.surroundings.given.has(&variable.name))
+    }
+
+    /// Sets a root variable to what a user typed at a prompt. The text is read as that of `-var` is.
+    pub fn answer(&mut self, name: &str, text: &str) {
+        self.surroundings.given.answer(name, text);
+    }
+
+    /// The value of every root variable as given, or else its default, and the warnings about them.
+    ///
+    /// They are not converted yet, and have no marks. A saved plan keeps these, and gives them back through
+    /// [`Inputs::values`].
+    pub fn variable_values(&self) -> Result<(BTreeMap<String, Value>, Diagnostics), Diagnostics> {
+        let given = &self.surroundings.given;
+        let mut problems = given.problems(&self.tree.module);
+        let values = self.variables().filter_map(|variable| {
+            let value = problems.absorb(given.value(variable))?;
+            // A value is checked here because only here is it known where it came from.
+            problems.absorb(given.prepare(variable, &value))?;
+            Some((variable.name.to_string(), value))
+        });
+        Ok((values.collect(), problems.into_result()?))
+    }
+}

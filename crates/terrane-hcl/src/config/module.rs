@@ -1,0 +1,173 @@
+//! The declarations of one directory.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use terrane_model::value::Str;
+use terrane_model::{Constraints, Diagnostic, Diagnostics, Mode, ProviderSource, ResourceAddr, Span};
+
+use super::directory::Directory;
+use super::provider::check_local_name;
+use super::reading::check_name;
+use super::refactoring::Moved;
+use super::settings::Settings;
+use super::{Check, Import, ModuleCall, Output, ProviderBlock, ProviderName, Removed, Resource, Variable, overrides};
+use crate::syntax::{Attribute, Block};
+
+/// A module, whoever calls it.
+#[derive(Debug, Default)]
+pub(crate) struct Module {
+    /// `path.module`.
+    pub(crate) directory: PathBuf,
+    pub(crate) settings: Settings,
+    pub(crate) providers: BTreeMap<ProviderName, Arc<ProviderBlock>>,
+    pub(crate) variables: BTreeMap<Str, Arc<Variable>>,
+    pub(crate) locals: BTreeMap<Str, Attribute>,
+    pub(crate) outputs: BTreeMap<Str, Arc<Output>>,
+    pub(crate) calls: BTreeMap<Str, Arc<ModuleCall>>,
+    pub(crate) resources: BTreeMap<ResourceAddr, Arc<Resource>>,
+    pub(crate) checks: BTreeMap<Str, Arc<Check>>,
+    pub(crate) moves: Vec<Moved>,
+    pub(crate) imports: Vec<Arc<Import>>,
+    pub(crate) removals: Vec<Arc<Removed>>,
+    /// Otherwise a file could not be read, and anything may be missing.
+    pub(super) complete: bool,
+}
+
+impl Module {
+    pub(super) fn read(path: PathBuf, directory: Directory, problems: &mut Diagnostics) -> Self {
+        let is_settings = |block: &Block| &*block.kind.text == "terraform";
+        let (settings, mut blocks): (Vec<_>, Vec<_>) = directory.blocks.into_iter().partition(is_settings);
+        let (newer_settings, overrides): (Vec<_>, Vec<_>) = directory.overrides.into_iter().partition(is_settings);
+        let (newer_locals, overrides): (Vec<_>, Vec<_>) =
+            overrides.into_iter().partition(|block| &*block.kind.text == "locals");
+
+        let settings = Settings::read(&settings, &newer_settings, problems);
+        let mut module = Self { directory: path, settings, complete: directory.complete, ..Self::default() };
+        // With a file missing, an override could seem to have nothing to change.
+        if module.complete {
+            overrides.iter().for_each(|newer| overrides::apply(&mut blocks, newer, problems));
+        }
+        blocks.iter().for_each(|block| module.add(block, problems));
+        for newer in newer_locals.iter().filter(|_| directory.complete) {
+            module.override_locals(newer, problems);
+        }
+        module
+    }
+
+    fn add(&mut self, block: &Block, problems: &mut Diagnostics) {
+        let (name, span) = (|| block.labels[0].text.clone(), block.span());
+        match &*block.kind.text {
+            "provider" => {
+                let provider = Arc::new(ProviderBlock::read(block, problems));
+                let added = declare(&mut self.providers, provider.name.clone(), provider, |first| first.body.span());
+                report(added, "Duplicate provider configuration", span, problems);
+            }
+            "variable" => {
+                let added =
+                    declare(&mut self.variables, name(), Variable::read(block, problems).into(), |first| &first.span);
+                report(added, "Duplicate variable declaration", span, problems);
+            }
+            "locals" => {
+                for local in block.body.attributes(problems) {
+                    check_name(&local.name, "Invalid local value name", problems);
+                    let added =
+                        declare(&mut self.locals, local.name.text.clone(), local.clone(), |first| &first.name.span);
+                    report(added, "Duplicate local value definition", &local.name.span, problems);
+                }
+            }
+            "output" => {
+                let Some(output) = Output::read(block, problems) else { return };
+                let added = declare(&mut self.outputs, name(), output.into(), |first| &first.span);
+                report(added, "Duplicate output definition", span, problems);
+            }
+            "module" => {
+                let Some(call) = ModuleCall::read(block, problems) else { return };
+                report(
+                    declare(&mut self.calls, name(), call.into(), |first| &first.span),
+                    "Duplicate module call",
+                    span,
+                    problems,
+                );
+            }
+            "check" => {
+                let (check, data) = Check::read(block, problems);
+                let added = declare(&mut self.checks, name(), check.into(), |first| &first.span);
+                report(added, &format!("Duplicate check {:?} configuration", name()), span, problems);
+                data.into_iter().for_each(|data| self.add_resource(data, "data", problems));
+            }
+            "moved" => self.moves.extend(Moved::read(block, problems)),
+            "import" => self.imports.extend(Import::read(block, problems).map(Arc::new)),
+            "removed" => self.removals.extend(Removed::read(block, problems).map(Arc::new)),
+            "data" => self.add_resource(Resource::read(Mode::Data, block, None, problems), "data", problems),
+            "ephemeral" => {
+                self.add_resource(Resource::read(Mode::Ephemeral, block, None, problems), "ephemeral", problems)
+            }
+            _ => self.add_resource(Resource::read(Mode::Managed, block, None, problems), "resource", problems),
+        }
+    }
+
+    fn add_resource(&mut self, resource: Resource, keyword: &str, problems: &mut Diagnostics) {
+        let (addr, span) = (resource.addr.clone(), resource.span().clone());
+        if resource.provider.is_none() {
+            check_local_name(&resource.provider_name().local.to_lowercase(), &span, problems);
+        }
+        let added = declare(&mut self.resources, addr.clone(), resource.into(), |first| first.span());
+        report(added, &format!("Duplicate {keyword} {:?} configuration", addr.kind), &span, problems);
+    }
+
+    fn override_locals(&mut self, block: &Block, problems: &mut Diagnostics) {
+        for local in block.body.attributes(problems) {
+            if self.locals.insert(local.name.text.clone(), local.clone()).is_none() {
+                let detail =
+                    format!("An override file can only change locals, and no other file has \"{}\".", local.name);
+                problems.push(
+                    Diagnostic::error("Missing base local value definition to override", detail).at(&local.name.span),
+                );
+            }
+        }
+    }
+
+    /// The provider that this module means by a local name.
+    pub(crate) fn provider_source(&self, local: &str) -> ProviderSource {
+        match self.settings.requirements.get(local) {
+            Some(requirement) => requirement.source.clone(),
+            None => ProviderSource::implied(&local.to_lowercase()),
+        }
+    }
+
+    pub(super) fn provider_requirements(&self) -> impl Iterator<Item = (ProviderSource, Constraints)> {
+        let declared = self.settings.requirements.values().map(|entry| (entry.source.clone(), entry.version.clone()));
+        let configured =
+            self.providers.values().map(|block| (self.provider_source(&block.name.local), block.version.clone()));
+        let used = self.resources.values().map(|resource| self.provider_source(&resource.provider_name().local));
+        declared.chain(configured).chain(used.map(|source| (source, Constraints::default())))
+    }
+}
+
+/// Adds a declaration, or says where its name is taken.
+fn declare<K: Ord + Display, V>(
+    all: &mut BTreeMap<K, V>,
+    name: K,
+    new: V,
+    place: fn(&V) -> &Span,
+) -> Result<(), String> {
+    match all.entry(name) {
+        Entry::Vacant(slot) => {
+            slot.insert(new);
+            Ok(())
+        }
+        Entry::Occupied(first) => Err(format!(
+            "\"{}\" is declared already, at {}. Rename or remove one of them.",
+            first.key(),
+            place(first.get())
+        )),
+    }
+}
+
+fn report(added: Result<(), String>, summary: &str, span: &Span, problems: &mut Diagnostics) {
+    problems.absorb(added.map_err(|detail| Diagnostic::error(summary, detail).at(span)));
+}

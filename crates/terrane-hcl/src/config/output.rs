@@ -1,0 +1,43 @@
+//! `output` blocks.
+
+use terrane_model::value::Str;
+use terrane_model::{Diagnostics, Span};
+
+use super::Condition;
+use super::reading::check_name;
+use crate::syntax::{Block, Expr};
+
+/// An `output` block.
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub(crate) name: Str,
+    pub(crate) value: Expr,
+    pub(crate) sensitive: bool,
+    pub(crate) ephemeral: bool,
+    pub(crate) deprecated: Option<String>,
+    pub(crate) depends_on: Vec<Expr>,
+    pub(crate) preconditions: Vec<Condition>,
+    pub(crate) span: Span,
+}
+
+impl Output {
+    pub(super) fn read(block: &Block, problems: &mut Diagnostics) -> Option<Self> {
+        check_name(&block.labels[0], "Invalid output name", problems);
+        let mut reader = block.body.reader(problems);
+        let value = reader.required("value");
+        reader.text("description");
+        let (sensitive, ephemeral) = (reader.flag("sensitive") == Some(true), reader.flag("ephemeral") == Some(true));
+        let deprecated = reader.deprecation("Invalid `deprecated` attribute", block);
+        let (depends_on, preconditions) = (reader.depends_on(), Condition::read_all(&mut reader, "precondition"));
+        for postcondition in reader.blocks("postcondition", &[]) {
+            reader.refuse(
+                "Postconditions are not allowed",
+                "An output can have only preconditions.",
+                postcondition.span(),
+            );
+        }
+        reader.finish();
+        let (name, span) = (block.labels[0].text.clone(), block.span().clone());
+        Some(Self { name, value: value?.value, sensitive, ephemeral, deprecated, depends_on, preconditions, span })
+    }
+}

@@ -1,0 +1,220 @@
+//! `terraform` blocks.
+
+use std::collections::BTreeMap;
+
+use terrane_model::value::{Str, Value};
+use terrane_model::{Constraints, Diagnostic, Diagnostics, LANGUAGE_VERSION, ProviderSource, Span};
+
+use super::provider::check_local_name;
+use super::reading::version_constraints;
+use super::{ProviderName, ProviderRef};
+use crate::eval::{Interpreter, Scope};
+use crate::syntax::{Attribute, Block, Body, Expr, ExprKind, Item, Reader};
+
+/// What the `terraform` blocks of a module say.
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    /// By local name.
+    pub(crate) requirements: BTreeMap<Str, Requirement>,
+    /// The body of each `provider_meta`, by the provider's local name.
+    pub(crate) metas: BTreeMap<Str, Body>,
+    pub(super) backend: Option<Block>,
+    versions: Vec<Expr>,
+}
+
+/// An entry of `required_providers`.
+#[derive(Debug)]
+pub(crate) struct Requirement {
+    pub(crate) source: ProviderSource,
+    pub(crate) version: Constraints,
+    aliases: Vec<Str>,
+}
+
+/// A `backend` block, evaluated.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Backend {
+    /// The block's label, such as `s3`.
+    pub kind: String,
+    /// Its arguments, unconverted. A nested block is an object.
+    pub settings: BTreeMap<String, Value>,
+    /// The block's header.
+    pub span: Span,
+}
+
+impl Settings {
+    pub(super) fn read(blocks: &[Block], overrides: &[Block], problems: &mut Diagnostics) -> Self {
+        let mut settings = Self::merged(blocks, problems);
+        for block in overrides {
+            let newer = Self::merged(std::slice::from_ref(block), problems);
+            settings.requirements.extend(newer.requirements);
+            settings.metas.extend(newer.metas);
+            settings.backend = newer.backend.or(settings.backend);
+            if !newer.versions.is_empty() {
+                settings.versions = newer.versions;
+            }
+        }
+        settings
+    }
+
+    fn merged(blocks: &[Block], problems: &mut Diagnostics) -> Self {
+        let (mut settings, mut required_at) = (Self::default(), None);
+        for block in blocks {
+            let mut reader = block.body.reader(problems);
+            settings.versions.extend(reader.expr("required_version"));
+            for required in reader.blocks("required_providers", &[]) {
+                if let Some(first) = required_at.replace(required.span().clone()) {
+                    let detail = format!("A module has one required_providers block, and there is one at {first}.");
+                    reader.refuse("Duplicate required providers configuration", detail, required.span());
+                }
+                for entry in required.body.attributes(reader.problems()) {
+                    settings.requirements.insert(entry.name.text.clone(), Requirement::read(&entry, reader.problems()));
+                }
+            }
+            for backend in reader.blocks("backend", &["type"]) {
+                if let Some(first) = settings.backend.replace(backend.clone()) {
+                    let detail = format!("A module has one backend block, and there is one at {}.", first.span());
+                    reader.refuse("Duplicate backend configuration", detail, backend.span());
+                }
+            }
+            for meta in reader.blocks("provider_meta", &["provider"]) {
+                if let Some(first) = settings.metas.insert(meta.labels[0].text.clone(), meta.body.clone()) {
+                    let detail = format!("This provider has a provider_meta block at {} already.", first.span());
+                    reader.refuse("Duplicate provider_meta block", detail, meta.span());
+                }
+            }
+            refuse_unsupported(&mut reader);
+            reader.finish();
+        }
+        settings
+    }
+
+    /// Checks `required_version`.
+    pub(super) fn check_version(&self) -> Result<(), Diagnostics> {
+        for expr in &self.versions {
+            let wanted = version_constraints(&expr.constant()?, expr.span())?;
+            if !LANGUAGE_VERSION.parse().is_ok_and(|version| wanted.allow(&version)) {
+                let detail = format!(
+                    "This module asks for version {wanted}, and terrane implements OpenTofu {LANGUAGE_VERSION}."
+                );
+                return Err(Diagnostic::error("Unsupported OpenTofu Core version", detail).at(expr.span()).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The configurations that the module expects its caller to pass in.
+    pub(crate) fn aliases(&self) -> impl Iterator<Item = ProviderName> {
+        self.requirements.iter().flat_map(|(local, requirement)| {
+            requirement.aliases.iter().map(|alias| ProviderName { local: local.clone(), alias: Some(alias.clone()) })
+        })
+    }
+}
+
+fn refuse_unsupported(reader: &mut Reader<'_>) {
+    for block in reader.blocks("cloud", &[]) {
+        let detail = "terrane does not support the `cloud` block. Keep the state in a `backend` instead.";
+        reader.refuse("Unsupported cloud block", detail, block.span());
+    }
+    for block in reader.blocks("encryption", &[]) {
+        let detail = "terrane does not support state and plan encryption, and would store them unencrypted.";
+        reader.refuse("Unsupported encryption block", detail, block.span());
+    }
+    if let Some(list) = reader.expr("experiments").filter(|list| !list.items().is_ok_and(<[_]>::is_empty)) {
+        reader.refuse(
+            "Unsupported experiments",
+            "terrane has no language experiments. Remove `experiments`.",
+            list.span(),
+        );
+    }
+    if let Some(edition) = reader.expr("language").filter(|edition| edition.keyword().as_deref() != Some("TF2021")) {
+        reader.refuse("Unsupported language edition", "The only edition is TF2021. Remove `language`.", edition.span());
+    }
+}
+
+impl Requirement {
+    fn read(entry: &Attribute, problems: &mut Diagnostics) -> Self {
+        check_local_name(&entry.name.text, &entry.name.span, problems);
+        let source = ProviderSource::implied(&entry.name.text);
+        let mut requirement = Self { source, version: Constraints::default(), aliases: Vec::new() };
+        match entry.value.kind() {
+            ExprKind::Object(pairs) => {
+                for (key, value) in pairs {
+                    let name = key.keyword().or_else(|| key.as_literal()?.as_str().map(Str::from)).unwrap_or_default();
+                    let read = requirement.set(&entry.name.text, &name, value, problems);
+                    problems.absorb(read);
+                }
+            }
+            // The old form gives only a version.
+            _ => {
+                let read = requirement.set(&entry.name.text, "version", &entry.value, problems);
+                problems.absorb(read);
+            }
+        }
+        requirement
+    }
+
+    fn set(&mut self, local: &str, name: &str, expr: &Expr, problems: &mut Diagnostics) -> Result<(), Diagnostics> {
+        let invalid = |summary, detail: String| Diagnostics::from(Diagnostic::error(summary, detail).at(expr.span()));
+        match name {
+            "version" => self.version = version_constraints(&expr.constant()?, expr.span())?,
+            "source" => {
+                let value = expr.constant()?;
+                let text =
+                    value.as_str().ok_or_else(|| invalid("Invalid source", "A source is a string.".to_owned()))?;
+                self.source =
+                    text.parse().map_err(|error| invalid("Invalid provider source string", format!("{error}.")))?;
+            }
+            "configuration_aliases" => {
+                for alias in expr.items()?.iter().filter_map(|item| ProviderRef::read(item, problems)) {
+                    if &*alias.name.local != local || alias.key.is_some() {
+                        let detail = format!("Each alias here is written `{local}.NAME`.");
+                        return Err(invalid("Invalid configuration_aliases value", detail));
+                    }
+                    self.aliases.extend(alias.name.alias);
+                }
+            }
+            _ => {
+                let detail = format!("An entry has only source, version and configuration_aliases, and not {name:?}.");
+                return Err(invalid("Invalid required_providers object", detail));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Backend {
+    pub(super) fn evaluate(block: &Block, scope: &dyn Scope) -> Result<Self, Diagnostics> {
+        let mut interpreter = Interpreter::new(Some(scope));
+        let settings = evaluate_body(&block.body, &mut interpreter);
+        interpreter.finish(Self { kind: block.labels[0].to_string(), settings, span: block.span().clone() })
+    }
+}
+
+fn evaluate_body(body: &Body, interpreter: &mut Interpreter<'_>) -> BTreeMap<String, Value> {
+    let mut settings = BTreeMap::new();
+    for item in body.items() {
+        let name = item.name();
+        let value = match item {
+            Item::Attribute(attribute) | Item::Property(attribute) => interpreter.checked(&attribute.value),
+            Item::Block(block) => Some(Value::object(evaluate_body(&block.body, interpreter))),
+        };
+        let detail = match value {
+            Some(value) if !value.deep_marks().is_empty() => {
+                "It is stored as plain text, so it cannot be sensitive or ephemeral."
+            }
+            Some(value) if !value.is_wholly_known() => "It must be known before the plan.",
+            Some(value) => match settings.insert(name.to_string(), value) {
+                Some(_) => "It is set twice.",
+                None => continue,
+            },
+            None => continue,
+        };
+        interpreter.fail(
+            "Invalid backend configuration",
+            format!("The setting \"{name}\" is not valid. {detail}"),
+            &name.span,
+        );
+    }
+    settings
+}

@@ -1,0 +1,231 @@
+//! Follows module calls.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use terrane_model::value::{Str, Type};
+use terrane_model::{Constraints, Diagnostic, Diagnostics, ModulePath, Source};
+
+use super::directory::{Directory, clean};
+use super::early::Early;
+use super::reading::{suitable, version_constraints};
+use super::{Module, ModuleCall, Surroundings};
+use crate::syntax::Expr;
+
+/// How deeply modules may call one another. Only a loop through links or remote sources comes near it.
+const MAX_CALL_DEPTH: usize = 64;
+
+/// A call to a module whose source is not a relative path.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ModuleRequest<'a> {
+    /// The call's place in the tree.
+    pub path: &'a ModulePath,
+    /// Its `source`, evaluated.
+    pub source: &'a str,
+    /// Its `version`, which is empty if it has none.
+    pub version: &'a Constraints,
+}
+
+/// Finds the modules that are not part of the caller's own directory tree.
+pub trait ModuleResolver {
+    /// The directory that holds the module, as [`Files`](crate::Files) sees it. Callers are asked for before callees.
+    fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic>;
+}
+
+/// Refuses every module whose source is not a relative path.
+#[derive(Clone, Copy, Debug)]
+pub struct LocalOnly;
+
+impl ModuleResolver for LocalOnly {
+    fn resolve(&self, ModuleRequest { source, .. }: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
+        let detail = format!(
+            "terrane does not install modules, and {source:?} is not a local path. Put the module beside the \
+            configuration, and give a source that begins with ./ or ../."
+        );
+        Err(Diagnostic::error("Unsupported module source", detail))
+    }
+}
+
+/// A module at one place among the calls, with the modules that it calls.
+pub(crate) struct Tree {
+    pub(crate) path: ModulePath,
+    pub(crate) module: Arc<Module>,
+    pub(crate) children: BTreeMap<Str, Tree>,
+}
+
+impl Tree {
+    /// This module and all below it, callers first.
+    pub(super) fn modules(&self) -> Vec<&Tree> {
+        [self].into_iter().chain(self.children.values().flat_map(Tree::modules)).collect()
+    }
+
+    fn descendant(&self, path: &[Str]) -> Option<&Tree> {
+        path.iter().try_fold(self, |tree, name| tree.children.get(name))
+    }
+}
+
+pub(super) fn load(
+    surroundings: &Surroundings,
+    resolver: &dyn ModuleResolver,
+) -> (Tree, Vec<Arc<Source>>, Diagnostics) {
+    let mut loader = Loader {
+        surroundings,
+        resolver,
+        modules: HashMap::new(),
+        sources: Vec::new(),
+        problems: Diagnostics::new(),
+        wrong_versions: Diagnostics::new(),
+    };
+    let root = loader.module(Path::new("."), None);
+    let tree = loader.tree(ModulePath::root(), &Early::root(&root, surroundings), None);
+    if !loader.problems.has_errors() {
+        check_refactoring(&tree, &mut loader.problems);
+    }
+    // A module for another version may use a language that is not ours, so its other mistakes would mislead.
+    let problems = if loader.wrong_versions.is_empty() { loader.problems } else { loader.wrong_versions };
+    (tree, loader.sources, problems)
+}
+
+struct Loader<'a> {
+    surroundings: &'a Surroundings,
+    resolver: &'a dyn ModuleResolver,
+    /// By directory, so that a module that is called many times is parsed once.
+    modules: HashMap<PathBuf, Arc<Module>>,
+    sources: Vec<Arc<Source>>,
+    problems: Diagnostics,
+    wrong_versions: Diagnostics,
+}
+
+impl Loader<'_> {
+    fn module(&mut self, path: &Path, call: Option<&ModuleCall>) -> Arc<Module> {
+        if let Some(module) = self.modules.get(path) {
+            return module.clone();
+        }
+        let mut problems = Diagnostics::new();
+        let mut directory = Directory::read(&*self.surroundings.environment.files, path, &mut problems);
+        self.sources.append(&mut directory.sources);
+        let module = Arc::new(Module::read(path.to_owned(), directory, &mut problems));
+        self.wrong_versions.absorb(module.settings.check_version());
+        if call.is_some() {
+            check_child(&module, &mut problems);
+        }
+        self.problems.extend(problems.map(|problem| problem.or_at(call.map(|call| call.source.span()))));
+        self.modules.insert(path.to_owned(), module.clone());
+        module
+    }
+
+    /// `conditional` is an argument of an enclosing call that may repeat or delay the module.
+    fn tree(&mut self, path: ModulePath, scope: &Early<'_>, conditional: Option<&Expr>) -> Tree {
+        let module = scope.module;
+        if let (Some(argument), true) = (conditional, module.providers.values().any(|block| !block.is_empty())) {
+            let detail =
+                format!("{path} has provider configurations of its own. Move them to the caller, and pass them in.");
+            let summary = "Module is incompatible with count, for_each, enabled and depends_on";
+            self.problems.push(Diagnostic::error(summary, detail).at(argument.span()));
+        }
+        for for_each in module.providers.values().filter_map(|block| block.for_each.as_ref()) {
+            self.problems.absorb(scope.require_static(for_each));
+        }
+        let mut children = BTreeMap::new();
+        for (name, call) in &module.calls {
+            let path = path.child(name.clone());
+            let directory = self.directory(&path, call, scope);
+            // What is missing from a broken module would only seem to be missing.
+            let Some(directory) =
+                directory.map_err(|found| self.problems.extend(found.into_iter().filter(|_| module.complete))).ok()
+            else {
+                continue;
+            };
+            let callee = self.module(&directory, Some(call));
+            if callee.complete && module.complete {
+                call.check(module, &callee, &mut self.problems);
+            }
+            let conditional = call.repeat.expr().or(call.depends_on.first()).or(conditional);
+            children.insert(name.clone(), self.tree(path, &scope.child(&callee, call), conditional));
+        }
+        Tree { path, module: module.clone(), children }
+    }
+
+    fn directory(&self, path: &ModulePath, call: &ModuleCall, scope: &Early<'_>) -> Result<PathBuf, Diagnostics> {
+        let invalid = |summary, detail: &str| Err(Diagnostic::error(summary, detail).at(call.source.span()).into());
+        let source = suitable(&call.source.evaluate(Some(scope))?, &Type::String, &call.source)?;
+        if !source.marks().is_empty() {
+            return invalid("Invalid module source address", "A module's source cannot be sensitive or ephemeral.");
+        }
+        let version = match &call.version {
+            Some(expr) => version_constraints(&expr.evaluate(Some(scope))?, expr.span())?,
+            None => Constraints::default(),
+        };
+        let source = source.as_str().unwrap_or_default();
+        let directory = if !["./", "../", ".\\", "..\\"].iter().any(|prefix| source.starts_with(prefix)) {
+            let request = ModuleRequest { path, source, version: &version };
+            self.resolver.resolve(&request).map_err(|problem| problem.or_at(Some(call.source.span())))?
+        } else if version.is_empty() {
+            scope.module.directory.join(source.replace('\\', "/"))
+        } else {
+            return invalid(
+                "Invalid registry module source address",
+                "Only a module from a registry can have a `version`.",
+            );
+        };
+        let directory = clean(&directory);
+        if path.len() > MAX_CALL_DEPTH || scope.callers().any(|caller| caller.directory == directory) {
+            return invalid(
+                "Module calls itself",
+                "This module is also one of its callers, so the calls would never end.",
+            );
+        }
+        Ok(directory)
+    }
+}
+
+fn check_child(module: &Module, problems: &mut Diagnostics) {
+    if let Some(backend) = &module.settings.backend {
+        let detail = "Only the root module's backend block counts, and this one is in a module that is called.";
+        problems.push(Diagnostic::warning("Backend configuration ignored", detail).at(backend.span()));
+    }
+    for import in &module.imports {
+        let detail = "An import block can stand only in the root module. Its `to` may name a resource of any module.";
+        problems.push(Diagnostic::error("Invalid import configuration", detail).at(&import.span));
+    }
+}
+
+/// Checks that imports name what is declared, and that removals do not.
+fn check_refactoring(root: &Tree, problems: &mut Diagnostics) {
+    for import in &root.module.imports {
+        let Some(block) = import.to.block() else { continue };
+        let (summary, detail) =
+            match root.descendant(&block.module).and_then(|tree| tree.module.resources.get(&block.resource)) {
+                None => (
+                    "Configuration for import target does not exist",
+                    format!("To import into {block}, first write a resource block for it."),
+                ),
+                Some(resource)
+                    if import.provider.as_ref().is_some_and(|provider| provider.name != resource.provider_name()) =>
+                {
+                    (
+                        "Invalid import provider argument",
+                        format!("The import must use the provider of {block}. Set `provider` there only."),
+                    )
+                }
+                Some(_) => continue,
+            };
+        problems.push(Diagnostic::error(summary, detail).at(&import.to.span));
+    }
+    for tree in root.modules() {
+        for removed in &tree.module.removals {
+            let kind = match (tree.descendant(&removed.from.module()), removed.from.resource()) {
+                (Some(holder), Some(resource)) if holder.module.resources.contains_key(resource) => "resource",
+                (Some(_), None) => "module",
+                _ => continue,
+            };
+            let detail = format!(
+                "{} is said to be removed, but its {kind} block still exists. Delete that.",
+                removed.from.span.text()
+            );
+            problems.push(Diagnostic::error(format!("Removed {kind} block still exists"), detail).at(&removed.span));
+        }
+    }
+}

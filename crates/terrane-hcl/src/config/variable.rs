@@ -1,0 +1,145 @@
+//! `variable` blocks.
+
+use terrane_model::value::{Marks, PathError, Str, Type, Value};
+use terrane_model::{Diagnostic, Diagnostics, Span};
+
+use super::Condition;
+use super::reading::check_name;
+use crate::eval::{Constraint, Mentions, Subject};
+use crate::syntax::{Block, Expr};
+
+/// The names that mean something else in a `module` block.
+const RESERVED: [&str; 10] =
+    ["source", "version", "providers", "count", "for_each", "depends_on", "lifecycle", "locals", "provider", "_"];
+
+/// An input variable of a module.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Variable {
+    /// The block's label.
+    pub name: Str,
+    /// What it is for; empty if the block does not say.
+    pub description: String,
+    /// The type that values are converted to.
+    pub constraint: Constraint,
+    /// Absent if a value is required.
+    pub default: Option<Value>,
+    /// Otherwise a null stands for the default.
+    pub nullable: bool,
+    /// Its value is never shown.
+    pub sensitive: bool,
+    /// Its value is never stored, not even in a saved plan.
+    pub ephemeral: bool,
+    /// What to tell those who set it.
+    pub deprecated: Option<String>,
+    /// Where it is declared.
+    pub span: Span,
+    /// Whether text from the command line or environment is an expression, and not the string itself.
+    pub(super) parses_text: bool,
+    pub(crate) validations: Vec<Condition>,
+}
+
+impl Variable {
+    pub(super) fn read(block: &Block, problems: &mut Diagnostics) -> Self {
+        let name = &block.labels[0];
+        check_name(name, "Invalid variable name", problems);
+        let mut reader = block.body.reader(problems);
+        if RESERVED.contains(&&*name.text) {
+            let detail = format!("\"{name}\" has a meaning of its own in module blocks, so it is reserved.");
+            reader.refuse("Invalid variable name", detail, &name.span);
+        }
+        let declared = reader.expr("type").and_then(|expr| reader.problems().absorb(read_type(&expr)));
+        let mut variable = Self {
+            name: name.text.clone(),
+            description: reader.text("description").unwrap_or_default(),
+            parses_text: declared.as_ref().is_some_and(|constraint| !constraint.ty().is_primitive()),
+            constraint: declared.unwrap_or_else(|| Type::Dynamic.into()),
+            default: None,
+            nullable: reader.flag("nullable") != Some(false),
+            sensitive: reader.flag("sensitive") == Some(true),
+            ephemeral: reader.flag("ephemeral") == Some(true),
+            deprecated: reader.deprecation("Invalid `deprecated` value", block),
+            span: block.span().clone(),
+            validations: Condition::read_all(&mut reader, "validation"),
+        };
+        if let Some(expr) = reader.expr("default") {
+            variable.default =
+                Some(reader.problems().absorb(variable.read_default(&expr)).unwrap_or_else(Value::dynamic));
+        }
+        for Condition { condition, .. } in &variable.validations {
+            let mentions = Mentions::of([condition]);
+            if !mentions.references().any(|reference| reference.subject == Subject::Variable(name.text.clone())) {
+                let detail = format!("The condition must refer to var.{name}, which it is meant to check.");
+                reader.refuse("Invalid variable validation condition", detail, condition.span());
+            }
+        }
+        reader.finish();
+        variable
+    }
+
+    fn read_default(&self, expr: &Expr) -> Result<Value, Diagnostics> {
+        let detail = match self.constraint.apply(&expr.constant()?) {
+            Ok(value) if value.is_null() && !self.nullable => {
+                "With `nullable = false`, the default cannot be null.".to_owned()
+            }
+            Ok(value) => return Ok(value),
+            Err(error) => format!("The default does not suit the variable's type: {error}."),
+        };
+        Err(Diagnostic::error("Invalid default value for variable", detail).at(expr.span()).into())
+    }
+
+    /// The marks that its value has inside the module.
+    pub(crate) fn marks(&self) -> Marks {
+        let sensitive = if self.sensitive { Marks::SENSITIVE } else { Marks::NONE };
+        if self.ephemeral { sensitive | Marks::EPHEMERAL } else { sensitive }
+    }
+
+    /// The warning for whoever sets it, if it is deprecated.
+    pub(crate) fn deprecation(&self) -> Option<Diagnostic> {
+        let detail = format!("The variable {:?} is deprecated: {}", self.name, self.deprecated.as_ref()?);
+        Some(Diagnostic::warning("Variable marked as deprecated by the module author", detail))
+    }
+
+    /// What it stands for when its value is not known.
+    pub(crate) fn unknown(&self) -> Value {
+        Value::unknown(self.constraint.ty().without_optional()).with_marks(self.marks())
+    }
+
+    /// The value that the module sees when it is given `value`. The error has no place yet.
+    pub(crate) fn prepare(&self, value: &Value) -> Result<Value, Diagnostic> {
+        let name = &self.name;
+        if value.deep_marks().contains(Marks::EPHEMERAL) && !self.ephemeral {
+            let detail =
+                format!("The value is ephemeral. For var.{name} to accept it, declare it with `ephemeral = true`.");
+            return Err(Diagnostic::error("Variable does not allow ephemeral value", detail));
+        }
+        let converted = self.constraint.apply(value).map_err(|error| {
+            // The keys in a path are part of the value.
+            let secret = !(self.marks() | value.deep_marks()).is_empty();
+            let error = if secret { PathError::new(error.message) } else { error };
+            let detail = format!("The given value is not suitable for var.{name}, declared at {}: {error}.", self.span);
+            Diagnostic::error("Invalid value for input variable", detail)
+        })?;
+        match &self.default {
+            _ if self.nullable || !converted.is_null() => Ok(converted.with_marks(self.marks())),
+            Some(default) => Ok(default.clone().with_marks(self.marks())),
+            None => {
+                let detail = format!("var.{name} is required and has `nullable = false`, so it cannot be set to null.");
+                Err(Diagnostic::error("Required variable not set", detail))
+            }
+        }
+    }
+}
+
+fn read_type(expr: &Expr) -> Result<Constraint, Diagnostics> {
+    if let Some(quoted) = expr.as_literal().and_then(Value::as_str) {
+        let bare = if matches!(quoted, "list" | "map") { format!("{quoted}(string)") } else { quoted.to_owned() };
+        let detail = format!("A type is written without quotes: `type = {bare}`.");
+        return Err(Diagnostic::error("Invalid quoted type constraints", detail).at(expr.span()).into());
+    }
+    match expr.keyword().as_deref() {
+        Some("list") => Ok(Type::list(Type::Dynamic).into()),
+        Some("map") => Ok(Type::map(Type::Dynamic).into()),
+        _ => Constraint::parse(expr),
+    }
+}

@@ -1,0 +1,213 @@
+//! `count`, `for_each` and `enabled`.
+
+use std::collections::BTreeMap;
+
+use terrane_model::value::{Marks, Type, Value};
+use terrane_model::{Diagnostic, Diagnostics, InstanceKey, Phase, Repetition};
+
+use super::place::Place;
+use crate::config::{Repeat, instance_key};
+use crate::eval::key_value_pairs;
+use crate::syntax::Expr;
+
+/// The largest `count`. A mistyped number should be an error, and not use up the memory.
+const MAX_COUNT: usize = 1_000_000;
+
+/// What `count` or `each` is in one instance.
+#[derive(Clone)]
+pub(super) enum Each {
+    Single,
+    Count(Value),
+    /// The value is absent at destroy time, when the collection may no longer have the key.
+    Entry {
+        key: Value,
+        value: Option<Value>,
+    },
+}
+
+pub(super) type Instances = BTreeMap<InstanceKey, Each>;
+
+/// Why the instances cannot be listed.
+pub(super) enum Unexpanded {
+    Unknown(Diagnostic),
+    Invalid(Diagnostics),
+}
+
+impl From<Diagnostics> for Unexpanded {
+    fn from(problems: Diagnostics) -> Self {
+        Self::Invalid(problems)
+    }
+}
+
+impl From<Unexpanded> for Diagnostics {
+    fn from(failure: Unexpanded) -> Self {
+        match failure {
+            Unexpanded::Unknown(problem) => problem.into(),
+            Unexpanded::Invalid(problems) => problems,
+        }
+    }
+}
+
+impl Each {
+    pub(super) fn only(each: Each) -> Instances {
+        BTreeMap::from([(InstanceKey::None, each)])
+    }
+
+    /// The instance that stands for all of them while validating.
+    pub(super) fn stand_in(repetition: Repetition) -> Self {
+        match repetition {
+            Repetition::Single | Repetition::Enabled => Self::Single,
+            Repetition::Count => Self::Count(Value::unknown(Type::Number)),
+            Repetition::ForEach => Self::Entry { key: Value::unknown(Type::String), value: Some(Value::dynamic()) },
+        }
+    }
+
+    /// What can be told from a key alone.
+    pub(super) fn of_key(key: &InstanceKey) -> Self {
+        match key {
+            InstanceKey::None => Self::Single,
+            InstanceKey::Int(index) => Self::Count(Value::number(*index)),
+            InstanceKey::Str(key) => Self::Entry { key: Value::string(key), value: None },
+        }
+    }
+}
+
+/// Puts the values of a block's instances together, as a reference to the block gives them.
+pub(super) fn assemble<'k>(
+    repetition: Repetition,
+    mut instances: impl Iterator<Item = (&'k InstanceKey, Value)>,
+    disabled: impl FnOnce() -> Type,
+) -> Value {
+    match repetition {
+        Repetition::Single | Repetition::Enabled => {
+            instances.next().map_or_else(|| Value::null(disabled()), |(_, only)| only)
+        }
+        Repetition::Count => Value::tuple(instances.map(|(_, value)| value)),
+        Repetition::ForEach => Value::object(instances.filter_map(|(key, value)| match key {
+            InstanceKey::Str(key) => Some((key.clone(), value)),
+            _ => None,
+        })),
+    }
+}
+
+/// One of the three arguments, for messages.
+struct Argument<'a> {
+    name: &'static str,
+    expr: &'a Expr,
+}
+
+impl Argument<'_> {
+    fn problem(&self, detail: String) -> Diagnostic {
+        Diagnostic::error(format!("Invalid {} argument", self.name), detail).at(self.expr.span())
+    }
+
+    fn invalid(&self, complaint: &str) -> Unexpanded {
+        Unexpanded::Invalid(self.problem(format!("The \"{}\" value {complaint}.", self.name)).into())
+    }
+
+    fn unknown(&self, what: &str) -> Unexpanded {
+        Unexpanded::Unknown(self.problem(format!(
+            "The \"{}\" value depends on attributes that cannot be determined until apply, so {what} not known. Derive \
+            it from something known, or first apply only what it depends on, with -target.",
+            self.name
+        )))
+    }
+
+    /// The keys end up in addresses, which are shown and stored.
+    fn refuse_marks(&self, value: &Value) -> Result<(), Unexpanded> {
+        match value.marks() {
+            marks if marks.contains(Marks::SENSITIVE) => {
+                Err(self.invalid("is sensitive, and the instances would give it away"))
+            }
+            marks if marks.contains(Marks::EPHEMERAL) => {
+                Err(self.invalid("is ephemeral, and the instances would be stored"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn convert(&self, value: &Value, ty: &Type) -> Result<Value, Unexpanded> {
+        match value.convert(ty) {
+            _ if value.is_null() => Err(self.invalid(&format!("is null, but must be a {ty}"))),
+            Ok(value) => Ok(value),
+            Err(error) => Err(self.invalid(&format!("is unsuitable: {error}"))),
+        }
+    }
+}
+
+impl Place<'_> {
+    /// The instances that `repeat` asks for, or while validating the one that stands for them.
+    pub(super) fn instances(&self, repeat: &Repeat) -> Result<Instances, Unexpanded> {
+        let found = match repeat {
+            Repeat::Single => Ok(Each::only(Each::Single)),
+            Repeat::Enabled(expr) => self.enabled(expr),
+            Repeat::Count(expr) => self.count(expr),
+            Repeat::ForEach(expr) => self.entries(expr, false),
+        };
+        self.or_stand_in(found, repeat.kind())
+    }
+
+    /// The instances of a provider or import. Only an import may go through a sequence.
+    pub(super) fn for_each(&self, expr: &Expr, allow_sequence: bool) -> Result<Instances, Diagnostics> {
+        Ok(self.or_stand_in(self.entries(expr, allow_sequence), Repetition::ForEach)?)
+    }
+
+    fn or_stand_in(
+        &self,
+        found: Result<Instances, Unexpanded>,
+        repetition: Repetition,
+    ) -> Result<Instances, Unexpanded> {
+        match found {
+            Ok(_) | Err(Unexpanded::Unknown(_)) if self.walk.phase == Phase::Validate => {
+                Ok(Each::only(Each::stand_in(repetition)))
+            }
+            found => found,
+        }
+    }
+
+    fn enabled(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
+        let (argument, value) = (Argument { name: "enabled", expr }, self.evaluate(expr)?);
+        argument.refuse_marks(&value)?;
+        match argument.convert(&value, &Type::Bool)?.as_bool() {
+            Some(true) => Ok(Each::only(Each::Single)),
+            Some(false) => Ok(Instances::new()),
+            None => Err(argument.unknown("whether there is an instance is")),
+        }
+    }
+
+    fn count(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
+        let argument = Argument { name: "count", expr };
+        let value = argument.convert(&self.evaluate(expr)?, &Type::Number)?;
+        let number = value.as_number().ok_or_else(|| argument.unknown("the number of instances is"))?;
+        let count = number.to_i64().and_then(|count| usize::try_from(count).ok()).filter(|count| *count <= MAX_COUNT);
+        let count = count.ok_or_else(|| {
+            argument.invalid(&format!("must be a whole number from 0 to {MAX_COUNT}, and not negative"))
+        })?;
+        Ok((0..count).map(|index| (InstanceKey::Int(index), Each::Count(Value::number(index)))).collect())
+    }
+
+    fn entries(&self, expr: &Expr, allow_sequence: bool) -> Result<Instances, Unexpanded> {
+        let (argument, value) = (Argument { name: "for_each", expr }, self.evaluate(expr)?);
+        argument.refuse_marks(&value)?;
+        let keys_known = match value.ty() {
+            _ if value.is_null() => return Err(argument.invalid("is null, but must be a map, or a set of strings")),
+            Type::Dynamic | Type::Map(_) | Type::Object(_) => value.is_known(),
+            Type::List(_) | Type::Tuple(_) if allow_sequence => value.is_known(),
+            Type::Set(element) if matches!(*element, Type::String | Type::Dynamic) => value.is_wholly_known(),
+            ty @ (Type::List(_) | Type::Tuple(_)) => {
+                return Err(argument.invalid(&format!(
+                    "must be a map, or a set of strings, and is a {ty}. Use toset() to make a set"
+                )));
+            }
+            ty => return Err(argument.invalid(&format!("must be a map, or a set of strings, and is a {ty}"))),
+        };
+        if !keys_known {
+            return Err(argument.unknown("the keys of the instances are"));
+        }
+        let instances = key_value_pairs(&value).into_iter().map(|(key, value)| {
+            let instance = instance_key(&key).ok_or_else(|| argument.invalid("is a set that contains null"))?;
+            Ok((instance, Each::Entry { key, value: Some(value) }))
+        });
+        instances.collect()
+    }
+}

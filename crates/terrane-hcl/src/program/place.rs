@@ -1,0 +1,185 @@
+//! What names mean at one place: in one instance of a module, and perhaps of a block.
+
+use terrane_model::value::{Marks, Type, Value};
+use terrane_model::{Diagnostic, Diagnostics, InstanceKey, Mode, NodeId, Phase, Repetition, ResourceAddr};
+
+use super::expansion::{Each, assemble};
+use super::outline::{CallNodes, ModuleId, ModuleNodes};
+use super::references::{undeclared, unset};
+use super::walk::{Frame, Walk};
+use crate::config::instance_key;
+use crate::eval::{Callee, Environment, Memo, Reference, Resolved, Scope, Subject};
+use crate::syntax::{Access, Expr, Name, Traversal};
+
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) walk: &'a Walk,
+    module: ModuleId,
+    /// Absent at destroy time, when the module's instance may be gone.
+    frame: Option<&'a Frame>,
+    each: &'a Each,
+    itself: Option<Itself<'a>>,
+}
+
+/// The value of the node that is being evaluated, for its own conditions and provisioners.
+#[derive(Clone, Copy)]
+struct Itself<'a> {
+    node: NodeId,
+    key: &'a InstanceKey,
+    value: &'a Value,
+}
+
+impl Walk {
+    pub(super) fn place<'a>(&'a self, frame: &'a Frame, each: &'a Each) -> Place<'a> {
+        Place { walk: self, module: frame.module, frame: Some(frame), each, itself: None }
+    }
+
+    /// A place that knows nothing that the module declares.
+    pub(super) fn detached_place<'a>(&'a self, module: ModuleId, each: &'a Each) -> Place<'a> {
+        Place { walk: self, module, frame: None, each, itself: None }
+    }
+}
+
+impl<'a> Place<'a> {
+    /// This place, where the instance `key` of `node` has `value`.
+    pub(super) fn knowing(self, node: NodeId, key: &'a InstanceKey, value: &'a Value) -> Self {
+        Self { itself: Some(Itself { node, key, value }), ..self }
+    }
+
+    pub(super) fn evaluate(&self, expr: &Expr) -> Result<Value, Diagnostics> {
+        expr.evaluate(Some(self))
+    }
+
+    fn nodes(&self) -> &'a ModuleNodes {
+        &self.walk.program.modules[self.module]
+    }
+
+    fn validating(&self) -> bool {
+        self.walk.phase == Phase::Validate
+    }
+
+    fn own(&self, node: NodeId) -> Option<Itself<'a>> {
+        self.itself.filter(|itself| itself.node == node)
+    }
+
+    /// The value of something that the module declares, and the steps left to follow.
+    fn declared<'t>(&self, reference: &Reference<'t>) -> Option<(Value, &'t [Access])> {
+        let (nodes, frame) = (self.nodes(), self.frame?);
+        let settled = |node| frame.value(node).unwrap_or_else(Value::dynamic);
+        let value = match &reference.subject {
+            Subject::Variable(name) => match *nodes.variables.get(name)? {
+                node if let Some(itself) = self.own(node) => itself.value.clone(),
+                _ if self.validating() => nodes.module.variables.get(name)?.unknown(),
+                node => settled(node),
+            },
+            Subject::Local(name) => settled(*nodes.locals.get(name)?),
+            Subject::Resource(addr) => self.resource(frame, addr)?,
+            Subject::Module(name) => return self.module_call(frame, *nodes.children.get(name)?, reference),
+            _ => return None,
+        };
+        Some((value, reference.rest))
+    }
+
+    fn resource(&self, frame: &Frame, addr: &ResourceAddr) -> Option<Value> {
+        let node = *self.nodes().resources.get(addr)?;
+        let marks = if addr.mode == Mode::Ephemeral { Marks::EPHEMERAL } else { Marks::NONE };
+        // OpenTofu validates with no type here. A type would refuse conditionals that real modules rely on.
+        let Some(instances) = frame.instances(node).filter(|_| !self.validating()) else {
+            return Some(Value::dynamic().with_marks(marks));
+        };
+        let repetition = self.nodes().module.resources.get(addr)?.repeat.kind();
+        let ty = || self.walk.host.schema(node).map_or(Type::Dynamic, |schema| schema.block.ty().clone());
+        let whole = |object: &dyn Fn(&InstanceKey) -> Option<Value>| {
+            let unknown = || Value::unknown(ty()).with_marks(marks);
+            assemble(repetition, instances.keys().map(|key| (key, object(key).unwrap_or_else(unknown))), ty)
+        };
+        Some(match self.own(node) {
+            Some(itself) => whole(&|key| (key == itself.key).then(|| itself.value.clone())),
+            None => frame.value_or(node, || {
+                let objects = self.walk.host.objects(node, &frame.addr);
+                whole(&|key| objects.get(key).cloned())
+            }),
+        })
+    }
+
+    fn module_call<'t>(
+        &self,
+        frame: &Frame,
+        callee: ModuleId,
+        reference: &Reference<'t>,
+    ) -> Option<(Value, &'t [Access])> {
+        let nodes = &self.walk.program.modules[callee];
+        let CallNodes { block, expansion, completion, .. } = nodes.call.as_ref()?;
+        let repetition = block.repeat.kind();
+        let Some(instances) = frame.instances(*expansion).filter(|_| !self.validating()) else {
+            let object = Type::object(nodes.outputs.keys().map(|name| (name.clone(), Type::Dynamic)));
+            let ty = match repetition {
+                Repetition::Single | Repetition::Enabled => object,
+                Repetition::Count => Type::list(object),
+                Repetition::ForEach => Type::map(object),
+            };
+            return Some((Value::unknown(ty), reference.rest));
+        };
+        let inner = |key: &InstanceKey| self.walk.frame(callee, &frame.addr.child(block.name.clone(), key.clone()));
+        let output =
+            |inner: Option<&Frame>, node| inner.and_then(|inner| inner.value(node)).unwrap_or_else(Value::dynamic);
+        let whole = || {
+            let objects = instances.keys().map(|key| {
+                let inner = inner(key).map(|inner| &**inner);
+                (key, Value::object(nodes.outputs.iter().map(|(name, node)| (name.clone(), output(inner, *node)))))
+            });
+            assemble(repetition, objects, || Type::Dynamic)
+        };
+        let Some(name) = reference.output() else { return Some((frame.value_or(*completion, whole), reference.rest)) };
+
+        // Only this output has settled for certain, so the whole must not be remembered.
+        let (key, length) = match reference.rest[0].as_index() {
+            Some(key) => (key.as_literal().and_then(instance_key), 2),
+            None => (Some(InstanceKey::None), 1),
+        };
+        Some(match (key.as_ref().and_then(inner), nodes.outputs.get(name)) {
+            (Some(inner), Some(node)) => (output(Some(inner), *node), &reference.rest[length..]),
+            _ => (whole(), reference.rest),
+        })
+    }
+}
+
+impl Scope for Place<'_> {
+    fn resolve<'t>(&self, traversal: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
+        let reference = Reference::parse(traversal)?;
+        let varying = match (&reference.subject, self.each) {
+            (Subject::CountIndex, Each::Count(index)) => Some(index),
+            (Subject::EachKey, Each::Entry { key, .. }) => Some(key),
+            (Subject::EachValue, Each::Entry { value, .. }) => value.as_ref(),
+            (Subject::CountIndex | Subject::EachKey | Subject::EachValue, _) => None,
+            (Subject::Itself, _) => self.itself.map(|itself| itself.value),
+            (subject, _) => {
+                let surroundings = &self.walk.program.configuration.surroundings;
+                let fixed = surroundings.describe(subject, &self.nodes().module, self.walk.phase == Phase::Apply);
+                let found = fixed.map(|value| (value, reference.rest)).or_else(|| self.declared(&reference));
+                let (value, rest) = found.ok_or_else(|| undeclared(&reference, self.nodes()))?;
+                let own = |addr| self.nodes().resources.get(addr).is_some_and(|node| self.own(*node).is_some());
+                return Ok(Resolved { value, rest, varies: matches!(subject, Subject::Resource(addr) if own(addr)) });
+            }
+        };
+        Ok(Resolved { value: varying.ok_or_else(|| unset(&reference))?.clone(), rest: reference.rest, varies: true })
+    }
+
+    fn environment(&self) -> &Environment {
+        &self.walk.environment
+    }
+
+    fn provider_function(&self, name: &Name) -> Result<Callee<'_>, Diagnostics> {
+        self.walk
+            .provider_function(self.module, name)
+            .map_err(|problems| problems.map(|problem: Diagnostic| problem.or_at(Some(&name.span))))
+    }
+
+    fn memo(&self) -> Option<&Memo> {
+        self.frame.map(|frame| &frame.memo)
+    }
+
+    fn repeats(&self) -> bool {
+        !matches!(self.each, Each::Single)
+    }
+}

@@ -1,0 +1,217 @@
+//! Checks references without following them, so that `try` and branches not taken hide no mistake.
+
+use terrane_model::value::{Str, Value};
+use terrane_model::{
+    Block, Diagnostic, Diagnostics, Mode, Nesting, NodeId, Phase, ProviderAddr, Repetition, ResourceAddr, Span,
+};
+
+use super::outline::{ModuleId, ModuleNodes, Site, Work, target};
+use super::walk::Walk;
+use crate::eval::{Callee, Interpreter, PluginFunction, Reference, Subject};
+use crate::functions;
+use crate::syntax::{Access, Name, suggestion};
+
+impl Walk {
+    /// Checks everything that `node` mentions. By the time of the apply, that has been done.
+    pub(super) fn check_references(&self, node: NodeId) -> Result<(), Diagnostics> {
+        let mut problems = Diagnostics::new();
+        for site in self.program.tasks[node.0].sites.iter().filter(|_| self.phase != Phase::Apply) {
+            for traversal in site.mentions.traversals() {
+                let checked = Reference::parse(traversal).map_err(Diagnostics::from);
+                problems.absorb(checked.and_then(|reference| self.check_reference(node, site, &reference)));
+            }
+            for name in &site.mentions.provider_calls {
+                let found = self.provider_function(site.module, name);
+                problems.absorb(found.map_err(|found| found.map(|problem| problem.or_at(Some(&name.span)))));
+            }
+        }
+        self.conclude(problems)
+    }
+
+    fn check_reference(&self, node: NodeId, site: &Site, reference: &Reference<'_>) -> Result<(), Diagnostics> {
+        let (nodes, work) = (&self.program.modules[site.module], &self.program.tasks[node.0].work);
+        match (&reference.subject, site.repetition) {
+            (Subject::CountIndex, Repetition::Count) | (Subject::EachKey | Subject::EachValue, Repetition::ForEach) => {
+                Ok(())
+            }
+            (Subject::Itself, _) if site.knows_itself && matches!(work, Work::Resource(_)) => {
+                self.check_steps(node, reference.static_steps())
+            }
+            (Subject::CountIndex | Subject::EachKey | Subject::EachValue | Subject::Itself, _) => {
+                Err(unset(reference).into())
+            }
+            (Subject::Variable(_) | Subject::Local(_) | Subject::Module(_) | Subject::Resource(_), _) => {
+                let named = target(&self.program.modules, site.module, reference)
+                    .ok_or_else(|| undeclared(reference, nodes))?;
+                if named == node && !site.knows_itself {
+                    let summary = if matches!(work, Work::Local(_)) {
+                        "Self-referencing local value"
+                    } else {
+                        "Self-referential block"
+                    };
+                    let detail = format!("{} refers to itself, which makes a cycle.", self.program.outline[node].name);
+                    return Err(Diagnostic::error(summary, detail).at(&reference.span).into());
+                }
+                self.check_target(node, named, reference)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_target(&self, node: NodeId, named: NodeId, reference: &Reference<'_>) -> Result<(), Diagnostics> {
+        let refuse = |summary, detail: String| Err(Diagnostic::error(summary, detail).at(&reference.span).into());
+        let resource = match &self.program.tasks[named.0].work {
+            Work::Resource(work) => &work.resource,
+            Work::Output(output) if let Some(message) = &output.deprecated => {
+                let detail =
+                    format!("The output {:?} of {} is deprecated: {message}", output.name, reference.span.text());
+                self.host
+                    .warn(Diagnostic::warning("Value derived from a deprecated source", detail).at(&reference.span));
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        let addr = &resource.addr;
+        if let Some(check) = &resource.check
+            && !matches!(&self.program.tasks[node.0].work, Work::Check(own) if own.name == *check)
+        {
+            return refuse("Reference to scoped resource", format!("{addr} can be used only inside check {check:?}."));
+        }
+        match (reference.static_steps(), resource.repeat.is_keyed()) {
+            ([first, ..], true) if first.as_attribute().is_some() => {
+                let key = if resource.repeat.kind() == Repetition::Count { "count.index" } else { "each.key" };
+                refuse(
+                    "Missing resource instance key",
+                    format!("{addr} has many instances. Pick one, as in `{addr}[{key}]`."),
+                )
+            }
+            ([first, ..], false) if first.as_index().is_some() => refuse(
+                "Unexpected resource instance key",
+                format!("{addr} has neither count nor for_each, so it takes no key."),
+            ),
+            ([_, steps @ ..], true) | (steps, _) => self.check_steps(named, steps),
+        }
+    }
+
+    fn check_steps(&self, resource: NodeId, steps: &[Access]) -> Result<(), Diagnostics> {
+        match steps {
+            [_, ..] if let Some(schema) = self.host.schema(resource) => self.check_within(&schema.block, steps),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_within(&self, block: &Block, steps: &[Access]) -> Result<(), Diagnostics> {
+        let [first, rest @ ..] = steps else { return Ok(()) };
+        let name = first.as_attribute().ok_or_else(|| {
+            Diagnostic::error("Invalid index operation", "This is an object, so write `.name` to get an attribute.")
+                .at(&first.span)
+        })?;
+        self.check_member(block, name, &first.span, rest)
+    }
+
+    /// Checks that `block` has a member `name`, and that `steps` can lead into it.
+    pub(super) fn check_member(
+        &self,
+        block: &Block,
+        name: &Str,
+        span: &Span,
+        steps: &[Access],
+    ) -> Result<(), Diagnostics> {
+        if let Some(attribute) = block.attributes.get(name) {
+            if attribute.deprecated {
+                let detail =
+                    format!("The attribute {name:?} is deprecated. The provider's documentation says what to use.");
+                self.host.warn(Diagnostic::warning("Deprecated attribute", detail).at(span));
+            }
+            let mut interpreter = Interpreter::new(None);
+            interpreter.follow(Value::unknown(attribute.ty.without_optional()), steps);
+            return interpreter.finish(());
+        }
+        let Some(nested) = block.blocks.get(name) else {
+            let hint = suggestion(name, block.attributes.keys().chain(block.blocks.keys()).map(|name| &**name));
+            let detail =
+                format!("This object has no argument, nested block or exported attribute named {name:?}.{hint}");
+            return Err(Diagnostic::error("Unsupported attribute", detail).at(span).into());
+        };
+        let (summary, detail, step) = match (nested.nesting, steps) {
+            (Nesting::Single | Nesting::Group, _) | (_, []) => return self.check_within(&nested.block, steps),
+            (Nesting::Set, [step, ..]) => {
+                ("Cannot index a set value", "are a set, which has no keys. Use a `for` expression", step)
+            }
+            (Nesting::List, [step, ..]) if step.as_index().is_none() => {
+                ("Invalid operation", "are a list. Pick one, as in `[0]`", step)
+            }
+            (_, [_, rest @ ..]) => return self.check_within(&nested.block, rest),
+        };
+        Err(Diagnostic::error(summary, format!("The {name:?} blocks {detail}.")).at(&step.span).into())
+    }
+
+    /// The function that `provider::NAME::FUNCTION` or `provider::NAME::ALIAS::FUNCTION` means in `module`.
+    pub(super) fn provider_function(&self, module: ModuleId, name: &Name) -> Result<Callee<'_>, Diagnostics> {
+        let (local, alias, function) = match name.text.split("::").collect::<Vec<_>>()[..] {
+            [_, local, function] => (local, None, function),
+            [_, local, alias, function] => (local, Some(Str::from(alias)), function),
+            _ => return Err(Diagnostic::error("Invalid function format", "Write `provider::NAME::FUNCTION`.").into()),
+        };
+        let Some(requirement) = self.program.modules[module].module.settings.requirements.get(local) else {
+            let detail =
+                format!("To call its functions, list the provider {local:?} in this module's required_providers.");
+            return Err(Diagnostic::error("Unknown function provider", detail).into());
+        };
+        let missing = |known: Vec<Str>| {
+            let hint = suggestion(function, known.iter().map(|name| &**name));
+            let detail = format!("The provider {local:?} has no function named {function:?}.{hint}");
+            Diagnostics::from(Diagnostic::error("Function not found in provider", detail))
+        };
+        if requirement.source.is_builtin() {
+            return functions::lookup_terraform(function).map(Callee::BuiltIn).ok_or_else(|| missing(Vec::new()));
+        }
+        let provider = ProviderAddr { alias, ..ProviderAddr::default_for(requirement.source.clone()) };
+        let catalog = self.host.catalog(&provider)?;
+        let signature = catalog.function(function).ok_or_else(|| missing(catalog.functions()))?;
+        Ok(Callee::Plugin(PluginFunction { host: &*self.host, provider, name: function.to_owned(), signature }))
+    }
+}
+
+/// The mistake of using `count`, `each` or `self` where it has no value.
+pub(super) fn unset(reference: &Reference<'_>) -> Diagnostic {
+    let (summary, detail) = match reference.subject {
+        Subject::CountIndex => {
+            ("Reference to \"count\" in non-counted context", "`count.index` is set only in a block that has count.")
+        }
+        Subject::EachKey => (
+            "Reference to \"each\" in context without for_each",
+            "`each.key` is set only in a block that has for_each.",
+        ),
+        Subject::EachValue => {
+            ("each.value cannot be used in this context", "`each.value` is set only in a block that has for_each.")
+        }
+        _ => ("Invalid \"self\" reference", "`self` is set only in provisioners, connections and postconditions."),
+    };
+    Diagnostic::error(summary, detail).at(&reference.span)
+}
+
+/// The mistake of naming something that the module does not declare.
+pub(super) fn undeclared(reference: &Reference<'_>, nodes: &ModuleNodes) -> Diagnostic {
+    let near = |name: &str, names: &mut dyn Iterator<Item = &Str>| suggestion(name, names.map(|name| &**name));
+    let (what, hint) = match &reference.subject {
+        Subject::Variable(name) => ("input variable", near(name, &mut nodes.variables.keys())),
+        Subject::Local(name) => ("local value", near(name, &mut nodes.locals.keys())),
+        Subject::Module(name) => ("module", near(name, &mut nodes.children.keys())),
+        Subject::Resource(addr) => {
+            let mut other_modes = [Mode::Managed, Mode::Data, Mode::Ephemeral]
+                .into_iter()
+                .map(|mode| ResourceAddr { mode, ..addr.clone() });
+            let siblings = nodes.resources.keys().filter(|other| (other.mode, &other.kind) == (addr.mode, &addr.kind));
+            let hint = match other_modes.find(|other| nodes.resources.contains_key(other)) {
+                Some(other) => format!(" Did you mean {other}?"),
+                None => near(&addr.name, &mut siblings.map(|other| &other.name)),
+            };
+            ("resource", hint)
+        }
+        _ => ("name", String::new()),
+    };
+    let module = if nodes.path.is_root() { "the root module".to_owned() } else { nodes.path.to_string() };
+    let detail = format!("No {what} {} is declared in {module}.{hint}", reference.span.text());
+    Diagnostic::error(format!("Reference to undeclared {what}"), detail).at(&reference.span)
+}

@@ -1,0 +1,189 @@
+//! Expands resource blocks, and says what each instance should be.
+
+use std::sync::Arc;
+
+use terrane_model::value::{Marks, Path, Step, Value};
+use terrane_model::{
+    Block, Desired, Diagnostic, Diagnostics, Expansion, Instance, InstanceAddr, InstanceKey, Mode, NodeId, Phase,
+    ReplaceTrigger,
+};
+
+use super::conditions::Rule;
+use super::decode::locate;
+use super::expansion::{Each, Unexpanded};
+use super::form::Form;
+use super::outline::{ResourceWork, Work};
+use super::place::Place;
+use super::references::undeclared;
+use super::walk::{Frame, Walk};
+use crate::config::{Resource, instance_key, key_step};
+use crate::eval::{Interpreter, Reference, Subject};
+use crate::syntax::{Access, Expr};
+
+fn misuse(what: impl std::fmt::Display) -> Diagnostics {
+    let detail = format!("The engine asked about {what}, which this program does not have. This is a bug in terrane.");
+    Diagnostic::error("Unknown resource instance", detail).into()
+}
+
+impl Walk {
+    fn resource_work(&self, node: NodeId) -> Result<&ResourceWork, Diagnostics> {
+        match &self.program.tasks[node.0].work {
+            Work::Resource(work) => Ok(work),
+            _ => Err(misuse(&self.program.outline[node].name)),
+        }
+    }
+
+    /// Where an instance that has been expanded is evaluated.
+    pub(super) fn instance(&self, node: NodeId, addr: &InstanceAddr) -> Result<(&Frame, Each), Diagnostics> {
+        let frame = self.frame(self.program.tasks[node.0].module, &addr.module);
+        let found = frame.and_then(|frame| Some((&**frame, frame.instances(node)?.get(&addr.key)?.clone())));
+        found.ok_or_else(|| misuse(addr))
+    }
+
+    pub(super) fn expand_resource(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+        let (task, work) = (&self.program.tasks[node.0], self.resource_work(node)?);
+        let (mut all, mut unknown) = (Vec::new(), None);
+        let expanded = self.check_references(node).and_then(|()| {
+            self.in_each_frame(task.module, |frame| {
+                let instances = match self.place(frame, &Each::Single).instances(&work.resource.repeat) {
+                    Ok(instances) => Arc::new(instances),
+                    Err(Unexpanded::Invalid(problems)) => return Err(problems),
+                    Err(Unexpanded::Unknown(problem)) => {
+                        unknown.get_or_insert(problem);
+                        return Ok(());
+                    }
+                };
+                frame.set_instances(node, instances.clone());
+                for (key, each) in instances.iter() {
+                    let addr = InstanceAddr {
+                        module: frame.addr.clone(),
+                        resource: work.resource.addr.clone(),
+                        key: key.clone(),
+                    };
+                    let provider_key =
+                        work.provider_key.as_ref().map(|key| self.provider_key(key, frame, each)).transpose()?;
+                    all.push(Instance { addr, provider_key: provider_key.unwrap_or_default(), import_id: None });
+                }
+                Ok(())
+            })
+        });
+        if let Err(mut problems) = expanded {
+            // The body will not be asked for, so the mistakes in its form are added now.
+            let schema = self.host.schema(node);
+            problems.extend(
+                schema.into_iter().flat_map(|schema| Form::new(&work.resource.body, &schema.block).into_problems()),
+            );
+            return Err(problems);
+        }
+        if let Some(problem) = unknown {
+            return Ok(Expansion::Unknown(problem));
+        }
+        self.assign_imports(&work.imports, &mut all)?;
+        self.ledger.open(node, &task.work);
+        if work.resource.lifecycle.has_conditions {
+            all.iter().for_each(|instance| self.ledger.expect(node, &instance.addr.to_string(), &task.work));
+        }
+        Ok(Expansion::Known(all))
+    }
+
+    /// Checks the postconditions of an instance if its `object` is given, and otherwise its preconditions.
+    pub(super) fn check_resource(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        object: Option<&Value>,
+    ) -> Result<(), Diagnostics> {
+        let resource = &self.resource_work(node)?.resource;
+        if !resource.lifecycle.has_conditions {
+            return Ok(());
+        }
+        let (frame, each) = self.instance(node, addr)?;
+        let (place, name) = (self.place(frame, &each), addr.to_string());
+        match object {
+            None => place.check(Rule::Precondition, node, &name, &resource.preconditions),
+            Some(object) => {
+                let rule = Rule::Postcondition { preconditions: resource.preconditions.len() };
+                place.knowing(node, &addr.key, object).check(rule, node, &name, &resource.postconditions)
+            }
+        }
+    }
+
+    pub(super) fn desired_resource(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        schema: &Block,
+    ) -> Result<Desired, Diagnostics> {
+        let resource = &self.resource_work(node)?.resource;
+        let (frame, each) = self.instance(node, addr)?;
+        let place = self.place(frame, &each);
+        let form = self.forms[node.0].get_or_init(|| Form::new(&resource.body, schema));
+        let config =
+            form.decode(Interpreter::new(Some(&place))).and_then(|config| refuse_ephemeral(resource, schema, config));
+        if self.phase != Phase::Validate {
+            let triggers = resource.triggers.iter().map(|entry| self.trigger(entry, frame, &place));
+            return Ok(Desired { config: config?, replace_triggers: triggers.collect::<Result<_, _>>()? });
+        }
+
+        let (mut problems, unknown) = (Diagnostics::new(), Value::dynamic());
+        let config = problems.absorb(config).unwrap_or_else(Value::dynamic);
+        problems.absorb(self.check_resource(node, addr, None));
+        problems.absorb(self.check_resource(node, addr, Some(&unknown)));
+        problems
+            .absorb(self.check_provisioners(&resource.provisioners, Some(&place.knowing(node, &addr.key, &unknown))));
+        for entry in &resource.ignored {
+            problems.absorb(self.check_ignored(entry, schema));
+        }
+        self.conclude(problems).map(|()| Desired { config, replace_triggers: Vec::new() })
+    }
+
+    fn check_ignored(&self, entry: &Expr, schema: &Block) -> Result<(), Diagnostics> {
+        let Some(traversal) = entry.as_traversal() else { return Ok(()) };
+        let name = traversal.root;
+        if schema.attributes.get(name).is_some_and(|attribute| attribute.computed && !attribute.optional) {
+            let detail = format!("Only the provider sets {name}, so ignoring changes to it has no effect.");
+            self.host.warn(Diagnostic::warning("Redundant ignore_changes element", detail).at(entry.span()));
+        }
+        self.check_member(schema, name, entry.span(), traversal.steps)
+    }
+
+    fn trigger(&self, entry: &Expr, frame: &Frame, place: &Place<'_>) -> Result<ReplaceTrigger, Diagnostics> {
+        let invalid = || {
+            let detail = "Each key here must be a known string or whole number.";
+            Diagnostics::from(Diagnostic::error("Invalid replace_triggered_by expression", detail).at(entry.span()))
+        };
+        let (reference, nodes) =
+            (Reference::parse(entry.as_traversal().ok_or_else(invalid)?)?, &self.program.modules[frame.module]);
+        let Subject::Resource(addr) = &reference.subject else { return Err(invalid()) };
+        let node = *nodes.resources.get(addr).ok_or_else(|| undeclared(&reference, nodes))?;
+        let (key, steps) = match reference.rest {
+            [first, steps @ ..] if let Some(key) = first.as_index() => {
+                (instance_key(&place.evaluate(key)?).ok_or_else(invalid)?, steps)
+            }
+            steps => (InstanceKey::None, steps),
+        };
+        let step = |step: &Access| match step.as_index() {
+            Some(key) => key_step(&place.evaluate(key)?).ok_or_else(invalid),
+            None => step.as_attribute().cloned().map(Step::Attribute).ok_or_else(invalid),
+        };
+        let path = steps.iter().map(step).collect::<Result<Path, _>>()?;
+        Ok(ReplaceTrigger { node, key, path, span: Some(entry.span().clone()) })
+    }
+}
+
+/// What is stored cannot be ephemeral, which leaves only write-only arguments.
+fn refuse_ephemeral(resource: &Resource, schema: &Block, config: Value) -> Result<Value, Diagnostics> {
+    if resource.addr.mode == Mode::Ephemeral || !config.deep_marks().contains(Marks::EPHEMERAL) {
+        return Ok(config);
+    }
+    let stored = schema.without_write_only(&config).marked_paths();
+    let problems = stored.into_iter().filter(|(_, marks)| marks.contains(Marks::EPHEMERAL)).map(|(path, _)| {
+        let name: Path = path.iter().take_while(|step| !matches!(step, Step::Element(_))).cloned().collect();
+        let detail = format!(
+            "{}{name} would be stored, so it cannot be ephemeral. Only a write-only argument can.",
+            resource.addr
+        );
+        Diagnostic::error("Ephemeral value used in non-ephemeral context", detail).at(&locate(&resource.body, &path))
+    });
+    problems.collect::<Diagnostics>().into_result().map(|_| config)
+}

@@ -1,0 +1,129 @@
+//! Settles variables, locals, outputs, checks and module calls.
+
+use std::sync::Arc;
+
+use terrane_model::value::{MAX_DEPTH, Marks, Value};
+use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase};
+
+use super::conditions::Rule;
+use super::expansion::Each;
+use super::outline::{CallNodes, ModuleId, Work, qualified};
+use super::walk::{Frame, Walk};
+use crate::config::{Output, Variable};
+use crate::syntax::Expr;
+
+impl Walk {
+    pub(super) fn settle_value(&self, node: NodeId) -> Result<(), Diagnostics> {
+        let task = &self.program.tasks[node.0];
+        let references = self.check_references(node);
+        if let (Work::Expansion, Some(call)) = (&task.work, &self.program.modules[task.module].call) {
+            // The module's contents are validated even if its call is wrong.
+            return references.and(self.expand_module(task.module, call));
+        }
+        references?;
+        self.ledger.open(node, &task.work);
+        self.in_each_frame(task.module, |frame| match &task.work {
+            Work::Variable(variable) => self.settle_variable(node, variable, frame),
+            Work::Local(expr) => self.named_value(frame, &Each::Single, expr).map(|value| frame.set_value(node, value)),
+            Work::Output(output) => self.settle_output(node, output, frame),
+            Work::Check(check) => {
+                let object = qualified(&frame.addr, format_args!("check.{}", check.name));
+                self.place(frame, &Each::Single).check(Rule::Assertion, node, &object, &check.assertions)
+            }
+            Work::Removal(removed) => self.check_provisioners(&removed.provisioners, None),
+            Work::Expansion | Work::Completion | Work::Resource(_) | Work::Provider(_) => Ok(()),
+        })
+    }
+
+    /// Evaluates something that others will build on. Values are walked by recursion, so their depth is limited.
+    fn named_value(&self, frame: &Frame, each: &Each, expr: &Expr) -> Result<Value, Diagnostics> {
+        let value = self.place(frame, each).evaluate(expr)?;
+        if value.depth() > MAX_DEPTH {
+            let detail = format!("A value nests at most {MAX_DEPTH} deep.");
+            return Err(Diagnostic::error("Nesting too deep", detail).at(expr.span()).into());
+        }
+        Ok(value)
+    }
+
+    fn expand_module(&self, module: ModuleId, call: &CallNodes) -> Result<(), Diagnostics> {
+        let mut frames = Vec::new();
+        let expanded = self.in_each_frame(call.caller, |caller| {
+            let (instances, outcome) = match self.place(caller, &Each::Single).instances(&call.block.repeat) {
+                Ok(instances) => (instances, Ok(())),
+                Err(failure) => (Each::only(Each::stand_in(call.block.repeat.kind())), Err(failure.into())),
+            };
+            frames.extend(instances.iter().map(|(key, each)| {
+                let addr = caller.addr.child(call.block.name.clone(), key.clone());
+                Frame::new(addr, module, Some(caller.clone()), each.clone())
+            }));
+            caller.set_instances(call.expansion, Arc::new(instances));
+            outcome
+        });
+        if expanded.is_ok() || self.phase == Phase::Validate {
+            self.set_frames(module, frames);
+        }
+        expanded
+    }
+
+    fn settle_variable(&self, node: NodeId, variable: &Variable, frame: &Frame) -> Result<(), Diagnostics> {
+        let call = self.program.modules[frame.module].call.as_ref();
+        let argument = call.and_then(|call| call.block.arguments.get(&variable.name)).map(|argument| &argument.value);
+        let value = match (&frame.caller, argument) {
+            (Some(caller), Some(expr)) => {
+                variable.deprecation().into_iter().for_each(|warning| self.host.warn(warning.at(expr.span())));
+                variable
+                    .prepare(&self.named_value(caller, &frame.each, expr)?)
+                    .map_err(|problem| problem.at(expr.span()))?
+            }
+            (Some(_), None) => variable.prepare(variable.default.as_ref().unwrap_or(&Value::dynamic()))?,
+            (None, _) => match self.program.variables.get(&variable.name) {
+                Some(value) if self.phase != Phase::Validate => value.clone(),
+                _ => variable.unknown(),
+            },
+        };
+        frame.set_value(node, value.clone());
+        if variable.validations.is_empty() {
+            return Ok(());
+        }
+        let object = qualified(&frame.addr, format_args!("var.{}", variable.name));
+        let rule = Rule::Validation { given_at: argument.map_or(&variable.span, Expr::span) };
+        self.place(frame, &Each::Single).knowing(node, &InstanceKey::None, &value).check(
+            rule,
+            node,
+            &object,
+            &variable.validations,
+        )
+    }
+
+    fn settle_output(&self, node: NodeId, output: &Output, frame: &Frame) -> Result<(), Diagnostics> {
+        let object = qualified(&frame.addr, format_args!("output.{}", output.name));
+        let conditions =
+            self.place(frame, &Each::Single).check(Rule::OutputPrecondition, node, &object, &output.preconditions);
+        let value = self.named_value(frame, &Each::Single, &output.value);
+        let settled =
+            value.and_then(|value| Ok(frame.set_value(node, mark_output(output, value, frame.addr.is_root())?)));
+        // A precondition is there to explain why the value cannot be had.
+        conditions.and(settled)
+    }
+}
+
+fn mark_output(output: &Output, value: Value, in_root: bool) -> Result<Value, Diagnostic> {
+    let marks = value.deep_marks();
+    let (summary, detail) = if in_root && output.ephemeral {
+        ("Invalid output configuration", "The root module's outputs are stored, so they cannot be ephemeral.")
+    } else if marks.contains(Marks::EPHEMERAL) && !output.ephemeral {
+        (
+            "Output does not allow ephemeral value",
+            "The value is derived from an ephemeral one. Use ephemeralasnull(), or in a child module set `ephemeral = true`.",
+        )
+    } else if in_root && marks.contains(Marks::SENSITIVE) && !output.sensitive {
+        (
+            "Output refers to sensitive values",
+            "The value is derived from a sensitive one. If it is meant to be exported, set `sensitive = true`.",
+        )
+    } else {
+        let sensitive = if output.sensitive { Marks::SENSITIVE } else { Marks::NONE };
+        return Ok(value.with_marks(if output.ephemeral { sensitive | Marks::EPHEMERAL } else { sensitive }));
+    };
+    Err(Diagnostic::error(summary, detail).at(&output.span))
+}
