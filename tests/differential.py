@@ -101,8 +101,12 @@ def record(steps: list[Step], into: Path) -> None:
     (into / "observed.json").write_text(json.dumps(observed))
 
 
-def recording(case: Path, oracle_version: str) -> Path:
-    key = hashlib.sha256(f"{RECORDING_FORMAT} {oracle_version} ".encode() + case.read_bytes()).hexdigest()
+def oracle_version() -> str:
+    return str(Workdir(ORACLE, Path.cwd()).json("version")["terraform_version"])
+
+
+def recording(case: Path, version: str) -> Path:
+    key = hashlib.sha256(f"{RECORDING_FORMAT} {version} ".encode() + case.read_bytes()).hexdigest()
     path = CACHE / f"{case.stem}-{key[:16]}"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -148,7 +152,7 @@ def main() -> None:
     parser.add_argument("--record", action="store_true", help="only record tofu's side")
     parser.add_argument("--keep", action="store_true", help="keep the engine's directory when a case fails")
     args = parser.parse_args()
-    version = Workdir(ORACLE, Path.cwd()).json("version")["terraform_version"]
+    version = oracle_version()
 
     def passes(case: Path) -> bool:
         engine = Workdir(args.engine, Path(tempfile.mkdtemp(prefix=f"{case.stem}-")))

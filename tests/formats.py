@@ -1,0 +1,150 @@
+#!/usr/bin/env python3
+"""Compares an engine's JSON with OpenTofu's, field by field: plans, states, outputs, validation and event streams.
+
+It uses the cases of differential.py. For each step both programs start from the directory that OpenTofu left after
+the step before, so they see the same ids. What is left out of the comparison is named in `comparable`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from cli import ORACLE, Mismatch, Workdir, differences, finish, program_path
+from differential import Step, lay, oracle_version, read_steps, recording
+
+# Part of each recording's name: raise it when what is recorded changes.
+RECORDING_FORMAT = 1
+
+
+def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, str]:
+    """What `program` prints for the last of `steps`, given the directory from before it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Workdir(program, Path(scratch, "work"))
+        if before:
+            Workdir(ORACLE, before).copy_to(work.path)
+        for step in steps:
+            lay(step, work)
+        work.run("init", "-input=false")
+        return {
+            "validate": work.run("validate", "-json"),
+            "state": work.run("show", "-json"),
+            "output": work.run("output", "-json"),
+            "plan stream": work.run("plan", "-json", "-out=saved.plan"),
+            "plan": work.run("show", "-json", "saved.plan"),
+            "apply stream": work.run("apply", "-json", "saved.plan"),
+        }
+
+
+def parse(text: str) -> Any:
+    """Fractions are kept as text, so that no digit is lost."""
+    return json.loads(text, parse_float=lambda digits: f"<number {Decimal(digits)}>")
+
+
+def diagnostic(found: dict[str, Any]) -> dict[str, Any]:
+    """terrane words its own details, and chooses its own span within the line."""
+    place = found.get("range", {"filename": None, "start": {"line": None}})
+    return {
+        "summary": found["summary"],
+        "severity": found["severity"],
+        "at": [place["filename"], place["start"]["line"]],
+    }
+
+
+def stream(text: str) -> dict[str, Any]:
+    """The messages about each resource in order, as independent resources may come in any."""
+    messages: dict[str, list[Any]] = {}
+    for message in map(parse, text.splitlines()):
+        del message["@timestamp"]
+        about = message.get("hook") or message.get("change") or {}
+        if message["type"] == "version":
+            del message["@message"]
+            message.pop("terrane", None)
+        elif message["type"] == "diagnostic":
+            message["diagnostic"] = diagnostic(message["diagnostic"])
+        elif message["type"] == "apply_complete":  # It holds a duration, and a new object's id.
+            message["@message"] = re.sub(r"after \w+|(?<=id=).*", "", message["@message"])
+            about.update(elapsed_seconds=type(about["elapsed_seconds"]).__name__, id_value="id_value" in about)
+        elif message["type"] == "planned_change" and about["action"] == "open":
+            continue
+        messages.setdefault(f"{message['type']} {about.get('resource', {}).get('addr', '')}", []).append(message)
+    return messages
+
+
+def without_ephemeral(module: dict[str, Any]) -> dict[str, Any]:
+    parts = {
+        "resources": [resource for resource in module.get("resources", []) if resource["mode"] != "ephemeral"],
+        # OpenTofu sorts only the first level.
+        "child_modules": sorted(map(without_ephemeral, module.get("child_modules", [])), key=lambda m: m["address"]),
+    }
+    return {name: part for name, part in (module | parts).items() if part}
+
+
+def comparable(printed: dict[str, str]) -> dict[str, Any]:
+    """Leaves out times, and what terrane's plans lack: `relevant_attributes`, and entries for ephemeral resources."""
+    plan, validation = parse(printed["plan"]), parse(printed["validate"])
+    del plan["timestamp"]
+    plan.pop("relevant_attributes", None)
+    plan["planned_values"]["root_module"] = without_ephemeral(plan["planned_values"]["root_module"])
+    plan["resource_changes"] = [change for change in plan.get("resource_changes", []) if change["mode"] != "ephemeral"]
+    for change in plan["resource_changes"]:  # OpenTofu's order is that of a hash set.
+        change["change"].get("replace_paths", []).sort(key=str)
+    validation["diagnostics"] = list(map(diagnostic, validation["diagnostics"]))
+    return {
+        "plan": plan,
+        "validate": validation,
+        **{name: parse(printed[name]) for name in ("state", "output")},
+        **{name: stream(printed[name]) for name in ("plan stream", "apply stream")},
+    }
+
+
+def check_case(case: Path, recorded: Path, program: str | None) -> list[str]:
+    found: list[str] = []
+    before, pending = None, []
+    for number, step in enumerate(read_steps(case), 1):
+        pending.append(step)
+        if "FAILS" in step:
+            continue
+        expected = recorded / f"formats-{RECORDING_FORMAT}-{number}.json"
+        if not expected.exists():
+            printed = json.dumps(observe(ORACLE, before, pending))
+            with tempfile.NamedTemporaryFile("w", dir=recorded, delete=False) as partial:
+                partial.write(printed)
+            Path(partial.name).rename(expected)
+        if program:
+            both = comparable(json.loads(expected.read_text())), comparable(observe(program, before, pending))
+            found += (f"step {number}: {difference}" for difference in differences(*both))
+        before, pending = recorded / str(number), []
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("engine", type=program_path)
+    parser.add_argument("cases", type=Path, nargs="+")
+    parser.add_argument("--jobs", type=int, default=2, help="how many cases run at once")
+    parser.add_argument("--record", action="store_true", help="only record tofu's side")
+    args = parser.parse_args()
+    version = oracle_version()
+
+    def passes(case: Path) -> bool:
+        try:
+            found = check_case(case, recording(case, version), None if args.record else args.engine)
+        except Mismatch as error:
+            found = [str(error)]
+        print("".join(f"FAIL {case.stem}: {difference}\n" for difference in found), end="", flush=True)
+        return not found
+
+    with ThreadPoolExecutor(args.jobs) as pool:
+        results = list(pool.map(passes, args.cases))
+    finish(results.count(True), results.count(False))
+
+
+if __name__ == "__main__":
+    main()
