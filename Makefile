@@ -25,6 +25,8 @@ demo:
 	cargo build --locked --package terrane
 	$(IN_LAB) "$(TERRANE)" -chdir=examples/quickstart apply -auto-approve
 
+test: override CASES :=
+test: override FLAGS :=
 test: test-rust test-expressions test-cases test-crash test-gke
 
 lab:
@@ -40,7 +42,7 @@ test-expressions: lab build
 	$(OFFLINE) python3 tests/expressions.py "$(TERRANE)" tests/expressions/*.txt
 
 test-cases: lab build
-	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" tests/cases/*.txtar
+	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
 
 test-crash: lab build
 	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 5

@@ -3,6 +3,7 @@
 mod address;
 mod call;
 mod condition;
+mod describe;
 mod directory;
 mod early;
 mod inputs;

@@ -12,6 +12,7 @@ use crate::syntax::{Block, Expr};
 pub(crate) struct Output {
     pub(crate) name: Str,
     pub(crate) value: Expr,
+    pub(crate) description: Option<String>,
     pub(crate) sensitive: bool,
     pub(crate) ephemeral: bool,
     pub(crate) deprecated: Option<String>,
@@ -25,7 +26,7 @@ impl Output {
         check_name(&block.labels[0], "Invalid output name", problems);
         let mut reader = block.body.reader(problems);
         let value = reader.required("value");
-        reader.text("description");
+        let description = reader.text("description");
         let (sensitive, ephemeral) = (reader.flag("sensitive") == Some(true), reader.flag("ephemeral") == Some(true));
         let deprecated = reader.deprecation("Invalid `deprecated` attribute", block);
         let (depends_on, preconditions) = (reader.depends_on(), Condition::read_all(&mut reader, "precondition"));
@@ -38,6 +39,16 @@ impl Output {
         }
         reader.finish();
         let (name, span) = (block.labels[0].text.clone(), block.span().clone());
-        Some(Self { name, value: value?.value, sensitive, ephemeral, deprecated, depends_on, preconditions, span })
+        Some(Self {
+            name,
+            value: value?.value,
+            description,
+            sensitive,
+            ephemeral,
+            deprecated,
+            depends_on,
+            preconditions,
+            span,
+        })
     }
 }

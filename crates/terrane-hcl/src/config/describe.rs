@@ -1,0 +1,288 @@
+//! The `configuration` of a plan's JSON: what the modules declare, before anything is evaluated.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use terrane_model::value::{Type, Value, json};
+use terrane_model::{Block, Catalog, Catalogs, Constraints, Diagnostics, Mode, Nesting, ProviderSource};
+
+use super::{Configuration, ModuleCall, Output, ProviderName, Repeat, Resource, Tree, Variable, instance_key};
+use crate::eval::{Mentions, Reference, Subject};
+use crate::syntax::{Access, Body, Expr, Item};
+
+impl Configuration {
+    /// The modules in OpenTofu's JSON form. The arguments of a block are left out if `catalogs` lacks its schema.
+    pub fn describe(&self, catalogs: &Catalogs) -> Box<RawValue> {
+        let mut describer = Describer { catalogs, providers: BTreeMap::new() };
+        let root = describer.module(&self.tree, &Keys::new(), Keys::new());
+        raw(&Fields::default().with("provider_config", &describer.providers).always("root_module", &root))
+    }
+}
+
+/// A JSON object whose values are text already, so that numbers keep all their digits.
+#[derive(Default, Serialize)]
+struct Fields(BTreeMap<String, Box<RawValue>>);
+
+impl Fields {
+    /// Leaves the field out if it is empty, as the format does.
+    fn with(mut self, name: &str, value: &impl Serialize) -> Self {
+        let value = Some(raw(value)).filter(|value| !["null", "false", "\"\"", "[]", "{}"].contains(&value.get()));
+        self.0.extend(value.map(|value| (name.to_owned(), value)));
+        self
+    }
+
+    fn always(mut self, name: &str, value: &impl Serialize) -> Self {
+        self.0.insert(name.to_owned(), raw(value));
+        self
+    }
+
+    fn constant(self, name: &str, value: Option<&Value>) -> Self {
+        match value.and_then(|value| RawValue::from_string(json::encode_plain(value).ok()?).ok()) {
+            Some(value) => self.always(name, &value),
+            None => self,
+        }
+    }
+
+    fn repeated(self, repeat: &Repeat) -> Self {
+        match repeat {
+            Repeat::Count(count) => self.with("count_expression", &expression(count)),
+            Repeat::ForEach(each) => self.with("for_each_expression", &expression(each)),
+            Repeat::Single | Repeat::Enabled(_) => self,
+        }
+    }
+}
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    // Only a map with keys that are not text could fail, and there is none here.
+    to_raw_value(value).unwrap_or_default()
+}
+
+/// For each provider name in a module, the key of the configuration that it stands for, and that one's source.
+type Keys = BTreeMap<ProviderName, (String, ProviderSource)>;
+
+struct Describer<'a> {
+    catalogs: &'a Catalogs,
+    providers: BTreeMap<String, Fields>,
+}
+
+impl Describer<'_> {
+    fn catalog(&self, source: &ProviderSource) -> Option<&Arc<dyn Catalog>> {
+        self.catalogs.0.iter().find(|(addr, _)| addr.source == *source).map(|(_, catalog)| catalog)
+    }
+
+    /// `callers` are the calling module's providers, and `passed` those that the call hands over.
+    fn module(&mut self, tree: &Tree, callers: &Keys, passed: Keys) -> Fields {
+        let module = &tree.module;
+        let keys = self.providers(tree, callers, passed);
+        let mut resources: Vec<_> = module.resources.values().collect();
+        let rank = |mode| [Mode::Managed, Mode::Data, Mode::Ephemeral].iter().position(|it| *it == mode);
+        resources.sort_by_cached_key(|resource| (rank(resource.addr.mode), resource.addr.to_string()));
+        let resources: Vec<_> = resources.into_iter().map(|resource| self.resource(tree, &keys, resource)).collect();
+        let calls: BTreeMap<_, _> = (module.calls.iter())
+            .filter_map(|(name, call)| Some((name, self.call(call, tree.children.get(name)?, &keys))))
+            .collect();
+        Fields::default()
+            .with("resources", &resources)
+            .with("module_calls", &calls)
+            .with("outputs", &module.outputs.iter().map(|(name, it)| (name, output(it))).collect::<BTreeMap<_, _>>())
+            .with(
+                "variables",
+                &module.variables.iter().map(|(name, it)| (name, variable(it))).collect::<BTreeMap<_, _>>(),
+            )
+    }
+
+    /// Describes the configurations that begin in this module. An inherited one goes by its first key.
+    fn providers(&mut self, tree: &Tree, callers: &Keys, mut keys: Keys) -> Keys {
+        let module = &tree.module;
+        let mut versions: BTreeMap<_, Constraints> = BTreeMap::new();
+        for (source, allowed) in module.provider_requirements() {
+            versions.entry(source).or_default().merge(&allowed);
+        }
+        let plain = |local: &_| ProviderName { local: Arc::clone(local), alias: None };
+        let named = module.providers.keys().cloned().chain(module.settings.aliases());
+        let named = named.chain(module.settings.requirements.keys().map(plain));
+        let named = named.map(|name| (module.provider_source(&name.local), name));
+
+        for (source, name) in named.chain(versions.keys().map(|source| (source.clone(), plain(&source.name)))) {
+            let block = module.providers.get(&name).filter(|_| module.provider_source(&name.local) == source);
+            if block.is_none() {
+                let inherited = callers.get(&name).filter(|(_, theirs)| name.alias.is_none() && *theirs == source);
+                if let Some(found) = keys.get(&name).or(inherited).cloned() {
+                    keys.insert(name, found);
+                    continue;
+                }
+            }
+            let schema = self.catalog(&source).map(|catalog| catalog.provider());
+            let described = Fields::default()
+                .with("name", &name.local)
+                .with("full_name", &source)
+                .with("alias", &block.and(name.alias.as_ref()))
+                .with("version_constraint", &versions.get(&source))
+                .with("module_address", &tree.path)
+                .with("expressions", &block.zip(schema).map(|(block, schema)| body(&block.body, &schema.block)));
+            self.providers.insert(key(tree, &name), described);
+            keys.insert(name.clone(), (key(tree, &name), source));
+        }
+        keys
+    }
+
+    fn resource(&self, tree: &Tree, keys: &Keys, resource: &Resource) -> Fields {
+        let (addr, provider) = (&resource.addr, resource.provider_name());
+        let catalog = self.catalog(&tree.module.provider_source(&provider.local));
+        let schema = catalog.and_then(|catalog| catalog.resource(addr.mode, &addr.kind));
+        let provisioners = resource.provisioners.iter().map(|provisioner| {
+            let arguments = provisioner.body.attributes(&mut Diagnostics::new());
+            let arguments = arguments.iter().map(|argument| (&argument.name.text, expression(&argument.value)));
+            Fields::default().with("type", &"local-exec").with("expressions", &arguments.collect::<BTreeMap<_, _>>())
+        });
+        Fields::default()
+            .with("address", &addr.to_string())
+            .with("mode", &addr.mode.as_str())
+            .with("type", &addr.kind)
+            .with("name", &addr.name)
+            .with("provider_config_key", &keys.get(&provider).map_or_else(|| key(tree, &provider), |it| it.0.clone()))
+            .with("provisioners", &provisioners.collect::<Vec<_>>())
+            .with("expressions", &schema.as_ref().map(|schema| body(&resource.body, &schema.block)))
+            .with("schema_version", &schema.map(|schema| schema.version))
+            .repeated(&resource.repeat)
+            .with("depends_on", &subjects(&resource.depends_on))
+    }
+
+    fn call(&mut self, call: &ModuleCall, callee: &Tree, keys: &Keys) -> Fields {
+        let passed =
+            call.providers.iter().filter_map(|(name, ours)| Some((name.clone(), keys.get(&ours.name)?.clone())));
+        let arguments = call.arguments.iter().map(|(name, argument)| (name, expression(&argument.value)));
+        let text = |expr: &Expr| expr.constant().ok()?.as_str().map(str::to_owned);
+        Fields::default()
+            .with("source", &text(&call.source))
+            .with("version_constraint", &call.version.as_ref().and_then(text))
+            .with("expressions", &arguments.collect::<BTreeMap<_, _>>())
+            .repeated(&call.repeat)
+            .with("depends_on", &subjects(&call.depends_on))
+            .always("module", &self.module(callee, keys, passed.collect()))
+    }
+}
+
+fn key(tree: &Tree, name: &ProviderName) -> String {
+    if tree.path.is_root() { name.to_string() } else { format!("{}:{name}", tree.path) }
+}
+
+fn output(output: &Output) -> Fields {
+    Fields::default()
+        .always("expression", &expression(&output.value))
+        .with("sensitive", &output.sensitive)
+        .with("ephemeral", &output.ephemeral)
+        .with("deprecated", &output.deprecated)
+        .with("description", &output.description)
+        .with("depends_on", &subjects(&output.depends_on))
+}
+
+fn variable(variable: &Variable) -> Fields {
+    Fields::default()
+        .with("type", &Some(variable.constraint.ty()).filter(|ty| **ty != Type::Dynamic))
+        .constant("default", variable.default.as_ref())
+        .with("required", &variable.default.is_none())
+        .with("description", &variable.description)
+        .with("sensitive", &variable.sensitive)
+        .with("ephemeral", &variable.ephemeral)
+        .with("deprecated", &variable.deprecated)
+}
+
+/// The format has no place for `dynamic` blocks.
+fn body(written: &Body, schema: &Block) -> Fields {
+    let ignored = &mut Diagnostics::new();
+    let mut reader = written.reader(ignored);
+    let mut fields = Fields::default();
+    for name in schema.attributes.keys() {
+        // Older providers let a list of objects be written as blocks.
+        let as_blocks = written.items().iter().filter_map(|item| match item {
+            Item::Block(block) if block.kind.text == *name => Some(Mentions::of_body(&block.body)),
+            _ => None,
+        });
+        let as_blocks: Vec<_> = as_blocks.collect();
+        if !as_blocks.is_empty() {
+            let all: Vec<_> = as_blocks.iter().flat_map(references).collect();
+            fields = fields.always(name, &Fields::default().with("references", &all));
+        } else if let Some(argument) = reader.attribute(name) {
+            fields = fields.always(name, &expression(&argument.value));
+        }
+    }
+    for (name, nested) in &schema.blocks {
+        let blocks = reader.blocks(name, if nested.nesting == Nesting::Map { &["key"] } else { &[] });
+        let each = blocks.iter().map(|block| body(&block.body, &nested.block));
+        fields = match (nested.nesting, blocks.last()) {
+            (_, None) => fields,
+            (Nesting::Single | Nesting::Group, Some(only)) => fields.always(name, &body(&only.body, &nested.block)),
+            (Nesting::List | Nesting::Set, _) => fields.always(name, &each.collect::<Vec<_>>()),
+            (Nesting::Map, _) => {
+                let labels = blocks.iter().map(|block| &block.labels[0].text);
+                fields.always(name, &labels.zip(each).collect::<BTreeMap<_, _>>())
+            }
+        };
+    }
+    fields
+}
+
+fn expression(expr: &Expr) -> Fields {
+    let references = references(&Mentions::of([expr]));
+    Fields::default().constant("constant_value", expr.constant().ok().as_ref()).with("references", &references)
+}
+
+/// Each reference in full, followed by each shorter form of it that still names something.
+fn references(mentions: &Mentions) -> Vec<String> {
+    let forms = |reference: Reference<'_>| {
+        let (mut forms, steps) = (vec![name(&reference)], reference.static_steps());
+        for step in steps {
+            forms.push(followed_by(forms[forms.len() - 1].clone(), step));
+        }
+        // One output of one instance is followed by the instance, but not by the whole call.
+        let is_keyed_output = reference.output().is_some() && steps[0].as_index().is_some();
+        forms.into_iter().skip(usize::from(is_keyed_output && matches!(reference.subject, Subject::Module(_)))).rev()
+    };
+    mentions.traversals().filter_map(|traversal| Reference::parse(traversal).ok()).flat_map(forms).collect()
+}
+
+fn subjects(depends_on: &[Expr]) -> Vec<String> {
+    let subject = |expr: &Expr| {
+        let expr = expr.unquoted();
+        let reference = Reference::parse(expr.as_traversal()?).ok()?;
+        let keyed = usize::from(reference.static_steps().first().is_some_and(|step| step.as_index().is_some()));
+        let length = match reference.subject {
+            Subject::Module(_) => keyed + 1,
+            Subject::Resource(_) => keyed,
+            _ => 0,
+        };
+        Some(reference.static_steps().iter().take(length).fold(name(&reference), followed_by))
+    };
+    depends_on.iter().filter_map(subject).collect()
+}
+
+fn name(reference: &Reference<'_>) -> String {
+    match &reference.subject {
+        Subject::Variable(name) => format!("var.{name}"),
+        Subject::Local(name) => format!("local.{name}"),
+        Subject::Module(name) => format!("module.{name}"),
+        Subject::Resource(addr) => addr.to_string(),
+        Subject::CountIndex => "count.index".into(),
+        Subject::EachKey => "each.key".into(),
+        Subject::EachValue => "each.value".into(),
+        Subject::Itself => "self".into(),
+        Subject::ModulePath => "path.module".into(),
+        Subject::RootPath => "path.root".into(),
+        Subject::WorkingPath => "path.cwd".into(),
+        Subject::Workspace => "terraform.workspace".into(),
+        Subject::Applying => "terraform.applying".into(),
+    }
+}
+
+fn followed_by(mut text: String, step: &Access) -> String {
+    let key = || instance_key(step.as_index()?.as_literal()?);
+    let _ = match step.as_attribute() {
+        Some(name) => write!(text, ".{name}"),
+        None => write!(text, "{}", key().unwrap_or_default()),
+    };
+    text
+}
