@@ -78,6 +78,14 @@ impl Configuration {
         Ok(Self { warnings: problems.into_result()?, tree, surroundings, sources })
     }
 
+    /// From now on, functions such as `file` and `fileset` read through `files`.
+    ///
+    /// This is for a configuration that was loaded from a saved copy of its sources, and not from the disk.
+    pub fn with_files(mut self, files: Arc<dyn Files>) -> Self {
+        self.surroundings.environment.files = files;
+        self
+    }
+
     /// The warnings found while loading.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings

@@ -100,8 +100,8 @@ impl Walk {
         let conditions =
             self.place(frame, &Each::Single).check(Rule::OutputPrecondition, node, &object, &output.preconditions);
         let value = self.named_value(frame, &Each::Single, &output.value);
-        let settled =
-            value.and_then(|value| Ok(frame.set_value(node, mark_output(output, value, frame.addr.is_root())?)));
+        let marked = value.and_then(|value| Ok(mark_output(output, value, frame.addr.is_root())?));
+        let settled = marked.map(|value| frame.set_value(node, value));
         // A precondition is there to explain why the value cannot be had.
         conditions.and(settled)
     }
