@@ -138,7 +138,7 @@ impl Removed {
             _ => None,
         };
         if let Some((summary, detail)) = mistake {
-            problems.push(Diagnostic::error(summary, detail).at(&span));
+            problems.push(Diagnostic::error(summary, detail).at(&from.span));
             return None;
         }
         if destroy.is_none() {

@@ -51,9 +51,11 @@ impl Repeat {
             reader.expr("for_each").map(|expr| ("\"for_each\"", Self::ForEach(expr))),
         ];
         let (names, mut all): (Vec<_>, Vec<_>) = given.into_iter().flatten().unzip();
-        if let Some(second) = all.get(1).and_then(Self::expr) {
+        if let [first, _, ..] = all.as_slice()
+            && let Some(first) = first.expr()
+        {
             let detail = "Only one of count, for_each and enabled can decide how many instances there are.";
-            reader.refuse(format!("Invalid combination of {}", names.join(" and ")), detail, second.span());
+            reader.refuse(format!("Invalid combination of {}", names.join(" and ")), detail, first.span());
         }
         all.pop().unwrap_or(Self::Single)
     }

@@ -130,7 +130,11 @@ impl Argument<'_> {
         match value.convert(ty) {
             _ if value.is_null() => Err(self.invalid(&format!("is null, but must be a {ty}"))),
             Ok(value) => Ok(value),
-            Err(error) => Err(self.invalid(&format!("is unsuitable: {error}"))),
+            Err(error) => {
+                let problem = self.problem(format!("The \"{}\" value is unsuitable: {error}.", self.name));
+                let summary = if self.name == "count" { "Incorrect value type".to_owned() } else { problem.summary };
+                Err(Unexpanded::Invalid(Diagnostic { summary, ..problem }.into()))
+            }
         }
     }
 }

@@ -62,7 +62,10 @@ impl Walk {
         let refuse = |summary, detail: String| Err(Diagnostic::error(summary, detail).at(&reference.span).into());
         let resource = match &self.program.tasks[named.0].work {
             Work::Resource(work) => &work.resource,
-            Work::Output(output) if let Some(message) = &output.deprecated => {
+            Work::Output(output)
+                if self.phase == Phase::Plan
+                    && let Some(message) = &output.deprecated =>
+            {
                 let detail =
                     format!("The output {:?} of {} is deprecated: {message}", output.name, reference.span.text());
                 self.host

@@ -70,7 +70,9 @@ impl Walk {
         let argument = call.and_then(|call| call.block.arguments.get(&variable.name)).map(|argument| &argument.value);
         let value = match (&frame.caller, argument) {
             (Some(caller), Some(expr)) => {
-                variable.deprecation().into_iter().for_each(|warning| self.host.warn(warning.at(expr.span())));
+                if let (Phase::Plan, Some(warning)) = (self.phase, variable.deprecation()) {
+                    self.host.warn(warning.at(expr.span()));
+                }
                 variable
                     .prepare(&self.named_value(caller, &frame.each, expr)?)
                     .map_err(|problem| problem.at(expr.span()))?

@@ -1,0 +1,8 @@
+//! Tests of the language through the crate's public API.
+
+mod blocks;
+mod growth;
+mod loading;
+mod mistakes;
+mod stand_in;
+mod syntax;
