@@ -41,7 +41,7 @@ impl fmt::Display for ProviderName {
 
 impl ProviderRef {
     pub(super) fn read(expr: &Expr, problems: &mut Diagnostics) -> Option<Self> {
-        let (reference, span) = (bare(expr, problems), expr.span().clone());
+        let (reference, span) = (bare(expr, "references", problems), expr.span().clone());
         let parts = reference.as_traversal().and_then(|traversal| match traversal.steps {
             [] => Some((traversal.root, None, None)),
             [alias] => Some((traversal.root, Some(alias.as_attribute()?), None)),

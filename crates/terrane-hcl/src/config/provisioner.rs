@@ -52,7 +52,7 @@ impl Provisioner {
 /// Whether the argument `name` is the keyword `other` instead of `default`.
 fn choice<'a>(reader: &mut Reader<'a>, name: &'a str, default: &str, other: &str) -> bool {
     let Some(expr) = reader.expr(name) else { return false };
-    let keyword = bare(&expr, reader.problems()).keyword();
+    let keyword = bare(&expr, "keywords", reader.problems()).keyword();
     if ![Some(default), Some(other)].contains(&keyword.as_deref()) {
         reader.refuse(format!("Invalid \"{name}\" keyword"), format!("`{name}` is {default} or {other}."), expr.span());
     }

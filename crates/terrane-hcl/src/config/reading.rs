@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         let problems = self.problems();
         let items = problems.absorb(list.items()).unwrap_or_default();
         let entries = items.iter().filter_map(|item| {
-            let entry = bare(item, problems).into_owned();
+            let entry = bare(item, "references", problems).into_owned();
             problems.absorb(check_dependency(&entry)).map(|()| entry)
         });
         entries.collect()
@@ -96,10 +96,9 @@ pub(super) fn version_constraints(value: &Value, span: &Span) -> Result<Constrai
 }
 
 /// The reference or keyword that `expr` is. Old modules put these in quotes, which still works.
-pub(super) fn bare<'e>(expr: &'e Expr, problems: &mut Diagnostics) -> Cow<'e, Expr> {
+pub(super) fn bare<'e>(expr: &'e Expr, what: &str, problems: &mut Diagnostics) -> Cow<'e, Expr> {
     match expr.kind() {
         ExprKind::Literal(text) if let Some(inner) = text.as_str().and_then(|text| parse_quoted(text, expr.span())) => {
-            let what = if inner.keyword().is_some() { "keywords" } else { "references" };
             let summary = format!("Quoted {what} are deprecated");
             problems.push(Diagnostic::warning(summary, "Remove the quotes.").at(expr.span()));
             Cow::Owned(inner)

@@ -320,6 +320,6 @@ fn a_plan_warns_of_deprecated_variables_and_outputs() {
         }
         "#,
     );
-    let expected = ["Variable marked as deprecated by the module author", "Value derived from a deprecated source"];
+    let expected = ["Value derived from a deprecated source", "Variable marked as deprecated by the module author"];
     assert_eq!(summaries(&walked.problems), expected);
 }
