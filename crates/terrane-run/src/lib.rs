@@ -1,3 +1,50 @@
 //! Runs plans and applies: the wiring of terrane's parts, and the rendering of their results.
+//!
+//! ```no_run
+//! use terrane_run::model::{Diagnostics, PlanOptions};
+//! use terrane_run::{Context, Input, Locking, Runner};
+//!
+//! async fn converge(runner: &Runner) -> Result<Diagnostics, Diagnostics> {
+//!     let project = runner.load(Input::Module(Vec::new())).await?;
+//!     let mut run = runner.begin(project, Locking::default()).await?;
+//!     let planned = run.plan(&PlanOptions::default()).await;
+//!     let mut diagnostics = planned.diagnostics;
+//!     if let Some(plan) = planned.value.filter(|plan| !plan.errored) {
+//!         diagnostics.extend(run.apply(&plan).await.diagnostics);
+//!     }
+//!     diagnostics.extend(run.finish().await);
+//!     diagnostics.into_result()
+//! }
+//!
+//! # async fn example() -> Result<(), Diagnostics> {
+//! let runner = Runner::new(Context::new("/srv/network", std::env::vars_os()))?;
+//! let outcome = converge(&runner).await;
+//! runner.shutdown().await;
+//! # outcome.map(drop)
+//! # }
+//! ```
 
+mod backend;
+mod builtin;
+mod bundled_files;
+mod context;
 pub mod json;
+mod private_file;
+mod project;
+mod providers;
+mod run;
+mod runner;
+mod saved_plan;
+mod shell;
+
+pub use terrane_engine::{Applied, Interrupt};
+pub use terrane_fetch as fetch;
+pub use terrane_hcl::config::{Variable, VariableArgument};
+pub use terrane_model as model;
+pub use terrane_store as store;
+
+pub use crate::context::Context;
+pub use crate::project::{Input, Project};
+pub use crate::run::{Locking, Run};
+pub use crate::runner::Runner;
+pub use crate::saved_plan::SavedPlan;

@@ -1,0 +1,106 @@
+//! The provider that is part of terrane: `terraform_data` and `terraform_remote_state`.
+
+mod data;
+mod remote_state;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use terrane_model::value::{Path, Step, Str, Value};
+use terrane_model::{
+    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime, Schema,
+    StoredObject,
+};
+
+use crate::Context;
+
+pub(crate) struct Builtin {
+    context: Context,
+    data: Arc<Schema>,
+    remote_state: Arc<Schema>,
+}
+
+impl Builtin {
+    pub(crate) fn new(context: Context) -> Self {
+        let schema = |block| Arc::new(Schema { version: 0, block });
+        Self { context, data: schema(data::schema()), remote_state: schema(remote_state::schema()) }
+    }
+}
+
+impl Catalog for Builtin {
+    fn provider(&self) -> Arc<Schema> {
+        Arc::default()
+    }
+
+    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
+        match (mode, kind) {
+            (Mode::Managed, data::KIND) => Some(Arc::clone(&self.data)),
+            (Mode::Data, remote_state::KIND) => Some(Arc::clone(&self.remote_state)),
+            _ => None,
+        }
+    }
+
+    fn kinds(&self, mode: Mode) -> Vec<Str> {
+        let all = [data::KIND, remote_state::KIND].into_iter();
+        all.filter(|kind| self.resource(mode, kind).is_some()).map(Str::from).collect()
+    }
+}
+
+/// It has one type of each mode, and the engine asks only about types in the catalog.
+#[async_trait]
+impl Runtime for Builtin {
+    async fn validate(&self, mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
+        match mode {
+            Mode::Managed => read_only(config, &["id", "output"]),
+            Mode::Data | Mode::Ephemeral => {
+                read_only(config, &["outputs"]).into_iter().chain(remote_state::validate(config)).collect()
+            }
+        }
+    }
+
+    async fn upgrade(&self, _kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+        data::decode(attributes, self.data.block.ty()).into()
+    }
+
+    async fn convert(&self, _kind: &str, from: &str, stored: &StoredObject) -> Reply<Object> {
+        data::convert(from, stored).into()
+    }
+
+    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+        Reply::ok(prior.clone())
+    }
+
+    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+        Reply::ok(data::with_id(Value::string(id)).into())
+    }
+
+    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+        Reply::ok(data::plan(&request.prior.value, request.proposed))
+    }
+
+    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+        data::apply(&request.planned.value).map(|value| Object::from(value).into()).into()
+    }
+
+    async fn read_data(&self, _kind: &str, config: &Value, _meta: Option<&Value>) -> Reply<Value> {
+        remote_state::read(&self.context, config).await.into()
+    }
+}
+
+fn read_only(config: &Value, names: &[&str]) -> Diagnostics {
+    let set = names.iter().filter(|name| config.get(name).is_some_and(|value| !value.is_null()));
+    set.map(|name| at(name, "Invalid configuration", format!("The attribute {name:?} is read-only. Remove it."))).collect()
+}
+
+/// An error about one argument.
+fn at(argument: &str, summary: &str, detail: impl Into<String>) -> Diagnostic {
+    let path = Path(vec![Step::Attribute(argument.into())]);
+    Diagnostic { path: Some(Box::new(path)), ..Diagnostic::error(summary, detail) }
+}
+
+/// `object` with some members replaced.
+fn with<const N: usize>(object: &Value, members: [(&str, Value); N]) -> Value {
+    let mut entries = object.entries().cloned().unwrap_or_default();
+    entries.extend(members.map(|(name, value)| (Str::from(name), value)));
+    Value::object(entries)
+}

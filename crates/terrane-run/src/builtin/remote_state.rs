@@ -1,0 +1,52 @@
+//! `terraform_remote_state`: the outputs of another state.
+
+use terrane_model::value::{Type, Value};
+use terrane_model::{Attribute, Block, Diagnostic, Diagnostics};
+use terrane_store::DEFAULT_WORKSPACE;
+
+use super::{at, with};
+use crate::Context;
+use crate::backend::BackendSettings;
+
+pub(super) const KIND: &str = "terraform_remote_state";
+
+pub(super) fn schema() -> Block {
+    Block::of([
+        ("backend", Attribute::required(Type::String)),
+        ("config", Attribute::optional(Type::Dynamic)),
+        ("defaults", Attribute::optional(Type::Dynamic)),
+        ("outputs", Attribute::computed(Type::Dynamic)),
+        ("workspace", Attribute::optional(Type::String)),
+    ])
+}
+
+pub(super) fn validate(config: &Value) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    for (name, summary) in [("config", "Invalid backend configuration"), ("defaults", "Invalid default values")] {
+        if config.get(name).is_some_and(|value| !matches!(value.ty(), Type::Dynamic | Type::Object(_) | Type::Map(_))) {
+            problems.push(at(name, summary, format!("The argument {name:?} must be an object.")));
+        }
+    }
+    if ["backend", "config"].iter().filter_map(|name| config.get(name)).all(Value::is_wholly_known) {
+        problems.absorb(settings(config));
+    }
+    problems
+}
+
+pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Diagnostics> {
+    let workspace = config.get("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
+    let state = settings(config)?.open(context, workspace).await?.read().await.map_err(Diagnostic::from)?.state;
+    if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
+        let detail = format!("The backend holds no state for the workspace {workspace:?}. Check the settings, or apply it first.");
+        return Err(at("config", "Unable to find remote state", detail).into());
+    }
+    let mut outputs = config.get("defaults").and_then(Value::entries).cloned().unwrap_or_default();
+    outputs.extend(state.outputs.into_iter().map(|(name, output)| (name.into(), output.value)));
+    Ok(with(config, [("outputs", Value::object(outputs))]))
+}
+
+fn settings(config: &Value) -> Result<BackendSettings, Diagnostics> {
+    let kind = config.get("backend").and_then(Value::as_str).unwrap_or_default();
+    let given = config.get("config").and_then(Value::entries).into_iter().flatten();
+    BackendSettings::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
+}

@@ -1,0 +1,69 @@
+//! Everything that a run takes from its caller's world. Nothing is read from the process, so runs can share one.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use terrane_engine::Interrupt;
+use terrane_fetch::Environment;
+use terrane_hcl::DiskFiles;
+use terrane_model::{Event, Observer};
+
+/// Where a run works, and who watches it.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Context {
+    /// The root module's directory, in which providers and provisioners start. It is absolute.
+    pub directory: PathBuf,
+    /// Where the command was given, before any `-chdir`. It is absolute.
+    pub start_directory: PathBuf,
+    /// The whole environment of terrane, its providers and its provisioners.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// Is told of progress.
+    pub observer: Arc<dyn Observer>,
+    /// Ends the run early.
+    pub interrupt: Interrupt,
+    /// How many objects are worked on at once.
+    pub parallelism: NonZeroUsize,
+}
+
+impl Context {
+    /// As many objects at once as OpenTofu works on.
+    pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).expect("ten is not zero");
+
+    /// A run in the absolute path `directory`, which nobody watches.
+    pub fn new(
+        directory: impl Into<PathBuf>,
+        environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let directory = directory.into();
+        Self {
+            start_directory: directory.clone(),
+            directory,
+            environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            observer: Arc::new(|_: Event| {}),
+            interrupt: Interrupt::default(),
+            parallelism: Self::DEFAULT_PARALLELISM,
+        }
+    }
+
+    /// An environment variable, unless it is unset, empty or not text.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// The `.terraform` directory.
+    pub fn data_directory(&self) -> PathBuf {
+        self.user_files().data_directory(&self.directory)
+    }
+
+    pub(crate) fn user_files(&self) -> Environment {
+        Environment::new(&self.start_directory, self.environment.clone())
+    }
+
+    pub(crate) fn files(&self) -> DiskFiles {
+        DiskFiles::new(&self.directory).with_home(self.variable("HOME").map(PathBuf::from))
+    }
+}

@@ -1,0 +1,110 @@
+//! Plans and applies while the state is locked.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use terrane_engine::{Applied, Engine};
+use terrane_model::{Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, State, Store, Stored, Version};
+use terrane_store::{Purpose, codec};
+
+use crate::saved_plan::Bundle;
+use crate::{SavedPlan, private_file};
+
+/// Where the state goes if its store will not take it.
+const RESCUE_FILE: &str = "errored.tfstate";
+
+/// Whether to lock the state.
+#[derive(Clone, Copy, Debug)]
+pub enum Locking {
+    /// Take the lock.
+    Wait {
+        /// What those who find it taken are told.
+        purpose: Purpose,
+        /// How long to wait if someone else has it.
+        timeout: Duration,
+    },
+    /// Do without, at the risk of two runs writing at once.
+    Off,
+}
+
+impl Default for Locking {
+    fn default() -> Self {
+        Self::Wait { purpose: Purpose::Apply, timeout: Duration::ZERO }
+    }
+}
+
+pub(crate) struct Prepared {
+    pub(crate) engine: Engine,
+    pub(crate) stored: Stored,
+    pub(crate) directory: PathBuf,
+    pub(crate) workspace: String,
+    pub(crate) bundle: Bundle,
+    pub(crate) providers: BTreeSet<(ProviderSource, Version)>,
+    pub(crate) warnings: Diagnostics,
+}
+
+/// A project whose state is locked. End it with [`Run::finish`].
+///
+/// Its futures must be awaited to their end: dropping one would lose the answers of running calls. The context's
+/// interrupt ends them early.
+pub struct Run {
+    prepared: Prepared,
+    store: Box<dyn Store>,
+}
+
+impl Run {
+    pub(crate) fn new(prepared: Prepared, store: Box<dyn Store>) -> Self {
+        Self { prepared, store }
+    }
+
+    /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
+    pub async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
+        let reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
+        let warnings = std::mem::take(&mut self.prepared.warnings);
+        Reply { diagnostics: warnings.into_iter().chain(reply.diagnostics).collect(), ..reply }
+    }
+
+    /// The schemas needed to show a plan of this run.
+    pub fn catalogs(&self) -> Catalogs {
+        self.prepared.engine.catalogs()
+    }
+
+    /// Bundles a plan of this run with what another process needs to apply it.
+    pub fn save(&self, plan: Plan) -> SavedPlan {
+        let Prepared { workspace, bundle, providers, .. } = &self.prepared;
+        SavedPlan { plan, workspace: workspace.clone(), bundle: bundle.clone(), providers: providers.clone() }
+    }
+
+    /// Carries out a plan of this run.
+    pub async fn apply(&mut self, plan: &Plan) -> Applied {
+        let mut applied = self.prepared.engine.apply(plan, self.store.as_mut()).await;
+        if applied.unsaved {
+            applied.diagnostics.push(self.rescue(&applied.state));
+        }
+        applied
+    }
+
+    /// Carries out a saved plan. The run must have begun with the project restored from it.
+    pub async fn apply_saved(&mut self, saved: &SavedPlan) -> Result<Applied, Diagnostic> {
+        if let Some((source, version)) = self.prepared.providers.difference(&saved.providers).next() {
+            let detail = format!("The plan was not made with version {version} of {}. Plan again.", source.short());
+            return Err(Diagnostic::error("Inconsistent dependency lock file", detail));
+        }
+        Ok(self.apply(&saved.plan).await)
+    }
+
+    /// Releases the lock.
+    pub async fn finish(self) -> Diagnostics {
+        self.store.unlock().await.err().map(Diagnostic::from).into_iter().collect()
+    }
+
+    fn rescue(&self, state: &State) -> Diagnostic {
+        let bytes = codec::encode(state).map_err(std::io::Error::other);
+        let detail = match bytes.and_then(|bytes| private_file::write(&self.prepared.directory.join(RESCUE_FILE), &bytes)) {
+            Ok(()) => format!("The state has been written to {RESCUE_FILE} instead. Put it in the state's place before the next apply."),
+            Err(error) => format!("It could not be written to {RESCUE_FILE} either: {error}. The journal has what was saved before the failure."),
+        };
+        Diagnostic::error("Failed to persist state to backend", detail)
+    }
+}

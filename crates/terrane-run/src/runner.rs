@@ -1,0 +1,183 @@
+//! Brings a project together with its providers and its state.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use terrane_engine::{Engine, Surroundings};
+use terrane_fetch::{Installation, Installer, Requirements, Upgrade, migrate_state};
+use terrane_model::{
+    Catalogs, Constraints, Diagnostic, Diagnostics, Program, ProviderAddr, Runtimes, State, Store, Stored,
+};
+use terrane_store::LockRequest;
+
+use crate::project::Front;
+use crate::providers::Providers;
+use crate::run::Prepared;
+use crate::shell::LocalShell;
+use crate::{Context, Input, Locking, Project, Run, SavedPlan, VariableArgument};
+
+/// Does the work of one command, inside a Tokio runtime. End it with [`Runner::shutdown`], whatever has happened.
+pub struct Runner {
+    context: Context,
+    installer: Installer,
+    providers: Arc<Providers>,
+}
+
+impl Runner {
+    /// Reads the CLI configuration. It starts nothing.
+    pub fn new(context: Context) -> Result<Self, Diagnostics> {
+        let installer = Installer::new(&context.directory, &context.user_files())?;
+        Ok(Self { providers: Arc::new(Providers::new(&context)), installer, context })
+    }
+
+    /// Where it works.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Starts the providers that are installed in the directory. Awaited beside [`Runner::load`], it saves a plan
+    /// or an apply the wait for them.
+    pub async fn prestart(&self) {
+        self.providers.prestart(&self.installer).await;
+    }
+
+    /// Reads a module tree or a Spec.
+    pub async fn load(&self, input: Input) -> Result<Project, Diagnostics> {
+        let context = self.context.clone();
+        blocking(move || Project::load(&context, input)).await
+    }
+
+    /// Reads the project that a plan was made from. Its ephemeral variables must be given again.
+    pub async fn restore(&self, saved: &Arc<SavedPlan>, variables: Vec<VariableArgument>) -> Result<Project, Diagnostics> {
+        let (context, saved) = (self.context.clone(), Arc::clone(saved));
+        blocking(move || Project::restore(&context, &saved, variables)).await
+    }
+
+    /// The project's state, with what its journal adds. It takes no lock.
+    pub async fn state(&self, project: &Project) -> Result<State, Diagnostics> {
+        let mut state = project.backend(&self.context).await?.read().await.map_err(Diagnostic::from)?.recover().state;
+        migrate_state(&mut state, &project.requirements());
+        Ok(state)
+    }
+
+    /// Installs the providers of the project and of its state, and makes the lock file list exactly those.
+    pub async fn init(&self, project: &Project, upgrade: Upgrade) -> Result<Installation, Diagnostics> {
+        let state = self.state(project).await?;
+        match &project.front {
+            Front::Module(_) => self.installer.init(&requirements(project, &state), upgrade).await,
+            Front::Spec(_) => self.install(project, &state).await,
+        }
+    }
+
+    /// Finds the mistakes that depend on neither variables nor state.
+    pub async fn validate(&self, project: Project) -> Diagnostics {
+        let validation = async {
+            let mut diagnostics = self.install(&project, &State::default()).await?.warnings;
+            let (program, warnings) = blocking(|| project.into_unbound()).await?;
+            diagnostics.extend(warnings);
+            diagnostics.extend(self.engine(program)?.validate().await);
+            Ok(diagnostics)
+        };
+        validation.await.unwrap_or_else(|errors| errors)
+    }
+
+    /// The schemas needed to show `state`, and the objects of the providers in `more`.
+    pub async fn catalogs(
+        &self,
+        project: &Project,
+        state: &State,
+        more: impl IntoIterator<Item = ProviderAddr>,
+    ) -> Result<Catalogs, Diagnostics> {
+        let wanted: BTreeSet<_> = state.objects.values().map(|object| object.provider.addr.clone()).chain(more).collect();
+        self.install(project, state).await?;
+        self.providers.catalogs(wanted).await
+    }
+
+    /// Locks the state, and gets ready to plan and to apply.
+    pub async fn begin(&self, project: Project, locking: Locking) -> Result<Run, Diagnostics> {
+        let backend = project.backend(&self.context).await?;
+        let open = async {
+            match locking {
+                Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await,
+                Locking::Off => backend.open_unlocked().await,
+            }
+        };
+        let mut store = tokio::select! {
+            store = open => store.map_err(Diagnostic::from)?,
+            () = self.context.interrupt.requested() => {
+                return Err(Diagnostic::error("Operation cancelled", "The state was not locked, and nothing has changed.").into());
+            }
+        };
+        match self.prepare(project, store.as_mut()).await {
+            Ok(prepared) => Ok(Run::new(prepared, store)),
+            Err(mut errors) => {
+                errors.absorb(store.unlock().await.map_err(Diagnostic::from));
+                Err(errors)
+            }
+        }
+    }
+
+    /// Ends every provider, and returns when nothing of them is left.
+    pub async fn shutdown(&self) {
+        self.providers.shutdown().await;
+    }
+
+    async fn prepare(&self, project: Project, store: &mut dyn Store) -> Result<Prepared, Diagnostics> {
+        let mut stored: Stored = store.load().await.map_err(Diagnostic::from)?;
+        migrate_state(&mut stored.state, &project.requirements());
+        let installation = self.install(&project, &stored.recover().state).await?;
+        let (workspace, context) = (project.workspace.clone(), self.context.clone());
+        let mut compiled = blocking(move || project.compile(&context)).await?;
+        compiled.warnings.extend(installation.warnings);
+        Ok(Prepared {
+            engine: self.engine(compiled.program)?,
+            stored,
+            directory: self.context.directory.clone(),
+            workspace,
+            bundle: compiled.bundle,
+            providers: installation.providers.into_iter().map(|installed| (installed.source, installed.version)).collect(),
+            warnings: compiled.warnings,
+        })
+    }
+
+    /// Sees that the providers of `project` and `state` are installed, and makes them available.
+    async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
+        let Front::Spec(spec) = &project.front else {
+            let installation = self.installer.ensure(&requirements(project, state)).await?;
+            installation.providers.iter().for_each(|installed| self.providers.add(None, installed));
+            return Ok(installation);
+        };
+        let mut providers = Vec::new();
+        for (addr, version) in spec.providers() {
+            let installed = self.installer.unlocked(&addr.source, &Constraints::exactly(version.clone())).await?;
+            self.providers.add(Some(addr), &installed);
+            providers.push(installed);
+        }
+        let declared: BTreeSet<_> = spec.providers().map(|(addr, _)| addr).collect();
+        let left_behind = state.managed().map(|(_, object)| &object.provider.addr).filter(|addr| !declared.contains(addr));
+        for source in left_behind.map(|addr| &addr.source).collect::<BTreeSet<_>>() {
+            let installed = self.installer.unlocked(source, &Constraints::default()).await?;
+            self.providers.add(None, &installed);
+            providers.push(installed);
+        }
+        Ok(Installation { providers, wrote_lock_file: false, warnings: Diagnostics::new() })
+    }
+
+    fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
+        let Context { directory, environment, observer, interrupt, parallelism, .. } = self.context.clone();
+        let shell = Arc::new(LocalShell { directory, environment });
+        Engine::new(program, Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism })
+    }
+}
+
+fn requirements(project: &Project, state: &State) -> Requirements {
+    let mut all = project.requirements();
+    for object in state.objects.values() {
+        all.entry(object.provider.addr.source.clone()).or_default();
+    }
+    all
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static) -> Result<T, Diagnostics> {
+    tokio::task::spawn_blocking(work).await.map_err(|panic| Diagnostic::from_error("Loading failed unexpectedly", &panic))?
+}

@@ -1,0 +1,75 @@
+//! Standard input, output and error.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use nix::sys::termios::{self, LocalFlags, SetArg};
+
+/// Writes lines, and never fails for it: a closed pipe must not end an apply half way.
+#[derive(Clone, Copy)]
+pub(crate) struct Console {
+    /// Whether standard output takes colour.
+    pub(crate) colour: bool,
+    /// Whether standard error does.
+    pub(crate) error_colour: bool,
+}
+
+impl Console {
+    pub(crate) fn new(no_colour: bool) -> Self {
+        let allowed = !no_colour && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let forced = std::env::var_os("CLICOLOR_FORCE").is_some_and(|value| value != "0");
+        let takes = |terminal: bool| allowed && (terminal || forced);
+        Self { colour: takes(io::stdout().is_terminal()), error_colour: takes(io::stderr().is_terminal()) }
+    }
+
+    pub(crate) fn write(&self, text: &str) {
+        let mut output = io::stdout().lock();
+        let _closed = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+    }
+
+    pub(crate) fn line(&self, text: &str) {
+        self.write(&format!("{text}\n"));
+    }
+
+    pub(crate) fn error(&self, text: &str) {
+        let _closed = io::stderr().lock().write_all(format!("{text}\n").as_bytes());
+    }
+
+    pub(crate) fn bold(&self, text: &str) -> String {
+        self.paint("1", text)
+    }
+
+    pub(crate) fn good(&self, text: &str) -> String {
+        self.paint("1;32", text)
+    }
+
+    fn paint(&self, style: &str, text: &str) -> String {
+        if self.colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+
+    /// Reads one line. Absent at the end of the input. What is typed for a `secret` is not shown.
+    pub(crate) async fn prompt(&self, secret: bool) -> Option<String> {
+        let _hidden = secret.then(HiddenInput::begin);
+        self.write(&format!("  {} ", self.bold("Enter a value:")));
+        let line = tokio::task::spawn_blocking(|| io::stdin().lock().lines().next()).await;
+        self.line("");
+        line.ok()??.ok()
+    }
+}
+
+/// Turns a terminal's echo off for as long as it lives.
+struct HiddenInput(termios::Termios);
+
+impl HiddenInput {
+    fn begin() -> Option<Self> {
+        let before = termios::tcgetattr(io::stdin()).ok()?;
+        let mut hidden = before.clone();
+        hidden.local_flags.remove(LocalFlags::ECHO);
+        termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok().map(|()| Self(before))
+    }
+}
+
+impl Drop for HiddenInput {
+    fn drop(&mut self) {
+        let _gone = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+    }
+}

@@ -1,0 +1,187 @@
+//! The options that several commands share.
+
+use std::io::Read;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
+use terrane_run::model::{Diagnostic, InstanceAddr, PlanMode, PlanOptions, Source, TargetAddr};
+use terrane_run::store::Purpose;
+use terrane_run::{Context, Input, Locking, VariableArgument};
+
+/// Makes an option a switch that can also be written `-name=true` or `-name=false`.
+pub(crate) trait Switch {
+    fn switch(self, default: bool) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, default: bool) -> Self {
+        self.action(ArgAction::Set)
+            .required(false)
+            .num_args(0..=1)
+            .require_equals(true)
+            .value_name(if default { "false" } else { "true" })
+            .value_parser(BoolishValueParser::new())
+            .default_value(if default { "true" } else { "false" })
+            .default_missing_value("true")
+            .hide_default_value(true)
+            .hide_possible_values(true)
+    }
+}
+
+/// `-var` and `-var-file`, whose order decides which value wins.
+#[derive(Clone, Default)]
+pub(crate) struct Variables(pub(crate) Vec<VariableArgument>);
+
+impl Args for Variables {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let option = |name: &'static str| Arg::new(name).long(name).action(ArgAction::Append);
+        command
+            .arg(option("var").value_name("NAME=VALUE").help("Set a root variable"))
+            .arg(option("var-file").value_name("FILE").help("Set root variables from a file"))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Variables {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |name| matches.indices_of(name).into_iter().flatten().zip(matches.get_many::<String>(name).into_iter().flatten());
+        let assignments = given("var").map(|(index, text)| (index, VariableArgument::Assignment(text.clone())));
+        let mut all: Vec<_> = assignments.chain(given("var-file").map(|(index, path)| (index, VariableArgument::File(path.into())))).collect();
+        all.sort_by_key(|(index, _)| *index);
+        Ok(Self(all.into_iter().map(|(_, argument)| argument).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|more| self.0.extend(more.0))
+    }
+}
+
+/// What says which objects should exist.
+#[derive(Args)]
+pub(crate) struct InputOptions {
+    #[command(flatten)]
+    pub(crate) variables: Variables,
+
+    /// Use this Kusion Spec instead of the module; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["var", "var-file"])]
+    pub(crate) spec: Option<PathBuf>,
+}
+
+impl InputOptions {
+    pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
+        let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
+        let mut text = String::new();
+        let read = match path == Path::new("-") {
+            true => std::io::stdin().read_to_string(&mut text),
+            false => std::fs::File::open(context.directory.join(path)).and_then(|mut file| file.read_to_string(&mut text)),
+        };
+        read.map_err(|error| Diagnostic::error("Failed to read the Spec", format!("{}: {error}.", path.display())))?;
+        Ok(Input::Spec(Source::new(path.to_string_lossy(), text)))
+    }
+}
+
+/// Whether and how to lock the state.
+#[derive(Args)]
+pub(crate) struct LockOptions {
+    /// Do not lock the state, at the risk of two runs writing at once
+    #[arg(long, switch = true)]
+    lock: bool,
+
+    /// How long to wait for the lock, such as 30s or 5m
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0s")]
+    lock_timeout: Duration,
+}
+
+impl LockOptions {
+    pub(crate) fn locking(&self, purpose: Purpose) -> Locking {
+        if self.lock { Locking::Wait { purpose, timeout: self.lock_timeout } } else { Locking::Off }
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
+    parsed.ok().and_then(|signed| signed.try_into().ok()).ok_or_else(|| "write a duration such as 30s or 5m".into())
+}
+
+/// How `plan`, `apply` and `destroy` go about their work.
+#[derive(Args)]
+pub(crate) struct RunOptions {
+    #[command(flatten)]
+    pub(crate) input_source: InputOptions,
+
+    #[command(flatten)]
+    pub(crate) lock: LockOptions,
+
+    /// Never ask for missing variables
+    #[arg(long, switch = true)]
+    pub(crate) input: bool,
+
+    /// Print one JSON object on each line, and ask nothing
+    #[arg(long, switch = false)]
+    pub(crate) json: bool,
+
+    /// How many objects to work on at once
+    #[arg(long, value_name = "N", default_value_t = Context::DEFAULT_PARALLELISM)]
+    pub(crate) parallelism: NonZeroUsize,
+
+    /// Show only the titles of warnings
+    #[arg(long, switch = false)]
+    pub(crate) compact_warnings: bool,
+}
+
+/// What a plan aims at.
+#[derive(Args)]
+pub(crate) struct Goal {
+    /// Plan to delete every object
+    #[arg(long, switch = false)]
+    pub(crate) destroy: bool,
+
+    /// Only bring the state up to date with the objects
+    #[arg(long, switch = false)]
+    refresh_only: bool,
+
+    /// Trust the state instead of reading the objects
+    #[arg(long, switch = true)]
+    refresh: bool,
+
+    /// Replace this instance even if nothing requires it
+    #[arg(long, value_name = "ADDRESS")]
+    replace: Vec<InstanceAddr>,
+
+    /// Plan only this resource or module, and what it needs
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "exclude")]
+    target: Vec<TargetAddr>,
+
+    /// Leave out this resource or module, and what needs it
+    #[arg(long, value_name = "ADDRESS")]
+    exclude: Vec<TargetAddr>,
+}
+
+impl Goal {
+    pub(crate) fn options(&self) -> Result<PlanOptions, Diagnostic> {
+        let refuse = |detail| Err(Diagnostic::error("Incompatible plan options", detail));
+        let mode = match (self.destroy, self.refresh_only) {
+            (true, true) => return refuse("A plan cannot both destroy and only refresh. Choose one."),
+            (_, true) if !self.refresh => return refuse("With -refresh-only and -refresh=false there is nothing to do."),
+            (true, _) => PlanMode::Destroy,
+            (_, true) => PlanMode::RefreshOnly,
+            _ => PlanMode::Normal,
+        };
+        if mode != PlanMode::Normal && !self.replace.is_empty() {
+            return refuse("-replace works only in a plan that neither destroys nor only refreshes.");
+        }
+        Ok(PlanOptions {
+            mode,
+            skip_refresh: !self.refresh,
+            replace: self.replace.clone(),
+            targets: self.target.clone(),
+            excludes: self.exclude.clone(),
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! A run as text for people.
+
+use std::path::Path;
+
+use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+use terrane_run::{Applied, render};
+
+use super::View;
+use super::progress::Progress;
+use crate::console::Console;
+
+pub(crate) struct Human {
+    console: Console,
+    progress: Progress,
+    compact_warnings: bool,
+}
+
+impl Human {
+    pub(crate) fn new(console: Console, compact_warnings: bool) -> Self {
+        Self { console, progress: Progress::new(console), compact_warnings }
+    }
+}
+
+impl Observer for Human {
+    fn event(&self, event: Event) {
+        self.progress.show(&event);
+    }
+}
+
+impl View for Human {
+    fn diagnostics(&self, diagnostics: &Diagnostics) {
+        let console = &self.console;
+        for diagnostic in diagnostics.iter() {
+            match diagnostic.is_error() {
+                true => console.error(render::diagnostic(diagnostic, console.error_colour).trim_end_matches('\n')),
+                false if self.compact_warnings => {
+                    let place = diagnostic.span.as_ref().map(|span| format!(" ({span})")).unwrap_or_default();
+                    console.line(&render::harmless(&format!("Warning: {}{place}", diagnostic.summary)));
+                }
+                false => console.write(&render::diagnostic(diagnostic, console.colour)),
+            }
+        }
+    }
+
+    fn note(&self, text: &str) {
+        self.progress.line(&format!("\n{text}"));
+    }
+
+    fn plan(&self, plan: &Plan, catalogs: &Catalogs) {
+        self.console.write(&render::plan(plan, catalogs, self.console.colour));
+    }
+
+    fn saved(&self, path: &Path) {
+        let shown = path.display();
+        self.console.line(&format!("\nSaved the plan to: {shown}\n\nTo do exactly this, run:\n    terrane apply {path:?}"));
+    }
+
+    fn applied(&self, applied: &Applied, mode: PlanMode) {
+        let console = &self.console;
+        console.line(&format!("\n{}", console.good(&applied.tally.completed(mode))));
+        if !applied.state.outputs.is_empty() {
+            console.write(&format!("\n{}\n\n{}", console.good("Outputs:"), render::outputs(&applied.state.outputs)));
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A run as a stream of JSON objects.
+
+use std::time::SystemTime;
+
+use terrane_run::Applied;
+use terrane_run::json::stream::{self, Message};
+use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+
+use super::View;
+use crate::console::Console;
+
+pub(crate) struct Json(Console);
+
+impl Json {
+    /// Begins the stream.
+    pub(crate) fn new(console: Console) -> Self {
+        let view = Self(console);
+        view.send([stream::version()]);
+        view
+    }
+
+    fn send(&self, messages: impl IntoIterator<Item = Message>) {
+        messages.into_iter().for_each(|message| self.0.line(&message.line(SystemTime::now())));
+    }
+}
+
+impl Observer for Json {
+    fn event(&self, event: Event) {
+        self.send(stream::event(&event));
+    }
+}
+
+impl View for Json {
+    fn diagnostics(&self, diagnostics: &Diagnostics) {
+        self.send(diagnostics.iter().map(stream::diagnostic));
+    }
+
+    fn note(&self, text: &str) {
+        self.send([stream::log(text)]);
+    }
+
+    fn plan(&self, plan: &Plan, _catalogs: &Catalogs) {
+        self.send(stream::plan(plan));
+    }
+
+    fn resuming(&self, plan: &Plan) {
+        self.send(stream::planned_changes(plan));
+    }
+
+    fn applied(&self, applied: &Applied, mode: PlanMode) {
+        self.send([stream::applied(applied.tally, mode), stream::outputs(&applied.state.outputs)]);
+    }
+}

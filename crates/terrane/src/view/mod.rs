@@ -1,0 +1,32 @@
+//! How a run is shown: to people or to programs.
+
+mod human;
+mod json;
+mod progress;
+
+use std::path::Path;
+
+use terrane_run::Applied;
+use terrane_run::model::{Catalogs, Diagnostics, Observer, Plan, PlanMode};
+
+pub(crate) use self::human::Human;
+pub(crate) use self::json::Json;
+
+pub(crate) trait View: Observer {
+    fn diagnostics(&self, diagnostics: &Diagnostics);
+
+    /// A sentence about the run itself.
+    fn note(&self, text: &str);
+
+    /// A plan that has just been made.
+    fn plan(&self, plan: &Plan, catalogs: &Catalogs);
+
+    /// A plan that was made earlier, and is about to be applied.
+    fn resuming(&self, _plan: &Plan) {}
+
+    /// Where a plan has been saved.
+    fn saved(&self, _path: &Path) {}
+
+    /// An apply that succeeded.
+    fn applied(&self, applied: &Applied, mode: PlanMode);
+}

@@ -1,0 +1,98 @@
+//! Shows operations as they go: a line for each event, and on a terminal a live list of those under way.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
+use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
+use terrane_run::clock;
+use terrane_run::render::harmless;
+
+use crate::console::Console;
+
+pub(super) struct Progress {
+    console: Console,
+    live: Option<Live>,
+}
+
+struct Live {
+    area: MultiProgress,
+    spinners: Mutex<HashMap<(ObjectAddr, Operation), ProgressBar>>,
+}
+
+impl Progress {
+    pub(super) fn new(console: Console) -> Self {
+        let area = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
+        let live = (std::io::stdout().is_terminal() && !area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
+        Self { console, live }
+    }
+
+    pub(super) fn line(&self, text: &str) {
+        match &self.live {
+            Some(live) => live.area.suspend(|| self.console.line(text)),
+            None => self.console.line(text),
+        }
+    }
+
+    pub(super) fn show(&self, event: &Event) {
+        let text = describe(event).map(|text| harmless(&text).into_owned());
+        match (&self.live, event) {
+            (Some(live), Event::Started { object, operation, .. }) => {
+                let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
+                let spinner = live.area.add(ProgressBar::new_spinner()).with_message(text.unwrap_or_default());
+                spinner.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                spinner.enable_steady_tick(Duration::from_millis(120));
+                live.spinners.lock().insert((object.clone(), *operation), spinner);
+                return;
+            }
+            (Some(_), Event::Running { .. }) => return,
+            (Some(live), Event::Finished { object, operation, .. }) => {
+                if let Some(spinner) = live.spinners.lock().remove(&(object.clone(), *operation)) {
+                    spinner.finish_and_clear();
+                    live.area.remove(&spinner);
+                }
+            }
+            _ => {}
+        }
+        if let Some(text) = text {
+            self.line(&text);
+        }
+    }
+}
+
+/// The event in OpenTofu's words, which scripts look for.
+fn describe(event: &Event) -> Option<String> {
+    let known_as = |id: &Option<Identifier>| id.as_ref().map(|Identifier { key, value }| format!("{key}={value}"));
+    let suffix = |id| known_as(id).map(|id| format!(" [{id}]")).unwrap_or_default();
+    Some(match event {
+        Event::Started { object, operation, id } => format!("{object}: {}...{}", words(*operation).0, suffix(id)),
+        Event::Running { object, operation, id, elapsed } => {
+            let id = known_as(id).map(|id| id + ", ").unwrap_or_default();
+            format!("{object}: Still {}... [{id}{} elapsed]", words(*operation).0.to_lowercase(), clock(*elapsed))
+        }
+        Event::Finished { failed: true, .. } | Event::ProvisionerFinished { .. } => return None,
+        Event::Finished { object, operation, id, elapsed, .. } => {
+            format!("{}: {} complete after {}{}", object.instance, words(*operation).1?, clock(*elapsed), suffix(id))
+        }
+        Event::Configuring { provider, elapsed } => format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)),
+        Event::ProvisionerStarted { instance } => format!("{instance}: Provisioning with 'local-exec'..."),
+        Event::ProvisionerOutput { instance, line } => format!("{instance} (local-exec): {line}"),
+    })
+}
+
+/// What an operation is called while it runs, and when it is complete, if that is worth a line.
+fn words(operation: Operation) -> (&'static str, Option<&'static str>) {
+    match operation {
+        Operation::Refresh => ("Refreshing state", None),
+        Operation::Import => ("Preparing import", None),
+        Operation::Read => ("Reading", Some("Read")),
+        Operation::Create => ("Creating", Some("Creation")),
+        Operation::Update => ("Modifying", Some("Modifications")),
+        Operation::Delete => ("Destroying", Some("Destruction")),
+        Operation::Open => ("Opening", Some("Open")),
+        Operation::Renew => ("Renewing", Some("Renew")),
+        Operation::Close => ("Closing", Some("Close")),
+    }
+}
