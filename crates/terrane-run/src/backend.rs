@@ -30,7 +30,8 @@ impl BackendSettings {
                 ("path", Ok(path)) => local.path = path,
                 ("workspace_dir", Ok(path)) => local.workspace_dir = path,
                 _ => {
-                    let detail = format!("The local backend takes the strings \"path\" and \"workspace_dir\". Check {name:?}.");
+                    let detail =
+                        format!("The local backend takes the strings \"path\" and \"workspace_dir\". Check {name:?}.");
                     problems.push(Diagnostic::error("Invalid backend configuration", detail));
                 }
             }
@@ -40,7 +41,12 @@ impl BackendSettings {
 
     pub(crate) async fn open(&self, context: &Context, workspace: &str) -> Result<Box<dyn Backend>, Diagnostics> {
         check_workspace_name(workspace)?;
-        Ok(Box::new(Local::workspace(&context.directory, workspace, self.path.as_deref(), self.workspace_dir.as_deref())))
+        Ok(Box::new(Local::workspace(
+            &context.directory,
+            workspace,
+            self.path.as_deref(),
+            self.workspace_dir.as_deref(),
+        )))
     }
 }
 
@@ -51,7 +57,9 @@ pub(crate) fn selected_workspace(context: &Context) -> Result<String, Diagnostic
     }
     match std::fs::read_to_string(context.data_directory().join("environment")) {
         Ok(name) if !name.trim().is_empty() => Ok(name.trim().to_owned()),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Diagnostic::from_error("Error selecting workspace", &error)),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Diagnostic::from_error("Error selecting workspace", &error))
+        }
         _ => Ok(DEFAULT_WORKSPACE.to_owned()),
     }
 }
@@ -61,5 +69,8 @@ fn check_workspace_name(name: &str) -> Result<(), Diagnostic> {
     if plain && !matches!(name, "" | "." | "..") {
         return Ok(());
     }
-    Err(Diagnostic::error("Invalid workspace name", format!("{name:?} cannot be part of a URL or a path. Use letters, digits and dashes.")))
+    Err(Diagnostic::error(
+        "Invalid workspace name",
+        format!("{name:?} cannot be part of a URL or a path. Use letters, digits and dashes."),
+    ))
 }

@@ -29,6 +29,7 @@ mod builtin;
 mod bundled_files;
 mod context;
 pub mod json;
+pub mod phrases;
 mod private_file;
 mod project;
 mod providers;

@@ -1,13 +1,13 @@
 //! A front end's input, read and checked but not yet run.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
 use terrane_fetch::Requirements;
 use terrane_hcl::HclProgram;
 use terrane_hcl::config::{Configuration, Inputs, LocalOnly, Variable, VariableArgument};
-use terrane_model::{Diagnostic, Diagnostics, Program, SavedValue, Source};
+use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, SavedValue, Source};
 use terrane_spec::SpecProgram;
 use terrane_store::Backend;
 
@@ -52,18 +52,22 @@ impl Project {
                 let inputs = inputs(context, arguments, &workspace);
                 Front::Module(Box::new(Configuration::load(Arc::new(context.files()), &inputs, &LocalOnly)?))
             }
-            Input::Spec(source) => Front::Spec(Arc::new(SpecProgram::parse(&source)?)),
+            Input::Spec(source) => Front::Spec(Arc::new(SpecProgram::parse(&source, Arc::new(context.files()))?)),
         };
         Ok(Self { front, workspace })
     }
 
     /// The project that a plan was made from. `arguments` can set only what the plan does not hold.
-    pub(crate) fn restore(context: &Context, saved: &SavedPlan, arguments: Vec<VariableArgument>) -> Result<Self, Diagnostics> {
+    pub(crate) fn restore(
+        context: &Context,
+        saved: &SavedPlan,
+        arguments: Vec<VariableArgument>,
+    ) -> Result<Self, Diagnostics> {
         let workspace = saved.workspace.clone();
         let (files, start_directory) = match &saved.bundle {
             Bundle::Module { files, start_directory, .. } => (files, start_directory),
             Bundle::Spec { name, text } => {
-                return Ok(Self { front: Front::Spec(Arc::new(SpecProgram::parse(&Source::new(name, text))?)), workspace });
+                return Ok(Self { workspace, ..Self::load(context, Input::Spec(Source::new(name, text)))? });
             }
         };
         let inputs = Inputs {
@@ -74,7 +78,8 @@ impl Project {
         let bundled = Arc::new(BundledFiles::new(files, context.files()));
         let configuration = Configuration::load(bundled, &inputs, &LocalOnly)?.with_files(Arc::new(context.files()));
         let mismatches = configuration.overruled_arguments(&inputs).into_iter().map(|name| {
-            let detail = format!("The plan was made with another value of var.{name}. Leave the option out, or plan again.");
+            let detail =
+                format!("The plan was made with another value of var.{name}. Leave the option out, or plan again.");
             Diagnostic::error("Mismatch between input and plan variable value", detail)
         });
         mismatches.collect::<Diagnostics>().into_result()?;
@@ -103,7 +108,12 @@ impl Project {
         }
     }
 
-    pub(crate) fn configuration(&self) -> Option<&Configuration> {
+    /// The `configuration` part of a plan's JSON, if the project is a module.
+    pub fn describe(&self, catalogs: &Catalogs) -> Option<Box<RawValue>> {
+        self.configuration().map(|configuration| configuration.describe(catalogs))
+    }
+
+    fn configuration(&self) -> Option<&Configuration> {
         match &self.front {
             Front::Module(configuration) => Some(configuration),
             Front::Spec(_) => None,
@@ -120,7 +130,9 @@ impl Project {
 
     pub(crate) async fn backend(&self, context: &Context) -> Result<Box<dyn Backend>, Diagnostics> {
         let settings = match self.configuration().map(Configuration::backend).transpose()?.flatten() {
-            Some(block) => BackendSettings::new(&block.kind, block.settings).map_err(|all| all.map(|d| d.at(&block.span)))?,
+            Some(block) => {
+                BackendSettings::new(&block.kind, block.settings).map_err(|all| all.map(|d| d.at(&block.span)))?
+            }
             None => BackendSettings::default(),
         };
         settings.open(context, &self.workspace).await
@@ -131,7 +143,7 @@ impl Project {
         Ok(match self.front {
             Front::Module(configuration) => {
                 let warnings = configuration.warnings().clone();
-                (Arc::new(HclProgram::new(*configuration, BTreeMap::new())?), warnings)
+                (Arc::new(HclProgram::for_validation(*configuration)?), warnings)
             }
             Front::Spec(spec) => (spec, Diagnostics::new()),
         })
@@ -148,18 +160,26 @@ impl Project {
         let (values, mut warnings) = configuration.variable_values()?;
         warnings.extend(configuration.warnings().clone());
         let lasting = configuration.variables().filter(|variable| !variable.ephemeral);
-        let saved = |variable: &Variable| Some((variable.name.to_string(), SavedValue(values.get(&*variable.name)?.clone())));
+        let saved =
+            |variable: &Variable| Some((variable.name.to_string(), SavedValue(values.get(&*variable.name)?.clone())));
         let bundle = Bundle::Module {
-            files: configuration.sources().iter().map(|file| (PathBuf::from(file.name()), file.text().into())).collect(),
+            files: configuration
+                .sources()
+                .iter()
+                .map(|file| (PathBuf::from(file.name()), file.text().into()))
+                .collect(),
             variables: lasting.filter_map(saved).collect(),
             start_directory: context.start_directory.clone(),
         };
-        Ok(Compiled { program: Arc::new(HclProgram::new(configuration, values)?), bundle, warnings })
+        Ok(Compiled { program: Arc::new(HclProgram::new(configuration, &values)?), bundle, warnings })
     }
 }
 
 fn inputs(context: &Context, arguments: Vec<VariableArgument>, workspace: &str) -> Inputs {
-    let text = context.environment.iter().filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_string_lossy().into())));
+    let text = context
+        .environment
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_string_lossy().into())));
     Inputs {
         environment: text.collect(),
         arguments,

@@ -40,7 +40,12 @@ impl Providers {
 
     pub(crate) async fn catalogs(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Catalogs, Diagnostics> {
         let found = join_all(wanted.iter().map(|addr| self.catalog(addr))).await;
-        wanted.into_iter().zip(found).map(|(addr, catalog)| Ok((addr, catalog?))).collect::<Result<_, _>>().map(Catalogs)
+        wanted
+            .into_iter()
+            .zip(found)
+            .map(|(addr, catalog)| Ok((addr, catalog?)))
+            .collect::<Result<_, _>>()
+            .map(Catalogs)
     }
 
     fn builtin_for(&self, provider: &ProviderAddr) -> Option<Arc<Builtin>> {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use terrane_engine::{Applied, Engine};
-use terrane_model::{Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, State, Store, Stored, Version};
+use terrane_model::{
+    Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, State, Store, Stored, Version,
+};
 use terrane_store::{Purpose, codec};
 
 use crate::saved_plan::Bundle;
@@ -65,6 +67,11 @@ impl Run {
         Reply { diagnostics: warnings.into_iter().chain(reply.diagnostics).collect(), ..reply }
     }
 
+    /// The name of the workspace.
+    pub fn workspace(&self) -> &str {
+        &self.prepared.workspace
+    }
+
     /// The schemas needed to show a plan of this run.
     pub fn catalogs(&self) -> Catalogs {
         self.prepared.engine.catalogs()
@@ -101,9 +108,15 @@ impl Run {
 
     fn rescue(&self, state: &State) -> Diagnostic {
         let bytes = codec::encode(state).map_err(std::io::Error::other);
-        let detail = match bytes.and_then(|bytes| private_file::write(&self.prepared.directory.join(RESCUE_FILE), &bytes)) {
-            Ok(()) => format!("The state has been written to {RESCUE_FILE} instead. Put it in the state's place before the next apply."),
-            Err(error) => format!("It could not be written to {RESCUE_FILE} either: {error}. The journal has what was saved before the failure."),
+        let detail = match bytes
+            .and_then(|bytes| private_file::write(&self.prepared.directory.join(RESCUE_FILE), &bytes))
+        {
+            Ok(()) => format!(
+                "The state has been written to {RESCUE_FILE} instead. Put it in the state's place before the next apply."
+            ),
+            Err(error) => format!(
+                "It could not be written to {RESCUE_FILE} either: {error}. The journal has what was saved before the failure."
+            ),
         };
         Diagnostic::error("Failed to persist state to backend", detail)
     }

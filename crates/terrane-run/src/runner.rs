@@ -48,7 +48,11 @@ impl Runner {
     }
 
     /// Reads the project that a plan was made from. Its ephemeral variables must be given again.
-    pub async fn restore(&self, saved: &Arc<SavedPlan>, variables: Vec<VariableArgument>) -> Result<Project, Diagnostics> {
+    pub async fn restore(
+        &self,
+        saved: &Arc<SavedPlan>,
+        variables: Vec<VariableArgument>,
+    ) -> Result<Project, Diagnostics> {
         let (context, saved) = (self.context.clone(), Arc::clone(saved));
         blocking(move || Project::restore(&context, &saved, variables)).await
     }
@@ -88,7 +92,8 @@ impl Runner {
         state: &State,
         more: impl IntoIterator<Item = ProviderAddr>,
     ) -> Result<Catalogs, Diagnostics> {
-        let wanted: BTreeSet<_> = state.objects.values().map(|object| object.provider.addr.clone()).chain(more).collect();
+        let wanted: BTreeSet<_> =
+            state.objects.values().map(|object| object.provider.addr.clone()).chain(more).collect();
         self.install(project, state).await?;
         self.providers.catalogs(wanted).await
     }
@@ -135,7 +140,11 @@ impl Runner {
             directory: self.context.directory.clone(),
             workspace,
             bundle: compiled.bundle,
-            providers: installation.providers.into_iter().map(|installed| (installed.source, installed.version)).collect(),
+            providers: installation
+                .providers
+                .into_iter()
+                .map(|installed| (installed.source, installed.version))
+                .collect(),
             warnings: compiled.warnings,
         })
     }
@@ -147,20 +156,21 @@ impl Runner {
             installation.providers.iter().for_each(|installed| self.providers.add(None, installed));
             return Ok(installation);
         };
-        let mut providers = Vec::new();
+        let mut installation = Installation::default();
         for (addr, version) in spec.providers() {
             let installed = self.installer.unlocked(&addr.source, &Constraints::exactly(version.clone())).await?;
             self.providers.add(Some(addr), &installed);
-            providers.push(installed);
+            installation.providers.push(installed);
         }
         let declared: BTreeSet<_> = spec.providers().map(|(addr, _)| addr).collect();
-        let left_behind = state.managed().map(|(_, object)| &object.provider.addr).filter(|addr| !declared.contains(addr));
+        let left_behind =
+            state.managed().map(|(_, object)| &object.provider.addr).filter(|addr| !declared.contains(addr));
         for source in left_behind.map(|addr| &addr.source).collect::<BTreeSet<_>>() {
             let installed = self.installer.unlocked(source, &Constraints::default()).await?;
             self.providers.add(None, &installed);
-            providers.push(installed);
+            installation.providers.push(installed);
         }
-        Ok(Installation { providers, wrote_lock_file: false, warnings: Diagnostics::new() })
+        Ok(installation)
     }
 
     fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
@@ -178,6 +188,10 @@ fn requirements(project: &Project, state: &State) -> Requirements {
     all
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static) -> Result<T, Diagnostics> {
-    tokio::task::spawn_blocking(work).await.map_err(|panic| Diagnostic::from_error("Loading failed unexpectedly", &panic))?
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static,
+) -> Result<T, Diagnostics> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|panic| Diagnostic::from_error("Loading failed unexpectedly", &panic))?
 }

@@ -47,7 +47,9 @@ impl SavedPlan {
     /// The root variables that it was made with, less the ephemeral ones.
     pub fn variables(&self) -> BTreeMap<String, Value> {
         match &self.bundle {
-            Bundle::Module { variables, .. } => variables.iter().map(|(name, saved)| (name.clone(), saved.0.clone())).collect(),
+            Bundle::Module { variables, .. } => {
+                variables.iter().map(|(name, saved)| (name.clone(), saved.0.clone())).collect()
+            }
             Bundle::Spec { .. } => BTreeMap::new(),
         }
     }
@@ -59,7 +61,8 @@ impl SavedPlan {
 
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
-        let refuse = |why: String| Diagnostic::error("Failed to load the plan file", format!("{}: {why}.", path.display()));
+        let refuse =
+            |why: String| Diagnostic::error("Failed to load the plan file", format!("{}: {why}.", path.display()));
         Self::decode(&std::fs::read(path).map_err(|error| refuse(error.to_string()))?).map_err(refuse)
     }
 

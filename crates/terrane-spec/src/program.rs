@@ -13,10 +13,10 @@ use terrane_model::{
     ResourceNode, Source, Span, Version,
 };
 
+use crate::address;
 use crate::reference::Reference;
 use crate::spec::{self, Provider, Resource};
 use crate::yaml::{self, Content};
-use crate::address;
 
 /// The [`Program`] that a Spec describes.
 pub struct SpecProgram {
@@ -38,7 +38,8 @@ impl SpecProgram {
         let mut ids = HashMap::new();
         for (index, resource) in resources.iter().enumerate() {
             if let Some(NodeId(first)) = ids.insert(resource.id.clone(), NodeId(index)) {
-                let detail = format!("The id {:?} is used at {} too. Each must be unique.", resource.id, resources[first].span);
+                let detail =
+                    format!("The id {:?} is used at {} too. Each must be unique.", resource.id, resources[first].span);
                 problems.push(Diagnostic::error("Duplicate resource id", detail).at(&resource.span));
             }
         }
@@ -64,14 +65,21 @@ impl SpecProgram {
         let addr = self.provider_addr(&resource.provider);
         let provider = self.providers.entry(addr).or_insert((next, index)).0;
         let depends_on = resource.depends_on.iter().filter_map(|id| {
-            let unknown = || Diagnostic::error("Reference to undeclared resource", "dependsOn lists ids of this Spec, and this is none of them.");
+            let unknown = || {
+                Diagnostic::error(
+                    "Reference to undeclared resource",
+                    "dependsOn lists ids of this Spec, and this is none of them.",
+                )
+            };
             problems.absorb(id.as_str().and_then(|id| self.ids.get(id).copied()).ok_or_else(|| unknown().at(&id.span)))
         });
         let depends_on = depends_on.collect();
         let mut needs = Vec::new();
         let mut pending: Vec<_> = resource.attributes.iter().collect();
         while let Some(node) = pending.pop() {
-            needs.extend(Reference::parse(node, &self.ids).and_then(|found| problems.absorb(found)).map(|found| found.target));
+            needs.extend(
+                Reference::parse(node, &self.ids).and_then(|found| problems.absorb(found)).map(|found| found.target),
+            );
             pending.extend(node.children());
         }
         let kind = NodeKind::Resource(ResourceNode {
@@ -105,7 +113,12 @@ impl SpecProgram {
         providers.sort_by_key(|(_, (node, _))| *node);
         for (addr, (_, carrier)) in providers {
             let span = self.resources[*carrier].provider.meta.as_ref().map(|meta| meta.span.clone());
-            self.outline.push(Node { kind: NodeKind::Provider(addr.clone()), name: addr.to_string(), needs: Vec::new(), span });
+            self.outline.push(Node {
+                kind: NodeKind::Provider(addr.clone()),
+                name: addr.to_string(),
+                needs: Vec::new(),
+                span,
+            });
         }
     }
 
@@ -166,10 +179,15 @@ impl Walk {
                 Some(text) => Expr::json_string(text, span),
                 None => Expr::literal(value.clone(), span),
             },
-            Content::List(items) => Expr::json_array(items.iter().map(|item| self.expression(item, refers, problems)), span),
+            Content::List(items) => {
+                Expr::json_array(items.iter().map(|item| self.expression(item, refers, problems)), span)
+            }
             Content::Map(entries) => {
                 let pairs = entries.iter().map(|entry| {
-                    (Expr::json_string(&entry.key, entry.key_span.clone()), self.expression(&entry.value, refers, problems))
+                    (
+                        Expr::json_string(&entry.key, entry.key_span.clone()),
+                        self.expression(&entry.value, refers, problems),
+                    )
                 });
                 Expr::json_object(pairs, span)
             }
@@ -188,7 +206,12 @@ impl Evaluator for Walk {
 
     fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
         let instances = self.program.outline[node].resource().map(|block| {
-            InstanceAddr { module: ModuleInstance::root(), resource: block.addr.resource.clone(), key: InstanceKey::None }.into()
+            InstanceAddr {
+                module: ModuleInstance::root(),
+                resource: block.addr.resource.clone(),
+                key: InstanceKey::None,
+            }
+            .into()
         });
         Ok(Expansion::Known(instances.into_iter().collect()))
     }

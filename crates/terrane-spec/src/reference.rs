@@ -20,7 +20,8 @@ impl<'a> Reference<'a> {
     pub(crate) fn parse(node: &'a Node, ids: &HashMap<String, NodeId>) -> Option<Result<Self, Diagnostic>> {
         let path = node.as_str()?.strip_prefix(PREFIX)?;
         let mut ends = [path.len()].into_iter().chain(path.rmatch_indices('.').map(|(dot, _)| dot));
-        let found = ends.find_map(|end| Some(Self { target: *ids.get(&path[..end])?, keys: &path[end..], span: &node.span }));
+        let found =
+            ends.find_map(|end| Some(Self { target: *ids.get(&path[..end])?, keys: &path[end..], span: &node.span }));
         let detail = || format!("{path:?} does not begin with the id of a resource in this Spec.");
         Some(found.ok_or_else(|| Diagnostic::error("Reference to undeclared resource", detail()).at(&node.span)))
     }

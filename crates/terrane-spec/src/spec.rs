@@ -43,7 +43,11 @@ fn unsupported(what: &str, span: &Span) -> Diagnostic {
 
 fn allow_only(node: &Node, keys: &[&str], problems: &mut Diagnostics) {
     let unknown = node.entries().iter().filter(|entry| !keys.contains(&&*entry.key));
-    problems.extend(unknown.map(|entry| invalid(format!("The key {:?} is not one of: {}.", entry.key, keys.join(", ")), &entry.key_span)));
+    problems.extend(
+        unknown.map(|entry| {
+            invalid(format!("The key {:?} is not one of: {}.", entry.key, keys.join(", ")), &entry.key_span)
+        }),
+    );
 }
 
 fn list<'a>(node: Option<&'a Node>, what: &str, problems: &mut Diagnostics) -> Vec<&'a Node> {
@@ -66,7 +70,9 @@ fn map<'a>(parent: &'a Node, key: &str, problems: &mut Diagnostics) -> Option<&'
 fn text<'a>(parent: Option<&'a Node>, key: &str, owner: &Span) -> Result<(&'a str, &'a Span), Diagnostic> {
     let node = parent.and_then(|parent| parent.get(key));
     let found = node.and_then(|node| Some((node.as_str().filter(|text| !text.is_empty())?, &node.span)));
-    found.ok_or_else(|| invalid(format!("The resource needs a string for {key:?}."), node.map_or(owner, |node| &node.span)))
+    found.ok_or_else(|| {
+        invalid(format!("The resource needs a string for {key:?}."), node.map_or(owner, |node| &node.span))
+    })
 }
 
 fn resources_of<'a>(document: &'a Node, problems: &mut Diagnostics) -> Vec<&'a Node> {
@@ -97,19 +103,33 @@ fn resource(node: &Node, problems: &mut Diagnostics) -> Option<Resource> {
         problems.push(invalid("A Terraform resource's id has the form NAMESPACE:PROVIDER:TYPE:NAME.", span));
     }
     let (attributes, extensions) = (map(node, "attributes", problems), map(node, "extensions", problems));
-    for (parent, key) in [(attributes, "count"), (attributes, "for_each"), (attributes, "lifecycle"), (extensions, "kusionstack.io/import-id")] {
+    for (parent, key) in [
+        (attributes, "count"),
+        (attributes, "for_each"),
+        (attributes, "lifecycle"),
+        (extensions, "kusionstack.io/import-id"),
+    ] {
         problems.extend(parent.and_then(|parent| parent.get(key)).map(|given| unsupported(key, &given.span)));
     }
     let depends_on = list(node.get("dependsOn"), "dependsOn", problems).into_iter().cloned().collect();
     let meta = extensions.and_then(|extensions| map(extensions, "providerMeta", problems)).cloned();
-    let kind = problems.absorb(text(extensions, "resourceType", span).and_then(|(kind, span)| match is_identifier(kind) {
-        true => Ok(kind.to_owned()),
-        false => Err(invalid("This is not the name of a resource type.", span)),
-    }));
+    let kind =
+        problems.absorb(text(extensions, "resourceType", span).and_then(|(kind, span)| match is_identifier(kind) {
+            true => Ok(kind.to_owned()),
+            false => Err(invalid("This is not the name of a resource type.", span)),
+        }));
     let (source, version) = problems.absorb(text(extensions, "provider", span).and_then(|(provider, span)| {
-        let parts = provider.rsplit_once('/').and_then(|(source, version)| Some((source.parse().ok()?, version.parse().ok()?)));
+        let parts =
+            provider.rsplit_once('/').and_then(|(source, version)| Some((source.parse().ok()?, version.parse().ok()?)));
         parts.ok_or_else(|| invalid("A provider has the form HOST/NAMESPACE/NAME/VERSION.", span))
     }))?;
     let provider = Provider { source, version, meta };
-    Some(Resource { id: id.into(), span: span.clone(), kind: kind?, attributes: attributes.cloned(), depends_on, provider })
+    Some(Resource {
+        id: id.into(),
+        span: span.clone(),
+        kind: kind?,
+        attributes: attributes.cloned(),
+        depends_on,
+        provider,
+    })
 }

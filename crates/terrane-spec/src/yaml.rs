@@ -65,13 +65,17 @@ impl Node {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => Value::tuple(items.iter().map(Node::to_value)),
-            Content::Map(entries) => Value::object(entries.iter().map(|entry| (entry.key.clone(), entry.value.to_value()))),
+            Content::Map(entries) => {
+                Value::object(entries.iter().map(|entry| (entry.key.clone(), entry.value.to_value())))
+            }
         }
     }
 
     /// How many nodes it holds, and how deeply.
     fn measure(&self) -> (usize, usize) {
-        self.children().map(Node::measure).fold((1, 1), |(nodes, depth), (more, below)| (nodes + more, depth.max(below + 1)))
+        self.children()
+            .map(Node::measure)
+            .fold((1, 1), |(nodes, depth), (more, below)| (nodes + more, depth.max(below + 1)))
     }
 }
 
@@ -113,15 +117,23 @@ impl Reader<'_> {
             let too_deep = || invalid(format!("It is nested more than {MAX_DEPTH} levels deep."), &span);
             let (content, anchor) = match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => break,
-                Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= MAX_DEPTH => return Err(too_deep()),
+                Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= MAX_DEPTH => {
+                    return Err(too_deep());
+                }
                 Event::SequenceStart { anchor_id, .. } => (Content::List(self.items(depth + 1)?.into()), anchor_id),
-                Event::MappingStart { anchor_id, .. } => (Content::Map(entries(self.items(depth + 1)?)?.into()), anchor_id),
+                Event::MappingStart { anchor_id, .. } => {
+                    (Content::Map(entries(self.items(depth + 1)?)?.into()), anchor_id)
+                }
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
-                    let typed = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
+                    let typed =
+                        matches!(style, ScalarStyle::Plain { .. }) && tag.is_none_or(|tag| tag.suffix() != "str");
                     (Content::Scalar(if typed { scalar(&value) } else { Value::string(value) }), anchor_id)
                 }
                 Event::Alias { anchor_id, .. } => {
-                    let target = self.anchors.get(&anchor_id).ok_or_else(|| invalid("This alias lies within its own anchor.", &span))?;
+                    let target = self
+                        .anchors
+                        .get(&anchor_id)
+                        .ok_or_else(|| invalid("This alias lies within its own anchor.", &span))?;
                     let (nodes, below) = target.measure();
                     self.aliased += nodes;
                     if self.aliased > MAX_ALIASED_NODES {
@@ -148,12 +160,16 @@ fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Diagnostic> {
     let (mut own, mut merged) = (Vec::new(), Vec::new());
     let mut seen = std::collections::HashSet::new();
     for [key, value] in items.as_chunks().0 {
-        let text = matches!(key.content, Content::Scalar(_)).then(|| key.to_value().convert(&Type::String).ok()).flatten();
-        let name: Str = text.as_ref().and_then(Value::as_str).ok_or_else(|| invalid("A key must be a string.", &key.span))?.into();
+        let text =
+            matches!(key.content, Content::Scalar(_)).then(|| key.to_value().convert(&Type::String).ok()).flatten();
+        let name: Str =
+            text.as_ref().and_then(Value::as_str).ok_or_else(|| invalid("A key must be a string.", &key.span))?.into();
         match &value.content {
             Content::Map(entries) if key.span.text() == "<<" => merged.extend(entries.iter()),
             Content::List(maps) if key.span.text() == "<<" => merged.extend(maps.iter().flat_map(Node::entries)),
-            _ if !seen.insert(name.clone()) => return Err(invalid(format!("The key {name:?} is set twice. Keep one."), &key.span)),
+            _ if !seen.insert(name.clone()) => {
+                return Err(invalid(format!("The key {name:?} is set twice. Keep one."), &key.span));
+            }
             _ => own.push(Entry { key: name, key_span: key.span.clone(), value: value.clone() }),
         }
     }
@@ -181,6 +197,10 @@ fn number(text: &str) -> Option<Number> {
     });
     match radix {
         Some(whole) => Some(Number::from(if text.starts_with('-') { -whole } else { whole })),
-        None => text.replace('_', "").parse().ok().filter(|_| digits.chars().all(|c| c.is_ascii_digit() || ".eE+-".contains(c))),
+        None => text
+            .replace('_', "")
+            .parse()
+            .ok()
+            .filter(|_| digits.chars().all(|c| c.is_ascii_digit() || ".eE+-".contains(c))),
     }
 }

@@ -54,7 +54,8 @@ fn respell(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut spelled: Vec<OsString> = Vec::new();
     let mut options_ended = false;
     for argument in arguments {
-        let is_option = !options_ended && matches!(argument.as_encoded_bytes(), [b'-', letter, _, ..] if letter.is_ascii_alphabetic());
+        let is_option = !options_ended
+            && matches!(argument.as_encoded_bytes(), [b'-', letter, _, ..] if letter.is_ascii_alphabetic());
         options_ended |= argument == "--";
         spelled.push(match argument.to_str() {
             Some("-v" | "-version" | "--version") if spelled.len() == 1 => "version".into(),

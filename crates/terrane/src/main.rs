@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod console;
 mod options;
+mod render;
 mod signals;
 mod view;
 

@@ -50,9 +50,13 @@ impl Args for Variables {
 
 impl FromArgMatches for Variables {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |name| matches.indices_of(name).into_iter().flatten().zip(matches.get_many::<String>(name).into_iter().flatten());
+        let given = |name| {
+            matches.indices_of(name).into_iter().flatten().zip(matches.get_many::<String>(name).into_iter().flatten())
+        };
         let assignments = given("var").map(|(index, text)| (index, VariableArgument::Assignment(text.clone())));
-        let mut all: Vec<_> = assignments.chain(given("var-file").map(|(index, path)| (index, VariableArgument::File(path.into())))).collect();
+        let mut all: Vec<_> = assignments
+            .chain(given("var-file").map(|(index, path)| (index, VariableArgument::File(path.into()))))
+            .collect();
         all.sort_by_key(|(index, _)| *index);
         Ok(Self(all.into_iter().map(|(_, argument)| argument).collect()))
     }
@@ -79,7 +83,9 @@ impl InputOptions {
         let mut text = String::new();
         let read = match path == Path::new("-") {
             true => std::io::stdin().read_to_string(&mut text),
-            false => std::fs::File::open(context.directory.join(path)).and_then(|mut file| file.read_to_string(&mut text)),
+            false => {
+                std::fs::File::open(context.directory.join(path)).and_then(|mut file| file.read_to_string(&mut text))
+            }
         };
         read.map_err(|error| Diagnostic::error("Failed to read the Spec", format!("{}: {error}.", path.display())))?;
         Ok(Input::Spec(Source::new(path.to_string_lossy(), text)))
@@ -168,7 +174,9 @@ impl Goal {
         let refuse = |detail| Err(Diagnostic::error("Incompatible plan options", detail));
         let mode = match (self.destroy, self.refresh_only) {
             (true, true) => return refuse("A plan cannot both destroy and only refresh. Choose one."),
-            (_, true) if !self.refresh => return refuse("With -refresh-only and -refresh=false there is nothing to do."),
+            (_, true) if !self.refresh => {
+                return refuse("With -refresh-only and -refresh=false there is nothing to do.");
+            }
             (true, _) => PlanMode::Destroy,
             (_, true) => PlanMode::RefreshOnly,
             _ => PlanMode::Normal,

@@ -88,15 +88,25 @@ impl Given {
         let automatic =
             names.iter().filter(|name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"));
         defaults.chain(automatic).for_each(|name| given.read_file(files, Path::new(name)));
-        for argument in &inputs.arguments {
-            match argument {
-                VariableArgument::Assignment(assignment) => given.assign(assignment),
-                VariableArgument::File(path) => given.read_file(files, path),
-            }
-        }
+        given.read_arguments(files, &inputs.arguments);
         let values = inputs.values.iter().map(|(name, value)| (name.as_str().into(), Setting::Value(value.clone())));
         given.settings.extend(values);
         given
+    }
+
+    pub(super) fn from_arguments(files: &dyn Files, arguments: &[VariableArgument]) -> Self {
+        let mut given = Self::default();
+        given.read_arguments(files, arguments);
+        given
+    }
+
+    fn read_arguments(&mut self, files: &dyn Files, arguments: &[VariableArgument]) {
+        for argument in arguments {
+            match argument {
+                VariableArgument::Assignment(assignment) => self.assign(assignment),
+                VariableArgument::File(path) => self.read_file(files, path),
+            }
+        }
     }
 
     fn read_file(&mut self, files: &dyn Files, path: &Path) {

@@ -126,6 +126,18 @@ impl Configuration {
         self.variables().filter(|variable| variable.default.is_none() && !self.surroundings.given.has(&variable.name))
     }
 
+    /// The variables to which `inputs.arguments` give another value than `inputs.values` do.
+    pub fn overruled_arguments(&self, inputs: &Inputs) -> Vec<&str> {
+        let given = Given::from_arguments(&*self.surroundings.environment.files, &inputs.arguments);
+        let differs = |variable: &&Variable| {
+            let Some(kept) = inputs.values.get(&*variable.name).filter(|_| given.has(&variable.name)) else {
+                return false;
+            };
+            given.value(variable).ok().and_then(|value| variable.prepare(&value).ok()) != variable.prepare(kept).ok()
+        };
+        self.variables().filter(differs).map(|variable| &*variable.name).collect()
+    }
+
     /// Sets a root variable to what a user typed at a prompt. The text is read as that of `-var` is.
     pub fn answer(&mut self, name: &str, text: &str) {
         self.surroundings.given.answer(name, text);

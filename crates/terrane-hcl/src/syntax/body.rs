@@ -107,7 +107,8 @@ impl Body {
         Self::from_json(root, Span::new(root.span().source(), 0..0))
     }
 
-    fn from_json(value: &Expr, span: Span) -> Result<Self, Diagnostic> {
+    /// The body that a JSON object stands for. Messages about the whole of it point at `span`.
+    pub fn from_json(value: &Expr, span: Span) -> Result<Self, Diagnostic> {
         let properties = properties(value, "the arguments and blocks")?.into_iter();
         Ok(Self::new(properties.filter(|property| &*property.name.text != "//").map(Item::Property), span))
     }

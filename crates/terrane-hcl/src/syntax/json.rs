@@ -127,11 +127,38 @@ impl<'a> Json<'a> {
             return Err(self.unexpected("Invalid JSON string", detail));
         };
         self.take(strings.byte_offset());
-        let template = if text.contains('{') {
-            Parser::new(self.source, &text, start + 1, Mode::Template).whole_template().map_err(Box::new)
-        } else {
-            Ok(Expr::new(ExprKind::Literal(Value::string(&text)), self.span_from(start)))
-        };
-        Ok(ExprKind::JsonString(JsonString { text: text.into(), template }))
+        Ok(string(&text, &self.span_from(start)))
+    }
+}
+
+fn string(text: &str, span: &Span) -> ExprKind {
+    let template = if text.contains('{') {
+        Parser::new(span.source(), text, span.range().start + 1, Mode::Template).whole_template().map_err(Box::new)
+    } else {
+        Ok(Expr::new(ExprKind::Literal(Value::string(text)), span.clone()))
+    };
+    ExprKind::JsonString(JsonString { text: text.into(), template })
+}
+
+/// The JSON syntax's tree, for front ends that read it from another notation. They keep it within [`MAX_DEPTH`].
+impl Expr {
+    /// A value that is not evaluated any further.
+    pub fn literal(value: Value, span: Span) -> Self {
+        Self::new(ExprKind::Literal(value), span)
+    }
+
+    /// A string, which is a template where an expression is wanted.
+    pub fn json_string(text: &str, span: Span) -> Self {
+        Self::new(string(text, &span), span)
+    }
+
+    /// An array.
+    pub fn json_array(items: impl IntoIterator<Item = Self>, span: Span) -> Self {
+        Self::new(ExprKind::Tuple(items.into_iter().collect()), span)
+    }
+
+    /// An object, whose keys are strings.
+    pub fn json_object(properties: impl IntoIterator<Item = (Self, Self)>, span: Span) -> Self {
+        Self::new(ExprKind::Object(properties.into_iter().collect()), span)
     }
 }

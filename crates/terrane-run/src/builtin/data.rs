@@ -35,7 +35,8 @@ pub(super) fn convert(from: &str, stored: &StoredObject) -> Result<Object, Diagn
         return Err(Diagnostic::error("Unsupported move", detail));
     }
     let old = decode(&stored.attributes, &Type::object([("id", Type::String), ("triggers", Type::map(Type::String))]))?;
-    let triggers = old.get("triggers").and_then(Value::entries).cloned().map_or(Value::null(Type::Dynamic), Value::object);
+    let triggers =
+        old.get("triggers").and_then(Value::entries).cloned().map_or(Value::null(Type::Dynamic), Value::object);
     Ok(with(&with_id(member(&old, "id")), [("triggers_replace", triggers)]).into())
 }
 

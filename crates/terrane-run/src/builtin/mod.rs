@@ -8,8 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use terrane_model::value::{Path, Step, Str, Value};
 use terrane_model::{
-    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime, Schema,
-    StoredObject,
+    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime,
+    Schema, StoredObject,
 };
 
 use crate::Context;
@@ -89,7 +89,8 @@ impl Runtime for Builtin {
 
 fn read_only(config: &Value, names: &[&str]) -> Diagnostics {
     let set = names.iter().filter(|name| config.get(name).is_some_and(|value| !value.is_null()));
-    set.map(|name| at(name, "Invalid configuration", format!("The attribute {name:?} is read-only. Remove it."))).collect()
+    set.map(|name| at(name, "Invalid configuration", format!("The attribute {name:?} is read-only. Remove it.")))
+        .collect()
 }
 
 /// An error about one argument.

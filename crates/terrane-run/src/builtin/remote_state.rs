@@ -37,7 +37,9 @@ pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Dia
     let workspace = config.get("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
     let state = settings(config)?.open(context, workspace).await?.read().await.map_err(Diagnostic::from)?.state;
     if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
-        let detail = format!("The backend holds no state for the workspace {workspace:?}. Check the settings, or apply it first.");
+        let detail = format!(
+            "The backend holds no state for the workspace {workspace:?}. Check the settings, or apply it first."
+        );
         return Err(at("config", "Unable to find remote state", detail).into());
     }
     let mut outputs = config.get("defaults").and_then(Value::entries).cloned().unwrap_or_default();

@@ -15,6 +15,7 @@ use terrane_model::{
 
 use super::state::OutputValue;
 use super::{TERRANE_VERSION, values};
+use crate::phrases::{clock, completed, counts};
 
 const PROVISIONER: &str = "local-exec";
 
@@ -80,10 +81,6 @@ pub fn plan(plan: &Plan) -> Vec<Message> {
         let text = format!("{}: Drift detected ({})", addr.instance, action_of(change));
         Message::new("resource_drift", text, json!({"change": describe(addr, change)}))
     });
-    let changes = super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(|(addr, change)| {
-        let text = format!("{}: Plan to {}", addr.instance, action_of(change));
-        Message::new("planned_change", text, json!({"change": describe(addr, change)}))
-    });
     let tally = plan.tally();
     let text = counts(tally, ["to import", "to add", "to change", "to destroy", "to forget"]);
     let outputs = (!plan.outputs.is_empty()).then(|| {
@@ -92,16 +89,24 @@ pub fn plan(plan: &Plan) -> Vec<Message> {
         });
         Message::new("outputs", format!("Outputs: {}", plan.outputs.len()), json!({"outputs": each.collect::<Json>()}))
     });
-    drift.chain(changes).chain([summary(tally, "plan", format!("Plan: {text}."))]).chain(outputs).collect()
+    drift
+        .chain(planned_changes(plan))
+        .chain([summary(tally, "plan", format!("Plan: {text}."))])
+        .chain(outputs)
+        .collect()
+}
+
+/// The changes alone, with which the apply of a saved plan begins.
+pub fn planned_changes(plan: &Plan) -> impl Iterator<Item = Message> {
+    super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(|(addr, change)| {
+        let text = format!("{}: Plan to {}", addr.instance, action_of(change));
+        Message::new("planned_change", text, json!({"change": describe(addr, change)}))
+    })
 }
 
 /// The summary of an apply. `mode` is `Destroy` for the command of that name.
 pub fn applied(tally: Tally, mode: PlanMode) -> Message {
-    if mode == PlanMode::Destroy {
-        return summary(tally, "destroy", format!("Destroy complete! Resources: {} destroyed.", tally.destroy));
-    }
-    let text = counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"]);
-    summary(tally, "apply", format!("Apply complete! Resources: {text}."))
+    summary(tally, if mode == PlanMode::Destroy { "destroy" } else { "apply" }, completed(tally, mode))
 }
 
 /// The outputs after an apply, without the values of sensitive ones.
@@ -222,15 +227,6 @@ fn ephemeral_words(operation: Operation) -> Option<(&'static str, &'static str)>
     }
 }
 
-/// Whole seconds as Go prints them: `5s`, `1m0s`, `1h2m3s`.
-fn clock(elapsed: Duration) -> String {
-    match (elapsed.as_secs() / 3600, elapsed.as_secs() / 60 % 60, elapsed.as_secs() % 60) {
-        (0, 0, seconds) => format!("{seconds}s"),
-        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
-        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
-    }
-}
-
 fn resource(instance: &InstanceAddr) -> Json {
     let InstanceAddr { module, resource, key } = instance;
     json!({
@@ -290,20 +286,6 @@ fn summary(tally: Tally, operation: &str, text: String) -> Message {
         "add": add, "change": change, "import": import, "remove": destroy, "forget": forget, "operation": operation,
     });
     Message::new("change_summary", text, json!({"changes": counts}))
-}
-
-/// Imports and forgotten objects are mentioned only if there are any.
-fn counts(tally: Tally, words: [&str; 5]) -> String {
-    let unless_zero = |count| Some(count).filter(|count| *count > 0);
-    let counts = [
-        unless_zero(tally.import),
-        Some(tally.add),
-        Some(tally.change),
-        Some(tally.destroy),
-        unless_zero(tally.forget),
-    ];
-    let parts = counts.into_iter().zip(words).filter_map(|(count, word)| Some(format!("{} {word}", count?)));
-    parts.collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

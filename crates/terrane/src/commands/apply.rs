@@ -53,25 +53,36 @@ impl Apply {
             return Ok(Status::Failure);
         };
         if plan.has_changes() && !self.auto_approve && !self.is_approved(session, run, options.mode).await? {
-            session.console.line(if options.mode == PlanMode::Destroy { "Destroy cancelled." } else { "Apply cancelled." });
+            session.console.line(if options.mode == PlanMode::Destroy {
+                "Destroy cancelled."
+            } else {
+                "Apply cancelled."
+            });
             return Ok(Status::Failure);
         }
         Ok(report(session, &run.apply(&plan).await, options.mode))
     }
 
     async fn is_approved(&self, session: &Session, run: &Run, mode: PlanMode) -> Result<bool, Diagnostic> {
-        let unanswered = |why: &str| Diagnostic::error("Error asking for approval", format!("{why} To apply without asking, use -auto-approve."));
+        let unanswered = |why: &str| {
+            Diagnostic::error("Error asking for approval", format!("{why} To apply without asking, use -auto-approve."))
+        };
         if !self.run.input {
             return Err(unanswered("The plan needs approval, but -input=false forbids asking."));
         }
         let (question, consequence) = match mode {
             PlanMode::Normal => ("Do you want to perform these actions", "terrane will do what is described above."),
             PlanMode::Destroy => ("Do you really want to destroy all resources", "There is no undo."),
-            PlanMode::RefreshOnly => ("Would you like to update the state to reflect these changes", "No object will change."),
+            PlanMode::RefreshOnly => {
+                ("Would you like to update the state to reflect these changes", "No object will change.")
+            }
         };
-        let place = Some(run.workspace()).filter(|name| *name != DEFAULT_WORKSPACE).map(|name| format!(" in workspace {name:?}"));
+        let place = Some(run.workspace())
+            .filter(|name| *name != DEFAULT_WORKSPACE)
+            .map(|name| format!(" in workspace {name:?}"));
         let title = format!("\n{question}{}?", place.unwrap_or_default());
-        let answer = session.ask(&title, &format!("{consequence}\nOnly 'yes' will be accepted to approve."), false).await;
+        let answer =
+            session.ask(&title, &format!("{consequence}\nOnly 'yes' will be accepted to approve."), false).await;
         Ok(answer.ok_or_else(|| unanswered("No answer came."))?.trim() == "yes")
     }
 

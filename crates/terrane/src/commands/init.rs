@@ -35,11 +35,14 @@ impl Init {
         console.line(&console.bold("Initializing provider plugins..."));
         let installation = runner.init(&project, if self.upgrade { Upgrade::Yes } else { Upgrade::No }).await?;
         for provider in &installation.providers {
-            let verb = if matches!(provider.origin, Origin::Reused) { "Using previously-installed" } else { "Installed" };
+            let verb =
+                if matches!(provider.origin, Origin::Reused) { "Using previously-installed" } else { "Installed" };
             console.line(&format!("- {verb} {} v{}", provider.source.short(), provider.version));
         }
         if installation.wrote_lock_file {
-            console.line("\nThe versions are recorded in .terraform.lock.hcl. Commit it, so that every run uses the same.");
+            console.line(
+                "\nThe versions are recorded in .terraform.lock.hcl. Commit it, so that every run uses the same.",
+            );
         }
         view.diagnostics(&installation.warnings);
         console.line(&format!("\n{}", console.good("terrane has been successfully initialized!")));

@@ -1,9 +1,10 @@
 //! `terrane output`.
 
+use crate::render;
 use clap::Args;
+use terrane_run::json;
 use terrane_run::model::Diagnostic;
 use terrane_run::model::value::{Type, Value};
-use terrane_run::{json, render};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -43,7 +44,8 @@ impl Output {
             return Ok(Status::Success);
         };
         let output = outputs.get(name).ok_or_else(|| {
-            let detail = "The state has no such output. If it is new, apply first; one whose value is null is not stored.";
+            let detail =
+                "The state has no such output. If it is new, apply first; one whose value is null is not stored.";
             Diagnostic::error(format!("Output {name:?} not found"), detail)
         })?;
         match () {
@@ -58,7 +60,8 @@ impl Output {
 fn raw(name: &str, value: &Value) -> Result<String, Diagnostic> {
     let text = value.convert(&Type::String).ok().and_then(|text| text.as_str().map(String::from));
     text.ok_or_else(|| {
-        let detail = format!("-raw prints only strings, numbers and bools, and {name:?} is of type {}. Use -json.", value.ty());
+        let detail =
+            format!("-raw prints only strings, numbers and bools, and {name:?} is of type {}. Use -json.", value.ty());
         Diagnostic::error("Unsupported value for raw output", detail)
     })
 }

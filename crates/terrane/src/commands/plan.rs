@@ -56,7 +56,12 @@ impl Plan {
 
 impl Session {
     /// Loads the project, asks for what it lacks, and locks its state.
-    pub(super) async fn begin(&self, options: &RunOptions, goal: &PlanOptions, purpose: Purpose) -> Result<Run, Diagnostics> {
+    pub(super) async fn begin(
+        &self,
+        options: &RunOptions,
+        goal: &PlanOptions,
+        purpose: Purpose,
+    ) -> Result<Run, Diagnostics> {
         let input = options.input_source.read(self.runner.context())?;
         let prestart = async {
             if options.input_source.spec.is_none() {
@@ -78,7 +83,8 @@ impl Session {
             return;
         }
         let missing = project.missing_variables().into_iter();
-        let questions: Vec<_> = missing.map(|v| (v.name.clone(), v.description.clone(), v.sensitive || v.ephemeral)).collect();
+        let questions: Vec<_> =
+            missing.map(|v| (v.name.clone(), v.description.clone(), v.sensitive || v.ephemeral)).collect();
         for (name, description, secret) in questions {
             let Some(answer) = self.ask(&format!("var.{name}"), &description, secret).await else { return };
             project.answer(&name, &answer);
@@ -88,7 +94,7 @@ impl Session {
     /// Absent if the input has ended, or the user interrupts.
     pub(super) async fn ask(&self, title: &str, explanation: &str, secret: bool) -> Option<String> {
         self.console.line(&self.console.bold(title));
-        explanation.lines().for_each(|line| self.console.line(&format!("  {}", terrane_run::render::harmless(line))));
+        explanation.lines().for_each(|line| self.console.line(&format!("  {}", crate::render::harmless(line))));
         if !explanation.is_empty() {
             self.console.line("");
         }
@@ -101,7 +107,9 @@ impl Session {
     /// Makes a plan and shows it, with its diagnostics.
     pub(super) async fn plan(&self, run: &mut Run, options: &PlanOptions) -> Option<model::Plan> {
         let reply = run.plan(options).await;
-        if let Some(plan) = reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable())) {
+        if let Some(plan) =
+            reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
+        {
             self.view.plan(plan, &run.catalogs());
         }
         self.view.diagnostics(&reply.diagnostics);

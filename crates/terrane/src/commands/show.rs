@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::render;
 use clap::Args;
+use terrane_run::SavedPlan;
 use terrane_run::json::{self, PlanContext};
 use terrane_run::model::{Diagnostic, Diagnostics, State};
 use terrane_run::store::codec;
-use terrane_run::{SavedPlan, render};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -32,11 +33,19 @@ impl Show {
             None => self.state(session, None).await?,
             Some(file) => {
                 let path = session.runner.context().directory.join(file);
-                let refuse = |why: String| Diagnostic::error("Failed to read the given file as a state or plan file", format!("{}: {why}.", file.display()));
+                let refuse = |why: String| {
+                    Diagnostic::error(
+                        "Failed to read the given file as a state or plan file",
+                        format!("{}: {why}.", file.display()),
+                    )
+                };
                 let bytes = std::fs::read(&path).map_err(|error| refuse(error.to_string()))?;
                 match SavedPlan::is_plan(&bytes) {
                     true => self.plan(session, &path).await?,
-                    false => self.state(session, Some(codec::decode(&bytes).map_err(|error| refuse(error.to_string()))?)).await?,
+                    false => {
+                        self.state(session, Some(codec::decode(&bytes).map_err(|error| refuse(error.to_string()))?))
+                            .await?
+                    }
                 }
             }
         };
@@ -52,7 +61,11 @@ impl Show {
             None => runner.state(&project).await?,
         };
         let catalogs = runner.catalogs(&project, &state, []).await?;
-        Ok(if self.json { json::state(&state, &catalogs)? } else { render::state(&state, &catalogs, session.console.colour)? })
+        Ok(if self.json {
+            json::state(&state, &catalogs)?
+        } else {
+            render::state(&state, &catalogs, session.console.colour)?
+        })
     }
 
     async fn plan(&self, session: &Session, path: &Path) -> Result<String, Diagnostics> {
@@ -64,6 +77,10 @@ impl Show {
         if !self.json {
             return Ok(render::plan(plan, &catalogs, session.console.colour));
         }
-        Ok(json::plan(plan, PlanContext { catalogs: &catalogs, variables: &saved.variables(), configuration: None })?)
+        let (variables, configuration) = (saved.variables(), project.describe(&catalogs));
+        Ok(json::plan(
+            plan,
+            PlanContext { catalogs: &catalogs, variables: &variables, configuration: configuration.as_deref() },
+        )?)
     }
 }

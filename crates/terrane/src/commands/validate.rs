@@ -29,7 +29,11 @@ impl Validate {
         } else {
             view.diagnostics(&diagnostics);
             if !diagnostics.has_errors() {
-                let but = if diagnostics.is_empty() { "" } else { ", but there were some validation warnings as shown above" };
+                let but = if diagnostics.is_empty() {
+                    ""
+                } else {
+                    ", but there were some validation warnings as shown above"
+                };
                 console.line(&format!("{} The configuration is valid{but}.", console.good("Success!")));
             }
         }

@@ -28,7 +28,11 @@ impl Version {
             return Ok(Status::Success);
         }
         // Tools such as Terragrunt read the language version from this line.
-        session.console.line(&format!("OpenTofu v{LANGUAGE_VERSION} (terrane v{})\non {}", env!("CARGO_PKG_VERSION"), platform()));
+        session.console.line(&format!(
+            "OpenTofu v{LANGUAGE_VERSION} (terrane v{})\non {}",
+            env!("CARGO_PKG_VERSION"),
+            platform()
+        ));
         providers.iter().for_each(|(source, version)| session.console.line(&format!("+ provider {source} v{version}")));
         Ok(Status::Success)
     }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::render;
 use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
-use terrane_run::{Applied, render};
+use terrane_run::{Applied, phrases};
 
 use super::View;
 use super::progress::Progress;
@@ -52,12 +53,13 @@ impl View for Human {
 
     fn saved(&self, path: &Path) {
         let shown = path.display();
-        self.console.line(&format!("\nSaved the plan to: {shown}\n\nTo do exactly this, run:\n    terrane apply {path:?}"));
+        self.console
+            .line(&format!("\nSaved the plan to: {shown}\n\nTo do exactly this, run:\n    terrane apply {path:?}"));
     }
 
     fn applied(&self, applied: &Applied, mode: PlanMode) {
         let console = &self.console;
-        console.line(&format!("\n{}", console.good(&applied.tally.completed(mode))));
+        console.line(&format!("\n{}", console.good(&phrases::completed(applied.tally, mode))));
         if !applied.state.outputs.is_empty() {
             console.write(&format!("\n{}\n\n{}", console.good("Outputs:"), render::outputs(&applied.state.outputs)));
         }

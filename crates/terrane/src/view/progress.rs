@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use crate::render::harmless;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
-use terrane_run::clock;
-use terrane_run::render::harmless;
+use terrane_run::phrases::clock;
 
 use crate::console::Console;
 
@@ -25,7 +25,8 @@ struct Live {
 impl Progress {
     pub(super) fn new(console: Console) -> Self {
         let area = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
-        let live = (std::io::stdout().is_terminal() && !area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
+        let live =
+            (std::io::stdout().is_terminal() && !area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
         Self { console, live }
     }
 
@@ -76,7 +77,9 @@ fn describe(event: &Event) -> Option<String> {
         Event::Finished { object, operation, id, elapsed, .. } => {
             format!("{}: {} complete after {}{}", object.instance, words(*operation).1?, clock(*elapsed), suffix(id))
         }
-        Event::Configuring { provider, elapsed } => format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)),
+        Event::Configuring { provider, elapsed } => {
+            format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed))
+        }
         Event::ProvisionerStarted { instance } => format!("{instance}: Provisioning with 'local-exec'..."),
         Event::ProvisionerOutput { instance, line } => format!("{instance} (local-exec): {line}"),
     })

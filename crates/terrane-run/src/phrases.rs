@@ -1,0 +1,36 @@
+//! Phrases that read the same in text for people and in messages for programs.
+
+use std::time::Duration;
+
+use terrane_model::{PlanMode, Tally};
+
+/// The last line of an apply that succeeded.
+pub fn completed(tally: Tally, mode: PlanMode) -> String {
+    if mode == PlanMode::Destroy {
+        return format!("Destroy complete! Resources: {} destroyed.", tally.destroy);
+    }
+    format!("Apply complete! Resources: {}.", counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"]))
+}
+
+/// Imports and forgotten objects are mentioned only if there are any.
+pub(crate) fn counts(tally: Tally, words: [&str; 5]) -> String {
+    let unless_zero = |count| Some(count).filter(|count| *count > 0);
+    let counts = [
+        unless_zero(tally.import),
+        Some(tally.add),
+        Some(tally.change),
+        Some(tally.destroy),
+        unless_zero(tally.forget),
+    ];
+    let parts = counts.into_iter().zip(words).filter_map(|(count, word)| Some(format!("{} {word}", count?)));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+/// Whole seconds as Go prints them: `5s`, `1m0s`, `1h2m3s`.
+pub fn clock(elapsed: Duration) -> String {
+    match (elapsed.as_secs() / 3600, elapsed.as_secs() / 60 % 60, elapsed.as_secs() % 60) {
+        (0, 0, seconds) => format!("{seconds}s"),
+        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
+        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
+    }
+}
