@@ -17,7 +17,11 @@ IN_LAB := env -u AWS_CA_BUNDLE \
 	CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true
 OFFLINE := $(IN_LAB) scripts/offline
 
-.PHONY: demo test test-rust test-cases test-expressions test-crash test-gke build lab lint bench
+# Between them these cases produce most kinds of field and message. `CASES='tests/cases/*.txtar'` checks all.
+FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks moved-modules provider-aliases \
+	removed-blocks sensitive-flow state-after-failure
+
+.PHONY: demo test test-rust test-cases test-expressions test-formats test-crash test-gke build lab lint bench
 .NOTPARALLEL:
 
 demo:
@@ -27,7 +31,7 @@ demo:
 
 test: override CASES :=
 test: override FLAGS :=
-test: test-rust test-expressions test-cases test-crash test-gke
+test: test-rust test-expressions test-cases test-formats test-crash test-gke
 
 lab:
 	python3 scripts/lab.py test "$(TERRANE_LAB)"
@@ -43,6 +47,9 @@ test-expressions: lab build
 
 test-cases: lab build
 	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
+
+test-formats: lab build
+	$(OFFLINE) python3 tests/formats.py "$(TERRANE)" $(or $(CASES),$(FORMAT_CASES:%=tests/cases/%.txtar)) $(FLAGS)
 
 test-crash: lab build
 	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 5

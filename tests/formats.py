@@ -58,7 +58,7 @@ def diagnostic(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def stream(text: str) -> dict[str, Any]:
-    """The messages about each resource in order, as independent resources may come in any."""
+    """The messages by type and resource, as independent objects may come in any order."""
     messages: dict[str, list[Any]] = {}
     for message in map(parse, text.splitlines()):
         del message["@timestamp"]
@@ -74,6 +74,9 @@ def stream(text: str) -> dict[str, Any]:
         elif message["type"] == "planned_change" and about["action"] == "open":
             continue
         messages.setdefault(f"{message['type']} {about.get('resource', {}).get('addr', '')}", []).append(message)
+    for kind, group in messages.items():
+        if not kind.startswith("provision_progress"):  # An instance's deposed objects are independent too.
+            group.sort(key=lambda message: json.dumps(message, sort_keys=True))
     return messages
 
 
@@ -86,15 +89,38 @@ def without_ephemeral(module: dict[str, Any]) -> dict[str, Any]:
     return {name: part for name, part in (module | parts).items() if part}
 
 
+def modules(module: dict[str, Any]) -> list[dict[str, Any]]:
+    return [module, *(below for child in module.get("child_modules", []) for below in modules(child))]
+
+
 def comparable(printed: dict[str, str]) -> dict[str, Any]:
-    """Leaves out times, and what terrane's plans lack: `relevant_attributes`, and entries for ephemeral resources."""
+    """Leaves out times, and the differences that are known."""
+    time = parse(printed["plan"])["timestamp"]
+    printed = {name: text.replace(time, "<plan time>") for name, text in printed.items()}
+    # terrane has one notice for a provisioner's hidden output, whatever hides it.
+    printed["apply stream"] = printed["apply stream"].replace("due to ephemeral value", "due to sensitive value")
     plan, validation = parse(printed["plan"]), parse(printed["validate"])
-    del plan["timestamp"]
+
+    # terrane does not work out which drift bears on the plan.
     plan.pop("relevant_attributes", None)
+    # Nothing ephemeral is in terrane's saved plans.
     plan["planned_values"]["root_module"] = without_ephemeral(plan["planned_values"]["root_module"])
     plan["resource_changes"] = [change for change in plan.get("resource_changes", []) if change["mode"] != "ephemeral"]
+    declared = plan["configuration"]["root_module"].get("variables", {})
+    plan["variables"] = {k: v for k, v in plan.get("variables", {}).items() if not declared[k].get("ephemeral")}
+    # In the planned values of a replacement, OpenTofu forgets what the schema calls sensitive. The same marks are
+    # compared in the change.
+    replaced = {change["address"] for change in plan["resource_changes"] if len(change["change"]["actions"]) == 2}
+    for module in modules(plan["planned_values"]["root_module"]):
+        for resource in module.get("resources", []):
+            if resource["address"] in replaced:
+                del resource["sensitive_values"]
     for change in plan["resource_changes"]:  # OpenTofu's order is that of a hash set.
         change["change"].get("replace_paths", []).sort(key=str)
+    # terrane does not repeat this warning when it applies a saved plan.
+    lines = printed["apply stream"].splitlines()
+    printed["apply stream"] = "\n".join(line for line in lines if "Warning: Value for undeclared variable" not in line)
+
     validation["diagnostics"] = list(map(diagnostic, validation["diagnostics"]))
     return {
         "plan": plan,

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use terrane_fetch::Requirements;
 use terrane_hcl::HclProgram;
 use terrane_hcl::config::{Configuration, Inputs, LocalOnly, Variable, VariableArgument};
-use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, SavedValue, Source};
+use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Source};
 use terrane_spec::SpecProgram;
 use terrane_store::Backend;
 
@@ -111,6 +111,12 @@ impl Project {
     /// The `configuration` part of a plan's JSON, if the project is a module.
     pub fn describe(&self, catalogs: &Catalogs) -> Option<Box<RawValue>> {
         self.configuration().map(|configuration| configuration.describe(catalogs))
+    }
+
+    /// A configuration of each provider that a module names. Describing the module takes their schemas.
+    pub(crate) fn described_providers(&self) -> impl Iterator<Item = ProviderAddr> {
+        let sources = self.configuration().into_iter().flat_map(|module| module.provider_requirements().into_keys());
+        sources.map(ProviderAddr::default_for)
     }
 
     fn configuration(&self) -> Option<&Configuration> {

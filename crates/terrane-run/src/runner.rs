@@ -85,15 +85,20 @@ impl Runner {
         validation.await.unwrap_or_else(|errors| errors)
     }
 
-    /// The schemas needed to show `state`, and the objects of the providers in `more`.
+    /// The schemas needed to show `project`, `state`, and the objects of the providers in `more`.
     pub async fn catalogs(
         &self,
         project: &Project,
         state: &State,
         more: impl IntoIterator<Item = ProviderAddr>,
     ) -> Result<Catalogs, Diagnostics> {
-        let wanted: BTreeSet<_> =
-            state.objects.values().map(|object| object.provider.addr.clone()).chain(more).collect();
+        let wanted: BTreeSet<_> = state
+            .objects
+            .values()
+            .map(|object| object.provider.addr.clone())
+            .chain(more)
+            .chain(project.described_providers())
+            .collect();
         self.install(project, state).await?;
         self.providers.catalogs(wanted).await
     }

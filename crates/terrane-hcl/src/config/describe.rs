@@ -231,7 +231,8 @@ fn expression(expr: &Expr) -> Fields {
     Fields::default().constant("constant_value", expr.constant().ok().as_ref()).with("references", &references)
 }
 
-/// Each reference in full, followed by each shorter form of it that still names something.
+/// Each reference in full, followed by each shorter form of it that still names something. Then the
+/// providers' functions.
 fn references(mentions: &Mentions) -> Vec<String> {
     let forms = |reference: Reference<'_>| {
         let (mut forms, steps) = (vec![name(&reference)], reference.static_steps());
@@ -242,7 +243,8 @@ fn references(mentions: &Mentions) -> Vec<String> {
         let is_keyed_output = reference.output().is_some() && steps[0].as_index().is_some();
         forms.into_iter().skip(usize::from(is_keyed_output && matches!(reference.subject, Subject::Module(_)))).rev()
     };
-    mentions.traversals().filter_map(|traversal| Reference::parse(traversal).ok()).flat_map(forms).collect()
+    let values = mentions.traversals().filter_map(|traversal| Reference::parse(traversal).ok()).flat_map(forms);
+    values.chain(mentions.provider_calls.iter().map(|call| call.text.to_string())).collect()
 }
 
 fn subjects(depends_on: &[Expr]) -> Vec<String> {

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Action, Catalogs, Change, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, Mode, ObjectAddr, OutputChange,
-    Plan, PlanMode, Reason, ReplaceOrder,
+    Action, Catalogs, Change, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, Mode, ObjectAddr, Output,
+    OutputChange, Plan, PlanMode, Reason, ReplaceOrder, State,
 };
 
 use super::state::{self, Instance, OutputValue, Resource, Values, schema_of};
@@ -38,7 +38,7 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
         resource_drift: ResourceChange::sorted(drift(plan)),
         resource_changes: ResourceChange::sorted(changes(plan)),
         output_changes: plan.outputs.iter().map(|(name, it)| (name.as_str(), Difference::of_output(it))).collect(),
-        prior_state: state::Document::of(&plan.prior, context.catalogs)?,
+        prior_state: state::Document::of(&prior_state(plan), context.catalogs)?,
         configuration: context.configuration,
         checks: checks::all(&plan.checks),
         timestamp: format!("{time:.0}"),
@@ -59,6 +59,17 @@ pub(super) fn drift(plan: &Plan) -> impl Iterator<Item = (&ObjectAddr, &Change)>
 
 pub(super) fn is_sensitive(output: &OutputChange) -> bool {
     (output.before.marks() | output.after.marks()).contains(Marks::SENSITIVE)
+}
+
+/// In this format the prior state has no check results, and still has the outputs that are to be removed.
+fn prior_state(plan: &Plan) -> State {
+    let mut prior = State { checks: Vec::new(), ..plan.prior.clone() };
+    for (name, change) in plan.outputs.iter().filter(|(_, change)| change.action == Action::Delete) {
+        let removed =
+            || Output { value: change.before.unmarked_deep(), sensitive: is_sensitive(change), deprecated: None };
+        prior.outputs.entry(name.clone()).or_insert_with(removed);
+    }
+    prior
 }
 
 fn planned_values(plan: &Plan, catalogs: &Catalogs) -> Result<Values, Diagnostic> {

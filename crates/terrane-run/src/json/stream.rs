@@ -90,18 +90,20 @@ pub fn plan(plan: &Plan) -> Vec<Message> {
         Message::new("outputs", format!("Outputs: {}", plan.outputs.len()), json!({"outputs": each.collect::<Json>()}))
     });
     drift
-        .chain(planned_changes(plan))
+        .chain(super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(planned_change))
         .chain([summary(tally, "plan", format!("Plan: {text}."))])
         .chain(outputs)
         .collect()
 }
 
-/// The changes alone, with which the apply of a saved plan begins.
+/// The changes alone, with which the apply of a saved plan begins. Mere moves and imports are not repeated.
 pub fn planned_changes(plan: &Plan) -> impl Iterator<Item = Message> {
-    super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(|(addr, change)| {
-        let text = format!("{}: Plan to {}", addr.instance, action_of(change));
-        Message::new("planned_change", text, json!({"change": describe(addr, change)}))
-    })
+    super::plan::changes(plan).filter(|(_, change)| change.action != Action::NoOp).map(planned_change)
+}
+
+fn planned_change((addr, change): (&ObjectAddr, &Change)) -> Message {
+    let text = format!("{}: Plan to {}", addr.instance, action_of(change));
+    Message::new("planned_change", text, json!({"change": describe(addr, change)}))
 }
 
 /// The summary of an apply. `mode` is `Destroy` for the command of that name.
