@@ -1,32 +1,33 @@
 //! Evaluation before there is a plan, for module sources and the backend.
 
 use std::cell::RefCell;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use terrane_model::value::{Marks, Str, Value};
+use terrane_model::value::{Marks, Value};
 use terrane_model::{Diagnostic, Diagnostics, Span};
 
 use super::{Module, ModuleCall, Surroundings};
 use crate::eval::{Environment, Mentions, Reference, Resolved, Scope, Subject};
 use crate::syntax::{Expr, Traversal};
 
-/// How many locals may wait for one another here, where each is evaluated by recursion.
-const MAX_CHAIN: usize = 50;
+/// How many variables and locals may wait for one another here, where each is evaluated by recursion.
+const MAX_CHAIN: usize = 100;
 
 /// A module's variables and locals, evaluated when first asked for.
 pub(super) struct Early<'a> {
     pub(super) module: &'a Arc<Module>,
     surroundings: &'a Surroundings,
     caller: Option<(&'a Early<'a>, &'a ModuleCall)>,
-    locals: RefCell<BTreeMap<Str, Result<Value, Diagnostics>>>,
-    under_way: RefCell<Vec<Str>>,
+    /// `None` while a value is being worked out.
+    values: RefCell<BTreeMap<Subject, Option<Result<Value, Diagnostics>>>>,
 }
 
 impl<'a> Early<'a> {
     pub(super) fn root(module: &'a Arc<Module>, surroundings: &'a Surroundings) -> Self {
-        Self { module, surroundings, caller: None, locals: RefCell::default(), under_way: RefCell::default() }
+        Self { module, surroundings, caller: None, values: RefCell::default() }
     }
 
     pub(super) fn child(&'a self, module: &'a Arc<Module>, call: &'a ModuleCall) -> Self {
@@ -55,7 +56,7 @@ impl<'a> Early<'a> {
         Ok(())
     }
 
-    fn variable(&self, name: &str, span: &Span) -> Result<Value, Diagnostics> {
+    fn variable(&self, name: &str, span: &Span, chain: usize) -> Result<Value, Diagnostics> {
         let variable = self.module.variables.get(name).ok_or_else(|| {
             Diagnostic::error("Undefined variable", format!("This module declares no variable named {name:?}."))
                 .at(span)
@@ -66,7 +67,7 @@ impl<'a> Early<'a> {
             return Ok(given.prepare(variable, &given.value(variable)?)?);
         };
         let value = match (call.arguments.get(name), &variable.default) {
-            (Some(argument), _) => argument.value.evaluate(Some(caller))?,
+            (Some(argument), _) => caller.evaluate(&argument.value, chain)?,
             (None, Some(default)) => default.clone(),
             (None, None) => {
                 let detail = format!("The variable {name:?} is required, but is not set.");
@@ -78,40 +79,51 @@ impl<'a> Early<'a> {
         Ok(variable.prepare(&value).map_err(|problem| problem.at(&call.span))?)
     }
 
-    fn local(&self, name: &Str, span: &Span) -> Result<Value, Diagnostics> {
-        if let Some(known) = self.locals.borrow().get(name) {
-            return known.clone();
+    fn local(&self, name: &str, span: &Span, chain: usize) -> Result<Value, Diagnostics> {
+        let local = self.module.locals.get(name).ok_or_else(|| {
+            Diagnostic::error("Undefined local", format!("This module declares no local value named {name:?}."))
+                .at(span)
+        })?;
+        self.evaluate(&local.value, chain)
+    }
+
+    /// Settles what `expr` refers to beforehand, so that the stack holds only one expression at a time.
+    fn evaluate(&self, expr: &Expr, chain: usize) -> Result<Value, Diagnostics> {
+        for reference in Mentions::of([expr]).references() {
+            self.value(&reference, chain + 1)?;
         }
+        expr.evaluate(Some(self))
+    }
+
+    fn value(&self, Reference { subject, span, .. }: &Reference<'_>, chain: usize) -> Result<Value, Diagnostics> {
         let refuse = |summary, detail: String| Err(Diagnostic::error(summary, detail).at(span).into());
-        let Some(local) = self.module.locals.get(name) else {
-            return refuse("Undefined local", format!("This module declares no local value named {name:?}."));
-        };
-        if self.under_way.borrow().contains(name) {
-            return refuse("Circular reference", format!("local.{name} depends on itself, in a cycle."));
-        }
-        if self.under_way.borrow().len() == MAX_CHAIN {
+        if chain > MAX_CHAIN {
             return refuse(
                 "Nesting too deep",
-                format!("A source or backend can go through at most {MAX_CHAIN} locals."),
+                format!("A source or backend can go through at most {MAX_CHAIN} names."),
             );
         }
-        self.under_way.borrow_mut().push(name.clone());
-        let value = local.value.evaluate(Some(self));
-        self.under_way.borrow_mut().pop();
-        self.locals.borrow_mut().insert(name.clone(), value.clone());
+        match self.values.borrow_mut().entry(subject.clone()) {
+            Entry::Vacant(slot) => slot.insert(None),
+            Entry::Occupied(known) => {
+                let cycle = || refuse("Circular reference", format!("{} depends on itself, in a cycle.", span.text()));
+                return known.get().clone().unwrap_or_else(cycle);
+            }
+        };
+        let value = match subject {
+            Subject::Variable(name) => self.variable(name, span, chain),
+            Subject::Local(name) => self.local(name, span, chain),
+            _ => self.surroundings.describe(subject, self.module, false).ok_or_else(|| dynamic(span).into()),
+        };
+        self.values.borrow_mut().insert(subject.clone(), Some(value.clone()));
         value
     }
 }
 
 impl Scope for Early<'_> {
     fn resolve<'t>(&self, traversal: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
-        let Reference { subject, rest, span } = Reference::parse(traversal)?;
-        let value = match &subject {
-            Subject::Variable(name) => self.variable(name, &span)?,
-            Subject::Local(name) => self.local(name, &span)?,
-            _ => self.surroundings.describe(&subject, self.module, false).ok_or_else(|| dynamic(&span))?,
-        };
-        Ok(Resolved { value, rest, varies: false })
+        let reference = Reference::parse(traversal)?;
+        Ok(Resolved { value: self.value(&reference, 0)?, rest: reference.rest, varies: false })
     }
 
     fn environment(&self) -> &Environment {

@@ -14,7 +14,10 @@ use super::provider::check_local_name;
 use super::reading::check_name;
 use super::refactoring::Moved;
 use super::settings::Settings;
-use super::{Check, Import, ModuleCall, Output, ProviderBlock, ProviderName, Removed, Resource, Variable, overrides};
+use super::{
+    Check, Import, ModuleCall, Output, ProviderBlock, ProviderName, Removed, Repeat, Resource, Variable, overrides,
+};
+use crate::eval::Mentions;
 use crate::syntax::{Attribute, Block};
 
 /// A module, whoever calls it.
@@ -55,7 +58,32 @@ impl Module {
         for newer in newer_locals.iter().filter(|_| directory.complete) {
             module.override_locals(newer, problems);
         }
+        module.warn_of_shared_for_each(problems);
         module
+    }
+
+    /// Dropping a key would drop the provider instance together with the objects that need it to be deleted.
+    fn warn_of_shared_for_each(&self, problems: &mut Diagnostics) {
+        let managed = self.resources.values().filter(|resource| resource.addr.mode == Mode::Managed);
+        let resources =
+            managed.filter_map(|resource| Some(("resource", &resource.repeat, resource.provider.as_ref()?)));
+        let calls =
+            self.calls.values().flat_map(|call| call.providers.values().map(|passed| ("module", &call.repeat, passed)));
+        for (kind, repeat, provider) in resources.chain(calls) {
+            if let Repeat::ForEach(own) = repeat
+                && let Some(theirs) = self.providers.get(&provider.name).and_then(|block| block.for_each.as_ref())
+                && own.span().text() == theirs.span().text()
+                && Mentions::of([own]).traversals().next().is_some()
+            {
+                let detail = format!(
+                    "An instance of {} must outlive the objects that it manages, or they cannot be deleted. Give the \
+                    provider a collection from which keys can be removed later than from this {kind}'s.",
+                    provider.name
+                );
+                let summary = format!("Provider configuration for_each matches {kind}");
+                problems.push(Diagnostic::warning(summary, detail).at(own.span()));
+            }
+        }
     }
 
     fn add(&mut self, block: &Block, problems: &mut Diagnostics) {

@@ -14,7 +14,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use terrane_model::value::{Str, Value};
+use terrane_model::value::{MAX_DEPTH, Str, Value};
 use terrane_model::{Diagnostic, Diagnostics, Source};
 
 pub use self::constraint::Constraint;
@@ -84,6 +84,10 @@ impl Expr {
     pub(crate) fn evaluate(&self, scope: Option<&dyn Scope>) -> Result<Value, Diagnostics> {
         let mut interpreter = Interpreter::new(scope);
         let value = interpreter.eval(self);
+        // Values are walked by recursion, and each local could wrap the one before.
+        if value.depth() > MAX_DEPTH {
+            interpreter.fail("Nesting too deep", format!("A value nests at most {MAX_DEPTH} deep."), self.span());
+        }
         interpreter.finish(value)
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Reference<'a> {
 }
 
 /// The things that a module's expressions can name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     Variable(Str),
     Local(Str),

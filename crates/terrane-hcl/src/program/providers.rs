@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Block, Diagnostic, Diagnostics, InstanceKey, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource, Span,
+    Block, Diagnostic, Diagnostics, InstanceKey, Node, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource, Span,
 };
 
 use super::expansion::{Each, Instances};
@@ -159,31 +159,37 @@ impl Walk {
 
     pub(super) fn configure(&self, node: NodeId, key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics> {
         let task = &self.program.tasks[node.0];
-        let (Work::Provider(Some(block)), Some(frame)) = (&task.work, self.frames(task.module).next()) else {
-            return self.implied_configuration(node, schema);
+        let block = match &task.work {
+            Work::Provider(Some(block)) if !block.body.items().is_empty() => block,
+            _ => return self.empty_configuration(node, schema),
         };
         self.check_references(node)?;
-        // A module's provider settings often come from its user, who adds them later.
-        if self.phase == Phase::Validate && block.body.items().is_empty() {
-            return Ok(schema.empty_value());
-        }
         let instances = self.provider_instances(node)?;
-        let each = instances.get(key).ok_or_else(|| {
+        let (frame, each) = self.frames(task.module).next().zip(instances.get(key)).ok_or_else(|| {
             let detail = format!("{} has no instance {key}. Add that key to its for_each.", block.name);
             Diagnostic::error("Provider instance not present", detail).at(block.body.span())
         })?;
         Form::new(&block.body, schema).decode(Interpreter::new(Some(&self.place(frame, each))))
     }
 
-    fn implied_configuration(&self, node: NodeId, schema: &Block) -> Result<Value, Diagnostics> {
+    fn empty_configuration(&self, node: NodeId, schema: &Block) -> Result<Value, Diagnostics> {
+        // A module on its own is valid without the settings that its user is to add.
+        if self.phase == Phase::Validate {
+            return Ok(schema.empty_value());
+        }
+        let Node { kind, name, span, .. } = &self.program.outline[node];
+        if let (NodeKind::Provider(ProviderAddr { alias: Some(_), .. }), None) = (kind, span) {
+            let detail =
+                format!("{name} is in configuration_aliases, but the root module has no provider block for it.");
+            return Err(Diagnostic::error("Provider configuration not present", detail).into());
+        }
         let required = schema.attributes.iter().filter(|(_, attribute)| attribute.required).map(|(name, _)| &**name);
         let blocks = schema.blocks.iter().filter(|(_, nested)| nested.min_items > 0).map(|(name, _)| &**name);
         let missing: Vec<_> = required.chain(blocks).collect();
-        if missing.is_empty() || self.phase == Phase::Validate {
+        if missing.is_empty() {
             return Ok(schema.empty_value());
         }
-        let detail =
-            format!("{} needs a provider block that sets {}.", self.program.outline[node].name, missing.join(", "));
-        Err(Diagnostic::error("Invalid provider configuration", detail).into())
+        let detail = format!("{name} needs a provider block that sets {}.", missing.join(", "));
+        Err(Diagnostic::error("Invalid provider configuration", detail).or_at(span.as_ref()).into())
     }
 }

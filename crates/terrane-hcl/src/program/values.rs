@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use terrane_model::value::{MAX_DEPTH, Marks, Value};
+use terrane_model::value::{Marks, Value};
 use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase};
 
 use super::conditions::Rule;
@@ -24,7 +24,9 @@ impl Walk {
         self.ledger.open(node, &task.work);
         self.in_each_frame(task.module, |frame| match &task.work {
             Work::Variable(variable) => self.settle_variable(node, variable, frame),
-            Work::Local(expr) => self.named_value(frame, &Each::Single, expr).map(|value| frame.set_value(node, value)),
+            Work::Local(expr) => {
+                self.place(frame, &Each::Single).evaluate(expr).map(|value| frame.set_value(node, value))
+            }
             Work::Output(output) => self.settle_output(node, output, frame),
             Work::Check(check) => {
                 let object = qualified(&frame.addr, format_args!("check.{}", check.name));
@@ -33,16 +35,6 @@ impl Walk {
             Work::Removal(removed) => self.check_provisioners(&removed.provisioners, None),
             Work::Expansion | Work::Completion | Work::Resource(_) | Work::Provider(_) => Ok(()),
         })
-    }
-
-    /// Evaluates something that others will build on. Values are walked by recursion, so their depth is limited.
-    fn named_value(&self, frame: &Frame, each: &Each, expr: &Expr) -> Result<Value, Diagnostics> {
-        let value = self.place(frame, each).evaluate(expr)?;
-        if value.depth() > MAX_DEPTH {
-            let detail = format!("A value nests at most {MAX_DEPTH} deep.");
-            return Err(Diagnostic::error("Nesting too deep", detail).at(expr.span()).into());
-        }
-        Ok(value)
     }
 
     fn expand_module(&self, module: ModuleId, call: &CallNodes) -> Result<(), Diagnostics> {
@@ -74,7 +66,7 @@ impl Walk {
                     self.host.warn(warning.at(expr.span()));
                 }
                 variable
-                    .prepare(&self.named_value(caller, &frame.each, expr)?)
+                    .prepare(&self.place(caller, &frame.each).evaluate(expr)?)
                     .map_err(|problem| problem.at(expr.span()))?
             }
             (Some(_), None) => variable.prepare(variable.default.as_ref().unwrap_or(&Value::dynamic()))?,
@@ -101,7 +93,7 @@ impl Walk {
         let object = qualified(&frame.addr, format_args!("output.{}", output.name));
         let conditions =
             self.place(frame, &Each::Single).check(Rule::OutputPrecondition, node, &object, &output.preconditions);
-        let value = self.named_value(frame, &Each::Single, &output.value);
+        let value = self.place(frame, &Each::Single).evaluate(&output.value);
         let marked = value.and_then(|value| Ok(mark_output(output, value, frame.addr.is_root())?));
         let settled = marked.map(|value| frame.set_value(node, value));
         // A precondition is there to explain why the value cannot be had.

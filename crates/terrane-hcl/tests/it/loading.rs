@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use terrane_hcl::config::{Configuration, Inputs, LocalOnly, ModuleRequest, ModuleResolver, VariableArgument};
 use terrane_model::value::{Type, Value, json};
-use terrane_model::{Attribute, Block, CheckStatus, Diagnostic, IgnoreChanges, Nested, Nesting, Phase, Program};
+use terrane_model::{
+    Attribute, Block, CheckStatus, Diagnostic, IgnoreChanges, InstanceKey, Nested, Nesting, Phase, Program,
+};
 
 use crate::stand_in::{Memory, data_schema, load, plan, program, summaries, walk};
 
@@ -322,4 +324,37 @@ fn a_plan_warns_of_deprecated_variables_and_outputs() {
     );
     let expected = ["Value derived from a deprecated source", "Variable marked as deprecated by the module author"];
     assert_eq!(summaries(&walked.problems), expected);
+}
+
+#[test]
+fn an_alias_that_the_root_module_only_expects_is_valid_but_never_configured() {
+    let text = r#"
+        terraform {
+          required_providers {
+            a = { configuration_aliases = [a.b] }
+          }
+        }
+        resource "a_thing" "x" { provider = a.b }
+    "#;
+    let program = program(load(text).unwrap());
+    let provider = program.outline().resources().next().unwrap().1.provider;
+    let configure = |phase| {
+        walk(&program, phase, data_schema()).evaluator.provider_config(provider, &InstanceKey::None, &Block::default())
+    };
+    assert!(configure(Phase::Validate).is_ok());
+    assert_eq!(summaries(&configure(Phase::Plan).unwrap_err()), ["Provider configuration not present"]);
+}
+
+#[test]
+fn chains_of_locals_cannot_exhaust_the_stack() {
+    let chain = |(open, close): (&str, &str), user: &str| {
+        let link = |i: usize| format!("l{} = {}local.l{i}{}\n", i + 1, open.repeat(90), close.repeat(90));
+        format!("locals {{\nl0 = \"./m\"\n{}}}\n{user}\n-- m/main.tf --\n", String::from_iter((0..150).map(link)))
+    };
+    let call = |last| format!("module \"m\" {{ source = local.l{last} }}");
+    assert!(load(&chain(("(", ")"), &call(90))).is_ok());
+    assert_eq!(summaries(&load(&chain(("(", ")"), &call(150))).err().unwrap()), ["Nesting too deep"]);
+    assert_eq!(summaries(&plan(&chain(("[", "]"), "")).problems), ["Nesting too deep"]);
+    let cycle = "locals { a = local.a }\nmodule \"m\" { source = local.a }";
+    assert_eq!(summaries(&load(cycle).err().unwrap()), ["Circular reference"]);
 }
