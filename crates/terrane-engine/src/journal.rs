@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use terrane_model::{Interrupted, ObjectAddr, Operation, OperationId, Record, State, Store, StoreError, StoredObject};
 use tokio::sync::{mpsc, oneshot};
@@ -142,7 +143,7 @@ impl<'a> Writer<'a> {
         if self.failure.is_some() {
             return Ok(());
         }
-        with_retries(async || self.store.append(&records).await).await?;
+        with_retries(self.store, &records, |store, records| store.append(records)).await?;
         waiting.into_iter().for_each(|durable| durable.send(()).unwrap_or(()));
         if self.store.wants_checkpoint() {
             *behind = false;
@@ -169,18 +170,24 @@ impl<'a> Writer<'a> {
     pub(crate) async fn checkpoint(&mut self) -> Result<(), StoreError> {
         next_version(&self.stored, &mut self.state)?;
         let open: Vec<_> = self.open.values().cloned().collect();
-        with_retries(async || self.store.checkpoint(&self.state, &open).await).await?;
-        self.stored = self.state.clone();
+        let next = (self.state.clone(), open);
+        with_retries(self.store, &next, |store, (state, open)| store.checkpoint(state, open)).await?;
+        self.stored = next.0;
         Ok(())
     }
 }
 
-async fn with_retries(mut write: impl AsyncFnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
+/// Repeats a write that fails, as the fault may pass.
+async fn with_retries<T>(
+    store: &mut dyn Store,
+    data: &T,
+    write: impl for<'a> Fn(&'a mut dyn Store, &'a T) -> BoxFuture<'a, Result<(), StoreError>>,
+) -> Result<(), StoreError> {
     for pause in RETRIES {
-        match write().await {
+        match write(store, data).await {
             Err(StoreError::Write { .. }) => tokio::time::sleep(pause).await,
             settled => return settled,
         }
     }
-    write().await
+    write(store, data).await
 }

@@ -1,6 +1,6 @@
 //! One phase of an engine: its evaluator, its limit on concurrency, and where its diagnostics go.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -52,17 +52,16 @@ pub(crate) struct Session<'e> {
 }
 
 impl<'e> Session<'e> {
-    /// Loads the schemas of the program's resources and of `stored_providers`, and starts an evaluator.
+    /// Loads the schemas of the program's resources and of more `providers`, and starts an evaluator.
     pub(crate) async fn start(
         engine: &'e Engine,
         purpose: Purpose,
-        stored_providers: impl IntoIterator<Item = &ProviderAddr>,
+        mut providers: BTreeSet<ProviderAddr>,
     ) -> Result<Self, Diagnostics> {
         let outline = engine.program.outline();
         let runtimes = &engine.surroundings.runtimes;
-        let declared = outline.resources().filter_map(|(_, resource)| provider_of(outline, resource));
-        let wanted = declared.cloned().chain(stored_providers.into_iter().cloned()).collect();
-        let catalogs = engine.providers.load_catalogs(runtimes.as_ref(), wanted).await?;
+        providers.extend(outline.resources().filter_map(|(_, resource)| provider_of(outline, resource)).cloned());
+        let catalogs = engine.providers.load_catalogs(runtimes.as_ref(), providers).await?;
 
         let (mut schemas, mut metas, mut problems) = (HashMap::new(), HashMap::new(), Diagnostics::new());
         for (id, resource) in outline.resources() {

@@ -1,6 +1,6 @@
 //! The walk that finds mistakes without inputs or state.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -20,7 +20,7 @@ pub(crate) enum ProviderConfigs {
 
 pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs) -> Diagnostics {
     let purpose = Purpose { phase: Phase::Validate, mode: PlanMode::Normal, plan_time: SystemTime::now() };
-    let session = &match Session::start(engine, purpose, []).await {
+    let session = &match Session::start(engine, purpose, BTreeSet::new()).await {
         Ok(session) => session,
         Err(errors) => return errors,
     };

@@ -39,7 +39,8 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     check_applicable(plan, &stored)?;
     let steps = Steps::new(engine, plan)?;
     let purpose = Purpose { phase: Phase::Apply, mode: plan.options.mode, plan_time: plan.time };
-    let session = Session::start(engine, purpose, plan.changes.values().map(|change| &change.provider.addr)).await?;
+    let providers = plan.changes.values().map(|change| change.provider.addr.clone()).collect();
+    let session = Session::start(engine, purpose, providers).await?;
 
     let mut open = stored.recover().interrupted;
     open.retain(|begun| begun.operation == Operation::Create);

@@ -46,7 +46,8 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
     let purpose = Purpose { phase: Phase::Plan, mode: options.mode, plan_time: time };
-    let custodians = state.managed().map(|(addr, object)| custodian(engine, addr, &object.provider.addr));
+    let custodians =
+        state.managed().map(|(addr, object)| custodian(engine, addr, &object.provider.addr).clone()).collect();
     let session = match Session::start(engine, purpose, custodians).await {
         Ok(session) => session,
         Err(errors) => return Reply::failed(errors),

@@ -1,0 +1,10 @@
+//! The engine, driven through its three traits by stand-ins: a small program, a fake cloud and a store in memory.
+
+#![allow(clippy::unwrap_used)]
+
+mod failures;
+mod growth;
+mod order;
+mod planning;
+mod recovery;
+mod world;

@@ -1,0 +1,249 @@
+//! A stand-in for a cloud and its provider, with one resource type. Its calls take (paused) time and can fail.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use terrane_model::value::{Path, Step, Str, Type, Value, json};
+use terrane_model::{
+    ApplyRequest, Attribute, Attributes, Block, Catalog, Diagnostic, Diagnostics, LocalExec, Mode, Object, Operation,
+    PlanRequest, Proposal, ProviderAddr, ProviderInstance, Reply, Runtime, Runtimes, Schema, Shell,
+};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// How the next changes of a thing go wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    /// An error, and nothing happens.
+    Refused,
+    /// The change is made, and an error comes with the object.
+    HalfDone,
+    /// The change is made, and no answer comes.
+    Crashed,
+    /// The change is made, but the answer has another size than the plan.
+    Fickle,
+    /// The change is made, and the answer waits until the provider is stopped.
+    Stuck,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub(crate) operation: Operation,
+    pub(crate) name: String,
+    pub(crate) began: Instant,
+    pub(crate) ended: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Cloud {
+    inner: Mutex<Inner>,
+    /// Is notified whenever a change has been made but not yet answered.
+    pub(crate) changed: Notify,
+    stopped: Notify,
+}
+
+#[derive(Default)]
+struct Inner {
+    objects: BTreeMap<String, Value>,
+    made: usize,
+    faults: BTreeMap<String, Fault>,
+    delays: Vec<u64>,
+    calls: Vec<Call>,
+    plans: usize,
+    configurations: Vec<String>,
+}
+
+impl Cloud {
+    pub(crate) fn fail(&self, name: &str, fault: Fault) {
+        self.inner.lock().faults.insert(name.into(), fault);
+    }
+
+    pub(crate) fn heal(&self) {
+        self.inner.lock().faults.clear();
+    }
+
+    /// The milliseconds that the next changes take, beyond one.
+    pub(crate) fn delay(&self, delays: &[u64]) {
+        self.inner.lock().delays = delays.to_vec();
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.inner.lock().objects.values().map(|object| text(object, "name")).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Value {
+        self.inner.lock().objects.values().find(|object| text(object, "name") == name).unwrap().clone()
+    }
+
+    pub(crate) fn lose(&self, name: &str) {
+        self.inner.lock().objects.retain(|_, object| text(object, "name") != name);
+    }
+
+    pub(crate) fn calls(&self) -> Vec<Call> {
+        self.inner.lock().calls.clone()
+    }
+
+    /// `OPERATION NAME` for each change, in the order of their ends.
+    pub(crate) fn log(&self) -> Vec<String> {
+        self.calls().iter().map(|call| format!("{:?} {}", call.operation, call.name)).collect()
+    }
+
+    pub(crate) fn plans(&self) -> usize {
+        self.inner.lock().plans
+    }
+
+    /// The name of the provider, for each time that one was configured.
+    pub(crate) fn configurations(&self) -> Vec<String> {
+        self.inner.lock().configurations.clone()
+    }
+
+    pub(super) fn forget_calls(&self) {
+        let inner = &mut *self.inner.lock();
+        (inner.calls, inner.plans, inner.configurations) = Default::default();
+    }
+
+    fn change(&self, request: &ApplyRequest<'_>) -> Value {
+        let mut inner = self.inner.lock();
+        let mut object = request.planned.value.clone();
+        if object.is_null() {
+            inner.objects.remove(&text(request.prior, "id"));
+            return object;
+        }
+        assert!(request.config.is_wholly_known());
+        if request.prior.is_null() {
+            inner.made += 1;
+            object = with(&object, "id", format!("id-{}", inner.made).into());
+        }
+        inner.objects.insert(text(&object, "id"), object.clone());
+        object
+    }
+}
+
+fn text(object: &Value, name: &str) -> String {
+    object.get(name).unwrap().as_str().unwrap().into()
+}
+
+fn with(object: &Value, name: &str, value: Value) -> Value {
+    let mut entries = object.entries().unwrap().clone();
+    entries.insert(name.into(), value);
+    Value::object(entries)
+}
+
+impl Catalog for Cloud {
+    fn provider(&self) -> Arc<Schema> {
+        Arc::new(Schema { version: 0, block: Block::of([("upstream", Attribute::optional(Type::list(Type::String)))]) })
+    }
+
+    fn resource(&self, _mode: Mode, _kind: &str) -> Option<Arc<Schema>> {
+        let block = Block::of([
+            ("id", Attribute::computed(Type::String)),
+            ("name", Attribute::required(Type::String)),
+            ("size", Attribute::required(Type::Number)),
+            ("upstream", Attribute::required(Type::list(Type::String))),
+            ("zone", Attribute::required(Type::Number)),
+        ]);
+        Some(Arc::new(Schema { version: 0, block }))
+    }
+
+    fn kinds(&self, _mode: Mode) -> Vec<Str> {
+        vec!["thing".into()]
+    }
+}
+
+#[async_trait]
+impl Runtime for Cloud {
+    async fn validate(&self, _mode: Mode, _kind: &str, _config: &Value) -> Diagnostics {
+        Diagnostics::new()
+    }
+
+    async fn upgrade(&self, kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+        let Attributes::Json(text) = attributes else { panic!("the engine writes only JSON") };
+        Reply::ok(json::decode(text, self.resource(Mode::Managed, kind).unwrap().block.ty()).unwrap())
+    }
+
+    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+        let found = self.inner.lock().objects.get(&text(&prior.value, "id")).cloned();
+        Reply::ok(found.unwrap_or(Value::null(prior.value.ty())).into())
+    }
+
+    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+        self.inner.lock().plans += 1;
+        let planned = match request.prior.value.is_null() {
+            true => with(request.proposed, "id", Value::unknown(Type::String)),
+            false => request.proposed.clone(),
+        };
+        let requires_replace = vec![Path(vec![Step::Attribute("zone".into())])];
+        Reply::ok(Proposal { requires_replace, ..Object::from(planned).into() })
+    }
+
+    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+        let (operation, name) = match (request.prior.is_null(), request.config.is_null()) {
+            (true, _) => (Operation::Create, text(request.config, "name")),
+            (_, true) => (Operation::Delete, text(request.prior, "name")),
+            _ => (Operation::Update, text(request.config, "name")),
+        };
+        let began = Instant::now();
+        let fault = self.inner.lock().faults.get(&name).copied();
+        let object =
+            if fault == Some(Fault::Refused) { Value::null(request.prior.ty()) } else { self.change(&request) };
+        let stopped = self.stopped.notified();
+        self.changed.notify_waiters();
+        if fault == Some(Fault::Stuck) {
+            stopped.await;
+        }
+        let delay = self.inner.lock().delays.pop().unwrap_or(0);
+        tokio::time::sleep(Duration::from_millis(1 + delay)).await;
+        self.inner.lock().calls.push(Call { operation, name, began, ended: Instant::now() });
+
+        let error = Diagnostic::error("The cloud failed", "");
+        match fault {
+            None => Reply::ok(Object::from(object).into()),
+            Some(Fault::Fickle) => Reply::ok(Object::from(with(&object, "size", 99.into())).into()),
+            Some(Fault::Crashed) => Reply::failed(error),
+            Some(_) => Reply { value: Some(Object::from(object).into()), diagnostics: error.into() },
+        }
+    }
+
+    async fn stop(&self) {
+        self.stopped.notify_waiters();
+    }
+}
+
+/// `false` fails, `hang` never ends, and anything else succeeds.
+#[async_trait]
+impl Shell for Cloud {
+    async fn run(&self, exec: &LocalExec, _output: &(dyn Fn(String) + Send + Sync)) -> Result<(), String> {
+        match exec.command.as_str() {
+            "false" => Err("exit status 1".into()),
+            "hang" => std::future::pending().await,
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) struct Providers(pub(super) Arc<Cloud>);
+
+#[async_trait]
+impl Runtimes for Providers {
+    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+        Ok(self.0.clone())
+    }
+
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+        Ok(self.0.clone())
+    }
+
+    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+        Diagnostics::new()
+    }
+
+    async fn configure(&self, provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Runtime>> {
+        self.0.inner.lock().configurations.push(provider.addr.source.name.to_string());
+        Reply::ok(self.0.clone())
+    }
+}

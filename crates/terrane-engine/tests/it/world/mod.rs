@@ -1,0 +1,95 @@
+//! A cloud and a store that last from one run to the next.
+
+mod cloud;
+mod program;
+mod store;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use terrane_engine::{Applied, Engine, Interrupt, Surroundings};
+use terrane_model::{Event, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
+
+pub(crate) use self::cloud::{Call, Cloud, Fault};
+pub(crate) use self::program::{Sketch, Thing, thing};
+pub(crate) use self::store::Memory;
+
+#[derive(Default)]
+pub(crate) struct World {
+    pub(crate) cloud: Arc<Cloud>,
+    pub(crate) store: Memory,
+    pub(crate) interrupt: Interrupt,
+}
+
+impl World {
+    /// A world in which `things` have been applied.
+    pub(crate) async fn with(things: &[Thing]) -> Self {
+        let world = Self::default();
+        world.converge(things).await;
+        world
+    }
+
+    pub(crate) fn engine(&self, sketch: Arc<Sketch>) -> Engine {
+        let surroundings = Surroundings {
+            runtimes: Arc::new(cloud::Providers(Arc::clone(&self.cloud))),
+            shell: self.cloud.clone(),
+            observer: Arc::new(|_: Event| {}),
+            interrupt: self.interrupt.clone(),
+            parallelism: NonZeroUsize::new(10).unwrap(),
+        };
+        Engine::new(sketch, surroundings).unwrap()
+    }
+
+    pub(crate) async fn plan_with(&self, things: &[Thing], options: &PlanOptions) -> Reply<Plan> {
+        self.engine(Sketch::new(things)).plan(&self.store.stored(), options).await
+    }
+
+    pub(crate) async fn plan(&self, things: &[Thing]) -> Reply<Plan> {
+        self.plan_with(things, &PlanOptions::default()).await
+    }
+
+    /// Plans and applies with one engine. The cloud's log then holds only this run's calls.
+    pub(crate) async fn apply_with(&self, things: &[Thing], options: &PlanOptions) -> Applied {
+        self.cloud.forget_calls();
+        let engine = self.engine(Sketch::new(things));
+        let planned = engine.plan(&self.store.stored(), options).await;
+        assert!(!planned.diagnostics.has_errors(), "{}", planned.diagnostics);
+        engine.apply(&planned.value.unwrap(), &mut self.store.clone()).await
+    }
+
+    pub(crate) async fn apply(&self, things: &[Thing]) -> Applied {
+        self.apply_with(things, &PlanOptions::default()).await
+    }
+
+    pub(crate) async fn converge(&self, things: &[Thing]) {
+        let applied = self.apply(things).await;
+        assert!(!applied.diagnostics.has_errors(), "{}", applied.diagnostics);
+    }
+
+    /// What the next run would start from.
+    pub(crate) fn state(&self) -> State {
+        self.store.stored().recover().state
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<String> {
+        self.state().objects.keys().map(ToString::to_string).collect()
+    }
+
+    pub(crate) fn object(&self, addr: &str) -> Arc<StoredObject> {
+        self.state().objects[&addr.parse().unwrap()].clone()
+    }
+}
+
+pub(crate) fn destroy() -> PlanOptions {
+    PlanOptions { mode: PlanMode::Destroy, ..PlanOptions::default() }
+}
+
+/// `ADDRESS ACTION` for each change that does something.
+pub(crate) fn summary(reply: &Reply<Plan>) -> Vec<String> {
+    let changes = reply.value.iter().flat_map(|plan| &plan.changes).filter(|(_, change)| change.is_notable());
+    changes.map(|(addr, change)| format!("{addr} {:?}", change.action)).collect()
+}
+
+pub(crate) fn titles(diagnostics: &terrane_model::Diagnostics) -> Vec<&str> {
+    diagnostics.iter().map(|diagnostic| diagnostic.summary.as_str()).collect()
+}

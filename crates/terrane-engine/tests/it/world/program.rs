@@ -1,0 +1,168 @@
+//! A program without a language: a list of things, each of which may hold the ids of others.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use terrane_model::value::{Type, Value};
+use terrane_model::{
+    Block, BlockAddr, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey,
+    Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program, ProviderAddr,
+    ProviderSource, Provisioner, Repetition, ResourceNode, When,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Thing {
+    pub(crate) name: String,
+    pub(crate) count: Option<usize>,
+    /// Things whose first id it holds.
+    pub(crate) reads: Vec<String>,
+    pub(crate) depends_on: Vec<String>,
+    /// Changes in place.
+    pub(crate) size: i64,
+    /// Forces a replacement.
+    pub(crate) zone: i64,
+    pub(crate) create_first: bool,
+    /// A command to run after its creation.
+    pub(crate) provisioner: Option<&'static str>,
+    /// It lives in a provider that is configured with the id of this other thing.
+    pub(crate) inside: Option<String>,
+    pub(crate) unknown_count: bool,
+    /// Its configuration cannot be evaluated.
+    pub(crate) broken: bool,
+}
+
+pub(crate) fn thing(name: &str) -> Thing {
+    Thing { name: name.into(), ..Thing::default() }
+}
+
+impl Thing {
+    pub(crate) fn reading(mut self, other: &str) -> Self {
+        self.reads.push(other.into());
+        self
+    }
+}
+
+pub(crate) struct Sketch {
+    things: Vec<Thing>,
+    outline: Outline,
+    pub(crate) evaluations: AtomicUsize,
+}
+
+impl Sketch {
+    /// The first nodes are the things. Then come the two providers.
+    pub(crate) fn new(things: &[Thing]) -> Arc<Self> {
+        let ids: BTreeMap<_, _> = things.iter().enumerate().map(|(i, thing)| (&thing.name, NodeId(i))).collect();
+        let mut outline = Outline::default();
+        for thing in things {
+            let kind = NodeKind::Resource(ResourceNode {
+                addr: format!("thing.{}", thing.name).parse::<BlockAddr>().unwrap(),
+                provider: NodeId(things.len() + usize::from(thing.inside.is_some())),
+                depends_on: thing.depends_on.iter().map(|name| ids[name]).collect(),
+                repetition: if thing.count.is_some() { Repetition::Count } else { Repetition::Single },
+                lifecycle: Lifecycle { create_before_destroy: thing.create_first, ..Lifecycle::default() },
+                in_check: false,
+            });
+            let needs = thing.reads.iter().map(|name| ids[name]).collect();
+            outline.push(Node { kind, name: thing.name.clone(), needs, span: None });
+        }
+        let hosts = things.iter().filter_map(|thing| Some(ids[thing.inside.as_ref()?])).take(1).collect();
+        for (name, needs) in [("outer", Vec::new()), ("inner", hosts)] {
+            let kind = NodeKind::Provider(ProviderAddr::default_for(ProviderSource::implied(name)));
+            outline.push(Node { kind, name: name.into(), needs, span: None });
+        }
+        Arc::new(Self { things: things.to_vec(), outline, evaluations: AtomicUsize::new(0) })
+    }
+}
+
+impl Program for Sketch {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk { sketch: self, host })
+    }
+}
+
+struct Walk {
+    sketch: Arc<Sketch>,
+    host: Arc<dyn Host>,
+}
+
+impl Walk {
+    fn validating(&self) -> bool {
+        self.host.phase() == Phase::Validate
+    }
+
+    fn ids(&self, node: NodeId) -> Value {
+        let first_id = |need: &NodeId| {
+            let objects = self.host.objects(*need, &ModuleInstance::root());
+            let first = objects.values().next()?;
+            Some(first.get("id").cloned().unwrap_or(Value::unknown(Type::String)))
+        };
+        Value::list(Type::String, self.sketch.outline[node].needs.iter().filter_map(first_id))
+    }
+}
+
+impl Evaluator for Walk {
+    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+        let thing = &self.sketch.things[node.0];
+        let keys = match thing.count {
+            _ if thing.unknown_count && !self.validating() => {
+                return Ok(Expansion::Unknown(Diagnostic::error("Invalid count argument", "")));
+            }
+            Some(count) if !self.validating() => (0..count).map(InstanceKey::Int).collect(),
+            _ => vec![InstanceKey::None],
+        };
+        let single: InstanceAddr = format!("thing.{}", thing.name).parse().unwrap();
+        Ok(Expansion::Known(keys.into_iter().map(|key| InstanceAddr { key, ..single.clone() }.into()).collect()))
+    }
+
+    fn desired(&self, node: NodeId, addr: &InstanceAddr, _schema: &Block) -> Result<Desired, Diagnostics> {
+        self.sketch.evaluations.fetch_add(1, Ordering::Relaxed);
+        let thing = &self.sketch.things[node.0];
+        if thing.broken && !self.validating() {
+            return Err(Diagnostic::error("Broken", "").into());
+        }
+        let config = Value::object([
+            ("id", Value::null(Type::String)),
+            ("name", format!("{}{}", thing.name, addr.key).into()),
+            ("size", thing.size.into()),
+            ("upstream", self.ids(node)),
+            ("zone", thing.zone.into()),
+        ]);
+        Ok(Desired { config, replace_triggers: Vec::new() })
+    }
+
+    fn provisioners(
+        &self,
+        node: NodeId,
+        _: &InstanceAddr,
+        when: When,
+        _: &Value,
+    ) -> Result<Vec<Provisioner>, Diagnostics> {
+        let command = self.sketch.things[node.0].provisioner.filter(|_| when == When::Create);
+        let provisioner = |command: &str| Provisioner {
+            exec: LocalExec {
+                command: command.into(),
+                interpreter: Vec::new(),
+                working_dir: None,
+                environment: BTreeMap::new(),
+            },
+            continue_on_failure: false,
+            quiet: false,
+            secret: false,
+            span: None,
+        };
+        Ok(command.into_iter().map(provisioner).collect())
+    }
+
+    fn provider_config(&self, node: NodeId, _key: &InstanceKey, _schema: &Block) -> Result<Value, Diagnostics> {
+        Ok(Value::object([("upstream", self.ids(node))]))
+    }
+}

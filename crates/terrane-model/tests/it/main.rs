@@ -1,0 +1,4 @@
+//! The model's types as text.
+
+mod addresses;
+mod versions;
