@@ -240,7 +240,7 @@ fn references(mentions: &Mentions) -> Vec<String> {
             forms.push(followed_by(forms[forms.len() - 1].clone(), step));
         }
         // One output of one instance is followed by the instance, but not by the whole call.
-        let is_keyed_output = reference.output().is_some() && steps[0].as_index().is_some();
+        let is_keyed_output = reference.output(true).is_some() && steps[0].as_index().is_some();
         forms.into_iter().skip(usize::from(is_keyed_output && matches!(reference.subject, Subject::Module(_)))).rev()
     };
     let values = mentions.traversals().filter_map(|traversal| Reference::parse(traversal).ok()).flat_map(forms);

@@ -91,13 +91,9 @@ impl<'a> Reference<'a> {
         &self.rest[..self.rest.iter().take_while(|step| step.is_static()).count()]
     }
 
-    /// For a module: the one output that is named, as in `module.m.out` or `module.m["key"].out`.
-    pub(crate) fn output(&self) -> Option<&'a Str> {
-        match self.static_steps() {
-            [key, output, ..] if key.as_index().is_some() => output.as_attribute(),
-            [output, ..] => output.as_attribute(),
-            [] => None,
-        }
+    /// For a module: the one output that is named, as in `module.m.out`, or `module.m["key"].out` if it is `keyed`.
+    pub(crate) fn output(&self, keyed: bool) -> Option<&'a Str> {
+        self.static_steps().get(usize::from(keyed))?.as_attribute()
     }
 }
 

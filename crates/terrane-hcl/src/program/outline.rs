@@ -367,10 +367,11 @@ pub(super) fn target(modules: &[ModuleNodes], module: ModuleId, reference: &Refe
         Subject::Resource(addr) => nodes.resources.get(addr).copied(),
         Subject::Module(name) => {
             let callee = &modules[*nodes.children.get(name)?];
-            match reference.output() {
-                Some(output) => callee.outputs.get(output).copied().or(callee.call.as_ref().map(|call| call.expansion)),
-                None => callee.call.as_ref().map(|call| call.completion),
-            }
+            let call = callee.call.as_ref()?;
+            Some(match reference.output(call.block.repeat.is_keyed()) {
+                Some(output) => callee.outputs.get(output).copied().unwrap_or(call.expansion),
+                None => call.completion,
+            })
         }
         _ => None,
     }

@@ -9,7 +9,7 @@ use super::references::{undeclared, unset};
 use super::walk::{Frame, Walk};
 use crate::config::instance_key;
 use crate::eval::{Callee, Environment, Memo, Reference, Resolved, Scope, Subject};
-use crate::syntax::{Access, Expr, Name, Traversal};
+use crate::syntax::{Access, AccessKind, Expr, Name, Traversal};
 
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
@@ -130,12 +130,16 @@ impl<'a> Place<'a> {
             });
             assemble(repetition, objects, || Type::Dynamic)
         };
-        let Some(name) = reference.output() else { return Some((frame.value_or(*completion, whole), reference.rest)) };
+        let Some(name) = reference.output(block.repeat.is_keyed()) else {
+            return Some((frame.value_or(*completion, whole), reference.rest));
+        };
 
         // Only this output has settled for certain, so the whole must not be remembered.
-        let (key, length) = match reference.rest[0].as_index() {
-            Some(key) => (key.as_literal().and_then(instance_key), 2),
-            None => (Some(InstanceKey::None), 1),
+        let (key, length) = match &reference.rest[0].kind {
+            _ if !block.repeat.is_keyed() => (Some(InstanceKey::None), 1),
+            AccessKind::Attribute(key) => (Some(InstanceKey::Str(key.clone())), 2),
+            AccessKind::Index(key) => (key.as_literal().and_then(instance_key), 2),
+            AccessKind::Splat(_) => (None, 2),
         };
         Some(match (key.as_ref().and_then(inner), nodes.outputs.get(name)) {
             (Some(inner), Some(node)) => (output(Some(inner), *node), &reference.rest[length..]),

@@ -358,3 +358,20 @@ fn chains_of_locals_cannot_exhaust_the_stack() {
     let cycle = "locals { a = local.a }\nmodule \"m\" { source = local.a }";
     assert_eq!(summaries(&load(cycle).err().unwrap()), ["Circular reference"]);
 }
+
+#[test]
+fn a_module_key_written_as_an_attribute_is_not_taken_for_an_output() {
+    let text = r#"
+        locals { early = [module.many.a.b, module.many.a, module.one["a"].b] }
+        module "many" {
+          source   = "./m"
+          for_each = { a = 1 }
+        }
+        module "one" { source = "./m" }
+        output "v" { value = local.early }
+        -- m/main.tf --
+        output "a" { value = { b = 1 } }
+        output "b" { value = 2 }
+    "#;
+    assert_eq!(plan(text).output("v"), r#"[2,{"a":{"b":1},"b":2},1]"#);
+}
