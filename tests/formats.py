@@ -2,7 +2,12 @@
 """Compares an engine's JSON with OpenTofu's, field by field: plans, states, outputs, validation and event streams.
 
 It uses the cases of differential.py. For each step both programs start from the directory that OpenTofu left after
-the step before, so they see the same ids. What is left out of the comparison is named in `comparable`.
+the step before, so they see the same ids. What is left out of the comparison is named
+in `comparable` and `comparable_plan`.
+
+Plans with `-refresh-only` are compared where OpenTofu can make one. Destroy plans are compared only on request, as they
+are known to differ: before one, terrane does not evaluate outputs or data sources that no deletion needs; and the plan
+shows moves and drift, and obeys `removed` blocks.
 """
 
 from __future__ import annotations
@@ -20,7 +25,7 @@ from cli import ORACLE, Mismatch, Workdir, differences, finish, program_path
 from differential import Step, lay, oracle_version, read_steps, recording
 
 # Part of each recording's name: raise it when what is recorded changes.
-RECORDING_FORMAT = 1
+RECORDING_FORMAT = 2
 
 
 def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, str]:
@@ -32,14 +37,16 @@ def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, s
         for step in steps:
             lay(step, work)
         work.run("init", "-input=false")
-        return {
+        printed = {
             "validate": work.run("validate", "-json"),
             "state": work.attempt("show", "-json").stdout or "null",
             "output": work.run("output", "-json"),
-            "plan stream": work.run("plan", "-json", "-out=saved.plan"),
-            "plan": work.run("show", "-json", "saved.plan"),
-            "apply stream": work.run("apply", "-json", "saved.plan"),
         }
+        for flags in (["-destroy"], ["-refresh-only"], []):
+            name, planned = " ".join(["plan", *flags]), work.attempt("plan", "-json", "-out=saved.plan", *flags)
+            if planned.returncode == 0:
+                printed[f"{name} stream"], printed[name] = planned.stdout, work.run("show", "-json", "saved.plan")
+        return printed | {"apply stream": work.run("apply", "-json", "saved.plan")}
 
 
 def parse(text: str) -> Any:
@@ -93,14 +100,7 @@ def modules(module: dict[str, Any]) -> list[dict[str, Any]]:
     return [module, *(below for child in module.get("child_modules", []) for below in modules(child))]
 
 
-def comparable(printed: dict[str, str]) -> dict[str, Any]:
-    """Leaves out times, and the differences that are known."""
-    time = parse(printed["plan"])["timestamp"]
-    printed = {name: text.replace(time, "<plan time>") for name, text in printed.items()}
-    # terrane has one notice for a provisioner's hidden output, whatever hides it.
-    printed["apply stream"] = printed["apply stream"].replace("due to ephemeral value", "due to sensitive value")
-    plan, validation = parse(printed["plan"]), parse(printed["validate"])
-
+def comparable_plan(plan: dict[str, Any]) -> dict[str, Any]:
     # terrane does not work out which drift bears on the plan.
     plan.pop("relevant_attributes", None)
     # Nothing ephemeral is in terrane's saved plans.
@@ -117,20 +117,28 @@ def comparable(printed: dict[str, str]) -> dict[str, Any]:
                 del resource["sensitive_values"]
     for change in plan["resource_changes"]:  # OpenTofu's order is that of a hash set.
         change["change"].get("replace_paths", []).sort(key=str)
-    # terrane does not repeat this warning when it applies a saved plan.
-    lines = printed["apply stream"].splitlines()
-    printed["apply stream"] = "\n".join(line for line in lines if "Warning: Value for undeclared variable" not in line)
-
-    validation["diagnostics"] = list(map(diagnostic, validation["diagnostics"]))
-    return {
-        "plan": plan,
-        "validate": validation,
-        **{name: parse(printed[name]) for name in ("state", "output")},
-        **{name: stream(printed[name]) for name in ("plan stream", "apply stream")},
-    }
+    return plan
 
 
-def check_case(case: Path, recorded: Path, program: str | None) -> list[str]:
+def comparable(printed: dict[str, str]) -> dict[str, Any]:
+    """Leaves out times, and the differences that are known."""
+    times = [parse(text)["timestamp"] for name, text in printed.items() if re.fullmatch(r"plan( -\S+)?", name)]
+    found: dict[str, Any] = {}
+    for name, text in printed.items():
+        text = re.sub("|".join(times), "<plan time>", text)
+        if name == "apply stream":
+            # terrane has one notice for a provisioner's hidden output, and does not repeat the plan's warnings.
+            text = text.replace("due to ephemeral value", "due to sensitive value")
+            text = re.sub(r".*Warning: Value for undeclared variable.*\n", "", text)
+        if name.endswith("stream"):
+            found[name] = stream(text)
+        else:
+            found[name] = comparable_plan(parse(text)) if name.startswith("plan") else parse(text)
+    found["validate"]["diagnostics"] = list(map(diagnostic, found["validate"]["diagnostics"]))
+    return found
+
+
+def check_case(case: Path, recorded: Path, program: str | None, destroy: bool) -> list[str]:
     found: list[str] = []
     before, pending = None, []
     for number, step in enumerate(read_steps(case), 1):
@@ -144,10 +152,11 @@ def check_case(case: Path, recorded: Path, program: str | None) -> list[str]:
                 partial.write(printed)
             Path(partial.name).rename(expected)
         if program:
-            both = comparable(json.loads(expected.read_text())), comparable(observe(program, before, pending))
-            if both[0]["state"] is None:  # OpenTofu cannot show a state that Terraform wrote until it has applied.
-                both[1]["state"] = None
-            found += (f"step {number}: {difference}" for difference in differences(*both))
+            theirs, ours = comparable(json.loads(expected.read_text())), comparable(observe(program, before, pending))
+            for name, part in theirs.items():
+                # OpenTofu cannot show a state that Terraform wrote until it has applied.
+                if part is not None and (destroy or "-destroy" not in name):
+                    found += (f"step {number}: {difference}" for difference in differences(part, ours.get(name), name))
         before, pending = recorded / str(number), []
     return found
 
@@ -158,12 +167,13 @@ def main() -> None:
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("--jobs", type=int, default=2, help="how many cases run at once")
     parser.add_argument("--record", action="store_true", help="only record tofu's side")
+    parser.add_argument("--destroy", action="store_true", help="compare destroy plans too")
     args = parser.parse_args()
     version = oracle_version()
 
     def passes(case: Path) -> bool:
         try:
-            found = check_case(case, recording(case, version), None if args.record else args.engine)
+            found = check_case(case, recording(case, version), None if args.record else args.engine, args.destroy)
         except Mismatch as error:
             found = [str(error)]
         print("".join(f"FAIL {case.stem}: {difference}\n" for difference in found), end="", flush=True)
