@@ -29,7 +29,7 @@ impl Planner<'_> {
     ) -> Outcome<Value> {
         let mode = self.options.mode;
         let import_id =
-            import_id.filter(|_| mode != PlanMode::Destroy && !self.stored.objects.contains_key(&subject.addr));
+            import_id.filter(|_| mode == PlanMode::Normal && !self.stored.objects.contains_key(&subject.addr));
         let mut existing = match import_id {
             Some(id) => {
                 let object = subject.import(id).await?;
