@@ -1,6 +1,9 @@
 //! Tests of the language through the crate's public API.
 
 mod blocks;
+mod expressions;
+mod function_limits;
+mod function_properties;
 mod growth;
 mod loading;
 mod mistakes;
