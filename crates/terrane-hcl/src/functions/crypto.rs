@@ -10,7 +10,7 @@ use terrane_model::value::{Type, Value};
 
 use super::encoding::{base64_argument, from_base64, to_base64};
 use super::filesystem::read;
-use super::function::{Call, CallError, Function, Group, Outcome, bad_argument, failed, number, string};
+use super::function::{Call, Function, Group, Outcome, bad_argument, failed, number, string};
 
 pub(super) fn functions() -> Group {
     let of_text = |body| Function::new([string("str")], Type::String, body);
@@ -55,7 +55,7 @@ fn bcrypt(call: &Call<'_>) -> Outcome {
             cost @ 4..=31 => cost as u32,
             _ => return Err(bad_argument(1, "the cost must be at most 31")),
         },
-        _ => return Err(CallError::TooMany { expected: 2 }),
+        _ => return Err(failed("one or two arguments are required")),
     };
     if call.str(0).len() > 72 {
         return Err(bad_argument(0, "bcrypt takes at most 72 bytes"));

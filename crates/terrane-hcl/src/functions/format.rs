@@ -67,8 +67,7 @@ fn render(call: &Call<'_>, args: &[Value]) -> Outcome<String> {
         }
         let offset = call.str(0).len() - after.len() - 1;
         rest = after;
-        let verb =
-            Verb::parse(&mut rest).ok_or_else(|| bad_argument(0, format!("invalid format verb at offset {offset}")))?;
+        let verb = Verb::parse(&mut rest).ok_or_else(|| failed(format!("invalid format verb at offset {offset}")))?;
         let name = || call.show(0, format_args!("\"%{}\"", &after[..after.len() - rest.len()]));
         let index = verb.argument.unwrap_or(next);
         let arg = args.get(index).ok_or_else(|| {

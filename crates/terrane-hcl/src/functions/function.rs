@@ -122,6 +122,7 @@ pub(crate) struct Function {
     returns: Returns,
     nullable: bool,
     pure: bool,
+    blames_arguments: bool,
     body: fn(&Call<'_>) -> Outcome,
 }
 
@@ -139,7 +140,15 @@ impl Function {
     /// A pure function that never returns null.
     pub(super) fn new(parameters: impl Into<Vec<Parameter>>, returns: Type, body: fn(&Call<'_>) -> Outcome) -> Self {
         let returns = Returns::Fixed(returns);
-        Self { parameters: parameters.into(), rest: None, returns, nullable: false, pure: true, body }
+        Self {
+            parameters: parameters.into(),
+            rest: None,
+            returns,
+            nullable: false,
+            pure: true,
+            blames_arguments: true,
+            body,
+        }
     }
 
     /// Like `new`, for a function whose result type depends on its arguments.
@@ -166,6 +175,20 @@ impl Function {
         Self { pure: false, ..self }
     }
 
+    /// What it finds wrong with an argument is an error in the call as a whole.
+    pub(super) fn blaming_the_call(self) -> Self {
+        Self { blames_arguments: false, ..self }
+    }
+
+    fn blame(&self, error: CallError) -> CallError {
+        match error {
+            CallError::Argument { index, message } if !self.blames_arguments => {
+                failed(format!("invalid {}: {message}", self.parameter_name(index)))
+            }
+            other => other,
+        }
+    }
+
     /// Whether equal arguments give equal results throughout a plan or an apply.
     pub(crate) fn is_pure(&self) -> bool {
         self.pure
@@ -190,8 +213,12 @@ impl Function {
         let parameters = self.parameters.iter().chain(self.rest.iter().cycle());
         for (index, (arg, parameter)) in args.iter_mut().zip(parameters).enumerate() {
             *arg = arg.convert(&parameter.ty).map_err(|error| {
-                // The keys in a path are part of the value.
-                if marks[index].is_empty() { bad_argument(index, error) } else { bad_argument(index, error.message) }
+                // The keys that the error names are part of the value.
+                if marks[index].is_empty() {
+                    bad_argument(index, error)
+                } else {
+                    bad_argument(index, format!("{} required", parameter.ty.constraint_name()))
+                }
             })?;
             if arg.is_null() && !parameter.null && !untyped {
                 return Err(bad_argument(index, "argument must not be null"));
@@ -209,9 +236,13 @@ impl Function {
 
         let ty = match &self.returns {
             Returns::Fixed(ty) => ty.clone(),
-            Returns::Computed(compute) => compute(&args)?,
+            Returns::Computed(compute) => compute(&args).map_err(|error| self.blame(error))?,
         };
-        let result = if unknown { Value::unknown(ty) } else { (self.body)(&Call { args, ty, world, marks })? };
+        let result = if unknown {
+            Value::unknown(ty)
+        } else {
+            (self.body)(&Call { args, ty, world, marks }).map_err(|error| self.blame(error))?
+        };
         Ok(if self.nullable { result } else { result.refine_not_null() }.with_marks(lifted))
     }
 }

@@ -25,6 +25,9 @@ pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<BTre
     for pattern in alternatives(pattern)? {
         let mut segments = clean(&format!("./{pattern}")).split('/').map(segment).collect::<Result<Vec<_>, _>>()?;
         segments.dedup_by(|a, b| matches!((a, b), (Segment::AnyDirectories, Segment::AnyDirectories)));
+        if let Some(Segment::AnyDirectories) = segments.last() {
+            segments.push(segment("*")?);
+        }
         let mut pending = vec![(String::new(), &segments[..])];
         while let Some((path, segments)) = pending.pop() {
             // Symbolic links are followed, and can form loops.

@@ -64,7 +64,7 @@ fn values(call: &Call<'_>) -> Outcome {
 
 fn lookup_type(args: &[Value]) -> Outcome<Type> {
     if args.len() > 3 {
-        return Err(CallError::TooMany { expected: 3 });
+        return Err(failed("two or three arguments are required"));
     }
     match (args[0].ty(), args.get(2)) {
         (Type::Map(element), Some(default)) if default.convert(&element).is_err() => {
@@ -83,6 +83,9 @@ fn lookup(call: &Call<'_>) -> Outcome {
     let found = match (call.args[0].get(call.str(1)), call.args.get(2)) {
         (Some(found), _) => found.clone(),
         (None, Some(default)) => default.convert(&call.ty).map_err(|error| bad_argument(2, error.message))?,
+        (None, None) if matches!(call.args[0].data(), Data::Object(_)) => {
+            return Err(bad_argument(0, format!("the given object has no attribute {}", call.quoted(1))));
+        }
         (None, None) => return Err(failed(format!("lookup failed to find key {}", call.quoted(1)))),
     };
     Ok(found.with_marks(call.args[0].marks() | call.args[1].marks()))

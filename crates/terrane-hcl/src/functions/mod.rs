@@ -21,7 +21,7 @@ mod terraform;
 mod time;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use terrane_model::Diagnostics;
@@ -46,6 +46,11 @@ pub(crate) trait World {
 
 type Table = BTreeMap<&'static str, Function>;
 
+/// OpenTofu reports what these find wrong as "Error in function call", never as "Invalid function argument".
+const BLAMING_THE_CALL: &str = "bcrypt chunklist cidrcontains cidrhost cidrnetmask cidrsubnet coalescelist contains element \
+    filebase64sha256 filebase64sha512 filemd5 fileset filesha1 filesha256 filesha512 flatten indent index log merge \
+    pathexpand pow replace signum sort substr timeadd urldecode uuidv5 values zipmap";
+
 static CORE: LazyLock<Table> = LazyLock::new(|| {
     let groups = [
         conversion::functions,
@@ -65,7 +70,10 @@ static CORE: LazyLock<Table> = LazyLock::new(|| {
         time::functions,
         yaml::functions,
     ];
-    groups.into_iter().flat_map(|group| group()).collect()
+    let blaming: BTreeSet<_> = BLAMING_THE_CALL.split(' ').collect();
+    let all = groups.into_iter().flat_map(|group| group());
+    all.map(|(name, function)| (name, if blaming.contains(name) { function.blaming_the_call() } else { function }))
+        .collect()
 });
 
 static TERRAFORM: LazyLock<Table> = LazyLock::new(|| terraform::functions().into_iter().collect());

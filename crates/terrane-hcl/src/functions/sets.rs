@@ -65,7 +65,8 @@ fn product(call: &Call<'_>) -> Outcome {
         bounds.fold((1, 1usize), |(least, most), next| (least.min(*next.start()), most.saturating_mul(*next.end())));
     if !call.args.iter().all(has_known_length) {
         // OpenTofu bounds only small products, and a bound here could make known what it leaves unknown.
-        let bounded = if most <= 2048 { call.unknown()?.refine_length(least..=most) } else { call.unknown()? };
+        let is_small = most <= 2048 && call.args.iter().all(|arg| *arg.length_bounds().end() <= 1024);
+        let bounded = if is_small { call.unknown()?.refine_length(least..=most) } else { call.unknown()? };
         return Ok(bounded.with_marks(marks));
     }
     if most.saturating_mul(call.args.len()) > 4 * MAX_ELEMENTS {

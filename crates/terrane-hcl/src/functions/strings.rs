@@ -13,7 +13,10 @@ pub(super) fn functions() -> Group {
         ("lower", unary(|call| Ok(call.str(0).chars().map(lower).collect::<String>().into()))),
         ("upper", unary(|call| Ok(call.str(0).chars().map(upper).collect::<String>().into()))),
         ("title", unary(title)),
-        ("strrev", unary(|call| Ok(call.str(0).graphemes(true).rev().collect::<String>().into()))),
+        (
+            "strrev",
+            unary(|call| Ok(characters(call.str(0)).collect::<Vec<_>>().into_iter().rev().collect::<String>().into())),
+        ),
         ("trimspace", unary(|call| Ok(call.str(0).trim().into()))),
         (
             "trim",
@@ -41,13 +44,28 @@ pub(super) fn functions() -> Group {
     ]
 }
 
+/// The grapheme clusters of Unicode 15.0, which OpenTofu uses. Later versions also join Indic consonants.
+fn characters(text: &str) -> impl Iterator<Item = &str> {
+    let is_consonant =
+        |c: char| ('\u{900}'..'\u{d80}').contains(&c) && matches!(u32::from(c) & 0x7f, 0x15..=0x39 | 0x58..=0x5f);
+    text.graphemes(true).flat_map(move |mut cluster| {
+        std::iter::from_fn(move || {
+            let first = cluster.chars().next()?.len_utf8();
+            let end = cluster[first..].find(is_consonant).map_or(cluster.len(), |offset| first + offset);
+            let (character, rest) = cluster.split_at(end);
+            cluster = rest;
+            Some(character)
+        })
+    })
+}
+
 pub(super) fn length(text: &str) -> usize {
-    if text.is_ascii() && !text.contains('\r') { text.len() } else { text.graphemes(true).count() }
+    if text.is_ascii() && !text.contains('\r') { text.len() } else { characters(text).count() }
 }
 
 /// The first `count` characters of `text`, or all of it.
 pub(super) fn take(text: &str, count: usize) -> &str {
-    text.grapheme_indices(true).nth(count).map_or(text, |(end, _)| &text[..end])
+    &text[..characters(text).take(count).map(str::len).sum()]
 }
 
 // Cases map one code point to one, with no regard for context: `ß` stays, and a final `Σ` is `σ`.

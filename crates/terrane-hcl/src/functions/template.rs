@@ -33,6 +33,11 @@ fn render(call: &Call<'_>, name: &str, text: &str) -> Outcome {
         Err(_) if call.is_secret(0) => {
             Err(failed("the template has an error, which is hidden because it is sensitive"))
         }
+        Err(problems) if problems.iter().any(|problem| problem.summary == "Unknown variable") => {
+            let missing = problems.iter().find_map(|problem| problem.span.as_ref());
+            let missing = missing.map(|span| format!(" for `{}`, which is used at {span}", span.text()));
+            Err(bad_argument(1, format!("vars map does not contain a key{}", missing.unwrap_or_default())))
+        }
         Err(problems) if call.is_secret(1) => Err(CallError::Diagnostics(problems.map(|problem| Diagnostic {
             detail: "The details are hidden because the template was given sensitive values.".to_owned(),
             ..problem

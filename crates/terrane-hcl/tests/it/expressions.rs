@@ -49,7 +49,10 @@ impl Workspace {
             ("binary", b"\xff\x00\x80"),
             (".hidden", b""),
             ("greeting.tftpl", b"%{ for name in names ~}\nHello, ${name}!\n%{ endfor ~}\n"),
-            ("nested.tftpl", b"${n}%{ for i in range(n) }${templatefile(\"files/nested.tftpl\", { n = i })}%{ endfor }"),
+            (
+                "nested.tftpl",
+                b"${n}%{ for i in range(n) }${templatefile(\"files/nested.tftpl\", { n = i })}%{ endfor }",
+            ),
             ("sub/b.txt", b""),
             ("sub/c.json", b""),
             ("sub/deep/c.txt", b""),
@@ -135,7 +138,8 @@ fn assert_same_values(file: &str) {
     // The JSON text keeps every digit, where reading the plan rounds numbers.
     let outputs: Vec<_> = lines.iter().map(|line| format!("[{line}, jsonencode({line})]")).collect();
     let errors = workspace.plan(&outputs);
-    let errors: Vec<_> = errors.iter().map(|(index, error)| format!("{}\n  {}", lines[*index], error["detail"])).collect();
+    let errors: Vec<_> =
+        errors.iter().map(|(index, error)| format!("{}\n  {}", lines[*index], error["detail"])).collect();
     assert!(errors.is_empty(), "tofu refuses:\n{}", errors.join("\n"));
     let plan: Json = workspace.tofu(&["show", "-json", "plan"]).parse().expect("tofu shows the plan");
 

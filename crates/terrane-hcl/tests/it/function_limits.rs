@@ -34,11 +34,28 @@ fn small_arguments_cannot_ask_for_huge_results() {
 #[test]
 fn errors_do_not_quote_sensitive_arguments() {
     for call in [
-        "tonumber(S)", "tobool(S)", "parseint(S, 2)", "lookup({}, S)", "file(S)", "base64decode(S)", "cidrhost(S, 1)",
-        "cidrcontains(\"::/0\", S)", "timeadd(S, \"1s\")", "timeadd(\"2024-01-01T00:00:00Z\", S)", "regex(\"(${S}\", \"\")",
-        "regex(\"\\\\p{${S}}\", \"\")", "yamldecode(\"!${S} a\")", "csvdecode(\"${S},${S}\")", "textencodebase64(\"\", S)",
-        "jsondecode(\"{\\\"${S}\\\":1,\\\"${S}\\\":[]}\")", "templatestring(\"$${${S}}\", {})", "fileset(\".\", \"[${S}\")",
-        "transpose({ (S) = null })", "transpose({ (S) = 1 })", "upper({ (S) = 1 })", "format(\"%d\", S)",
+        "tonumber(S)",
+        "tobool(S)",
+        "parseint(S, 2)",
+        "lookup({}, S)",
+        "file(S)",
+        "base64decode(S)",
+        "cidrhost(S, 1)",
+        "cidrcontains(\"::/0\", S)",
+        "timeadd(S, \"1s\")",
+        "timeadd(\"2024-01-01T00:00:00Z\", S)",
+        "regex(\"(${S}\", \"\")",
+        "regex(\"\\\\p{${S}}\", \"\")",
+        "yamldecode(\"!${S} a\")",
+        "csvdecode(\"${S},${S}\")",
+        "textencodebase64(\"\", S)",
+        "jsondecode(\"{\\\"${S}\\\":1,\\\"${S}\\\":[]}\")",
+        "templatestring(\"$${${S}}\", {})",
+        "fileset(\".\", \"[${S}\")",
+        "transpose({ (S) = null })",
+        "transpose({ (S) = 1 })",
+        "upper({ (S) = 1 })",
+        "format(\"%d\", S)",
         "templatestring(\"$${tonumber(a)}\", { a = S })",
     ] {
         let error = evaluate(&call.replace('S', "sensitive(\"hunter2\")")).expect_err(call);

@@ -46,7 +46,9 @@ fn places(inputs: &Value) -> Vec<Path> {
 fn rewritten(value: &Value, path: &[terrane_model::value::Step], rewrite: &dyn Fn(&Value) -> Value) -> Value {
     let Some((first, rest)) = path.split_first() else { return rewrite(value) };
     let mut steps = value.children().map(|(step, _)| step);
-    value.map_children(|child| if steps.next().as_ref() == Some(first) { rewritten(child, rest, rewrite) } else { child.clone() })
+    value.map_children(|child| {
+        if steps.next().as_ref() == Some(first) { rewritten(child, rest, rewrite) } else { child.clone() }
+    })
 }
 
 fn evaluate(text: &str, inputs: &Value) -> Option<Value> {
@@ -62,7 +64,9 @@ fn foretells(planned: &Value, actual: &Value) -> bool {
         Type::Set(_) => planned.length_bounds().contains(actual.length_bounds().end()),
         _ => {
             planned.children().count() == actual.children().count()
-                && planned.children().all(|(step, part)| actual.child(&step).is_some_and(|other| foretells(part, other)))
+                && planned
+                    .children()
+                    .all(|(step, part)| actual.child(&step).is_some_and(|other| foretells(part, other)))
         }
     }
 }

@@ -5,13 +5,16 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, RegexBuilder};
 use terrane_model::value::{Type, Value};
 
 use super::function::{Call, Function, Group, Outcome, bad_argument, check_text_length, failed, string};
 use super::strings::replace_all;
 
 const MAX_CACHED: usize = 256;
+
+/// Enough bytes for a Unicode class repeated 1,000 times, which is the most that Go allows.
+const MAX_COMPILED: usize = 96 << 20;
 
 /// Compiling costs far more than matching, and each instance of a block uses the same patterns.
 static CACHE: Mutex<BTreeMap<String, Arc<Pattern>>> = Mutex::new(BTreeMap::new());
@@ -41,7 +44,7 @@ impl Pattern {
         let invalid = |reason: &str| bad_argument(index, format!("invalid regexp pattern: {reason}"));
         let (translated, names) = syntax::translate(source).map_err(invalid)?;
         // The last line of an error has the reason. The lines before it quote the pattern, which may be sensitive.
-        let regex = Regex::new(&translated).map_err(|error| {
+        let regex = RegexBuilder::new(&translated).size_limit(MAX_COMPILED).build().map_err(|error| {
             invalid(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
         })?;
         let pattern = Arc::new(Pattern { regex, names });

@@ -14,6 +14,10 @@ type Decoded<T = Value> = Result<T, String>;
 struct Decoder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     line: usize,
+    /// The length in characters of a text whose last line has content but no line break.
+    unterminated: Option<usize>,
+    /// Whether the last event ended there.
+    at_unterminated_end: bool,
     /// Each finished anchor's value, and how many nodes that is.
     anchors: HashMap<usize, (Value, usize)>,
     /// Nodes so far, counting all that each alias stands for.
@@ -23,8 +27,18 @@ struct Decoder<'a> {
 
 /// The one document in `text`.
 pub(super) fn document(text: &str) -> Decoded {
-    let parser = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
-    let mut decoder = Decoder { parser, line: 1, anchors: HashMap::new(), nodes: 0, aliased_nodes: 0 };
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let parser = Parser::new_from_str(text);
+    let unterminated = (!text.trim_end_matches(' ').ends_with('\n')).then(|| text.chars().count());
+    let mut decoder = Decoder {
+        parser,
+        line: 1,
+        unterminated,
+        at_unterminated_end: false,
+        anchors: HashMap::new(),
+        nodes: 0,
+        aliased_nodes: 0,
+    };
     decoder.stream().map_err(|reason| format!("on line {}: {reason}", decoder.line))
 }
 
@@ -37,6 +51,7 @@ impl<'a> Decoder<'a> {
                 error.info()
             })?;
             self.line = span.start.line();
+            self.at_unterminated_end = self.unterminated.is_some_and(|length| span.end.index() >= length);
             if matches!(
                 event,
                 Event::Scalar { .. }
@@ -54,7 +69,7 @@ impl<'a> Decoder<'a> {
 
     fn stream(&mut self) -> Decoded {
         let value = match self.next()? {
-            Event::StreamEnd { .. } => return Ok(Value::null(Type::Dynamic)),
+            Event::StreamEnd { .. } => return Err("the text holds no document".to_owned()),
             first => self.node(first, 0)?,
         };
         match self.next()? {
@@ -71,7 +86,12 @@ impl<'a> Decoder<'a> {
         let before = self.nodes;
         self.nodes += 1;
         let (value, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => (scalar(&value, style, tag.as_deref())?, anchor_id),
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                // The parser gives a block a final line break even if the text has none.
+                let invented = self.at_unterminated_end && (style.is_literal() || style.is_folded());
+                let text = value.strip_suffix('\n').filter(|_| invented).unwrap_or(&value);
+                (scalar(text, style, tag.as_deref())?, anchor_id)
+            }
             Event::SequenceStart { anchor_id, tag, .. } => {
                 expect_tag(tag.as_deref(), "seq")?;
                 (self.sequence(depth)?, anchor_id)
@@ -145,12 +165,12 @@ fn expect_tag(tag: Option<&Tag>, wanted: &str) -> Decoded<()> {
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Decoded {
     let tag = tag.map(tag_name).transpose()?;
-    let quoted = style.is_single_quoted() || style.is_double_quoted();
+    let quoted = !style.is_plain();
     let timestamp = || Moment::parse_yaml(text).map(|moment| Value::string(moment.to_string()));
     let value = match tag.as_deref() {
         Some("str") => Some(text.into()),
         Some("binary") => from_base64(text).map(|_| text.into()),
-        // Quotes win over a tag, and a keyword or number wins over both a tag and a block's `|`.
+        // Quotes win over a tag, and so does a keyword or number.
         None | Some("bool" | "int" | "float" | "null" | "timestamp") if quoted => Some(text.into()),
         None if matches!(text, ".nan" | ".NaN" | ".NAN") => {
             return Err("floating point NaN is not supported".to_owned());

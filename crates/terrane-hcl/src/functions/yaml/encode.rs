@@ -24,8 +24,6 @@ enum After {
 struct Emitter {
     out: String,
     column: usize,
-    /// Whether the last scalar could run on, so that the document needs an end marker.
-    open_ended: bool,
 }
 
 /// A wholly known value as a YAML document.
@@ -33,7 +31,8 @@ pub(super) fn document(value: &Value) -> String {
     let mut emitter = Emitter::default();
     emitter.node(value, 0, After::Nothing);
     emitter.new_line(0);
-    if emitter.open_ended {
+    // A bare word could run on into whatever follows it.
+    if value.depth() == 0 && value.as_str().is_none() {
         emitter.out.push_str("...\n");
     }
     emitter.out
@@ -97,9 +96,9 @@ impl Emitter {
                 }
             }
             Data::String(text) => self.string(text, indent.max(2)),
-            Data::Bool(value) => self.plain(&value.to_string(), after),
-            Data::Number(number) => self.plain(&number.to_string(), after),
-            Data::Null(_) | Data::Unknown(..) => self.plain("null", after),
+            Data::Bool(value) => self.push(&value.to_string()),
+            Data::Number(number) => self.push(&number.to_string()),
+            Data::Null(_) | Data::Unknown(..) => self.push("null"),
         }
     }
 
@@ -116,11 +115,6 @@ impl Emitter {
         self.node(value, indent + 2, if inline { After::Key } else { After::Indicator });
     }
 
-    fn plain(&mut self, text: &str, after: After) {
-        self.push(text);
-        self.open_ended |= after == After::Nothing;
-    }
-
     fn string(&mut self, text: &str, indent: usize) {
         if is_block(text) { self.block(text, indent) } else { self.quoted(text, Some(indent)) }
     }
@@ -128,9 +122,9 @@ impl Emitter {
     fn block(&mut self, text: &str, indent: usize) {
         self.push(if text.starts_with(|c| c == ' ' || is_break(c)) { "|2" } else { "|" });
         let before_last_break = text.strip_suffix(is_break);
-        self.open_ended = before_last_break.is_some_and(|rest| rest.is_empty() || rest.ends_with(is_break));
-        if before_last_break.is_none() || self.open_ended {
-            self.push(if self.open_ended { "+" } else { "-" });
+        let keep = before_last_break.is_some_and(|rest| rest.is_empty() || rest.ends_with(is_break));
+        if before_last_break.is_none() || keep {
+            self.push(if keep { "+" } else { "-" });
         }
         self.new_line(0);
         for line in text.split_inclusive(is_break) {
