@@ -27,6 +27,10 @@ from differential import Step, lay, oracle_version, read_steps, recording
 # Part of each recording's name: raise it when what is recorded changes.
 RECORDING_FORMAT = 2
 
+# In a refresh-only plan, an instance that is not in the state is unknown to terrane. OpenTofu leaves it out of its
+# block's value, so an output that is built from the block differs.
+KNOWN = {("import-blocks", 1, "plan -refresh-only")}
+
 
 def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, str]:
     """What `program` prints for the last of `steps`, given the directory from before it."""
@@ -155,7 +159,7 @@ def check_case(case: Path, recorded: Path, program: str | None, destroy: bool) -
             theirs, ours = comparable(json.loads(expected.read_text())), comparable(observe(program, before, pending))
             for name, part in theirs.items():
                 # OpenTofu cannot show a state that Terraform wrote until it has applied.
-                if part is not None and (destroy or "-destroy" not in name):
+                if part is not None and (destroy or "-destroy" not in name) and (case.stem, number, name) not in KNOWN:
                     found += (f"step {number}: {difference}" for difference in differences(part, ours.get(name), name))
         before, pending = recorded / str(number), []
     return found
