@@ -6,6 +6,7 @@ use terrane_model::value::Str;
 use terrane_model::{Diagnostic, Diagnostics, Span};
 
 use super::reading::check_name;
+use super::variable::warn_of_dropped_attributes;
 use super::{Module, ProviderName, ProviderRef, Repeat};
 use crate::syntax::{Attribute, Block, Expr, suggestion};
 
@@ -53,6 +54,11 @@ impl ModuleCall {
 
     /// Checks the call against the variables and providers that `callee` declares.
     pub(super) fn check(&self, caller: &Module, callee: &Module, problems: &mut Diagnostics) {
+        for (name, argument) in &self.arguments {
+            if let Some(variable) = callee.variables.get(name) {
+                warn_of_dropped_attributes(&argument.value, variable.constraint.ty(), problems);
+            }
+        }
         let mut refuse =
             |summary: &str, detail: String, span| problems.push(Diagnostic::error(summary, detail).at(span));
         let call = &self.name;

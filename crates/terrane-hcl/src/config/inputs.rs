@@ -166,7 +166,7 @@ impl Given {
             .variables
             .values()
             .filter(|variable| self.has(&variable.name))
-            .filter_map(|variable| variable.deprecation());
+            .filter_map(|variable| variable.deprecation("Deprecated variable used from the root module"));
         self.unreadable.iter().cloned().chain(undeclared).chain(deprecated).collect()
     }
 

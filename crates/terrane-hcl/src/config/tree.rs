@@ -186,6 +186,10 @@ fn check_child(module: &Module, problems: &mut Diagnostics) {
         let detail = "Only the root module's backend block counts, and this one is in a module that is called.";
         problems.push(Diagnostic::warning("Backend configuration ignored", detail).at(backend.span()));
     }
+    for block in module.providers.values().filter(|block| block.is_empty()) {
+        let detail = "To be passed a provider, a module need only list it in required_providers. Remove this block.";
+        problems.push(Diagnostic::warning("Redundant empty provider block", detail).at(block.body.span()));
+    }
     for import in &module.imports {
         let detail = "An import block can stand only in the root module. Its `to` may name a resource of any module.";
         problems.push(Diagnostic::error("Invalid import configuration", detail).at(&import.span));

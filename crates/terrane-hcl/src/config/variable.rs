@@ -6,7 +6,7 @@ use terrane_model::{Diagnostic, Diagnostics, Span};
 use super::Condition;
 use super::reading::check_name;
 use crate::eval::{Constraint, Mentions, Subject};
-use crate::syntax::{Block, Expr};
+use crate::syntax::{Block, Expr, ExprKind, suggestion};
 
 /// The names that mean something else in a `module` block.
 const RESERVED: [&str; 10] =
@@ -63,6 +63,7 @@ impl Variable {
             validations: Condition::read_all(&mut reader, "validation"),
         };
         if let Some(expr) = reader.expr("default") {
+            warn_of_dropped_attributes(&expr, variable.constraint.ty(), reader.problems());
             variable.default =
                 Some(reader.problems().absorb(variable.read_default(&expr)).unwrap_or_else(Value::dynamic));
         }
@@ -95,9 +96,9 @@ impl Variable {
     }
 
     /// The warning for whoever sets it, if it is deprecated.
-    pub(crate) fn deprecation(&self) -> Option<Diagnostic> {
+    pub(crate) fn deprecation(&self, summary: &str) -> Option<Diagnostic> {
         let detail = format!("The variable {:?} is deprecated: {}", self.name, self.deprecated.as_ref()?);
-        Some(Diagnostic::warning("Variable marked as deprecated by the module author", detail))
+        Some(Diagnostic::warning(summary, detail))
     }
 
     /// What it stands for when its value is not known.
@@ -141,5 +142,33 @@ fn read_type(expr: &Expr) -> Result<Constraint, Diagnostics> {
         Some("list") => Ok(Type::list(Type::Dynamic).into()),
         Some("map") => Ok(Type::map(Type::Dynamic).into()),
         _ => Constraint::parse(expr),
+    }
+}
+
+/// Conversion silently drops attributes that the type lacks, which hides a misspelt optional one.
+pub(super) fn warn_of_dropped_attributes(expr: &Expr, ty: &Type, problems: &mut Diagnostics) {
+    match (expr.kind(), ty) {
+        (ExprKind::Object(pairs), Type::Object(object)) => {
+            for (key, value) in pairs {
+                let Some(name) = key.keyword().or_else(|| key.as_literal()?.as_str().map(Str::from)) else { continue };
+                if let Some(ty) = object.attributes.get(&name) {
+                    warn_of_dropped_attributes(value, ty, problems);
+                    continue;
+                }
+                let hint = suggestion(&name, object.attributes.keys().map(|name| &**name));
+                let detail =
+                    format!("The variable's type has no attribute named {name:?}, so this has no effect.{hint}");
+                problems.push(Diagnostic::warning("Object attribute is ignored", detail).at(key.span()));
+            }
+        }
+        (ExprKind::Object(pairs), Type::Map(element)) => {
+            pairs.iter().for_each(|(_, value)| warn_of_dropped_attributes(value, element, problems));
+        }
+        (ExprKind::Tuple(items), _) => {
+            for (index, item) in items.iter().enumerate() {
+                warn_of_dropped_attributes(item, ty.at_index(index).unwrap_or(&Type::Dynamic), problems);
+            }
+        }
+        _ => {}
     }
 }

@@ -110,7 +110,11 @@ impl Place<'_> {
         };
         let mut interpreter = Interpreter::new(Some(self));
         let result = interpreter.typed(&condition.condition, &Type::Bool, summary);
-        let message = interpreter.typed(&condition.message, &Type::String, "Invalid error message");
+        let message = match rule {
+            // The message of a validation need be a string only when it is shown.
+            Rule::Validation { .. } if result.as_bool() != Some(false) => interpreter.eval(&condition.message),
+            _ => interpreter.typed(&condition.message, &Type::String, "Invalid error message"),
+        };
         let status = match problems.absorb(interpreter.finish(result.as_bool())) {
             None => CheckStatus::Error,
             Some(None) => CheckStatus::Unknown,

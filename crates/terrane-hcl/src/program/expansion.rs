@@ -151,9 +151,9 @@ impl Place<'_> {
         self.or_stand_in(found, repeat.kind())
     }
 
-    /// The instances of a provider or import. Only an import may go through a sequence.
-    pub(super) fn for_each(&self, expr: &Expr, allow_sequence: bool) -> Result<Instances, Diagnostics> {
-        Ok(self.or_stand_in(self.entries(expr, allow_sequence), Repetition::ForEach)?)
+    /// The instances of a provider or import. Only an import may go through a tuple.
+    pub(super) fn for_each(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Diagnostics> {
+        Ok(self.or_stand_in(self.entries(expr, allow_tuple), Repetition::ForEach)?)
     }
 
     fn or_stand_in(
@@ -190,13 +190,13 @@ impl Place<'_> {
         Ok((0..count).map(|index| (InstanceKey::Int(index), Each::Count(Value::number(index)))).collect())
     }
 
-    fn entries(&self, expr: &Expr, allow_sequence: bool) -> Result<Instances, Unexpanded> {
+    fn entries(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Unexpanded> {
         let (argument, value) = (Argument { name: "for_each", expr }, self.evaluate(expr)?);
         argument.refuse_marks(&value)?;
         let keys_known = match value.ty() {
             _ if value.is_null() => return Err(argument.invalid("is null, but must be a map, or a set of strings")),
             Type::Dynamic | Type::Map(_) | Type::Object(_) => value.is_known(),
-            Type::List(_) | Type::Tuple(_) if allow_sequence => value.is_known(),
+            Type::Tuple(_) if allow_tuple => value.is_known(),
             Type::Set(element) if matches!(*element, Type::String | Type::Dynamic) => value.is_wholly_known(),
             ty @ (Type::List(_) | Type::Tuple(_)) => {
                 return Err(argument.invalid(&format!(

@@ -43,19 +43,30 @@ impl Walk {
             (Subject::Variable(_) | Subject::Local(_) | Subject::Module(_) | Subject::Resource(_), _) => {
                 let named = target(&self.program.modules, site.module, reference)
                     .ok_or_else(|| undeclared(reference, nodes))?;
-                if named == node && !site.knows_itself {
-                    let summary = if matches!(work, Work::Local(_)) {
-                        "Self-referencing local value"
-                    } else {
-                        "Self-referential block"
-                    };
-                    let detail = format!("{} refers to itself, which makes a cycle.", self.program.outline[node].name);
-                    return Err(Diagnostic::error(summary, detail).at(&reference.span).into());
+                // With no instances nothing would be read, so a repeated block is refused only when it has one.
+                if named == node && !site.knows_itself && site.repetition == Repetition::Single {
+                    return Err(self.self_reference(node, &reference.span));
                 }
                 self.check_target(node, named, reference)
             }
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn self_reference(&self, node: NodeId, span: &Span) -> Diagnostics {
+        let is_local = matches!(self.program.tasks[node.0].work, Work::Local(_));
+        let summary = if is_local { "Self-referencing local value" } else { "Self-referential block" };
+        let detail = format!("{} refers to itself, which makes a cycle.", self.program.outline[node].name);
+        Diagnostic::error(summary, detail).at(span).into()
+    }
+
+    /// The first place where `node` refers to itself but may not.
+    pub(super) fn find_self_reference(&self, node: NodeId) -> Option<Span> {
+        let mut sites = self.program.tasks[node.0].sites.iter().filter(|site| !site.knows_itself);
+        sites.find_map(|site| {
+            let own = |reference: &Reference<'_>| target(&self.program.modules, site.module, reference) == Some(node);
+            Some(site.mentions.references().find(own)?.span)
+        })
     }
 
     fn check_target(&self, node: NodeId, named: NodeId, reference: &Reference<'_>) -> Result<(), Diagnostics> {

@@ -78,6 +78,10 @@ impl Walk {
         if let Some(problem) = unknown {
             return Ok(Expansion::Unknown(problem));
         }
+        if let Some(span) = self.find_self_reference(node).filter(|_| self.phase != Phase::Validate && !all.is_empty())
+        {
+            return Err(self.self_reference(node, &span));
+        }
         self.assign_imports(&work.imports, &mut all)?;
         self.ledger.open(node, &task.work);
         if work.resource.lifecycle.has_conditions {

@@ -62,7 +62,9 @@ impl Walk {
         let argument = call.and_then(|call| call.block.arguments.get(&variable.name)).map(|argument| &argument.value);
         let value = match (&frame.caller, argument) {
             (Some(caller), Some(expr)) => {
-                if let (Phase::Plan, Some(warning)) = (self.phase, variable.deprecation()) {
+                if let (Phase::Plan, Some(warning)) =
+                    (self.phase, variable.deprecation("Variable marked as deprecated by the module author"))
+                {
                     self.host.warn(warning.at(expr.span()));
                 }
                 variable
