@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid};
 use terrane_model::value::{Type, Value};
 use terrane_model::{Mode, Runtimes};
+use terrane_plugin::{Plugins, Settings};
 
 use crate::calls::create;
 use crate::{Host, exists, mirrored, ok};
@@ -128,6 +130,24 @@ async fn a_crash_gives_no_object_and_shows_what_the_provider_printed() {
     assert!(reply.value.is_none());
     assert_eq!(reply.diagnostics[0].summary, "Plugin did not respond");
     assert!(reply.diagnostics[0].detail.contains("SIGABRT"), "{}", reply.diagnostics);
+    assert!(!exists(process));
+}
+
+#[tokio::test]
+async fn a_provider_that_hangs_misses_its_deadline_and_is_killed() {
+    let host = Host::of("random");
+    let mut settings = Settings::new(host.scratch.path(), [("TMPDIR", host.scratch.path())]);
+    settings.configure_deadline = Duration::from_millis(10);
+    let host = Host { plugins: Plugins::new(settings), ..host };
+    host.plugins.add(&host.binary);
+    let config = host.provider_config(&[]).await;
+    assert!(host.plugins.validate_config(&host.addr, &config).await.is_empty());
+    let process = host.plugins.process_ids()[0];
+    kill(Pid::from_raw(process.cast_signed()), Signal::SIGSTOP).unwrap();
+
+    let reply = host.plugins.configure(&host.addr.clone().into(), &config).await;
+    assert!(reply.value.is_none() && reply.diagnostics[0].detail.contains("did not accept its configuration"));
+    host.plugins.shutdown().await;
     assert!(!exists(process));
 }
 

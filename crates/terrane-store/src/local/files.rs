@@ -117,7 +117,13 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// A missing file is as good as an empty one.
+pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    if_found(fs::read(path)).map(Option::unwrap_or_default)
+}
+
 pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    fs::create_dir_all(directory_of(path))?;
     let mut file = private().truncate(true).open(path)?;
     file.write_all(bytes)?;
     Ok(file)

@@ -31,7 +31,8 @@ pub(super) struct LocalStore(Arc<Mutex<Open>>);
 
 struct Open {
     paths: Paths,
-    file: StateFile,
+    /// Without the lock it is opened only for a checkpoint, so that a plan works where nothing can be written.
+    file: Option<StateFile>,
     locked: bool,
     /// The checkpoint that is stored, and its size. Unknown after a failure to write one.
     stored: Option<(Base, usize)>,
@@ -47,16 +48,7 @@ struct Open {
 impl LocalStore {
     /// Takes the lock if there is a `purpose` for it, without waiting.
     pub(super) fn open(paths: Paths, purpose: Option<Purpose>) -> Result<Self, StoreError> {
-        let file = loop {
-            let file = StateFile::open(&paths.state).map_err(writing(&paths.state))?;
-            if purpose.is_some() && !file.try_lock().map_err(writing(&paths.state))? {
-                return Err(locked(&paths));
-            }
-            // The last holder may have removed an empty file between our opening and locking it.
-            if file.is_in_place().map_err(reading(&paths.state))? {
-                break file;
-            }
-        };
+        let file = purpose.map(|_| open_locked(&paths)).transpose()?;
         let (original, journal) = Default::default();
         let open = Open { paths, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
         if let Some(purpose) = purpose {
@@ -80,6 +72,19 @@ impl LocalStore {
 
 fn enter(open: &Mutex<Open>) -> MutexGuard<'_, Open> {
     open.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open_locked(paths: &Paths) -> Result<StateFile, StoreError> {
+    loop {
+        let file = StateFile::open(&paths.state).map_err(writing(&paths.state))?;
+        if !file.try_lock().map_err(writing(&paths.state))? {
+            return Err(locked(paths));
+        }
+        // The last holder may have removed an empty file between our opening and locking it.
+        if file.is_in_place().map_err(reading(&paths.state))? {
+            return Ok(file);
+        }
+    }
 }
 
 fn locked(paths: &Paths) -> StoreError {
@@ -120,12 +125,12 @@ impl Store for LocalStore {
 impl Open {
     fn load(&mut self) -> Result<Stored, StoreError> {
         let Paths { state: path, journal: journal_path, copy, .. } = &self.paths;
-        let found = self.file.read().map_err(reading(path))?;
+        let found = self.file.as_mut().map_or_else(|| files::read(path), StateFile::read).map_err(reading(path))?;
         let finished = finished_copy(&self.paths, &found)?;
         let (state, base) = decode(&self.paths, finished.as_ref().unwrap_or(&found))?;
         // Without the lock, the unfinished checkpoint may be one that a live run is writing.
-        if let Some(bytes) = finished.as_ref().filter(|_| self.locked) {
-            self.file.rewrite(bytes).map_err(writing(path))?;
+        if let (Some(bytes), Some(file), true) = (&finished, &self.file, self.locked) {
+            file.rewrite(bytes).map_err(writing(path))?;
             files::remove(copy).map_err(writing(copy))?;
         }
         let journal = replay(&self.paths, &base)?;
@@ -169,11 +174,16 @@ impl Open {
         Ok(())
     }
 
+    fn file(&mut self) -> Result<&StateFile, StoreError> {
+        let file = self.file.take().map_or_else(|| StateFile::open(&self.paths.state), Ok);
+        Ok(self.file.insert(file.map_err(writing(&self.paths.state))?))
+    }
+
     fn store(&mut self, state: &State, begun: &[Record]) -> Result<Base, StoreError> {
         let paths = self.paths.clone();
         let bytes = codec::encode(state).map_err(writing(&paths.state))?;
         let base = Base::of(state, &bytes);
-        if !self.file.is_in_place().map_err(writing(&paths.state))? {
+        if !self.file()?.is_in_place().map_err(writing(&paths.state))? {
             return Err(writing(&paths.state)("another program replaced or removed the file during this run"));
         }
         if let Some(backup) = paths.backup.as_ref().filter(|_| !self.original.is_empty()) {
@@ -186,7 +196,7 @@ impl Open {
         }
         files::replace(&paths.copy, &bytes).map_err(writing(&paths.copy))?;
         self.stored = None;
-        self.file.rewrite(&bytes).map_err(writing(&paths.state))?;
+        self.file()?.rewrite(&bytes).map_err(writing(&paths.state))?;
         self.stored = Some((base.clone(), bytes.len()));
         // The copy is read only while the state file is unfinished, so one that stays behind does no harm.
         let _ = files::remove(&paths.copy);
@@ -195,11 +205,9 @@ impl Open {
 
     /// The files go while the lock is still held, so that they cannot be the next holder's.
     fn release(&mut self) -> Result<(), StoreError> {
-        if !std::mem::take(&mut self.locked) {
-            return Ok(());
-        }
-        let tidied = files::remove(&self.paths.lock_info).and_then(|()| self.file.remove_if_empty());
-        self.file.unlock().and(tidied).map_err(writing(&self.paths.lock_info))
+        let (true, Some(file)) = (std::mem::take(&mut self.locked), &self.file) else { return Ok(()) };
+        let tidied = files::remove(&self.paths.lock_info).and_then(|()| file.remove_if_empty());
+        file.unlock().and(tidied).map_err(writing(&self.paths.lock_info))
     }
 }
 
@@ -214,8 +222,7 @@ fn finished_copy(paths: &Paths, found: &[u8]) -> Result<Option<Vec<u8>>, StoreEr
     if found.first() != Some(&UNFINISHED) {
         return Ok(None);
     }
-    let copy = if_found(fs::read(&paths.copy)).map_err(reading(&paths.copy))?;
-    Ok(copy.filter(|copy| !copy.is_empty()))
+    Ok(Some(files::read(&paths.copy).map_err(reading(&paths.copy))?).filter(|copy| !copy.is_empty()))
 }
 
 fn decode(paths: &Paths, bytes: &[u8]) -> Result<(State, Base), StoreError> {
@@ -233,7 +240,7 @@ fn replay(paths: &Paths, base: &Base) -> Result<Option<Vec<Record>>, StoreError>
 
 /// A run may be writing meanwhile, so a reading counts only if the state file is the same afterwards.
 pub(super) fn read_unlocked(paths: &Paths) -> Result<Stored, StoreError> {
-    let read = || if_found(fs::read(&paths.state)).map(Option::unwrap_or_default).map_err(reading(&paths.state));
+    let read = || files::read(&paths.state).map_err(reading(&paths.state));
     let mut found = read()?;
     loop {
         let stored = finished_copy(paths, &found).and_then(|finished| {

@@ -211,6 +211,19 @@ async fn a_state_file_that_was_removed_during_the_run_is_not_written_into_the_vo
     assert!(matches!(store.checkpoint(&state(1), &[]).await, Err(StoreError::Write { .. })));
 }
 
+#[tokio::test]
+async fn without_the_lock_nothing_is_made_until_it_is_written() {
+    let place = Place::new();
+    let backend = Local::workspace(place.directory.path(), "new", None, None);
+    let mut store = backend.open_unlocked().await.unwrap();
+    store.load().await.unwrap();
+    assert_eq!(place.names(), [""; 0]);
+
+    store.append(&[ended(0)]).await.unwrap();
+    store.checkpoint(&state(1), &[]).await.unwrap();
+    assert_eq!(backend.lock(&NOW).await.unwrap().load().await.unwrap().state, state(1));
+}
+
 #[test]
 fn workspaces_are_where_tofu_keeps_them() {
     let place = |workspace, path| Local::workspace(Path::new("/m"), workspace, path, None).path().to_owned();
