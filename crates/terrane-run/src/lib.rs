@@ -33,6 +33,7 @@ pub mod phrases;
 mod private_file;
 mod project;
 mod providers;
+pub mod render;
 mod run;
 mod runner;
 mod saved_plan;

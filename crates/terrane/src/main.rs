@@ -4,7 +4,6 @@ mod arguments;
 mod commands;
 mod console;
 mod options;
-mod render;
 mod signals;
 mod view;
 

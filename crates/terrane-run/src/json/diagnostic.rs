@@ -53,7 +53,7 @@ fn snippet(span: &Span, end: usize) -> Json {
 }
 
 /// The header of the outermost block around `span`, such as `resource "aws_vpc" "main"`.
-fn enclosing_block(span: &Span) -> Option<String> {
+pub(crate) fn enclosing_block(span: &Span) -> Option<String> {
     let file = syntax::parse_native(span.source()).ok()?;
     match file.items().iter().rfind(|item| item.name().span.range().start <= span.range().start)? {
         Item::Block(block) if block.kind.span.range().start < span.range().start => Some(

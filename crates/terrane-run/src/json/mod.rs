@@ -12,9 +12,11 @@ mod values;
 
 use std::collections::BTreeMap;
 
+pub(crate) use diagnostic::enclosing_block;
 pub use diagnostic::validation;
 pub use plan::{PlanContext, plan};
 use serde::Serialize;
+pub(crate) use state::decode_object;
 pub use state::{output_value, outputs, state};
 use terrane_model::{Diagnostic, LANGUAGE_VERSION, ProviderSource, Version};
 

@@ -1,13 +1,14 @@
 //! `show -json` of a state, and `output -json`. A plan's values have the same form.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value as Json;
 use terrane_model::value::{Str, Type, Value};
 use terrane_model::{
     Catalogs, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, ModuleInstance, ObjectAddr, Output,
-    ProviderInstance, ProviderSource, Schema, State,
+    ProviderInstance, ProviderSource, Schema, State, StoredObject,
 };
 
 use super::values::{self, Known, sensitive_parts};
@@ -46,12 +47,7 @@ struct Content {
 impl Document {
     pub(super) fn of(state: &State, catalogs: &Catalogs) -> Result<Self, Diagnostic> {
         let resources = state.objects.iter().map(|(addr, object)| {
-            let schema = schema_of(catalogs, &object.provider, addr)?;
-            let value = object.decode(&schema).map_err(|error| {
-                let detail =
-                    format!("{addr} cannot be shown: {error}. Apply with -refresh-only to bring it up to date.");
-                Diagnostic::error("Failed to marshal state to json", detail)
-            })?;
+            let (schema, value) = decode_object(catalogs, addr, object)?;
             let mut depends_on: Vec<_> = object.dependencies.iter().map(ToString::to_string).collect();
             depends_on.sort();
             let plain = Resource::new(&addr.instance, &object.provider, schema.version, value);
@@ -68,11 +64,25 @@ impl Document {
     }
 }
 
+/// A stored object's schema, and its value with marks.
+pub(crate) fn decode_object(
+    catalogs: &Catalogs,
+    addr: &ObjectAddr,
+    object: &StoredObject,
+) -> Result<(Arc<Schema>, Value), Diagnostic> {
+    let schema = schema_of(catalogs, &object.provider, addr)?;
+    let value = object.decode(&schema).map_err(|error| {
+        let detail = format!("{addr} cannot be shown: {error}. Apply with -refresh-only to bring it up to date.");
+        Diagnostic::error("Failed to marshal state to json", detail)
+    })?;
+    Ok((schema, value))
+}
+
 pub(super) fn schema_of(
     catalogs: &Catalogs,
     provider: &ProviderInstance,
     addr: &ObjectAddr,
-) -> Result<std::sync::Arc<Schema>, Diagnostic> {
+) -> Result<Arc<Schema>, Diagnostic> {
     catalogs.schema(&provider.addr, &addr.instance.resource).ok_or_else(|| {
         let detail = format!("The provider {} has no schema for {addr}.", provider.addr.source.short());
         Diagnostic::error("Failed to load plugin schemas", detail)

@@ -1,10 +1,10 @@
 //! `terrane output`.
 
-use crate::render;
 use clap::Args;
 use terrane_run::json;
 use terrane_run::model::Diagnostic;
 use terrane_run::model::value::{Type, Value};
+use terrane_run::render;
 
 use super::{Outcome, Session};
 use crate::Status;

@@ -94,7 +94,7 @@ impl Session {
     /// Absent if the input has ended, or the user interrupts.
     pub(super) async fn ask(&self, title: &str, explanation: &str, secret: bool) -> Option<String> {
         self.console.line(&self.console.bold(title));
-        explanation.lines().for_each(|line| self.console.line(&format!("  {}", crate::render::harmless(line))));
+        explanation.lines().for_each(|line| self.console.line(&format!("  {}", terrane_run::render::harmless(line))));
         if !explanation.is_empty() {
             self.console.line("");
         }

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::render;
 use clap::Args;
 use terrane_run::SavedPlan;
 use terrane_run::json::{self, PlanContext};
 use terrane_run::model::{Diagnostic, Diagnostics, State};
+use terrane_run::render;
 use terrane_run::store::codec;
 
 use super::{Outcome, Session};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::render;
 use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+use terrane_run::render;
 use terrane_run::{Applied, phrases};
 
 use super::View;

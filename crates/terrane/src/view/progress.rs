@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use crate::render::harmless;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
 use terrane_run::phrases::clock;
+use terrane_run::render::harmless;
 
 use crate::console::Console;
 
