@@ -86,6 +86,7 @@ impl Structure {
                 None => blocks.extend(needed(named)),
             }
         }
+        blocks.extend(resource.module_depends_on.iter().flat_map(|&named| needed(named).chain([named])));
         // A condition could be checked against something that is about to change.
         if resource.lifecycle.has_conditions {
             blocks.extend(needed(node));

@@ -96,12 +96,14 @@ pub struct ResourceNode {
     pub addr: BlockAddr,
     /// Its [`NodeKind::Provider`] node.
     pub provider: NodeId,
-    /// The nodes named in its `depends_on`. A whole module is named by a value node that needs everything inside,
-    /// and the `depends_on` of each enclosing module call by a value node that needs what that names.
+    /// The nodes named in its `depends_on`. A whole module is named by a value node that needs everything inside.
     ///
     /// A data source waits for apply if a managed resource is to change that is among these or its direct needs, or
     /// that a value node among these needs at any distance.
     pub depends_on: Vec<NodeId>,
+    /// The nodes named in the `depends_on` of each enclosing module call, which its module's expansion needs. A data
+    /// source waits for a change in these, or in anything that they need.
+    pub module_depends_on: Vec<NodeId>,
     /// Which kind of keys its instances have.
     pub repetition: Repetition,
     /// How its objects are replaced and protected.

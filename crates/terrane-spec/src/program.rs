@@ -86,6 +86,7 @@ impl SpecProgram {
             addr: BlockAddr { module: ModulePath::root(), resource: address::of(&resource.id, &resource.kind) },
             provider,
             depends_on,
+            module_depends_on: Vec::new(),
             repetition: Repetition::Single,
             lifecycle: Lifecycle::default(),
             in_check: false,

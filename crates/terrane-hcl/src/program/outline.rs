@@ -268,6 +268,7 @@ impl Builder {
             addr,
             provider,
             depends_on: Vec::new(),
+            module_depends_on: Vec::new(),
             repetition,
             lifecycle,
             in_check,
@@ -340,11 +341,10 @@ impl Builder {
             node.needs = needs;
             if let (NodeKind::Resource(resource), Work::Resource(work)) = (&mut node.kind, &task.work) {
                 let calls = std::iter::successors(nodes.call.as_ref(), |call| modules[call.caller].call.as_ref());
-                let lists = calls
-                    .map(|call| (call.caller, &call.block.depends_on))
-                    .chain([(task.module, &work.resource.depends_on)]);
-                let named = lists.flat_map(|(module, list)| targets(modules, module, &Mentions::of(list)));
-                resource.depends_on = named.filter(|named| named.0 != index).collect();
+                let named = |module, list| targets(modules, module, &Mentions::of(list));
+                resource.module_depends_on = calls.flat_map(|call| named(call.caller, &call.block.depends_on)).collect();
+                resource.depends_on = named(task.module, &work.resource.depends_on);
+                resource.depends_on.retain(|named| named.0 != index);
             }
         }
     }

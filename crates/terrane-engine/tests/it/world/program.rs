@@ -59,6 +59,7 @@ impl Sketch {
                 addr: format!("thing.{}", thing.name).parse::<BlockAddr>().unwrap(),
                 provider: NodeId(things.len() + usize::from(thing.inside.is_some())),
                 depends_on: thing.depends_on.iter().map(|name| ids[name]).collect(),
+                module_depends_on: Vec::new(),
                 repetition: if thing.count.is_some() { Repetition::Count } else { Repetition::Single },
                 lifecycle: Lifecycle { create_before_destroy: thing.create_first, ..Lifecycle::default() },
                 in_check: false,

@@ -1,0 +1,133 @@
+//! Signals, crashes and failures in the middle of an apply.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::sandbox::{Running, Sandbox, assert_says};
+
+fn signal(running: &Running, signal: Signal) {
+    kill(Pid::from_raw(running.child.id().try_into().unwrap()), signal).unwrap();
+}
+
+/// Its provisioner waits until the file `go` exists.
+const WAITING: &str = r#"
+resource "terraform_data" "first" {
+  provisioner "local-exec" { command = "printf 'wait%s\\n' ing; until [ -e go ]; do sleep 0.05; done" }
+}
+resource "terraform_data" "second" { input = terraform_data.first.id }
+"#;
+
+const SLOW: &str = r#"
+resource "terraform_data" "kept" {}
+resource "time_sleep" "slow" {
+  create_duration = "1h"
+  depends_on      = [terraform_data.kept]
+}
+"#;
+
+#[test]
+fn one_signal_lets_running_work_finish_and_saves_it() {
+    for kind in [Signal::SIGINT, Signal::SIGTERM] {
+        let sandbox = Sandbox::with(WAITING);
+        let mut apply = sandbox.start("apply -auto-approve");
+        apply.wait_for("waiting");
+
+        signal(&apply, kind);
+        apply.wait_for("Interrupt received");
+        sandbox.write("go", "");
+
+        assert_says(&apply.finish().failed(), &["Operation cancelled"]);
+        assert_eq!(sandbox.resources(), ["terraform_data.first"]);
+        assert!(sandbox.instance("first")["status"].is_null());
+    }
+}
+
+#[test]
+fn a_second_signal_cancels_running_calls() {
+    let sandbox = Sandbox::with(SLOW);
+    let mut apply = sandbox.start("apply -auto-approve");
+    apply.wait_for("time_sleep.slow: Creating");
+
+    signal(&apply, Signal::SIGINT);
+    apply.wait_for("Interrupt received");
+    signal(&apply, Signal::SIGINT);
+
+    apply.finish().failed();
+    assert_says(&sandbox.ok("plan"), &["time_sleep.slow will be created", "1 to add"]);
+}
+
+#[test]
+fn the_lock_keeps_out_a_second_run_of_either_tool() {
+    let sandbox = Sandbox::with(WAITING);
+    let mut apply = sandbox.start("apply -auto-approve");
+    apply.wait_for("waiting");
+
+    assert_says(&sandbox.fails("plan"), &["Error acquiring the state lock"]);
+    assert_says(&sandbox.tofu("plan -no-color").failed(), &["Error acquiring the state lock"]);
+    let patient = sandbox.start("plan -lock-timeout=5m -detailed-exitcode");
+    sandbox.write("go", "");
+
+    apply.finish().succeeded();
+    patient.finish().succeeded();
+}
+
+#[test]
+fn a_provider_that_dies_deletes_nothing() {
+    let sandbox = Sandbox::with(
+        r#"
+        resource "terraform_data" "old" {}
+        resource "terraform_data" "kept" {}
+        "#,
+    );
+    sandbox.ok("apply -auto-approve");
+    sandbox.write(
+        "main.tf",
+        r#"
+        data "external" "crash" { program = ["sh", "-c", "kill -9 $PPID"] }
+        resource "terraform_data" "kept" { count = length(data.external.crash.result) }
+        "#,
+    );
+
+    assert_says(&sandbox.fails("apply -auto-approve"), &["data.external.crash", "hashicorp/external"]);
+    assert_eq!(sandbox.resources(), ["terraform_data.kept", "terraform_data.old"]);
+}
+
+#[test]
+fn a_failure_stops_only_its_dependents_and_taints_what_was_made() {
+    let sandbox = Sandbox::with(
+        r#"
+        resource "terraform_data" "bad" {
+          provisioner "local-exec" { command = "echo why; exit 3" }
+        }
+        resource "terraform_data" "dependent" { input = terraform_data.bad.id }
+        resource "terraform_data" "other" {}
+        "#,
+    );
+
+    let applied = sandbox.run("apply -auto-approve");
+
+    assert_says(&applied.out, &["terraform_data.bad (local-exec): why"]);
+    assert_says(&applied.failed(), &["exit status 3", "main.tf line 3"]);
+    assert_eq!(sandbox.resources(), ["terraform_data.bad", "terraform_data.other"]);
+    assert_says(&sandbox.tofu("plan -no-color").succeeded(), &["terraform_data.bad is tainted"]);
+}
+
+#[test]
+fn an_unreadable_state_is_never_taken_for_empty() {
+    let sandbox = Sandbox::with(r#"resource "terraform_data" "x" {}"#);
+    sandbox.write("terraform.tfstate", "{\"version\": 4, \"resou");
+
+    assert_says(&sandbox.fails("apply -auto-approve"), &["Error loading state"]);
+    assert_eq!(sandbox.read("terraform.tfstate"), "{\"version\": 4, \"resou");
+}
+
+#[test]
+fn a_closed_pipe_does_not_end_an_apply() {
+    let sandbox = Sandbox::with(r#"resource "terraform_data" "x" { count = 20 }"#);
+    let mut child = sandbox.terrane("apply -auto-approve").spawn().unwrap();
+
+    drop(child.stdout.take());
+
+    assert!(child.wait().unwrap().success());
+    sandbox.ok("plan -detailed-exitcode");
+}

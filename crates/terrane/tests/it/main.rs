@@ -1,0 +1,12 @@
+//! The `terrane` program as users run it, with real providers.
+
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod faults;
+mod layers;
+mod moto;
+mod sandbox;
+mod saved_plans;
+mod secrets;
+mod specs;

@@ -1,0 +1,166 @@
+//! A directory to run `terrane` in.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+
+pub(crate) struct Sandbox {
+    root: TempDir,
+}
+
+/// What a command printed, and how it ended.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+/// A command that is still running.
+pub(crate) struct Running {
+    pub(crate) child: Child,
+    out: BufReader<ChildStdout>,
+    seen: String,
+}
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        let mirror = std::env::var("TERRANE_TEST_MIRROR").expect("`make test` sets TERRANE_TEST_MIRROR");
+        let sandbox = Self { root: TempDir::new().unwrap() };
+        std::fs::create_dir(sandbox.path("")).unwrap();
+        sandbox.write("../tofurc", &format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n"));
+        sandbox
+    }
+
+    pub(crate) fn with(main: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("main.tf", main);
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("work").join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// `line` is split at spaces.
+    pub(crate) fn command(&self, program: &str, line: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.path(""))
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", self.root.path())
+            .env("TF_CLI_CONFIG_FILE", self.root.path().join("tofurc"))
+            .env("TERRANE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn terrane(&self, line: &str) -> Command {
+        self.command(env!("CARGO_BIN_EXE_terrane"), line)
+    }
+
+    pub(crate) fn start(&self, line: &str) -> Running {
+        Running::of(&mut self.terrane(line))
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Ran {
+        self.start(line).finish()
+    }
+
+    /// Runs a command with `typed` as its input.
+    pub(crate) fn answer(&self, line: &str, typed: &str) -> Ran {
+        let mut running = self.start(line);
+        running.child.stdin.as_mut().unwrap().write_all(typed.as_bytes()).unwrap();
+        running.finish()
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub(crate) fn ok(&self, line: &str) -> String {
+        self.run(line).succeeded()
+    }
+
+    /// The errors of a command that must fail, on one line.
+    #[track_caller]
+    pub(crate) fn fails(&self, line: &str) -> String {
+        self.run(line).failed()
+    }
+
+    pub(crate) fn tofu(&self, line: &str) -> Ran {
+        Running::of(&mut self.command("tofu", line)).finish()
+    }
+
+    pub(crate) fn state(&self) -> Json {
+        serde_json::from_str(&self.read("terraform.tfstate")).unwrap()
+    }
+
+    /// `TYPE.NAME` of each resource in the state.
+    pub(crate) fn resources(&self) -> Vec<String> {
+        let name = |it: &Json| format!("{}.{}", it["type"].as_str().unwrap(), it["name"].as_str().unwrap());
+        self.state()["resources"].as_array().unwrap().iter().map(name).collect()
+    }
+
+    pub(crate) fn instance(&self, name: &str) -> Json {
+        let state = self.state();
+        state["resources"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["instances"][0].clone()
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn succeeded(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.out, self.err);
+        self.out
+    }
+
+    #[track_caller]
+    pub(crate) fn failed(self) -> String {
+        assert_eq!(self.code, Some(1), "{}{}", self.out, self.err);
+        self.err.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Running {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        Self { out: BufReader::new(child.stdout.take().unwrap()), child, seen: String::new() }
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&mut self, text: &str) {
+        while !self.seen.contains(text) {
+            assert!(self.out.read_line(&mut self.seen).unwrap() > 0, "it ended without {text:?}:\n{}", self.seen);
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Ran {
+        drop(self.child.stdin.take());
+        let mut errors = self.child.stderr.take().unwrap();
+        let errors = std::thread::spawn(move || std::io::read_to_string(&mut errors).unwrap());
+        self.out.read_to_string(&mut self.seen).unwrap();
+        Ran { code: self.child.wait().unwrap().code(), out: self.seen, err: errors.join().unwrap() }
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "{phrase:?} is not in:\n{text}");
+    }
+}
