@@ -24,11 +24,11 @@ DEMO = providers(local="2.9.0", random="3.9.0", tls="4.3.0")
 TEST = {
     **DEMO,
     **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
-    **providers(google="7.33.0", kubernetes="3.1.0"),
+    **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0"),
     "opentofu": "1.11.5",
     "jq": "*",
 }
-BENCH = {**TEST, **providers(aws="6.46.0"), "terraform": "1.15.5"}
+BENCH = {**TEST, "terraform": "1.15.5"}
 SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
 
 MOTO = "moto[server]==5.2.7"
@@ -76,7 +76,7 @@ def main() -> None:
 
     if not all(any(lab.glob(f"conda/conda-meta/{name}-{version}-*.json")) for name, version in packages.items()):
         install(lab, packages)
-    if args.set == "bench" and not (lab / "venv/bin/moto_server").exists():
+    if args.set != "demo" and not (lab / "venv/bin/moto_server").exists():
         pip_install(lab / "venv", MOTO)
     link_mirror(lab)
     if not (config := lab / "tofurc").exists():
