@@ -67,14 +67,10 @@ impl Journal {
         (Self { records, next_id: AtomicU64::new(first_id) }, entries)
     }
 
-    /// Notes that a runtime is about to be called. If this fails, it must not be.
-    pub(crate) async fn begin(&self, object: &ObjectAddr, operation: Operation) -> Outcome<OperationId> {
+    /// Notes that a runtime is about to be called. The operation needs an end even if this fails.
+    pub(crate) async fn begin(&self, object: &ObjectAddr, operation: Operation) -> (OperationId, Outcome<()>) {
         let id = OperationId(self.next_id.fetch_add(1, Ordering::Relaxed));
-        let noted = self.write(Record::Begin(Interrupted { id, object: object.clone(), operation })).await;
-        if noted.is_err() {
-            let _also_failing = self.end(Some(id), Vec::new()).await;
-        }
-        noted.map(|()| id)
+        (id, self.write(Record::Begin(Interrupted { id, object: object.clone(), operation })).await)
     }
 
     /// Notes a result. Even if this fails, the result reaches the final state.

@@ -24,8 +24,7 @@ impl Applier<'_> {
             if addr.deposed.is_none() && !stored.tainted {
                 self.provision(&subject, &self.provisioners(&subject, When::Destroy, &change.before).await?).await?;
             }
-            self.session.go_on()?;
-            let id = self.journal.begin(&addr, Operation::Delete).await?;
+            let id = self.begin(&addr, Operation::Delete).await?;
             let (prior, null) = (change.before.unmarked_deep(), subject.null());
             let planned = Object { value: null.clone(), private: change.private.clone() };
             let request = ApplyRequest {

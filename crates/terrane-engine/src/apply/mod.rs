@@ -11,8 +11,9 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, NodeId, ObjectAddr, Operation, Output,
-    Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject, Tally,
+    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, NodeId, ObjectAddr, Operation,
+    OperationId, Output, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject,
+    Tally,
 };
 
 use crate::journal::{self, Journal, Writer};
@@ -227,6 +228,17 @@ impl<'a> Applier<'a> {
         let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
         let value = subject.open(&known_config(&subject).await?).await?;
         subject.postconditions(&value).await.map(|()| value)
+    }
+
+    /// Journals that a runtime is about to be called. If this fails, it must not be.
+    async fn begin(&self, addr: &ObjectAddr, operation: Operation) -> Outcome<OperationId> {
+        let (id, noted) = self.journal.begin(addr, operation).await;
+        // Checked after the wait for the disk: a call that starts after a stop is not cancelled, and may go wrong.
+        let allowed = noted.and_then(|()| self.session.go_on());
+        if allowed.is_err() {
+            self.journal.end(Some(id), Vec::new()).await?;
+        }
+        allowed.map(|()| id)
     }
 
     /// Where the old object of a create-before-destroy replacement waits for its delete.

@@ -104,8 +104,7 @@ impl Applier<'_> {
         config: &Value,
         slot: SemaphorePermit<'_>,
     ) -> Outcome<Object> {
-        self.session.go_on()?;
-        let id = self.journal.begin(&subject.addr, operation).await?;
+        let id = self.begin(&subject.addr, operation).await?;
         let (prior, bare, config) = (prior.unmarked_deep(), unmarked(planned), config.unmarked_deep());
         let request =
             ApplyRequest { kind: subject.kind(), prior: &prior, planned: &bare, config: &config, meta: subject.meta() };

@@ -342,7 +342,8 @@ impl Builder {
             if let (NodeKind::Resource(resource), Work::Resource(work)) = (&mut node.kind, &task.work) {
                 let calls = std::iter::successors(nodes.call.as_ref(), |call| modules[call.caller].call.as_ref());
                 let named = |module, list| targets(modules, module, &Mentions::of(list));
-                resource.module_depends_on = calls.flat_map(|call| named(call.caller, &call.block.depends_on)).collect();
+                resource.module_depends_on =
+                    calls.flat_map(|call| named(call.caller, &call.block.depends_on)).collect();
                 resource.depends_on = named(task.module, &work.resource.depends_on);
                 resource.depends_on.retain(|named| named.0 != index);
             }

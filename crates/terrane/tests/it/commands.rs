@@ -15,7 +15,10 @@ fn the_detailed_exit_code_tells_whether_there_are_changes() {
     assert_eq!(sandbox.run("plan -detailed-exitcode -var who=a").code, Some(2));
     assert_says(&sandbox.ok("apply --auto-approve --var=who=a"), &["1 added, 0 changed, 0 destroyed", "who = \"a\""]);
     assert_says(&sandbox.ok("plan -detailed-exitcode -var=who=a"), &["No changes."]);
-    assert_says(&sandbox.fails("plan -detailed-exitcode -input=false"), &["No value for required variable", "main.tf line 2"]);
+    assert_says(
+        &sandbox.fails("plan -detailed-exitcode -input=false"),
+        &["No value for required variable", "main.tf line 2"],
+    );
     assert_says(&sandbox.ok("destroy -auto-approve -var=who=a"), &["Destroy complete! Resources: 1 destroyed."]);
 }
 
@@ -52,7 +55,8 @@ fn only_yes_approves() {
 #[test]
 fn chdir_moves_the_module_but_not_path_cwd() {
     let sandbox = Sandbox::new();
-    sandbox.write("sub/main.tf", r#"output "paths" { value = "${basename(path.cwd)} ${basename(abspath(path.root))}" }"#);
+    sandbox
+        .write("sub/main.tf", r#"output "paths" { value = "${basename(path.cwd)} ${basename(abspath(path.root))}" }"#);
 
     sandbox.ok("-chdir=sub apply -auto-approve");
 
@@ -79,7 +83,10 @@ fn replace_replaces_what_it_names() {
     let sandbox = Sandbox::with(r#"resource "terraform_data" "x" { count = 2 }"#);
     sandbox.ok("apply -auto-approve");
 
-    assert_says(&sandbox.ok("plan -replace=terraform_data.x[1]"), &["x[1] will be replaced, as requested", "1 to add, 0 to change, 1 to destroy"]);
+    assert_says(
+        &sandbox.ok("plan -replace=terraform_data.x[1]"),
+        &["x[1] will be replaced, as requested", "1 to add, 0 to change, 1 to destroy"],
+    );
     assert_says(&sandbox.ok("plan -replace=terraform_data.x"), &["matches no instance"]);
 }
 

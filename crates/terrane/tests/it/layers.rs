@@ -20,7 +20,8 @@ fn each_crate_uses_exactly_the_crates_that_the_table_gives_it() {
 
     for package in metadata["packages"].as_array().unwrap() {
         let ordinary = package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"].is_null());
-        let ours = ordinary.map(|it| it["name"].as_str().unwrap().to_owned()).filter(|name| name.starts_with("terrane"));
+        let ours =
+            ordinary.map(|it| it["name"].as_str().unwrap().to_owned()).filter(|name| name.starts_with("terrane"));
         let name = package["name"].as_str().unwrap();
         assert_eq!(ours.collect::<BTreeSet<_>>(), allowed(name), "{name}");
     }

@@ -11,7 +11,8 @@ pub(crate) struct Moto {
 impl Moto {
     pub(crate) fn start() -> Self {
         let mut command = Command::new("moto_server");
-        let mut server = command.args(["-H", "127.0.0.1", "-p", "0"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut server =
+            command.args(["-H", "127.0.0.1", "-p", "0"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(server.stderr.take().unwrap()).lines().map_while(Result::ok);
         let url = log.find_map(|line| Some(line.split_once("Running on ")?.1.trim().to_owned())).unwrap();
         std::thread::spawn(move || log.count());
@@ -20,7 +21,8 @@ impl Moto {
 
     /// Points the aws provider here, with fake credentials.
     pub(crate) fn provider_block(&self) -> String {
-        let endpoints = ["ec2", "iam", "s3", "ssm", "sts"].map(|service| format!("{service} = {:?}\n", self.url)).concat();
+        let endpoints =
+            ["ec2", "iam", "s3", "ssm", "sts"].map(|service| format!("{service} = {:?}\n", self.url)).concat();
         format!(
             r#"provider "aws" {{
               region                  = "us-east-1"

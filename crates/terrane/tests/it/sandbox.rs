@@ -31,7 +31,10 @@ impl Sandbox {
         let mirror = std::env::var("TERRANE_TEST_MIRROR").expect("`make test` sets TERRANE_TEST_MIRROR");
         let sandbox = Self { root: TempDir::new().unwrap() };
         std::fs::create_dir(sandbox.path("")).unwrap();
-        sandbox.write("../tofurc", &format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n"));
+        sandbox.write(
+            "../tofurc",
+            &format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n"),
+        );
         sandbox
     }
 

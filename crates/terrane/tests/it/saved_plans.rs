@@ -31,7 +31,10 @@ fn a_plan_applies_as_it_was_made_whatever_has_been_edited() {
     assert_says(&sandbox.ok("show saved"), &["module.m.terraform_data.x will be created"]);
     sandbox.ok("apply saved");
 
-    assert_eq!((sandbox.resources(), &sandbox.state()["outputs"]["n"]["value"]), (vec!["terraform_data.x".into()], &1.into()));
+    assert_eq!(
+        (sandbox.resources(), &sandbox.state()["outputs"]["n"]["value"]),
+        (vec!["terraform_data.x".into()], &1.into())
+    );
 }
 
 #[test]
@@ -61,7 +64,9 @@ fn a_file_that_is_no_plan_of_ours_is_refused_for_what_it_is() {
     sandbox.tofu("init").succeeded();
     sandbox.tofu("plan -var n=1 -out=theirs").succeeded();
 
-    for (file, cause) in [("cut", "damaged"), ("newer", "newer terrane"), ("theirs", "OpenTofu"), ("main.tf", "not a saved plan")] {
+    for (file, cause) in
+        [("cut", "damaged"), ("newer", "newer terrane"), ("theirs", "OpenTofu"), ("main.tf", "not a saved plan")]
+    {
         assert_says(&sandbox.fails(&format!("apply {file}")), &[cause]);
     }
 }

@@ -19,7 +19,13 @@ fn a_sensitive_value_is_shown_only_when_asked_for_by_name() {
         "#,
     );
 
-    for line in ["apply -auto-approve -var secret=marker1", "apply -auto-approve -json -var secret=marker2", "plan -var secret=marker3", "show", "output"] {
+    for line in [
+        "apply -auto-approve -var secret=marker1",
+        "apply -auto-approve -json -var secret=marker2",
+        "plan -var secret=marker3",
+        "show",
+        "output",
+    ] {
         let shown = sandbox.ok(line);
         assert!(!shown.contains("marker"), "{line}:\n{shown}");
     }

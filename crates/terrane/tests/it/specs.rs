@@ -34,7 +34,9 @@ fn a_spec_applies_plans_empty_prunes_and_destroys() {
     assert!(!shown.contains(&password));
     sandbox.ok("plan -spec spec.yaml -detailed-exitcode");
 
-    sandbox.answer("plan -spec - -out=saved", &format!("\u{feff}resources:{PASSWORD}").replace('\n', "\r\n")).succeeded();
+    sandbox
+        .answer("plan -spec - -out=saved", &format!("\u{feff}resources:{PASSWORD}").replace('\n', "\r\n"))
+        .succeeded();
     assert_says(&sandbox.ok("apply saved"), &["0 added, 0 changed, 1 destroyed"]);
     assert!(!sandbox.path("copy-2.txt").exists());
 
@@ -44,7 +46,9 @@ fn a_spec_applies_plans_empty_prunes_and_destroys() {
 
 #[test]
 fn a_spec_and_a_module_give_one_plan() {
-    let sandbox = Sandbox::with("resource \"random_password\" \"db\" {\n length = 12\n override_special = \"$${\"\n min_special = 6\n}\n");
+    let sandbox = Sandbox::with(
+        "resource \"random_password\" \"db\" {\n length = 12\n override_special = \"$${\"\n min_special = 6\n}\n",
+    );
     sandbox.write("spec.yaml", PASSWORD);
 
     assert_eq!(sandbox.ok("plan -spec spec.yaml"), sandbox.ok("plan"));
