@@ -133,7 +133,7 @@ def comparable(printed: dict[str, str]) -> dict[str, Any]:
         if name == "apply stream":
             # terrane has one notice for a provisioner's hidden output, and does not repeat the plan's warnings.
             text = text.replace("due to ephemeral value", "due to sensitive value")
-            text = re.sub(r".*Warning: Value for undeclared variable.*\n", "", text)
+            text = re.sub(r".*Warning: (Value for undeclared variable|Redundant empty provider block).*\n", "", text)
         if name.endswith("stream"):
             found[name] = stream(text)
         else:

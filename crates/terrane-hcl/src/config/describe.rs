@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{Block, Catalog, Catalogs, Constraints, Diagnostics, Mode, Nesting, ProviderSource};
 
+use super::early::Early;
 use super::{Configuration, ModuleCall, Output, ProviderName, Repeat, Resource, Tree, Variable, instance_key};
 use crate::eval::{Mentions, Reference, Subject};
 use crate::syntax::{Access, Body, Expr, Item};
@@ -17,7 +18,12 @@ impl Configuration {
     /// The modules in OpenTofu's JSON form. The arguments of a block are left out if `catalogs` lacks its schema.
     pub fn describe(&self, catalogs: &Catalogs) -> Box<RawValue> {
         let mut describer = Describer { catalogs, providers: BTreeMap::new() };
-        let root = describer.module(&self.tree, &Keys::new(), Keys::new());
+        let root = describer.module(
+            &self.tree,
+            &Early::root(&self.tree.module, &self.surroundings),
+            &Keys::new(),
+            Keys::new(),
+        );
         raw(&Fields::default().with("provider_config", &describer.providers).always("root_module", &root))
     }
 }
@@ -74,7 +80,7 @@ impl Describer<'_> {
     }
 
     /// `callers` are the calling module's providers, and `passed` those that the call hands over.
-    fn module(&mut self, tree: &Tree, callers: &Keys, passed: Keys) -> Fields {
+    fn module(&mut self, tree: &Tree, scope: &Early<'_>, callers: &Keys, passed: Keys) -> Fields {
         let module = &tree.module;
         let keys = self.providers(tree, callers, passed);
         let mut resources: Vec<_> = module.resources.values().collect();
@@ -82,7 +88,7 @@ impl Describer<'_> {
         resources.sort_by_cached_key(|resource| (rank(resource.addr.mode), resource.addr.to_string()));
         let resources: Vec<_> = resources.into_iter().map(|resource| self.resource(tree, &keys, resource)).collect();
         let calls: BTreeMap<_, _> = (module.calls.iter())
-            .filter_map(|(name, call)| Some((name, self.call(call, tree.children.get(name)?, &keys))))
+            .filter_map(|(name, call)| Some((name, self.call(call, tree.children.get(name)?, scope, &keys))))
             .collect();
         Fields::default()
             .with("resources", &resources)
@@ -151,18 +157,18 @@ impl Describer<'_> {
             .with("depends_on", &subjects(&resource.depends_on))
     }
 
-    fn call(&mut self, call: &ModuleCall, callee: &Tree, keys: &Keys) -> Fields {
+    fn call(&mut self, call: &ModuleCall, callee: &Tree, scope: &Early<'_>, keys: &Keys) -> Fields {
         let passed =
             call.providers.iter().filter_map(|(name, ours)| Some((name.clone(), keys.get(&ours.name)?.clone())));
         let arguments = call.arguments.iter().map(|(name, argument)| (name, expression(&argument.value)));
-        let text = |expr: &Expr| expr.constant().ok()?.as_str().map(str::to_owned);
+        let text = |expr: &Expr| expr.evaluate(Some(scope)).ok()?.as_str().map(str::to_owned);
         Fields::default()
             .with("source", &text(&call.source))
             .with("version_constraint", &call.version.as_ref().and_then(text))
             .with("expressions", &arguments.collect::<BTreeMap<_, _>>())
             .repeated(&call.repeat)
             .with("depends_on", &subjects(&call.depends_on))
-            .always("module", &self.module(callee, keys, passed.collect()))
+            .always("module", &self.module(callee, &scope.child(&callee.module, call), keys, passed.collect()))
     }
 }
 

@@ -181,7 +181,8 @@ fn finished(
         return (!failed)
             .then(|| hook("refresh_complete", instance, "Refresh complete", json!({})).identified(true_id(id)));
     }
-    let (action, _, noun) = words(operation)?;
+    // A data source that cannot be read is reported by its diagnostic alone.
+    let (action, _, noun) = words(operation).filter(|_| !(failed && operation == Operation::Read))?;
     let (kind, how) = if failed { ("apply_errored", "errored") } else { ("apply_complete", "complete") };
     let fields = json!({"action": action, "elapsed_seconds": elapsed.as_secs()});
     let message = hook(kind, instance, &format!("{noun} {how} after {}", clock(elapsed)), fields);
