@@ -6,6 +6,9 @@ use terrane_model::{Diagnostic, Span};
 use super::{Interpreter, unknown};
 use crate::syntax::{Access, AccessKind, suggestion};
 
+/// How many attributes are searched for a likely misspelling. Inside `try`, the search is made for every instance.
+const MAX_SUGGESTED: usize = 100;
+
 impl Interpreter<'_> {
     /// Applies `steps` to `value`, one after the other.
     pub(crate) fn follow(&mut self, mut value: Value, steps: &[Access]) -> Value {
@@ -78,7 +81,7 @@ fn attribute(object: &Value, name: &str) -> Result<Value, Diagnostic> {
         Type::Dynamic => Type::Dynamic,
         Type::Object(ty) => ty.attributes.get(name).cloned().ok_or_else(|| {
             // The names in a sensitive object may be secrets themselves.
-            let names = ty.attributes.keys().filter(|_| object.marks().is_empty());
+            let names = ty.attributes.keys().take(if object.marks().is_empty() { MAX_SUGGESTED } else { 0 });
             let hint = suggestion(name, names.map(|name| &**name));
             unsupported(format!("This object does not have an attribute named {name:?}.{hint}"))
         })?,

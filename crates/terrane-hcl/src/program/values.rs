@@ -22,8 +22,9 @@ impl Walk {
         }
         references?;
         self.ledger.open(node, &task.work);
+        let mut previous = None;
         self.in_each_frame(task.module, |frame| match &task.work {
-            Work::Variable(variable) => self.settle_variable(node, variable, frame),
+            Work::Variable(variable) => self.settle_variable(node, variable, frame, &mut previous),
             Work::Local(expr) => {
                 self.place(frame, &Each::Single).evaluate(expr).map(|value| frame.set_value(node, value))
             }
@@ -57,19 +58,30 @@ impl Walk {
         expanded
     }
 
-    fn settle_variable(&self, node: NodeId, variable: &Variable, frame: &Frame) -> Result<(), Diagnostics> {
+    /// `previous` is the last instance's argument before and after conversion. Instances are often all given one large
+    /// collection, and then share its converted form.
+    fn settle_variable(
+        &self,
+        node: NodeId,
+        variable: &Variable,
+        frame: &Frame,
+        previous: &mut Option<(Value, Value)>,
+    ) -> Result<(), Diagnostics> {
         let call = self.program.modules[frame.module].call.as_ref();
         let argument = call.and_then(|call| call.block.arguments.get(&variable.name)).map(|argument| &argument.value);
+        let given_at = argument.map_or(&variable.span, Expr::span);
         let value = match (&frame.caller, argument) {
             (Some(caller), Some(expr)) => {
-                if let (Phase::Plan, Some(warning)) =
-                    (self.phase, variable.deprecation("Variable marked as deprecated by the module author"))
-                {
-                    self.host.warn(warning.at(expr.span()));
+                let deprecation = variable.deprecation("Variable marked as deprecated by the module author");
+                if let (Phase::Plan, Some(warning)) = (self.phase, deprecation) {
+                    self.host.warn(warning.at(given_at));
                 }
-                variable
-                    .prepare(&self.place(caller, &frame.each).evaluate(expr)?)
-                    .map_err(|problem| problem.at(expr.span()))?
+                let given = self.place(caller, &frame.each).evaluate(expr)?;
+                let prepared = match previous.take() {
+                    Some((same, prepared)) if same == given => prepared,
+                    _ => variable.prepare(&given).map_err(|problem| problem.at(given_at))?,
+                };
+                previous.insert((given, prepared)).1.clone()
             }
             (Some(_), None) => variable.prepare(variable.default.as_ref().unwrap_or(&Value::dynamic()))?,
             (None, _) => match self.program.variables.get(&variable.name) {
@@ -82,13 +94,8 @@ impl Walk {
             return Ok(());
         }
         let object = qualified(&frame.addr, format_args!("var.{}", variable.name));
-        let rule = Rule::Validation { given_at: argument.map_or(&variable.span, Expr::span) };
-        self.place(frame, &Each::Single).knowing(node, &InstanceKey::None, &value).check(
-            rule,
-            node,
-            &object,
-            &variable.validations,
-        )
+        let place = self.place(frame, &Each::Single).knowing(node, &InstanceKey::None, &value);
+        place.check(Rule::Validation { given_at }, node, &object, &variable.validations)
     }
 
     fn settle_output(&self, node: NodeId, output: &Output, frame: &Frame) -> Result<(), Diagnostics> {

@@ -72,7 +72,8 @@ pub fn is_identifier(text: &str) -> bool {
 
 /// ` Did you mean "name"?` if one of `names` is close to `given`, and otherwise nothing.
 pub(crate) fn suggestion<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    let scored = names.into_iter().map(|name| (strsim::levenshtein(given, name), name));
+    let similar = names.into_iter().filter(|name| name.len().abs_diff(given.len()) <= 2);
+    let scored = similar.map(|name| (strsim::levenshtein(given, name), name));
     match scored.min() {
         Some((1..=2, name)) => format!(" Did you mean {name:?}?"),
         _ => String::new(),

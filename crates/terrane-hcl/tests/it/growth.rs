@@ -72,3 +72,23 @@ fn impure_calls_are_made_for_each_instance_even_inside_templates() {
         assert_eq!(distinct.len(), 3, "{input}");
     }
 }
+
+#[test]
+fn module_instances_share_an_argument_that_they_are_all_given() {
+    let walked = plan(
+        r#"
+        module "m" {
+          source = "./m"
+          count  = 3
+          list   = count.index < 2 ? [1, 2] : [3, 4]
+        }
+        output "v" { value = module.m[*].list }
+        -- m/main.tf --
+        variable "list" { type = list(string) }
+        output "list" { value = var.list }
+        "#,
+    );
+    assert_eq!(walked.output("v"), r#"[["1","2"],["1","2"],["3","4"]]"#);
+    let storage = |index: usize| walked.outputs["v"].elements().unwrap()[index].elements().unwrap().as_ptr();
+    assert_eq!(storage(0), storage(1));
+}
