@@ -50,7 +50,18 @@ pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<BTre
             }
         }
     }
-    Ok(found)
+    let root = clean(&files.base().join(root).to_string_lossy());
+    Ok(found.into_iter().map(|path| shortest(&root, path)).collect())
+}
+
+/// `path` without the steps that leave the absolute directory `root` only to come back.
+fn shortest(root: &str, path: String) -> String {
+    let rest = path.trim_start_matches("../");
+    let left = (path.len() - rest.len()) / "../".len();
+    let above: Vec<_> = root.split('/').filter(|name| !name.is_empty()).collect();
+    let above = &above[above.len().saturating_sub(left)..];
+    let returned = above.iter().zip(rest.split('/')).take_while(|(left, entered)| *left == entered).count();
+    "../".repeat(above.len() - returned) + &rest.split('/').skip(returned).collect::<Vec<_>>().join("/")
 }
 
 /// The patterns without braces that `pattern` stands for.
