@@ -89,7 +89,7 @@ impl Import {
             None => ("Invalid address", "An import's `to` is the address of a resource instance."),
             Some(_) if provider.is_some() && !to.module().is_root() => (
                 "Invalid import provider argument",
-                "`provider` can be set only for a resource of the root module. A module gets its own through `providers`.",
+                "`provider` can be set only for a resource of the root module. Others get theirs through `providers`.",
             ),
             Some(_) => return Some(Self { to, id: id?.value, for_each, provider, span: block.span().clone() }),
         };

@@ -185,7 +185,10 @@ fn dynamic_label(expr: &Expr, interpreter: &mut Interpreter<'_>) -> Option<Str> 
 pub(super) fn locate(body: &Body, path: &[Step]) -> Span {
     let [Step::Attribute(name) | Step::Key(name), rest @ ..] = path else { return body.span().clone() };
     let items: Vec<_> = body.items().iter().filter(|item| item.target() == name).collect();
-    let has_label = |item: &&&Item, key: &Str| matches!(item, Item::Block(block) if block.labels.first().is_some_and(|label| label.text == *key));
+    let has_label = |item: &Item, key: &Str| match item {
+        Item::Block(block) => block.labels.first().is_some_and(|label| label.text == *key),
+        _ => false,
+    };
     let (item, rest) = match rest {
         [Step::Index(index), rest @ ..] => (items.get(*index).or(items.last()), rest),
         [Step::Key(key), rest @ ..] => (items.iter().find(|item| has_label(item, key)).or(items.first()), rest),

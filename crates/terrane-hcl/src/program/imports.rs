@@ -43,9 +43,7 @@ impl Walk {
                     ),
                     None => (
                         "Configuration for import target does not exist".to_owned(),
-                        format!(
-                            "{to} is not among the instances that the configuration declares. Check its count or for_each."
-                        ),
+                        format!("The configuration does not declare the instance {to}. Check its count or for_each."),
                     ),
                 };
                 return Err(Diagnostic::error(summary, detail).at(&import.span).into());

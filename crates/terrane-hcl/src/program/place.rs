@@ -124,7 +124,7 @@ impl<'a> Place<'a> {
         let output =
             |inner: Option<&Frame>, node| inner.and_then(|inner| inner.value(node)).unwrap_or_else(Value::dynamic);
         let whole = || {
-            // OpenTofu finds instances by their outputs. A module without any seems to have none, unless it must have one.
+            // OpenTofu finds instances by their outputs, so a repeated module without any seems to have none.
             let visible = !nodes.outputs.is_empty() || repetition == Repetition::Single;
             let objects = instances.keys().filter(|_| visible).map(|key| {
                 let inner = inner(key).map(|inner| &**inner);

@@ -117,7 +117,7 @@ fn mark_output(output: &Output, value: Value, in_root: bool) -> Result<Value, Di
     } else if marks.contains(Marks::EPHEMERAL) && !output.ephemeral {
         (
             "Output does not allow ephemeral value",
-            "The value is derived from an ephemeral one. Use ephemeralasnull(), or in a child module set `ephemeral = true`.",
+            "The value is ephemeral. Use ephemeralasnull(), or in a child module set `ephemeral = true`.",
         )
     } else if in_root && marks.contains(Marks::SENSITIVE) && !output.sensitive {
         (

@@ -21,10 +21,14 @@ fn holding(nested: Nested) -> Block {
 }
 
 fn text(body: &str) -> String {
-    format!(
-        "variable \"secret\" {{\n default = 7\n ephemeral = true\n}}\nlocals {{ unknown = split(\",\", timestamp()) }}\n\
-        resource \"test_thing\" \"a\" {{\n{body}\n}}\n"
-    )
+    const PRELUDE: &str = r#"
+        variable "secret" {
+          default   = 7
+          ephemeral = true
+        }
+        locals { unknown = split(",", timestamp()) }
+    "#;
+    format!("{PRELUDE}resource \"test_thing\" \"a\" {{\n{body}\n}}\n")
 }
 
 /// The value of `b` in a resource with this body.
@@ -69,7 +73,12 @@ fn static_and_dynamic_blocks_keep_their_order() {
 #[test]
 fn nested_dynamic_blocks_see_outer_iterators_in_both_syntaxes() {
     let schema = || holding(Nested::new(Nesting::List, holding(Nested::new(Nesting::Map, leaf()))));
-    let inner = "dynamic \"b\" {\n for_each = b.value\n iterator = local\n labels = [local.key]\n content { n = b.key + local.value }\n}";
+    let inner = r#"dynamic "b" {
+      for_each = b.value
+      iterator = local
+      labels   = [local.key]
+      content { n = b.key + local.value }
+    }"#;
     let native = decode(&text(&dynamic("[{ x = 10 }, { y = 20 }]", inner)), schema()).unwrap();
     assert_eq!(
         json::encode_plain(&native).unwrap(),
@@ -78,7 +87,8 @@ fn nested_dynamic_blocks_see_outer_iterators_in_both_syntaxes() {
 
     let in_json = r#"-- a.tf.json --
         {"resource": {"test_thing": {"a": {"dynamic": {"b": {"for_each": [{"x": 10}, {"y": 20}], "content": {
-          "dynamic": {"b": {"for_each": "${b.value}", "iterator": "i", "labels": ["${i.key}"], "content": {"n": "${b.key + i.value}"}}}
+          "dynamic": {"b": {"for_each": "${b.value}", "iterator": "i", "labels": ["${i.key}"],
+                            "content": {"n": "${b.key + i.value}"}}}
         }}}}}}}"#;
     assert_eq!(decode(in_json, schema()).unwrap(), native);
 }

@@ -119,21 +119,32 @@ const FRAGMENTS: &[&str] = &[
     "*/", "endif",
 ];
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn jumble() -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(FRAGMENTS), 0..24).prop_map(|parts| parts.concat())
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn any_text_is_covered_by_its_tokens_and_parsed_or_refused(parts in prop::collection::vec(prop::sample::select(FRAGMENTS), 0..24)) {
-        let text = format!("a = {}", parts.concat());
+    fn only_spaces_lie_between_tokens(text in jumble()) {
         let mut end = 0;
         for token in tokenize(&text, Mode::Code) {
             prop_assert!(text[end..token.range.start].bytes().all(|gap| gap == b' '));
             end = token.range.end;
         }
         prop_assert_eq!(end, text.len());
-        let source = Source::new("a.tf", parts.concat());
-        let refusals = [syntax::parse_native(&Source::new("a.tf", text)).err(), syntax::parse_json(&source).err(), syntax::parse_template(&source).err()];
-        for refusal in refusals.into_iter().flatten() {
+    }
+
+    #[test]
+    fn any_text_is_parsed_or_refused_with_a_place(text in jumble()) {
+        let (argument, bare) = (Source::new("a.tf", format!("a = {text}")), Source::new("a", text));
+        let bodies = [syntax::parse_native(&argument).err(), syntax::parse_json(&bare).err()];
+        for refusal in bodies.into_iter().chain([syntax::parse_template(&bare).err()]).flatten() {
             prop_assert!(refusal.has_errors() && refusal.iter().all(|problem| problem.span.is_some()));
         }
     }
