@@ -125,7 +125,12 @@ fn steps_obey_the_four_rules() {
         assert_obeyed(&model(&new, &[]), &world.cloud.calls());
         assert_eq!((world.cloud.names(), world.addresses()), (vec![], vec![]));
     };
-    runner.run(&histories, |(old, new, delays)| Ok(runtime.block_on(history(old, new, delays)))).unwrap();
+    runner
+        .run(&histories, |(old, new, delays)| {
+            runtime.block_on(history(old, new, delays));
+            Ok(())
+        })
+        .unwrap();
 }
 
 #[tokio::test(start_paused = true)]
