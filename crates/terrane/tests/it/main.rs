@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod rendering;
 mod commands;
 mod faults;
 mod layers;

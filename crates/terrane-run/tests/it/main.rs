@@ -1,0 +1,3 @@
+//! terrane-run, tested from outside the crate.
+
+mod render;
