@@ -82,12 +82,17 @@ struct File<'a> {
 #[derive(Serialize, Deserialize)]
 struct FileOutput {
     value: Box<RawValue>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "deep_type")]
     ty: Type,
     #[serde(default, skip_serializing_if = "is_default")]
     sensitive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     deprecated: Option<String>,
+}
+
+/// `serde_json` stops at 128 levels, which the type of a value 64 deep reaches.
+fn deep_type<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
+    json::decode_type(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -25,5 +25,9 @@ pub use text::{Str, is_printable, normalize, quote};
 pub use types::{ObjectType, Type};
 pub use value::{Data, Entries, Seq, Value};
 
-/// How deeply a decoded value may nest. Values are walked by recursion, so this bounds the stack.
+/// How deeply a value that users make may nest. Values are walked by recursion, so this bounds the stack.
 pub const MAX_DEPTH: usize = 200;
+
+/// How deeply typed encodings may nest. Whatever was stored must read back: a value at [`MAX_DEPTH`] sits inside a
+/// resource, and its type takes two levels of JSON for each of its own.
+const MAX_ENCODED_DEPTH: usize = 2 * MAX_DEPTH + 64;

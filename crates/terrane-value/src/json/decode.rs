@@ -2,18 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+
 use super::reader::{Reader, Token};
 use crate::convert::parse_bool;
-use crate::{Number, PathError, Step, Str, Type, Value, normalize, quote};
+use crate::{MAX_DEPTH, MAX_ENCODED_DEPTH, Number, PathError, Step, Str, Type, Value, normalize, quote};
 
 /// Decodes a value of `ty`. Absent attributes are null, and a scalar of another type is converted where it can be.
 pub fn decode(text: &str, ty: &Type) -> Result<Value, PathError> {
-    Reader::document(text, |reader| typed(reader, &ty.without_optional()))
+    Reader::document(text, MAX_ENCODED_DEPTH, |reader| typed(reader, &ty.without_optional()))
 }
 
 /// Decodes any JSON: arrays become tuples, and objects become objects.
 pub fn decode_plain(text: &str) -> Result<Value, PathError> {
-    Reader::document(text, plain)
+    Reader::document(text, MAX_DEPTH, plain)
+}
+
+/// Decodes a type. Unlike `serde_json` on its own, this reads the type of any value within the limit of depth.
+pub fn decode_type(text: &str) -> Result<Type, PathError> {
+    let bounded = Reader::document(text, MAX_ENCODED_DEPTH, Reader::skip)?;
+    let mut deserializer = serde_json::Deserializer::from_str(bounded);
+    deserializer.disable_recursion_limit();
+    Type::deserialize(&mut deserializer).map_err(PathError::from_cause)
 }
 
 fn number(text: &str) -> Result<Value, PathError> {
@@ -107,7 +117,7 @@ fn wrapped(reader: &mut Reader<'_>) -> Result<Value, PathError> {
     reader.members(|reader, key| {
         let start = reader.clone();
         match (key, reader.skip()?) {
-            ("type", text) => ty = Some(serde_json::from_str::<Type>(text).map_err(PathError::from_cause)?),
+            ("type", text) => ty = Some(decode_type(text)?),
             ("value", _) => at_value = Some(start),
             _ => return Err(PathError::new(format!("invalid key {} in dynamically-typed value", quote(key)))),
         }

@@ -7,5 +7,5 @@ mod decode;
 mod encode;
 mod reader;
 
-pub use decode::{decode, decode_plain};
+pub use decode::{decode, decode_plain, decode_type};
 pub use encode::{encode, encode_plain, quote};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{MAX_DEPTH, PathError};
+use crate::PathError;
 
 /// A scalar, or the opening bracket of a container.
 pub(super) enum Token<'a> {
@@ -19,15 +19,17 @@ pub(super) struct Reader<'a> {
     text: &'a str,
     position: usize,
     depth: usize,
+    max_depth: usize,
 }
 
 impl<'a> Reader<'a> {
     /// Reads the one value that `text` holds.
     pub(super) fn document<T>(
         text: &'a str,
+        max_depth: usize,
         read: impl FnOnce(&mut Self) -> Result<T, PathError>,
     ) -> Result<T, PathError> {
-        let mut reader = Reader { text, position: 0, depth: 0 };
+        let mut reader = Reader { text, position: 0, depth: 0, max_depth };
         let value = read(&mut reader)?;
         reader.skip_space();
         if reader.rest().is_empty() { Ok(value) } else { Err(reader.expected("nothing more")) }
@@ -81,8 +83,8 @@ impl<'a> Reader<'a> {
         mut read: impl FnMut(&mut Self) -> Result<(), PathError>,
     ) -> Result<(), PathError> {
         self.depth += 1;
-        if self.depth > MAX_DEPTH {
-            return Err(PathError::new(format!("the JSON is nested more than {MAX_DEPTH} levels deep")));
+        if self.depth > self.max_depth {
+            return Err(PathError::new(format!("the JSON is nested more than {} levels deep", self.max_depth)));
         }
         self.skip_space();
         let mut more = !self.eat(close);

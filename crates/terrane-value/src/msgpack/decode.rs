@@ -7,7 +7,7 @@ use rmp::Marker;
 use rmp::decode as get;
 
 use super::{IS_NULL, LOWER_BOUND, MAX_LENGTH, MIN_LENGTH, PREFIX, REFINED_UNKNOWN, UPPER_BOUND};
-use crate::{MAX_DEPTH, Number, PathError, Step, Str, Type, Value, normalize};
+use crate::{MAX_ENCODED_DEPTH, Number, PathError, Step, Str, Type, Value, json, normalize};
 
 /// Decodes a value of `ty`.
 pub fn decode(mut bytes: &[u8], ty: &Type) -> Result<Value, PathError> {
@@ -20,8 +20,8 @@ fn peek(input: &[u8]) -> Option<Marker> {
 }
 
 fn read(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, PathError> {
-    if depth > MAX_DEPTH {
-        return Err(PathError::new(format!("the value is nested more than {MAX_DEPTH} levels deep")));
+    if depth > MAX_ENCODED_DEPTH {
+        return Err(PathError::new(format!("the value is nested more than {MAX_ENCODED_DEPTH} levels deep")));
     }
     let value = match (peek(input).ok_or_else(|| PathError::new("the data ends too soon"))?, ty) {
         (Marker::Null, _) => get::read_nil(input).ok().map(|()| Value::null(ty.clone())),
@@ -48,7 +48,7 @@ fn read(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, PathError> 
         (_, Type::Dynamic) => {
             let own = get::read_array_len(input).ok().filter(|&length| length == 2).and_then(|_| bytes(input));
             let own = own.ok_or_else(|| PathError::new("a pair of a type and a value is required"))?;
-            let own: Type = serde_json::from_slice(own).map_err(PathError::from_cause)?;
+            let own = json::decode_type(&String::from_utf8_lossy(own))?;
             return read(input, &own.without_optional(), depth + 1);
         }
     };

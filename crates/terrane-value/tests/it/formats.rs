@@ -1,6 +1,6 @@
 //! The bytes that providers and state files expect.
 
-use terrane_value::{Marks, Number, Path, Step, Type, Value, json, msgpack};
+use terrane_value::{MAX_DEPTH, Marks, Number, Path, Step, Type, Value, json, msgpack};
 
 #[test]
 fn msgpack_has_the_protocols_forms() {
@@ -37,6 +37,14 @@ fn json_errors_say_where() {
     assert_eq!(json::decode(r#"{"a": [1, true]}"#, &ty).unwrap_err().to_string(), ".a[1]: number is required");
     assert_eq!(json::decode(r#"{"b": 1}"#, &ty).unwrap_err().to_string(), r#"unsupported attribute "b""#);
     assert_eq!(json::decode("{}", &ty).unwrap().get("a"), Some(&Value::null(Type::list(Type::Number))));
+}
+
+#[test]
+fn the_deepest_value_reads_back_from_inside_a_resource() {
+    let deepest = (0..MAX_DEPTH).fold(Value::bool(true), |inner, _| Value::object([("a", inner)]));
+    let (resource, ty) = (Value::object([("input", deepest)]), Type::object([("input", Type::Dynamic)]));
+    assert_eq!(json::decode(&json::encode(&resource, &ty).unwrap(), &ty).unwrap(), resource);
+    assert_eq!(msgpack::decode(&msgpack::encode(&resource, &ty).unwrap(), &ty).unwrap(), resource);
 }
 
 #[test]

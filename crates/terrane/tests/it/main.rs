@@ -2,11 +2,11 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod rendering;
 mod commands;
 mod faults;
 mod layers;
 mod moto;
+mod rendering;
 mod sandbox;
 mod saved_plans;
 mod secrets;
