@@ -1,0 +1,1 @@
+//! Kubernetes objects as a terrane runtime, by server-side apply.
