@@ -27,6 +27,9 @@ TEST = {
     **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0"),
     "opentofu": "1.11.5",
     "jq": "*",
+    "etcd": "3.4.16",
+    "kubernetes-client": "1.34.3",
+    "kubernetes-server": "1.34.3",
 }
 BENCH = {**TEST, "terraform": "1.15.5"}
 SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
