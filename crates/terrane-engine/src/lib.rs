@@ -9,6 +9,7 @@
 mod apply;
 mod ephemeral;
 mod graph;
+mod inspect;
 mod interrupt;
 mod journal;
 mod moves;
@@ -27,7 +28,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use terrane_model::{
-    Catalogs, Diagnostics, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store, Stored, Tally,
+    Catalogs, Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store, Stored, Tally,
 };
 
 pub use crate::interrupt::Interrupt;
@@ -100,6 +101,12 @@ impl Engine {
     /// Carries out a plan that was made for the same program and the state that `store` still holds.
     pub async fn apply(&self, plan: &Plan, store: &mut dyn Store) -> Applied {
         apply::apply(self, plan, store).await
+    }
+
+    /// Evaluates the program against `state` as it is, and gives the evaluator for further questions. No runtime is
+    /// configured. Ask on a blocking thread.
+    pub async fn inspect(&self, state: &State) -> Result<Arc<dyn Evaluator>, Diagnostics> {
+        inspect::inspect(self, state).await
     }
 
     /// The schemas that the engine has loaded so far: after planning, all that the plan needs.

@@ -25,8 +25,7 @@ impl Structure {
         let mut graph = Graph::default();
         let mut providers = HashMap::new();
         for (id, node) in outline.iter() {
-            let implied = node.resource().into_iter().flat_map(|r| r.depends_on.iter().chain([&r.provider]));
-            graph.add(node.needs.iter().chain(implied).map(|need| need.0));
+            graph.add(node.waits_for().map(|need| need.0));
             if let NodeKind::Provider(addr) = &node.kind {
                 providers.insert(addr.clone(), id);
             }

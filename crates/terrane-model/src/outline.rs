@@ -69,6 +69,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// Its needs and, for a resource, its provider and its `depends_on`.
+    pub fn waits_for(&self) -> impl Iterator<Item = NodeId> {
+        let implied = self.resource().into_iter().flat_map(|it| it.depends_on.iter().chain([&it.provider]));
+        self.needs.iter().chain(implied).copied()
+    }
+
     /// The resource block, if the node is one.
     pub fn resource(&self) -> Option<&ResourceNode> {
         match &self.kind {

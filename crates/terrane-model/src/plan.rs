@@ -34,9 +34,17 @@ pub struct PlanOptions {
     pub targets: Vec<TargetAddr>,
     /// Leave out these and what needs them.
     pub excludes: Vec<TargetAddr>,
+    /// An instance to adopt by this id, whatever the program says. See [`PlanOptions::import`].
+    pub import: Option<(InstanceAddr, String)>,
 }
 
 impl PlanOptions {
+    /// Adopts one existing object as `addr`, and changes no other: not even its address.
+    pub fn import(addr: InstanceAddr, id: String) -> Self {
+        let targets = vec![addr.clone().into()];
+        Self { mode: PlanMode::RefreshOnly, skip_refresh: true, targets, import: Some((addr, id)), ..Self::default() }
+    }
+
     /// Whether part of the program is left out.
     pub fn is_partial(&self) -> bool {
         !self.targets.is_empty() || !self.excludes.is_empty()

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::value::{Path, Value};
 use crate::{
     Block, Catalog, CheckResult, Diagnostic, Diagnostics, FunctionError, InstanceAddr, InstanceKey, ModuleInstance,
-    NodeId, Outline, Output, ProviderAddr, Provisioner, Schema, Span, When,
+    NodeId, Outline, Output, ProviderAddr, Provisioner, Schema, Source, Span, When,
 };
 
 /// What a front end hands to the engine. It has no access to the state or to resource operations.
@@ -103,6 +103,11 @@ pub trait Evaluator: Send + Sync {
     /// The value of a root output that has settled.
     fn output(&self, _node: NodeId) -> Option<Output> {
         None
+    }
+
+    /// The value of an expression in the front end's language, in the root module. What has not settled is unknown.
+    fn evaluate(&self, _expression: &Arc<Source>) -> Result<Value, Diagnostics> {
+        Err(Diagnostic::error("Unsupported operation", "This kind of program has no expressions.").into())
     }
 
     /// The outcome so far of every condition, validation and check block. Those not reached are unknown.

@@ -38,10 +38,13 @@ mod run;
 mod runner;
 mod saved_plan;
 mod shell;
+mod state_access;
+pub mod surgery;
 
 pub use terrane_engine::{Applied, Interrupt};
 pub use terrane_fetch as fetch;
 pub use terrane_hcl::config::{Variable, VariableArgument};
+pub use terrane_hcl::syntax;
 pub use terrane_model as model;
 pub use terrane_store as store;
 
@@ -50,3 +53,4 @@ pub use crate::project::{Input, Project};
 pub use crate::run::{Locking, Run};
 pub use crate::runner::Runner;
 pub use crate::saved_plan::SavedPlan;
+pub use crate::state_access::StateAccess;

@@ -57,6 +57,14 @@ impl Project {
         Ok(Self { front, workspace })
     }
 
+    /// Only as much of the project as says where its state is.
+    pub(crate) fn load_root(context: &Context, input: Input) -> Result<Self, Diagnostics> {
+        let Input::Module(arguments) = input else { return Self::load(context, input) };
+        let workspace = selected_workspace(context)?;
+        let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
+        Ok(Self { front: Front::Module(Box::new(root)), workspace })
+    }
+
     /// The project that a plan was made from. `arguments` can set only what the plan does not hold.
     pub(crate) fn restore(
         context: &Context,
@@ -127,7 +135,7 @@ impl Project {
     }
 
     /// The providers that the project itself names.
-    pub(crate) fn requirements(&self) -> Requirements {
+    pub fn requirements(&self) -> Requirements {
         match &self.front {
             Front::Module(configuration) => configuration.provider_requirements(),
             Front::Spec(spec) => spec.providers().map(|(addr, _)| (addr.source.clone(), Default::default())).collect(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use terrane_engine::{Engine, Surroundings};
 use terrane_fetch::{Installation, Installer, Requirements, Upgrade, migrate_state};
 use terrane_model::{
-    Catalogs, Constraints, Diagnostic, Diagnostics, Program, ProviderAddr, Runtimes, State, Store, Stored,
+    Catalogs, Constraints, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
 };
 use terrane_store::LockRequest;
 
@@ -85,6 +85,23 @@ impl Runner {
         validation.await.unwrap_or_else(|errors| errors)
     }
 
+    /// The program, without values for its variables.
+    pub async fn program(&self, project: Project) -> Result<Arc<dyn Program>, Diagnostics> {
+        Ok(blocking(|| project.into_unbound()).await?.0)
+    }
+
+    /// Evaluates the project against its state, for a console. Variables without a value are unknown.
+    pub async fn inspect(&self, mut project: Project) -> Result<Arc<dyn Evaluator>, Diagnostics> {
+        let state = self.state(&project).await?;
+        self.install(&project, &state).await?;
+        if let Front::Module(configuration) = &mut project.front {
+            configuration.leave_missing_unknown();
+        }
+        let context = self.context.clone();
+        let compiled = blocking(move || project.compile(&context)).await?;
+        self.engine(compiled.program)?.inspect(&state).await
+    }
+
     /// The schemas needed to show `project`, `state`, and the objects of the providers in `more`.
     pub async fn catalogs(
         &self,
@@ -105,19 +122,7 @@ impl Runner {
 
     /// Locks the state, and gets ready to plan and to apply.
     pub async fn begin(&self, project: Project, locking: Locking) -> Result<Run, Diagnostics> {
-        let backend = project.backend(&self.context).await?;
-        let open = async {
-            match locking {
-                Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await,
-                Locking::Off => backend.open_unlocked().await,
-            }
-        };
-        let mut store = tokio::select! {
-            store = open => store.map_err(Diagnostic::from)?,
-            () = self.context.interrupt.requested() => {
-                return Err(Diagnostic::error("Operation cancelled", "The state was not locked, and nothing has changed.").into());
-            }
-        };
+        let mut store = self.lock(&project, locking).await?;
         match self.prepare(project, store.as_mut()).await {
             Ok(prepared) => Ok(Run::new(prepared, store)),
             Err(mut errors) => {
@@ -130,6 +135,22 @@ impl Runner {
     /// Ends every provider, and returns when nothing of them is left.
     pub async fn shutdown(&self) {
         self.providers.shutdown().await;
+    }
+
+    pub(crate) async fn lock(&self, project: &Project, locking: Locking) -> Result<Box<dyn Store>, Diagnostics> {
+        let backend = project.backend(&self.context).await?;
+        let open = async {
+            match locking {
+                Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await,
+                Locking::Off => backend.open_unlocked().await,
+            }
+        };
+        tokio::select! {
+            store = open => Ok(store.map_err(Diagnostic::from)?),
+            () = self.context.interrupt.requested() => {
+                Err(Diagnostic::error("Operation cancelled", "The state was not locked, and nothing has changed.").into())
+            }
+        }
     }
 
     async fn prepare(&self, project: Project, store: &mut dyn Store) -> Result<Prepared, Diagnostics> {
@@ -193,7 +214,7 @@ fn requirements(project: &Project, state: &State) -> Requirements {
     all
 }
 
-async fn blocking<T: Send + 'static>(
+pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static,
 ) -> Result<T, Diagnostics> {
     tokio::task::spawn_blocking(work)

@@ -10,9 +10,22 @@ use crate::Status;
 use crate::commands::Command;
 use crate::console::Console;
 
+const AFTER_HELP: &str = "\
+The daily round is `terrane plan`, then `terrane apply`. Both install what is missing.
+Options take one dash or two. `terrane COMMAND -help` lists those of a command.
+
+Environment:
+  TF_VAR_name          Sets a root variable
+  TF_WORKSPACE         Selects a workspace
+  TF_CLI_ARGS          Adds options to every command; TF_CLI_ARGS_plan to one
+  TF_CLI_CONFIG_FILE   Names the CLI configuration, instead of ~/.tofurc
+  TF_DATA_DIR          Moves the .terraform directory
+  TF_LOG, TF_LOG_PATH  Log at a level (error to trace), to standard error or a file
+  TERRANE_CACHE_DIR    Moves the cache of providers and schemas";
+
 /// Plans and applies Terraform modules, driving their providers itself.
 #[derive(Parser)]
-#[command(name = "terrane", args_override_self = true, disable_version_flag = true)]
+#[command(name = "terrane", args_override_self = true, disable_version_flag = true, after_help = AFTER_HELP)]
 pub(crate) struct Invocation {
     /// Work in this directory
     #[arg(long, value_name = "DIR")]
@@ -30,7 +43,9 @@ pub(crate) struct Invocation {
 pub(crate) struct Usage(clap::Error);
 
 impl Invocation {
-    pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, Usage> {
+    /// `variable` looks up `TF_CLI_ARGS` and its relatives.
+    pub(crate) fn parse(arguments: Vec<OsString>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Usage> {
+        let arguments = with_extras(arguments, variable).map_err(Usage)?;
         let matches = Self::command().try_get_matches_from(respell(arguments)).map_err(Usage)?;
         Self::from_arg_matches(&matches).map_err(Usage)
     }
@@ -47,6 +62,30 @@ impl Usage {
         console.error(text);
         Status::Failure
     }
+}
+
+/// Puts `TF_CLI_ARGS` and `TF_CLI_ARGS_<command>` right after the command's name, so that what was typed wins.
+fn with_extras(mut arguments: Vec<OsString>, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<OsString>, clap::Error> {
+    let root = Invocation::command();
+    let (mut command, mut suffix, mut after_name) = (&root, String::new(), None);
+    for (index, argument) in arguments.iter().enumerate().skip(1) {
+        let is_directory = matches!(arguments[index - 1].to_str(), Some("-chdir" | "--chdir"));
+        match command.find_subcommand(argument) {
+            Some(inner) if !is_directory => {
+                suffix += &format!("_{}", inner.get_name().replace('-', "_"));
+                (command, after_name) = (inner, Some(index + 1));
+            }
+            _ if after_name.is_some() => break,
+            _ => {}
+        }
+    }
+    let Some(place) = after_name else { return Ok(arguments) };
+    for name in ["TF_CLI_ARGS".to_owned(), format!("TF_CLI_ARGS{suffix}")] {
+        let unbalanced = || clap::Error::raw(ErrorKind::InvalidValue, format!("{name} has a quote that is not closed"));
+        let extras = shlex::split(&variable(&name).unwrap_or_default()).ok_or_else(unbalanced)?;
+        arguments.splice(place..place, extras.into_iter().map(OsString::from));
+    }
+    Ok(arguments)
 }
 
 /// Gives long options the two dashes that the parser wants.

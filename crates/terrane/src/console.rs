@@ -50,9 +50,14 @@ impl Console {
     pub(crate) async fn prompt(&self, secret: bool) -> Option<String> {
         let _hidden = secret.then(HiddenInput::begin);
         self.write(&format!("  {} ", self.bold("Enter a value:")));
-        let line = tokio::task::spawn_blocking(|| io::stdin().lock().lines().next()).await;
+        let line = self.read_line().await;
         self.line("");
-        line.ok()??.ok()
+        line
+    }
+
+    /// Absent at the end of the input.
+    pub(crate) async fn read_line(&self) -> Option<String> {
+        tokio::task::spawn_blocking(|| io::stdin().lock().lines().next()).await.ok()??.ok()
     }
 }
 

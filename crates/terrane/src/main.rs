@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod console;
+mod logging;
 mod options;
 mod signals;
 mod view;
@@ -22,10 +23,12 @@ enum Status {
     Failure = 1,
     /// A plan with changes, under `-detailed-exitcode`.
     Changes = 2,
+    /// Files that `fmt -check` would change.
+    Unformatted = 3,
 }
 
 fn main() -> ExitCode {
-    let status = match Invocation::parse(std::env::args_os()) {
+    let status = match Invocation::parse(std::env::args_os().collect(), |name| std::env::var(name).ok()) {
         Ok(invocation) => run(invocation),
         Err(usage) => usage.print(),
     };

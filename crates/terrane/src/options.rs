@@ -1,6 +1,5 @@
 //! The options that several commands share.
 
-use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -80,16 +79,17 @@ pub(crate) struct InputOptions {
 impl InputOptions {
     pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
         let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
-        let mut text = String::new();
-        let read = match path == Path::new("-") {
-            true => std::io::stdin().read_to_string(&mut text),
-            false => {
-                std::fs::File::open(context.directory.join(path)).and_then(|mut file| file.read_to_string(&mut text))
-            }
-        };
-        read.map_err(|error| Diagnostic::error("Failed to read the Spec", format!("{}: {error}.", path.display())))?;
-        Ok(Input::Spec(Source::new(path.to_string_lossy(), text)))
+        Ok(Input::Spec(Source::new(path.to_string_lossy(), read_file_or_input(context, path, "Failed to read the Spec")?)))
     }
+}
+
+/// The text of a file, or for `-` of standard input. `summary` is the title of a failure.
+pub(crate) fn read_file_or_input(context: &Context, path: &Path, summary: &str) -> Result<String, Diagnostic> {
+    let text = match path == Path::new("-") {
+        true => std::io::read_to_string(std::io::stdin()),
+        false => std::fs::read_to_string(context.directory.join(path)),
+    };
+    text.map_err(|error| Diagnostic::error(summary, format!("{}: {error}.", path.display())))
 }
 
 /// Whether and how to lock the state.
@@ -150,7 +150,7 @@ pub(crate) struct Goal {
 
     /// Only bring the state up to date with the objects
     #[arg(long, switch = false)]
-    refresh_only: bool,
+    pub(crate) refresh_only: bool,
 
     /// Trust the state instead of reading the objects
     #[arg(long, switch = true)]
@@ -190,6 +190,7 @@ impl Goal {
             replace: self.replace.clone(),
             targets: self.target.clone(),
             excludes: self.exclude.clone(),
+            import: None,
         })
     }
 }

@@ -28,8 +28,11 @@ impl Planner<'_> {
         import_id: Option<&str>,
     ) -> Outcome<Value> {
         let mode = self.options.mode;
-        let import_id =
-            import_id.filter(|_| mode == PlanMode::Normal && !self.stored.objects.contains_key(&subject.addr));
+        let import_id = match &self.options.import {
+            Some((addr, id)) => Some(id.as_str()).filter(|_| *addr == subject.addr.instance),
+            None => import_id.filter(|_| mode == PlanMode::Normal),
+        };
+        let import_id = import_id.filter(|_| !self.stored.objects.contains_key(&subject.addr));
         let mut existing = match import_id {
             Some(id) => {
                 let object = subject.import(id).await?;

@@ -41,7 +41,10 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
     let recovered = stored.recover();
     let notices = review::recovery_notices(&recovered);
     let mut state = recovered.state;
-    let moved = moves::apply(engine.program.outline(), &engine.structure, &mut state);
+    let moved = match options.import {
+        Some(_) => moves::Moved::default(),
+        None => moves::apply(engine.program.outline(), &engine.structure, &mut state),
+    };
 
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);

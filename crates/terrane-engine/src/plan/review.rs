@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, ModuleInstance, ModulePath, ModuleStep, Move, Operation, PlanMode, Recovered,
+    Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, Operation, PlanMode, Recovered,
 };
 
 use super::Planner;
@@ -23,7 +23,9 @@ impl Planner<'_> {
             Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())
         }));
 
-        if self.options.is_partial() {
+        if let Some((addr, _)) = &self.options.import {
+            scope.record(self.missed_import(addr));
+        } else if self.options.is_partial() {
             let left_out = self.origins.iter().filter(|(to, _)| !self.selection.includes(to));
             scope.record(left_out.map(|(to, from)| {
                 let detail = format!(
@@ -45,6 +47,16 @@ impl Planner<'_> {
                 format!("-replace={addr} matches no instance. If the resource has several, give the key of one.");
             Diagnostic::warning("Incompletely-matched force-replace resource instance", detail)
         }));
+    }
+
+    fn missed_import(&self, addr: &InstanceAddr) -> Option<Diagnostic> {
+        if self.stored.objects.contains_key(&addr.current()) {
+            let detail = format!("The state already has an object for {addr}. To import another, first remove that with `state rm`.");
+            return Some(Diagnostic::error("Resource already managed by OpenTofu", detail));
+        }
+        let imported = addr.resource.mode == Mode::Managed && self.draft.lock().prior.objects.contains_key(&addr.current());
+        let detail = format!("The configuration declares no managed resource {addr}. Write its block first, and check its key.");
+        (!imported && !self.session.scope.has_errors()).then(|| Diagnostic::error("Import target does not exist", detail))
     }
 
     /// The instances of a module whose expansion has settled.

@@ -134,6 +134,10 @@ impl Given {
         self.settings.insert(name.into(), Setting::Answer(text.to_owned()));
     }
 
+    pub(super) fn set(&mut self, name: Str, value: Value) {
+        self.settings.insert(name, Setting::Value(value));
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.settings.contains_key(name)
     }

@@ -68,6 +68,15 @@ impl Configuration {
     ///
     /// Missing or wrong variable values are no error yet, unless a module's source depends on them.
     pub fn load(files: Arc<dyn Files>, inputs: &Inputs, resolver: &dyn ModuleResolver) -> Result<Self, Diagnostics> {
+        Self::read(files, inputs, Some(resolver))
+    }
+
+    /// Loads the root module alone, which is enough to find the backend but not to make a program.
+    pub fn load_root(files: Arc<dyn Files>, inputs: &Inputs) -> Result<Self, Diagnostics> {
+        Self::read(files, inputs, None)
+    }
+
+    fn read(files: Arc<dyn Files>, inputs: &Inputs, resolver: Option<&dyn ModuleResolver>) -> Result<Self, Diagnostics> {
         let surroundings = Surroundings {
             given: Given::collect(&*files, inputs),
             workspace: inputs.workspace.clone(),
@@ -136,6 +145,12 @@ impl Configuration {
             given.value(variable).ok().and_then(|value| variable.prepare(&value).ok()) != variable.prepare(kept).ok()
         };
         self.variables().filter(differs).map(|variable| &*variable.name).collect()
+    }
+
+    /// Makes the root variables that have neither a default nor a value unknown.
+    pub fn leave_missing_unknown(&mut self) {
+        let missing: Vec<_> = self.missing_variables().map(|variable| variable.name.clone()).collect();
+        missing.into_iter().for_each(|name| self.surroundings.given.set(name, Value::dynamic()));
     }
 
     /// Sets a root variable to what a user typed at a prompt. The text is read as that of `-var` is.

@@ -66,21 +66,25 @@ impl Tree {
     }
 }
 
+/// Without a resolver, no call is followed.
 pub(super) fn load(
     surroundings: &Surroundings,
-    resolver: &dyn ModuleResolver,
+    resolver: Option<&dyn ModuleResolver>,
 ) -> (Tree, Vec<Arc<Source>>, Diagnostics) {
     let mut loader = Loader {
         surroundings,
-        resolver,
+        resolver: resolver.unwrap_or(&LocalOnly),
         modules: HashMap::new(),
         sources: Vec::new(),
         problems: Diagnostics::new(),
         wrong_versions: Diagnostics::new(),
     };
     let root = loader.module(Path::new("."), None);
-    let tree = loader.tree(ModulePath::root(), &Early::root(&root, surroundings), None);
-    if !loader.problems.has_errors() {
+    let tree = match resolver {
+        Some(_) => loader.tree(ModulePath::root(), &Early::root(&root, surroundings), None),
+        None => Tree { path: ModulePath::root(), module: root, children: BTreeMap::new() },
+    };
+    if resolver.is_some() && !loader.problems.has_errors() {
         check_refactoring(&tree, &mut loader.problems);
     }
     // A module for another version may use a language that is not ours, so its other mistakes would mislead.

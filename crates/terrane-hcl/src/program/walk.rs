@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use terrane_model::value::Value;
 use terrane_model::{
     Block, CheckResult, Desired, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey, ModuleInstance,
-    NodeId, Output, Phase, Provisioner, When,
+    NodeId, Output, Phase, Provisioner, Source, When,
 };
 
 use super::HclProgram;
@@ -15,6 +15,7 @@ use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{ModuleId, ROOT, Work};
 use crate::eval::{Environment, Memo};
+use crate::syntax;
 
 pub(super) struct Walk {
     pub(super) program: Arc<HclProgram>,
@@ -189,6 +190,12 @@ impl Evaluator for Walk {
             sensitive: output.sensitive,
             deprecated: output.deprecated.clone(),
         })
+    }
+
+    fn evaluate(&self, source: &Arc<Source>) -> Result<Value, Diagnostics> {
+        let expr = syntax::parse_expression(source)?;
+        let value = self.frames(ROOT).next().map(|root| self.place(root, &Each::Single).evaluate(&expr));
+        value.unwrap_or_else(|| Ok(Value::dynamic()))
     }
 
     fn checks(&self) -> Vec<CheckResult> {

@@ -2,7 +2,8 @@
 //!
 //! ```
 //! use terrane_hcl::syntax;
-//! use terrane_model::{Diagnostics, Source};
+//! pub use format::format;
+use terrane_model::{Diagnostics, Source};
 //!
 //! let body = syntax::parse(&Source::new("lock.hcl", "provider \"a/b\" {\n  version = \"1.0.0\"\n}\n"))?;
 //! let mut problems = Diagnostics::new();
@@ -17,8 +18,10 @@
 
 mod body;
 mod expression;
+mod format;
 mod json;
 pub mod lexer;
+mod modernize;
 mod parser;
 mod template;
 mod tree;

@@ -6,6 +6,7 @@
 mod checks;
 mod diagnostic;
 mod plan;
+mod schemas;
 mod state;
 pub mod stream;
 mod values;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 pub(crate) use diagnostic::enclosing_block;
 pub use diagnostic::validation;
 pub use plan::{PlanContext, plan};
+pub use schemas::schemas;
 use serde::Serialize;
 pub(crate) use state::decode_object;
 pub use state::{output_value, outputs, state};

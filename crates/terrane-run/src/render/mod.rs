@@ -4,6 +4,7 @@
 
 mod diagnostic;
 mod diff;
+mod graph;
 mod layout;
 mod plan;
 mod state;
@@ -12,6 +13,7 @@ mod style;
 mod value;
 
 pub use self::diagnostic::diagnostic;
+pub use self::graph::graph;
 pub use self::plan::plan;
 pub use self::state::state;
 pub use self::style::harmless;

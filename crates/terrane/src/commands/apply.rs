@@ -34,6 +34,11 @@ impl Apply {
         self
     }
 
+    pub(super) fn refreshing(mut self) -> Self {
+        (self.goal.refresh_only, self.auto_approve) = (true, true);
+        self
+    }
+
     pub(super) async fn run(self, session: &Session) -> Outcome {
         let options = self.goal.options()?;
         if let Some(path) = &self.plan {

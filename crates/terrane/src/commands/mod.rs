@@ -1,10 +1,17 @@
 //! The commands, and what happens before and after each.
 
 mod apply;
+mod completions;
+mod console;
+mod fmt;
+mod graph;
+mod import;
 mod init;
 mod output;
 mod plan;
+mod providers;
 mod show;
+mod state;
 mod validate;
 mod version;
 
@@ -38,6 +45,27 @@ pub(crate) enum Command {
     Output(output::Output),
     /// Print the state or a saved plan
     Show(show::Show),
+    /// Bring the state up to date with the objects, without asking
+    Refresh(apply::Apply),
+    /// Adopt an existing object
+    Import(import::Import),
+    /// Read or edit the state
+    #[command(subcommand)]
+    State(state::StateCommand),
+    /// Have the next plan replace an object
+    Taint(state::Taint),
+    /// Take back a taint
+    Untaint(state::Taint),
+    /// Lay files out in the canonical way
+    Fmt(fmt::Fmt),
+    /// Evaluate expressions against the state
+    Console(console::Console),
+    /// Print what needs what, for Graphviz
+    Graph(graph::Graph),
+    /// List the required providers, or print their schemas
+    Providers(providers::Providers),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Completions),
     /// Print the versions of terrane, its language and the providers in use
     Version(version::Version),
     #[command(external_subcommand)]
@@ -57,7 +85,8 @@ impl Command {
     fn run_options(&self) -> Option<&RunOptions> {
         match self {
             Self::Plan(command) => Some(&command.run),
-            Self::Apply(command) | Self::Destroy(command) => Some(&command.run),
+            Self::Apply(command) | Self::Destroy(command) | Self::Refresh(command) => Some(&command.run),
+            Self::Import(command) => Some(&command.run),
             _ => None,
         }
     }
@@ -72,13 +101,30 @@ impl Command {
             Self::Output(command) => command.run(session).await,
             Self::Show(command) => command.run(session).await,
             Self::Version(command) => command.run(session),
-            Self::Other(words) => {
-                let name = words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-                let detail = format!("terrane has no command named {name:?}. `terrane -help` lists those that it has.");
-                Err(Diagnostic::error("Unknown command", detail).into())
-            }
+            Self::Refresh(command) => command.refreshing().run(session).await,
+            Self::Import(command) => command.run(session).await,
+            Self::State(command) => command.run(session).await,
+            Self::Taint(command) => command.run(session, true).await,
+            Self::Untaint(command) => command.run(session, false).await,
+            Self::Fmt(command) => command.run(session),
+            Self::Console(command) => command.run(session).await,
+            Self::Graph(command) => command.run(session).await,
+            Self::Providers(command) => command.run(session).await,
+            Self::Completions(command) => command.run(session),
+            Self::Other(words) => Err(lacking("", &words).into()),
         }
     }
+}
+
+/// Refuses the command that is made of `parent` and the first of `words`.
+fn lacking(parent: &str, words: &[OsString]) -> Diagnostic {
+    const ONLY_IN_TOFU: [&str; 6] = ["login", "logout", "metadata", "providers mirror", "state replace-provider", "test"];
+    let name = format!("{parent}{}", words.first().map(|word| word.to_string_lossy()).unwrap_or_default());
+    if ONLY_IN_TOFU.contains(&name.as_str()) {
+        let detail = format!("terrane does not support {name:?}. OpenTofu does, and works on the same directory.");
+        return Diagnostic::error("Unsupported command", detail);
+    }
+    Diagnostic::error("Unknown command", format!("There is no command {name:?}. `terrane {parent}-help` lists those that exist."))
 }
 
 pub(crate) async fn run(invocation: Invocation) -> Status {
@@ -95,6 +141,7 @@ pub(crate) async fn run(invocation: Invocation) -> Status {
 
 async fn execute(invocation: Invocation, console: Console, view: Arc<dyn View>) -> Outcome {
     let mut context = context(&invocation)?;
+    crate::logging::start(&context)?;
     context.observer = view.clone();
     let interrupt = context.interrupt.clone();
     let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;

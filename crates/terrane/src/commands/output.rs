@@ -29,9 +29,8 @@ pub(crate) struct Output {
 
 impl Output {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let Session { runner, console, view } = session;
-        let project = runner.load(self.source.read(runner.context())?).await?;
-        let outputs = runner.state(&project).await?.outputs;
+        let Session { console, view, .. } = session;
+        let outputs = session.state_access(&self.source).await?.read().await?.outputs;
         let Some(name) = &self.name else {
             if self.json {
                 console.line(&json::outputs(&outputs)?);

@@ -1,0 +1,88 @@
+//! `providers schema -json`.
+
+use serde_json::{Map, Value as Json, json};
+use terrane_model::{Attribute, Block, Catalog, Catalogs, Mode, Nested, Nesting, Parameter, Schema, Signature};
+
+/// Every schema and function of every provider in `catalogs`.
+pub fn schemas(catalogs: &Catalogs) -> String {
+    let providers = catalogs.0.iter().map(|(addr, catalog)| (addr.source.to_string(), provider(catalog.as_ref())));
+    object([("format_version", json!("1.0")), ("provider_schemas", providers.collect())]).to_string()
+}
+
+/// An object without the members that are false, zero or empty.
+fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
+    let is_empty = |value: &Json| value == false || value == 0 || value == "" || value.is_null() || value.as_object().is_some_and(Map::is_empty);
+    members.into_iter().filter(|(_, value)| !is_empty(value)).collect()
+}
+
+fn provider(catalog: &dyn Catalog) -> Json {
+    let all = |mode| -> Json {
+        let kinds = catalog.kinds(mode).into_iter();
+        kinds.filter_map(|kind| Some((kind.to_string(), schema(&*catalog.resource(mode, &kind)?)))).collect()
+    };
+    let functions = catalog.functions().into_iter();
+    object([
+        ("provider", schema(&catalog.provider())),
+        ("resource_schemas", all(Mode::Managed)),
+        ("data_source_schemas", all(Mode::Data)),
+        ("ephemeral_resource_schemas", all(Mode::Ephemeral)),
+        ("functions", functions.filter_map(|name| Some((name.to_string(), function(&*catalog.function(&name)?)))).collect()),
+    ])
+}
+
+fn schema(schema: &Schema) -> Json {
+    json!({"version": schema.version, "block": block(&schema.block)})
+}
+
+fn block(block: &Block) -> Json {
+    let blocks = block.blocks.iter().map(|(name, inner)| (name.to_string(), nested(inner, "block", self::block(&inner.block))));
+    object([
+        ("attributes", attributes(block)),
+        ("block_types", blocks.collect()),
+        ("description", json!(block.description)),
+        ("description_kind", json!("plain")),
+        ("deprecated", json!(block.deprecated)),
+    ])
+}
+
+fn attributes(block: &Block) -> Json {
+    block.attributes.iter().map(|(name, it)| (name.to_string(), attribute(it))).collect()
+}
+
+fn attribute(attribute: &Attribute) -> Json {
+    object([
+        match &attribute.nested {
+            Some(inner) => ("nested_type", nested(inner, "attributes", attributes(&inner.block))),
+            None => ("type", json!(attribute.ty)),
+        },
+        ("description", json!(attribute.description)),
+        ("description_kind", json!("plain")),
+        ("deprecated", json!(attribute.deprecated)),
+        ("required", json!(attribute.required)),
+        ("optional", json!(attribute.optional)),
+        ("computed", json!(attribute.computed)),
+        ("sensitive", json!(attribute.sensitive)),
+        ("write_only", json!(attribute.write_only)),
+    ])
+}
+
+fn nested(nested: &Nested, key: &str, contents: Json) -> Json {
+    let mode = match nested.nesting {
+        Nesting::Single => "single",
+        Nesting::Group => "group",
+        Nesting::List => "list",
+        Nesting::Set => "set",
+        Nesting::Map => "map",
+    };
+    object([("nesting_mode", json!(mode)), (key, contents), ("min_items", json!(nested.min_items)), ("max_items", json!(nested.max_items))])
+}
+
+fn function(signature: &Signature) -> Json {
+    let parameter = |it: &Parameter| object([("name", json!(it.name)), ("type", json!(it.ty)), ("is_nullable", json!(it.allow_null))]);
+    let parameters: Vec<_> = signature.parameters.iter().map(parameter).collect();
+    object([
+        ("return_type", json!(signature.returns)),
+        ("parameters", json!(Some(parameters).filter(|all| !all.is_empty()))),
+        ("variadic_parameter", json!(signature.variadic.as_ref().map(parameter))),
+    ])
+}

@@ -1,0 +1,39 @@
+//! `terrane import`.
+
+use clap::Args;
+use terrane_run::model::{InstanceAddr, PlanOptions};
+use terrane_run::store::Purpose;
+
+use super::{Outcome, Session};
+use crate::Status;
+use crate::options::RunOptions;
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// An instance that the configuration declares
+    address: InstanceAddr,
+
+    /// The object's id, in the form that its provider documents
+    id: String,
+
+    #[command(flatten)]
+    pub(super) run: RunOptions,
+}
+
+impl Import {
+    pub(super) async fn run(self, session: &Session) -> Outcome {
+        let options = PlanOptions::import(self.address, self.id);
+        let mut run = session.begin(&self.run, &options, Purpose::Command("import")).await?;
+        let planned = run.plan(&options).await;
+        let mut diagnostics = planned.diagnostics;
+        if let Some(plan) = planned.value.filter(|plan| !plan.errored) {
+            diagnostics.extend(run.apply(&plan).await.diagnostics);
+        }
+        let outcome = diagnostics.into_result().map(|warnings| {
+            session.view.diagnostics(&warnings);
+            session.view.note("Import successful! The object is now in the state. Plan, to see if its configuration matches.");
+            Status::Success
+        });
+        session.finish(run, outcome).await
+    }
+}

@@ -1,0 +1,55 @@
+//! `terrane providers`.
+
+use std::ffi::OsString;
+
+use clap::{Args, Subcommand};
+use terrane_run::json;
+use terrane_run::model::ProviderAddr;
+
+use super::{Outcome, Session, lacking};
+use crate::Status;
+use crate::options::InputOptions;
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Providers {
+    #[command(subcommand)]
+    command: Option<ProvidersCommand>,
+
+    #[command(flatten)]
+    source: InputOptions,
+}
+
+#[derive(Subcommand)]
+enum ProvidersCommand {
+    /// Print the schemas of the providers in use
+    Schema {
+        /// Print JSON, which is the only format
+        #[arg(long, required = true)]
+        json: bool,
+        #[command(flatten)]
+        source: InputOptions,
+    },
+    #[command(external_subcommand)]
+    Other(Vec<OsString>),
+}
+
+impl Providers {
+    pub(super) async fn run(self, session: &Session) -> Outcome {
+        let Session { runner, console, .. } = session;
+        match self.command {
+            None => {
+                for (source, constraints) in runner.load(self.source.read(runner.context())?).await?.requirements() {
+                    console.line(format!("provider[{source}] {constraints}").trim_end());
+                }
+            }
+            Some(ProvidersCommand::Schema { source, .. }) => {
+                let project = runner.load(source.read(runner.context())?).await?;
+                let required = project.requirements().into_keys().map(ProviderAddr::default_for);
+                console.line(&json::schemas(&runner.catalogs(&project, &runner.state(&project).await?, required).await?));
+            }
+            Some(ProvidersCommand::Other(words)) => return Err(lacking("providers ", &words).into()),
+        }
+        Ok(Status::Success)
+    }
+}

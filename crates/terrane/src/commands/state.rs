@@ -1,0 +1,212 @@
+//! `terrane state`, `taint` and `untaint`: commands that read or edit the state and touch no object.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use terrane_run::model::value::json;
+use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, State, TargetAddr};
+use terrane_run::store::{Purpose, codec};
+use terrane_run::{StateAccess, render, surgery};
+
+use super::{Outcome, Session, lacking};
+use crate::Status;
+use crate::options::{InputOptions, LockOptions, Switch, read_file_or_input};
+
+#[derive(Subcommand)]
+pub(crate) enum StateCommand {
+    /// List the instances in the state
+    #[command(alias = "ls")]
+    List {
+        /// List only what is at these addresses
+        addresses: Vec<TargetAddr>,
+        /// List only objects with this id
+        #[arg(long)]
+        id: Option<String>,
+        #[command(flatten)]
+        source: InputOptions,
+    },
+    /// Print one instance
+    Show {
+        address: InstanceAddr,
+        #[command(flatten)]
+        source: InputOptions,
+    },
+    /// Give a module, a resource or an instance another address
+    #[command(alias = "move")]
+    Mv {
+        from: TargetAddr,
+        to: TargetAddr,
+        /// Only say what would be done
+        #[arg(long, switch = false)]
+        dry_run: bool,
+        #[command(flatten)]
+        edit: EditOptions,
+    },
+    /// Forget objects, which go on existing
+    #[command(alias = "remove")]
+    Rm {
+        #[arg(required = true)]
+        addresses: Vec<TargetAddr>,
+        /// Only say what would be done
+        #[arg(long, switch = false)]
+        dry_run: bool,
+        #[command(flatten)]
+        edit: EditOptions,
+    },
+    /// Print the state file
+    Pull {
+        #[command(flatten)]
+        source: InputOptions,
+    },
+    /// Replace the state by a file; - is standard input
+    Push {
+        file: PathBuf,
+        /// Do so even if the file is older, or of another lineage
+        #[arg(long, switch = false)]
+        force: bool,
+        #[command(flatten)]
+        edit: EditOptions,
+    },
+    #[command(external_subcommand)]
+    Other(Vec<OsString>),
+}
+
+#[derive(Args)]
+pub(crate) struct EditOptions {
+    #[command(flatten)]
+    source: InputOptions,
+
+    #[command(flatten)]
+    lock: LockOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct Taint {
+    address: InstanceAddr,
+
+    /// Succeed even if there is no such object
+    #[arg(long, switch = false)]
+    allow_missing: bool,
+
+    #[command(flatten)]
+    edit: EditOptions,
+}
+
+impl Session {
+    pub(super) async fn state_access(&self, source: &InputOptions) -> Result<StateAccess<'_>, Diagnostics> {
+        self.runner.state_access(source.read(self.runner.context())?).await
+    }
+
+    fn say(&self, text: &str) {
+        self.console.line(&render::harmless(text));
+    }
+}
+
+impl EditOptions {
+    async fn edit<T>(
+        &self,
+        session: &Session,
+        (name, dry_run): (&'static str, bool),
+        edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostics> {
+        let access = session.state_access(&self.source).await?;
+        if dry_run {
+            return Ok(edit(&mut access.read().await?)?);
+        }
+        access.edit(self.lock.locking(Purpose::Command(name)), edit).await
+    }
+}
+
+impl StateCommand {
+    pub(super) async fn run(self, session: &Session) -> Outcome {
+        match self {
+            Self::List { addresses, id, source } => {
+                let state = session.state_access(&source).await?.read().await?;
+                let found = surgery::instances(existing(&state)?, &addresses)?.into_iter();
+                let matching = found.filter(|addr| id.is_none() || id_of(&state, addr) == id);
+                session.console.write(&matching.map(|addr| format!("{addr}\n")).collect::<String>());
+            }
+            Self::Show { address, source } => show(session, &address, &source).await?,
+            Self::Mv { from, to, dry_run, edit } => {
+                edit.edit(session, ("state-mv", dry_run), |state| surgery::relocate(state, &from, &to)).await?;
+                session.say(&format!("{} \"{from}\" to \"{to}\"", if dry_run { "Would move" } else { "Move" }));
+                if !dry_run {
+                    session.say("Successfully moved 1 object(s).");
+                }
+            }
+            Self::Rm { addresses, dry_run, edit } => {
+                let removed = edit.edit(session, ("state-rm", dry_run), |state| surgery::remove(state, &addresses)).await?;
+                removed.iter().for_each(|addr| session.say(&format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" })));
+                if !dry_run {
+                    session.say(&format!("Successfully removed {} resource instance(s).", removed.len()));
+                }
+            }
+            Self::Other(words) => return Err(lacking("state ", &words).into()),
+            Self::Pull { source } => {
+                let state = session.state_access(&source).await?.read().await?;
+                if existing(&state).is_ok() {
+                    let bytes = codec::encode(&state).map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
+                    session.console.write(&String::from_utf8_lossy(&bytes));
+                }
+            }
+            Self::Push { file, force, edit } => {
+                const SUMMARY: &str = "Error reading source state";
+                let text = read_file_or_input(session.runner.context(), &file, SUMMARY)?;
+                let new = codec::decode(text.as_bytes()).map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
+                existing(&new).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", file.display())))?;
+                edit.edit(session, ("state-push", false), |state| surgery::replace(state, new, force)).await?;
+            }
+        }
+        Ok(Status::Success)
+    }
+}
+
+impl Taint {
+    pub(super) async fn run(self, session: &Session, tainted: bool) -> Outcome {
+        let address = &self.address;
+        let missing = format!("The state has no object for {address}. `state list` shows what it has.");
+        let mut absent = false;
+        let edit = |state: &mut State| {
+            absent = !surgery::set_tainted(state, address, tainted)?;
+            if absent { Err(Diagnostic::error("No such resource instance", &missing)) } else { Ok(()) }
+        };
+        match self.edit.edit(session, (if tainted { "taint" } else { "untaint" }, false), edit).await {
+            Ok(()) if tainted => session.say(&format!("Resource instance {address} has been marked as tainted.")),
+            Ok(()) => session.say(&format!("Resource instance {address} has been successfully untainted.")),
+            Err(_) if absent && self.allow_missing => {
+                session.view.diagnostics(&Diagnostic::warning("No such resource instance", missing).into());
+            }
+            Err(errors) => return Err(errors),
+        }
+        Ok(Status::Success)
+    }
+}
+
+async fn show(session: &Session, address: &InstanceAddr, source: &InputOptions) -> Result<(), Diagnostics> {
+    let runner = &session.runner;
+    let project = runner.load(source.read(runner.context())?).await?;
+    let mut state = runner.state(&project).await?;
+    existing(&state)?;
+    state.objects.retain(|addr, _| *addr == address.current());
+    state.outputs.clear();
+    if state.objects.is_empty() {
+        let detail = format!("The state has no object for {address}. If the resource has several, give the key of one.");
+        return Err(Diagnostic::error("No instance found for the given address", detail).into());
+    }
+    let catalogs = runner.catalogs(&project, &state, []).await?;
+    session.console.line(render::state(&state, &catalogs, session.console.colour)?.trim_end());
+    Ok(())
+}
+
+fn existing(state: &State) -> Result<&State, Diagnostic> {
+    let missing = || Diagnostic::error("No state file was found!", "Nothing has been applied in this directory and workspace.");
+    Some(state).filter(|state| **state != State::default()).ok_or_else(missing)
+}
+
+fn id_of(state: &State, addr: &InstanceAddr) -> Option<String> {
+    match &state.objects.get(&addr.current())?.attributes {
+        Attributes::Json(text) => json::decode_plain(text).ok()?.get("id")?.as_str().map(String::from),
+        Attributes::Flat(attributes) => attributes.get("id").cloned(),
+    }
+}
