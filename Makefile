@@ -21,7 +21,7 @@ OFFLINE := $(IN_LAB) scripts/offline
 FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks moved-modules provider-aliases \
 	removed-blocks sensitive-flow state-after-failure
 
-.PHONY: demo test test-rust test-cases test-expressions test-formats test-crash test-aws test-gke build lab lint bench
+.PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke build lab lint bench
 .NOTPARALLEL:
 
 demo:
@@ -31,7 +31,7 @@ demo:
 
 test: override CASES :=
 test: override FLAGS :=
-test: test-rust test-expressions test-cases test-formats test-crash test-aws test-gke
+test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke
 
 lab:
 	python3 scripts/lab.py test "$(TERRANE_LAB)"
@@ -50,6 +50,9 @@ test-cases: lab build
 
 test-formats: lab build
 	$(OFFLINE) python3 tests/formats.py "$(TERRANE)" $(or $(CASES),$(FORMAT_CASES:%=tests/cases/%.txtar)) $(FLAGS)
+
+test-fmt: lab build
+	$(OFFLINE) python3 tests/fmt.py "$(TERRANE)" tests/cases tests/fmt tests/modules tests/roots
 
 test-crash: lab build
 	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 5

@@ -26,6 +26,7 @@ TEST = {
     **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
     **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0"),
     "opentofu": "1.11.5",
+    "terragrunt": "1.0.6",
     "jq": "*",
     "etcd": "3.4.16",
     "kubernetes-client": "1.34.3",

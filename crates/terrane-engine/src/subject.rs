@@ -211,6 +211,14 @@ impl<'s> Subject<'s> {
 
     /// Reads a data source whose configuration is known.
     pub(crate) async fn read_data(&self, config: &Value) -> Outcome<Value> {
+        let read = self.validate_and_read(config).await;
+        if let Some(node) = self.node.filter(|_| self.advisory && read.is_err()) {
+            self.session.evaluator.read_failed(node, &self.addr.instance);
+        }
+        read
+    }
+
+    async fn validate_and_read(&self, config: &Value) -> Outcome<Value> {
         self.validate(config).await?;
         let read = async {
             let value = self.accept(self.runtime.read_data(self.kind(), &config.unmarked_deep(), self.meta()).await)?;

@@ -37,7 +37,7 @@ pub use runtime::{
     ApplyRequest, Catalog, Catalogs, FunctionError, Lease, Object, Opened, Parameter, PlanRequest, Proposal, Reply,
     Runtime, Runtimes, Signature,
 };
-pub use schema::{Attribute, Block, Nested, Nesting, Schema};
+pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use source::{Position, Source, Span};
 pub use state::{Attributes, Output, State, StoredObject};
 pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored};

@@ -37,7 +37,7 @@ pub enum Phase {
     ///
     /// Every node is visited, even after one that it needs has failed, which then counts as unknown. Every block and
     /// module has one stand-in instance without a key, whatever its `count`. Root variables, `count.index`, `each`
-    /// and resources are unknown (of their schema's type), and [`Host::objects`] is empty.
+    /// and resources are unknown, and [`Host::objects`] is empty.
     Validate,
     /// Objects are as planned. `timestamp()` and `uuid()` are unknown.
     Plan,
@@ -77,6 +77,9 @@ pub trait Evaluator: Send + Sync {
     fn postconditions(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Result<(), Diagnostics> {
         Ok(())
     }
+
+    /// Is told that a data source inside a `check` block could not be read, which fails that check.
+    fn read_failed(&self, _node: NodeId, _addr: &InstanceAddr) {}
 
     /// The provisioners of an instance, in order, with `object` as `self`. Asked only while applying.
     ///

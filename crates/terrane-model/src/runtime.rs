@@ -130,6 +130,12 @@ pub struct Signature {
     pub variadic: Option<Parameter>,
     /// The type of the result.
     pub returns: Type,
+    /// What it does, in a line.
+    pub summary: String,
+    /// What it does, at length.
+    pub description: String,
+    /// Why it should no longer be used; empty if it may be.
+    pub deprecation: String,
 }
 
 /// One parameter of a provider's function.
@@ -143,6 +149,8 @@ pub struct Parameter {
     pub allow_null: bool,
     /// Otherwise an argument that holds an unknown gives an unknown result, without a call.
     pub allow_unknown: bool,
+    /// What it is for.
+    pub description: String,
 }
 
 /// Why a provider's function gave no result.

@@ -24,8 +24,17 @@ pub struct Block {
     /// Whether the provider advises against using it.
     pub deprecated: bool,
     /// The provider's documentation.
-    pub description: String,
+    pub description: Description,
     ty: OnceLock<Type>,
+}
+
+/// A provider's documentation of a block or an attribute.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// Empty if there is none.
+    pub text: String,
+    /// Otherwise it is plain text.
+    pub markdown: bool,
 }
 
 /// One attribute of a body.
@@ -48,7 +57,7 @@ pub struct Attribute {
     /// Whether the provider advises against using it.
     pub deprecated: bool,
     /// The provider's documentation.
-    pub description: String,
+    pub description: Description,
 }
 
 /// Objects inside a body: a nested block type, or the contents of a nested attribute.
@@ -91,7 +100,7 @@ impl Attribute {
             sensitive: false,
             write_only: false,
             deprecated: false,
-            description: String::new(),
+            description: Description::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use prost::Message;
 use terrane_model::value::{Str, Type};
-use terrane_model::{Attribute, Block, Catalog, Mode, Nested, Nesting, Parameter, Schema, Signature};
+use terrane_model::{Attribute, Block, Catalog, Description, Mode, Nested, Nesting, Parameter, Schema, Signature};
 
 use crate::protocol::{Protocol, wire};
 use crate::schema_file::SchemaFile;
@@ -108,7 +108,7 @@ fn block(protocol: Protocol, sent: wire::Block) -> Result<Block, SchemaError> {
     });
     let mut block = Block::new(attributes(protocol, sent.attributes, 0)?, blocks.collect::<Result<_, SchemaError>>()?);
     block.deprecated = sent.deprecated;
-    block.description = sent.description;
+    block.description = Description { text: sent.description, markdown: sent.markdown };
     Ok(block)
 }
 
@@ -128,7 +128,8 @@ fn attributes(protocol: Protocol, sent: Vec<Bytes>, depth: usize) -> Result<BTre
                 Attribute::nesting(Nested::new(nesting, block))
             }
         };
-        let wire::Attribute { name, description, required, optional, computed, sensitive, deprecated, .. } = sent;
+        let wire::Attribute { name, required, optional, computed, sensitive, deprecated, .. } = sent;
+        let description = Description { text: sent.description, markdown: sent.markdown };
         let flagged =
             Attribute { required, optional, computed, sensitive, write_only, deprecated, description, ..shape };
         Ok((name.into(), flagged))
@@ -149,10 +150,13 @@ fn nesting(sent: wire::Nesting, name: &str) -> Result<Nesting, SchemaError> {
 
 fn signature(sent: &wire::Function) -> Result<Arc<Signature>, SchemaError> {
     let parameter = |sent: &wire::Parameter| {
-        let wire::Parameter { name, type_json, allow_null, allow_unknown } = sent.clone();
-        serde_json::from_slice(&type_json).map(|ty| Parameter { name, ty, allow_null, allow_unknown })
+        let wire::Parameter { name, type_json, allow_null, allow_unknown, description } = sent.clone();
+        serde_json::from_slice(&type_json).map(|ty| Parameter { name, ty, allow_null, allow_unknown, description })
     };
     Ok(Arc::new(Signature {
+        summary: sent.summary.clone(),
+        description: sent.description.clone(),
+        deprecation: sent.deprecation.clone(),
         parameters: sent.parameters.iter().map(parameter).collect::<Result<_, _>>()?,
         variadic: sent.variadic.as_ref().map(parameter).transpose()?,
         returns: sent.result.as_ref().map_or(Ok(Type::Dynamic), |result| serde_json::from_slice(&result.type_json))?,

@@ -175,7 +175,11 @@ impl Tail {
         let mut stderr = BufReader::new(stderr);
         let mut line = Vec::new();
         while matches!((&mut stderr).take(Self::LINE_BYTES).read_until(b'\n', &mut line).await, Ok(1..)) {
-            self.push(String::from_utf8_lossy(&line).trim_end());
+            let text = String::from_utf8_lossy(&line);
+            if !text.contains(r#""@level":"trace""#) || tracing::enabled!(tracing::Level::TRACE) {
+                tracing::debug!("provider: {}", text.trim_end());
+            }
+            self.push(text.trim_end());
             line.clear();
         }
     }

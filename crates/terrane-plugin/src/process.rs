@@ -125,6 +125,7 @@ impl Process {
         method: Method,
         request: &impl Message,
     ) -> Result<R, CallError> {
+        tracing::trace!(pid = self.id(), method = method.path(self.protocol), "calling provider");
         self.channel.call(method.path(self.protocol), request).await
     }
 
@@ -156,14 +157,15 @@ impl Launch<'_> {
         // Go collects each time its heap has grown by GOGC percent. Small providers have tiny heaps and would
         // spend a quarter of their time on it; for large ones memory matters more.
         let large = self.executable.metadata().is_ok_and(|file| file.len() > LARGE_BINARY);
+        // Unless told otherwise, providers write about 10 kB of trace logs for each call.
+        let logs = ["TF_LOG_SDK".into(), format!("TF_LOG_PROVIDER_{}", self.name.to_uppercase().replace('-', "_"))];
+        let silent = !tracing::enabled!(tracing::Level::DEBUG);
         let mut command = Command::new(self.executable);
         command
             .env_clear()
             .current_dir(self.directory)
             .env("GOGC", if large { "200" } else { "400" })
-            // Unless told otherwise, providers write about 10 kB of trace logs for each call.
-            .env("TF_LOG_SDK", "off")
-            .env(format!("TF_LOG_PROVIDER_{}", self.name.to_uppercase().replace('-', "_")), "off")
+            .envs(logs.into_iter().filter(|_| silent).map(|name| (name, "off")))
             .envs(self.environment)
             .env("PWD", self.directory)
             .env("TF_PLUGIN_MAGIC_COOKIE", COOKIE)

@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::protocol::{Protocol, wire};
 
-const MAGIC: &[u8] = b"terrane schemas 1\n";
+const MAGIC: &[u8] = b"terrane schemas 2\n";
 
 /// An opened file: its index decoded, its types not.
 pub(crate) struct SchemaFile {

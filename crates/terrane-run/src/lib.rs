@@ -28,6 +28,7 @@ mod backend;
 mod builtin;
 mod bundled_files;
 mod context;
+mod gzip_notice;
 pub mod json;
 pub mod phrases;
 mod private_file;

@@ -11,7 +11,7 @@ use terrane_model::{
 use terrane_store::{Purpose, codec};
 
 use crate::saved_plan::Bundle;
-use crate::{SavedPlan, private_file};
+use crate::{SavedPlan, gzip_notice, private_file};
 
 /// Where the state goes if its store will not take it.
 const RESCUE_FILE: &str = "errored.tfstate";
@@ -63,7 +63,8 @@ impl Run {
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
     pub async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
         let reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
-        let warnings = std::mem::take(&mut self.prepared.warnings);
+        let mut warnings = std::mem::take(&mut self.prepared.warnings);
+        warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
         Reply { diagnostics: warnings.into_iter().chain(reply.diagnostics).collect(), ..reply }
     }
 

@@ -29,7 +29,7 @@ impl PluginFunction<'_> {
     }
 
     pub(super) fn call(&self, mut arguments: Vec<Value>) -> Result<Value, CallError> {
-        let Signature { parameters, variadic, returns } = &*self.signature;
+        let Signature { parameters, variadic, returns, .. } = &*self.signature;
         if arguments.len() < parameters.len() {
             return Err(CallError::TooFew { missing: "" });
         }

@@ -52,6 +52,12 @@ impl Ledger {
         lock(&self.0).entry(node).or_default().entry(object.to_owned()).or_insert_with(unknown);
     }
 
+    /// Notes an object that fails before any of its conditions is evaluated.
+    pub(super) fn fail(&self, node: NodeId, object: &str, work: &Work, message: &str) {
+        self.expect(node, object, work);
+        self.record(node, object, 0, Outcome { status: CheckStatus::Fail, message: Some(message.into()) });
+    }
+
     fn record(&self, node: NodeId, object: &str, index: usize, outcome: Outcome) {
         if let Some(slot) = lock(&self.0).get_mut(&node).and_then(|objects| objects.get_mut(object)?.get_mut(index)) {
             *slot = outcome;

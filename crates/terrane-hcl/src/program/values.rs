@@ -8,7 +8,7 @@ use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase};
 use super::conditions::Rule;
 use super::expansion::Each;
 use super::outline::{CallNodes, ModuleId, Work, qualified};
-use super::walk::{Frame, Walk};
+use super::walk::{Frame, Walk, lock};
 use crate::config::{Output, Variable};
 use crate::syntax::Expr;
 
@@ -31,6 +31,11 @@ impl Walk {
             Work::Output(output) => self.settle_output(node, output, frame),
             Work::Check(check) => {
                 let object = qualified(&frame.addr, format_args!("check.{}", check.name));
+                let data = check.data.as_ref().and_then(|data| self.program.modules[task.module].resources.get(data));
+                if data.is_some_and(|data| lock(&self.unreadable).contains(&(*data, frame.addr.clone()))) {
+                    self.ledger.fail(node, &object, &task.work, "Its data source could not be read.");
+                    return Ok(());
+                }
                 self.place(frame, &Each::Single).check(Rule::Assertion, node, &object, &check.assertions)
             }
             Work::Removal(removed) => self.check_provisioners(&removed.provisioners, None),

@@ -1,6 +1,6 @@
 //! The evaluator of one phase, and what it remembers about each instance of a module.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use terrane_model::value::Value;
@@ -27,6 +27,8 @@ pub(super) struct Walk {
     /// The body of each resource node, matched to its schema.
     pub(super) forms: Vec<OnceLock<Form>>,
     pub(super) ledger: Ledger,
+    /// The data sources of checks that could not be read.
+    pub(super) unreadable: Mutex<HashSet<(NodeId, ModuleInstance)>>,
 }
 
 /// One instance of a module.
@@ -97,7 +99,7 @@ impl Walk {
         };
         let frames = program.modules.iter().map(|_| OnceLock::new()).collect();
         let forms = program.tasks.iter().map(|_| OnceLock::new()).collect();
-        let walk = Self { program, host, phase, environment, frames, forms, ledger: Ledger::default() };
+        let walk = Self { program, host, phase, environment, frames, forms, ledger: Ledger::default(), unreadable: Mutex::default() };
         walk.set_frames(ROOT, [Frame::new(ModuleInstance::root(), ROOT, None, Each::Single)]);
         walk
     }
@@ -162,6 +164,10 @@ impl Evaluator for Walk {
 
     fn postconditions(&self, node: NodeId, addr: &InstanceAddr, object: &Value) -> Result<(), Diagnostics> {
         self.check_resource(node, addr, Some(object))
+    }
+
+    fn read_failed(&self, node: NodeId, addr: &InstanceAddr) {
+        lock(&self.unreadable).insert((node, addr.module.clone()));
     }
 
     fn provisioners(

@@ -1,7 +1,7 @@
 //! `providers schema -json`.
 
 use serde_json::{Map, Value as Json, json};
-use terrane_model::{Attribute, Block, Catalog, Catalogs, Mode, Nested, Nesting, Parameter, Schema, Signature};
+use terrane_model::{Attribute, Block, Catalog, Catalogs, Description, Mode, Nested, Nesting, Parameter, Schema, Signature};
 
 /// Every schema and function of every provider in `catalogs`.
 pub fn schemas(catalogs: &Catalogs) -> String {
@@ -39,10 +39,14 @@ fn block(block: &Block) -> Json {
     object([
         ("attributes", attributes(block)),
         ("block_types", blocks.collect()),
-        ("description", json!(block.description)),
-        ("description_kind", json!("plain")),
+        ("description", json!(block.description.text)),
+        ("description_kind", notation(&block.description)),
         ("deprecated", json!(block.deprecated)),
     ])
+}
+
+fn notation(description: &Description) -> Json {
+    json!(if description.markdown { "markdown" } else { "plain" })
 }
 
 fn attributes(block: &Block) -> Json {
@@ -55,8 +59,8 @@ fn attribute(attribute: &Attribute) -> Json {
             Some(inner) => ("nested_type", nested(inner, "attributes", attributes(&inner.block))),
             None => ("type", json!(attribute.ty)),
         },
-        ("description", json!(attribute.description)),
-        ("description_kind", json!("plain")),
+        ("description", json!(attribute.description.text)),
+        ("description_kind", notation(&attribute.description)),
         ("deprecated", json!(attribute.deprecated)),
         ("required", json!(attribute.required)),
         ("optional", json!(attribute.optional)),
@@ -78,9 +82,12 @@ fn nested(nested: &Nested, key: &str, contents: Json) -> Json {
 }
 
 fn function(signature: &Signature) -> Json {
-    let parameter = |it: &Parameter| object([("name", json!(it.name)), ("type", json!(it.ty)), ("is_nullable", json!(it.allow_null))]);
+    let parameter = |it: &Parameter| object([("name", json!(it.name)), ("description", json!(it.description)), ("type", json!(it.ty)), ("is_nullable", json!(it.allow_null))]);
     let parameters: Vec<_> = signature.parameters.iter().map(parameter).collect();
     object([
+        ("summary", json!(signature.summary)),
+        ("description", json!(signature.description)),
+        ("deprecation_message", json!(signature.deprecation)),
         ("return_type", json!(signature.returns)),
         ("parameters", json!(Some(parameters).filter(|all| !all.is_empty()))),
         ("variadic_parameter", json!(signature.variadic.as_ref().map(parameter))),

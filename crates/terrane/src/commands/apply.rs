@@ -54,7 +54,7 @@ impl Apply {
     }
 
     async fn plan_and_apply(&self, session: &Session, run: &mut Run, options: &PlanOptions) -> Outcome {
-        let Some(plan) = session.plan(run, options).await.filter(|plan| !plan.errored) else {
+        let Some(plan) = session.plan(run, options, self.auto_approve).await.filter(|plan| !plan.errored) else {
             return Ok(Status::Failure);
         };
         if plan.has_changes() && !self.auto_approve && !self.is_approved(session, run, options.mode).await? {

@@ -37,7 +37,7 @@ impl Plan {
     }
 
     async fn plan(&self, session: &Session, run: &mut Run, options: &PlanOptions) -> Outcome {
-        let Some(plan) = session.plan(run, options).await else { return Ok(Status::Failure) };
+        let Some(plan) = session.plan(run, options, false).await else { return Ok(Status::Failure) };
         let status = match () {
             () if plan.errored => Status::Failure,
             () if self.detailed_exitcode && plan.has_changes() => Status::Changes,
@@ -104,15 +104,18 @@ impl Session {
         }
     }
 
-    /// Makes a plan and shows it, with its diagnostics.
-    pub(super) async fn plan(&self, run: &mut Run, options: &PlanOptions) -> Option<model::Plan> {
+    /// Makes a plan and shows it, with its diagnostics. If it is `approved` already, what checks say is left to the
+    /// apply, which runs them again.
+    pub(super) async fn plan(&self, run: &mut Run, options: &PlanOptions, approved: bool) -> Option<model::Plan> {
         let reply = run.plan(options).await;
         if let Some(plan) =
             reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
         {
             self.view.plan(plan, &run.catalogs());
         }
-        self.view.diagnostics(&reply.diagnostics);
+        let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
+        let shown = reply.diagnostics.into_iter().filter(|it| !(rechecked && it.summary.starts_with("Check block assertion")));
+        self.view.diagnostics(&shown.collect());
         reply.value
     }
 

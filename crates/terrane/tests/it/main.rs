@@ -4,6 +4,7 @@
 
 mod cluster;
 mod commands;
+mod daily;
 mod faults;
 mod layers;
 mod moto;
@@ -12,3 +13,5 @@ mod sandbox;
 mod saved_plans;
 mod secrets;
 mod specs;
+mod state;
+mod terragrunt;
