@@ -28,7 +28,8 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use terrane_model::{
-    Catalogs, Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store, Stored, Tally,
+    Catalogs, Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store,
+    Stored, Tally,
 };
 
 pub use crate::interrupt::Interrupt;

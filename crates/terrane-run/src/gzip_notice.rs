@@ -16,7 +16,8 @@ const MAGIC: &str = "H4sI";
 const MAX_UNPACKED: u64 = 64 << 20;
 
 pub(crate) fn warnings(plan: &Plan) -> Vec<Diagnostic> {
-    let changed = plan.changes.iter().filter(|(_, change)| matches!(change.action, Action::Update | Action::Replace(_)));
+    let changed =
+        plan.changes.iter().filter(|(_, change)| matches!(change.action, Action::Update | Action::Replace(_)));
     let each = changed.filter_map(|(addr, change)| {
         let path = recompressed(&change.before, &change.after)?;
         let detail = format!(

@@ -42,7 +42,10 @@ impl StateAccess<'_> {
     }
 }
 
-async fn rewrite<T>(store: &mut dyn Store, edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>) -> Result<T, Diagnostic> {
+async fn rewrite<T>(
+    store: &mut dyn Store,
+    edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
+) -> Result<T, Diagnostic> {
     let stored = store.load().await?;
     let Recovered { mut state, interrupted, .. } = stored.recover();
     let result = edit(&mut state)?;

@@ -5,15 +5,23 @@ use std::sync::Arc;
 
 use terrane_model::{BlockAddr, Diagnostic, InstanceAddr, InstanceKey, Mode, ObjectAddr, State, TargetAddr};
 
-/// The instances that any of `targets` names, or all if there are none, in the order in which OpenTofu lists them.
+/// The instances that each of `targets` names in turn, or all if there are none, as OpenTofu lists them.
 pub fn instances(state: &State, targets: &[TargetAddr]) -> Result<Vec<InstanceAddr>, Diagnostic> {
     let all: BTreeSet<_> = state.objects.keys().map(|addr| (addr.instance.module.len(), &addr.instance)).collect();
-    if let Some(target) = targets.iter().find(|target| !all.iter().any(|(_, instance)| target.contains(instance))) {
-        let summary = if target.resource.is_some() { "Unknown resource" } else { "Unknown module" };
-        return Err(Diagnostic::error(summary, format!("The state has nothing at {target}. `state list` shows what it has.")));
+    let all = || all.iter().map(|(_, instance)| *instance);
+    let mut found = if targets.is_empty() { all().cloned().collect() } else { Vec::new() };
+    for target in targets {
+        let before = found.len();
+        found.extend(all().filter(|instance| target.contains(instance)).cloned());
+        if found.len() == before {
+            let summary = if target.resource.is_some() { "Unknown resource" } else { "Unknown module" };
+            return Err(Diagnostic::error(
+                summary,
+                format!("The state has nothing at {target}. `state list` shows what it has."),
+            ));
+        }
     }
-    let named = |instance: &&InstanceAddr| targets.is_empty() || targets.iter().any(|target| target.contains(instance));
-    Ok(all.into_iter().map(|(_, instance)| instance).filter(named).cloned().collect())
+    Ok(found)
 }
 
 /// Forgets what `targets` name, deposed objects too, and says what that was.
@@ -30,13 +38,19 @@ pub fn relocate(state: &mut State, from: &TargetAddr, to: &TargetAddr) -> Result
         Some(_) => target.contains(addr),
         None => addr.module.starts_with(&target.module),
     };
-    let moving: BTreeSet<_> = state.objects.keys().map(|addr| &addr.instance).filter(|addr| lies_at(addr, from)).collect();
+    let moving: BTreeSet<_> =
+        state.objects.keys().map(|addr| &addr.instance).filter(|addr| lies_at(addr, from)).collect();
     let Some(first) = moving.first() else {
-        return refuse("Invalid source address", format!("The state has nothing at {from}. `state list` shows what it has."));
+        return refuse(
+            "Invalid source address",
+            format!("The state has nothing at {from}. `state list` shows what it has."),
+        );
     };
     let one_instance = !from.last_key().is_none() || moving.len() == 1 && first.key.is_none();
     let to = match (&from.resource, &to.resource) {
-        (Some((old, _)), None) => TargetAddr { module: to.module.clone(), resource: Some((old.clone(), InstanceKey::None)) },
+        (Some((old, _)), None) => {
+            TargetAddr { module: to.module.clone(), resource: Some((old.clone(), InstanceKey::None)) }
+        }
         (None, Some(_)) => return refuse("Invalid target address", format!("{from} is a module, and {to} is not.")),
         (Some((old, _)), Some((new, _))) if (old.mode, &old.kind) != (new.mode, &new.kind) => {
             return refuse("Invalid state move request", format!("{from} and {to} are not of the same resource type."));
@@ -63,22 +77,29 @@ pub fn relocate(state: &mut State, from: &TargetAddr, to: &TargetAddr) -> Result
         false => lies_at(other, &to),
     };
     if state.objects.keys().any(|addr| is_taken(&addr.instance)) {
-        return refuse("Invalid target address", format!("The state already has something at {to}. Move or remove that first."));
+        return refuse(
+            "Invalid target address",
+            format!("The state already has something at {to}. Move or remove that first."),
+        );
     }
     rename(state, &moves);
     Ok(())
 }
 
 fn rename(state: &mut State, moves: &BTreeMap<InstanceAddr, InstanceAddr>) {
-    let renamed = |addr: ObjectAddr| ObjectAddr { instance: moves.get(&addr.instance).unwrap_or(&addr.instance).clone(), ..addr };
-    state.objects = std::mem::take(&mut state.objects).into_iter().map(|(addr, object)| (renamed(addr), object)).collect();
+    let renamed =
+        |addr: ObjectAddr| ObjectAddr { instance: moves.get(&addr.instance).unwrap_or(&addr.instance).clone(), ..addr };
+    state.objects =
+        std::mem::take(&mut state.objects).into_iter().map(|(addr, object)| (renamed(addr), object)).collect();
 
     let successors: BTreeMap<_, _> = moves.iter().map(|(from, to)| (from.block(), to.block())).collect();
     let remaining: BTreeSet<_> = state.objects.keys().map(|addr| addr.instance.block()).collect();
     for (addr, object) in &mut state.objects {
         if object.dependencies.iter().any(|block| successors.contains_key(block)) {
-            let kept = object.dependencies.iter().filter(|block| remaining.contains(block) || !successors.contains_key(block));
-            let all: BTreeSet<_> = kept.chain(object.dependencies.iter().filter_map(|block| successors.get(block))).collect();
+            let kept =
+                object.dependencies.iter().filter(|block| remaining.contains(block) || !successors.contains_key(block));
+            let all: BTreeSet<_> =
+                kept.chain(object.dependencies.iter().filter_map(|block| successors.get(block))).collect();
             let mut all: Vec<_> = all.into_iter().filter(|block| **block != addr.instance.block()).cloned().collect();
             all.sort_by_cached_key(BlockAddr::to_string);
             Arc::make_mut(object).dependencies = all.into();
@@ -115,7 +136,8 @@ pub fn replace(state: &mut State, new: State, force: bool) -> Result<(), Diagnos
         () => None,
     };
     if let Some(obstacle) = obstacle {
-        let detail = format!("The given state cannot replace the stored one: {obstacle}. To replace it anyway, use -force.");
+        let detail =
+            format!("The given state cannot replace the stored one: {obstacle}. To replace it anyway, use -force.");
         return Err(Diagnostic::error("Failed to write state", detail));
     }
     *state = new;

@@ -65,7 +65,10 @@ impl Usage {
 }
 
 /// Puts `TF_CLI_ARGS` and `TF_CLI_ARGS_<command>` right after the command's name, so that what was typed wins.
-fn with_extras(mut arguments: Vec<OsString>, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<OsString>, clap::Error> {
+fn with_extras(
+    mut arguments: Vec<OsString>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<OsString>, clap::Error> {
     let root = Invocation::command();
     let (mut command, mut suffix, mut after_name) = (&root, String::new(), None);
     for (index, argument) in arguments.iter().enumerate().skip(1) {

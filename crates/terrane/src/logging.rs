@@ -18,7 +18,9 @@ pub(crate) fn start(context: &Context) -> Result<(), Diagnostic> {
         None => BoxMakeWriter::new(std::io::stderr),
         Some(path) => {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-            BoxMakeWriter::new(file.map_err(|error| Diagnostic::error("Cannot open TF_LOG_PATH", format!("{path}: {error}.")))?)
+            BoxMakeWriter::new(
+                file.map_err(|error| Diagnostic::error("Cannot open TF_LOG_PATH", format!("{path}: {error}.")))?,
+            )
         }
     };
     // Libraries would log requests, and with them credentials.

@@ -79,7 +79,10 @@ pub(crate) struct InputOptions {
 impl InputOptions {
     pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
         let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
-        Ok(Input::Spec(Source::new(path.to_string_lossy(), read_file_or_input(context, path, "Failed to read the Spec")?)))
+        Ok(Input::Spec(Source::new(
+            path.to_string_lossy(),
+            read_file_or_input(context, path, "Failed to read the Spec")?,
+        )))
     }
 }
 

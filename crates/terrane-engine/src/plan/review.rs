@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, Operation, PlanMode, Recovered,
+    Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, Operation,
+    PlanMode, Recovered,
 };
 
 use super::Planner;
@@ -51,12 +52,17 @@ impl Planner<'_> {
 
     fn missed_import(&self, addr: &InstanceAddr) -> Option<Diagnostic> {
         if self.stored.objects.contains_key(&addr.current()) {
-            let detail = format!("The state already has an object for {addr}. To import another, first remove that with `state rm`.");
+            let detail = format!(
+                "The state already has an object for {addr}. To import another, first remove that with `state rm`."
+            );
             return Some(Diagnostic::error("Resource already managed by OpenTofu", detail));
         }
-        let imported = addr.resource.mode == Mode::Managed && self.draft.lock().prior.objects.contains_key(&addr.current());
-        let detail = format!("The configuration declares no managed resource {addr}. Write its block first, and check its key.");
-        (!imported && !self.session.scope.has_errors()).then(|| Diagnostic::error("Import target does not exist", detail))
+        let imported =
+            addr.resource.mode == Mode::Managed && self.draft.lock().prior.objects.contains_key(&addr.current());
+        let detail =
+            format!("The configuration declares no managed resource {addr}. Write its block first, and check its key.");
+        (!imported && !self.session.scope.has_errors())
+            .then(|| Diagnostic::error("Import target does not exist", detail))
     }
 
     /// The instances of a module whose expansion has settled.

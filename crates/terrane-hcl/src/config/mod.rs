@@ -76,7 +76,11 @@ impl Configuration {
         Self::read(files, inputs, None)
     }
 
-    fn read(files: Arc<dyn Files>, inputs: &Inputs, resolver: Option<&dyn ModuleResolver>) -> Result<Self, Diagnostics> {
+    fn read(
+        files: Arc<dyn Files>,
+        inputs: &Inputs,
+        resolver: Option<&dyn ModuleResolver>,
+    ) -> Result<Self, Diagnostics> {
         let surroundings = Surroundings {
             given: Given::collect(&*files, inputs),
             workspace: inputs.workspace.clone(),

@@ -99,7 +99,16 @@ impl Walk {
         };
         let frames = program.modules.iter().map(|_| OnceLock::new()).collect();
         let forms = program.tasks.iter().map(|_| OnceLock::new()).collect();
-        let walk = Self { program, host, phase, environment, frames, forms, ledger: Ledger::default(), unreadable: Mutex::default() };
+        let walk = Self {
+            program,
+            host,
+            phase,
+            environment,
+            frames,
+            forms,
+            ledger: Ledger::default(),
+            unreadable: Mutex::default(),
+        };
         walk.set_frames(ROOT, [Frame::new(ModuleInstance::root(), ROOT, None, Each::Single)]);
         walk
     }

@@ -50,12 +50,14 @@ struct Line<'a> {
 fn lines(text: &str) -> Vec<Line<'_>> {
     let tokens = tokenize(text, Mode::Code);
     let line = |tokens: &[Token]| {
-        let mut words: Vec<_> = tokens.iter().map(|t| Word { kind: t.kind, text: &text[t.range.clone()], gap: 0 }).collect();
+        let mut words: Vec<_> =
+            tokens.iter().map(|t| Word { kind: t.kind, text: &text[t.range.clone()], gap: 0 }).collect();
         let end = words.pop().map_or("", |end| end.text);
         let comment = words.len().checked_sub(1).filter(|&last| {
             last > 0 && words[last].kind == Kind::Comment && (end.is_empty() || !words[last].text.starts_with("/*"))
         });
-        let assignment = (1..words.len()).find(|&at| words[at].kind == Kind::Assign).filter(|&at| opened(&words[at..]) == 0);
+        let assignment =
+            (1..words.len()).find(|&at| words[at].kind == Kind::Assign).filter(|&at| opened(&words[at..]) == 0);
         Line { words, end, assignment, comment }
     };
     tokens.split_inclusive(|token| token.kind == Kind::Newline).map(line).collect()
@@ -118,7 +120,9 @@ impl Levels {
 fn spaced(earlier: Option<Kind>, left: &Word<'_>, right: Kind) -> bool {
     use Kind::*;
     match (left.kind, right) {
-        (Identifier, OpenParen | DoubleColon) | (DoubleColon, Identifier) | (Dot, _) | (_, Dot | Comma | Ellipsis) => false,
+        (Identifier, OpenParen | DoubleColon) | (DoubleColon, Identifier) | (Dot, _) | (_, Dot | Comma | Ellipsis) => {
+            false
+        }
         (Comma, _) => true,
         (QuotedText | Text | OpenQuote | OpenHeredoc, _) | (_, QuotedText | Text | CloseQuote | CloseHeredoc) => false,
         // `for x in [...]` indexes nothing.
@@ -126,7 +130,10 @@ fn spaced(earlier: Option<Kind>, left: &Word<'_>, right: Kind) -> bool {
         (Identifier | Number | CloseBrace | CloseBracket | CloseParen | CloseSequence, OpenBracket) | (Not, _) => false,
         (Minus, _) => !starts_operand(earlier),
         (OpenBrace, CloseBrace) => false,
-        (OpenBrace, _) | (_, CloseBrace) | (OpenInterpolation | OpenDirective, OpenBrace) | (CloseBrace, CloseSequence) => true,
+        (OpenBrace, _)
+        | (_, CloseBrace)
+        | (OpenInterpolation | OpenDirective, OpenBrace)
+        | (CloseBrace, CloseSequence) => true,
         (CloseSequence, OpenInterpolation | OpenDirective) => false,
         (left, right) => nesting(left) <= 0 && nesting(right) >= 0,
     }
@@ -144,9 +151,11 @@ fn starts_operand(before: Option<Kind>) -> bool {
 
 /// In each run of lines that have the word that `column` finds, puts those words below each other.
 fn align(lines: &mut [Line<'_>], column: fn(&Line<'_>) -> Option<usize>) {
-    let width = |words: &[Word<'_>]| words.iter().map(|word| word.gap + word.text.graphemes(true).count()).sum::<usize>();
+    let width =
+        |words: &[Word<'_>]| words.iter().map(|word| word.gap + word.text.graphemes(true).count()).sum::<usize>();
     for run in lines.split_mut(|line| column(line).is_none()) {
-        let places: Vec<_> = run.iter().filter_map(|line| column(line).map(|at| (at, width(&line.words[..at])))).collect();
+        let places: Vec<_> =
+            run.iter().filter_map(|line| column(line).map(|at| (at, width(&line.words[..at])))).collect();
         let widest = places.iter().map(|(_, width)| *width).max().unwrap_or_default();
         for (line, (at, width)) in run.iter_mut().zip(places) {
             line.words[at].gap = widest - width + 1;

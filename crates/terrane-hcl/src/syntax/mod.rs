@@ -2,8 +2,7 @@
 //!
 //! ```
 //! use terrane_hcl::syntax;
-//! pub use format::format;
-use terrane_model::{Diagnostics, Source};
+//! use terrane_model::{Diagnostics, Source};
 //!
 //! let body = syntax::parse(&Source::new("lock.hcl", "provider \"a/b\" {\n  version = \"1.0.0\"\n}\n"))?;
 //! let mut problems = Diagnostics::new();
@@ -29,6 +28,7 @@ mod tree;
 use std::sync::Arc;
 
 pub use body::{Attribute, Block, Body, Item, Name, Reader};
+pub use format::format;
 use terrane_model::{Diagnostics, Source, Span};
 pub use tree::{Access, AccessKind, BinaryOp, Call, Expr, ExprKind, For, JsonString, Traversal, UnaryOp};
 

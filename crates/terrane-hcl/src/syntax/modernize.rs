@@ -62,7 +62,8 @@ fn unwrapped(text: &str) -> Option<String> {
             _ => {}
         }
     }
-    let (first, last) = (inside.iter().position(|t| t.kind != Kind::Newline)?, inside.iter().rposition(|t| t.kind != Kind::Newline)?);
+    let (first, last) =
+        (inside.iter().position(|t| t.kind != Kind::Newline)?, inside.iter().rposition(|t| t.kind != Kind::Newline)?);
     inside = &inside[first..=last];
     let (first, last) = (inside.first()?, inside.last()?);
     // A comment or a heredoc needs the line break that follows it.

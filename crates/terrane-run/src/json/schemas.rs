@@ -1,7 +1,9 @@
 //! `providers schema -json`.
 
 use serde_json::{Map, Value as Json, json};
-use terrane_model::{Attribute, Block, Catalog, Catalogs, Description, Mode, Nested, Nesting, Parameter, Schema, Signature};
+use terrane_model::{
+    Attribute, Block, Catalog, Catalogs, Description, Mode, Nested, Nesting, Parameter, Schema, Signature,
+};
 
 /// Every schema and function of every provider in `catalogs`.
 pub fn schemas(catalogs: &Catalogs) -> String {
@@ -11,7 +13,9 @@ pub fn schemas(catalogs: &Catalogs) -> String {
 
 /// An object without the members that are false, zero or empty.
 fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-    let is_empty = |value: &Json| value == false || value == 0 || value == "" || value.is_null() || value.as_object().is_some_and(Map::is_empty);
+    let is_empty = |value: &Json| {
+        value == false || value == 0 || value == "" || value.is_null() || value.as_object().is_some_and(Map::is_empty)
+    };
     members.into_iter().filter(|(_, value)| !is_empty(value)).collect()
 }
 
@@ -26,7 +30,10 @@ fn provider(catalog: &dyn Catalog) -> Json {
         ("resource_schemas", all(Mode::Managed)),
         ("data_source_schemas", all(Mode::Data)),
         ("ephemeral_resource_schemas", all(Mode::Ephemeral)),
-        ("functions", functions.filter_map(|name| Some((name.to_string(), function(&*catalog.function(&name)?)))).collect()),
+        (
+            "functions",
+            functions.filter_map(|name| Some((name.to_string(), function(&*catalog.function(&name)?)))).collect(),
+        ),
     ])
 }
 
@@ -35,7 +42,8 @@ fn schema(schema: &Schema) -> Json {
 }
 
 fn block(block: &Block) -> Json {
-    let blocks = block.blocks.iter().map(|(name, inner)| (name.to_string(), nested(inner, "block", self::block(&inner.block))));
+    let blocks =
+        block.blocks.iter().map(|(name, inner)| (name.to_string(), nested(inner, "block", self::block(&inner.block))));
     object([
         ("attributes", attributes(block)),
         ("block_types", blocks.collect()),
@@ -78,11 +86,23 @@ fn nested(nested: &Nested, key: &str, contents: Json) -> Json {
         Nesting::Set => "set",
         Nesting::Map => "map",
     };
-    object([("nesting_mode", json!(mode)), (key, contents), ("min_items", json!(nested.min_items)), ("max_items", json!(nested.max_items))])
+    object([
+        ("nesting_mode", json!(mode)),
+        (key, contents),
+        ("min_items", json!(nested.min_items)),
+        ("max_items", json!(nested.max_items)),
+    ])
 }
 
 fn function(signature: &Signature) -> Json {
-    let parameter = |it: &Parameter| object([("name", json!(it.name)), ("description", json!(it.description)), ("type", json!(it.ty)), ("is_nullable", json!(it.allow_null))]);
+    let parameter = |it: &Parameter| {
+        object([
+            ("name", json!(it.name)),
+            ("description", json!(it.description)),
+            ("type", json!(it.ty)),
+            ("is_nullable", json!(it.allow_null)),
+        ])
+    };
     let parameters: Vec<_> = signature.parameters.iter().map(parameter).collect();
     object([
         ("summary", json!(signature.summary)),

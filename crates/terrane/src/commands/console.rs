@@ -14,7 +14,8 @@ use super::{Outcome, Session};
 use crate::Status;
 use crate::options::InputOptions;
 
-const HELP: &str = "Type an expression to see its value, or type(EXPRESSION) to see its type. Leave with exit or Ctrl-D.";
+const HELP: &str =
+    "Type an expression to see its value, or type(EXPRESSION) to see its type. Leave with exit or Ctrl-D.";
 
 #[derive(Args)]
 pub(crate) struct Console {
@@ -75,7 +76,9 @@ async fn answer(evaluator: &Arc<dyn Evaluator>, text: String) -> Result<String, 
             _ => Ok(render::value(&evaluator.evaluate(&source)?)),
         }
     };
-    tokio::task::spawn_blocking(work).await.map_err(|panic| Diagnostic::from_error("Evaluation failed unexpectedly", &panic))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|panic| Diagnostic::from_error("Evaluation failed unexpectedly", &panic))?
 }
 
 /// A type as OpenTofu's console prints it.
@@ -88,9 +91,14 @@ fn spell(ty: &Type, depth: usize) -> String {
         Type::List(element) => format!("list({})", spell(element, depth)),
         Type::Set(element) => format!("set({})", spell(element, depth)),
         Type::Map(element) => format!("map({})", spell(element, depth)),
-        Type::Tuple(elements) => format!("tuple([{}])", lines(elements.iter().map(|it| spell(it, depth + 1)).collect())),
+        Type::Tuple(elements) => {
+            format!("tuple([{}])", lines(elements.iter().map(|it| spell(it, depth + 1)).collect()))
+        }
         Type::Object(object) => {
-            let attributes = object.attributes.iter().map(|(name, it)| format!("{}: {}", render::harmless(name), spell(it, depth + 1)));
+            let attributes = object
+                .attributes
+                .iter()
+                .map(|(name, it)| format!("{}: {}", render::harmless(name), spell(it, depth + 1)));
             format!("object({{{}}})", lines(attributes.collect()))
         }
         Type::Dynamic | Type::Bool | Type::Number | Type::String => ty.to_string(),

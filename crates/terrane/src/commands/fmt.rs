@@ -48,22 +48,26 @@ impl Fmt {
         for target in &self.targets {
             problems.absorb(self.find(base, target, &mut files));
         }
-        let changed = files.iter().filter_map(|file| problems.absorb(self.format(session, file))).filter(|it| *it).count();
+        let changed =
+            files.iter().filter_map(|file| problems.absorb(self.format(session, file))).filter(|it| *it).count();
         problems.into_result()?;
         Ok(if self.check && changed > 0 { Status::Unformatted } else { Status::Success })
     }
 
     fn find(&self, base: &Path, target: &Path, files: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
-        let unreadable = |error: io::Error| Diagnostic::error("Cannot format", format!("{}: {error}.", target.display()));
+        let unreadable =
+            |error: io::Error| Diagnostic::error("Cannot format", format!("{}: {error}.", target.display()));
         if target == Path::new("-") || base.join(target).metadata().map_err(unreadable)?.is_file() {
             if target != Path::new("-") && !is_formattable(target) {
-                let detail = format!("{}: only files that end in {} can be formatted.", target.display(), EXTENSIONS.join(", "));
+                let detail =
+                    format!("{}: only files that end in {} can be formatted.", target.display(), EXTENSIONS.join(", "));
                 return Err(Diagnostic::error("Cannot format", detail));
             }
             files.push(target.into());
             return Ok(());
         }
-        let mut entries = base.join(target).read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(unreadable)?;
+        let mut entries =
+            base.join(target).read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(unreadable)?;
         entries.sort_by_key(std::fs::DirEntry::file_name);
         for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
             let path = target.strip_prefix(".").unwrap_or(target).join(entry.file_name());

@@ -31,7 +31,9 @@ impl Import {
         }
         let outcome = diagnostics.into_result().map(|warnings| {
             session.view.diagnostics(&warnings);
-            session.view.note("Import successful! The object is now in the state. Plan, to see if its configuration matches.");
+            session
+                .view
+                .note("Import successful! The object is now in the state. Plan, to see if its configuration matches.");
             Status::Success
         });
         session.finish(run, outcome).await

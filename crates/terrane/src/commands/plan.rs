@@ -114,7 +114,8 @@ impl Session {
             self.view.plan(plan, &run.catalogs());
         }
         let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
-        let shown = reply.diagnostics.into_iter().filter(|it| !(rechecked && it.summary.starts_with("Check block assertion")));
+        let shown =
+            reply.diagnostics.into_iter().filter(|it| !(rechecked && it.summary.starts_with("Check block assertion")));
         self.view.diagnostics(&shown.collect());
         reply.value
     }

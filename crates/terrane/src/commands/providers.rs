@@ -46,7 +46,8 @@ impl Providers {
             Some(ProvidersCommand::Schema { source, .. }) => {
                 let project = runner.load(source.read(runner.context())?).await?;
                 let required = project.requirements().into_keys().map(ProviderAddr::default_for);
-                console.line(&json::schemas(&runner.catalogs(&project, &runner.state(&project).await?, required).await?));
+                console
+                    .line(&json::schemas(&runner.catalogs(&project, &runner.state(&project).await?, required).await?));
             }
             Some(ProvidersCommand::Other(words)) => return Err(lacking("providers ", &words).into()),
         }

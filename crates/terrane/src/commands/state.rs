@@ -136,8 +136,11 @@ impl StateCommand {
                 }
             }
             Self::Rm { addresses, dry_run, edit } => {
-                let removed = edit.edit(session, ("state-rm", dry_run), |state| surgery::remove(state, &addresses)).await?;
-                removed.iter().for_each(|addr| session.say(&format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" })));
+                let removed =
+                    edit.edit(session, ("state-rm", dry_run), |state| surgery::remove(state, &addresses)).await?;
+                removed.iter().for_each(|addr| {
+                    session.say(&format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" }))
+                });
                 if !dry_run {
                     session.say(&format!("Successfully removed {} resource instance(s).", removed.len()));
                 }
@@ -146,7 +149,8 @@ impl StateCommand {
             Self::Pull { source } => {
                 let state = session.state_access(&source).await?.read().await?;
                 if existing(&state).is_ok() {
-                    let bytes = codec::encode(&state).map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
+                    let bytes = codec::encode(&state)
+                        .map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
                     session.console.write(&String::from_utf8_lossy(&bytes));
                 }
             }
@@ -191,7 +195,8 @@ async fn show(session: &Session, address: &InstanceAddr, source: &InputOptions) 
     state.objects.retain(|addr, _| *addr == address.current());
     state.outputs.clear();
     if state.objects.is_empty() {
-        let detail = format!("The state has no object for {address}. If the resource has several, give the key of one.");
+        let detail =
+            format!("The state has no object for {address}. If the resource has several, give the key of one.");
         return Err(Diagnostic::error("No instance found for the given address", detail).into());
     }
     let catalogs = runner.catalogs(&project, &state, []).await?;
@@ -200,7 +205,8 @@ async fn show(session: &Session, address: &InstanceAddr, source: &InputOptions) 
 }
 
 fn existing(state: &State) -> Result<&State, Diagnostic> {
-    let missing = || Diagnostic::error("No state file was found!", "Nothing has been applied in this directory and workspace.");
+    let missing =
+        || Diagnostic::error("No state file was found!", "Nothing has been applied in this directory and workspace.");
     Some(state).filter(|state| **state != State::default()).ok_or_else(missing)
 }
 

@@ -19,7 +19,7 @@ fn fmt_checks_shows_and_writes() {
     assert_eq!(sandbox.ok("fmt -recursive"), "sub/x.tfvars\n");
     assert_eq!([sandbox.read("main.tf"), sandbox.read(".terraform/y.tf")], ["a = 1\n", "c=3\n"]);
 
-    sandbox.write("main.tf", "a={\n");
+    sandbox.write("main.tf", "a=}\n");
     assert_says(&sandbox.fails("fmt"), &["main.tf line 1"]);
 }
 
@@ -35,7 +35,9 @@ fn the_console_answers_as_tofus_does() {
     sandbox.ok("apply -auto-approve");
     sandbox.write("more.tf", r#"resource "terraform_data" "later" {}"#);
 
-    for typed in ["local.out.a", "terraform_data.x.input", "terraform_data.later.id", "type(local.out)", "toset([\n var.n,\n])"] {
+    for typed in
+        ["local.out.a", "terraform_data.x.input", "terraform_data.later.id", "type(local.out)", "toset([\n var.n,\n])"]
+    {
         let mut tofu = Running::of(&mut sandbox.command("tofu", "console -no-color"));
         std::io::Write::write_all(tofu.child.stdin.as_mut().unwrap(), typed.as_bytes()).unwrap();
         assert_eq!(sandbox.answer("console", typed).succeeded(), tofu.finish().succeeded(), "{typed}");
@@ -69,7 +71,8 @@ fn schemas_are_those_that_tofu_prints() {
 
 #[test]
 fn the_environment_adds_options_that_typed_ones_override() {
-    let sandbox = Sandbox::with("variable \"a\" {}\nvariable \"b\" {}\noutput \"o\" { value = \"${var.a} ${var.b}\" }\n");
+    let sandbox =
+        Sandbox::with("variable \"a\" {}\nvariable \"b\" {}\noutput \"o\" { value = \"${var.a} ${var.b}\" }\n");
     let mut apply = sandbox.terrane("-chdir=. apply -var b=typed");
     apply.env("TF_CLI_ARGS", "-no-color").env("TF_CLI_ARGS_apply", "-auto-approve -var 'a=two words' -var b=lost");
 
