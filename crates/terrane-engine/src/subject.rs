@@ -190,6 +190,10 @@ impl<'s> Subject<'s> {
         self.track(Operation::Refresh, Identifier::of(&prior.value), read).await
     }
 
+    pub(crate) fn has_drifted(&self, before: &Value, now: &Value) -> bool {
+        self.runtime.has_drifted(self.kind(), &before.unmarked_deep(), &now.unmarked_deep())
+    }
+
     /// Finds and reads an existing object.
     pub(crate) async fn import(&self, id: &str) -> Outcome<Object> {
         let find = async { self.accept(self.runtime.import(self.kind(), id).await) };

@@ -221,6 +221,12 @@ pub trait Runtime: Send + Sync {
     /// Reads an object afresh. A null value means that it is gone.
     async fn read(&self, kind: &str, prior: &Object, meta: Option<&Value>) -> Reply<Object>;
 
+    /// Whether two readings of an object differ in a way that its owner would want to hear of. The later one is
+    /// stored either way.
+    fn has_drifted(&self, _kind: &str, before: &Value, now: &Value) -> bool {
+        before != now
+    }
+
     /// Finds the one existing object with this id. The engine reads it next.
     async fn import(&self, kind: &str, _id: &str) -> Reply<Object> {
         Reply::failed(unsupported(kind, "be imported"))

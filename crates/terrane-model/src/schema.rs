@@ -54,6 +54,9 @@ pub struct Attribute {
     pub sensitive: bool,
     /// Its value goes to the provider, and is null in plans and in the state.
     pub write_only: bool,
+    /// The attribute of the same resource that its value repeats, with additions. What is sensitive there is
+    /// sensitive here.
+    pub echoes: Option<Str>,
     /// Whether the provider advises against using it.
     pub deprecated: bool,
     /// The provider's documentation.
@@ -99,6 +102,7 @@ impl Attribute {
             computed: false,
             sensitive: false,
             write_only: false,
+            echoes: None,
             deprecated: false,
             description: Description::default(),
         }
@@ -228,13 +232,34 @@ impl Block {
         object.with_entries(members.collect())
     }
 
-    /// Marks the attributes of `object` that the schema calls sensitive.
+    /// Marks the attributes of `object` that the schema calls sensitive, and the echoes of sensitive values.
     pub fn mark_sensitive(&self, object: &Value) -> Value {
-        self.rewrite(object, &|a| a.sensitive, &|_, value| value.clone().with_marks(Marks::SENSITIVE))
+        self.rewrite(object, &|a| a.sensitive || a.echoes.is_some(), &|attribute, value| match attribute
+            .echoes
+            .as_ref()
+            .and_then(|original| object.get(original))
+        {
+            Some(original) if !attribute.sensitive => mark_echo(value, original),
+            _ => value.clone().with_marks(Marks::SENSITIVE),
+        })
     }
 
     /// Sets the write-only attributes of `object` to null, which also drops their marks.
     pub fn without_write_only(&self, object: &Value) -> Value {
         self.rewrite(object, &|a| a.write_only, &|attribute, _| Value::null(attribute.ty.clone()))
+    }
+}
+
+/// Marks in `echo` what is sensitive in `original`. Elements may have moved, so each takes the marks of all.
+fn mark_echo(echo: &Value, original: &Value) -> Value {
+    match (echo.entries(), original.elements()) {
+        _ if original.marks().contains(Marks::SENSITIVE) => echo.clone().with_marks(Marks::SENSITIVE),
+        _ if !original.deep_marks().contains(Marks::SENSITIVE) => echo.clone(),
+        (Some(entries), _) => {
+            let mark = |key, value: &Value| original.get(key).map_or_else(|| value.clone(), |o| mark_echo(value, o));
+            echo.with_entries(entries.iter().map(|(key, value)| (key.clone(), mark(key, value))).collect())
+        }
+        (None, Some(items)) => echo.map_children(|item| items.iter().fold(item.clone(), |item, o| mark_echo(&item, o))),
+        (None, None) => echo.clone(),
     }
 }

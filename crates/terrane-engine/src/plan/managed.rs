@@ -73,7 +73,7 @@ impl Planner<'_> {
 
         let action = match () {
             () if now.value.is_null() => Action::Delete,
-            () if now.value != before.value => Action::Update,
+            () if now.value != before.value && subject.has_drifted(&before.value, &now.value) => Action::Update,
             () => Action::NoOp,
         };
         if addr.deposed.is_none() && (action != Action::NoOp || origin.is_some()) {
