@@ -1,1 +1,118 @@
 //! Kubernetes objects as a terrane runtime, by server-side apply.
+//!
+//! There is one resource type, [`KIND`]:
+//!
+//! | Attribute | Holds |
+//! |---|---|
+//! | `manifest` | the manifest, as configured |
+//! | `object` | the object on the server, without a Secret's data or what changes with every write |
+//! | `secret_data` | a Secret's `data`, in base64; sensitive |
+//! | `id` | `apps/v1:Deployment:shop:web`, or `v1:Namespace:shop` without a namespace; also the id for an import |
+//!
+//! A stored object needs only `manifest`: the next refresh fills in the rest.
+//!
+//! The provider's configuration has three optional strings. `kubeconfig_content` comes before `kubeconfig_paths`, a
+//! list like `KUBECONFIG`, which comes before `$HOME/.kube/config`. `context` overrides the current context.
+
+mod api;
+mod apply;
+mod discovery;
+mod forecast;
+mod identity;
+mod kubeconfig;
+mod manifest;
+mod ownership;
+mod plan;
+mod readiness;
+mod refusal;
+mod resource;
+mod runtime;
+mod wait;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use terrane_model::value::Value;
+use terrane_model::{Catalog, Diagnostics, ProviderAddr, ProviderInstance, ProviderSource, Reply, Runtime, Runtimes};
+
+use crate::runtime::{Cluster, Objects};
+use crate::wait::Watchlist;
+
+/// The one managed resource type.
+pub const KIND: &str = "kubernetes_object";
+
+/// The provider's address. It is part of terrane, and never installed.
+pub fn source() -> ProviderSource {
+    ProviderSource { name: "kubernetes".into(), ..ProviderSource::builtin() }
+}
+
+/// Is told of an object, such as `Deployment shop/web`, and of what it is awaited for, whenever that changes.
+pub type Progress = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+/// How one run deals with clusters.
+#[derive(Clone)]
+pub struct Options {
+    /// Take fields from other field managers, instead of reporting a conflict.
+    pub force_conflicts: bool,
+    /// Whether [`Kubernetes::wait_until_ready`] waits.
+    pub wait: bool,
+    /// The longest wait for all objects to be ready, or for one terminating namesake to go.
+    pub timeout: Duration,
+    /// What relative paths start from.
+    pub directory: PathBuf,
+    /// Gives `HOME` and the proxy settings, and is the environment of credential plugins.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// Is told what is being waited for.
+    pub progress: Progress,
+}
+
+impl Options {
+    /// Forces nothing, and waits silently for up to an hour.
+    pub fn new(directory: PathBuf, environment: BTreeMap<OsString, OsString>) -> Self {
+        let (timeout, progress) = (Duration::from_secs(60 * 60), Arc::new(|_: &str, _: &str| {}));
+        Self { force_conflicts: false, wait: true, timeout, directory, environment, progress }
+    }
+}
+
+/// The Kubernetes runtimes of one run: a plan, an apply, or a plan and its apply.
+pub struct Kubernetes {
+    options: Arc<Options>,
+    watchlist: Arc<Watchlist>,
+}
+
+impl Kubernetes {
+    /// Reads no file and reaches no cluster until a provider is configured.
+    pub fn new(options: Options) -> Self {
+        Self { options: Arc::new(options), watchlist: Arc::default() }
+    }
+
+    /// Waits until every object that was created or updated is ready, has failed, or runs out of time. It changes
+    /// nothing, so it is safe to cancel.
+    pub async fn wait_until_ready(&self, interrupt: impl Future<Output = ()>) -> Diagnostics {
+        if self.options.wait { self.watchlist.wait(&self.options, interrupt).await } else { Diagnostics::new() }
+    }
+}
+
+#[async_trait]
+impl Runtimes for Kubernetes {
+    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+        Ok(Arc::new(resource::Schemas))
+    }
+
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+        Ok(Arc::new(Objects(None)))
+    }
+
+    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+        Diagnostics::new()
+    }
+
+    async fn configure(&self, _provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+        let cluster = Cluster::connect(config, Arc::clone(&self.options), Arc::clone(&self.watchlist)).await;
+        cluster.map(|cluster| Arc::new(Objects(Some(cluster))) as Arc<dyn Runtime>).into()
+    }
+}

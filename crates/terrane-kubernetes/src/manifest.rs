@@ -1,0 +1,124 @@
+//! Manifests: their mistakes, and the form in which they are sent.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::Value as Json;
+use terrane_model::value::{Path, Step, Value, json};
+use terrane_model::{Diagnostic, Diagnostics};
+
+use crate::identity::Reference;
+
+const INVALID: &str = "Invalid Kubernetes manifest";
+
+/// What an exported object carries, but only the server may set.
+const SERVER_METADATA: [&str; 6] =
+    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+
+/// The path of a field of the manifest, from the resource.
+pub(crate) fn path<'a>(keys: impl IntoIterator<Item = &'a str>) -> Path {
+    ["manifest"].into_iter().chain(keys).map(|key| Step::Attribute(key.into())).collect()
+}
+
+/// Finds the mistakes that need no server. What is unknown passes.
+pub(crate) fn validate(manifest: &Value) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    let mut report = |keys: &[&str], fault: &str| {
+        let error = Diagnostic::error(INVALID, format!("The manifest's {} {fault}.", keys.join(".")));
+        problems.push(Diagnostic { path: Some(Box::new(path(keys.iter().copied()))), ..error });
+    };
+    for keys in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+        let found =
+            keys.iter().try_fold(manifest, |value, key| if value.is_known() { value.get(key) } else { Some(value) });
+        let slashes = usize::from(keys == ["apiVersion"]);
+        match found.filter(|value| !value.is_null()).map(|value| (value.is_known(), value.as_str())) {
+            Some((false, _)) => {}
+            None | Some((_, Some(""))) if keys.ends_with(&["namespace"]) => {}
+            None | Some((_, Some(""))) => report(keys, "is required"),
+            Some((_, None)) => report(keys, "must be a string; put it in quotes"),
+            Some((_, Some(text))) => {
+                if text.matches('/').count() > slashes || text.split('/').any(|part| matches!(part, "" | "." | "..")) {
+                    report(keys, "is not a valid name");
+                }
+            }
+        }
+    }
+    if [("apiVersion", "v1"), ("kind", "Secret")]
+        .iter()
+        .all(|(k, v)| manifest.get(k).and_then(Value::as_str) == Some(v))
+    {
+        // The server's own messages would quote the values.
+        for field in ["data", "stringData"] {
+            let Some(all) = manifest.get(field).filter(|all| all.is_known() && !all.is_null()) else { continue };
+            let Some(entries) = all.entries() else {
+                report(&[field], "must be a map");
+                continue;
+            };
+            for (key, value) in entries.iter().filter(|(_, value)| value.is_known() && !value.is_null()) {
+                match value.as_str() {
+                    None => report(&[field, key], "must be a string; put it in quotes"),
+                    Some(text) if field == "data" && BASE64.decode(text.replace(['\r', '\n'], "")).is_err() => {
+                        report(&[field, key], "is not base64; plain text belongs in stringData");
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    problems
+}
+
+/// A wholly known value as JSON.
+pub(crate) fn to_json(value: &Value) -> Result<Json, Diagnostic> {
+    let text = json::encode_plain(value).map_err(|error| Diagnostic::from_error(INVALID, &error))?;
+    serde_json::from_str(&text).map_err(|error| Diagnostic::from_error(INVALID, &error))
+}
+
+/// What is sent to the server for `manifest`, which `reference` names.
+pub(crate) fn body(manifest: &Value, reference: &Reference) -> Result<Json, Diagnostic> {
+    let mut body = to_json(manifest)?;
+    drop_null_timestamps(&mut body);
+    let Some(fields) = body.as_object_mut() else { return Ok(body) };
+    if fields.get("status").is_some_and(is_blank) {
+        fields.remove("status");
+    }
+    if let Some(Json::Object(metadata)) = fields.get_mut("metadata") {
+        metadata.retain(|key, _| key != "namespace" && !SERVER_METADATA.contains(&key.as_str()));
+        metadata.extend(reference.identity.namespace.clone().map(|name| ("namespace".into(), name.into())));
+    }
+    // The server would merge `stringData` into `data` without recording an owner, and so never prune a key.
+    if reference.identity.is_secret()
+        && let Some(Json::Object(plain)) = fields.remove("stringData")
+    {
+        let mut data = fields.get("data").and_then(Json::as_object).cloned().unwrap_or_default();
+        data.extend(plain.into_iter().map(|(key, text)| (key, BASE64.encode(text.as_str().unwrap_or("")).into())));
+        fields.insert("data".into(), data.into());
+    }
+    Ok(body)
+}
+
+/// Go writes one into every template's metadata, where a custom resource's schema may have no room for it.
+fn drop_null_timestamps(json: &mut Json) {
+    match json {
+        Json::Object(fields) => {
+            fields.retain(|key, value| key != "creationTimestamp" || !value.is_null());
+            fields.values_mut().for_each(drop_null_timestamps);
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_null_timestamps),
+        _ => {}
+    }
+}
+
+/// Null, or a map of nothing else.
+pub(crate) fn is_blank(json: &Json) -> bool {
+    json.is_null() || json.as_object().is_some_and(|fields| fields.values().all(is_blank))
+}
+
+/// Whether two manifests differ only in nulls and empty maps. Those can matter, as `emptyDir: {}` does, so only a
+/// dry run can tell that the two mean the same.
+pub(crate) fn alike(a: &Json, b: &Json) -> bool {
+    match (a, b) {
+        (Json::Object(x), Json::Object(y)) => x.keys().chain(y.keys()).all(|key| alike(&a[key], &b[key])),
+        (Json::Array(x), Json::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(a, b)| alike(a, b)),
+        _ => a == b || is_blank(a) && is_blank(b),
+    }
+}

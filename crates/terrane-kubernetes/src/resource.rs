@@ -1,0 +1,135 @@
+//! The resource type: its schema, and its values taken apart.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value as Json;
+use terrane_model::value::{Number, Str, Type, Value};
+use terrane_model::{Attribute, Block, Catalog, Diagnostic, Mode, Schema};
+
+use crate::KIND;
+use crate::identity::Reference;
+
+/// It repeats the manifest, a Secret's data included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+static PROVIDER: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+    let text = || Attribute::optional(Type::String);
+    let content = Attribute { sensitive: true, ..text() };
+    let block = Block::of([("context", text()), ("kubeconfig_content", content), ("kubeconfig_paths", text())]);
+    Arc::new(Schema { version: 0, block })
+});
+
+static RESOURCE: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+    let block = Block::of([
+        ("id", Attribute::computed(Type::String)),
+        ("manifest", Attribute::required(Type::Dynamic)),
+        ("object", Attribute { echoes: Some("manifest".into()), ..Attribute::computed(Type::Dynamic) }),
+        ("secret_data", Attribute { sensitive: true, ..Attribute::computed(Type::Dynamic) }),
+    ]);
+    Arc::new(Schema { version: 0, block })
+});
+
+pub(crate) struct Schemas;
+
+impl Catalog for Schemas {
+    fn provider(&self) -> Arc<Schema> {
+        Arc::clone(&PROVIDER)
+    }
+
+    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
+        (mode == Mode::Managed && kind == KIND).then(|| Arc::clone(&RESOURCE))
+    }
+
+    fn kinds(&self, mode: Mode) -> Vec<Str> {
+        if mode == Mode::Managed { vec![KIND.into()] } else { Vec::new() }
+    }
+}
+
+pub(crate) fn ty() -> &'static Type {
+    RESOURCE.block.ty()
+}
+
+pub(crate) fn absent() -> Value {
+    Value::null(ty().clone())
+}
+
+/// A value of the resource type.
+#[derive(Clone)]
+pub(crate) struct Resource {
+    pub(crate) id: Value,
+    pub(crate) manifest: Value,
+    /// The object, with a Secret's data in its place. Null if it has never been read.
+    pub(crate) object: Value,
+}
+
+impl Resource {
+    /// Absent if `value` is null.
+    pub(crate) fn of(value: &Value) -> Option<Self> {
+        let mut object = value.get("object")?.clone();
+        let data = value.get("secret_data").filter(|data| !data.is_null());
+        if let (Some(mut fields), Some(data)) = (object.entries().cloned(), data) {
+            fields.insert("data".into(), data.clone());
+            object = Value::object(fields);
+        }
+        Some(Self { id: value.get("id")?.clone(), manifest: value.get("manifest")?.clone(), object })
+    }
+
+    /// What the server holds for a manifest.
+    pub(crate) fn found(manifest: Value, reference: &Reference, object: Json) -> Self {
+        Self { id: reference.id().into(), manifest, object: to_value(&content(object)) }
+    }
+
+    pub(crate) fn reference(&self) -> Result<Reference, Diagnostic> {
+        let detail = "The stored manifest lacks an apiVersion, a kind or a name. Remove it from the state.";
+        Reference::of(&self.manifest).ok_or_else(|| Diagnostic::error("Invalid Kubernetes manifest", detail))
+    }
+
+    pub(crate) fn uid(&self) -> Option<&str> {
+        self.object.get("metadata")?.get("uid")?.as_str()
+    }
+
+    pub(crate) fn into_value(self) -> Value {
+        let Self { id, manifest, mut object } = self;
+        let could_be = |key, text| manifest.get(key).and_then(Value::as_str).is_none_or(|found| found == text);
+        let mut data = None;
+        if could_be("apiVersion", "v1") && could_be("kind", "Secret") {
+            data = (!object.is_known()).then(Value::dynamic);
+            if let Some(mut fields) = object.entries().cloned() {
+                data = fields.remove("data");
+                object = Value::object(fields);
+            }
+        }
+        let data = data.unwrap_or(Value::null(Type::Dynamic));
+        Value::object([("id", id), ("manifest", manifest), ("object", object), ("secret_data", data)])
+    }
+}
+
+/// An object without the server's bookkeeping, which can change while nothing else does.
+pub(crate) fn content(mut object: Json) -> Json {
+    if let Some(Json::Object(metadata)) = object.get_mut("metadata") {
+        metadata.retain(|key, _| !matches!(&**key, "generation" | "managedFields" | "resourceVersion" | "selfLink"));
+        if let Some(Json::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove(LAST_APPLIED);
+            if annotations.is_empty() {
+                metadata.remove("annotations");
+            }
+        }
+    }
+    object
+}
+
+pub(crate) fn is_terminating(object: &Json) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub(crate) fn to_value(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::null(Type::Dynamic),
+        Json::Bool(truth) => (*truth).into(),
+        // By way of its digits, so that it is the same number when the state is read back.
+        Json::Number(number) => number.to_string().parse::<Number>().map_or(Value::null(Type::Dynamic), Value::from),
+        Json::String(text) => Value::string(text),
+        Json::Array(items) => Value::tuple(items.iter().map(to_value)),
+        Json::Object(fields) => Value::object(fields.iter().map(|(key, value)| (key.as_str(), to_value(value)))),
+    }
+}

@@ -1,0 +1,170 @@
+//! The runtime of one cluster, and its calls that only read.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+use terrane_model::value::{Type, Value, json};
+use terrane_model::{
+    ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime,
+};
+
+use crate::api::{Api, Error};
+use crate::discovery::{Discovery, Located};
+use crate::identity::{Identity, Reference};
+use crate::refusal::explain;
+use crate::resource::{self, Resource};
+use crate::wait::Watchlist;
+use crate::{Options, forecast, kubeconfig, manifest};
+
+/// A connection, and what the run has learnt and done through it.
+pub(crate) struct Cluster {
+    pub(crate) api: Api,
+    pub(crate) discovery: Discovery,
+    pub(crate) options: Arc<Options>,
+    pub(crate) watchlist: Arc<Watchlist>,
+    /// The objects that are planned to exist.
+    pub(crate) claimed: Mutex<HashSet<Identity>>,
+    /// The groups whose CustomResourceDefinitions are planned to change.
+    pub(crate) redefined: Mutex<HashSet<String>>,
+    /// Whether each object has been applied. Its lock is held while it is applied or deleted.
+    pub(crate) written: Mutex<HashMap<Identity, Arc<tokio::sync::Mutex<bool>>>>,
+}
+
+impl Cluster {
+    /// Makes sure that the server answers, so that one that does not is one error and not one for each object.
+    pub(crate) async fn connect(
+        settings: &Value,
+        options: Arc<Options>,
+        watchlist: Arc<Watchlist>,
+    ) -> Result<Self, Diagnostic> {
+        let (client, server) = kubeconfig::client(settings, &options).await?;
+        let (api, discovery) = (Api::new(client), Discovery::default());
+        let reason = match discovery.locate(&api, &Reference::new("v1", "Namespace", "", "default")).await {
+            Ok(Some(_)) => {
+                let (claimed, redefined, written) = Default::default();
+                return Ok(Self { api, discovery, options, watchlist, claimed, redefined, written });
+            }
+            Ok(None) => "it is not a Kubernetes API server".into(),
+            Err(error) => Diagnostic::from_error("", &error).detail,
+        };
+        let detail = format!("The cluster at {server} cannot be used: {reason}. Check the kubeconfig and its context.");
+        Err(Diagnostic::error("Failed to reach the Kubernetes cluster", detail))
+    }
+
+    /// An object that is being deleted counts as gone.
+    async fn fetch(&self, reference: &Reference) -> Result<Option<(Located, Json)>, Error> {
+        let Some(located) = self.discovery.locate_in_any_version(&self.api, reference).await? else { return Ok(None) };
+        let live = self.api.get(&located.path).await?;
+        Ok(live.filter(|live| !resource::is_terminating(live)).map(|live| (located, live)))
+    }
+
+    async fn read(&self, prior: &Value) -> Result<Value, Diagnostics> {
+        let Some(prior) = Resource::of(prior) else { return Ok(resource::absent()) };
+        let reference = prior.reference()?;
+        let found = self.fetch(&reference).await.map_err(|error| explain("read", &reference.identity, &error))?;
+        // A namesake is someone else's until a create adopts it, and so is safe from a destroy.
+        let found = found.filter(|(_, live)| prior.uid().is_none_or(|uid| live["metadata"]["uid"] == uid));
+        Ok(found.map_or_else(resource::absent, |(located, live)| {
+            Resource::found(prior.manifest, &located.reference, live).into_value()
+        }))
+    }
+
+    async fn import(&self, id: &str) -> Result<Value, Diagnostics> {
+        let invalid = || {
+            let detail = format!(
+                "{id:?} is not an object's id. Write it like apps/v1:Deployment:shop:web, or like v1:Namespace:shop \
+                 for a kind without namespaces."
+            );
+            Diagnostics::from(Diagnostic::error("Invalid import id", detail))
+        };
+        let parts: Vec<_> = id.splitn(3, ':').collect();
+        let [api_version, kind, rest] = parts[..] else { return Err(invalid()) };
+        // A name may hold colons, so only the kind's scope tells whether a namespace comes first.
+        let whole = Reference::new(api_version, kind, "default", rest);
+        let located = self.discovery.locate(&self.api, &whole).await;
+        let Some(located) = located.map_err(|error| explain("read", &whole.identity, &error))? else {
+            return Ok(resource::absent());
+        };
+        let mut metadata = vec![("name", Value::from(rest))];
+        if located.reference.identity.namespace.is_some() {
+            let (namespace, name) = rest.split_once(':').ok_or_else(invalid)?;
+            metadata = vec![("name", name.into()), ("namespace", namespace.into())];
+        }
+        let manifest = Value::object([
+            ("apiVersion", api_version.into()),
+            ("kind", kind.into()),
+            ("metadata", Value::object(metadata)),
+        ]);
+        manifest::validate(&manifest).into_result().map_err(|_| invalid())?;
+        Ok(Resource { id: id.into(), manifest, object: Value::null(Type::Dynamic) }.into_value())
+    }
+}
+
+/// The runtime. Without a cluster it can only validate.
+pub(crate) struct Objects(pub(crate) Option<Cluster>);
+
+impl Objects {
+    fn cluster(&self) -> Result<&Cluster, Diagnostics> {
+        let detail = "The Kubernetes provider was used before it was configured.";
+        self.0.as_ref().ok_or_else(|| Diagnostic::error("Provider not configured", detail).into())
+    }
+}
+
+#[async_trait]
+impl Runtime for Objects {
+    async fn validate(&self, _mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
+        config.get("manifest").map(manifest::validate).unwrap_or_default()
+    }
+
+    async fn upgrade(&self, _kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+        const SUMMARY: &str = "Invalid resource state upgrade";
+        match attributes {
+            Attributes::Json(text) => {
+                json::decode(text, resource::ty()).map_err(|error| Diagnostic::from_error(SUMMARY, &error)).into()
+            }
+            Attributes::Flat(_) => Reply::failed(Diagnostic::error(SUMMARY, "Its attributes are not stored as JSON.")),
+        }
+    }
+
+    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+        async { self.cluster()?.read(&prior.value).await }.await.map(Object::from).into()
+    }
+
+    fn has_drifted(&self, _kind: &str, before: &Value, now: &Value) -> bool {
+        let (Some(before), Some(now)) = (Resource::of(before), Resource::of(now)) else { return true };
+        let Ok(body) = before.reference().and_then(|reference| manifest::body(&before.manifest, &reference)) else {
+            return true;
+        };
+        let wanted = resource::to_value(&body);
+        let mut fields = wanted.entries().into_iter().flatten().filter(|(key, _)| &***key != "status");
+        !before.object.is_null()
+            && fields.any(|(key, wanted)| forecast::differ_in(wanted, before.object.get(key), now.object.get(key)))
+    }
+
+    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+        async { self.cluster()?.import(id).await }.await.map(Object::from).into()
+    }
+
+    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+        let mut warnings = Diagnostics::new();
+        let mut reply = Reply::from(async { self.cluster()?.plan(request, &mut warnings).await }.await);
+        reply.diagnostics.extend(warnings);
+        reply
+    }
+
+    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+        match self.cluster() {
+            Ok(cluster) => cluster.apply(request).await,
+            Err(errors) => Reply::failed(errors),
+        }
+    }
+
+    async fn stop(&self) {
+        if let Some(cluster) = &self.0 {
+            cluster.api.stop();
+        }
+    }
+}
