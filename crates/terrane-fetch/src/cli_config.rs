@@ -1,39 +1,69 @@
-//! The CLI configuration file, as far as it says where providers come from.
+//! The CLI configuration file, as far as it says where providers and modules come from.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use terrane_model::{Diagnostic, Diagnostics, ProviderSource, Span};
+use reqwest::Url;
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
 
-use crate::Environment;
 use crate::hcl1::{self, Item};
+use crate::{Environment, mirror};
 
 /// One way to get providers, and the providers that it is for.
-pub(crate) struct Method {
-    pub(crate) location: Location,
+struct Method {
+    location: Location,
     include: Vec<Pattern>,
     exclude: Vec<Pattern>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Location {
     /// A `filesystem_mirror`.
     Directory(PathBuf),
-    /// A method that needs the network, by its name in the file.
-    Unsupported(String),
+    /// A `network_mirror`. The URL ends in a slash.
+    NetworkMirror(Url),
+    /// Each provider's own registry.
+    Direct,
+    /// An `oci_mirror`, which is refused when a provider is needed from it.
+    Oci,
 }
 
 /// Host, namespace and name, each of which may be `*`.
 struct Pattern([String; 3]);
 
+/// It holds tokens, and so has no `Debug`.
+#[derive(Default)]
 pub(crate) struct CliConfig {
     methods: Vec<Method>,
-    dev_overrides: Vec<(ProviderSource, Span)>,
+    /// Whether the methods are the customary ones, for want of a `provider_installation` block.
+    implied: bool,
+    pub(crate) dev_overrides: BTreeMap<ProviderSource, PathBuf>,
+    pub(crate) plugin_cache: Option<PathBuf>,
+    /// By host: the services that a `host` block gives in place of discovery.
+    pub(crate) services: BTreeMap<String, BTreeMap<String, String>>,
+    /// By host.
+    pub(crate) tokens: BTreeMap<String, String>,
+    /// The name and the arguments of the credentials helper.
+    pub(crate) helper: Option<(String, Vec<String>)>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) timeout_seconds: Option<u32>,
     pub(crate) warnings: Diagnostics,
 }
 
 impl CliConfig {
-    /// Relative mirror paths start at `root`.
-    pub(crate) fn load(environment: &Environment, root: &Path) -> Result<Self, Diagnostics> {
-        let mut config = Self { methods: Vec::new(), dev_overrides: Vec::new(), warnings: Diagnostics::new() };
+    /// Relative paths start at `root`.
+    pub(crate) fn load(environment: &Environment, root: &Path) -> Result<Self, Diagnostic> {
+        // A diagnostic with a span shows its line, and a token may be on it.
+        Self::read(environment, root).map_err(|mut problem| {
+            if let Some(place) = problem.span.take() {
+                problem.detail = format!("At {place}: {}", problem.detail);
+            }
+            problem
+        })
+    }
+
+    fn read(environment: &Environment, root: &Path) -> Result<Self, Diagnostic> {
+        let mut config = Self::default();
         let mut items = Vec::new();
         let chosen = environment.path("TF_CLI_CONFIG_FILE").or_else(|| environment.path("TERRAFORM_CONFIG"));
         for path in chosen.clone().map_or_else(|| usual_files(environment), |path| vec![path]) {
@@ -47,27 +77,76 @@ impl CliConfig {
             }
         }
         match items.iter().filter(|item| item.name == "provider_installation").collect::<Vec<_>>()[..] {
-            [] => config.methods = implied_methods(environment),
-            [block] => block.bodies()?.into_iter().flatten().try_for_each(|method| config.add(method, root))?,
-            [_, second, ..] => return Err(invalid(second, "There can be only one provider_installation block.").into()),
+            [] => (config.methods, config.implied) = (implied_methods(environment), true),
+            [block] => block.bodies()?.into_iter().flatten().try_for_each(|method| config.add_method(method, root))?,
+            [_, second, ..] => return Err(invalid(second, "There can be only one provider_installation block.")),
         }
+        config.plugin_cache = environment.get("TF_PLUGIN_CACHE_DIR").map(|path| root.join(path));
+        items.iter().try_for_each(|item| config.add_setting(item, environment, root))?;
         Ok(config)
     }
 
-    fn add(&mut self, method: &Item, root: &Path) -> Result<(), Diagnostic> {
-        for body in method.bodies()? {
-            let argument = |name: &str| body.iter().find(|item| item.name == name);
-            let patterns = |name| argument(name).map_or(Ok(Vec::new()), Pattern::list);
-            let location = match method.name.as_str() {
-                "filesystem_mirror" => {
-                    let path = argument("path").ok_or_else(|| invalid(method, "A filesystem_mirror needs a path."))?;
-                    Location::Directory(root.join(path.text()?))
+    fn add_setting(&mut self, item: &Item, environment: &Environment, root: &Path) -> Result<(), Diagnostic> {
+        match item.name.as_str() {
+            "plugin_cache_dir" if self.plugin_cache.is_none() && !item.text()?.is_empty() => {
+                self.plugin_cache = Some(root.join(expand(item.text()?, environment)));
+            }
+            "host" => {
+                for (host, body) in item.labelled()? {
+                    let services = self.services.entry(host_key(host)).or_default();
+                    for service in
+                        argument(body, "services").map_or(Ok(Vec::new()), Item::bodies)?.into_iter().flatten()
+                    {
+                        // Some services, such as login.v1, are described by objects.
+                        services.extend(service.text().ok().map(|url| (service.name.clone(), url.to_owned())));
+                    }
                 }
-                name @ ("direct" | "network_mirror" | "oci_mirror") => Location::Unsupported(name.into()),
+            }
+            "credentials" => {
+                for (host, body) in item.labelled()? {
+                    if let Some(token) = argument(body, "token") {
+                        self.tokens.insert(host_key(host), token.text()?.to_owned());
+                    }
+                }
+            }
+            "credentials_helper" => {
+                for (name, body) in item.labelled()? {
+                    let arguments = argument(body, "args").map_or(Ok(Vec::new()), Item::texts)?;
+                    if self.helper.replace((name.into(), arguments.into_iter().map(String::from).collect())).is_some() {
+                        let detail = "There can be only one credentials_helper block.";
+                        return Err(Diagnostic::error("Invalid CLI configuration", detail).at(&item.span));
+                    }
+                }
+            }
+            "registry_protocols" => {
+                for body in item.bodies()? {
+                    self.retries = argument(body, "retry_count").map(Item::count).transpose()?;
+                    self.timeout_seconds = argument(body, "request_timeout_seconds").map(Item::count).transpose()?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_method(&mut self, method: &Item, root: &Path) -> Result<(), Diagnostic> {
+        for body in method.bodies()? {
+            let patterns = |name| argument(body, name).map_or(Ok(Vec::new()), Pattern::list);
+            let required = |name| {
+                argument(body, name)
+                    .ok_or_else(|| invalid(method, &format!("A {} needs a {name}.", method.name)))?
+                    .text()
+            };
+            let location = match method.name.as_str() {
+                "filesystem_mirror" => Location::Directory(root.join(required("path")?)),
+                "network_mirror" => Location::network_mirror(required("url")?)
+                    .ok_or_else(|| invalid(method, "The url of a network_mirror must be an https URL."))?,
+                "direct" => Location::Direct,
+                "oci_mirror" => Location::Oci,
                 "dev_overrides" => {
                     for item in body {
                         let source = item.name.parse().map_err(|error| invalid(item, &format!("{error}.")))?;
-                        self.dev_overrides.push((source, item.span.clone()));
+                        self.dev_overrides.insert(source, root.join(item.text()?));
                     }
                     continue;
                 }
@@ -78,23 +157,63 @@ impl CliConfig {
         Ok(())
     }
 
-    /// The methods that apply to `source`, in order.
-    pub(crate) fn methods(&self, source: &ProviderSource) -> impl Iterator<Item = &Method> {
+    /// Where to look for `source`, in order.
+    pub(crate) fn locations(&self, source: &ProviderSource) -> Vec<Location> {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(source));
-        self.methods.iter().filter(move |m| (m.include.is_empty() || any(&m.include)) && !any(&m.exclude))
+        let methods = self.methods.iter().filter(|m| (m.include.is_empty() || any(&m.include)) && !any(&m.exclude));
+        let mut locations: Vec<_> = methods.map(|method| method.location.clone()).collect();
+        // A provider in one of the customary directories is not looked for in its registry.
+        if self.implied
+            && locations.iter().any(|it| matches!(it, Location::Directory(path) if mirror::has(path, source)))
+        {
+            locations.retain(|location| !matches!(location, Location::Direct));
+        }
+        locations
     }
 
-    /// Running the released provider where the user asked for a local build would be a silent surprise.
-    pub(crate) fn refuse_override(&self, source: &ProviderSource) -> Result<(), Diagnostic> {
-        self.dev_overrides.iter().find(|(overridden, _)| overridden == source).map_or(Ok(()), |(_, span)| {
-            let detail = format!(
-                "terrane does not support dev_overrides, which is set for {}. Remove the entry, or offer the build \
-                 through a filesystem_mirror.",
-                source.short()
-            );
-            Err(Diagnostic::error("Unsupported provider installation method", detail).at(span))
-        })
+    /// Says that builds other than the released ones will run, if any will.
+    pub(crate) fn override_warning(&self) -> Option<Diagnostic> {
+        let line =
+            |(source, path): (&ProviderSource, &PathBuf)| format!(" - {} in {}\n", source.short(), path.display());
+        let list: String = self.dev_overrides.iter().map(line).collect();
+        let detail = format!(
+            "The CLI configuration replaces these providers with local builds:\n{list}\nNeither version constraints \
+             nor the lock file apply to them, and a released version may not be able to read the state that they write."
+        );
+        (!list.is_empty()).then(|| Diagnostic::warning("Provider development overrides are in effect", detail))
     }
+}
+
+impl Location {
+    pub(crate) fn network_mirror(url: &str) -> Option<Self> {
+        Url::parse(url)
+            .ok()
+            .filter(|url| url.scheme() == "https")
+            .map(crate::http::as_directory)
+            .map(Self::NetworkMirror)
+    }
+}
+
+/// The form in which host names are compared: lower case, Punycode, and without the default port.
+pub(crate) fn host_key(host: &str) -> String {
+    Url::parse(&format!("https://{host}/")).map_or_else(|_| host.to_lowercase(), |url| url.authority().to_owned())
+}
+
+fn argument<'a>(body: &'a [Item], name: &str) -> Option<&'a Item> {
+    body.iter().find(|item| item.name == name)
+}
+
+/// Replaces `$NAME` and `${NAME}` with the variable's value.
+fn expand(text: &str, environment: &Environment) -> String {
+    let mut pieces = text.split('$');
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let bare =
+            || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+        let (name, rest) = piece.strip_prefix('{').and_then(|rest| rest.split_once('}')).unwrap_or_else(bare);
+        expanded.extend([if name.is_empty() { "$" } else { environment.text(name).unwrap_or_default() }, rest]);
+    }
+    expanded
 }
 
 fn invalid(item: &Item, detail: &str) -> Diagnostic {
@@ -128,7 +247,7 @@ fn implied_methods(environment: &Environment) -> Vec<Method> {
     ];
     let directories = own.into_iter().flatten().chain(shared).map(|directory| directory.join("plugins"));
     let locations = directories.filter(|directory| directory.is_dir()).map(Location::Directory);
-    let locations = locations.chain([Location::Unsupported("direct".into())]);
+    let locations = locations.chain([Location::Direct]);
     locations.map(|location| Method { location, include: Vec::new(), exclude: Vec::new() }).collect()
 }
 

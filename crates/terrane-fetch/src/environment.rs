@@ -1,14 +1,25 @@
-//! The variables that say where a user's files are.
+//! The variables of a command, who watches it, and how it is stopped.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use tokio::process::Command;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::progress::{Unwatched, Watcher};
 
 /// The surroundings of one command. Nothing is taken from the process.
 #[derive(Clone)]
 pub struct Environment {
     directory: PathBuf,
     variables: BTreeMap<OsString, OsString>,
+    pub(crate) watcher: Arc<dyn Watcher>,
+    pub(crate) stop: CancellationToken,
 }
 
 impl Environment {
@@ -18,7 +29,12 @@ impl Environment {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { directory: directory.into(), variables }
+        Self { directory: directory.into(), variables, watcher: Arc::new(Unwatched), stop: CancellationToken::new() }
+    }
+
+    /// Tells `watcher` of downloads.
+    pub fn watched_by(self, watcher: Arc<dyn Watcher>) -> Self {
+        Self { watcher, ..self }
     }
 
     /// Where terrane remembers things between runs: `TERRANE_CACHE_DIR`, or `terrane` in the user's cache directory.
@@ -29,7 +45,12 @@ impl Environment {
 
     /// The `.terraform` directory of the root module in `root`, unless `TF_DATA_DIR` moves it.
     pub fn data_directory(&self, root: &Path) -> PathBuf {
-        root.join(self.get("TF_DATA_DIR").unwrap_or(OsStr::new(".terraform")))
+        root.join(self.data_path())
+    }
+
+    /// The same directory as the user wrote it, which is how it shows in `path.module`.
+    pub(crate) fn data_path(&self) -> &Path {
+        self.get("TF_DATA_DIR").map_or(Path::new(".terraform"), Path::new)
     }
 
     pub(crate) fn directory(&self) -> &Path {
@@ -39,6 +60,27 @@ impl Environment {
     /// An empty variable counts as unset.
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str()
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+
+    /// A program with these variables and no input, which ends if its future is dropped.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).current_dir(&self.directory).stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
+    /// Waits on one of the runtime's blocking threads for `work`, unless the command is stopped first.
+    pub(crate) fn wait<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        let outcome = Handle::try_current().map_err(io::Error::other)?.block_on(self.stop.run_until_cancelled(work));
+        outcome.unwrap_or_else(|| Err(io::Error::other("the run was interrupted")))
     }
 
     pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {

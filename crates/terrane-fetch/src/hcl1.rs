@@ -47,6 +47,25 @@ impl Item {
         bodies.collect::<Option<_>>().ok_or_else(|| self.must_be("a block"))
     }
 
+    /// The label and the items of a block that has one label. In JSON, the labels are the keys of an object.
+    pub(crate) fn labelled(&self) -> Result<Vec<(&str, &[Item])>, Diagnostic> {
+        match &self.labels[..] {
+            [label] => Ok(self.bodies()?.into_iter().map(|body| (label.as_str(), body)).collect()),
+            [] => {
+                let mut blocks = Vec::new();
+                for item in self.bodies()?.into_iter().flatten() {
+                    blocks.extend(item.bodies()?.into_iter().map(|body| (item.name.as_str(), body)));
+                }
+                Ok(blocks)
+            }
+            _ => Err(self.must_be("a block with one label")),
+        }
+    }
+
+    pub(crate) fn count(&self) -> Result<u32, Diagnostic> {
+        self.text()?.parse().map_err(|_| self.must_be("a whole number"))
+    }
+
     fn must_be(&self, what: &str) -> Diagnostic {
         Diagnostic::error("Unsuitable value type", format!("{} must be {what}.", self.name)).at(&self.span)
     }

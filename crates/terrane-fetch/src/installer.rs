@@ -7,22 +7,45 @@ use std::sync::Arc;
 
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource, Version};
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
-use crate::checksum::Checksums;
 use crate::cli_config::{CliConfig, Location};
-use crate::package::{self, Package};
-use crate::{Environment, LockFile, Locked, migrate, mirror};
+use crate::http::if_found;
+use crate::network::Network;
+use crate::package::Package;
+use crate::search::Search;
+use crate::store::Store;
+use crate::{Environment, LockFile, Locked, disk, migrate, mirror, platform};
 
 /// The providers that a configuration and its state need. The built-in one may be among them, and is passed over.
 pub type Requirements = BTreeMap<ProviderSource, Constraints>;
 
 /// Whether to choose versions afresh.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Upgrade {
     /// The lock file's versions stay.
+    #[default]
     No,
     /// The newest allowed versions are taken.
     Yes,
+}
+
+/// How `init` installs providers.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct InitOptions {
+    /// Whether to choose versions afresh.
+    pub upgrade: Upgrade,
+    /// Leaves the lock file as it is. It is then an error if it does not list exactly the required providers.
+    pub read_only_lock_file: bool,
+    /// If there are any, providers come from these directories alone, until the next `init`.
+    pub plugin_directories: Vec<PathBuf>,
+}
+
+impl From<Upgrade> for InitOptions {
+    fn from(upgrade: Upgrade) -> Self {
+        Self { upgrade, ..Self::default() }
+    }
 }
 
 /// A provider that is ready to run.
@@ -49,6 +72,12 @@ pub enum Origin {
     Reused,
     /// From this place in a filesystem mirror.
     Mirror(PathBuf),
+    /// From the shared cache, without a download.
+    Cache,
+    /// From a registry or a network mirror.
+    Download,
+    /// It is the local build that `dev_overrides` names. Its version is given as 0.0.0.
+    Override,
 }
 
 /// The outcome of installing all that was required.
@@ -63,47 +92,83 @@ pub struct Installation {
     pub warnings: Diagnostics,
 }
 
-/// Installs the providers of one root module. Clones share their settings.
+/// Installs the providers and the modules of one root module. Clones share their settings.
 #[derive(Clone)]
-pub struct Installer(Arc<Settings>);
+pub struct Installer(pub(crate) Arc<Settings>);
 
-struct Settings {
-    root: PathBuf,
-    providers: PathBuf,
-    config: CliConfig,
-    checksums: Checksums,
+pub(crate) struct Settings {
+    pub(crate) root: PathBuf,
+    pub(crate) network: Network,
+    store: Store,
+}
+
+/// What installing all that was required came to.
+struct Chosen {
+    before: LockFile,
+    /// The entries for the required providers.
+    locks: LockFile,
+    installation: Installation,
 }
 
 impl Installer {
     /// Reads the CLI configuration. `root` is the root module's directory.
     pub fn new(root: &Path, environment: &Environment) -> Result<Self, Diagnostics> {
         let root = environment.directory().join(root);
-        Ok(Self(Arc::new(Settings {
-            providers: environment.data_directory(&root).join("providers"),
-            config: CliConfig::load(environment, &root)?,
-            checksums: Checksums::new(environment.cache_directory()),
-            root,
-        })))
+        let mut environment = environment.clone();
+        environment.stop = CancellationToken::new();
+        let config = CliConfig::load(&environment, &root)?;
+        let network = Network::new(environment, config);
+        Ok(Self(Arc::new(Settings { store: Store::new(&root, &network), network, root })))
+    }
+
+    /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
+    pub fn stop(&self) {
+        self.0.network.environment.stop.cancel();
     }
 
     /// What `init` does: installs the providers, and makes the lock file list exactly those.
-    pub async fn init(&self, requirements: &Requirements, upgrade: Upgrade) -> Result<Installation, Diagnostics> {
-        self.install_all(requirements, upgrade, |_, chosen| chosen).await
+    pub async fn init(
+        &self,
+        requirements: &Requirements,
+        options: impl Into<InitOptions>,
+    ) -> Result<Installation, Diagnostics> {
+        let InitOptions { upgrade, read_only_lock_file, plugin_directories } = options.into();
+        self.0.remember_plugin_directories(&plugin_directories).map_err(|error| {
+            Diagnostic::error(
+                "Error saving -plugin-dir values",
+                format!("{}: {error}.", self.0.plugin_path().display()),
+            )
+        })?;
+        let Chosen { before, locks, mut installation } = self.install_all(requirements, upgrade).await?;
+        if !read_only_lock_file {
+            return self.record(&before, &locks, installation);
+        }
+        let (listed, needed): (BTreeSet<_>, BTreeSet<_>) = (before.0.keys().collect(), locks.0.keys().collect());
+        let differing: Vec<_> = listed.symmetric_difference(&needed).map(ToString::to_string).collect();
+        let advice = "Run \"terrane init\" without -lockfile=readonly to record that.";
+        if !differing.is_empty() {
+            let detail = format!("The lock file would gain or lose {}. {advice}", differing.join(", "));
+            return Err(Diagnostic::error("Provider dependency changes detected", detail).into());
+        }
+        if locks != before {
+            let detail = format!("The constraints or checksums of a provider are not those in the lock file. {advice}");
+            installation.warnings.push(Diagnostic::warning("Provider lock file not updated", detail));
+        }
+        Ok(installation)
     }
 
     /// What other commands do: gives verified providers, and installs any that are missing. The lock file changes
-    /// only to gain a provider or a checksum. When all is in place, this hashes nothing and writes nothing.
+    /// only to gain a provider or a checksum. When all is in place, this asks no server, hashes nothing and writes
+    /// nothing.
     pub async fn ensure(&self, requirements: &Requirements) -> Result<Installation, Diagnostics> {
-        self.install_all(requirements, Upgrade::No, |before, mut chosen| {
-            for (source, old) in &before.0 {
-                chosen.0.entry(source.clone()).or_insert_with(|| old.clone()).constraints = old.constraints.clone();
-            }
-            chosen
-        })
-        .await
+        let Chosen { before, mut locks, installation } = self.install_all(requirements, Upgrade::No).await?;
+        for (source, old) in &before.0 {
+            locks.0.entry(source.clone()).or_insert_with(|| old.clone()).constraints = old.constraints.clone();
+        }
+        self.record(&before, &locks, installation)
     }
 
-    /// The newest allowed version of one provider, without a lock file: for a Spec, which names exact versions.
+    /// An allowed version of one provider, without a lock file: for a Spec, which names exact versions.
     pub async fn unlocked(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostics> {
         let (settings, source, allowed) = (Arc::clone(&self.0), source.clone(), allowed.clone());
         spawn_blocking(move || settings.unlocked(&source, &allowed)).await.map_err(interrupted)?.map_err(Into::into)
@@ -115,177 +180,147 @@ impl Installer {
         let settings = Arc::clone(&self.0);
         let find = move || {
             let locks = LockFile::read(&settings.root).unwrap_or_default();
-            let allowed = locks.0.iter().filter(|(source, _)| settings.config.refuse_override(source).is_ok());
-            allowed.filter_map(|(source, locked)| settings.reuse(source, locked)).collect()
+            let released =
+                locks.0.iter().filter(|(source, _)| !settings.network.config.dev_overrides.contains_key(source));
+            released
+                .filter_map(|(source, locked)| settings.store.reuse(source, &locked.version, &locked.hashes))
+                .collect()
         };
         spawn_blocking(find).await.unwrap_or_default()
     }
 
-    /// `merge` makes the new lock file from the old one and the entries for `requirements`.
-    async fn install_all(
-        &self,
-        requirements: &Requirements,
-        upgrade: Upgrade,
-        merge: impl FnOnce(&LockFile, LockFile) -> LockFile,
-    ) -> Result<Installation, Diagnostics> {
+    async fn install_all(&self, requirements: &Requirements, upgrade: Upgrade) -> Result<Chosen, Diagnostics> {
         let before = LockFile::read(&self.0.root)?;
-        let mut said = self.0.config.warnings.clone();
+        let mut said = self.0.network.config.warnings.clone();
+        said.extend(self.0.network.config.override_warning());
         let mut tasks = Vec::new();
         for (source, allowed) in requirements.iter().filter(|(source, _)| !source.is_builtin()) {
-            let locked = before.0.get(source).cloned().or_else(|| {
-                let (locked, notice) = migrate::inherited_lock(&before, source)?;
-                said.push(notice);
-                Some(locked)
-            });
+            let locked = migrate::lock_of(&before, source, &mut said);
             let (settings, source, allowed) = (Arc::clone(&self.0), source.clone(), allowed.clone());
             tasks.push(spawn_blocking(move || settings.install(&source, allowed, locked, upgrade)));
         }
 
-        let (mut providers, mut chosen) = (Vec::new(), LockFile::default());
+        let (mut providers, mut locks) = (Vec::new(), LockFile::default());
         for task in tasks {
-            if let Some((installed, locked)) = said.absorb(task.await.map_err(interrupted).flatten()) {
-                chosen.0.insert(installed.source.clone(), locked);
-                said.extend(self.0.unasked(&installed.source).filter(|_| upgrade == Upgrade::Yes).map(|method| {
-                    let detail = format!(
-                        "terrane does not support the installation method {method}, which may offer a newer {}.",
-                        installed.source.short()
-                    );
-                    Diagnostic::warning("Only filesystem mirrors were searched", detail)
-                }));
+            if let Some((installed, locked, warnings)) = said.absorb(task.await.map_err(interrupted).flatten()) {
+                locks.0.extend(locked.map(|locked| (installed.source.clone(), locked)));
                 providers.push(installed);
+                said.extend(warnings);
             }
         }
-        let warnings = said.into_result()?;
-        let after = merge(&before, chosen);
+        let installation = Installation { providers, wrote_lock_file: false, warnings: said.into_result()? };
+        Ok(Chosen { before, locks, installation })
+    }
+
+    fn record(
+        &self,
+        before: &LockFile,
+        after: &LockFile,
+        installation: Installation,
+    ) -> Result<Installation, Diagnostics> {
         if after != before {
             after.write(&self.0.root)?;
         }
-        Ok(Installation { providers, wrote_lock_file: after != before, warnings })
+        Ok(Installation { wrote_lock_file: after != before, ..installation })
     }
 }
 
 impl Settings {
+    /// Also gives the provider's entry in the lock file, which an overridden one may lack.
     fn install(
         &self,
         source: &ProviderSource,
         allowed: Constraints,
         locked: Option<Locked>,
         upgrade: Upgrade,
-    ) -> Result<(Installed, Locked), Diagnostic> {
-        self.config.refuse_override(source)?;
-        let version = match locked.as_ref().map(|locked| &locked.version).filter(|_| upgrade == Upgrade::No) {
-            // A provider that only the state needs has no constraints, and may be locked to a pre-release.
-            Some(version) if allowed.is_empty() || allowed.allow(version) => version.clone(),
-            Some(version) => {
-                let detail = format!(
-                    "The lock file has version {version} of {}, which the constraint {allowed} does not allow. \
-                     Run \"terrane init -upgrade\" to choose another.",
-                    source.short()
-                );
-                return Err(Diagnostic::error("Inconsistent dependency lock file", detail));
-            }
-            None => self.newest(source, &allowed)?.0,
-        };
-        let hashes = locked.filter(|locked| locked.version == version).map(|locked| locked.hashes).unwrap_or_default();
-        let mut locked = Locked { version, constraints: allowed, hashes };
-        if let Some(installed) = self.reuse(source, &locked) {
-            return Ok((installed, locked));
+    ) -> Result<(Installed, Option<Locked>, Diagnostics), Diagnostic> {
+        if let Some(installed) = self.overridden(source)? {
+            return Ok((installed, locked, Diagnostics::new()));
         }
-
-        let (version, package) = self.newest(source, &Constraints::exactly(locked.version.clone()))?;
-        let failed = |why: io::Error| failure(source, &version, &package, &why);
-        let target = mirror::unpacked(&self.providers, source, &version);
-        let hash = package.install(&target, &locked.hashes, &self.checksums).map_err(failed)?.ok_or_else(|| {
-            let why = format!(
-                "it matches none of the checksums in {}. Either it has been changed, or the file has only those of \
-                 other platforms; if you trust the package, remove the provider's entry",
-                LockFile::NAME
-            );
-            failed(io::Error::other(why))
-        })?;
-        locked.hashes.insert(hash);
-        Ok((self.describe(source, &version, &target, Origin::Mirror(package.path().into())).map_err(failed)?, locked))
+        let mut search = self.search(source)?;
+        let version = search.version(&allowed, locked.as_ref().filter(|_| upgrade == Upgrade::No), &platform())?;
+        let mut hashes =
+            locked.filter(|locked| locked.version == version).map(|locked| locked.hashes).unwrap_or_default();
+        let at_hand =
+            self.store.reuse(source, &version, &hashes).or_else(|| self.store.link_cached(source, &version, &hashes));
+        let installed = if let Some(installed) = at_hand {
+            installed
+        } else {
+            let package = search.package(&version, &platform())?;
+            let (installed, found) = (self.store.install(&self.network, (source, &version), &package, &hashes))
+                .map_err(|why| search.failure(&version, &package.place(), &why))?;
+            hashes.extend(found);
+            installed
+        };
+        Ok((installed, Some(Locked { version, constraints: allowed, hashes }), search.warnings))
     }
 
     fn unlocked(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostic> {
-        self.config.refuse_override(source)?;
-        let (version, package) = self.newest(source, allowed)?;
-        let origin = Origin::Mirror(package.path().into());
-        let target = mirror::unpacked(&self.providers, source, &version);
+        if let Some(installed) = self.overridden(source)? {
+            return Ok(installed);
+        }
+        // Whatever is installed and allowed will do, so that a warm run asks no server.
+        let installed = mirror::packages(&self.store.providers, source, &platform()).unwrap_or_default();
+        let at_hand = installed.into_iter().filter(|(version, _)| allowed.allow(version)).max_by(|a, b| a.0.cmp(&b.0));
+        let mut search = self.search(source)?;
+        let (version, package, origin) = if let Some((version, package)) = at_hand {
+            (version, package, Some(Origin::Reused))
+        } else {
+            let version = search.version(allowed, None, &platform())?;
+            let package = search.package(&version, &platform())?;
+            (version, package, None)
+        };
         match &package {
-            Package::Directory(directory) => self.describe(source, &version, directory, origin),
-            Package::Archive(_) if target.is_dir() => self.describe(source, &version, &target, Origin::Reused),
-            Package::Archive(_) => (package.install(&target, &BTreeSet::new(), &self.checksums))
-                .and_then(|_| self.describe(source, &version, &target, origin)),
+            Package::Directory(directory) => self.store.describe(
+                source,
+                &version,
+                directory,
+                origin.unwrap_or_else(|| Origin::Mirror(directory.clone())),
+            ),
+            _ => self.store.install(&self.network, (source, &version), &package, &BTreeSet::new()).map(|(it, _)| it),
         }
-        .map_err(|why| failure(source, &version, &package, &why))
+        .map_err(|why| search.failure(&version, &package.place(), &why))
     }
 
-    fn reuse(&self, source: &ProviderSource, locked: &Locked) -> Option<Installed> {
-        let directory = mirror::unpacked(&self.providers, source, &locked.version);
-        (!locked.hashes.is_empty() && locked.hashes.contains(&self.checksums.of_package(&directory).ok()?))
-            .then_some(())?;
-        self.describe(source, &locked.version, &directory, Origin::Reused).ok()
-    }
-
-    fn describe(
-        &self,
-        source: &ProviderSource,
-        version: &Version,
-        directory: &Path,
-        origin: Origin,
-    ) -> io::Result<Installed> {
-        let executable = package::executable(directory, &source.name)?;
-        let checksum = self.checksums.of_file(&executable)?;
-        Ok(Installed { source: source.clone(), version: version.clone(), executable, checksum, origin })
-    }
-
-    /// The newest allowed package. Among equals, the first method's wins.
-    fn newest(&self, source: &ProviderSource, allowed: &Constraints) -> Result<(Version, Package), Diagnostic> {
-        let unavailable = |detail: String| Diagnostic::error("Failed to query available provider packages", detail);
-        let (mut found, mut searched) = (BTreeMap::new(), Vec::new());
-        for method in self.config.methods(source) {
-            if let Location::Directory(path) = &method.location {
-                let unreadable = |why| unavailable(format!("The mirror {} cannot be read: {why}.", path.display()));
-                for (version, package) in mirror::packages(path, source).map_err(unreadable)? {
-                    found.entry(version).or_insert(package);
-                }
-                searched.push(path.display().to_string());
-            }
-        }
-        let offered: Vec<_> = found.keys().map(Version::to_string).collect();
-        found.into_iter().rfind(|(version, _)| allowed.allow(version)).ok_or_else(|| {
-            let wanted = if allowed.is_empty() { source.to_string() } else { format!("{source} {allowed}") };
-            let mut detail = format!("No package of the provider {wanted} was found for {}", mirror::platform());
-            detail += &if searched.is_empty() { ".".into() } else { format!(" in {}.", searched.join(" or ")) };
-            if !offered.is_empty() {
-                detail += &format!(" The versions there are {}.", offered.join(", "));
-            }
-            if let Some(method) = self.unasked(source) {
-                detail += &format!(
-                    " terrane does not support the installation method {method}, which uses the network. Put the \
-                     provider in a directory that the CLI configuration names as a filesystem_mirror, or let \
-                     \"tofu init\" install it."
-                );
-            }
-            unavailable(detail)
+    fn overridden(&self, source: &ProviderSource) -> Result<Option<Installed>, Diagnostic> {
+        let Some(directory) = self.network.config.dev_overrides.get(source) else { return Ok(None) };
+        self.store.describe(source, &Version::default(), directory, Origin::Override).map(Some).map_err(|why| {
+            let detail = format!("dev_overrides has {} in {}: {why}.", source.short(), directory.display());
+            Diagnostic::error("Failed to load provider development override", detail)
         })
     }
 
-    /// The first method that applies to `source` and that terrane cannot use.
-    fn unasked(&self, source: &ProviderSource) -> Option<String> {
-        self.config.methods(source).find_map(|method| match &method.location {
-            Location::Unsupported(name) => Some(name.clone()),
-            Location::Directory(_) => None,
-        })
+    fn search<'a>(&'a self, source: &'a ProviderSource) -> Result<Search<'a>, Diagnostic> {
+        let forced = self.plugin_directories().map_err(|error| {
+            let detail = format!("{}: {error}. Run \"terrane init\" again.", self.plugin_path().display());
+            Diagnostic::error("Error loading plugin path", detail)
+        })?;
+        let locations = if forced.is_empty() {
+            self.network.config.locations(source)
+        } else {
+            forced.iter().map(|directory| Location::Directory(self.root.join(directory))).collect()
+        };
+        Ok(Search::new(&self.network, source, locations))
+    }
+
+    /// OpenTofu's record of `-plugin-dir`. A plan heeds it too, since whoever gave the option wants no downloads.
+    fn plugin_path(&self) -> PathBuf {
+        self.network.environment.data_directory(&self.root).join("plugin_path")
+    }
+
+    fn plugin_directories(&self) -> io::Result<Vec<PathBuf>> {
+        if_found(std::fs::read(self.plugin_path()))?.map_or(Ok(Vec::new()), |json| Ok(serde_json::from_slice(&json)?))
+    }
+
+    fn remember_plugin_directories(&self, directories: &[PathBuf]) -> io::Result<()> {
+        if directories.is_empty() {
+            if_found(std::fs::remove_file(self.plugin_path())).map(drop)
+        } else {
+            disk::write(&self.plugin_path(), &serde_json::to_vec_pretty(directories)?)
+        }
     }
 }
 
-fn failure(source: &ProviderSource, version: &Version, package: &Package, why: &io::Error) -> Diagnostic {
-    let detail = format!("{} {version} cannot be installed from {}: {why}.", source.short(), package.path().display());
-    Diagnostic::error("Failed to install provider", detail)
-}
-
-fn interrupted(error: tokio::task::JoinError) -> Diagnostic {
+pub(crate) fn interrupted(error: tokio::task::JoinError) -> Diagnostic {
     Diagnostic::from_error("Failed to install provider", &error)
 }

@@ -1,20 +1,38 @@
-//! Installation of providers, and the dependency lock file.
+//! Installation of providers and modules, and the dependency lock file.
 //!
-//! An [`Installer`] turns a module's requirements into verified executables. It keeps `.terraform.lock.hcl` and
-//! `.terraform/providers` as OpenTofu does, so that either tool can go on where the other stopped.
+//! An [`Installer`] turns a module's requirements into verified executables, and through [`Modules`] its calls into
+//! directories. It keeps `.terraform.lock.hcl`, `.terraform/providers` and `.terraform/modules` as OpenTofu does, so
+//! that either tool can go on where the other stopped.
+//!
+//! The work is mostly that of disks, so it is written as blocking code, which runs on the runtime's blocking threads.
 
+mod archive;
 mod checksum;
 mod cli_config;
+mod credentials;
+mod disk;
 mod environment;
 mod hcl1;
+mod http;
 mod installer;
 mod lock_file;
+mod locking;
 mod migrate;
 mod mirror;
+mod modules;
+mod network;
 mod package;
+mod progress;
+mod remote;
+mod search;
+mod signature;
+mod store;
 
 pub use environment::Environment;
-pub use installer::{Installation, Installed, Installer, Origin, Requirements, Upgrade};
+pub use installer::{InitOptions, Installation, Installed, Installer, Origin, Requirements, Upgrade};
 pub use lock_file::{LockFile, Locked};
+pub use locking::{LockOutcome, LockSource};
 pub use migrate::migrate_state;
 pub use mirror::platform;
+pub use modules::{ModulePolicy, Modules};
+pub use progress::{Progress, Unwatched, Watcher};

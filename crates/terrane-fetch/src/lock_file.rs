@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource, Version};
 
+use crate::disk;
 use crate::hcl1::{self, Item};
 
 /// OpenTofu's own heading, so that the file does not change when a team takes turns with the two tools.
@@ -48,15 +47,9 @@ impl LockFile {
     }
 
     pub(crate) fn write(&self, root: &Path) -> Result<(), Diagnostic> {
-        let write = || -> io::Result<_> {
-            let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(root)?;
-            file.write_all(self.to_string().as_bytes())?;
-            // Modules often share one lock file through links.
-            let path = root.join(Self::NAME);
-            file.persist(path.canonicalize().unwrap_or(path))?;
-            Ok(())
-        };
-        write().map_err(|error| {
+        // Modules often share one lock file through links.
+        let path = root.join(Self::NAME);
+        disk::write(&path.canonicalize().unwrap_or(path), self.to_string().as_bytes()).map_err(|error| {
             let detail = format!("{} cannot be written: {error}.", Self::NAME);
             Diagnostic::error("Failed to update dependency lock file", detail)
         })

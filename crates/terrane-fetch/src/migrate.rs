@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use terrane_model::{Diagnostic, ProviderSource, State};
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource, State};
 
 use crate::{LockFile, Locked, Requirements};
 
@@ -20,13 +20,17 @@ pub fn migrate_state(state: &mut State, configured: &Requirements) {
     }
 }
 
-/// Carries over the version that Terraform chose for one of HashiCorp's providers. The two registries offer
-/// different builds, so the checksums cannot come along.
-pub(crate) fn inherited_lock(locks: &LockFile, source: &ProviderSource) -> Option<(Locked, Diagnostic)> {
+/// The entry for `source`. Failing that, it carries over the version that Terraform chose for one of HashiCorp's
+/// providers. The two registries offer different builds, so the checksums cannot come along.
+pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, said: &mut Diagnostics) -> Option<Locked> {
+    if let Some(locked) = locks.0.get(source) {
+        return Some(locked.clone());
+    }
     (&*source.host == ProviderSource::DEFAULT_HOST && &*source.namespace == "hashicorp").then_some(())?;
     let old = ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() };
     let locked = Locked { hashes: BTreeSet::new(), ..locks.0.get(&old)?.clone() };
     let detail =
         format!("{source} takes the version {} from the entry for {old}, with checksums of its own.", locked.version);
-    Some((locked, Diagnostic::warning("Dependency lock file entries automatically updated", detail)))
+    said.push(Diagnostic::warning("Dependency lock file entries automatically updated", detail));
+    Some(locked)
 }

@@ -27,16 +27,22 @@ pub(crate) fn unpacked(base: &Path, source: &ProviderSource, version: &Version) 
     base.join(source.to_string()).join(version.to_string()).join(platform())
 }
 
-/// The packages of `source` for this platform, unpacked (`VERSION/PLATFORM/`) or not
+/// The packages of `source` for `platform`, unpacked (`VERSION/PLATFORM/`) or not
 /// (`terraform-provider-NAME_VERSION_PLATFORM.zip`).
-pub(crate) fn packages(mirror: &Path, source: &ProviderSource) -> io::Result<Vec<(Version, Package)>> {
+pub(crate) fn packages(mirror: &Path, source: &ProviderSource, platform: &str) -> io::Result<Vec<(Version, Package)>> {
     let Some(directory) = provider_directory(mirror, source)? else { return Ok(Vec::new()) };
-    let (prefix, suffix) = (format!("terraform-provider-{}_", source.name), format!("_{}.zip", platform()));
+    let (prefix, suffix) = (format!("terraform-provider-{}_", source.name), format!("_{platform}.zip"));
     let package = |(name, path): (String, PathBuf)| match name.strip_prefix(&prefix) {
         Some(rest) => Some((rest.strip_suffix(&suffix)?.parse().ok()?, Package::Archive(path))),
-        None => Some((name.parse().ok()?, Package::Directory(Some(path.join(platform())).filter(|it| it.is_dir())?))),
+        None => Some((name.parse().ok()?, Package::Directory(Some(path.join(platform)).filter(|it| it.is_dir())?))),
     };
     Ok(entries(&directory)?.into_iter().filter_map(package).collect())
+}
+
+/// Whether the mirror has anything of `source`, for any platform.
+pub(crate) fn has(mirror: &Path, source: &ProviderSource) -> bool {
+    let directory = provider_directory(mirror, source).ok().flatten();
+    directory.is_some_and(|directory| entries(&directory).is_ok_and(|entries| !entries.is_empty()))
 }
 
 /// Addresses ignore case, and mirrors often keep a publisher's spelling, such as `Azure/azapi`.

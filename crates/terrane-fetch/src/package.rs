@@ -1,63 +1,126 @@
-//! One build of one provider: checking it, and putting it in place.
+//! One build of one provider: unpacking it aside, and checking it.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::checksum::{self, Checksums};
+use crate::archive::{self, Format};
+use crate::checksum::{self, Checksums, Writer};
+use crate::disk::Staging;
+use crate::network::Network;
+use crate::remote::Download;
+use crate::{LockFile, http};
 
-#[derive(Clone, Debug)]
+/// Of an archive, and of what it holds. The largest providers unpack to over 1 GiB.
+const MAX_SIZE: u64 = 8 << 30;
+
 pub(crate) enum Package {
     Directory(PathBuf),
     Archive(PathBuf),
+    Remote(Box<Download>),
+}
+
+/// What a package was found to be.
+pub(crate) struct Hashes {
+    /// The `h1:` hash.
+    pub(crate) files: String,
+    /// The `zh:` hash, unless it is a directory.
+    pub(crate) archive: Option<String>,
 }
 
 impl Package {
-    pub(crate) fn path(&self) -> &Path {
-        let (Self::Directory(path) | Self::Archive(path)) = self;
-        path
+    pub(crate) fn remote(download: Option<Download>) -> Option<Self> {
+        download.map(Box::new).map(Self::Remote)
     }
 
-    /// Makes `target` hold the package, and gives its `h1:` hash. If it matches none of the hashes in `locked`
-    /// that could apply to it, nothing is given and nothing has changed.
-    pub(crate) fn install(
+    /// Where it is, for a message.
+    pub(crate) fn place(&self) -> String {
+        match self {
+            Self::Directory(path) | Self::Archive(path) => path.display().to_string(),
+            Self::Remote(download) => http::shown(&download.url),
+        }
+    }
+
+    /// Puts the package's files in `staging`, and checks them against what their server said. A download is
+    /// reported as `name`.
+    pub(crate) fn stage(
         &self,
-        target: &Path,
-        locked: &BTreeSet<String>,
+        name: &str,
+        staging: &Staging,
+        network: &Network,
         checksums: &Checksums,
-    ) -> io::Result<Option<String>> {
-        let parent = target.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(parent)?;
-        let staging = tempfile::tempdir_in(parent)?;
-        let staged = staging.path().join("package");
-        let vouched_for = match self {
+    ) -> io::Result<Hashes> {
+        let unpack = |file: &File, zh: String| {
+            archive::unpack(file, Format::Zip, &staging.path(), MAX_SIZE)?;
+            let files = checksums.of_package(&staging.path(), Writer::Unpacker)?;
+            checksums.remember_content(&zh, &files);
+            Ok(Hashes { files, archive: Some(zh) })
+        };
+        match self {
             Self::Directory(directory) => {
-                if target.canonicalize().is_ok_and(|found| found == directory.as_path()) && !target.is_symlink() {
-                    return Err(io::Error::other("the mirror is the directory that providers are installed into"));
-                }
-                std::os::unix::fs::symlink(directory, &staged)?;
-                // The hash of an archive says nothing about a directory, so OpenTofu trusts the mirror here.
-                locked.iter().all(|hash| hash.starts_with("zh:"))
+                std::os::unix::fs::symlink(directory, staging.path())?;
+                Ok(Hashes { files: checksums.of_package(directory, Writer::Anyone)?, archive: None })
             }
             Self::Archive(path) => {
-                let archive = File::open(path)?;
-                let vouched_for = locked.is_empty() || locked.contains(&checksum::of_archive(&archive)?);
-                zip::ZipArchive::new(io::BufReader::new(archive))?.extract(&staged)?;
-                vouched_for
+                let file = File::open(path)?;
+                unpack(&file, checksum::of_archive(&file)?)
             }
-        };
-        let hash = checksums.of_package(&staged)?;
-        if !vouched_for && !locked.contains(&hash) {
-            return Ok(None);
+            Self::Remote(download) => network.environment.watch(name, &download.trust, || {
+                let (file, expected) = (staging.scratch_file()?, &download.expected);
+                network.http.download(name, &download.url, None, &file, MAX_SIZE)?;
+                let zh = checksum::of_archive(&file)?;
+                let wrong = |found: &str| {
+                    let expected = Vec::from_iter(expected.iter().map(String::as_str)).join(" or ");
+                    io::Error::other(format!("the download has the checksum {found}, where {expected} was announced"))
+                };
+                // If it can be, a wrong archive is refused before it is opened.
+                if !expected.is_empty() && only_of_archives(expected) && !expected.contains(&zh) {
+                    return Err(wrong(&zh));
+                }
+                let hashes: Hashes = unpack(&file, zh)?;
+                if expected.is_empty() || hashes.among(expected).next().is_some() {
+                    Ok(hashes)
+                } else {
+                    Err(wrong(&hashes.files))
+                }
+            }),
         }
-        // A link replaces a link at once. Anything else has to make way first, and goes with the staging directory.
-        if fs::rename(&staged, target).is_err() {
-            fs::rename(target, staging.path().join("old"))?;
-            fs::rename(&staged, target)?;
-        }
-        Ok(Some(hash))
     }
+
+    /// The hashes that the lock file gains, as OpenTofu chooses them.
+    pub(crate) fn lockable(&self, hashes: &Hashes) -> BTreeSet<String> {
+        let mut all = BTreeSet::from([hashes.files.clone()]);
+        if let Self::Remote(download) = self {
+            all.extend(hashes.among(&download.expected).chain(&download.release).cloned());
+        }
+        all
+    }
+}
+
+impl Hashes {
+    fn among<'a>(&'a self, set: &'a BTreeSet<String>) -> impl Iterator<Item = &'a String> {
+        self.archive.iter().chain([&self.files]).filter(|hash| set.contains(*hash))
+    }
+
+    pub(crate) fn check(&self, locked: &BTreeSet<String>) -> io::Result<()> {
+        // The hash of an archive says nothing about a directory, so OpenTofu trusts the mirror there.
+        if locked.is_empty()
+            || self.among(locked).next().is_some()
+            || self.archive.is_none() && only_of_archives(locked)
+        {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it matches none of the checksums in {}. Either it has been changed, or the file has only those of other \
+             platforms; if you trust the package, run \"terrane providers lock\"",
+            LockFile::NAME
+        )))
+    }
+}
+
+fn only_of_archives(hashes: &BTreeSet<String>) -> bool {
+    hashes.iter().all(|hash| hash.starts_with("zh:"))
 }
 
 /// The program in an unpacked package of the provider `name`.

@@ -13,7 +13,7 @@ pub const LANGUAGE_VERSION: &str = "1.11.5";
 pub struct VersionError(String);
 
 /// A semantic version. Missing numbers are zero, and build metadata is kept but not compared.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Version {
     numbers: [u64; 3],
     prerelease: String,

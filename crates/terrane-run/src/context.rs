@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use terrane_engine::Interrupt;
-use terrane_fetch::Environment;
+use terrane_fetch::{Environment, Unwatched, Watcher};
 use terrane_hcl::DiskFiles;
 use terrane_model::{Event, Observer};
 
@@ -23,6 +23,8 @@ pub struct Context {
     pub environment: BTreeMap<OsString, OsString>,
     /// Is told of progress.
     pub observer: Arc<dyn Observer>,
+    /// Is told of downloads.
+    pub downloads: Arc<dyn Watcher>,
     /// Ends the run early.
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
@@ -44,6 +46,7 @@ impl Context {
             directory,
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             observer: Arc::new(|_: Event| {}),
+            downloads: Arc::new(Unwatched),
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
         }
@@ -60,7 +63,7 @@ impl Context {
     }
 
     pub(crate) fn user_files(&self) -> Environment {
-        Environment::new(&self.start_directory, self.environment.clone())
+        Environment::new(&self.start_directory, self.environment.clone()).watched_by(Arc::clone(&self.downloads))
     }
 
     pub(crate) fn files(&self) -> DiskFiles {

@@ -29,6 +29,7 @@ mod builtin;
 mod bundled_files;
 mod context;
 mod gzip_notice;
+mod installing;
 pub mod json;
 pub mod phrases;
 mod private_file;

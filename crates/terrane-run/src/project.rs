@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use terrane_fetch::Requirements;
 use terrane_hcl::HclProgram;
-use terrane_hcl::config::{Configuration, Inputs, LocalOnly, Variable, VariableArgument};
+use terrane_hcl::config::{Configuration, Inputs, LocalOnly, ModuleResolver, Variable, VariableArgument};
 use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Source};
 use terrane_spec::SpecProgram;
 use terrane_store::Backend;
 
 use crate::backend::{BackendSettings, selected_workspace};
 use crate::bundled_files::BundledFiles;
+use crate::installing::Remembered;
 use crate::saved_plan::Bundle;
 use crate::{Context, SavedPlan};
 
@@ -45,12 +46,12 @@ pub(crate) struct Compiled {
 }
 
 impl Project {
-    pub(crate) fn load(context: &Context, input: Input) -> Result<Self, Diagnostics> {
+    pub(crate) fn load(context: &Context, input: Input, modules: &dyn ModuleResolver) -> Result<Self, Diagnostics> {
         let workspace = selected_workspace(context)?;
         let front = match input {
             Input::Module(arguments) => {
                 let inputs = inputs(context, arguments, &workspace);
-                Front::Module(Box::new(Configuration::load(Arc::new(context.files()), &inputs, &LocalOnly)?))
+                Front::Module(Box::new(Configuration::load(Arc::new(context.files()), &inputs, modules)?))
             }
             Input::Spec(source) => Front::Spec(Arc::new(SpecProgram::parse(&source, Arc::new(context.files()))?)),
         };
@@ -59,7 +60,7 @@ impl Project {
 
     /// Only as much of the project as says where its state is.
     pub(crate) fn load_root(context: &Context, input: Input) -> Result<Self, Diagnostics> {
-        let Input::Module(arguments) = input else { return Self::load(context, input) };
+        let Input::Module(arguments) = input else { return Self::load(context, input, &LocalOnly) };
         let workspace = selected_workspace(context)?;
         let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
         Ok(Self { front: Front::Module(Box::new(root)), workspace })
@@ -72,10 +73,13 @@ impl Project {
         arguments: Vec<VariableArgument>,
     ) -> Result<Self, Diagnostics> {
         let workspace = saved.workspace.clone();
-        let (files, start_directory) = match &saved.bundle {
-            Bundle::Module { files, start_directory, .. } => (files, start_directory),
+        let (files, modules, start_directory) = match &saved.bundle {
+            Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
             Bundle::Spec { name, text } => {
-                return Ok(Self { workspace, ..Self::load(context, Input::Spec(Source::new(name, text)))? });
+                return Ok(Self {
+                    workspace,
+                    ..Self::load(context, Input::Spec(Source::new(name, text)), &LocalOnly)?
+                });
             }
         };
         let inputs = Inputs {
@@ -84,7 +88,7 @@ impl Project {
             ..inputs(context, arguments, &workspace)
         };
         let bundled = Arc::new(BundledFiles::new(files, context.files()));
-        let configuration = Configuration::load(bundled, &inputs, &LocalOnly)?.with_files(Arc::new(context.files()));
+        let configuration = Configuration::load(bundled, &inputs, &modules)?.with_files(Arc::new(context.files()));
         let mismatches = configuration.overruled_arguments(&inputs).into_iter().map(|name| {
             let detail =
                 format!("The plan was made with another value of var.{name}. Leave the option out, or plan again.");
@@ -182,6 +186,7 @@ impl Project {
                 .iter()
                 .map(|file| (PathBuf::from(file.name()), file.text().into()))
                 .collect(),
+            modules: configuration.module_directories().map(|(call, path)| (call.to_string(), path.into())).collect(),
             variables: lasting.filter_map(saved).collect(),
             start_directory: context.start_directory.clone(),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use terrane_engine::{Engine, Surroundings};
-use terrane_fetch::{Installation, Installer, Requirements, Upgrade, migrate_state};
+use terrane_fetch::{InitOptions, Installation, Installer, Requirements, migrate_state};
 use terrane_model::{
     Catalogs, Constraints, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
 };
@@ -19,7 +19,7 @@ use crate::{Context, Input, Locking, Project, Run, SavedPlan, VariableArgument};
 /// Does the work of one command, inside a Tokio runtime. End it with [`Runner::shutdown`], whatever has happened.
 pub struct Runner {
     context: Context,
-    installer: Installer,
+    pub(crate) installer: Installer,
     providers: Arc<Providers>,
 }
 
@@ -41,10 +41,9 @@ impl Runner {
         self.providers.prestart(&self.installer).await;
     }
 
-    /// Reads a module tree or a Spec.
+    /// Reads a module tree or a Spec, and installs the modules that are missing.
     pub async fn load(&self, input: Input) -> Result<Project, Diagnostics> {
-        let context = self.context.clone();
-        blocking(move || Project::load(&context, input)).await
+        self.load_with_modules(input, None).await
     }
 
     /// Reads the project that a plan was made from. Its ephemeral variables must be given again.
@@ -65,10 +64,10 @@ impl Runner {
     }
 
     /// Installs the providers of the project and of its state, and makes the lock file list exactly those.
-    pub async fn init(&self, project: &Project, upgrade: Upgrade) -> Result<Installation, Diagnostics> {
+    pub async fn init(&self, project: &Project, options: impl Into<InitOptions>) -> Result<Installation, Diagnostics> {
         let state = self.state(project).await?;
         match &project.front {
-            Front::Module(_) => self.installer.init(&requirements(project, &state), upgrade).await,
+            Front::Module(_) => self.installer.init(&requirements(project, &state), options).await,
             Front::Spec(_) => self.install(project, &state).await,
         }
     }
@@ -134,6 +133,7 @@ impl Runner {
 
     /// Ends every provider, and returns when nothing of them is left.
     pub async fn shutdown(&self) {
+        self.installer.stop();
         self.providers.shutdown().await;
     }
 
@@ -178,13 +178,14 @@ impl Runner {
     /// Sees that the providers of `project` and `state` are installed, and makes them available.
     async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
         let Front::Spec(spec) = &project.front else {
-            let installation = self.installer.ensure(&requirements(project, state)).await?;
+            let installation = self.interruptible(self.installer.ensure(&requirements(project, state))).await?;
             installation.providers.iter().for_each(|installed| self.providers.add(None, installed));
             return Ok(installation);
         };
         let mut installation = Installation::default();
         for (addr, version) in spec.providers() {
-            let installed = self.installer.unlocked(&addr.source, &Constraints::exactly(version.clone())).await?;
+            let exactly = Constraints::exactly(version.clone());
+            let installed = self.interruptible(self.installer.unlocked(&addr.source, &exactly)).await?;
             self.providers.add(Some(addr), &installed);
             installation.providers.push(installed);
         }
@@ -192,7 +193,7 @@ impl Runner {
         let left_behind =
             state.managed().map(|(_, object)| &object.provider.addr).filter(|addr| !declared.contains(addr));
         for source in left_behind.map(|addr| &addr.source).collect::<BTreeSet<_>>() {
-            let installed = self.installer.unlocked(source, &Constraints::default()).await?;
+            let installed = self.interruptible(self.installer.unlocked(source, &Constraints::default())).await?;
             self.providers.add(None, &installed);
             installation.providers.push(installed);
         }

@@ -33,6 +33,9 @@ pub(crate) enum Bundle {
     Module {
         /// The text of each configuration file, by its path.
         files: BTreeMap<PathBuf, String>,
+        /// The directory of each module call, by its address.
+        #[serde(default)]
+        modules: BTreeMap<String, PathBuf>,
         /// The root variables, less the ephemeral ones.
         variables: BTreeMap<String, SavedValue>,
         start_directory: PathBuf,

@@ -184,10 +184,8 @@ async fn an_archive_must_match_the_lock_and_stay_in_its_folder() {
     fs::remove_file(home.path("root/.terraform.lock.hcl")).unwrap();
     home.offer_zip(THING, "1.0.0", &["terraform-provider-thing", "../../escaped"]);
     assert_eq!(home.ensure(&[("acme/thing", "")]).await.unwrap_err()[0].summary, "Failed to install provider");
-    assert_eq!(
-        home.path("root/.terraform/providers/registry.opentofu.org/acme/thing/1.0.0").read_dir().unwrap().count(),
-        0
-    );
+    let left = home.path("root/.terraform/providers/registry.opentofu.org/acme/thing/1.0.0").read_dir().unwrap();
+    assert_eq!(Vec::from_iter(left.map(|entry| entry.unwrap().file_name())), [&*format!("{}.lock", platform())]);
 }
 
 #[tokio::test]
@@ -211,13 +209,19 @@ async fn methods_apply_by_pattern_and_unsupported_ones_are_named_when_needed() {
     home.offer(THING, "1.0.0");
     home.offer("mirror/registry.opentofu.org/acme/other", "1.0.0");
     home.configure(
-        r#"dev_overrides { "acme/built" = "/build" } // for local work
+        r#"dev_overrides { "acme/built" = "../build" } // for local work
            filesystem_mirror { path = "../mirror", include = ["acme/*"], exclude = ["*/*/other"] }
-           network_mirror { url = "https://mirror.invalid/" }"#,
+           oci_mirror { repository_template = "127.0.0.1/${type}", include = ["acme/other"] }"#,
     );
     home.ensure(&[("acme/thing", "")]).await.unwrap();
     let errors = home.ensure(&[("acme/built", ""), ("acme/other", ""), ("acme/thing", "")]).await.unwrap_err();
-    assert!(errors[0].detail.contains("dev_overrides") && errors[1].detail.contains("network_mirror"), "{errors}");
+    assert!(errors[1].detail.contains("dev_overrides") && errors[2].detail.contains("oci_mirror"), "{errors}");
+
+    home.write("build/terraform-provider-built", "");
+    let done = home.init(&[("acme/built", "9.9.9")], Upgrade::No).await;
+    assert_eq!(done.providers[0].executable, home.path("root/../build/terraform-provider-built"));
+    assert_eq!(done.warnings[0].summary, "Provider development overrides are in effect");
+    assert!(!home.lock_text().contains("built"));
 }
 
 #[tokio::test]

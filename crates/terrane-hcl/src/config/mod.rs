@@ -114,6 +114,11 @@ impl Configuration {
         &self.sources
     }
 
+    /// The directory of each module that is called.
+    pub fn module_directories(&self) -> impl Iterator<Item = (&terrane_model::ModulePath, &std::path::Path)> {
+        self.tree.modules().into_iter().skip(1).map(|tree| (&tree.path, tree.module.directory.as_path()))
+    }
+
     /// Every provider that some module names or implies, the built-in one included, with the versions that all accept.
     pub fn provider_requirements(&self) -> BTreeMap<ProviderSource, Constraints> {
         let mut all: BTreeMap<_, Constraints> = BTreeMap::new();

@@ -16,7 +16,7 @@ use crate::syntax::Expr;
 /// How deeply modules may call one another. Only a loop through links or remote sources comes near it.
 const MAX_CALL_DEPTH: usize = 64;
 
-/// A call to a module whose source is not a relative path.
+/// A call to a module.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ModuleRequest<'a> {
@@ -32,6 +32,11 @@ pub struct ModuleRequest<'a> {
 pub trait ModuleResolver {
     /// The directory that holds the module, as [`Files`](crate::Files) sees it. Callers are asked for before callees.
     fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic>;
+
+    /// The directory of a module whose source is a relative path, which as written leads to `directory`.
+    fn local(&self, _request: &ModuleRequest<'_>, directory: PathBuf) -> PathBuf {
+        directory
+    }
 }
 
 /// Refuses every module whose source is not a relative path.
@@ -41,7 +46,7 @@ pub struct LocalOnly;
 impl ModuleResolver for LocalOnly {
     fn resolve(&self, ModuleRequest { source, .. }: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
         let detail = format!(
-            "terrane does not install modules, and {source:?} is not a local path. Put the module beside the \
+            "Modules cannot be installed here, and {source:?} is not a local path. Put the module beside the \
             configuration, and give a source that begins with ./ or ../."
         );
         Err(Diagnostic::error("Unsupported module source", detail))
@@ -163,11 +168,11 @@ impl Loader<'_> {
             None => Constraints::default(),
         };
         let source = source.as_str().unwrap_or_default();
+        let request = ModuleRequest { path, source, version: &version };
         let directory = if !["./", "../", ".\\", "..\\"].iter().any(|prefix| source.starts_with(prefix)) {
-            let request = ModuleRequest { path, source, version: &version };
             self.resolver.resolve(&request).map_err(|problem| problem.or_at(Some(call.source.span())))?
         } else if version.is_empty() {
-            scope.module.directory.join(source.replace('\\', "/"))
+            self.resolver.local(&request, clean(&scope.module.directory.join(source.replace('\\', "/"))))
         } else {
             return invalid(
                 "Invalid registry module source address",

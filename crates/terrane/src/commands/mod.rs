@@ -7,6 +7,7 @@ mod fmt;
 mod graph;
 mod import;
 mod init;
+mod installing;
 mod output;
 mod plan;
 mod providers;
@@ -33,6 +34,8 @@ use crate::view::{self, View};
 pub(crate) enum Command {
     /// Install providers and write the lock file
     Init(init::Init),
+    /// Install the modules that the configuration calls
+    Get(installing::Get),
     /// Check the configuration without using variables or state
     Validate(validate::Validate),
     /// Show what an apply would do
@@ -62,7 +65,7 @@ pub(crate) enum Command {
     Console(console::Console),
     /// Print what needs what, for Graphviz
     Graph(graph::Graph),
-    /// List the required providers, or print their schemas
+    /// List the required providers, lock them, or print their schemas
     Providers(providers::Providers),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Completions),
@@ -94,6 +97,7 @@ impl Command {
     async fn run(self, session: &Session) -> Outcome {
         match self {
             Self::Init(command) => command.run(session).await,
+            Self::Get(command) => command.run(session).await,
             Self::Validate(command) => command.run(session).await,
             Self::Plan(command) => command.run(session).await,
             Self::Apply(command) => command.run(session).await,
@@ -147,6 +151,7 @@ async fn execute(invocation: Invocation, console: Console, view: Arc<dyn View>) 
     let mut context = context(&invocation)?;
     crate::logging::start(&context)?;
     context.observer = view.clone();
+    context.downloads = Arc::new(view::Downloads::new(console));
     let interrupt = context.interrupt.clone();
     let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;
     let session = Session { runner: Runner::new(context)?, view, console };

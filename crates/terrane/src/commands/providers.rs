@@ -22,6 +22,8 @@ pub(crate) struct Providers {
 
 #[derive(Subcommand)]
 enum ProvidersCommand {
+    /// Record the checksums of providers, for one platform or several
+    Lock(super::installing::Lock),
     /// Print the schemas of the providers in use
     Schema {
         /// Print JSON, which is the only format
@@ -49,6 +51,7 @@ impl Providers {
                 console
                     .line(&json::schemas(&runner.catalogs(&project, &runner.state(&project).await?, required).await?));
             }
+            Some(ProvidersCommand::Lock(command)) => return command.run(session).await,
             Some(ProvidersCommand::Other(words)) => return Err(lacking("providers ", &words).into()),
         }
         Ok(Status::Success)

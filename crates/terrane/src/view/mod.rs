@@ -1,5 +1,6 @@
 //! How a run is shown: to people or to programs.
 
+mod downloads;
 mod human;
 mod json;
 mod progress;
@@ -9,6 +10,7 @@ use std::path::Path;
 use terrane_run::Applied;
 use terrane_run::model::{Catalogs, Diagnostics, Observer, Plan, PlanMode};
 
+pub(crate) use self::downloads::Downloads;
 pub(crate) use self::human::Human;
 pub(crate) use self::json::Json;
 

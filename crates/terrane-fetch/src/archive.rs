@@ -1,0 +1,140 @@
+//! Unpacking archives, within their folder and within limits.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Seek};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use flate2::read::MultiGzDecoder;
+use tar::EntryType;
+
+use crate::disk;
+
+const MAX_ENTRIES: usize = 200_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Zip,
+    Tar,
+    TarGz,
+}
+
+/// Makes the directory `root` from `archive`, whose files may come to `limit` bytes.
+pub(crate) fn unpack(mut archive: &File, format: Format, root: &Path, limit: u64) -> io::Result<()> {
+    archive.rewind()?;
+    fs::create_dir(root)?;
+    let mut unpacker = Unpacker { root, limit, bytes: 0, entries: 0, links: Vec::new() };
+    let reader = BufReader::with_capacity(256 << 10, archive);
+    match format {
+        Format::Zip => unpacker.zip(reader),
+        Format::Tar => unpacker.tar(reader),
+        Format::TarGz => unpacker.tar(MultiGzDecoder::new(reader)),
+    }
+    .and_then(|()| unpacker.finish())
+    .map_err(|error| io::Error::other(format!("the archive cannot be unpacked: {error}")))
+}
+
+struct Unpacker<'a> {
+    root: &'a Path,
+    limit: u64,
+    bytes: u64,
+    entries: usize,
+    /// Each link and its target. They are made last, so that nothing is ever written through one.
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Unpacker<'_> {
+    /// A link in a zip archive becomes a file that holds its target, as `h1:` hashes assume.
+    fn zip(&mut self, reader: impl Read + Seek) -> io::Result<()> {
+        let mut archive = zip::ZipArchive::new(reader)?;
+        for index in 0..archive.len() {
+            let mut entry = archive.by_index(index)?;
+            let path = self.place(Path::new(&*entry.name()?))?;
+            if entry.is_dir() {
+                fs::create_dir_all(path)?;
+            } else {
+                self.file(&path, entry.unix_mode().unwrap_or(0), &mut entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tar(&mut self, reader: impl Read) -> io::Result<()> {
+        // Long names are held in memory and are not counted as files, so the stream has a limit too.
+        let mut archive = tar::Archive::new(reader.take(2 * self.limit));
+        for entry in archive.entries()? {
+            let mut entry = entry?;
+            let name = entry.path()?.into_owned();
+            let (path, mode) = (self.place(&name)?, entry.header().mode().unwrap_or(0));
+            let target = entry.link_name()?.unwrap_or_default().into_owned();
+            match entry.header().entry_type() {
+                EntryType::Directory => fs::create_dir_all(path)?,
+                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                    self.file(&path, mode, &mut entry)?
+                }
+                EntryType::Symlink => self.links.push((path, target)),
+                EntryType::Link => {
+                    let mut original = File::open(self.place(&target)?)?;
+                    self.file(&path, mode, &mut original)?;
+                }
+                EntryType::XGlobalHeader => {}
+                _ => return Err(io::Error::other(format!("the entry {name:?} is no file, directory or link"))),
+            }
+        }
+        // The checksum of a compressed stream comes after the last entry.
+        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    }
+
+    /// Where the entry `name` goes. Its directory exists afterwards.
+    fn place(&mut self, name: &Path) -> io::Result<PathBuf> {
+        self.entries += 1;
+        if self.entries > MAX_ENTRIES {
+            return Err(io::Error::other(format!("it has more than {MAX_ENTRIES} entries")));
+        }
+        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(io::Error::other(format!("the entry {name:?} leads out of the package")));
+        }
+        let name = disk::clean(name);
+        fs::create_dir_all(self.root.join(name.parent().unwrap_or(&name)))?;
+        Ok(self.root.join(name))
+    }
+
+    fn file(&mut self, path: &Path, mode: u32, content: &mut impl Read) -> io::Result<()> {
+        let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
+        let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
+        let mut writer = io::BufWriter::with_capacity(256 << 10, &mut file);
+        self.bytes += io::copy(&mut content.take(self.limit - self.bytes + 1), &mut writer)?;
+        writer.into_inner().map_err(io::IntoInnerError::into_error)?;
+        if self.bytes > self.limit {
+            return Err(io::Error::other(format!("its files come to more than {} MiB", self.limit >> 20)));
+        }
+        // See `checksum::Writer::Unpacker`.
+        file.set_modified(SystemTime::now() - Duration::from_secs(10))
+    }
+
+    fn finish(&self) -> io::Result<()> {
+        self.links.iter().try_for_each(|(path, target)| std::os::unix::fs::symlink(target, path))?;
+        disk::confine_links(self.root)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_all_files_together() {
+        let mut builder = tar::Builder::new(tempfile::tempfile().unwrap());
+        for name in ["a", "b"] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(1 << 20);
+            builder.append_data(&mut header, name, io::repeat(0).take(1 << 20)).unwrap();
+        }
+        let (archive, directory) = (builder.into_inner().unwrap(), tempfile::tempdir().unwrap());
+
+        unpack(&archive, Format::Tar, &directory.path().join("fits"), 2 << 20).unwrap();
+        let error = unpack(&archive, Format::Tar, &directory.path().join("over"), (2 << 20) - 1).unwrap_err();
+        assert!(error.to_string().contains("its files come to more than"), "{error}");
+    }
+}

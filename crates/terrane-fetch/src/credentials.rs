@@ -1,0 +1,71 @@
+//! The secrets that a user keeps for a host.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use crate::cli_config::{CliConfig, host_key};
+use crate::http::Credential;
+use crate::{Environment, platform};
+
+/// The token for a registry or a mirror: from a variable, else from a file, else from the helper.
+pub(crate) fn token(host: &str, environment: &Environment, config: &CliConfig) -> io::Result<Option<String>> {
+    let from_variable = environment.texts().find_map(|(name, token)| {
+        let named = name.strip_prefix("TF_TOKEN_")?.replace("__", "-").replace('_', ".");
+        (host_key(&named) == host && !token.is_empty()).then_some(token)
+    });
+    match (from_variable.or(config.tokens.get(host).map(String::as_str)), &config.helper) {
+        (Some(token), _) => Ok(Some(token.trim().to_owned())),
+        (None, Some((name, arguments))) => ask_helper(name, arguments, host, environment)
+            .map_err(|why| io::Error::other(format!("the credentials helper {name:?} failed for {host}: {why}"))),
+        (None, None) => Ok(None),
+    }
+}
+
+fn ask_helper(name: &str, arguments: &[String], host: &str, environment: &Environment) -> io::Result<Option<String>> {
+    let file = format!("terraform-credentials-{name}");
+    let missing = || io::Error::other(format!("there is no {file} in ~/.terraform.d/plugins"));
+    let mut command = environment.command(find_helper(&file, environment).ok_or_else(missing)?);
+    let output = environment.wait(async { command.args(arguments).args(["get", host]).output().await })?;
+    if !output.status.success() {
+        return Err(io::Error::other(format!(
+            "{} ({})",
+            String::from_utf8_lossy(&output.stderr).trim(),
+            output.status
+        )));
+    }
+    // The parser's own message could quote the token.
+    let answer: Json =
+        serde_json::from_slice(&output.stdout).map_err(|_| io::Error::other("its answer is not JSON"))?;
+    Ok(answer["token"].as_str().map(String::from))
+}
+
+fn find_helper(file: &str, environment: &Environment) -> Option<PathBuf> {
+    let homes =
+        [environment.at_home(".terraform.d"), environment.path("XDG_DATA_HOME").map(|data| data.join("opentofu"))];
+    let directories =
+        homes.into_iter().flatten().flat_map(|home| [home.join("plugins"), home.join("plugins").join(platform())]);
+    let entries = directories.filter_map(|directory| directory.read_dir().ok()).flatten().flatten();
+    let named = |name: &str| name.strip_prefix(file).is_some_and(|rest| rest.is_empty() || rest.starts_with("_v"));
+    entries.filter(|entry| named(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).max()
+}
+
+/// The login that `.netrc` has for the server of a module's archive.
+pub(crate) fn netrc(host: &str, environment: &Environment) -> Option<Credential> {
+    let text = std::fs::read_to_string(environment.path("NETRC").or_else(|| environment.at_home(".netrc"))?).ok()?;
+    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'));
+    let mut words = lines.flat_map(str::split_whitespace);
+    let (mut applies, mut user, mut password) = (false, None, None);
+    while let Some(word) = words.next() {
+        match word {
+            "machine" | "default" if applies => break,
+            "machine" => applies = words.next()?.eq_ignore_ascii_case(host),
+            "default" => applies = true,
+            "login" => user = words.next().filter(|_| applies),
+            "password" => password = words.next().filter(|_| applies),
+            _ => {}
+        }
+    }
+    Some(Credential::Password { user: user?.into(), password: password.unwrap_or_default().into() })
+}

@@ -1,0 +1,289 @@
+//! GET requests, with the run's proxies and certificates, and with limits, retries and redirects.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::{Certificate, Client, NoProxy, Proxy, Response, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+
+use crate::cli_config::CliConfig;
+use crate::{Environment, Progress};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_DOCUMENT: u64 = 32 << 20;
+/// How long a download may wait for its next bytes.
+const STALL: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Http {
+    environment: Environment,
+    /// Made at the first request, since reading the system's certificates takes a while.
+    client: OnceLock<Result<Client, String>>,
+    /// For connecting, and for the whole of a document.
+    timeout: Duration,
+    document_retries: u32,
+    download_retries: u32,
+}
+
+/// It goes only to the origin that a request names, wherever that redirects to.
+pub(crate) enum Credential {
+    Token(String),
+    Password { user: String, password: String },
+}
+
+/// A small response, read whole.
+pub(crate) struct Document {
+    /// After redirects.
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Vec<u8>,
+}
+
+/// Why one attempt failed.
+enum Fault {
+    Passing(String),
+    Lasting(io::ErrorKind, String),
+}
+
+impl Http {
+    pub(crate) fn new(environment: &Environment, config: &CliConfig) -> Self {
+        let number = |name| environment.text(name).and_then(|text| text.parse::<u32>().ok());
+        let seconds = number("TF_REGISTRY_CLIENT_TIMEOUT").or(config.timeout_seconds).filter(|seconds| *seconds > 0);
+        Self {
+            environment: environment.clone(),
+            client: OnceLock::new(),
+            timeout: Duration::from_secs(seconds.unwrap_or(10).into()),
+            document_retries: number("TF_REGISTRY_DISCOVERY_RETRY").or(config.retries).unwrap_or(1),
+            download_retries: number("TF_PROVIDER_DOWNLOAD_RETRY").unwrap_or(2),
+        }
+    }
+
+    /// The error's kind is `NotFound` if the server says so.
+    pub(crate) fn document(&self, url: &Url, credential: Option<&Credential>) -> io::Result<Document> {
+        self.retrying(url, self.document_retries, async |client| {
+            let read = async {
+                let response = send(client, url, credential).await?;
+                let (url, headers, mut body) = (response.url().clone(), response.headers().clone(), Vec::new());
+                receive(response, &mut body, MAX_DOCUMENT, |_| {}).await?;
+                Ok(Document { url, headers, body })
+            };
+            let late = |_| Fault::Passing(format!("did not answer within {} s", self.timeout.as_secs()));
+            tokio::time::timeout(self.timeout, read).await.map_err(late)?
+        })
+    }
+
+    /// Fills `file` with at most `limit` bytes, and reports their arrival under `name`.
+    pub(crate) fn download(
+        &self,
+        name: &str,
+        url: &Url,
+        credential: Option<&Credential>,
+        file: &File,
+        limit: u64,
+    ) -> io::Result<()> {
+        self.retrying(url, self.download_retries, async |client| {
+            let mut file = file;
+            file.set_len(0).and_then(|()| file.rewind()).map_err(Fault::unsaved)?;
+            let response = send(client, url, credential).await?;
+            receive(response, &mut file, limit, |progress| self.environment.watcher.report(name, progress)).await
+        })
+    }
+
+    fn retrying<T>(
+        &self,
+        url: &Url,
+        retries: u32,
+        attempt: impl AsyncFn(&Client) -> Result<T, Fault>,
+    ) -> io::Result<T> {
+        let client = self.client.get_or_init(|| self.build()).as_ref().map_err(|why| io::Error::other(why.clone()))?;
+        self.environment.wait(async {
+            let mut tried = 0;
+            let (kind, why) = loop {
+                match attempt(client).await {
+                    Ok(value) => return Ok(value),
+                    Err(Fault::Passing(_)) if tried < retries => {
+                        tokio::time::sleep(FIRST_PAUSE * (1 << tried.min(5))).await;
+                        tried += 1;
+                    }
+                    Err(Fault::Passing(why)) => break (io::ErrorKind::Other, why),
+                    Err(Fault::Lasting(kind, why)) => break (kind, why),
+                }
+            };
+            Err(io::Error::new(kind, format!("{} {why}", shown(url))))
+        })
+    }
+
+    fn build(&self) -> Result<Client, String> {
+        let variable = |name: &str| self.environment.text(name).or_else(|| self.environment.text(&name.to_lowercase()));
+        let mut builder = Client::builder()
+            .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(self.timeout)
+            .read_timeout(STALL.max(self.timeout))
+            .no_proxy();
+        let direct = variable("NO_PROXY").unwrap_or_default();
+        for name in ["HTTPS_PROXY", "HTTP_PROXY"] {
+            if let Some(address) = variable(name).filter(|_| direct.trim() != "*") {
+                let proxy = if name == "HTTPS_PROXY" { Proxy::https(address) } else { Proxy::http(address) };
+                // The address may hold a password.
+                let proxy = proxy.map_err(|_| format!("{name} is not the URL of a proxy"))?;
+                builder =
+                    builder.proxy(proxy.no_proxy(NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{direct}"))));
+            }
+        }
+        // macOS keeps its certificates in the keychain. Elsewhere the library would consult the process's variables.
+        let roots = self.certificates()?;
+        builder =
+            if cfg!(target_os = "macos") { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) };
+        builder.build().map_err(|error| format!("no HTTP client can be made: {}", cause(error)))
+    }
+
+    /// As in Go, `SSL_CERT_FILE` stands in for the system's bundle and `SSL_CERT_DIR` for its directories.
+    fn certificates(&self) -> Result<Vec<Certificate>, String> {
+        let load = |file: Option<&Path>, directory: Option<&Path>| {
+            rustls_native_certs::load_certs_from_paths(file, directory).certs
+        };
+        let mut found = match self.environment.path("SSL_CERT_FILE") {
+            Some(file) => Some(load(Some(&file), None))
+                .filter(|found| !found.is_empty())
+                .ok_or_else(|| format!("SSL_CERT_FILE names {}, where no certificate can be read", file.display()))?,
+            None => load(Some(Path::new("/etc/ssl/cert.pem")), None),
+        };
+        let directories = self.environment.get("SSL_CERT_DIR").unwrap_or("/etc/ssl/certs:/etc/pki/tls/certs".as_ref());
+        let absolute = |directory: PathBuf| self.environment.directory().join(directory);
+        found.extend(std::env::split_paths(directories).flat_map(|directory| load(None, Some(&absolute(directory)))));
+        found.sort_by(|a, b| a[..].cmp(&b[..]));
+        found.dedup();
+        // Systems ship a few that rustls cannot parse, and one of those would fail the whole client.
+        found.retain(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
+        Ok(found.iter().filter_map(|der| Certificate::from_der(der).ok()).collect())
+    }
+}
+
+async fn send(client: &Client, first: &Url, credential: Option<&Credential>) -> Result<Response, Fault> {
+    let mut url = first.clone();
+    for _ in 0..=MAX_REDIRECTS {
+        let request = client.get(url.clone());
+        let request = match credential.filter(|_| url.origin() == first.origin()) {
+            Some(Credential::Token(token)) => request.bearer_auth(token),
+            Some(Credential::Password { user, password }) => request.basic_auth(user, Some(password)),
+            None => request,
+        };
+        let response =
+            request.send().await.map_err(|error| Fault::Passing(format!("cannot be reached: {}", cause(error))))?;
+        let status = response.status();
+        let next = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
+        match (status, next.filter(|_| status.is_redirection())) {
+            (_, Some(next)) if next.scheme() == "https" || next.scheme() == url.scheme() => url = next,
+            (_, Some(next)) => {
+                return Err(Fault::lasting(format!("redirects to {}, which is not https", shown(&next))));
+            }
+            _ if status.is_success() => return Ok(response),
+            (StatusCode::NOT_FOUND, _) => {
+                return Err(Fault::Lasting(io::ErrorKind::NotFound, format!("answered {status}")));
+            }
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                let sent = credential.is_some() && url.origin() == first.origin();
+                let hint =
+                    if sent { "the credentials for it were refused" } else { "no stored credentials were sent to it" };
+                return Err(Fault::lasting(format!("answered {status}; {hint}")));
+            }
+            _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                return Err(Fault::Passing(format!("answered {status}")));
+            }
+            _ => return Err(Fault::lasting(format!("answered {status}"))),
+        }
+    }
+    Err(Fault::lasting(format!("redirects more than {MAX_REDIRECTS} times")))
+}
+
+async fn receive(
+    mut response: Response,
+    sink: &mut impl Write,
+    limit: u64,
+    report: impl Fn(Progress<'_>),
+) -> Result<(), Fault> {
+    let (total, mut bytes) = (response.content_length(), 0);
+    loop {
+        if bytes.max(total.unwrap_or(0)) > limit {
+            return Err(Fault::lasting(format!("is larger than {} MiB", limit >> 20)));
+        }
+        report(Progress::Received { bytes, total });
+        let cut = |error| Fault::Passing(format!("was cut short after {bytes} bytes: {}", cause(error)));
+        let Some(chunk) = response.chunk().await.map_err(cut)? else { return Ok(()) };
+        sink.write_all(&chunk).map_err(Fault::unsaved)?;
+        bytes += chunk.len() as u64;
+    }
+}
+
+impl Fault {
+    fn lasting(why: String) -> Self {
+        Self::Lasting(io::ErrorKind::Other, why)
+    }
+
+    fn unsaved(error: io::Error) -> Self {
+        Self::lasting(format!("cannot be saved: {error}"))
+    }
+}
+
+impl Document {
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> io::Result<T> {
+        let unfit =
+            |error| io::Error::other(format!("{} did not give the JSON that was expected: {error}", shown(&self.url)));
+        serde_json::from_slice(&self.body).map_err(unfit)
+    }
+
+    /// A URL that the document gives, which may be relative to it.
+    pub(crate) fn link(&self, text: &str) -> io::Result<Url> {
+        let url = self.url.join(text).ok().filter(|url| !text.is_empty() && matches!(url.scheme(), "https" | "http"));
+        url.ok_or_else(|| io::Error::other(format!("{} gave a link that is not an HTTP URL", shown(&self.url))))
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok().filter(|value| !value.is_empty())
+    }
+}
+
+/// The innermost reason, which is the one that says something.
+fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}
+
+/// A URL without its user, password and query, any of which may be a secret.
+pub(crate) fn shown(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+}
+
+pub(crate) fn as_directory(mut url: Url) -> Url {
+    if !url.path().ends_with('/') {
+        url.set_path(&format!("{}/", url.path()));
+    }
+    url
+}
+
+/// `base` with more path segments, each escaped.
+pub(crate) fn below(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+/// Turns "not found" into nothing.
+pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

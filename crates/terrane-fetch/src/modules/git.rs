@@ -1,0 +1,108 @@
+//! Cloning a repository with the `git` program, which knows the user's keys, helpers and rewrites.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Url;
+use tempfile::NamedTempFile;
+
+use super::address::Remote;
+use crate::{Environment, disk, http};
+
+/// Git sets these for a hook, and they would turn our commands on the user's own repository.
+const OF_ANOTHER_REPOSITORY: [&str; 13] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+struct Git<'a> {
+    environment: &'a Environment,
+    url: Url,
+    key: Option<NamedTempFile>,
+    directory: &'a Path,
+}
+
+/// Makes the directory `target` a checkout of `remote`, with its submodules.
+pub(super) fn clone(remote: &Remote, target: &Path, environment: &Environment) -> io::Result<()> {
+    let reference = remote.parameter("ref");
+    if reference.as_ref().is_some_and(|reference| reference.starts_with('-')) {
+        return Err(io::Error::other("a ref cannot begin with a dash"));
+    }
+    let depth = remote.parameter("depth").map(|depth| depth.parse::<u32>()).transpose();
+    let depth = depth.map_err(|_| io::Error::other("depth must be a whole number"))?;
+    let depth = depth.filter(|depth| *depth > 0).map(|depth| format!("--depth={depth}"));
+    let key = remote.parameter("sshkey").as_deref().map(key_file).transpose()?;
+    let url = super::download::without(&remote.url, &["ref", "depth", "sshkey"]);
+    std::fs::create_dir(target)?;
+    let git = Git { environment, url, key, directory: target };
+
+    // A shallow clone has to be of the ref itself, which therefore cannot be a commit.
+    let branch = reference.as_ref().filter(|_| depth.is_some()).map(|reference| format!("--branch={reference}"));
+    let options = depth.iter().chain(&branch).map(String::as_str);
+    git.run("clone", options.chain(["--", git.url.as_str(), "."]))?;
+    if let Some(reference) = reference.filter(|_| branch.is_none()) {
+        git.run("checkout", [reference.as_str(), "--"])?;
+    }
+    if target.join(".gitmodules").exists() {
+        git.run("submodule", ["update", "--init", "--recursive"].into_iter().chain(depth.as_deref()))?;
+    }
+    disk::confine_links(target)
+}
+
+fn key_file(encoded: &str) -> io::Result<NamedTempFile> {
+    // In a query, a plus sign that was not escaped reads as a space.
+    let key =
+        BASE64_STANDARD.decode(encoded.replace(' ', "+")).map_err(|_| io::Error::other("sshkey is not Base64"))?;
+    let mut file = NamedTempFile::new()?;
+    file.write_all(&key)?;
+    Ok(file)
+}
+
+impl Git<'_> {
+    fn run<'a>(&self, verb: &str, arguments: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
+        let mut command = self.environment.command("git");
+        command.args([verb, "--quiet"]).args(arguments).current_dir(self.directory);
+        for name in OF_ANOTHER_REPOSITORY {
+            command.env_remove(name);
+        }
+        if let Some(key) = &self.key {
+            // A shell reads this command, so the path goes in a variable.
+            let mut ssh = OsString::from(self.environment.get("GIT_SSH_COMMAND").unwrap_or(OsStr::new("ssh")));
+            ssh.push(" -i \"$TERRANE_SSH_KEY\"");
+            command.env("GIT_SSH_COMMAND", ssh).env("TERRANE_SSH_KEY", key.path());
+        }
+        if !self.environment.watcher.is_interactive() {
+            command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
+            if self.environment.get("SSH_ASKPASS").is_none() {
+                // This fails ssh's questions, and leaves the user's core.sshCommand in force.
+                command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
+            }
+        }
+        let unstarted =
+            |error| io::Error::other(format!("the git program, which must be on PATH, cannot be run: {error}"));
+        let output = self.environment.wait(async { command.output().await.map_err(unstarted) })?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let mut said = String::from_utf8_lossy(&output.stderr).replace(self.url.as_str(), &http::shown(&self.url));
+        // Over HTTP, a user's name without a password is a token.
+        let user = Some(self.url.username()).filter(|user| !user.is_empty() && self.url.scheme() != "ssh");
+        if let Some(secret) = self.url.password().or(user) {
+            said = said.replace(&format!("{secret}@"), "redacted@");
+        }
+        Err(io::Error::other(format!("git {verb} failed: {}", said.trim().trim_end_matches('.'))))
+    }
+}

@@ -1,0 +1,79 @@
+//! Registries and mirrors as hosts: which services each offers, and the token that it gets.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+
+use parking_lot::Mutex;
+use reqwest::Url;
+use serde_json::Value as Json;
+
+use crate::cli_config::{CliConfig, host_key};
+use crate::http::{self, Credential, Document, Http};
+use crate::{Environment, credentials};
+
+pub(crate) struct Network {
+    pub(crate) environment: Environment,
+    pub(crate) config: CliConfig,
+    pub(crate) http: Http,
+    /// Both are by host, and stay locked while one is looked up, so that it is looked up once.
+    tokens: Mutex<HashMap<String, Option<String>>>,
+    services: Mutex<HashMap<String, Services>>,
+}
+
+struct Services {
+    /// What relative URLs start at.
+    base: Url,
+    urls: BTreeMap<String, String>,
+}
+
+impl Network {
+    pub(crate) fn new(environment: Environment, config: CliConfig) -> Self {
+        let http = Http::new(&environment, &config);
+        Self { environment, config, http, tokens: Mutex::default(), services: Mutex::default() }
+    }
+
+    /// Gets a document of `host`, with the token for that host.
+    pub(crate) fn ask(&self, host: &str, url: &Url) -> io::Result<Document> {
+        self.http.document(url, self.token(&host_key(host))?.map(Credential::Token).as_ref())
+    }
+
+    /// Gets the document at `path` in a service of `host`, such as `providers.v1`.
+    pub(crate) fn ask_service(&self, host: &str, service: &str, path: &[&str]) -> io::Result<Document> {
+        self.ask(host, &http::below(&self.service(&host_key(host), service)?, path))
+    }
+
+    fn token(&self, host: &str) -> io::Result<Option<String>> {
+        let mut tokens = self.tokens.lock();
+        if !tokens.contains_key(host) {
+            tokens.insert(host.into(), credentials::token(host, &self.environment, &self.config)?);
+        }
+        Ok(tokens[host].clone())
+    }
+
+    fn service(&self, host: &str, service: &str) -> io::Result<Url> {
+        let mut known = self.services.lock();
+        if !known.contains_key(host) {
+            known.insert(host.into(), self.discover(host)?);
+        }
+        let Services { base, urls } = &known[host];
+        let url = urls
+            .get(service)
+            .and_then(|url| base.join(url).ok())
+            .filter(|url| matches!(url.scheme(), "https" | "http"));
+        url.ok_or_else(|| io::Error::other(format!("the host {host} does not offer the service {service}")))
+    }
+
+    fn discover(&self, host: &str) -> io::Result<Services> {
+        let base = Url::parse(&format!("https://{host}/.well-known/terraform.json"))
+            .map_err(|error| io::Error::other(format!("{host:?} is not a host name: {error}")))?;
+        if let Some(urls) = self.config.services.get(host) {
+            return Ok(Services { base, urls: urls.clone() });
+        }
+        let Some(document) = http::if_found(self.ask(host, &base))? else {
+            return Ok(Services { base, urls: BTreeMap::new() });
+        };
+        let all: BTreeMap<String, Json> = document.json()?;
+        let urls = all.into_iter().filter_map(|(service, url)| Some((service, url.as_str()?.to_owned()))).collect();
+        Ok(Services { base: document.url, urls })
+    }
+}

@@ -1,0 +1,202 @@
+//! The two protocols that offer providers: that of registries, and that of network mirrors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use reqwest::Url;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use terrane_model::{Diagnostic, ProviderSource, Version};
+
+use crate::checksum::is_sha256;
+use crate::http::{self, Document, if_found};
+use crate::network::Network;
+use crate::signature;
+
+const SERVICE: &str = "providers.v1";
+
+/// The zip archive of a provider on a server.
+pub(crate) struct Download {
+    pub(crate) url: Url,
+    /// If there are any, the package must match one.
+    pub(crate) expected: BTreeSet<String>,
+    /// The hashes of the whole release, which go into the lock file.
+    pub(crate) release: BTreeSet<String>,
+    /// What vouches for it, in OpenTofu's words.
+    pub(crate) trust: String,
+    pub(crate) warning: Option<Diagnostic>,
+}
+
+/// The versions that a server has of one provider.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) versions: Vec<Version>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// A registry's description of one package.
+#[derive(Deserialize)]
+struct Description {
+    protocols: Option<Vec<String>>,
+    os: String,
+    arch: String,
+    filename: String,
+    download_url: String,
+    shasum: String,
+    shasums_url: String,
+    shasums_signature_url: Option<String>,
+    signing_keys: Option<SigningKeys>,
+}
+
+#[derive(Deserialize)]
+struct SigningKeys {
+    gpg_public_keys: Option<Vec<SigningKey>>,
+}
+
+#[derive(Deserialize)]
+struct SigningKey {
+    ascii_armor: String,
+}
+
+impl Network {
+    pub(crate) fn registry_versions(&self, source: &ProviderSource) -> io::Result<Listing> {
+        #[derive(Deserialize)]
+        struct Answer {
+            versions: Option<Vec<Release>>,
+            warnings: Option<Vec<String>>,
+        }
+        #[derive(Deserialize)]
+        struct Release {
+            version: String,
+        }
+        let path = [&*source.namespace, &*source.name, "versions"];
+        let Some(document) = if_found(self.ask_service(&source.host, SERVICE, &path))? else {
+            return Ok(Listing::default());
+        };
+        let answer: Answer = document.json()?;
+        let versions = answer.versions.iter().flatten().filter_map(|release| release.version.parse().ok()).collect();
+        Ok(Listing { versions, warnings: answer.warnings.unwrap_or_default() })
+    }
+
+    /// A package whose checksum is in the release's signed list.
+    pub(crate) fn registry_package(
+        &self,
+        source: &ProviderSource,
+        version: &Version,
+        platform: &str,
+    ) -> io::Result<Option<Download>> {
+        let (os, arch) = platform.split_once('_').unwrap_or_default();
+        let path = [&*source.namespace, &*source.name, &version.to_string(), "download", os, arch];
+        let Some(document) = if_found(self.ask_service(&source.host, SERVICE, &path))? else { return Ok(None) };
+        let package: Description = document.json()?;
+        if (package.os.as_str(), package.arch.as_str()) != (os, arch) {
+            return Err(io::Error::other(format!("the registry offers a package for {}_{}", package.os, package.arch)));
+        }
+        let protocols = package.protocols.as_deref().unwrap_or_default();
+        if !protocols.is_empty() && !protocols.iter().any(|it| matches!(it.split('.').next(), Some("5" | "6"))) {
+            let why = format!("it speaks plugin protocol {}, and terrane needs 5 or 6", protocols.join(" and "));
+            return Err(io::Error::other(why));
+        }
+
+        let sums = self.http.document(&document.link(&package.shasums_url)?, None)?.body;
+        let (trust, warning) = self.check_signature(source, &document, &package, &sums)?;
+        let sums = String::from_utf8_lossy(&sums);
+        let lines =
+            sums.lines().filter_map(|line| line.split_once(char::is_whitespace)).filter(|(sum, _)| is_sha256(sum));
+        let listed: Vec<_> = lines.map(|(sum, file)| (file.trim(), format!("zh:{}", sum.to_lowercase()))).collect();
+        let expected = format!("zh:{}", package.shasum.to_lowercase());
+        if !listed.iter().any(|(file, hash)| *file == package.filename && *hash == expected) {
+            let why = format!("the registry's checksum of {} is not the one in the release's list", package.filename);
+            return Err(io::Error::other(why));
+        }
+        let release = listed.into_iter().map(|(_, hash)| hash).collect();
+        Ok(Some(Download {
+            url: document.link(&package.download_url)?,
+            expected: [expected].into(),
+            release,
+            trust,
+            warning,
+        }))
+    }
+
+    /// The default registry lacks the keys of some providers, and many keys that it has have expired.
+    fn check_signature(
+        &self,
+        source: &ProviderSource,
+        document: &Document,
+        package: &Description,
+        sums: &[u8],
+    ) -> io::Result<(String, Option<Diagnostic>)> {
+        let enforced = |name| self.environment.text(name) == Some("true");
+        let keys = package.signing_keys.as_ref().and_then(|keys| keys.gpg_public_keys.as_deref()).unwrap_or_default();
+        if keys.is_empty() {
+            return if &*source.host == ProviderSource::DEFAULT_HOST && !enforced("OPENTOFU_ENFORCE_GPG_VALIDATION") {
+                Ok(("signing skipped".into(), None))
+            } else {
+                Err(io::Error::other("the registry lists no signing key for it, so its signature cannot be checked"))
+            };
+        }
+        let signature =
+            self.http.document(&document.link(package.shasums_signature_url.as_deref().unwrap_or_default())?, None)?;
+        let signer = signature::verify(sums, &signature.body, keys.iter().map(|key| key.ascii_armor.as_str()))?;
+        if signer.expired && enforced("OPENTOFU_ENFORCE_GPG_EXPIRATION") {
+            return Err(io::Error::other(format!("its signing key {} has expired", signer.key_id)));
+        }
+        let warning = signer.expired.then(|| {
+            let detail = format!(
+                "{} is signed with the key {}, which has expired. OPENTOFU_ENFORCE_GPG_EXPIRATION=true refuses such keys.",
+                source.short(),
+                signer.key_id
+            );
+            Diagnostic::warning("Provider signing key has expired", detail)
+        });
+        Ok((format!("signed, key ID {}", signer.key_id), warning))
+    }
+
+    pub(crate) fn mirror_versions(&self, mirror: &Url, source: &ProviderSource) -> io::Result<Listing> {
+        #[derive(Deserialize)]
+        struct Answer {
+            versions: Option<BTreeMap<String, IgnoredAny>>,
+        }
+        let Some(document) = self.ask_mirror(mirror, source, "index.json")? else { return Ok(Listing::default()) };
+        let versions = document.json::<Answer>()?.versions.unwrap_or_default();
+        Ok(Listing {
+            versions: versions.keys().filter_map(|version| version.parse().ok()).collect(),
+            warnings: Vec::new(),
+        })
+    }
+
+    pub(crate) fn mirror_package(
+        &self,
+        mirror: &Url,
+        source: &ProviderSource,
+        version: &Version,
+        platform: &str,
+    ) -> io::Result<Option<Download>> {
+        #[derive(Deserialize)]
+        struct Answer {
+            archives: BTreeMap<String, Archive>,
+        }
+        #[derive(Deserialize)]
+        struct Archive {
+            url: String,
+            hashes: Option<BTreeSet<String>>,
+        }
+        let Some(document) = self.ask_mirror(mirror, source, &format!("{version}.json"))? else { return Ok(None) };
+        let Some(archive) = document.json::<Answer>()?.archives.remove(platform) else { return Ok(None) };
+        let expected = archive.hashes.unwrap_or_default();
+        let trust = if expected.is_empty() { "unauthenticated" } else { "verified checksum" }.into();
+        Ok(Some(Download {
+            url: document.link(&archive.url)?,
+            expected,
+            release: BTreeSet::new(),
+            trust,
+            warning: None,
+        }))
+    }
+
+    fn ask_mirror(&self, mirror: &Url, source: &ProviderSource, file: &str) -> io::Result<Option<Document>> {
+        let host = mirror.authority().rsplit('@').next().unwrap_or_default();
+        if_found(self.ask(host, &http::below(mirror, &[&source.host, &source.namespace, &source.name, file])))
+    }
+}

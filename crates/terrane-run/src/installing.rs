@@ -1,0 +1,97 @@
+//! Connects the reading of a configuration with the installation of its modules and the locking of its providers.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use terrane_fetch::{LockOutcome, LockSource, ModulePolicy, Modules};
+use terrane_hcl::config::{LocalOnly, ModuleRequest, ModuleResolver};
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+
+use crate::runner::blocking;
+use crate::{Input, Project, Runner};
+
+impl Runner {
+    /// Reads a module tree, installs its modules as `policy` says, and records every call for OpenTofu.
+    pub async fn get(&self, input: Input, policy: ModulePolicy) -> Result<Project, Diagnostics> {
+        self.load_with_modules(input, Some(policy)).await
+    }
+
+    /// Adds checksums for `platforms` to the lock file: of the providers in `only`, or if it is empty, of all that
+    /// the project names.
+    pub async fn lock_providers(
+        &self,
+        project: &Project,
+        only: &[ProviderSource],
+        platforms: &[String],
+        from: &LockSource,
+    ) -> Result<LockOutcome, Diagnostics> {
+        let mut required = project.requirements();
+        let unknown = only.iter().filter(|source| !required.contains_key(source)).map(|source| {
+            Diagnostic::error("Invalid provider argument", format!("The configuration does not need {source}."))
+        });
+        unknown.collect::<Diagnostics>().into_result()?;
+        required.retain(|source, _| only.is_empty() || only.contains(source));
+        self.interruptible(self.installer.lock(&required, platforms, from)).await
+    }
+
+    /// Unless a policy was `asked` for, nothing is written when no module is missing.
+    pub(crate) async fn load_with_modules(
+        &self,
+        input: Input,
+        asked: Option<ModulePolicy>,
+    ) -> Result<Project, Diagnostics> {
+        let (context, modules) =
+            (self.context().clone(), self.installer.modules(asked.unwrap_or(ModulePolicy::Missing)));
+        self.interruptible(blocking(move || {
+            let resolver = Installing(RefCell::new(modules));
+            let project = Project::load(&context, input, &resolver)?;
+            let modules = resolver.0.into_inner();
+            if asked.is_some() || modules.has_installed() {
+                modules.finish()?;
+            }
+            Ok(project)
+        }))
+        .await
+    }
+
+    /// Gives up on `work`, which may be a long download, when the run is interrupted.
+    pub(crate) async fn interruptible<T>(
+        &self,
+        work: impl Future<Output = Result<T, Diagnostics>>,
+    ) -> Result<T, Diagnostics> {
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            () = self.context().interrupt.requested() => {
+                self.installer.stop();
+                Err(Diagnostic::error("Operation cancelled", "No object has changed.").into())
+            }
+        }
+    }
+}
+
+struct Installing(RefCell<Modules>);
+
+impl ModuleResolver for Installing {
+    fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
+        self.0.borrow_mut().remote(request.path, request.source, request.version)
+    }
+
+    fn local(&self, request: &ModuleRequest<'_>, directory: PathBuf) -> PathBuf {
+        self.0.borrow_mut().local(request.path, request.source, &directory)
+    }
+}
+
+/// The directories that a saved plan's modules were in, by the address of each call. It installs nothing.
+pub(crate) struct Remembered<'a>(pub(crate) &'a BTreeMap<String, PathBuf>);
+
+impl ModuleResolver for Remembered<'_> {
+    fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
+        self.0.get(&request.path.to_string()).cloned().map_or_else(|| LocalOnly.resolve(request), Ok)
+    }
+
+    fn local(&self, request: &ModuleRequest<'_>, directory: PathBuf) -> PathBuf {
+        self.resolve(request).unwrap_or(directory)
+    }
+}
