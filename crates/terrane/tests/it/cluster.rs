@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value as Json;
 
-use crate::sandbox::{Ran, Running};
+use crate::process::{Ran, Running};
 
 /// Stops the cluster when its input ends, which is when the tests' process does, in whatever way.
 const WATCHDOG: &str = r#""$0" up "$1" 2>&1; exec >/dev/null; cat; "$0" down "$1"; rm -rf "$1""#;

@@ -8,6 +8,7 @@ mod daily;
 mod faults;
 mod layers;
 mod moto;
+mod process;
 mod rendering;
 mod sandbox;
 mod saved_plans;

@@ -1,29 +1,16 @@
 //! A directory to run `terrane` in.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
+pub(crate) use crate::process::{Ran, Running, assert_says};
+
 pub(crate) struct Sandbox {
     root: TempDir,
-}
-
-/// What a command printed, and how it ended.
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) code: Option<i32>,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-/// A command that is still running.
-pub(crate) struct Running {
-    pub(crate) child: Child,
-    out: BufReader<ChildStdout>,
-    seen: String,
 }
 
 impl Sandbox {
@@ -122,48 +109,5 @@ impl Sandbox {
     pub(crate) fn instance(&self, name: &str) -> Json {
         let state = self.state();
         state["resources"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["instances"][0].clone()
-    }
-}
-
-impl Ran {
-    #[track_caller]
-    pub(crate) fn succeeded(self) -> String {
-        assert_eq!(self.code, Some(0), "{}{}", self.out, self.err);
-        self.out
-    }
-
-    #[track_caller]
-    pub(crate) fn failed(self) -> String {
-        assert_eq!(self.code, Some(1), "{}{}", self.out, self.err);
-        self.err.split_whitespace().collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl Running {
-    pub(crate) fn of(command: &mut Command) -> Self {
-        let mut child = command.spawn().unwrap();
-        Self { out: BufReader::new(child.stdout.take().unwrap()), child, seen: String::new() }
-    }
-
-    #[track_caller]
-    pub(crate) fn wait_for(&mut self, text: &str) {
-        while !self.seen.contains(text) {
-            assert!(self.out.read_line(&mut self.seen).unwrap() > 0, "it ended without {text:?}:\n{}", self.seen);
-        }
-    }
-
-    pub(crate) fn finish(mut self) -> Ran {
-        drop(self.child.stdin.take());
-        let mut errors = self.child.stderr.take().unwrap();
-        let errors = std::thread::spawn(move || std::io::read_to_string(&mut errors).unwrap());
-        self.out.read_to_string(&mut self.seen).unwrap();
-        Ran { code: self.child.wait().unwrap().code(), out: self.seen, err: errors.join().unwrap() }
-    }
-}
-
-#[track_caller]
-pub(crate) fn assert_says(text: &str, phrases: &[&str]) {
-    for phrase in phrases {
-        assert!(text.contains(phrase), "{phrase:?} is not in:\n{text}");
     }
 }
