@@ -94,6 +94,24 @@ pub enum StoreError {
         /// Says which state is locked, and by whom as far as that is known.
         holder: String,
     },
+    /// The lock could not be asked for.
+    #[error("cannot lock {place}")]
+    Lock {
+        /// Which state it is for.
+        place: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
+    /// The lock could not be released.
+    #[error("cannot unlock {place}")]
+    Unlock {
+        /// Which state it is for.
+        place: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
     /// Another tool wrote the state while the journal held finished work. Both are left as they are.
     #[error(
         "the state was changed by another tool after an interrupted run, whose results are still in {journal}; \
@@ -126,7 +144,8 @@ pub enum StoreError {
 impl From<StoreError> for Diagnostic {
     fn from(error: StoreError) -> Self {
         let summary = match error {
-            StoreError::Locked { .. } => "Error acquiring the state lock",
+            StoreError::Locked { .. } | StoreError::Lock { .. } => "Error acquiring the state lock",
+            StoreError::Unlock { .. } => "Error releasing the state lock",
             StoreError::Diverged { .. } => "The state and its journal disagree",
             StoreError::Read { .. } => "Error loading state",
             StoreError::Write { .. } => "Failed to save state",
@@ -149,7 +168,8 @@ pub trait Store: Send {
 
     /// Makes `batch` durable. Called only after `load`.
     ///
-    /// After an error the batch may or may not be stored. Sending it again is safe.
+    /// After an error the batch may or may not be stored. Sending it again is safe. A store whose journal cannot take
+    /// the batch wants a checkpoint instead, which the caller makes before it appends again.
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError>;
 
     /// Stores `state` as it is, with the lineage and serial that the caller gave it, and replaces the journal by
@@ -161,6 +181,11 @@ pub trait Store: Send {
 
     /// Whether the journal has grown enough, beside the state, for a checkpoint to be worth its cost.
     fn wants_checkpoint(&self) -> bool;
+
+    /// What users should know of how their state was kept.
+    fn warnings(&self) -> Vec<Diagnostic> {
+        Vec::new()
+    }
 
     /// Releases the lock. Dropping the store does so too, where that needs no request.
     async fn unlock(self: Box<Self>) -> Result<(), StoreError>;

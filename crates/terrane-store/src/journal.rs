@@ -88,3 +88,9 @@ fn checked(line: &[u8]) -> Option<&str> {
     let (crc, json) = str::from_utf8(line).ok()?.strip_suffix('\n')?.split_once(' ')?;
     (u32::from_str_radix(crc, 16).ok()? == crc32fast::hash(json.as_bytes())).then_some(json)
 }
+
+/// Whether the last frame of `journal` announces a checkpoint.
+pub(crate) fn ends_with_checkpoint(journal: &[u8]) -> bool {
+    let last = journal.split_inclusive(|byte| *byte == b'\n').next_back();
+    last.and_then(checked).is_some_and(|json| json.starts_with("{\"checkpoint\""))
+}

@@ -34,13 +34,18 @@ pub struct LockRequest {
 }
 
 impl LockRequest {
+    /// When a wait that begins now is over.
+    pub(crate) fn deadline(&self) -> Instant {
+        const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+        Instant::now() + self.timeout.min(A_CENTURY)
+    }
+
     /// Repeats `attempt` for as long as the lock is held by someone else and there is time left.
     pub(crate) async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, StoreError>
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
-        let deadline = Instant::now() + self.timeout.min(A_CENTURY);
+        let deadline = self.deadline();
         let mut pause = Duration::from_millis(50);
         loop {
             match attempt().await {

@@ -10,6 +10,7 @@
 
 mod files;
 mod store;
+mod workspaces;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ use terrane_model::{Store, StoreError, Stored};
 
 use self::files::Paths;
 use self::store::LocalStore;
+pub(crate) use self::workspaces::{connect, schema};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest};
 
 /// The state of one workspace, in a file that need not exist yet.
@@ -69,6 +71,11 @@ impl Backend for Local {
 
     async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
         self.open(None).await
+    }
+
+    async fn force_unlock(&self, _: &str) -> Result<(), StoreError> {
+        let cause = "a local state is locked only for as long as the process that holds it lives".into();
+        Err(StoreError::Unlock { place: self.path().display().to_string(), cause })
     }
 }
 

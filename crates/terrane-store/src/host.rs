@@ -1,0 +1,33 @@
+//! What a backend may know of the machine.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+/// Where a backend finds its files and variables. It does not look at those of the process.
+#[derive(Clone)]
+pub struct Host {
+    /// The root module's directory, to which paths are relative.
+    pub directory: PathBuf,
+    /// The run's whole environment.
+    pub environment: BTreeMap<OsString, OsString>,
+}
+
+impl Host {
+    /// The first of `names` that is set to some text.
+    pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
+    }
+
+    /// A path as users write it, in which `~/` is their home.
+    pub(crate) fn path(&self, written: &str) -> PathBuf {
+        match (written.strip_prefix("~/"), self.variable(&["HOME"])) {
+            (Some(rest), Some(home)) => self.directory.join(home).join(rest),
+            _ => self.directory.join(written),
+        }
+    }
+
+    pub(crate) fn read(&self, written: &str) -> Result<String, String> {
+        std::fs::read_to_string(self.path(written)).map_err(|error| format!("cannot read {written}: {error}"))
+    }
+}

@@ -1,0 +1,244 @@
+//! State behind a URL, as OpenTofu's `http` backend keeps it. It has one workspace, no journal and no heartbeat.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, ClientBuilder, Identity, Method, StatusCode, Url, redirect};
+use terrane_model::StoreError;
+use terrane_model::value::Type;
+
+use crate::remote::web::{self, Answer, Proxies};
+use crate::remote::{self, Blob, FORCE_UNLOCK, Fault, Guard, Item, Medium, Retries};
+use crate::settings::{Given, object};
+use crate::{Backend, LockInfo, LockRequest, Workspaces};
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(crate) fn schema() -> Type {
+    object([
+        (Type::String, "address update_method lock_address lock_method unlock_address unlock_method username password"),
+        (Type::String, "client_ca_certificate_pem client_certificate_pem client_private_key_pem"),
+        (Type::Bool, "skip_cert_verification"),
+        (Type::Number, "retry_max retry_wait_min retry_wait_max"),
+        (Type::map(Type::String), "headers"),
+    ])
+}
+
+/// The variable that stands in for a setting.
+fn variable(setting: &str) -> String {
+    format!("TF_HTTP_{}", setting.to_uppercase())
+}
+
+pub(crate) fn connect(given: Given) -> Result<Box<dyn Workspaces>, Fault> {
+    let text = |name: &str| given.text(name, &[&variable(name)]);
+    let count = |name: &str| given.count(name, &[&variable(name)]);
+    let seconds = |name, default| count(name).map(|given| Duration::from_secs(given.unwrap_or(default).into()));
+    let method = |name: &str, default| {
+        text(name).unwrap_or(default).parse::<Method>().map_err(|_| format!("{name:?} is not an HTTP method"))
+    };
+    let route = |address, name, default| -> Result<_, Fault> {
+        text(address).map(|url| Ok((method(name, default)?, web::url(address, url)?))).transpose()
+    };
+    let keep_method = redirect::Policy::custom(|attempt| match attempt.status().as_u16() {
+        307 | 308 if attempt.previous().len() < MAX_REDIRECTS => attempt.follow(),
+        _ => attempt.stop(),
+    });
+    Ok(Box::new(Http(Arc::new(Server {
+        address: web::url("address", given.required("address", &["TF_HTTP_ADDRESS"])?)?,
+        update: method("update_method", "POST")?,
+        lock: route("lock_address", "lock_method", "LOCK")?,
+        unlock: route("unlock_address", "unlock_method", "UNLOCK")?,
+        retries: Retries {
+            count: count("retry_max")?.unwrap_or(2),
+            shortest: seconds("retry_wait_min", 1)?,
+            longest: seconds("retry_wait_max", 30)?,
+        },
+        reader: client(given)?.redirect(redirect::Policy::limited(MAX_REDIRECTS)).build()?,
+        writer: client(given)?.redirect(keep_method).build()?,
+    }))))
+}
+
+fn client(given: Given) -> Result<ClientBuilder, Fault> {
+    let text = |name: &str| given.text(name, &[&variable(name)]);
+    let mut headers = given.pairs("headers");
+    for name in headers.keys().map(|name| name.to_lowercase()) {
+        if matches!(&*name, "content-type" | "content-md5")
+            || name == AUTHORIZATION.as_str() && text("username").is_some()
+        {
+            return Err(format!("\"headers\" cannot set {name:?}, which the backend sets itself").into());
+        }
+    }
+    if let Some(user) = text("username") {
+        let pair = BASE64_STANDARD.encode(format!("{user}:{}", text("password").unwrap_or_default()));
+        headers.insert(AUTHORIZATION.to_string(), format!("Basic {pair}"));
+    }
+    let header = |(name, value): (&String, &String)| {
+        let parsed = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
+        parsed.ok_or_else(|| format!("the header {name:?} has characters that HTTP does not allow"))
+    };
+    let mut builder = (Proxies::of(given.host).client()?)
+        .default_headers(headers.iter().map(header).collect::<Result<HeaderMap, _>>()?)
+        .tls_danger_accept_invalid_certs(given.flag("skip_cert_verification", &[])?);
+    if let Some(pem) = text("client_ca_certificate_pem") {
+        builder = builder.tls_certs_only(web::certificates("client_ca_certificate_pem", pem)?);
+    }
+    match (text("client_certificate_pem"), text("client_private_key_pem")) {
+        (None, None) => Ok(builder),
+        (Some(certificate), Some(key)) => Identity::from_pem(format!("{certificate}\n{key}").as_bytes())
+            .map(|identity| builder.identity(identity))
+            .map_err(|_| "\"client_certificate_pem\" or \"client_private_key_pem\" is not valid PEM".into()),
+        _ => Err("\"client_certificate_pem\" and \"client_private_key_pem\" must be set together".into()),
+    }
+}
+
+struct Server {
+    address: Url,
+    update: Method,
+    lock: Option<(Method, Url)>,
+    unlock: Option<(Method, Url)>,
+    retries: Retries,
+    reader: Client,
+    /// Follows only the redirects that keep a request's method and body.
+    writer: Client,
+}
+
+impl Server {
+    async fn send(&self, method: &Method, url: &Url, body: Option<&[u8]>) -> Result<Answer, Fault> {
+        let attempt = || async {
+            let request = match body {
+                None => self.reader.request(method.clone(), url.clone()),
+                Some(body) => (self.writer.request(method.clone(), url.clone()))
+                    .header("content-type", "application/json")
+                    .header("content-md5", BASE64_STANDARD.encode(Md5::digest(body)))
+                    .body(body.to_vec()),
+            };
+            let answer = Answer::to(request).await?;
+            match answer.refusal() {
+                passing @ Fault::Passing(_) => Err(passing),
+                _ => Ok(answer),
+            }
+        };
+        self.retries.run(attempt).await
+    }
+
+    async fn send_note(&self, (method, url): &(Method, Url), info: &LockInfo) -> Result<Answer, Fault> {
+        self.send(method, url, Some(info.encode().map_err(|error| error.to_string())?.as_bytes())).await
+    }
+
+    async fn unlock(&self, info: &LockInfo) -> Result<(), Fault> {
+        let Some(route) = &self.unlock else { return Ok(()) };
+        let answer = self.send_note(route, info).await?;
+        if answer.status == StatusCode::OK { Ok(()) } else { Err(answer.refusal()) }
+    }
+}
+
+struct Http(Arc<Server>);
+
+#[async_trait]
+impl Workspaces for Http {
+    fn has_names(&self) -> bool {
+        false
+    }
+
+    fn open(&self, _: &str) -> Box<dyn Backend> {
+        remote::backend(Self(Arc::clone(&self.0)))
+    }
+
+    async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
+        Ok(BTreeSet::new())
+    }
+
+    async fn delete(&self, _: &str) -> Result<(), StoreError> {
+        Err(StoreError::Write { place: self.place(Item::State), cause: "it has no workspaces".into() })
+    }
+}
+
+#[async_trait]
+impl Medium for Http {
+    fn place(&self, _: Item) -> String {
+        web::shown(&self.0.address)
+    }
+
+    fn has_journal(&self) -> bool {
+        false
+    }
+
+    async fn get(&self, _: Item) -> Result<Blob, Fault> {
+        let answer = self.0.send(&Method::GET, &self.0.address, None).await?;
+        match answer.status {
+            StatusCode::OK => Ok(Blob { bytes: answer.body, ..Blob::default() }),
+            StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Ok(Blob::default()),
+            _ => Err(answer.refusal()),
+        }
+    }
+
+    async fn put(&self, _: Item, bytes: &[u8], _: Option<&str>, lock: Option<&str>) -> Result<Option<String>, Fault> {
+        let mut url = self.0.address.clone();
+        if let Some(id) = lock {
+            url.query_pairs_mut().append_pair("ID", id);
+        }
+        let answer = self.0.send(&self.0.update, &url, Some(bytes)).await?;
+        match answer.status {
+            StatusCode::OK | StatusCode::CREATED | StatusCode::NO_CONTENT => Ok(None),
+            _ => Err(answer.refusal()),
+        }
+    }
+
+    async fn remove(&self, _: Item) -> Result<(), Fault> {
+        Err("the http backend deletes nothing".into())
+    }
+
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+        let Some(route) = &self.0.lock else { return Ok(Vec::new()) };
+        let place = self.place(Item::State);
+        let failed = |cause: Fault| StoreError::Lock { place: place.clone(), cause: cause.into() };
+        let info = LockInfo::new(request.purpose, String::new()).map_err(|error| failed(error.to_string().into()))?;
+        let attempt = || async {
+            let answer = self.0.send_note(route, &info).await.map_err(failed)?;
+            match (answer.status, serde_json::from_slice::<LockInfo>(&answer.body).ok()) {
+                (StatusCode::OK, _) => Ok(()),
+                // An earlier attempt got the lock, and its answer was lost.
+                (StatusCode::CONFLICT | StatusCode::LOCKED, Some(holder)) if holder.id == info.id => Ok(()),
+                (StatusCode::CONFLICT | StatusCode::LOCKED, holder) => {
+                    Err(remote::locked(&place, holder.as_ref(), FORCE_UNLOCK))
+                }
+                _ => Err(failed(answer.refusal())),
+            }
+        };
+        request.persist(attempt).await?;
+        Ok(vec![Box::new(Held { server: Arc::clone(&self.0), info })])
+    }
+
+    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+        self.0.unlock.as_ref().ok_or("the backend has no \"unlock_address\"")?;
+        // Servers written in Go reject a note whose time is empty.
+        let created = "0001-01-01T00:00:00Z".into();
+        self.0.unlock(&LockInfo { id: id.into(), created, ..LockInfo::default() }).await
+    }
+}
+
+struct Held {
+    server: Arc<Server>,
+    info: LockInfo,
+}
+
+#[async_trait]
+impl Guard for Held {
+    fn id(&self) -> &str {
+        &self.info.id
+    }
+
+    /// Each write names the lock, and it is for the server to refuse one that has lost it.
+    async fn confirm(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn release(&self) -> Result<(), Fault> {
+        self.server.unlock(&self.info).await
+    }
+}

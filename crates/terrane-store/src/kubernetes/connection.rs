@@ -1,0 +1,207 @@
+//! Reaches a cluster as the backend's settings and the `KUBE_*` variables say. Like OpenTofu, it ignores `KUBECONFIG`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::client::AuthError;
+use kube::config::{
+    AuthInfo, Cluster, Context, ExecConfig, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext,
+};
+use kube::{Client, Config};
+
+use crate::Host;
+use crate::remote::web::{CONNECT_TIMEOUT, Proxies};
+use crate::remote::{Fault, Retries};
+use crate::settings::Given;
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// The API server's own limit for a request.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
+
+pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
+    let (mut cluster, mut user) = match given.flag("in_cluster_config", &["KUBE_IN_CLUSTER_CONFIG"])? {
+        true => in_cluster(given.host).ok_or("\"in_cluster_config\" is set, but KUBERNETES_SERVICE_HOST is not")?,
+        false => from_files(given)?,
+    };
+    override_with(given, &mut cluster, &mut user)?;
+    if let Some(exec) = &mut user.exec {
+        confine(exec, given.host);
+    }
+    let own_proxy = cluster.proxy_url.clone().filter(|url| !url.is_empty());
+
+    let name = || "backend".to_owned();
+    let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
+    let mut config = Config::try_from(Kubeconfig {
+        current_context: Some(name()),
+        contexts: vec![NamedContext { name: name(), context: Some(context), other: BTreeMap::new() }],
+        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), other: BTreeMap::new() }],
+        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), other: BTreeMap::new() }],
+        ..Kubeconfig::default()
+    })
+    .map_err(|error| Fault::chain(&error))?;
+
+    // The library has taken a proxy from the variables of the process, which need not be the run's.
+    let proxies = Proxies::of(given.host);
+    let inherited = if config.cluster_url.scheme_str() == Some("https") { proxies.https } else { proxies.http };
+    let inherited = inherited.filter(|url| {
+        Matcher::builder()
+            .all(url.to_string())
+            .no(proxies.exceptions())
+            .build()
+            .intercept(&config.cluster_url)
+            .is_some()
+    });
+    let proxy = own_proxy.as_deref().or(inherited);
+    let proxy = proxy.map(|url| if url.contains("://") { url.parse() } else { format!("http://{url}").parse() });
+    config.proxy_url = proxy.transpose().map_err(|_| "the proxy's address is not a URL")?;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    config.default_retry = false;
+
+    // This runs the credential program, if there is one.
+    let client = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Fault::from)).await;
+    client.map_err(|error| error.to_string())?
+}
+
+fn in_cluster(host: &Host) -> Option<(Cluster, AuthInfo)> {
+    let (name, port) = (host.variable(&["KUBERNETES_SERVICE_HOST"])?, host.variable(&["KUBERNETES_SERVICE_PORT"])?);
+    let server = if name.contains(':') { format!("https://[{name}]:{port}") } else { format!("https://{name}:{port}") };
+    let certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
+    Some((
+        Cluster { server: Some(server), certificate_authority, ..Cluster::default() },
+        AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT}/token")), ..AuthInfo::default() },
+    ))
+}
+
+fn from_files(given: Given) -> Result<(Cluster, AuthInfo), Fault> {
+    let paths = match (given.text("config_path", &["KUBE_CONFIG_PATH"]), given.texts("config_paths")) {
+        (Some(path), _) => vec![path],
+        (None, paths) if !paths.is_empty() => paths,
+        _ => given.host.variable(&["KUBE_CONFIG_PATHS"]).into_iter().flat_map(|all| all.split(':')).collect(),
+    };
+    let mut merged = Kubeconfig::default();
+    for path in paths.iter().map(|path| given.host.path(path)).filter(|path| path.exists()) {
+        merged = Kubeconfig::read_from(&path).and_then(|next| merged.merge(next)).map_err(|error| match error {
+            // The parser quotes the text around a mistake, which may be a credential.
+            KubeconfigError::Parse(_) => format!("{} is not a valid kubeconfig", path.display()),
+            other => Fault::chain(&other),
+        })?;
+    }
+
+    let missing = |what: &str, name: &str| format!("no {what} named {name:?} is in the kubeconfig files {paths:?}");
+    let context = given.text("config_context", &["KUBE_CTX"]).or(merged.current_context.as_deref());
+    let context = context.filter(|name| !name.is_empty()).map(|name| {
+        let found = merged.contexts.iter().find(|context| context.name == name);
+        found.and_then(|named| named.context.as_ref()).ok_or_else(|| missing("context", name))
+    });
+    let context = context.transpose()?;
+    let cluster = given.text("config_context_cluster", &["KUBE_CTX_CLUSTER"]).or(context.map(|it| &*it.cluster));
+    let user = given.text("config_context_auth_info", &["KUBE_CTX_AUTH_INFO"]).or_else(|| context?.user.as_deref());
+
+    let cluster = match cluster {
+        Some(name) => {
+            let found = merged.clusters.iter().find(|cluster| cluster.name == name);
+            found.and_then(|named| named.cluster.clone()).ok_or_else(|| missing("cluster", name))?
+        }
+        None if given.text("host", &["KUBE_HOST"]).is_some() => Cluster::default(),
+        None if !paths.is_empty() => return Err(format!("no cluster is selected by the files {paths:?}").into()),
+        None => {
+            let advice = "no cluster is named; set \"config_path\", \"host\" or \"in_cluster_config\"";
+            return Ok(in_cluster(given.host).ok_or(advice)?);
+        }
+    };
+    let user = user.filter(|name| !name.is_empty()).map(|name| {
+        let found = merged.auth_infos.iter().find(|user| user.name == name);
+        found.map(|named| named.auth_info.clone().unwrap_or_default()).ok_or_else(|| missing("user", name))
+    });
+    Ok((cluster, user.transpose()?.unwrap_or_default()))
+}
+
+fn override_with(given: Given, cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), Fault> {
+    fn set<T: From<String>>(field: &mut Option<T>, text: Option<impl Into<String>>) {
+        *field = text.map(|text| T::from(text.into())).or(field.take());
+    }
+    let pem = |name, variable| given.text(name, &[variable]).map(|pem| BASE64_STANDARD.encode(pem));
+    set(&mut cluster.certificate_authority_data, pem("cluster_ca_certificate", "KUBE_CLUSTER_CA_CERT_DATA"));
+    set(&mut user.client_certificate_data, pem("client_certificate", "KUBE_CLIENT_CERT_DATA"));
+    set(&mut user.client_key_data, pem("client_key", "KUBE_CLIENT_KEY_DATA"));
+    set(&mut user.username, given.text("username", &["KUBE_USER"]));
+    set(&mut user.password, given.text("password", &["KUBE_PASSWORD"]));
+    set(&mut user.token, given.text("token", &["KUBE_TOKEN"]));
+    let host = given.text("host", &["KUBE_HOST"]);
+    set(
+        &mut cluster.server,
+        host.map(|host| if host.contains("://") { host.into() } else { format!("https://{host}") }),
+    );
+    if given.flag("insecure", &["KUBE_INSECURE"])? {
+        cluster.insecure_skip_tls_verify = Some(true);
+    }
+    if given.get("exec").and_then(|blocks| blocks.elements()).is_some_and(|blocks| !blocks.is_empty()) {
+        user.exec = Some(ExecConfig {
+            api_version: Some(given.required("exec.api_version", &[])?.into()),
+            command: Some(given.required("exec.command", &[])?.into()),
+            args: Some(given.texts("exec.args").into_iter().map(String::from).collect()),
+            env: Some(given.pairs("exec.env").iter().map(|(name, value)| exec_variable(name, value)).collect()),
+            ..ExecConfig::default()
+        });
+    }
+    Ok(())
+}
+
+fn exec_variable(name: &str, value: &str) -> HashMap<String, String> {
+    [("name".into(), name.into()), ("value".into(), value.into())].into()
+}
+
+/// Gives a credential program the run's environment and directory in place of those of the process.
+fn confine(exec: &mut ExecConfig, host: &Host) {
+    let inherited =
+        host.environment.iter().filter_map(|(name, value)| Some(exec_variable(name.to_str()?, value.to_str()?)));
+    let all: Vec<_> = inherited.chain(exec.env.take().into_iter().flatten()).collect();
+    let is_foreign = |name: &String| !all.iter().any(|variable| variable.get("name") == Some(name));
+    exec.drop_env =
+        Some(std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_foreign).collect());
+    exec.env = Some(all);
+    if let Some(command) = exec.command.as_mut().filter(|command| command.contains('/')) {
+        *command = host.path(command).to_string_lossy().into_owned();
+    }
+}
+
+impl From<kube::Error> for Fault {
+    fn from(error: kube::Error) -> Self {
+        // These quote the credential program's environment or its output.
+        let redact = |error: &AuthError| match error {
+            AuthError::AuthExecRun { out, .. } => {
+                format!("the credential program failed: {}", String::from_utf8_lossy(&out.stderr).trim())
+            }
+            AuthError::AuthExecParse(_) => "the credential program printed no ExecCredential".into(),
+            other => Self::chain(other),
+        };
+        let auth = match &error {
+            kube::Error::Auth(auth) => Some(auth),
+            kube::Error::Service(cause) => cause.downcast_ref(),
+            _ => None,
+        };
+        match (&error, auth) {
+            (_, Some(auth)) => Self::Other(redact(auth)),
+            (kube::Error::Api(status), _) if status.code == 409 => Self::Conflict,
+            (kube::Error::Api(status), _) => Self::of_status(status.code, status.message.clone()),
+            (kube::Error::Service(_) | kube::Error::HyperError(_), _) => {
+                Self::Passing(format!("the cluster cannot be reached: {}", Self::chain(&error)))
+            }
+            _ => Self::Other(Self::chain(&error)),
+        }
+    }
+}
+
+/// Makes a request, with a timeout and retries.
+pub(super) async fn ask<T, F>(request: impl Fn() -> F) -> Result<T, Fault>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    let attempt = || async {
+        let answer = tokio::time::timeout(REQUEST_TIMEOUT, request()).await;
+        Ok(answer.map_err(|_| Fault::Passing("the cluster did not answer in time".into()))??)
+    };
+    Retries::times(4).run(attempt).await
+}

@@ -1,0 +1,128 @@
+//! One gzip stream in a Secret, or in several as Terraform cuts it: `NAME`, `NAME-part-1`, and so on.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::connection::ask;
+use crate::remote::Fault;
+
+/// The most that a Secret holds.
+pub(super) const PIECE: usize = 1 << 20;
+
+pub(super) struct Pieces {
+    pub(super) secrets: Api<Secret>,
+    pub(super) name: String,
+    /// The entry of each Secret's data.
+    pub(super) key: &'static str,
+    pub(super) labels: BTreeMap<String, String>,
+}
+
+impl Pieces {
+    fn name_of(&self, index: usize) -> String {
+        if index == 0 { self.name.clone() } else { format!("{}-part-{index}", self.name) }
+    }
+
+    async fn piece(&self, index: usize) -> Result<Option<Secret>, Fault> {
+        let name = self.name_of(index);
+        ask(|| self.secrets.get_opt(&name)).await
+    }
+
+    fn content<'a>(&self, secret: &'a Secret) -> &'a [u8] {
+        secret.data.as_ref().and_then(|data| data.get(self.key)).map_or(&[], |bytes| &bytes.0)
+    }
+
+    /// The stream, and the version of its first piece.
+    pub(super) async fn read(&self) -> Result<(Vec<u8>, Option<String>), Fault> {
+        let (mut stream, mut version) = (Vec::new(), None);
+        for index in 0.. {
+            let Some(secret) = self.piece(index).await? else { break };
+            stream.extend(self.content(&secret));
+            version = version.or(secret.resource_version());
+            if self.content(&secret).len() < PIECE {
+                break;
+            }
+        }
+        Ok((stream, version))
+    }
+
+    /// Fails if the first piece does not have the version `over`, and otherwise returns its new one.
+    pub(super) async fn write(&self, stream: &[u8], over: Option<&str>) -> Result<Option<String>, Fault> {
+        let first = self.piece(0).await?;
+        if first.as_ref().and_then(Secret::resource_version).as_deref() != over {
+            return Err(Fault::Conflict);
+        }
+        let was_cut = first.as_ref().is_some_and(|secret| self.content(secret).len() == PIECE);
+        let pieces: Vec<_> = stream.chunks(PIECE).collect();
+        let version = self.store(0, first, pieces.first().copied().unwrap_or_default()).await?;
+        for (index, piece) in pieces.iter().enumerate().skip(1) {
+            self.store(index, self.piece(index).await?, piece).await?;
+        }
+        if was_cut {
+            self.remove_from(pieces.len().max(1)).await?;
+        }
+        Ok(version)
+    }
+
+    /// Keeps whatever else the Secret has. The labels are always set: Terraform empties a state that lacks them.
+    async fn store(&self, index: usize, found: Option<Secret>, piece: &[u8]) -> Result<Option<String>, Fault> {
+        let (name, exists, options) = (self.name_of(index), found.is_some(), PostParams::default());
+        let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
+        let mut secret = found.unwrap_or(Secret { metadata, ..Secret::default() });
+        for (label, value) in &self.labels {
+            secret.labels_mut().entry(label.clone()).or_insert_with(|| value.clone());
+        }
+        secret.annotations_mut().insert("encoding".into(), "gzip".into());
+        secret.data.get_or_insert_default().insert(self.key.into(), ByteString(piece.into()));
+        let stored = match exists {
+            true => ask(|| self.secrets.replace(&name, &options, &secret)).await,
+            false => ask(|| self.secrets.create(&options, &secret)).await,
+        };
+        Ok(stored?.resource_version())
+    }
+
+    /// Deletes the pieces from `first` on. A Secret with other labels is another state's, whose name only looks alike.
+    pub(super) async fn remove_from(&self, first: usize) -> Result<(), Fault> {
+        for index in first.. {
+            let is_ours = |secret: &Secret| secret.labels().get(super::SUFFIX) == self.labels.get(super::SUFFIX);
+            if index > 0 && !self.piece(index).await?.as_ref().is_some_and(is_ours) {
+                break;
+            }
+            delete(&self.secrets, &self.name_of(index)).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, name: &str) -> Result<(), Fault> {
+    let options = DeleteParams::default();
+    let request = || async {
+        match api.delete(name, &options).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            deleted => deleted.map(drop),
+        }
+    };
+    ask(request).await
+}
+
+pub(super) fn pack(bytes: &[u8]) -> Result<Vec<u8>, Fault> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).map_err(|error| error.to_string().into())
+}
+
+pub(super) fn unpack(stream: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if !stream.is_empty() {
+        GzDecoder::new(stream).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,58 @@
+//! The `local` backend's settings, and its directory of workspaces.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use terrane_model::StoreError;
+use terrane_model::value::Type;
+
+use super::files::if_found;
+use super::{Local, blocking};
+use crate::settings::Given;
+use crate::{Backend, Workspaces};
+
+pub(crate) fn schema() -> Type {
+    Type::object([("path", Type::String), ("workspace_dir", Type::String)])
+}
+
+pub(crate) fn connect(given: Given) -> Box<dyn Workspaces> {
+    let root = given.host.directory.clone();
+    let named = root.join(given.text("workspace_dir", &[]).unwrap_or("terraform.tfstate.d"));
+    Box::new(Directory { root, named, path: given.text("path", &[]).map(PathBuf::from) })
+}
+
+struct Directory {
+    root: PathBuf,
+    path: Option<PathBuf>,
+    named: PathBuf,
+}
+
+#[async_trait]
+impl Workspaces for Directory {
+    fn open(&self, name: &str) -> Box<dyn Backend> {
+        Box::new(Local::workspace(&self.root, name, self.path.as_deref(), Some(&self.named)))
+    }
+
+    async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
+        let named = self.named.clone();
+        blocking(move || {
+            let entries = fs::read_dir(&named).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            let entries = if_found(entries)
+                .map_err(|cause| StoreError::Read { place: named.display().to_string(), cause: cause.into() })?;
+            let directories = entries.into_iter().flatten().filter(|entry| entry.path().is_dir());
+            Ok(directories.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect())
+        })
+        .await
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        let path = self.named.join(name);
+        blocking(move || {
+            fs::remove_dir_all(&path)
+                .map_err(|cause| StoreError::Write { place: path.display().to_string(), cause: cause.into() })
+        })
+        .await
+    }
+}

@@ -1,0 +1,234 @@
+//! Locks with a heartbeat, which can be taken over from a run that has died.
+//!
+//! The heartbeat is a time in the `Info` of the lock's note. OpenTofu shows that text and writes none of its own, so
+//! a lock that has one is terrane's. Clocks may disagree, so a heartbeat counts as stopped only after it has also
+//! been watched standing still.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use terrane_model::StoreError;
+use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{FORCE_UNLOCK, Fault, Guard, locked};
+use crate::{LockInfo, LockRequest};
+
+const BEAT: Duration = Duration::from_secs(5);
+/// A lock is taken over after this long a silence.
+const EXPIRY: Duration = Duration::from_secs(30);
+/// How much of the silence must be seen. A holder that has been silent for as long renews before it writes.
+const WATCH: Duration = Duration::from_secs(12);
+const POLL: Duration = Duration::from_secs(1);
+const MARK: &str = ", heartbeat ";
+
+/// A lock that is held.
+pub(crate) struct Holder {
+    /// Has only an id, or nothing, if the note cannot be read.
+    pub(crate) info: LockInfo,
+    /// Changes with every write of the lock.
+    pub(crate) version: String,
+}
+
+impl Holder {
+    fn heartbeat(&self) -> Option<Timestamp> {
+        self.info.info.strip_prefix("terrane ")?.split_once(MARK)?.1.parse().ok()
+    }
+}
+
+/// Where a lock is kept. A write that finds another holder than it was told of fails with [`Fault::Conflict`].
+#[async_trait]
+pub(crate) trait Slot: Send + Sync {
+    async fn holder(&self) -> Result<Option<Holder>, Fault>;
+
+    /// `note` is the lock info of the id `id`.
+    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault>;
+
+    async fn clear(&self, holder: &Holder) -> Result<(), Fault>;
+}
+
+/// Takes all of `slots` in order, or none. `path` is for the note, and `place` for messages.
+pub(crate) async fn take(
+    slots: Vec<Arc<dyn Slot>>,
+    request: &LockRequest,
+    path: String,
+    place: String,
+) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    let failed = |cause: Fault| StoreError::Lock { place: place.clone(), cause: cause.into() };
+    let info = LockInfo::new(request.purpose, path).map_err(|error| failed(error.to_string().into()))?;
+    let deadline = request.deadline();
+    let mut guards: Vec<Box<dyn Guard>> = Vec::new();
+    for slot in slots {
+        let claim = Claim { slot, info: info.clone(), renewed: Mutex::new(Instant::now()) };
+        let error = match claim.acquire(deadline).await {
+            Ok(None) => {
+                guards.push(Box::new(Lease::keep(claim)));
+                continue;
+            }
+            Ok(Some(holder)) if holder.heartbeat().is_some() => {
+                let outlook = format!("If that run is dead, its lock is free after {} seconds.", EXPIRY.as_secs());
+                locked(&place, Some(&holder.info), &outlook)
+            }
+            Ok(Some(holder)) => locked(&place, Some(&holder.info), FORCE_UNLOCK),
+            Err(fault) => failed(fault),
+        };
+        for guard in guards {
+            let _expires = guard.release().await;
+        }
+        return Err(error);
+    }
+    Ok(guards)
+}
+
+/// Releases those of `slots` that `id` holds, and fails if it holds none.
+pub(crate) async fn force(slots: Vec<Arc<dyn Slot>>, id: &str) -> Result<(), Fault> {
+    let mut outcome = Err("it is not locked".into());
+    for slot in slots {
+        match free(&*slot, id).await? {
+            Freed::Yes => outcome = Ok(()),
+            Freed::HeldBy(other) if outcome.is_err() => {
+                outcome = Err(format!("its lock has the id {other:?}, not {id:?}").into());
+            }
+            _ => {}
+        }
+    }
+    outcome
+}
+
+enum Freed {
+    Yes,
+    Already,
+    HeldBy(String),
+}
+
+async fn free(slot: &dyn Slot, id: &str) -> Result<Freed, Fault> {
+    // A conflict is a heartbeat, or our own request that was repeated after its answer got lost.
+    for attempt in 0..5 {
+        match slot.holder().await? {
+            Some(holder) if holder.info.id == id => match slot.clear(&holder).await {
+                Err(Fault::Conflict) => {}
+                cleared => return cleared.map(|()| Freed::Yes),
+            },
+            _ if attempt > 0 => return Ok(Freed::Yes),
+            Some(holder) => return Ok(Freed::HeldBy(holder.info.id)),
+            None => return Ok(Freed::Already),
+        }
+    }
+    Err(Fault::Conflict)
+}
+
+struct Claim {
+    slot: Arc<dyn Slot>,
+    info: LockInfo,
+    /// When the last write that succeeded was sent. Holding it keeps our own requests from overtaking each other.
+    renewed: Mutex<Instant>,
+}
+
+impl Claim {
+    async fn write(&self, over: Option<&Holder>) -> Result<Instant, Fault> {
+        let sent = Instant::now();
+        let info = LockInfo { info: format!("{}{MARK}{:.3}", self.info.info, Timestamp::now()), ..self.info.clone() };
+        self.slot.fill(&info.id, &info.encode().map_err(|error| error.to_string())?, over).await.map(|()| sent)
+    }
+
+    /// Returns the holder if someone else still has the lock at `deadline`.
+    async fn acquire(&self, deadline: Instant) -> Result<Option<Holder>, Fault> {
+        let mut watched: Option<(String, Instant)> = None;
+        let mut stopped = None;
+        let mut unexplained = 0;
+        loop {
+            match self.write(stopped.take().as_ref()).await {
+                Err(Fault::Conflict) => {}
+                written => return written.map(|_| None),
+            }
+            while let Some(holder) = self.slot.holder().await? {
+                if holder.info.id == self.info.id {
+                    return Ok(None);
+                }
+                let moved = watched.take_if(|(version, _)| *version != holder.version).is_some();
+                let seen = watched.get_or_insert_with(|| (holder.version.clone(), Instant::now())).1.elapsed();
+                let age = holder.heartbeat().map(|beat| Timestamp::now().duration_since(beat));
+                let overdue = age.is_some_and(|age| age.is_positive() && age.unsigned_abs() >= EXPIRY);
+                if overdue && seen >= WATCH || age.is_some() && seen >= EXPIRY {
+                    stopped = Some(holder);
+                    break;
+                }
+                if Instant::now() >= deadline && (moved || !overdue) {
+                    return Ok(Some(holder));
+                }
+                sleep(POLL).await;
+            }
+            unexplained += 1;
+            if unexplained > 5 && Instant::now() >= deadline {
+                return Err("the server keeps refusing the lock, and names no live holder".into());
+            }
+        }
+    }
+
+    async fn ours(&self) -> Result<Holder, Fault> {
+        match self.slot.holder().await? {
+            Some(holder) if holder.info.id == self.info.id => Ok(holder),
+            Some(holder) => Err(format!("this run has lost its lock to {}", holder.info.who).into()),
+            None => Err("this run has lost its lock, which someone has released".into()),
+        }
+    }
+
+    /// Checks that the lock is ours, and renews it if that was last done at least `after` ago.
+    async fn renew(&self, after: Duration) -> Result<(), Fault> {
+        let mut renewed = self.renewed.lock().await;
+        let holder = self.ours().await?;
+        if renewed.elapsed() >= after {
+            *renewed = self.write(Some(&holder)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Dropping it only stops the heartbeat.
+struct Lease {
+    claim: Arc<Claim>,
+    heart: AbortHandle,
+}
+
+impl Lease {
+    fn keep(claim: Claim) -> Self {
+        let claim = Arc::new(claim);
+        let beating = Arc::clone(&claim);
+        let heart = tokio::spawn(async move {
+            loop {
+                sleep(BEAT).await;
+                let _noticed_by_the_next_write = timeout(WATCH, beating.renew(Duration::ZERO)).await;
+            }
+        });
+        Self { claim, heart: heart.abort_handle() }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.heart.abort();
+    }
+}
+
+#[async_trait]
+impl Guard for Lease {
+    fn id(&self) -> &str {
+        &self.claim.info.id
+    }
+
+    async fn confirm(&self) -> Result<(), Fault> {
+        self.claim.renew(WATCH).await
+    }
+
+    async fn release(&self) -> Result<(), Fault> {
+        let _no_beat_is_under_way = self.claim.renewed.lock().await;
+        self.heart.abort();
+        match free(&*self.claim.slot, self.id()).await? {
+            Freed::Yes => Ok(()),
+            Freed::Already | Freed::HeldBy(_) => Err("this run had lost its lock already".into()),
+        }
+    }
+}

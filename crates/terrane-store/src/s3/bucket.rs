@@ -1,0 +1,165 @@
+//! The objects of a bucket, and the lock that is one of them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::Md5;
+use reqwest::{Method, Url};
+use sha2::{Digest, Sha256};
+
+use super::aws::{self, Request, Service};
+use super::credentials::Identity;
+use crate::remote::Fault;
+use crate::remote::lease::{Holder, Slot};
+use crate::remote::web::Answer;
+use crate::settings::Given;
+
+pub(super) type Headers = Vec<(&'static str, String)>;
+
+pub(super) struct Bucket {
+    pub(super) name: String,
+    service: Service,
+    identity: Arc<Identity>,
+    /// Ends with a slash.
+    base: String,
+    reading: Headers,
+    writing: Headers,
+    checksums: bool,
+}
+
+/// The header that makes a write replace only the version `over`.
+pub(super) fn condition(over: Option<&str>) -> (&'static str, String) {
+    over.map_or(("if-none-match", "*".into()), |tag| ("if-match", tag.into()))
+}
+
+/// The header for the tags that `setting` gives, if any.
+pub(super) fn tagging(given: Given, setting: &str) -> Headers {
+    let tags = given.pairs(setting);
+    (!tags.is_empty()).then(|| ("x-amz-tagging", aws::query(tags))).into_iter().collect()
+}
+
+impl Bucket {
+    pub(super) fn new(given: Given, service: Service, identity: Arc<Identity>) -> Result<Self, Fault> {
+        let name = given.required("bucket", &[])?;
+        given.either("use_path_style", "force_path_style")?;
+        let by_path = given.flag("use_path_style", &[])? || given.flag("force_path_style", &[])?;
+        let fits_host = name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
+        let endpoint = service.url.as_str().trim_end_matches('/');
+        let base = match service.url.domain() {
+            Some(_) if fits_host && !by_path => endpoint.replacen("://", &format!("://{name}."), 1) + "/",
+            _ => format!("{endpoint}/{}/", aws::escape(name)),
+        };
+
+        let customer_key = given.text("sse_customer_key", &["AWS_SSE_CUSTOMER_KEY"]).map(|key| {
+            let bytes = BASE64_STANDARD.decode(key).ok().filter(|bytes| bytes.len() == 32);
+            bytes.map(|bytes| (key, bytes)).ok_or("\"sse_customer_key\" must be 32 bytes in base64")
+        });
+        let (mut reading, mut writing) = (Headers::new(), Headers::new());
+        match (given.text("kms_key_id", &[]), customer_key.transpose()?) {
+            (Some(_), Some(_)) => return Err("only one of \"kms_key_id\" and \"sse_customer_key\" can be set".into()),
+            _ if !given.flag("encrypt", &[])? => {}
+            (Some(key), None) => writing.extend([
+                ("x-amz-server-side-encryption", "aws:kms".into()),
+                ("x-amz-server-side-encryption-aws-kms-key-id", key.into()),
+            ]),
+            (None, Some((key, bytes))) => reading.extend([
+                ("x-amz-server-side-encryption-customer-algorithm", "AES256".into()),
+                ("x-amz-server-side-encryption-customer-key", key.into()),
+                ("x-amz-server-side-encryption-customer-key-md5", BASE64_STANDARD.encode(Md5::digest(bytes))),
+            ]),
+            (None, None) => writing.push(("x-amz-server-side-encryption", "AES256".into())),
+        }
+        writing.extend(reading.clone());
+        writing.extend(given.text("acl", &[]).map(|acl| ("x-amz-acl", acl.into())));
+        writing.push(("content-type", "application/json".into()));
+        let checksums = !given.flag("skip_s3_checksum", &[])?;
+        Ok(Self { name: name.into(), service, identity, base, reading, writing, checksums })
+    }
+
+    /// `target` follows the bucket in the URL.
+    async fn send(&self, method: Method, target: &str, headers: Headers, body: &[u8]) -> Result<Answer, Fault> {
+        let url = Url::parse(&format!("{}{target}", self.base)).map_err(|error| error.to_string())?;
+        self.service.send(&Request { method, url, headers, body }, Some(&self.identity.keys().await?)).await
+    }
+
+    /// Absent only if the bucket exists and the object does not.
+    pub(super) async fn get(&self, key: &str) -> Result<Option<Answer>, Fault> {
+        match self.send(Method::GET, &path(key), self.reading.clone(), &[]).await? {
+            answer if answer.status == 200 => Ok(Some(answer)),
+            answer if is_missing(&answer) => Ok(None),
+            answer => Err(aws::refusal(&answer)),
+        }
+    }
+
+    /// Returns the new version.
+    pub(super) async fn put(&self, key: &str, body: &[u8], mut headers: Headers) -> Result<Option<String>, Fault> {
+        headers.extend(self.writing.clone());
+        if self.checksums {
+            headers.push(("x-amz-checksum-sha256", BASE64_STANDARD.encode(Sha256::digest(body))));
+            headers.push(("x-amz-sdk-checksum-algorithm", "SHA256".into()));
+        }
+        match self.send(Method::PUT, &path(key), headers, body).await? {
+            answer if answer.status.is_success() => Ok(answer.header("etag").map(String::from)),
+            answer if is_missing(&answer) => Err(Fault::Conflict),
+            answer => Err(aws::refusal(&answer)),
+        }
+    }
+
+    pub(super) async fn delete(&self, key: &str) -> Result<(), Fault> {
+        let answer = self.send(Method::DELETE, &path(key), Headers::new(), &[]).await?;
+        if answer.status.is_success() || is_missing(&answer) { Ok(()) } else { Err(aws::refusal(&answer)) }
+    }
+
+    pub(super) async fn list(&self, prefix: &str) -> Result<Vec<String>, Fault> {
+        let (mut keys, mut next) = (Vec::new(), None::<String>);
+        loop {
+            let page = next.as_deref().map(|token| ("continuation-token", token));
+            let query = aws::query(page.into_iter().chain([("list-type", "2"), ("prefix", prefix)]));
+            let answer = self.send(Method::GET, &format!("?{query}"), Headers::new(), &[]).await?;
+            if aws::elements(&answer.body, "ListBucketResult").is_empty() {
+                return Err(aws::refusal(&answer));
+            }
+            keys.extend(aws::elements(&answer.body, "Key"));
+            next = aws::elements(&answer.body, "NextContinuationToken").pop().filter(|token| !token.is_empty());
+            if next.is_none() {
+                return Ok(keys);
+            }
+        }
+    }
+}
+
+fn path(key: &str) -> String {
+    key.split('/').map(aws::escape).collect::<Vec<_>>().join("/")
+}
+
+fn is_missing(answer: &Answer) -> bool {
+    answer.status == 404 && aws::complaint(answer).0 == "NoSuchKey"
+}
+
+/// The lock of `use_lockfile`.
+pub(super) struct LockFile {
+    pub(super) bucket: Arc<Bucket>,
+    pub(super) key: String,
+    pub(super) tags: Headers,
+}
+
+#[async_trait]
+impl Slot for LockFile {
+    async fn holder(&self) -> Result<Option<Holder>, Fault> {
+        Ok(self.bucket.get(&self.key).await?.map(|answer| Holder {
+            info: serde_json::from_slice(&answer.body).unwrap_or_default(),
+            version: answer.header("etag").unwrap_or_default().into(),
+        }))
+    }
+
+    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
+        let headers = [self.tags.clone(), vec![condition(over.map(|holder| &*holder.version))]].concat();
+        self.bucket.put(&self.key, note.as_bytes(), headers).await.map(drop)
+    }
+
+    /// Like OpenTofu's, the deletion has no condition, which few imitations of S3 would take.
+    async fn clear(&self, _: &Holder) -> Result<(), Fault> {
+        self.bucket.delete(&self.key).await
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides where AWS credentials come from, in the order that OpenTofu tries. It makes no request.
+
+use aws_config::Region;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::sso::SsoCredentialsProvider;
+use aws_credential_types::Credentials;
+use jiff::{SignedDuration, Timestamp};
+use reqwest::Url;
+
+use super::profiles::Profiles;
+use crate::remote::{Fault, web};
+use crate::settings::Given;
+
+const NONE_FOUND: &str = "no AWS credentials are in its settings, the environment or the profile";
+/// The settings that `assume_role` has replaced, by its names for them.
+const OLDER: [(&str, &str); 8] = [
+    ("role_arn", "role_arn"),
+    ("session_name", "session_name"),
+    ("external_id", "external_id"),
+    ("duration", "assume_role_duration_seconds"),
+    ("policy", "assume_role_policy"),
+    ("policy_arns", "assume_role_policy_arns"),
+    ("tags", "assume_role_tags"),
+    ("transitive_tag_keys", "assume_role_transitive_tag_keys"),
+];
+
+/// The parameters of a call to STS.
+pub(super) type Parameters = Vec<(String, String)>;
+
+/// The first credentials, and the roles that are then assumed one after the other.
+pub(super) struct Chain {
+    pub(super) source: Source,
+    pub(super) roles: Vec<Parameters>,
+}
+
+pub(super) enum Source {
+    Keys(Credentials),
+    Process(String),
+    Sso(Box<SsoCredentialsProvider>),
+    WebIdentity(Parameters, Token),
+    Container(Url, Option<Token>),
+    Instance(Url),
+}
+
+pub(super) enum Token {
+    Text(String),
+    /// Read anew each time, as it is rotated.
+    File(String),
+}
+
+impl From<Source> for Chain {
+    fn from(source: Source) -> Self {
+        Self { source, roles: Vec::new() }
+    }
+}
+
+impl Chain {
+    pub(super) fn of(given: Given, profiles: &Profiles) -> Result<Self, Fault> {
+        let mut chain = Self::base(given, profiles)?;
+        OLDER.iter().try_for_each(|(_, older)| given.either("assume_role", older))?;
+        if given.get("assume_role").is_some() {
+            chain.roles.push(role(given, |name| format!("assume_role.{name}"), false)?);
+        } else if given.text("role_arn", &[]).is_some() {
+            let older = |name: &str| OLDER.iter().find(|(new, _)| *new == name).map_or("", |(_, old)| old).to_owned();
+            chain.roles.push(role(given, older, false)?);
+        }
+        Ok(chain)
+    }
+
+    fn base(given: Given, profiles: &Profiles) -> Result<Self, Fault> {
+        let web = |name: &str| format!("assume_role_with_web_identity.{name}");
+        let token_file = given.text(&web("web_identity_token_file"), &["AWS_WEB_IDENTITY_TOKEN_FILE"]);
+        let token_file = token_file.map(|path| Token::File(path.into()));
+        if given.get("assume_role_with_web_identity").is_some() {
+            given.either(&web("web_identity_token"), &web("web_identity_token_file"))?;
+            let text = given.text(&web("web_identity_token"), &["AWS_WEB_IDENTITY_TOKEN"]);
+            let token = text.map(|text| Token::Text(text.into())).or(token_file);
+            let token = token.ok_or("\"assume_role_with_web_identity\" has no token")?;
+            return Ok(Source::WebIdentity(role(given, web, true)?, token).into());
+        }
+        if given.text("access_key", &[]).or(given.text("secret_key", &[])).is_some() {
+            let (id, secret) = (given.required("access_key", &[])?, given.required("secret_key", &[])?);
+            return Ok(keys(id, secret, given.text("token", &[])).into());
+        }
+        if given.text("profile", &[]).is_none() {
+            if let Some(keys) = from_environment(given) {
+                return Ok(keys.into());
+            }
+            if let Some(token) = token_file {
+                return Ok(Source::WebIdentity(role(given, web, true)?, token).into());
+            }
+        }
+        Self::from_profile(given, profiles, &profiles.name, &mut Vec::new())
+    }
+
+    fn from_profile(given: Given, profiles: &Profiles, name: &str, visited: &mut Vec<String>) -> Result<Self, Fault> {
+        if visited.iter().any(|seen| seen == name) {
+            return Err(format!("the AWS profile {name:?} is its own source").into());
+        }
+        let is_source = !visited.is_empty();
+        visited.push(name.into());
+        let get = |key| profiles.get(name, key);
+        let own_keys = get("aws_access_key_id").zip(get("aws_secret_access_key"));
+        let own_keys = own_keys.map(|(id, secret)| keys(id, secret, get("aws_session_token")));
+        let role = get("role_arn").map(|arn| {
+            let optional = [("ExternalId", "external_id"), ("DurationSeconds", "duration_seconds")];
+            let optional = optional.into_iter().filter_map(|(name, key)| Some((name.into(), get(key)?.into())));
+            session(arn, get("role_session_name")).into_iter().chain(optional).collect::<Parameters>()
+        });
+        if role.is_some() && get("mfa_serial").is_some() {
+            return Err(format!("the AWS profile {name:?} has an \"mfa_serial\", and no code can be asked for").into());
+        }
+
+        let mut chain: Self = match (get("source_profile").filter(|source| *source != name), own_keys) {
+            (_, Some(keys)) if is_source => return Ok(keys.into()),
+            (Some(source), _) => {
+                profiles.require(source)?;
+                Self::from_profile(given, profiles, source, visited)?
+            }
+            (None, Some(keys)) => keys.into(),
+            (None, None) => match (get("credential_source"), get("web_identity_token_file")) {
+                (Some("Environment"), _) => from_environment(given).ok_or(NONE_FOUND)?,
+                (Some("EcsContainer"), _) => container(given)?.ok_or(NONE_FOUND)?,
+                (Some("Ec2InstanceMetadata"), _) => instance(given)?,
+                (Some(other), _) => return Err(format!("{other:?} is not a \"credential_source\"").into()),
+                (None, Some(path)) => {
+                    let role = role.ok_or_else(|| format!("the AWS profile {name:?} has no \"role_arn\""))?;
+                    return Ok(Source::WebIdentity(role, Token::File(path.into())).into());
+                }
+                (None, None) => match get("credential_process") {
+                    _ if get("sso_account_id").is_some() => sso(profiles, name)?,
+                    Some(command) => Source::Process(command.into()),
+                    None => container(given)?.map_or_else(|| instance(given), Ok)?,
+                },
+            }
+            .into(),
+        };
+        chain.roles.extend(role);
+        Ok(chain)
+    }
+}
+
+fn keys(id: &str, secret: &str, token: Option<&str>) -> Source {
+    Source::Keys(Credentials::new(id, secret, token.map(String::from), None, "terrane"))
+}
+
+fn from_environment(given: Given) -> Option<Source> {
+    let id = given.host.variable(&["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"])?;
+    let secret = given.host.variable(&["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"])?;
+    Some(keys(id, secret, given.host.variable(&["AWS_SESSION_TOKEN"])))
+}
+
+fn sso(profiles: &Profiles, name: &str) -> Result<Source, Fault> {
+    let get = |key: &str| profiles.sso(name, key).ok_or_else(|| format!("the AWS profile {name:?} has no {key:?}"));
+    let config = ProviderConfig::without_region().with_behavior_version(Some(aws_config::BehaviorVersion::latest()));
+    let mut builder = (SsoCredentialsProvider::builder().configure(&config))
+        .account_id(get("sso_account_id")?)
+        .role_name(get("sso_role_name")?)
+        .start_url(get("sso_start_url")?)
+        .region(Region::new(get("sso_region")?.to_owned()));
+    builder.set_session_name(profiles.get(name, "sso_session").map(String::from));
+    Ok(Source::Sso(Box::new(builder.build())))
+}
+
+fn container(given: Given) -> Result<Option<Source>, Fault> {
+    const FULL: &str = "AWS_CONTAINER_CREDENTIALS_FULL_URI";
+    let variable = |name| given.host.variable(&[name]).map(String::from);
+    let relative = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").map(|path| format!("http://169.254.170.2{path}"));
+    let Some(url) = relative.or_else(|| variable(FULL)) else { return Ok(None) };
+    let url = web::url(FULL, &url)?;
+    let agents = ["localhost", "127.0.0.1", "[::1]", "169.254.170.2", "169.254.170.23", "[fd00:ec2::23]"];
+    if url.scheme() == "http" && !agents.contains(&url.host_str().unwrap_or_default()) {
+        return Err(format!("{FULL} must use https, or name loopback or the container agent").into());
+    }
+    let file = variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").map(Token::File);
+    Ok(Some(Source::Container(url, file.or_else(|| variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").map(Token::Text)))))
+}
+
+fn instance(given: Given) -> Result<Source, Fault> {
+    const ENDPOINT: &str = "ec2_metadata_service_endpoint";
+    if given.flag("skip_metadata_api_check", &["AWS_EC2_METADATA_DISABLED"])? {
+        return Err(NONE_FOUND.into());
+    }
+    let mode = given.text("ec2_metadata_service_endpoint_mode", &["AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"]);
+    let standard = match mode.map(str::to_lowercase).as_deref() {
+        None | Some("ipv4") => "http://169.254.169.254",
+        Some("ipv6") => "http://[fd00:ec2::254]",
+        Some(_) => return Err("\"ec2_metadata_service_endpoint_mode\" must be IPv4 or IPv6".into()),
+    };
+    web::url(ENDPOINT, given.text(ENDPOINT, &["AWS_EC2_METADATA_SERVICE_ENDPOINT"]).unwrap_or(standard))
+        .map(Source::Instance)
+}
+
+fn session(arn: &str, name: Option<&str>) -> Parameters {
+    let name = name.map_or_else(|| format!("terrane-{}", Timestamp::now().as_millisecond()), String::from);
+    vec![("RoleArn".into(), arn.into()), ("RoleSessionName".into(), name)]
+}
+
+/// `path` gives the place of each of the role's settings. Only a web identity's can come from the environment.
+fn role(given: Given, path: impl Fn(&str) -> String, is_web: bool) -> Result<Parameters, Fault> {
+    let (arn, name): (&[_], &[_]) = if is_web { (&["AWS_ROLE_ARN"], &["AWS_ROLE_SESSION_NAME"]) } else { (&[], &[]) };
+    let mut all = session(given.required(&path("role_arn"), arn)?, given.text(&path("session_name"), name));
+    let seconds = match given.text(&path("duration"), &[]).map(str::parse::<SignedDuration>) {
+        Some(Ok(duration)) => Some(duration.as_secs()),
+        Some(Err(_)) => return Err(format!("{:?} must be a duration such as 1h", path("duration")).into()),
+        None => given.count(&path("duration"), &[])?.map(i64::from),
+    };
+    all.extend(seconds.map(|seconds| ("DurationSeconds".into(), seconds.to_string())));
+    for (name, setting) in [("ExternalId", "external_id"), ("Policy", "policy")] {
+        all.extend(given.text(&path(setting), &[]).map(|text| (name.into(), text.trim().into())));
+    }
+    for (arn, n) in given.texts(&path("policy_arns")).into_iter().zip(1..) {
+        all.push((format!("PolicyArns.member.{n}.arn"), arn.into()));
+    }
+    for (key, n) in given.texts(&path("transitive_tag_keys")).into_iter().zip(1..) {
+        all.push((format!("TransitiveTagKeys.member.{n}"), key.into()));
+    }
+    for ((key, value), n) in given.pairs(&path("tags")).into_iter().zip(1..) {
+        all.extend([(format!("Tags.member.{n}.Key"), key), (format!("Tags.member.{n}.Value"), value)]);
+    }
+    Ok(all)
+}

@@ -1,0 +1,152 @@
+//! Fetches the credentials of a [`Chain`], and again before they expire.
+//!
+//! The providers of `aws-config` read the variables of the process and ignore the backend's proxies, endpoints and
+//! certificates, so only its SSO client is used.
+
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use reqwest::{Method, RequestBuilder, Url};
+use tokio::process::Command;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::aws::{self, Request, Service};
+use super::chain::{Chain, Parameters, Source, Token};
+use crate::Host;
+use crate::remote::web::{self, Answer};
+use crate::remote::{Fault, Retries};
+
+const RENEW_BEFORE: Duration = Duration::from_mins(2);
+const SOURCE_TIMEOUT: Duration = Duration::from_mins(2);
+/// Off EC2, nothing answers at the metadata address.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct Identity {
+    chain: Chain,
+    /// Many a bucket is outside AWS, and never needs STS.
+    sts: Result<Service, Fault>,
+    host: Host,
+    current: Mutex<Option<Credentials>>,
+}
+
+impl Identity {
+    pub(super) fn new(chain: Chain, sts: Result<Service, Fault>, host: Host) -> Self {
+        Self { chain, sts, host, current: Mutex::default() }
+    }
+
+    pub(super) async fn keys(&self) -> Result<Credentials, Fault> {
+        let mut current = self.current.lock().await;
+        let lasts = |keys: &Credentials| keys.expiry().is_none_or(|end| end > SystemTime::now() + RENEW_BEFORE);
+        if let Some(keys) = current.clone().filter(lasts) {
+            return Ok(keys);
+        }
+        let first = timeout(SOURCE_TIMEOUT, self.first_keys()).await;
+        let mut keys = first.map_err(|_| "no AWS credentials came in time")?.map_err(|why| why.to_string())?;
+        for role in &self.chain.roles {
+            keys = self.assume("AssumeRole", role.clone(), Some(&keys)).await?;
+        }
+        Ok(current.insert(keys).clone())
+    }
+
+    pub(super) async fn account(&self) -> Result<String, Fault> {
+        let answer = self.call("GetCallerIdentity", Vec::new(), Some(&self.keys().await?)).await?;
+        aws::elements(&answer, "Account").pop().ok_or_else(|| "STS named no account".into())
+    }
+
+    async fn first_keys(&self) -> Result<Credentials, Fault> {
+        match &self.chain.source {
+            Source::Keys(keys) => Ok(keys.clone()),
+            Source::Process(command) => self.run(command).await,
+            Source::Sso(provider) => provider.provide_credentials().await.map_err(|error| {
+                format!("SSO gave no credentials ({}); try `aws sso login`", Fault::chain(&error)).into()
+            }),
+            Source::WebIdentity(role, token) => {
+                let parameters = [role.clone(), vec![("WebIdentityToken".into(), self.text_of(token)?)]].concat();
+                self.assume("AssumeRoleWithWebIdentity", parameters, None).await
+            }
+            Source::Container(url, token) => {
+                let client = web::direct().build()?;
+                let token = token.as_ref().map(|token| self.text_of(token)).transpose()?;
+                let request =
+                    || token.iter().fold(client.get(url.clone()), |it, text| it.header("authorization", text));
+                from_json(
+                    &fetch(request).await.map_err(|why| format!("the container agent gave no credentials: {why}"))?,
+                )
+            }
+            Source::Instance(url) => from_instance(url).await.map_err(|why| {
+                format!("no AWS credentials are in its settings, the environment, the profile or EC2 ({why})").into()
+            }),
+        }
+    }
+
+    fn text_of(&self, token: &Token) -> Result<String, Fault> {
+        match token {
+            Token::Text(text) => Ok(text.clone()),
+            Token::File(path) => Ok(self.host.read(path)?.trim().into()),
+        }
+    }
+
+    async fn run(&self, line: &str) -> Result<Credentials, Fault> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", line]).env_clear().envs(&self.host.environment).current_dir(&self.host.directory);
+        // It may ask for a second factor at the terminal.
+        let child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let failed = |why: &dyn std::fmt::Display| format!("the profile's \"credential_process\" failed: {why}");
+        let output = child.map_err(|why| failed(&why))?.wait_with_output().await.map_err(|why| failed(&why))?;
+        if output.status.success() { from_json(&output.stdout) } else { Err(failed(&output.status).into()) }
+    }
+
+    async fn assume(&self, action: &str, role: Parameters, keys: Option<&Credentials>) -> Result<Credentials, Fault> {
+        let arn = role.first().map(|(_, arn)| arn.clone()).unwrap_or_default();
+        let answer = self.call(action, role, keys).await.map_err(|why| format!("cannot assume {arn}: {why}"))?;
+        from_fields(|name| aws::elements(&answer, name).pop())
+    }
+
+    async fn call(&self, action: &str, mut all: Parameters, keys: Option<&Credentials>) -> Result<Vec<u8>, Fault> {
+        all.extend([("Action".into(), action.into()), ("Version".into(), "2011-06-15".into())]);
+        let (headers, body) = (vec![("content-type", "application/x-www-form-urlencoded".into())], aws::query(all));
+        let sts = self.sts.as_ref().map_err(ToString::to_string)?;
+        let request = Request { method: Method::POST, url: sts.url.clone(), headers, body: body.as_bytes() };
+        let answer = sts.send(&request, keys).await?;
+        if answer.status.is_success() { Ok(answer.body) } else { Err(aws::refusal(&answer)) }
+    }
+}
+
+async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, Fault> {
+    let attempt = || async {
+        let answer = Answer::to(request().timeout(METADATA_TIMEOUT)).await?;
+        if answer.status.is_success() { Ok(answer.body) } else { Err(answer.refusal()) }
+    };
+    Retries::times(2).run(attempt).await
+}
+
+/// Speaks version 2 of the instance metadata service.
+async fn from_instance(url: &Url) -> Result<Credentials, Fault> {
+    let (client, base) = (web::direct().build()?, url.as_str().trim_end_matches('/'));
+    let open = || client.put(format!("{base}/latest/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 300);
+    let token = fetch(open).await?;
+    let get = |role: &str| {
+        let url = format!("{base}/latest/meta-data/iam/security-credentials/{role}");
+        client.get(url).header("x-aws-ec2-metadata-token", token.as_slice())
+    };
+    let role = String::from_utf8_lossy(&fetch(|| get("")).await?).into_owned();
+    from_json(&fetch(|| get(role.trim())).await?)
+}
+
+fn from_json(json: &[u8]) -> Result<Credentials, Fault> {
+    let json: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+    from_fields(|name| json[name].as_str().map(String::from))
+}
+
+fn from_fields(field: impl Fn(&str) -> Option<String>) -> Result<Credentials, Fault> {
+    let pair = field("AccessKeyId").zip(field("SecretAccessKey"));
+    let (id, secret) = pair.ok_or("the credentials that came have no AccessKeyId or no SecretAccessKey")?;
+    let parse = |time: &str| SystemTime::try_from(time.parse::<jiff::Timestamp>().ok()?).ok();
+    let expiry = field("Expiration").map(|time| parse(&time).ok_or(())).transpose();
+    let expiry = expiry.map_err(|()| "the credentials that came have an Expiration that is not a time")?;
+    let token = field("SessionToken").or_else(|| field("Token")).filter(|token| !token.is_empty());
+    Ok(Credentials::new(id, secret, token, expiry, "terrane"))
+}

@@ -1,0 +1,61 @@
+//! The profiles in `~/.aws/config` and `~/.aws/credentials`.
+
+use aws_config::profile::ProfileSet;
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_types::os_shim_internal::{Env, Fs};
+
+use crate::remote::Fault;
+use crate::settings::Given;
+
+pub(super) struct Profiles {
+    all: ProfileSet,
+    /// The profile to use, which exists unless it is the default one.
+    pub(super) name: String,
+}
+
+impl Profiles {
+    pub(super) async fn read(given: Given<'_>) -> Result<Self, Fault> {
+        given.either("shared_credentials_file", "shared_credentials_files")?;
+        let paths = |setting, single: Option<_>, default| match given.texts(setting) {
+            listed if listed.is_empty() => vec![single.unwrap_or(default)],
+            listed => listed,
+        };
+        let config = given.host.variable(&["AWS_SHARED_CONFIG_FILE", "AWS_CONFIG_FILE"]);
+        let credentials = given.text("shared_credentials_file", &["AWS_SHARED_CREDENTIALS_FILE"]);
+        let mut files = EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, "");
+        for (kind, paths) in [
+            (EnvConfigFileKind::Config, paths("shared_config_files", config, "~/.aws/config")),
+            (EnvConfigFileKind::Credentials, paths("shared_credentials_files", credentials, "~/.aws/credentials")),
+        ] {
+            for path in paths.into_iter().filter(|path| given.host.path(path).exists()) {
+                files = files.with_contents(kind, given.host.read(path)?.trim_start_matches('\u{feff}'));
+            }
+        }
+        let all = aws_config::profile::load(&Fs::from_slice(&[]), &Env::from_slice(&[]), &files.build(), None).await;
+        let all = all.map_err(|error| format!("the AWS profiles cannot be read: {}", Fault::chain(&error)))?;
+        let name = given.text("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
+        let profiles = Self { all, name: name.into() };
+        if name != "default" {
+            profiles.require(name)?;
+        }
+        Ok(profiles)
+    }
+
+    pub(super) fn require(&self, name: &str) -> Result<(), Fault> {
+        self.all.get_profile(name).map(drop).ok_or_else(|| format!("there is no AWS profile named {name:?}").into())
+    }
+
+    pub(super) fn get(&self, profile: &str, key: &str) -> Option<&str> {
+        self.all.get_profile(profile)?.get(key).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn selected(&self, key: &str) -> Option<&str> {
+        self.get(&self.name, key)
+    }
+
+    /// A key of the profile's `sso-session`, or else of the profile.
+    pub(super) fn sso(&self, profile: &str, key: &str) -> Option<&str> {
+        let session = self.get(profile, "sso_session").and_then(|name| self.all.sso_session(name));
+        session.and_then(|session| session.get(key)).or_else(|| self.get(profile, key))
+    }
+}
