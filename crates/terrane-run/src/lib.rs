@@ -50,6 +50,7 @@ pub use terrane_hcl::syntax;
 pub use terrane_model as model;
 pub use terrane_store as store;
 
+pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
 pub use crate::context::Context;
 pub use crate::project::{Input, Project};
 pub use crate::run::{Locking, Run};

@@ -9,9 +9,9 @@ use terrane_hcl::HclProgram;
 use terrane_hcl::config::{Configuration, Inputs, LocalOnly, ModuleResolver, Variable, VariableArgument};
 use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Source};
 use terrane_spec::SpecProgram;
-use terrane_store::Backend;
+use terrane_store::{Backend, Settings};
 
-use crate::backend::{BackendSettings, selected_workspace};
+use crate::backend::selected_workspace;
 use crate::bundled_files::BundledFiles;
 use crate::installing::Remembered;
 use crate::saved_plan::Bundle;
@@ -31,6 +31,8 @@ pub enum Input {
 pub struct Project {
     pub(crate) front: Front,
     pub(crate) workspace: String,
+    /// Overrules the `backend` block and what the directory remembers.
+    pub(crate) fixed_backend: Option<Settings>,
 }
 
 pub(crate) enum Front {
@@ -55,7 +57,7 @@ impl Project {
             }
             Input::Spec(source) => Front::Spec(Arc::new(SpecProgram::parse(&source, Arc::new(context.files()))?)),
         };
-        Ok(Self { front, workspace })
+        Ok(Self { fixed_backend: None, front, workspace })
     }
 
     /// Only as much of the project as says where its state is.
@@ -63,7 +65,7 @@ impl Project {
         let Input::Module(arguments) = input else { return Self::load(context, input, &LocalOnly) };
         let workspace = selected_workspace(context)?;
         let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
-        Ok(Self { front: Front::Module(Box::new(root)), workspace })
+        Ok(Self { front: Front::Module(Box::new(root)), fixed_backend: None, workspace })
     }
 
     /// The project that a plan was made from. `arguments` can set only what the plan does not hold.
@@ -72,12 +74,13 @@ impl Project {
         saved: &SavedPlan,
         arguments: Vec<VariableArgument>,
     ) -> Result<Self, Diagnostics> {
-        let workspace = saved.workspace.clone();
+        let (workspace, fixed_backend) = (saved.workspace.clone(), Some(saved.backend.clone()));
         let (files, modules, start_directory) = match &saved.bundle {
             Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
             Bundle::Spec { name, text } => {
                 return Ok(Self {
                     workspace,
+                    fixed_backend,
                     ..Self::load(context, Input::Spec(Source::new(name, text)), &LocalOnly)?
                 });
             }
@@ -95,7 +98,7 @@ impl Project {
             Diagnostic::error("Mismatch between input and plan variable value", detail)
         });
         mismatches.collect::<Diagnostics>().into_result()?;
-        Ok(Self { front: Front::Module(Box::new(configuration)), workspace })
+        Ok(Self { front: Front::Module(Box::new(configuration)), fixed_backend, workspace })
     }
 
     /// The name of the workspace.
@@ -147,13 +150,11 @@ impl Project {
     }
 
     pub(crate) async fn backend(&self, context: &Context) -> Result<Box<dyn Backend>, Diagnostics> {
-        let settings = match self.configuration().map(Configuration::backend).transpose()?.flatten() {
-            Some(block) => {
-                BackendSettings::new(&block.kind, block.settings).map_err(|all| all.map(|d| d.at(&block.span)))?
-            }
-            None => BackendSettings::default(),
-        };
-        settings.open(context, &self.workspace).await
+        Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?)
+    }
+
+    pub(crate) fn backend_block(&self) -> Result<Option<terrane_hcl::config::Backend>, Diagnostics> {
+        Ok(self.configuration().map(Configuration::backend).transpose()?.flatten())
     }
 
     /// The program without values for its variables, which is good for validation alone.

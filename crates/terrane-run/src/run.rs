@@ -8,7 +8,7 @@ use terrane_engine::{Applied, Engine};
 use terrane_model::{
     Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, State, Store, Stored, Version,
 };
-use terrane_store::{Purpose, codec};
+use terrane_store::{Purpose, Settings, codec};
 
 use crate::saved_plan::Bundle;
 use crate::{SavedPlan, gzip_notice, private_file};
@@ -41,6 +41,7 @@ pub(crate) struct Prepared {
     pub(crate) stored: Stored,
     pub(crate) directory: PathBuf,
     pub(crate) workspace: String,
+    pub(crate) backend: Settings,
     pub(crate) bundle: Bundle,
     pub(crate) providers: BTreeSet<(ProviderSource, Version)>,
     pub(crate) warnings: Diagnostics,
@@ -80,8 +81,14 @@ impl Run {
 
     /// Bundles a plan of this run with what another process needs to apply it.
     pub fn save(&self, plan: Plan) -> SavedPlan {
-        let Prepared { workspace, bundle, providers, .. } = &self.prepared;
-        SavedPlan { plan, workspace: workspace.clone(), bundle: bundle.clone(), providers: providers.clone() }
+        let Prepared { workspace, backend, bundle, providers, .. } = &self.prepared;
+        SavedPlan {
+            plan,
+            workspace: workspace.clone(),
+            backend: backend.clone(),
+            bundle: bundle.clone(),
+            providers: providers.clone(),
+        }
     }
 
     /// Carries out a plan of this run.
@@ -102,9 +109,10 @@ impl Run {
         Ok(self.apply(&saved.plan).await)
     }
 
-    /// Releases the lock.
+    /// Releases the lock, and warns of anything unusual in how the state was kept.
     pub async fn finish(self) -> Diagnostics {
-        self.store.unlock().await.err().map(Diagnostic::from).into_iter().collect()
+        let warnings = self.store.warnings();
+        warnings.into_iter().chain(self.store.unlock().await.err().map(Diagnostic::from)).collect()
     }
 
     fn rescue(&self, state: &State) -> Diagnostic {

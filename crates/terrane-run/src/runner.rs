@@ -157,6 +157,7 @@ impl Runner {
         let mut stored: Stored = store.load().await.map_err(Diagnostic::from)?;
         migrate_state(&mut stored.state, &project.requirements());
         let installation = self.install(&project, &stored.recover().state).await?;
+        let backend = project.resolve_backend(&self.context)?.settings;
         let (workspace, context) = (project.workspace.clone(), self.context.clone());
         let mut compiled = blocking(move || project.compile(&context)).await?;
         compiled.warnings.extend(installation.warnings);
@@ -165,6 +166,7 @@ impl Runner {
             stored,
             directory: self.context.directory.clone(),
             workspace,
+            backend,
             bundle: compiled.bundle,
             providers: installation
                 .providers

@@ -12,6 +12,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use terrane_model::value::Value;
 use terrane_model::{Diagnostic, Plan, ProviderSource, SavedValue, Version};
+use terrane_store::Settings;
 
 const MAGIC: &str = "terrane plan, format ";
 const FORMAT: &str = "1";
@@ -22,6 +23,8 @@ pub struct SavedPlan {
     /// The changes.
     pub plan: Plan,
     pub(crate) workspace: String,
+    /// Those in force when it was made, so that it is applied to the state that it was made from.
+    pub(crate) backend: Settings,
     pub(crate) bundle: Bundle,
     pub(crate) providers: BTreeSet<(ProviderSource, Version)>,
 }

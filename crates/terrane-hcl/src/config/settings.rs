@@ -184,6 +184,13 @@ impl Requirement {
 }
 
 impl Backend {
+    /// The settings in a file for `-backend-config`, which can refer to nothing.
+    pub fn settings_in(source: &std::sync::Arc<terrane_model::Source>) -> Result<BTreeMap<String, Value>, Diagnostics> {
+        let mut interpreter = Interpreter::new(None);
+        let settings = evaluate_body(&crate::syntax::parse(source)?, &mut interpreter);
+        interpreter.finish(settings)
+    }
+
     pub(super) fn evaluate(block: &Block, scope: &dyn Scope) -> Result<Self, Diagnostics> {
         let mut interpreter = Interpreter::new(Some(scope));
         let settings = evaluate_body(&block.body, &mut interpreter);

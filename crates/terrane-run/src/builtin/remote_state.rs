@@ -2,11 +2,11 @@
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{Attribute, Block, Diagnostic, Diagnostics};
-use terrane_store::DEFAULT_WORKSPACE;
+use terrane_store::{DEFAULT_WORKSPACE, Settings};
 
 use super::{at, with};
 use crate::Context;
-use crate::backend::BackendSettings;
+use crate::backend::Resolved;
 
 pub(super) const KIND: &str = "terraform_remote_state";
 
@@ -35,7 +35,8 @@ pub(super) fn validate(config: &Value) -> Diagnostics {
 
 pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Diagnostics> {
     let workspace = config.get("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
-    let state = settings(config)?.open(context, workspace).await?.read().await.map_err(Diagnostic::from)?.state;
+    let backend = Resolved::fixed(settings(config)?).open(context, workspace).await?;
+    let state = backend.read().await.map_err(Diagnostic::from)?.state;
     if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
         let detail = format!(
             "The backend holds no state for the workspace {workspace:?}. Check the settings, or apply it first."
@@ -47,8 +48,8 @@ pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Dia
     Ok(with(config, [("outputs", Value::object(outputs))]))
 }
 
-fn settings(config: &Value) -> Result<BackendSettings, Diagnostics> {
+fn settings(config: &Value) -> Result<Settings, Diagnostic> {
     let kind = config.get("backend").and_then(Value::as_str).unwrap_or_default();
     let given = config.get("config").and_then(Value::entries).into_iter().flatten();
-    BackendSettings::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
+    Settings::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
 }

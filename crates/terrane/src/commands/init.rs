@@ -1,7 +1,9 @@
 //! `terrane init`.
 
 use clap::Args;
+use terrane_run::store::Purpose;
 
+use super::init_backend::BackendOptions;
 use super::installing::InstallOptions;
 use super::{Outcome, Session};
 use crate::Status;
@@ -12,9 +14,12 @@ pub(crate) struct Init {
     #[command(flatten)]
     install: InstallOptions,
 
-    /// Accepted for scripts' sake: init asks nothing
+    /// Fail instead of asking whether to copy a state
     #[arg(long, switch = true)]
     input: bool,
+
+    #[command(flatten)]
+    backend: BackendOptions,
 
     #[command(flatten)]
     source: InputOptions,
@@ -26,11 +31,12 @@ pub(crate) struct Init {
 impl Init {
     pub(super) async fn run(self, session: &Session) -> Outcome {
         let Session { runner, console, .. } = session;
-        let project = self.install.modules(session, self.source.read(runner.context())?).await?;
+        let mut project = self.install.modules(session, self.source.read(runner.context())?).await?;
         if project.is_empty() {
             console.line(&console.bold("terrane initialized in an empty directory!"));
             return Ok(Status::Success);
         }
+        self.backend.set_up(session, &mut project, self.lock.locking(Purpose::Command("init")), self.input).await?;
         self.install.providers(session, &project).await?;
         console.line(&format!("\n{}", console.good("terrane has been successfully initialized!")));
         Ok(Status::Success)

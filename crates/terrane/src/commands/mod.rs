@@ -4,9 +4,11 @@ mod apply;
 mod completions;
 mod console;
 mod fmt;
+mod force_unlock;
 mod graph;
 mod import;
 mod init;
+mod init_backend;
 mod installing;
 mod output;
 mod plan;
@@ -15,6 +17,7 @@ mod show;
 mod state;
 mod validate;
 mod version;
+mod workspace;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -59,6 +62,11 @@ pub(crate) enum Command {
     Taint(state::Taint),
     /// Take back a taint
     Untaint(state::Taint),
+    /// List, make, select or delete workspaces
+    #[command(subcommand)]
+    Workspace(workspace::Workspace),
+    /// Release a lock that a dead run has left
+    ForceUnlock(force_unlock::ForceUnlock),
     /// Lay files out in the canonical way
     Fmt(fmt::Fmt),
     /// Evaluate expressions against the state
@@ -110,6 +118,8 @@ impl Command {
             Self::State(command) => command.run(session).await,
             Self::Taint(command) => command.run(session, true).await,
             Self::Untaint(command) => command.run(session, false).await,
+            Self::Workspace(command) => command.run(session).await,
+            Self::ForceUnlock(command) => command.run(session).await,
             Self::Fmt(command) => command.run(session),
             Self::Console(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,

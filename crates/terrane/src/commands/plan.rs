@@ -125,6 +125,7 @@ impl Session {
         let mut problems = Diagnostics::new();
         let status = problems.absorb(outcome);
         problems.extend(run.finish().await);
-        problems.into_result().map(|_| status.unwrap_or(Status::Failure))
+        self.view.diagnostics(&problems.into_result()?);
+        Ok(status.unwrap_or(Status::Failure))
     }
 }

@@ -1,0 +1,153 @@
+//! Finds where a workspace's state is kept.
+//!
+//! A directory remembers the backend that it last used. A block that has since changed, or gone, leads nowhere until
+//! `init` has been told what to do with the state, so that no plan is made against the wrong one.
+
+mod migration;
+mod record;
+mod setup;
+mod workspaces;
+
+use terrane_hcl::config::Backend as Block;
+use terrane_model::{Diagnostic, Diagnostics, Store};
+use terrane_store::{Backend, DEFAULT_WORKSPACE, Host, LockRequest, Settings, Workspaces};
+
+pub use self::migration::Transfer;
+use self::record::Record;
+pub use self::setup::{BackendChange, BackendSetup};
+pub use self::workspaces::WorkspaceAccess;
+pub(crate) use self::workspaces::selected_workspace;
+use crate::{Context, Locking};
+
+/// The settings in force in a directory.
+pub(crate) struct Resolved {
+    pub(crate) settings: Settings,
+    /// They come from a block that the directory has not used before.
+    is_new: bool,
+}
+
+impl Resolved {
+    /// Settings that hold whatever the directory remembers.
+    pub(crate) fn fixed(settings: Settings) -> Self {
+        Self { settings, is_new: false }
+    }
+
+    pub(crate) fn of(context: &Context, block: Option<&Block>) -> Result<Self, Diagnostic> {
+        match (block.map(settings_of).transpose()?, Record::read(context)?) {
+            (None, None) => Ok(Self::fixed(Settings::default())),
+            (Some(settings), None) => Ok(Self { settings, is_new: true }),
+            (Some(written), Some(record)) if record.is_of(&written) => Ok(Self::fixed(record.settings)),
+            (written, Some(record)) => Err(needs_init(&change(&record.settings, written.as_ref()))),
+        }
+    }
+
+    /// What the directory remembers, whatever its module says now.
+    pub(crate) fn last_used(context: &Context) -> Result<Settings, Diagnostic> {
+        Ok(Record::read(context)?.map(|record| record.settings).unwrap_or_default())
+    }
+
+    pub(crate) async fn open(&self, context: &Context, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
+        open(&*self.connect(context, workspace).await?, workspace)
+    }
+
+    /// For a new block this does what `init` would, unless that has something to ask.
+    async fn connect(&self, context: &Context, workspace: &str) -> Result<Box<dyn Workspaces>, Diagnostic> {
+        let states = connect(context, &self.settings).await?;
+        if self.is_new {
+            let local = connect(context, &Settings::default()).await?;
+            if migration::transfers(&*local, &*states, workspace).await?.iter().any(|it| it.objects > 0) {
+                let kind = self.settings.kind();
+                return Err(needs_init(&format!("The {kind} backend is new, and a local state has resources.")));
+            }
+            workspaces::require(&*states, workspace).await?;
+            // A backend that cannot be read may be a slip, and correcting that should not count as a change.
+            open(&*states, workspace)?.read().await?;
+            let _may_be_read_only = Record::new(self.settings.clone(), &self.settings).write(context);
+        }
+        Ok(states)
+    }
+}
+
+fn settings_of(block: &Block) -> Result<Settings, Diagnostic> {
+    Settings::new(&block.kind, block.settings.clone()).map_err(|problem| problem.at(&block.span))
+}
+
+/// Says how the backend differs from the one last used.
+fn change(old: &Settings, new: Option<&Settings>) -> String {
+    match (old.kind(), new.map(Settings::kind)) {
+        (old, None) => format!("This directory last used the {old} backend, but there is no backend block now."),
+        (old, Some(new)) if old == new => format!("The settings of the {old} backend have changed."),
+        (old, Some(new)) => format!("The backend has changed from {old} to {new}."),
+    }
+}
+
+fn needs_init(why: &str) -> Diagnostic {
+    let advice = "Run `terrane init -migrate-state` to copy the state over, or `terrane init -reconfigure` to use the \
+                  new place as it is.";
+    Diagnostic::error("Backend initialization required, please run \"terrane init\"", format!("{why} {advice}"))
+}
+
+async fn connect(context: &Context, settings: &Settings) -> Result<Box<dyn Workspaces>, Diagnostic> {
+    settings.connect(&Host { directory: context.directory.clone(), environment: context.environment.clone() }).await
+}
+
+fn open(states: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
+    let plain = workspace.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~$&+:=@".contains(c));
+    if !plain || matches!(workspace, "" | "." | "..") {
+        let detail = format!("{workspace:?} cannot be part of a URL or a path. Use letters, digits and dashes.");
+        return Err(Diagnostic::error("Invalid workspace name", detail));
+    }
+    if workspace != DEFAULT_WORKSPACE && !states.has_names() {
+        let detail = format!("This backend holds one state, so there can be no workspace {workspace:?}.");
+        return Err(Diagnostic::error("Workspaces not supported", detail));
+    }
+    Ok(states.open(workspace))
+}
+
+/// Does `work` on the locked state, and releases the lock whatever comes of it.
+async fn with_lock<T>(
+    backend: &dyn Backend,
+    locking: Locking,
+    work: impl AsyncFnOnce(&mut dyn Store) -> Result<T, Diagnostic>,
+) -> Result<T, Diagnostic> {
+    let mut store = match locking {
+        Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await?,
+        Locking::Off => backend.open_unlocked().await?,
+    };
+    let done = work(store.as_mut()).await;
+    let unlocked = store.unlock().await;
+    done.and_then(|result| Ok(unlocked.map(|()| result)?))
+}
+
+/// Writes a file in `.terraform`, whole or not at all.
+fn write_data_file(context: &Context, name: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
+    let directory = context.data_directory();
+    let path = directory.join(name);
+    let write = || {
+        let partial = path.with_added_extension(terrane_store::random_id()?);
+        std::fs::create_dir_all(&directory)?;
+        crate::private_file::write(&partial, bytes)?;
+        std::fs::rename(&partial, &path)
+    };
+    write().map_err(|error| Diagnostic::from_error(format!("Failed to write {}", path.display()), &error))
+}
+
+impl crate::Project {
+    /// The settings that lead to the project's state.
+    pub(crate) fn resolve_backend(&self, context: &Context) -> Result<Resolved, Diagnostics> {
+        match &self.fixed_backend {
+            Some(settings) => Ok(Resolved::fixed(settings.clone())),
+            None => Ok(Resolved::of(context, self.backend_block()?.as_ref())?),
+        }
+    }
+
+    /// Keeps the state where `settings` say, whatever the module says and the directory remembers.
+    pub fn set_backend(&mut self, settings: Settings) {
+        self.fixed_backend = Some(settings);
+    }
+
+    /// Ignores the `backend` block in favour of the backend that the directory last used, as `-backend=false` asks.
+    pub fn keep_last_backend(&mut self, context: &Context) -> Result<(), Diagnostic> {
+        Resolved::last_used(context).map(|settings| self.set_backend(settings))
+    }
+}

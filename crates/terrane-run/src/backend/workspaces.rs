@@ -1,0 +1,146 @@
+//! Lists, makes, selects and deletes workspaces.
+
+use std::io;
+
+use terrane_engine::next_version;
+use terrane_model::{Diagnostic, Diagnostics, State, Store};
+use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
+
+use super::{open, with_lock, write_data_file};
+use crate::runner::blocking;
+use crate::{Context, Input, Locking, Project, Runner};
+
+const SELECTION: &str = "environment";
+const OVERRIDE: &str = "TF_WORKSPACE";
+
+/// The workspace that `TF_WORKSPACE` names, or else the one last selected in this directory.
+pub(crate) fn selected_workspace(context: &Context) -> Result<String, Diagnostic> {
+    if let Some(name) = context.variable(OVERRIDE) {
+        return Ok(name.to_owned());
+    }
+    match std::fs::read_to_string(context.data_directory().join(SELECTION)) {
+        Ok(name) if !name.trim().is_empty() => Ok(name.trim().to_owned()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Diagnostic::from_error("Error selecting workspace", &error))
+        }
+        _ => Ok(DEFAULT_WORKSPACE.to_owned()),
+    }
+}
+
+pub(super) fn remember(context: &Context, name: &str) -> Result<(), Diagnostic> {
+    write_data_file(context, SELECTION, name.as_bytes())
+}
+
+async fn exists(states: &dyn Workspaces, name: &str) -> Result<bool, Diagnostic> {
+    open(states, name)?;
+    Ok(name == DEFAULT_WORKSPACE || states.names().await?.contains(name))
+}
+
+pub(super) async fn require(states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+    let detail = "`terrane workspace list` shows those that do, and `terrane workspace new` makes one.";
+    let missing = || Diagnostic::error(format!("Workspace {name:?} doesn't exist"), detail);
+    exists(states, name).await?.then_some(()).ok_or_else(missing)
+}
+
+/// The workspaces of a directory's backend.
+pub struct WorkspaceAccess<'a> {
+    context: &'a Context,
+    states: Box<dyn Workspaces>,
+    selected: String,
+}
+
+impl Runner {
+    /// The workspace that commands work in. It need not exist.
+    pub fn workspace(&self) -> Result<String, Diagnostic> {
+        selected_workspace(self.context())
+    }
+
+    /// Reaches the backend of a module or a Spec.
+    pub async fn workspaces(&self, input: Input) -> Result<WorkspaceAccess<'_>, Diagnostics> {
+        let (context, copy) = (self.context(), self.context().clone());
+        let project = blocking(move || Project::load_root(&copy, input)).await?;
+        let states = project.resolve_backend(context)?.connect(context, DEFAULT_WORKSPACE).await?;
+        Ok(WorkspaceAccess { context, states, selected: project.workspace })
+    }
+}
+
+impl WorkspaceAccess<'_> {
+    /// The default workspace, and then the others in order.
+    pub async fn list(&self) -> Result<Vec<String>, Diagnostic> {
+        let others = self.states.names().await?.into_iter().filter(|name| name != DEFAULT_WORKSPACE);
+        Ok(std::iter::once(DEFAULT_WORKSPACE.into()).chain(others).collect())
+    }
+
+    /// Whether there is a workspace `name`.
+    pub async fn exists(&self, name: &str) -> Result<bool, Diagnostic> {
+        exists(&*self.states, name).await
+    }
+
+    /// Makes later commands in this directory work in `name`, which must exist.
+    pub async fn select(&self, name: &str) -> Result<(), Diagnostic> {
+        self.check_override(name)?;
+        require(&*self.states, name).await?;
+        remember(self.context, name)
+    }
+
+    /// Makes a workspace that begins with `state`, and selects it.
+    pub async fn create(&self, name: &str, mut state: State, locking: Locking) -> Result<(), Diagnostic> {
+        self.check_override(name)?;
+        let taken =
+            || Diagnostic::error(format!("Workspace {name:?} already exists"), "Select it, or use another name.");
+        if self.exists(name).await? {
+            return Err(taken());
+        }
+        let begin = async |store: &mut dyn Store| {
+            let found = store.load().await?.recover().state;
+            if !found.lineage.is_empty() || !found.objects.is_empty() {
+                return Err(taken());
+            }
+            if state.lineage.is_empty() {
+                next_version(&found, &mut state)?;
+            }
+            Ok(store.checkpoint(&state, &[]).await?)
+        };
+        with_lock(&*open(&*self.states, name)?, locking, begin).await?;
+        remember(self.context, name)
+    }
+
+    /// Deletes a workspace. One that still has objects takes `force`; they are then forgotten, and returned.
+    pub async fn delete(&self, name: &str, force: bool, locking: Locking) -> Result<Vec<String>, Diagnostic> {
+        require(&*self.states, name).await?;
+        if name == DEFAULT_WORKSPACE || name == self.selected {
+            let detail = "Neither the selected workspace nor the default one can be deleted.";
+            return Err(Diagnostic::error(format!("Workspace {name:?} cannot be deleted"), detail));
+        }
+        let inspect = async |store: &mut dyn Store| {
+            Ok(store.load().await?.recover().state.managed().map(|(addr, _)| addr.to_string()).collect::<Vec<_>>())
+        };
+        // The lock is among the things to delete, so it only shows that no run is at work.
+        let objects = with_lock(&*open(&*self.states, name)?, locking, inspect).await?;
+        if !objects.is_empty() && !force {
+            let detail = format!(
+                "The state of {name:?} has these objects:\n  {}\nDestroy them first, or add -force to forget them.",
+                objects.join("\n  ")
+            );
+            return Err(Diagnostic::error("Workspace is not empty", detail));
+        }
+        self.states.delete(name).await?;
+        Ok(objects)
+    }
+
+    /// Releases the lock `id` of the selected workspace, whoever holds it.
+    pub async fn force_unlock(&self, id: &str) -> Result<(), Diagnostic> {
+        let unlocked = open(&*self.states, &self.selected)?.force_unlock(id).await;
+        unlocked.map_err(|error| Diagnostic::from_error("Failed to unlock state", &error))
+    }
+
+    fn check_override(&self, name: &str) -> Result<(), Diagnostic> {
+        match self.context.variable(OVERRIDE).filter(|forced| *forced != name) {
+            Some(forced) => Err(Diagnostic::error(
+                "The workspace is overridden",
+                format!("{OVERRIDE} makes every command work in {forced:?}. Unset it to change to {name:?}."),
+            )),
+            None => Ok(()),
+        }
+    }
+}

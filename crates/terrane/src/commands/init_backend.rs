@@ -1,0 +1,94 @@
+//! The backend's part of `terrane init`.
+
+use clap::Args;
+use terrane_run::model::{Diagnostic, Diagnostics};
+use terrane_run::{BackendChange, Locking, Project, Transfer};
+
+use super::Session;
+use crate::options::Switch;
+
+#[derive(Args)]
+pub(super) struct BackendOptions {
+    /// Leave the backend as it was
+    #[arg(long, switch = true)]
+    backend: bool,
+
+    /// Add to the backend block: a file of settings, or NAME=VALUE
+    #[arg(long, value_name = "SETTINGS")]
+    backend_config: Vec<String>,
+
+    /// Use a changed backend as it is, and copy nothing from the old one
+    #[arg(long, switch = false)]
+    reconfigure: bool,
+
+    /// Copy the states to a changed backend
+    #[arg(long, switch = false)]
+    migrate_state: bool,
+
+    /// Like -migrate-state, without asking, even over other states
+    #[arg(long, switch = false)]
+    force_copy: bool,
+}
+
+impl BackendOptions {
+    pub(super) async fn set_up(
+        &self,
+        session: &Session,
+        project: &mut Project,
+        locking: Locking,
+        may_ask: bool,
+    ) -> Result<(), Diagnostics> {
+        let Session { runner, console, view } = session;
+        let on_change = match (self.reconfigure, self.migrate_state, self.force_copy) {
+            (true, true, _) => {
+                let detail = "-reconfigure copies no state, and -migrate-state does. Choose one.";
+                return Err(Diagnostic::error("Incompatible init options", detail).into());
+            }
+            (true, false, _) => BackendChange::Reconfigure,
+            (false, false, false) => BackendChange::Refuse,
+            (false, _, _) => BackendChange::Migrate,
+        };
+        if !self.backend {
+            return Ok(project.keep_last_backend(runner.context())?);
+        }
+        console.line(&console.bold("Initializing the backend..."));
+        let setup = runner.set_up_backend(project, &self.backend_config, on_change).await?;
+        let transfers = setup.transfers().to_vec();
+        let copy = !transfers.is_empty() && (self.force_copy || agrees(session, &transfers, may_ask).await?);
+        view.diagnostics(&setup.finish(project, copy, locking).await?);
+        for transfer in transfers.iter().filter(|_| copy) {
+            console.line(&format!("- Copied {}", describe(transfer)));
+        }
+        console.line("");
+        Ok(())
+    }
+}
+
+fn describe(transfer: &Transfer) -> String {
+    let Transfer { from, to, objects, replaces, .. } = transfer;
+    let renamed = if from == to { String::new() } else { format!(" as {to:?}") };
+    let replaced = match replaces {
+        Some((serial, true)) => format!(", OVER serial {serial} of the same state (kept in .terraform)"),
+        Some((_, false)) => ", OVER a state of another lineage (kept in .terraform)".into(),
+        None => String::new(),
+    };
+    format!("workspace {from:?} (objects: {objects}){renamed}{replaced}")
+}
+
+async fn agrees(session: &Session, transfers: &[Transfer], may_ask: bool) -> Result<bool, Diagnostic> {
+    let list: String = transfers.iter().map(|transfer| format!("- {}\n", describe(transfer))).collect();
+    let forbidden = matches!(session.runner.context().variable("TF_INPUT"), Some("0" | "false" | "False" | "FALSE"));
+    let explanation = format!("{list}Enter 'yes' to copy, or 'no' to use the new backend as it is.");
+    let answer = match may_ask && !forbidden {
+        true => session.ask("Do you want to copy existing state to the new backend?", &explanation, false).await,
+        false => None,
+    };
+    match answer.as_deref().map(str::trim) {
+        Some("yes") => Ok(true),
+        Some("no") => Ok(false),
+        _ => Err(Diagnostic::error(
+            "Error asking for state migration action",
+            format!("It takes a yes or a no, or else -force-copy, to decide on copying:\n{list}Nothing has changed."),
+        )),
+    }
+}

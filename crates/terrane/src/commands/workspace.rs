@@ -1,0 +1,109 @@
+//! `terrane workspace`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use terrane_run::model::{Diagnostic, State};
+use terrane_run::store::{Purpose, codec};
+
+use super::{Outcome, Session};
+use crate::Status;
+use crate::options::{InputOptions, LockOptions, Switch};
+
+#[derive(Subcommand)]
+pub(crate) enum Workspace {
+    /// List the workspaces, with a star before the selected one
+    List(InputOptions),
+    /// Print the name of the selected workspace
+    Show(InputOptions),
+    /// Make a workspace, and select it
+    New {
+        #[command(flatten)]
+        named: Named,
+
+        /// Begin with a copy of this state file
+        #[arg(long, value_name = "FILE")]
+        state: Option<PathBuf>,
+    },
+    /// Work in another workspace from now on
+    Select {
+        #[command(flatten)]
+        named: Named,
+
+        /// Make the workspace if it does not exist
+        #[arg(long, switch = false)]
+        or_create: bool,
+    },
+    /// Delete a workspace and its state
+    Delete {
+        #[command(flatten)]
+        named: Named,
+
+        /// Forget the objects that it still has
+        #[arg(long, switch = false)]
+        force: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Named {
+    /// The workspace
+    name: String,
+
+    #[command(flatten)]
+    source: InputOptions,
+
+    #[command(flatten)]
+    lock: LockOptions,
+}
+
+impl Workspace {
+    pub(super) async fn run(self, session: &Session) -> Outcome {
+        let Session { runner, console, view } = session;
+        let reach = async |source: &InputOptions| runner.workspaces(source.read(runner.context())?).await;
+        let created = |name: &str| console.line(&console.good(&format!("Created and switched to workspace {name:?}!")));
+        let creation = Purpose::Command("workspace-new");
+        match self {
+            Self::Show(_) => console.line(&runner.workspace()?),
+            Self::List(source) => {
+                let selected = runner.workspace()?;
+                for name in reach(&source).await?.list().await? {
+                    console.line(&format!("{} {name}", if name == selected { '*' } else { ' ' }));
+                }
+                console.line("");
+            }
+            Self::New { named: Named { name, source, lock }, state } => {
+                let state = state.map(|path| read_state(runner.context().directory.join(path))).transpose()?;
+                reach(&source).await?.create(&name, state.unwrap_or_default(), lock.locking(creation)).await?;
+                created(&name);
+            }
+            Self::Select { named: Named { name, source, lock }, or_create } => {
+                let workspaces = reach(&source).await?;
+                if or_create && !workspaces.exists(&name).await? {
+                    workspaces.create(&name, State::default(), lock.locking(creation)).await?;
+                    created(&name);
+                } else {
+                    workspaces.select(&name).await?;
+                    console.line(&console.good(&format!("Switched to workspace {name:?}.")));
+                }
+            }
+            Self::Delete { named: Named { name, source, lock }, force } => {
+                let locking = lock.locking(Purpose::Command("workspace-delete"));
+                let forgotten = reach(&source).await?.delete(&name, force, locking).await?;
+                console.line(&console.good(&format!("Deleted workspace {name:?}!")));
+                if !forgotten.is_empty() {
+                    let detail =
+                        format!("These may still exist, and nothing manages them:\n  {}", forgotten.join("\n  "));
+                    view.diagnostics(&Diagnostic::warning("The workspace was not empty", detail).into());
+                }
+            }
+        }
+        Ok(Status::Success)
+    }
+}
+
+fn read_state(path: PathBuf) -> Result<State, Diagnostic> {
+    let summary = format!("Failed to read {}", path.display());
+    let bytes = std::fs::read(&path).map_err(|error| Diagnostic::from_error(&summary, &error))?;
+    codec::decode(&bytes).map_err(|error| Diagnostic::from_error(&summary, &error))
+}

@@ -1,0 +1,69 @@
+//! A stand-in for the server of an `http` backend.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+
+#[derive(Default)]
+pub(super) struct Held {
+    pub(super) state: String,
+    pub(super) lock: Option<Json>,
+    /// The statuses with which the next writes of the state are answered, to no effect.
+    pub(super) faults: Vec<u16>,
+    /// Those of the last request, with their names in lower case.
+    pub(super) headers: BTreeMap<String, String>,
+}
+
+pub(super) struct Server {
+    pub(super) url: String,
+    pub(super) held: Arc<Mutex<Held>>,
+}
+
+impl Server {
+    pub(super) fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: format!("http://{}/state", listener.local_addr().unwrap()), held: Arc::default() };
+        let held = Arc::clone(&server.held);
+        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve(&stream, &held)));
+        server
+    }
+
+    pub(super) fn settings(&self) -> String {
+        ["address", "lock_address", "unlock_address"].map(|name| format!("{name} = {:?}\n", self.url)).concat()
+    }
+}
+
+fn serve(mut stream: &TcpStream, held: &Mutex<Held>) -> Option<()> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let fields = head.iter().skip(1).filter_map(|line| line.split_once(": "));
+    let mut held = held.lock();
+    held.headers = fields.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+    let length = held.headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    let body = std::io::read_to_string(reader.take(length)).ok()?;
+    let (status, body) = held.answer(head.first()?, body);
+    let head =
+        format!("HTTP/1.1 {status} -\r\nlocation: /state\r\nconnection: close\r\ncontent-length: {}", body.len());
+    write!(stream, "{head}\r\n\r\n{body}").ok()
+}
+
+impl Held {
+    fn answer(&mut self, request: &str, body: String) -> (u16, String) {
+        let note: Json = serde_json::from_str(&body).unwrap_or_default();
+        let named = request.split_once("ID=").and_then(|(_, rest)| rest.split(' ').next());
+        match (request.split(' ').next().unwrap(), &self.lock) {
+            ("GET", _) if self.state.is_empty() => return (404, String::new()),
+            ("GET", _) => return (200, self.state.clone()),
+            ("POST", _) if !self.faults.is_empty() => return (self.faults.remove(0), String::new()),
+            ("POST", lock) if lock.as_ref().and_then(|lock| lock["ID"].as_str()) == named => self.state = body,
+            ("LOCK", None) => self.lock = Some(note),
+            ("UNLOCK", Some(lock)) if lock["ID"] == note["ID"] => self.lock = None,
+            (_, lock) => return (409, lock.as_ref().map(Json::to_string).unwrap_or_default()),
+        }
+        (200, String::new())
+    }
+}
