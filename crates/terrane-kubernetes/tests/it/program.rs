@@ -1,0 +1,101 @@
+//! A program of named manifests. The string `$name.key.key` reads another's `object`, a string that starts with `!`
+//! is sensitive, and each manifest depends on those whose names start with `first`.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use terrane_kubernetes::{KIND, source};
+use terrane_model::value::{Marks, Value, json};
+use terrane_model::{
+    Block, Desired, Diagnostics, Evaluator, Expansion, Host, Instance, InstanceAddr, InstanceKey, Lifecycle,
+    ModuleInstance, Node, NodeId, NodeKind, Outline, Program, ProviderAddr, Repetition, ResourceNode,
+};
+
+pub(crate) type Manifests<'a> = [(&'a str, &'a Json)];
+
+pub(crate) struct Sketch {
+    manifests: Vec<(String, Value)>,
+    settings: Value,
+    import_id: Option<String>,
+    outline: Outline,
+}
+
+impl Sketch {
+    pub(crate) fn new(manifests: &Manifests, settings: Value, import_id: Option<String>) -> Arc<Self> {
+        let mut outline = Outline::default();
+        for (name, manifest) in manifests {
+            let needed = |other: &str| {
+                other.starts_with("first") && !name.starts_with("first")
+                    || manifest.to_string().contains(&format!("\"${other}."))
+            };
+            let needs = (0..manifests.len()).filter(|&i| needed(manifests[i].0)).map(NodeId).collect();
+            let kind = NodeKind::Resource(ResourceNode {
+                addr: format!("{KIND}.{name}").parse().unwrap(),
+                provider: NodeId(manifests.len()),
+                depends_on: Vec::new(),
+                module_depends_on: Vec::new(),
+                repetition: Repetition::Single,
+                lifecycle: Lifecycle { create_before_destroy: name.starts_with("eager"), ..Lifecycle::default() },
+                in_check: false,
+            });
+            outline.push(Node { kind, name: (*name).into(), needs, span: None });
+        }
+        let kind = NodeKind::Provider(ProviderAddr::default_for(source()));
+        outline.push(Node { kind, name: "kubernetes".into(), needs: Vec::new(), span: None });
+        let decode = |(name, it): &(&str, &Json)| (name.to_string(), json::decode_plain(&it.to_string()).unwrap());
+        Arc::new(Self { manifests: manifests.iter().map(decode).collect(), settings, import_id, outline })
+    }
+}
+
+impl Program for Sketch {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk { sketch: self, host })
+    }
+}
+
+struct Walk {
+    sketch: Arc<Sketch>,
+    host: Arc<dyn Host>,
+}
+
+impl Walk {
+    fn resolve(&self, value: &Value) -> Value {
+        match value.as_str().and_then(|text| text.split_at_checked(1)) {
+            Some(("!", secret)) => Value::string(secret).with_marks(Marks::SENSITIVE),
+            Some(("$", reference)) => {
+                let (name, keys) = reference.split_once('.').unwrap();
+                let node = NodeId(self.sketch.manifests.iter().position(|(other, _)| other == name).unwrap());
+                let objects = self.host.objects(node, &ModuleInstance::root());
+                let mut keys = ["object"].into_iter().chain(keys.split('.'));
+                let found = objects.values().next().and_then(|all| keys.try_fold(all, |value, key| value.get(key)));
+                found.cloned().unwrap_or_else(Value::dynamic)
+            }
+            _ => value.map_children(|child| self.resolve(child)),
+        }
+    }
+}
+
+impl Evaluator for Walk {
+    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+        let addr: InstanceAddr = format!("{KIND}.{}", self.sketch.manifests[node.0].0).parse().unwrap();
+        Ok(Expansion::Known(vec![Instance { import_id: self.sketch.import_id.clone(), ..addr.into() }]))
+    }
+
+    fn desired(&self, node: NodeId, _addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
+        let mut config = schema.empty_value().entries().unwrap().clone();
+        config.insert("manifest".into(), self.resolve(&self.sketch.manifests[node.0].1));
+        Ok(Desired { config: Value::object(config), replace_triggers: Vec::new() })
+    }
+
+    fn provider_config(&self, _node: NodeId, _key: &InstanceKey, _schema: &Block) -> Result<Value, Diagnostics> {
+        Ok(self.sketch.settings.clone())
+    }
+}
