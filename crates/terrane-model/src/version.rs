@@ -136,10 +136,23 @@ impl Constraints {
     }
 }
 
+/// Reads constraints on a provider.
 impl FromStr for Constraints {
     type Err = VersionError;
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
+        Self::parse(text, Operator::SameMajor)
+    }
+}
+
+impl Constraints {
+    /// Reads constraints on a module or on the language. There, unlike for a provider, `~> 5` allows 6 too.
+    pub fn for_module(text: &str) -> Result<Self, VersionError> {
+        Self::parse(text, Operator::AtLeast)
+    }
+
+    /// `major_alone` is what `~>` means before a single number.
+    fn parse(text: &str, major_alone: Operator) -> Result<Self, VersionError> {
         let condition = |part: &str| {
             let part = part.trim();
             let (sign, version) = part.split_at(part.find(|c| !"<>=!~".contains(c))?);
@@ -149,6 +162,7 @@ impl FromStr for Constraints {
                 ">=" => Operator::AtLeast,
                 "" | "=" => Operator::Exactly,
                 "~>" if written == 3 => Operator::SameMinor,
+                "~>" if written == 1 => major_alone,
                 "~>" => Operator::SameMajor,
                 "<=" => Operator::AtMost,
                 "<" => Operator::Less,

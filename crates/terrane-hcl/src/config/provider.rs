@@ -74,7 +74,7 @@ impl ProviderBlock {
             let summary = "Version constraints inside provider configuration blocks are deprecated";
             let problems = reader.problems();
             problems.push(Diagnostic::warning(summary, "Move this version into `required_providers`.").at(expr.span()));
-            problems.absorb(expr.constant().and_then(|value| Ok(version_constraints(&value, expr.span())?)))
+            problems.absorb(expr.constant().and_then(|value| Ok(version_constraints(&value, expr.span(), str::parse)?)))
         });
         let for_each = reader.expr("for_each");
         if let (Some(for_each), None) = (&for_each, &alias) {

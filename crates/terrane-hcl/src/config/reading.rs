@@ -85,12 +85,16 @@ pub(super) fn suitable(value: &Value, ty: &Type, expr: &Expr) -> Result<Value, D
     Err(Diagnostic::error("Unsuitable value type", detail).at(expr.span()))
 }
 
-pub(super) fn version_constraints(value: &Value, span: &Span) -> Result<Constraints, Diagnostic> {
+pub(super) fn version_constraints<E: std::fmt::Display>(
+    value: &Value,
+    span: &Span,
+    parse: fn(&str) -> Result<Constraints, E>,
+) -> Result<Constraints, Diagnostic> {
     let invalid = |detail: String| Diagnostic::error("Invalid version constraint", detail).at(span);
     match value.convert(&Type::String) {
         _ if !value.marks().is_empty() => Err(invalid("A version cannot be sensitive or ephemeral.".to_owned())),
         Ok(ref text) if text.is_null() => Ok(Constraints::default()),
-        Ok(ref text) if let Some(text) = text.as_str() => text.parse().map_err(|error| invalid(format!("{error}."))),
+        Ok(ref text) if let Some(text) = text.as_str() => parse(text).map_err(|error| invalid(format!("{error}."))),
         _ => Err(invalid("A version constraint is a string such as \">= 1.2\".".to_owned())),
     }
 }

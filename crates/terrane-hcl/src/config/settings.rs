@@ -92,7 +92,7 @@ impl Settings {
     /// Checks `required_version`.
     pub(super) fn check_version(&self) -> Result<(), Diagnostics> {
         for expr in &self.versions {
-            let wanted = version_constraints(&expr.constant()?, expr.span())?;
+            let wanted = version_constraints(&expr.constant()?, expr.span(), Constraints::for_module)?;
             if !LANGUAGE_VERSION.parse().is_ok_and(|version| wanted.allow(&version)) {
                 let detail = format!(
                     "This module asks for version {wanted}, and terrane implements OpenTofu {LANGUAGE_VERSION}."
@@ -157,7 +157,7 @@ impl Requirement {
     fn set(&mut self, local: &str, name: &str, expr: &Expr, problems: &mut Diagnostics) -> Result<(), Diagnostics> {
         let invalid = |summary, detail: String| Diagnostics::from(Diagnostic::error(summary, detail).at(expr.span()));
         match name {
-            "version" => self.version = version_constraints(&expr.constant()?, expr.span())?,
+            "version" => self.version = version_constraints(&expr.constant()?, expr.span(), str::parse)?,
             "source" => {
                 let value = expr.constant()?;
                 let text =

@@ -164,7 +164,7 @@ impl Loader<'_> {
             return invalid("Invalid module source address", "A module's source cannot be sensitive or ephemeral.");
         }
         let version = match &call.version {
-            Some(expr) => version_constraints(&expr.evaluate(Some(scope))?, expr.span())?,
+            Some(expr) => version_constraints(&expr.evaluate(Some(scope))?, expr.span(), Constraints::for_module)?,
             None => Constraints::default(),
         };
         let source = source.as_str().unwrap_or_default();
