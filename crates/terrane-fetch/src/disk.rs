@@ -19,7 +19,23 @@ pub(crate) struct Staging(TempDir);
 impl Staging {
     pub(crate) fn beside(target: &Path) -> io::Result<Self> {
         fs::create_dir_all(parent(target))?;
-        tempfile::tempdir_in(parent(target)).map(Self)
+        tempfile::Builder::new().prefix(&Self::prefix(target)).tempdir_in(parent(target)).map(Self)
+    }
+
+    /// For the holder of the target's lock. It first removes what runs that were killed have left.
+    pub(crate) fn under_lock(target: &Path) -> io::Result<Self> {
+        let prefix = Self::prefix(target);
+        for entry in parent(target).read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                // Failing to tidy only costs space.
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        Self::beside(target)
+    }
+
+    fn prefix(target: &Path) -> String {
+        format!(".staging-{}~", target.file_name().unwrap_or_default().to_string_lossy())
     }
 
     /// Where the content goes. Nothing is there at first.

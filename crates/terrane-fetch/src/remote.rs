@@ -144,7 +144,8 @@ impl Network {
         }
         let warning = signer.expired.then(|| {
             let detail = format!(
-                "{} is signed with the key {}, which has expired. OPENTOFU_ENFORCE_GPG_EXPIRATION=true refuses such keys.",
+                "{} is signed with the key {}, which has expired. OPENTOFU_ENFORCE_GPG_EXPIRATION=true \
+                 refuses such keys.",
                 source.short(),
                 signer.key_id
             );

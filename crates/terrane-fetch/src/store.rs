@@ -96,7 +96,7 @@ impl Store {
             hashes.check(locked)?;
             hashes
         } else {
-            let staging = Staging::beside(&home)?;
+            let staging = Staging::under_lock(&home)?;
             let hashes =
                 package.stage(&format!("{} v{version}", source.short()), &staging, network, &self.checksums)?;
             hashes.check(locked)?;

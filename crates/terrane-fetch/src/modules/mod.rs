@@ -163,7 +163,7 @@ impl Modules {
         let key = key(call);
         let home = self.directory.join(&key);
         let target = self.installer.0.root.join(&home);
-        let staging = Staging::beside(&target).map_err(failed)?;
+        let staging = Staging::under_lock(&target).map_err(failed)?;
         self.fetch(&remote, &staging, &label, &home).map_err(failed)?;
         let within = find_subdirectory(&staging.path(), &subdirectory).map_err(|why| {
             Diagnostic::error("Module subdirectory not found", format!("{call} is not in {label}: {why}."))
