@@ -234,7 +234,7 @@ impl<'s> Subject<'s> {
     }
 
     /// Asks what `config` would make of `prior`, which is null for a create.
-    pub(crate) async fn plan(&self, prior: &Object, config: &Value) -> Outcome<Planned> {
+    pub(crate) async fn plan(&self, prior: &Object, config: &Value, replacing: bool) -> Outcome<Planned> {
         const INVALID: &str = "Provider produced invalid plan";
         let schema = self.schema();
         let nothing = IgnoreChanges::default();
@@ -242,8 +242,14 @@ impl<'s> Subject<'s> {
         let marked_config = object::ignore_changes(schema, ignored, &prior.value, config);
         let (prior, config) = (unmarked(prior), marked_config.unmarked_deep());
         let proposed = schema.without_write_only(&object::propose(schema, &prior.value, &config));
-        let request =
-            PlanRequest { kind: self.kind(), prior: &prior, proposed: &proposed, config: &config, meta: self.meta() };
+        let request = PlanRequest {
+            kind: self.kind(),
+            prior: &prior,
+            proposed: &proposed,
+            config: &config,
+            replacing,
+            meta: self.meta(),
+        };
         let Proposal { object: mut planned, requires_replace, lenient } =
             self.accept(self.runtime.plan(request).await)?;
 
@@ -268,8 +274,14 @@ impl<'s> Subject<'s> {
     /// Tells the runtime of a coming delete, which it may refuse. Gives its notes for the apply.
     pub(crate) async fn plan_delete(&self, prior: &Object) -> Outcome<Vec<u8>> {
         let (prior, null) = (unmarked(prior), self.null());
-        let request =
-            PlanRequest { kind: self.kind(), prior: &prior, proposed: &null, config: &null, meta: self.meta() };
+        let request = PlanRequest {
+            kind: self.kind(),
+            prior: &prior,
+            proposed: &null,
+            config: &null,
+            replacing: false,
+            meta: self.meta(),
+        };
         let planned = self.accept(self.runtime.plan(request).await)?.object;
         let finding = (!planned.value.is_null()).then(|| PathError::new("it is to be deleted, but planned to exist"));
         self.blame("Provider produced invalid plan", finding).map(|()| planned.private)

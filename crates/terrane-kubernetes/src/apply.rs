@@ -18,6 +18,8 @@ use crate::{forecast, manifest, ownership, refusal};
 
 /// How long a kind may take to be served once its definition has been applied.
 const ESTABLISHMENT: Duration = Duration::from_secs(30);
+/// How long a changed definition may take to come into force.
+const SETTLING: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(250);
 
 /// Why an object was not applied.
@@ -27,16 +29,6 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub(crate) fn unserved(reference: &Reference) -> Self {
-        let detail = format!(
-            "The cluster has no kind {} in {}. Check the spelling and the version, or install the kind's \
-             CustomResourceDefinition and make this object depend on it.",
-            reference.identity.kind,
-            reference.api_version()
-        );
-        Diagnostic::error("Unknown Kubernetes kind", detail).into()
-    }
-
     pub(crate) fn request(&self) -> Option<&Error> {
         match self {
             Self::Request(error) => Some(error),
@@ -131,12 +123,19 @@ impl Cluster {
         let located = self.await_kind(reference).await?;
         let mut written = self.turn(&located).await;
         let body = manifest::body(&planned.manifest, &located.reference)?;
-        let object = match prior {
-            None => self.create(&located, &body).await?,
-            Some(prior) => {
-                self.make_way(&located).await?;
-                let last = manifest::body(&prior.manifest, &located.reference)?;
-                self.submit(&located, &body, Some(&last), Write::Real).await?
+        let last = prior.map(|prior| manifest::body(&prior.manifest, &located.reference)).transpose()?;
+        let began = Instant::now();
+        let object = loop {
+            match self.write(&located, &body, last.as_ref()).await {
+                // A server takes a moment to act on a definition that has just been applied.
+                Err(Failure::Request(error))
+                    if error.code().is_some()
+                        && self.is_redefined(&reference.identity)
+                        && began.elapsed() < SETTLING =>
+                {
+                    self.api.pause(POLL).await?;
+                }
+                result => break result?,
             }
         };
         *written = true;
@@ -150,6 +149,14 @@ impl Cluster {
             made.object = forecast::fulfil(&planned.object, Some(&made.object));
         }
         Ok(Proposal { lenient: reborn, ..Object::from(made.into_value()).into() })
+    }
+
+    async fn write(&self, located: &Located, body: &Json, last: Option<&Json>) -> Result<Json, Failure> {
+        if last.is_none() {
+            return self.create(located, body).await;
+        }
+        self.make_way(located).await?;
+        self.submit(located, body, last, Write::Real).await
     }
 
     /// Takes one request, unless that meets an object that is in the way.
@@ -194,14 +201,16 @@ impl Cluster {
     }
 
     async fn await_kind(&self, reference: &Reference) -> Result<Located, Failure> {
-        let began = Instant::now();
         loop {
             if let Some(located) = self.discovery.locate(&self.api, reference).await? {
                 return Ok(located);
             }
+            // All objects of a kind share one wait.
+            let kind = (reference.api_version(), reference.identity.kind.clone());
+            let began = *self.missed.lock().entry(kind).or_insert_with(Instant::now);
             // Only a group with a dot in its name can be defined by a custom resource.
             if !reference.identity.group.contains('.') || began.elapsed() >= ESTABLISHMENT.min(self.options.timeout) {
-                return Err(Failure::unserved(reference));
+                return Err(refusal::unserved(reference).into());
             }
             self.api.pause(POLL).await?;
         }

@@ -9,7 +9,7 @@ use crate::apply::Failure;
 use crate::discovery::Located;
 use crate::forecast::{self, Field};
 use crate::identity::{Identity, Reference, namespace_of, split_version};
-use crate::refusal::explain;
+use crate::refusal::{self, explain};
 use crate::resource::{self, Resource, content, to_value};
 use crate::runtime::Cluster;
 use crate::{manifest, ownership};
@@ -51,16 +51,19 @@ impl Cluster {
             planned.id = located.reference.id().into();
         }
 
-        match (&located, &prior) {
-            (None, Some(_)) if !self.is_redefined(identity) => {
-                return Err(Failure::unserved(&reference).explain(identity));
-            }
+        match (&located, prior.as_ref().filter(|_| !request.replacing)) {
+            (None, _) if self.is_redefined(identity) => {}
+            (None, _) if prior.is_some() => return Err(refusal::unserved(&reference).into()),
+            // An operator that is applied first may yet install it.
+            (None, _) if first_time => warnings.push(tentative(refusal::unserved(&reference))),
             (Some(located), Some(prior)) if manifest.is_wholly_known() => {
                 self.plan_update(located, prior, &mut planned).await.map_err(|failure| failure.explain(identity))?;
             }
             // A create is planned a second time just before its apply, which makes the same checks.
             (Some(located), None) if manifest.is_wholly_known() && first_time => {
-                warnings.extend(self.check_create(located, manifest).await.map_err(|f| f.explain(identity))?);
+                let found = self.check_create(located, manifest).await.unwrap_or_else(|f| f.explain(identity));
+                let found = found.into_iter().filter(|one| !(request.replacing && refusal::blames_existing(one)));
+                warnings.extend(found.collect::<Diagnostics>().into_result()?);
             }
             _ => {}
         }
@@ -80,7 +83,7 @@ impl Cluster {
         Ok(located.map_or_else(|| reference.identity.clone(), |located| located.reference.identity))
     }
 
-    fn is_redefined(&self, identity: &Identity) -> bool {
+    pub(crate) fn is_redefined(&self, identity: &Identity) -> bool {
         self.redefined.lock().contains(&identity.group)
     }
 
@@ -108,11 +111,7 @@ impl Cluster {
             Some((404, _)) => Ok(Diagnostics::new()),
             Some((403, message)) if message.ends_with("not found") => Ok(Diagnostics::new()),
             // So may a permission, a quota or a webhook's server.
-            Some((403 | 500.., _)) => Ok(failure.explain(identity).map(|error| Diagnostic {
-                severity: Severity::Warning,
-                summary: "Kubernetes object could not be checked".into(),
-                ..error
-            })),
+            Some((403 | 500.., _)) => Ok(failure.explain(identity).map(tentative)),
             _ if self.is_redefined(identity) => Ok(Diagnostics::new()),
             _ if self.api.get(&located.path).await?.is_some_and(|live| resource::is_terminating(&live)) => {
                 Ok(Diagnostics::new())
@@ -168,6 +167,11 @@ impl Cluster {
             attempt += 1;
         }
     }
+}
+
+/// An error as a warning, because the apply may find things otherwise.
+fn tentative(error: Diagnostic) -> Diagnostic {
+    Diagnostic { severity: Severity::Warning, summary: "Kubernetes object could not be checked".into(), ..error }
 }
 
 /// The fields by which `manifest` names, or may come to name, another object than `prior`.

@@ -5,9 +5,12 @@ use serde::de::IgnoredAny;
 use terrane_model::{Diagnostic, Diagnostics};
 
 use crate::api::Error;
-use crate::identity::Identity;
+use crate::identity::{Identity, Reference};
 use crate::manifest;
 use crate::ownership::Conflict;
+
+const IMMUTABLE_FIELD: &str = "Immutable Kubernetes field";
+const CONFLICT: &str = "Conflict with another field manager";
 
 /// The server has no code for an immutable field, and many ways to say it.
 const IMMUTABLE: [&str; 7] = [
@@ -43,10 +46,10 @@ fn explain_field(object: &Identity, cause: &StatusCause) -> Diagnostic {
     let (field, reason) = (&cause.field, without_value(&cause.message));
     let diagnostic = if IMMUTABLE.iter().any(|phrase| reason.contains(phrase)) {
         let detail = format!(
-            "The field {field} of {object} cannot be changed in place ({reason}). Undo the change, give the object a \
-             new name, or delete it from the cluster so that the next apply creates it anew."
+            "The field {field} of {object} cannot be changed in place ({reason}). Undo the change, or have the object \
+             deleted and made anew with -replace."
         );
-        Diagnostic::error("Immutable Kubernetes field", detail)
+        Diagnostic::error(IMMUTABLE_FIELD, detail)
     } else {
         Diagnostic::error("Invalid Kubernetes manifest", format!("The server refuses {field} of {object}: {reason}."))
     };
@@ -77,7 +80,22 @@ pub(crate) fn explain_conflicts(object: &Identity, conflicts: &[Conflict<'_>]) -
          manifest, or take them over with -force-conflicts.",
         fields.join(", ")
     );
-    Diagnostic::error("Conflict with another field manager", detail).into()
+    Diagnostic::error(CONFLICT, detail).into()
+}
+
+pub(crate) fn unserved(reference: &Reference) -> Diagnostic {
+    let detail = format!(
+        "The cluster has no kind {} in {}. Check the spelling and the version, or install the kind's \
+         CustomResourceDefinition and make this object depend on it.",
+        reference.identity.kind,
+        reference.api_version()
+    );
+    Diagnostic::error("Unknown Kubernetes kind", detail)
+}
+
+/// Whether the fault would go with the object that exists.
+pub(crate) fn blames_existing(diagnostic: &Diagnostic) -> bool {
+    [IMMUTABLE_FIELD, CONFLICT].contains(&diagnostic.summary.as_str())
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use terrane_model::value::{Type, Value, json};
 use terrane_model::{
     ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime,
 };
+use tokio::time::Instant;
 
 use crate::api::{Api, Error};
 use crate::discovery::{Discovery, Located};
@@ -29,6 +30,8 @@ pub(crate) struct Cluster {
     pub(crate) claimed: Mutex<HashSet<Identity>>,
     /// The groups whose CustomResourceDefinitions are planned to change.
     pub(crate) redefined: Mutex<HashSet<String>>,
+    /// When an apply first found each API version and kind missing.
+    pub(crate) missed: Mutex<HashMap<(String, String), Instant>>,
     /// Whether each object has been applied. Its lock is held while it is applied or deleted.
     pub(crate) written: Mutex<HashMap<Identity, Arc<tokio::sync::Mutex<bool>>>>,
 }
@@ -44,8 +47,8 @@ impl Cluster {
         let (api, discovery) = (Api::new(client), Discovery::default());
         let reason = match discovery.locate(&api, &Reference::new("v1", "Namespace", "", "default")).await {
             Ok(Some(_)) => {
-                let (claimed, redefined, written) = Default::default();
-                return Ok(Self { api, discovery, options, watchlist, claimed, redefined, written });
+                let (claimed, redefined, missed, written) = Default::default();
+                return Ok(Self { api, discovery, options, watchlist, claimed, redefined, missed, written });
             }
             Ok(None) => "it is not a Kubernetes API server".into(),
             Err(error) => Diagnostic::from_error("", &error).detail,

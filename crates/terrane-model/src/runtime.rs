@@ -67,6 +67,9 @@ pub struct PlanRequest<'a> {
     pub proposed: &'a Value,
     /// The configuration; null for a delete.
     pub config: &'a Value,
+    /// An object exists and is going to be replaced, whatever the answer. What cannot change in place is then no
+    /// reason to fail.
+    pub replacing: bool,
     /// The module's `provider_meta`.
     pub meta: Option<&'a Value>,
 }
@@ -232,7 +235,8 @@ pub trait Runtime: Send + Sync {
         Reply::failed(unsupported(kind, "be imported"))
     }
 
-    /// Says what an object would become.
+    /// Says what an object would become. Outside a destroy, the objects of a block that has left the program are
+    /// planned after all others, and those that have left a block after the rest of it.
     async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal>;
 
     /// Makes a change. No value means that no answer came, so the outcome is not known.

@@ -161,7 +161,7 @@ impl Runtime for Provider {
     }
 
     async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
-        let PlanRequest { kind, prior, proposed, config, meta } = request;
+        let PlanRequest { kind, prior, proposed, config, meta, replacing: _ } = request;
         if proposed.is_null() && !self.schemas.capabilities().plan_destroy {
             return Reply::ok(Object { value: proposed.clone(), private: prior.private.clone() }.into());
         }

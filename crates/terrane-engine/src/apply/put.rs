@@ -87,7 +87,7 @@ impl Applier<'_> {
             return Ok(Object { value: change.after.clone(), private: change.private.clone() });
         }
         subject.validate(config).await?;
-        let Planned { object: planned, replace_paths } = subject.plan(prior, config).await?;
+        let Planned { object: planned, replace_paths } = subject.plan(prior, config, false).await?;
         let message = || "an update was planned, but now this forces a replacement".to_owned();
         subject.blame(INCONSISTENT, replace_paths.into_iter().map(|path| PathError { path, message: message() }))?;
         let broken =

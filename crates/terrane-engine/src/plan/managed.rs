@@ -133,15 +133,16 @@ impl Planner<'_> {
         let nothing = Object::from(subject.null());
         let before = existing.as_ref().map_or(&nothing, |existing| &existing.object);
         let tainted = existing.as_ref().is_some_and(|existing| existing.stored.tainted);
-        let Planned { object: mut planned, replace_paths } =
-            subject.plan(if tainted { &nothing } else { before }, config).await?;
-        let reason = match () {
+        let decided = match () {
             () if existing.is_none() => None,
             () if triggered => Some(Reason::ReplaceByTriggers),
             () if tainted => Some(Reason::ReplaceBecauseTainted),
             () if self.options.replace.contains(&addr.instance) => Some(Reason::ReplaceByRequest),
-            () => (!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate),
+            () => None,
         };
+        let Planned { object: mut planned, replace_paths } =
+            subject.plan(if tainted { &nothing } else { before }, config, decided.is_some()).await?;
+        let reason = decided.or((!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate));
         let action = match reason {
             Some(_) if structure.creates_first(node) => Action::Replace(ReplaceOrder::CreateFirst),
             Some(_) => Action::Replace(ReplaceOrder::DeleteFirst),
@@ -151,8 +152,8 @@ impl Planner<'_> {
         match action {
             // The first answer still carries the old object's computed values.
             Action::Replace(_) if !tainted => {
-                planned =
-                    subject.plan(&Object { value: subject.null(), private: planned.private }, config).await?.object;
+                let nothing = Object { value: subject.null(), private: planned.private };
+                planned = subject.plan(&nothing, config, false).await?.object;
             }
             Action::Create | Action::Update if config.is_wholly_known() => {
                 let known = (config.clone(), planned.value.clone());

@@ -170,10 +170,9 @@ impl<'a> Planner<'a> {
         };
         let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
         let orphans = stored.filter(|addr| addr.deposed.is_some() || !declared.contains(&addr.instance));
-        let (values, removals) = tokio::join!(
-            join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))),
-            join_all(orphans.map(|addr| self.orphan(addr))),
-        );
+        let values =
+            join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))).await;
+        let removals = join_all(orphans.map(|addr| self.orphan(addr))).await;
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
         session.scope.publish(node, instances.into_iter().map(|instance| instance.addr).zip(values));
         removals.into_iter().collect()

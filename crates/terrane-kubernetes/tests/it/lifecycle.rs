@@ -130,6 +130,20 @@ async fn mistakes_and_immutable_fields_are_named_in_the_plan() {
 }
 
 #[tokio::test]
+async fn an_immutable_field_changes_by_a_requested_replacement() {
+    let mut world = World::new();
+    let [old, new, bad] = [json!({"a": "1"}), json!({"a": "2"}), json!({"a b": "2"})]
+        .map(|data| world.manifest("v1", "ConfigMap", "map", json!({"immutable": true, "data": data})));
+    world.converge(&[("map", &old)]).await;
+    assert_says(&world.refusal(&[("map", &new)]).await, &["The field data of ConfigMap", "-replace"]);
+
+    world.plan_options.replace.push("kubernetes_object.map".parse().unwrap());
+    assert_says(&world.refusal(&[("map", &bad)]).await, &["refuses data[a b]"]);
+    assert_eq!(actions(&world.run(&[("map", &new)]).await.0), ["map Replace(DeleteFirst)"]);
+    assert_eq!(world.live("configmap/map")["data"], new["data"]);
+}
+
+#[tokio::test]
 async fn a_failed_create_records_nothing() {
     let world = World::new();
     let mut lost = world.config_map("lost", json!({}));

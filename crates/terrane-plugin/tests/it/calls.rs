@@ -9,7 +9,9 @@ use crate::{Host, ok};
 
 pub(crate) async fn create(runtime: &dyn Runtime, kind: &str, config: &Value) -> Reply<Proposal> {
     let prior = &Object::from(Value::null(config.ty()));
-    let planned = ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, meta: None }).await).object;
+    let planned =
+        ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta: None }).await)
+            .object;
     assert!(!planned.value.is_wholly_known());
     runtime.apply(ApplyRequest { kind, prior: &prior.value, planned: &planned, config, meta: None }).await
 }
@@ -32,11 +34,12 @@ async fn an_object_lives_its_whole_life() {
     assert_eq!(ok(runtime.read_data(kind, &query, meta).await).get("content"), Some(&"one".into()));
 
     let config = &host.config(Mode::Managed, kind, &settings("two")).await;
-    let change = ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, meta }).await);
+    let change = ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta }).await);
     assert!(change.requires_replace.iter().any(|path| path.to_string() == ".content"));
 
     let config = &Value::null(config.ty());
-    let planned = &ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, meta }).await).object;
+    let planned =
+        &ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta }).await).object;
     assert!(
         ok(runtime.apply(ApplyRequest { kind, prior: &prior.value, planned, config, meta }).await)
             .object
@@ -136,7 +139,8 @@ async fn protocol_6_plans_with_write_only_values_and_has_nested_attributes() {
     let runtime = host.configured().await;
     assert!(!runtime.validate(Mode::Managed, kind, config).await.has_errors());
     let prior = &Object::from(Value::null(config.ty()));
-    let plan = ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, meta: None }).await);
+    let plan =
+        ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta: None }).await);
     assert!(plan.lenient && !plan.object.value.get("id").unwrap().is_known());
     assert!(plan.object.value.get("data_wo").unwrap().is_null());
 
