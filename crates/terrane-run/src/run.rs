@@ -121,7 +121,7 @@ impl Run {
             .and_then(|bytes| private_file::write(&self.prepared.directory.join(RESCUE_FILE), &bytes))
         {
             Ok(()) => format!(
-                "The state has been written to {RESCUE_FILE} instead. Put it in the state's place before the next apply."
+                "The state has been written to {RESCUE_FILE} instead. Store it with `terrane state push` before the next apply."
             ),
             Err(error) => format!(
                 "It could not be written to {RESCUE_FILE} either: {error}. The journal has what was saved before the failure."

@@ -63,9 +63,17 @@ impl Pieces {
         }
         let was_cut = first.as_ref().is_some_and(|secret| self.content(secret).len() == PIECE);
         let pieces: Vec<_> = stream.chunks(PIECE).collect();
+        let mut others = Vec::new();
+        for index in 1..pieces.len() {
+            let found = self.piece(index).await?;
+            if found.as_ref().is_some_and(|secret| !self.owns(secret)) {
+                return Err(format!("it must continue in {}, which is another state's", self.name_of(index)).into());
+            }
+            others.push(found);
+        }
         let version = self.store(0, first, pieces.first().copied().unwrap_or_default()).await?;
-        for (index, piece) in pieces.iter().enumerate().skip(1) {
-            self.store(index, self.piece(index).await?, piece).await?;
+        for (index, found) in (1..).zip(others) {
+            self.store(index, found, pieces[index]).await?;
         }
         if was_cut {
             self.remove_from(pieces.len().max(1)).await?;
@@ -90,11 +98,15 @@ impl Pieces {
         Ok(stored?.resource_version())
     }
 
-    /// Deletes the pieces from `first` on. A Secret with other labels is another state's, whose name only looks alike.
+    /// A state whose suffix ends in `-part-1` has the name that a piece of ours would have.
+    fn owns(&self, secret: &Secret) -> bool {
+        secret.labels().get(super::SUFFIX) == self.labels.get(super::SUFFIX)
+    }
+
+    /// Deletes the pieces from `first` on.
     pub(super) async fn remove_from(&self, first: usize) -> Result<(), Fault> {
         for index in first.. {
-            let is_ours = |secret: &Secret| secret.labels().get(super::SUFFIX) == self.labels.get(super::SUFFIX);
-            if index > 0 && !self.piece(index).await?.as_ref().is_some_and(is_ours) {
+            if index > 0 && !self.piece(index).await?.is_some_and(|secret| self.owns(&secret)) {
                 break;
             }
             delete(&self.secrets, &self.name_of(index)).await?;

@@ -1,5 +1,6 @@
 use super::server::Server;
 use super::*;
+use crate::cluster::Namespace;
 
 #[test]
 fn takes_turns_with_tofu() {
@@ -64,4 +65,16 @@ fn an_unreachable_server_is_named_without_its_credentials() {
 #[test]
 fn has_no_workspaces() {
     assert_says(&module("http", &Server::start().settings()).fails("workspace new dev"), &["Workspaces not supported"]);
+}
+
+/// The test cluster serves as a TLS server that turns strangers away.
+#[test]
+fn trusts_only_the_certificates_that_it_is_told_to() {
+    let namespace = Namespace::new();
+    let server = namespace.kubectl("config view --output jsonpath={.clusters[0].cluster.server}", "").succeeded();
+    let authority = format!("client_ca_certificate_pem = file({:?})", namespace.kubeconfig.with_file_name("tls.crt"));
+    for (setting, outcome) in [("", "certificate"), (&authority, "403"), ("skip_cert_verification = true", "403")] {
+        let sandbox = module("http", &format!("address = \"{server}/state\"\nretry_max = 0\n{setting}"));
+        assert_says(&sandbox.fails("init"), &[outcome]);
+    }
 }

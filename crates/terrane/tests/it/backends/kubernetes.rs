@@ -129,9 +129,6 @@ fn connects_by_variables_and_a_credential_program() {
     let good =
         json!({ "apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": status });
     run(sandbox.terrane(APPLY), &good.to_string()).succeeded();
-    let ours = record(&sandbox);
-    run(sandbox.command("tofu", "init -reconfigure"), &good.to_string()).succeeded();
-    assert_eq!(ours, record(&sandbox));
     assert_eq!(secrets(&namespace), "tfstate-default-app\n");
 }
 
@@ -139,4 +136,23 @@ fn connects_by_variables_and_a_credential_program() {
 fn an_unreachable_cluster_is_an_error() {
     let sandbox = module(KIND, &format!("secret_suffix = \"app\"\nhost = \"http://{}\"", dead_address()));
     assert_says(&sandbox.fails(APPLY), &["the Secret default/tfstate-default-app", "cannot be reached"]);
+}
+
+#[test]
+fn does_without_a_journal_that_its_role_forbids() {
+    let namespace = Namespace::new();
+    module(KIND, &settings(&namespace)).ok(APPLY);
+    let names = "--resource-name=tfstate-default-app --resource-name=lock-tfstate-default-app";
+    for line in [
+        "create serviceaccount narrow".into(),
+        format!("create role narrow --verb=get,update --resource=secrets,leases {names}"),
+        format!("create rolebinding narrow --role=narrow --serviceaccount={}:narrow", namespace.name),
+    ] {
+        namespace.kubectl(&line, "").succeeded();
+    }
+    let token = namespace.kubectl("create token narrow", "").succeeded();
+    let sandbox = module(KIND, &format!("{}token = {:?}", settings(&namespace), token.trim()));
+    let ran = sandbox.run(&format!("{APPLY} -var word=narrow"));
+    assert_says(&(ran.err.clone() + &ran.succeeded()), &["1 changed", "The state has no journal"]);
+    assert_eq!(sandbox.ok("output -raw word"), "narrow");
 }

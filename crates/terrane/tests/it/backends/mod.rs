@@ -69,7 +69,6 @@ fn check_turns(kind: &str, settings: &str) {
     assert!(last["serial"].as_u64() > first["serial"].as_u64());
     assert!(!ours.path("terraform.tfstate").exists());
 
-    let settings = settings.replace("exec {", "exec = {");
     let reader = Sandbox::with(&format!(
         "data \"terraform_remote_state\" \"other\" {{\n backend = {kind:?}\n config = {{\n{settings}\n}}\n}}\n\
          output \"seen\" {{ value = data.terraform_remote_state.other.outputs.word }}"

@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::server::Server;
 use super::*;
 use crate::moto::Moto;
 
@@ -180,4 +181,21 @@ fn assumes_roles_by_web_identity_and_by_profile() {
         sandbox.write("token", "a token\n");
         assert_says(&sandbox.fails("init"), &[&format!("the account {account} is not in")]);
     }
+}
+
+/// The endpoint's name does not resolve, so moto is reached only as the proxy.
+#[test]
+fn takes_a_containers_keys_and_names_the_bucket_in_the_host() {
+    let (aws, agent) = (Aws::start(), Server::start());
+    let keys =
+        json!({ "AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c", "Expiration": "2999-01-01T00:00:00Z" });
+    agent.held.lock().state = keys.to_string();
+    let settings = aws.settings(&[FILE, "encrypt = true\nkms_key_id = \"alias/state\"\n"]);
+    let settings = settings.replace(&aws.0.url, "http://s3.invalid").replace("use_path_style = true", "");
+    let sandbox = module("s3", &format!("{settings}http_proxy = {:?}", aws.0.url));
+    let mut apply = sandbox.terrane(APPLY);
+    apply.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &agent.url).env("AWS_CONTAINER_AUTHORIZATION_TOKEN", "pod");
+    Running::of(&mut apply).finish().succeeded();
+    assert_eq!(agent.held.lock().headers["authorization"], "pod");
+    assert_says(&aws.object(), &["\"first\"", "x-amz-server-side-encryption-aws-kms-key-id: alias/state"]);
 }
