@@ -3,6 +3,8 @@
 mod fault;
 pub(crate) mod lease;
 mod store;
+#[cfg(test)]
+mod tests;
 pub(crate) mod web;
 
 use std::sync::Arc;
