@@ -27,6 +27,7 @@ TEST = {
     **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0"),
     "opentofu": "1.11.5",
     "terragrunt": "1.0.6",
+    "vault": "2.0.1",
     "jq": "*",
     "etcd": "3.4.16",
     "kubernetes-client": "1.34.3",

@@ -24,12 +24,15 @@ mod structure;
 mod subject;
 mod validate;
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use terrane_model::value::Value;
 use terrane_model::{
-    Catalogs, Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell, State, Store,
-    Stored, Tally,
+    Catalogs, Diagnostics, Evaluator, InstanceAddr, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell,
+    State, Store, Stored, Tally,
 };
 
 pub use crate::interrupt::Interrupt;
@@ -59,6 +62,8 @@ pub struct Engine {
     surroundings: Surroundings,
     providers: Providers,
     known_configs: plan::KnownConfigs,
+    /// The objects that the last plan only observed.
+    observed: Mutex<HashMap<InstanceAddr, Value>>,
 }
 
 /// What came of an apply.
@@ -83,7 +88,8 @@ impl Engine {
             structure,
             surroundings,
             providers: Providers::default(),
-            known_configs: Default::default(),
+            known_configs: Mutex::default(),
+            observed: Mutex::default(),
         })
     }
 

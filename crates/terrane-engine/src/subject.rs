@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use terrane_model::value::{Path, PathError, Step, Value, json};
 use terrane_model::{
-    Attributes, Block, Desired, Diagnostic, Diagnostics, Evaluator, Event, Identifier, IgnoreChanges, Mode, NodeId,
-    Object, ObjectAddr, Operation, PlanRequest, Proposal, ProviderInstance, Reply, ResourceNode, Runtime, Schema,
-    StoredObject,
+    Attributes, Block, Desired, Diagnostic, Diagnostics, Evaluator, Event, Identifier, IgnoreChanges, Instance, Mode,
+    NodeId, Object, ObjectAddr, Operation, PlanRequest, Proposal, ProviderInstance, Reply, ResourceNode, Runtime,
+    Schema, StoredObject,
 };
 use tokio::time::Instant;
 
@@ -211,6 +211,17 @@ impl<'s> Subject<'s> {
             return Err(self.fail("Cannot import non-existent remote object", detail));
         }
         Ok(found)
+    }
+
+    /// The object of an instance that is only observed. A plan's apply sees what the plan saw.
+    pub(crate) async fn observe(&self, instance: &Instance) -> Outcome<Value> {
+        let observed = &self.session.engine.observed;
+        if let Some(value) = observed.lock().get(&instance.addr) {
+            return Ok(value.clone());
+        }
+        let value = self.import(instance.import_id.as_deref().unwrap_or_default()).await?.value;
+        observed.lock().insert(instance.addr.clone(), value.clone());
+        Ok(value)
     }
 
     /// Reads a data source whose configuration is known.

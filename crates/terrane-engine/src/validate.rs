@@ -50,7 +50,7 @@ async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> 
     let schema = session.schema(node, resource)?;
     let provider = provider_of(session.outline(), resource).ok_or(Failed)?;
     let (mode, kind) = (resource.addr.resource.mode, &resource.addr.resource.kind);
-    for instance in instances? {
+    for instance in instances?.into_iter().filter(|_| !resource.lifecycle.observe_only) {
         let (addr, schema) = (instance.addr.clone(), Arc::clone(&schema));
         let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &schema.block)).await?;
         let runtime = session.engine.surroundings.runtimes.unconfigured(provider).await;

@@ -37,17 +37,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use terrane_model::value::Value;
-use terrane_model::{Catalog, Diagnostics, ProviderAddr, ProviderInstance, ProviderSource, Reply, Runtime, Runtimes};
+use terrane_model::{
+    Catalog, Diagnostics, ProviderAddr, ProviderInstance, ProviderSource, Reply, ResourceAddr, Runtime, Runtimes,
+};
 
 use crate::runtime::{Cluster, Objects};
 use crate::wait::Watchlist;
 
 /// The one managed resource type.
-pub const KIND: &str = "kubernetes_object";
+pub const KIND: &str = ResourceAddr::KUBERNETES_KIND;
 
 /// The provider's address. It is part of terrane, and never installed.
 pub fn source() -> ProviderSource {
-    ProviderSource { name: "kubernetes".into(), ..ProviderSource::builtin() }
+    ProviderSource::kubernetes()
 }
 
 /// Is told of an object, such as `Deployment shop/web`, and of what it is awaited for, whenever that changes.

@@ -93,6 +93,13 @@ pub enum Event {
         /// Since it was asked.
         elapsed: Duration,
     },
+    /// An object that has been applied is not ready yet. Sent when what it lacks changes.
+    Waiting {
+        /// The object, as its cluster knows it.
+        object: String,
+        /// What is awaited.
+        awaited: String,
+    },
     /// A `local-exec` provisioner began.
     ProvisionerStarted {
         /// The instance that it belongs to.

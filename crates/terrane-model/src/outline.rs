@@ -20,6 +20,8 @@ pub struct Outline {
     pub moves: Vec<Move>,
     /// What to do with objects that have left the program. The front end refuses one that names something declared.
     pub removals: Vec<Removal>,
+    /// Objects whose blocks are gone are left alone, unless the plan is to destroy.
+    pub keeps_unclaimed: bool,
 }
 
 impl Outline {
@@ -143,6 +145,9 @@ pub struct Lifecycle {
     pub ignore_changes: IgnoreChanges,
     /// Whether it has preconditions or postconditions.
     pub has_conditions: bool,
+    /// Its objects are someone else's. Each run imports them afresh, and none stores, changes or deletes them. One
+    /// that is in the state from before is forgotten.
+    pub observe_only: bool,
 }
 
 /// Arguments whose changes do not cause an update.

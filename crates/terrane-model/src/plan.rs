@@ -34,15 +34,19 @@ pub struct PlanOptions {
     pub targets: Vec<TargetAddr>,
     /// Leave out these and what needs them.
     pub excludes: Vec<TargetAddr>,
-    /// An instance to adopt by this id, whatever the program says. See [`PlanOptions::import`].
-    pub import: Option<(InstanceAddr, String)>,
+    /// The instances to adopt, with their ids, whatever the program says. See [`PlanOptions::import`].
+    pub imports: Option<BTreeMap<InstanceAddr, String>>,
 }
 
 impl PlanOptions {
-    /// Adopts one existing object as `addr`, and changes no other: not even its address.
-    pub fn import(addr: InstanceAddr, id: String) -> Self {
-        let targets = vec![addr.clone().into()];
-        Self { mode: PlanMode::RefreshOnly, skip_refresh: true, targets, import: Some((addr, id)), ..Self::default() }
+    /// Adopts existing objects and refreshes the others. No configuration is checked, and no address changes.
+    pub fn import(imports: BTreeMap<InstanceAddr, String>) -> Self {
+        Self { mode: PlanMode::RefreshOnly, imports: Some(imports), ..Self::default() }
+    }
+
+    /// Adopts one existing object, and looks at no other.
+    pub fn import_one(addr: InstanceAddr, id: String) -> Self {
+        Self { skip_refresh: true, targets: vec![addr.clone().into()], ..Self::import([(addr, id)].into()) }
     }
 
     /// Whether part of the program is left out.

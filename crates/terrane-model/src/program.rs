@@ -135,7 +135,8 @@ pub struct Instance {
     pub addr: InstanceAddr,
     /// Which instance of the block's provider manages it.
     pub provider_key: InstanceKey,
-    /// The id of an object to adopt, if the state has none. Needed only while planning.
+    /// The id of an object to adopt, if the state has none. Needed only while planning, unless the
+    /// block is [`observe_only`](crate::Lifecycle::observe_only).
     pub import_id: Option<String>,
 }
 

@@ -22,12 +22,17 @@ pub struct State {
     pub objects: BTreeMap<ObjectAddr, Arc<StoredObject>>,
     /// How conditions came out in the last run.
     pub checks: Vec<CheckResult>,
+    /// What a front end needs in order to delete objects that have left its program, in a format of its own.
+    pub sidecar: Option<Sidecar>,
 }
 
 impl State {
     /// Whether the two hold the same, lineage and serial aside.
     pub fn same_content(&self, other: &Self) -> bool {
-        self.objects == other.objects && self.outputs == other.outputs && self.checks == other.checks
+        self.objects == other.objects
+            && self.outputs == other.outputs
+            && self.checks == other.checks
+            && self.sidecar == other.sidecar
     }
 
     /// The objects of managed resources.
@@ -49,6 +54,16 @@ impl State {
             Some(object) => self.objects.insert(addr, object),
             None => self.objects.remove(&addr),
         };
+    }
+}
+
+/// A text that is kept with the state, and is as secret.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sidecar(pub String);
+
+impl fmt::Debug for Sidecar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Sidecar(..)")
     }
 }
 

@@ -64,13 +64,16 @@ pub struct Binary {
 ///
 /// End it with [`Runtimes::shutdown`]. Dropping it and its runtimes kills the processes, but does not wait for them.
 pub struct Plugins {
-    settings: Arc<Settings>,
+    settings: Settings,
     registry: Mutex<Registry>,
 }
 
+type Additions = BTreeMap<OsString, OsString>;
+
 #[derive(Default)]
 struct Registry {
-    plugins: BTreeMap<Binary, Arc<Plugin>>,
+    /// Processes are shared only where the environment is the same too.
+    plugins: BTreeMap<(Binary, Additions), Arc<Plugin>>,
     by_source: BTreeMap<ProviderSource, Arc<Plugin>>,
     by_configuration: BTreeMap<ProviderAddr, Arc<Plugin>>,
 }
@@ -78,25 +81,25 @@ struct Registry {
 impl Plugins {
     /// A host that knows no providers yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), registry: Mutex::default() }
+        Self { settings, registry: Mutex::default() }
     }
 
     /// Uses `binary` for every configuration of its provider. Nothing is started.
     pub fn add(&self, binary: &Binary) {
-        let plugin = self.plugin(binary);
+        let plugin = self.plugin(binary, Additions::new());
         self.registry().by_source.insert(binary.source.clone(), plugin);
     }
 
-    /// Uses `binary` for one configuration, whatever the others of its provider use.
-    pub fn add_for(&self, provider: ProviderAddr, binary: &Binary) {
-        let plugin = self.plugin(binary);
+    /// Uses `binary` for one configuration, whatever the others of its provider use, and adds to its environment.
+    pub fn add_for(&self, provider: ProviderAddr, binary: &Binary, environment: BTreeMap<OsString, OsString>) {
+        let plugin = self.plugin(binary, environment);
         self.registry().by_configuration.insert(provider, plugin);
     }
 
     /// Starts `binary` and loads its schemas in the background, so that they are ready when the run asks.
     /// It need not have been added yet. A failure is reported when the provider is first used, if it is.
     pub fn prestart(&self, binary: &Binary) {
-        let plugin = self.plugin(binary);
+        let plugin = self.plugin(binary, Additions::new());
         tokio::spawn(async move { plugin.unconfigured().await.map(drop) });
     }
 
@@ -109,9 +112,13 @@ impl Plugins {
         self.registry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn plugin(&self, binary: &Binary) -> Arc<Plugin> {
-        let new = || Arc::new(Plugin::new(binary.clone(), Arc::clone(&self.settings)));
-        Arc::clone(self.registry().plugins.entry(binary.clone()).or_insert_with(new))
+    fn plugin(&self, binary: &Binary, additions: Additions) -> Arc<Plugin> {
+        let new = |(_, additions): &(Binary, Additions)| {
+            let mut settings = self.settings.clone();
+            settings.environment.extend(additions.clone());
+            Arc::new(Plugin::new(binary.clone(), Arc::new(settings)))
+        };
+        Arc::clone(self.registry().plugins.entry((binary.clone(), additions)).or_insert_with_key(new))
     }
 
     fn find(&self, provider: &ProviderAddr) -> Result<Arc<Plugin>, Diagnostic> {

@@ -11,6 +11,8 @@ use terrane_fetch::{Environment, Unwatched, Watcher};
 use terrane_hcl::DiskFiles;
 use terrane_model::{Event, Observer};
 
+use crate::ClusterOptions;
+
 /// Where a run works, and who watches it.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -29,6 +31,8 @@ pub struct Context {
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
     pub parallelism: NonZeroUsize,
+    /// How a Spec's Kubernetes objects are applied.
+    pub cluster: ClusterOptions,
 }
 
 impl Context {
@@ -49,6 +53,7 @@ impl Context {
             downloads: Arc::new(Unwatched),
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
+            cluster: ClusterOptions::default(),
         }
     }
 

@@ -40,6 +40,7 @@ mod run;
 mod runner;
 mod saved_plan;
 mod shell;
+mod spec;
 mod state_access;
 pub mod surgery;
 
@@ -48,6 +49,7 @@ pub use terrane_fetch as fetch;
 pub use terrane_hcl::config::{Variable, VariableArgument};
 pub use terrane_hcl::syntax;
 pub use terrane_model as model;
+pub use terrane_spec::names::show_ids;
 pub use terrane_store as store;
 
 pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
@@ -56,4 +58,5 @@ pub use crate::project::{Input, Project};
 pub use crate::run::{Locking, Run};
 pub use crate::runner::Runner;
 pub use crate::saved_plan::SavedPlan;
+pub use crate::spec::{ClusterOptions, SpecOptions};
 pub use crate::state_access::StateAccess;

@@ -4,18 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use terrane_fetch::Requirements;
+use terrane_fetch::{Requirements, migrate_state};
 use terrane_hcl::HclProgram;
-use terrane_hcl::config::{Configuration, Inputs, LocalOnly, ModuleResolver, Variable, VariableArgument};
-use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Source};
-use terrane_spec::SpecProgram;
+use terrane_hcl::config::{Configuration, Inputs, ModuleResolver, Variable, VariableArgument};
+use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Sidecar, Source, State};
 use terrane_store::{Backend, Settings};
 
 use crate::backend::selected_workspace;
 use crate::bundled_files::BundledFiles;
 use crate::installing::Remembered;
 use crate::saved_plan::Bundle;
-use crate::{Context, SavedPlan};
+use crate::spec::SpecFront;
+use crate::{Context, SavedPlan, SpecOptions};
 
 /// What says which objects should exist.
 #[derive(Clone)]
@@ -23,8 +23,8 @@ use crate::{Context, SavedPlan};
 pub enum Input {
     /// The module in the run's directory, with its `-var` and `-var-file` options.
     Module(Vec<VariableArgument>),
-    /// The text of a Kusion Spec.
-    Spec(Arc<Source>),
+    /// The text of a Kusion Spec. A `backend` block in the run's directory says where its state is.
+    Spec(Arc<Source>, SpecOptions),
 }
 
 /// A module tree or a Spec that has been read, and the workspace that it is for.
@@ -37,7 +37,7 @@ pub struct Project {
 
 pub(crate) enum Front {
     Module(Box<Configuration>),
-    Spec(Arc<SpecProgram>),
+    Spec(Box<SpecFront>),
 }
 
 /// A project that is ready for an engine.
@@ -45,6 +45,8 @@ pub(crate) struct Compiled {
     pub(crate) program: Arc<dyn Program>,
     pub(crate) bundle: Bundle,
     pub(crate) warnings: Diagnostics,
+    /// What its plans are to keep with the state.
+    pub(crate) sidecar: Option<Sidecar>,
 }
 
 impl Project {
@@ -55,14 +57,24 @@ impl Project {
                 let inputs = inputs(context, arguments, &workspace);
                 Front::Module(Box::new(Configuration::load(Arc::new(context.files()), &inputs, modules)?))
             }
-            Input::Spec(source) => Front::Spec(Arc::new(SpecProgram::parse(&source, Arc::new(context.files()))?)),
+            Input::Spec(source, options) => {
+                return Self::of_spec(context, SpecFront::parse(context, &source, options)?);
+            }
         };
         Ok(Self { fixed_backend: None, front, workspace })
     }
 
+    pub(crate) fn of_spec(context: &Context, spec: SpecFront) -> Result<Self, Diagnostics> {
+        let mut project = Self::load_root(context, Input::Module(Vec::new()))?;
+        if let Front::Module(root) = project.front {
+            project.front = Front::Spec(Box::new(SpecFront { root: Some(*root), ..spec }));
+        }
+        Ok(project)
+    }
+
     /// Only as much of the project as says where its state is.
     pub(crate) fn load_root(context: &Context, input: Input) -> Result<Self, Diagnostics> {
-        let Input::Module(arguments) = input else { return Self::load(context, input, &LocalOnly) };
+        let arguments = if let Input::Module(arguments) = input { arguments } else { Vec::new() };
         let workspace = selected_workspace(context)?;
         let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
         Ok(Self { front: Front::Module(Box::new(root)), fixed_backend: None, workspace })
@@ -77,12 +89,10 @@ impl Project {
         let (workspace, fixed_backend) = (saved.workspace.clone(), Some(saved.backend.clone()));
         let (files, modules, start_directory) = match &saved.bundle {
             Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
-            Bundle::Spec { name, text } => {
-                return Ok(Self {
-                    workspace,
-                    fixed_backend,
-                    ..Self::load(context, Input::Spec(Source::new(name, text)), &LocalOnly)?
-                });
+            Bundle::Spec { name, text, options, kubeconfig_variable } => {
+                let spec = SpecFront::parse(context, &Source::new(name, text), options.clone())?;
+                let spec = SpecFront { kubeconfig_variable: kubeconfig_variable.clone(), ..spec };
+                return Ok(Self { front: Front::Spec(Box::new(spec)), workspace, fixed_backend });
             }
         };
         let inputs = Inputs {
@@ -141,11 +151,16 @@ impl Project {
         }
     }
 
-    /// The providers that the project itself names.
+    /// The providers that a module itself names.
     pub fn requirements(&self) -> Requirements {
-        match &self.front {
-            Front::Module(configuration) => configuration.provider_requirements(),
-            Front::Spec(spec) => spec.providers().map(|(addr, _)| (addr.source.clone(), Default::default())).collect(),
+        self.configuration().map(Configuration::provider_requirements).unwrap_or_default()
+    }
+
+    /// Has a module's objects use the default registry's providers in the place of Terraform's, as OpenTofu does.
+    /// A Spec names its registries.
+    pub(crate) fn migrate(&self, state: &mut State) {
+        if self.configuration().is_some() && state.sidecar.is_none() {
+            migrate_state(state, &self.requirements());
         }
     }
 
@@ -154,28 +169,32 @@ impl Project {
     }
 
     pub(crate) fn backend_block(&self) -> Result<Option<terrane_hcl::config::Backend>, Diagnostics> {
-        Ok(self.configuration().map(Configuration::backend).transpose()?.flatten())
+        let root = match &self.front {
+            Front::Module(configuration) => Some(&**configuration),
+            Front::Spec(spec) => spec.root.as_ref(),
+        };
+        Ok(root.map(Configuration::backend).transpose()?.flatten())
     }
 
     /// The program without values for its variables, which is good for validation alone.
-    pub(crate) fn into_unbound(self) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
+    pub(crate) fn into_unbound(self, context: &Context) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
         Ok(match self.front {
             Front::Module(configuration) => {
                 let warnings = configuration.warnings().clone();
                 (Arc::new(HclProgram::for_validation(*configuration)?), warnings)
             }
-            Front::Spec(spec) => (spec, Diagnostics::new()),
+            Front::Spec(spec) => {
+                (Arc::new(spec.program(context, &State::default())?), spec.document.warnings().clone())
+            }
         })
     }
 
+    /// Readies a module. A Spec needs its state for that: see `Runner::compile_spec`.
     pub(crate) fn compile(self, context: &Context) -> Result<Compiled, Diagnostics> {
-        let configuration = match self.front {
-            Front::Module(configuration) => *configuration,
-            Front::Spec(spec) => {
-                let bundle = Bundle::Spec { name: spec.source().name().into(), text: spec.source().text().into() };
-                return Ok(Compiled { program: spec, bundle, warnings: Diagnostics::new() });
-            }
+        let Front::Module(configuration) = self.front else {
+            return Err(Diagnostic::error("Unsupported operation", "This works on a module, and not on a Spec.").into());
         };
+        let configuration = *configuration;
         let (values, mut warnings) = configuration.variable_values()?;
         warnings.extend(configuration.warnings().clone());
         let lasting = configuration.variables().filter(|variable| !variable.ephemeral);
@@ -191,7 +210,7 @@ impl Project {
             variables: lasting.filter_map(saved).collect(),
             start_directory: context.start_directory.clone(),
         };
-        Ok(Compiled { program: Arc::new(HclProgram::new(configuration, &values)?), bundle, warnings })
+        Ok(Compiled { program: Arc::new(HclProgram::new(configuration, &values)?), bundle, warnings, sidecar: None })
     }
 }
 

@@ -1,28 +1,43 @@
-//! The runtimes of one run: installed plugins, and the built-in provider.
+//! The runtimes of one run: installed plugins, the built-in provider, and Kubernetes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use terrane_fetch::{Installed, Installer};
+use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
-use terrane_model::{Catalog, Catalogs, Diagnostics, ProviderAddr, ProviderInstance, Reply, Runtime, Runtimes};
+use terrane_model::{
+    Catalog, Catalogs, Diagnostics, Event, ProviderAddr, ProviderInstance, ProviderSource, Reply, Runtime, Runtimes,
+};
 use terrane_plugin::{Binary, Plugins, Settings};
 
 use crate::Context;
-use crate::builtin::Builtin;
+use crate::builtin::BuiltinHost;
 
 pub(crate) struct Providers {
     plugins: Plugins,
-    builtin: Arc<Builtin>,
+    builtin: BuiltinHost,
+    pub(crate) kubernetes: Kubernetes,
 }
 
 impl Providers {
     pub(crate) fn new(context: &Context) -> Self {
         let settings = Settings::new(&context.directory, context.environment.clone());
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
-        Self { plugins, builtin: Arc::new(Builtin::new(context.clone())) }
+        let observer = Arc::clone(&context.observer);
+        let kubernetes = Kubernetes::new(Options {
+            force_conflicts: context.cluster.force_conflicts,
+            wait: context.cluster.wait,
+            timeout: context.cluster.timeout,
+            progress: Arc::new(move |object, awaited| {
+                observer.event(Event::Waiting { object: object.into(), awaited: awaited.into() })
+            }),
+            ..Options::new(context.directory.clone(), context.environment.clone())
+        });
+        Self { plugins, builtin: BuiltinHost::new(context.clone()), kubernetes }
     }
 
     /// Starts what the last run installed, so that it is ready by the time the configuration has been read.
@@ -30,12 +45,19 @@ impl Providers {
         installer.already_installed().await.iter().for_each(|installed| self.plugins.prestart(&binary(installed)));
     }
 
-    /// Uses `installed` for one configuration, or for all of its provider's.
-    pub(crate) fn add(&self, only: Option<&ProviderAddr>, installed: &Installed) {
-        match only {
-            Some(addr) => self.plugins.add_for(addr.clone(), &binary(installed)),
-            None => self.plugins.add(&binary(installed)),
-        }
+    /// Uses `installed` for every configuration of its provider.
+    pub(crate) fn add(&self, installed: &Installed) {
+        self.plugins.add(&binary(installed));
+    }
+
+    /// Uses `installed` for one configuration, and adds to its environment.
+    pub(crate) fn add_for(
+        &self,
+        addr: &ProviderAddr,
+        installed: &Installed,
+        environment: BTreeMap<OsString, OsString>,
+    ) {
+        self.plugins.add_for(addr.clone(), &binary(installed), environment);
     }
 
     pub(crate) async fn catalogs(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Catalogs, Diagnostics> {
@@ -48,8 +70,12 @@ impl Providers {
             .map(Catalogs)
     }
 
-    fn builtin_for(&self, provider: &ProviderAddr) -> Option<Arc<Builtin>> {
-        (provider.source.is_builtin() && &*provider.source.name == "terraform").then(|| Arc::clone(&self.builtin))
+    fn host(&self, provider: &ProviderAddr) -> &dyn Runtimes {
+        match &provider.source {
+            source if *source == ProviderSource::builtin() => &self.builtin,
+            source if *source == ProviderSource::kubernetes() => &self.kubernetes,
+            _ => &self.plugins,
+        }
     }
 }
 
@@ -60,31 +86,19 @@ fn binary(installed: &Installed) -> Binary {
 #[async_trait]
 impl Runtimes for Providers {
     async fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
-        match self.builtin_for(provider) {
-            Some(builtin) => Ok(builtin),
-            None => self.plugins.catalog(provider).await,
-        }
+        self.host(provider).catalog(provider).await
     }
 
     async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
-        match self.builtin_for(provider) {
-            Some(builtin) => Ok(builtin),
-            None => self.plugins.unconfigured(provider).await,
-        }
+        self.host(provider).unconfigured(provider).await
     }
 
     async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
-        match self.builtin_for(provider) {
-            Some(_) => Diagnostics::new(),
-            None => self.plugins.validate_config(provider, config).await,
-        }
+        self.host(provider).validate_config(provider, config).await
     }
 
     async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
-        match self.builtin_for(&provider.addr) {
-            Some(builtin) => Reply::ok(builtin),
-            None => self.plugins.configure(provider, config).await,
-        }
+        self.host(&provider.addr).configure(provider, config).await
     }
 
     async fn shutdown(&self) {

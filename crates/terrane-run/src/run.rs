@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use terrane_engine::{Applied, Engine};
+use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
-    Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, State, Store, Stored, Version,
+    Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, Sidecar, State, Store, Stored, Version,
 };
 use terrane_store::{Purpose, Settings, codec};
 
+use crate::providers::Providers;
 use crate::saved_plan::Bundle;
+use crate::spec::with_ids;
 use crate::{SavedPlan, gzip_notice, private_file};
 
 /// Where the state goes if its store will not take it.
@@ -39,6 +42,9 @@ impl Default for Locking {
 pub(crate) struct Prepared {
     pub(crate) engine: Engine,
     pub(crate) stored: Stored,
+    pub(crate) sidecar: Option<Sidecar>,
+    pub(crate) runtimes: Arc<Providers>,
+    pub(crate) interrupt: Interrupt,
     pub(crate) directory: PathBuf,
     pub(crate) workspace: String,
     pub(crate) backend: Settings,
@@ -63,10 +69,13 @@ impl Run {
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
     pub async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
-        let reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
+        let mut reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
+        if let Some(plan) = &mut reply.value {
+            plan.prior.sidecar.clone_from(&self.prepared.sidecar);
+        }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
-        Reply { diagnostics: warnings.into_iter().chain(reply.diagnostics).collect(), ..reply }
+        Reply { diagnostics: with_ids(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
     }
 
     /// The name of the workspace.
@@ -91,13 +100,26 @@ impl Run {
         }
     }
 
-    /// Carries out a plan of this run.
+    /// Carries out a plan of this run, and waits until the Kubernetes objects that it changed are ready.
     pub async fn apply(&mut self, plan: &Plan) -> Applied {
         let mut applied = self.prepared.engine.apply(plan, self.store.as_mut()).await;
         if applied.unsaved {
             applied.diagnostics.push(self.rescue(&applied.state));
         }
-        applied
+        if !applied.diagnostics.has_errors() {
+            let Prepared { runtimes, interrupt, .. } = &self.prepared;
+            applied.diagnostics.extend(runtimes.kubernetes.wait_until_ready(interrupt.requested()).await);
+        }
+        Applied { diagnostics: with_ids(applied.diagnostics), ..applied }
+    }
+
+    pub(crate) fn has_objects(&self) -> bool {
+        self.prepared.stored.recover().state.managed().next().is_some()
+    }
+
+    /// The state that plans start from. What is put there is stored only if such a plan is applied.
+    pub(crate) fn starting_state(&mut self) -> &mut State {
+        &mut self.prepared.stored.state
     }
 
     /// Carries out a saved plan. The run must have begun with the project restored from it.

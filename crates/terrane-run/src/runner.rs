@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use terrane_engine::{Engine, Surroundings};
-use terrane_fetch::{InitOptions, Installation, Installer, Requirements, migrate_state};
+use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
 use terrane_model::{
-    Catalogs, Constraints, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
+    Catalogs, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
 };
 use terrane_store::LockRequest;
 
@@ -14,13 +14,14 @@ use crate::project::Front;
 use crate::providers::Providers;
 use crate::run::Prepared;
 use crate::shell::LocalShell;
+use crate::spec::with_ids;
 use crate::{Context, Input, Locking, Project, Run, SavedPlan, VariableArgument};
 
 /// Does the work of one command, inside a Tokio runtime. End it with [`Runner::shutdown`], whatever has happened.
 pub struct Runner {
     context: Context,
     pub(crate) installer: Installer,
-    providers: Arc<Providers>,
+    pub(crate) providers: Arc<Providers>,
 }
 
 impl Runner {
@@ -59,16 +60,16 @@ impl Runner {
     /// The project's state, with what its journal adds. It takes no lock.
     pub async fn state(&self, project: &Project) -> Result<State, Diagnostics> {
         let mut state = project.backend(&self.context).await?.read().await.map_err(Diagnostic::from)?.recover().state;
-        migrate_state(&mut state, &project.requirements());
+        project.migrate(&mut state);
         Ok(state)
     }
 
     /// Installs the providers of the project and of its state, and makes the lock file list exactly those.
     pub async fn init(&self, project: &Project, options: impl Into<InitOptions>) -> Result<Installation, Diagnostics> {
         let state = self.state(project).await?;
-        match &project.front {
-            Front::Module(_) => self.installer.init(&requirements(project, &state), options).await,
-            Front::Spec(_) => self.install(project, &state).await,
+        match project.with_spec(&self.context, &state, |spec| spec.program(&self.context, &state))? {
+            Some(spec) => self.install_spec(&spec).await,
+            None => self.installer.init(&requirements(project, &state), options).await,
         }
     }
 
@@ -76,17 +77,22 @@ impl Runner {
     pub async fn validate(&self, project: Project) -> Diagnostics {
         let validation = async {
             let mut diagnostics = self.install(&project, &State::default()).await?.warnings;
-            let (program, warnings) = blocking(|| project.into_unbound()).await?;
+            let (program, warnings) = self.unbound(project).await?;
             diagnostics.extend(warnings);
             diagnostics.extend(self.engine(program)?.validate().await);
             Ok(diagnostics)
         };
-        validation.await.unwrap_or_else(|errors| errors)
+        with_ids(validation.await.unwrap_or_else(|errors| errors))
     }
 
     /// The program, without values for its variables.
     pub async fn program(&self, project: Project) -> Result<Arc<dyn Program>, Diagnostics> {
-        Ok(blocking(|| project.into_unbound()).await?.0)
+        Ok(self.unbound(project).await?.0)
+    }
+
+    async fn unbound(&self, project: Project) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
+        let context = self.context.clone();
+        blocking(move || project.into_unbound(&context)).await
     }
 
     /// Evaluates the project against its state, for a console. Variables without a value are unknown.
@@ -155,15 +161,23 @@ impl Runner {
 
     async fn prepare(&self, project: Project, store: &mut dyn Store) -> Result<Prepared, Diagnostics> {
         let mut stored: Stored = store.load().await.map_err(Diagnostic::from)?;
-        migrate_state(&mut stored.state, &project.requirements());
-        let installation = self.install(&project, &stored.recover().state).await?;
-        let backend = project.resolve_backend(&self.context)?.settings;
-        let (workspace, context) = (project.workspace.clone(), self.context.clone());
-        let mut compiled = blocking(move || project.compile(&context)).await?;
+        project.migrate(&mut stored.state);
+        let state = stored.recover().state;
+        let (workspace, backend) = (project.workspace.clone(), project.resolve_backend(&self.context)?.settings);
+        let (mut compiled, installation) = match self.compile_spec(&project, &state).await? {
+            Some(spec) => spec,
+            None => {
+                let (installation, context) = (self.install(&project, &state).await?, self.context.clone());
+                (blocking(move || project.compile(&context)).await?, installation)
+            }
+        };
         compiled.warnings.extend(installation.warnings);
         Ok(Prepared {
             engine: self.engine(compiled.program)?,
             stored,
+            sidecar: compiled.sidecar,
+            runtimes: Arc::clone(&self.providers),
+            interrupt: self.context.interrupt.clone(),
             directory: self.context.directory.clone(),
             workspace,
             backend,
@@ -179,26 +193,11 @@ impl Runner {
 
     /// Sees that the providers of `project` and `state` are installed, and makes them available.
     async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
-        let Front::Spec(spec) = &project.front else {
-            let installation = self.interruptible(self.installer.ensure(&requirements(project, state))).await?;
-            installation.providers.iter().for_each(|installed| self.providers.add(None, installed));
-            return Ok(installation);
-        };
-        let mut installation = Installation::default();
-        for (addr, version) in spec.providers() {
-            let exactly = Constraints::exactly(version.clone());
-            let installed = self.interruptible(self.installer.unlocked(&addr.source, &exactly)).await?;
-            self.providers.add(Some(addr), &installed);
-            installation.providers.push(installed);
+        if let Some(spec) = project.with_spec(&self.context, state, |spec| spec.program(&self.context, state))? {
+            return self.install_spec(&spec).await;
         }
-        let declared: BTreeSet<_> = spec.providers().map(|(addr, _)| addr).collect();
-        let left_behind =
-            state.managed().map(|(_, object)| &object.provider.addr).filter(|addr| !declared.contains(addr));
-        for source in left_behind.map(|addr| &addr.source).collect::<BTreeSet<_>>() {
-            let installed = self.interruptible(self.installer.unlocked(source, &Constraints::default())).await?;
-            self.providers.add(None, &installed);
-            installation.providers.push(installed);
-        }
+        let installation = self.interruptible(self.installer.ensure(&requirements(project, state))).await?;
+        installation.providers.iter().for_each(|installed| self.providers.add(installed));
         Ok(installation)
     }
 

@@ -14,6 +14,8 @@ use terrane_model::value::Value;
 use terrane_model::{Diagnostic, Plan, ProviderSource, SavedValue, Version};
 use terrane_store::Settings;
 
+use crate::SpecOptions;
+
 const MAGIC: &str = "terrane plan, format ";
 const FORMAT: &str = "1";
 
@@ -46,6 +48,9 @@ pub(crate) enum Bundle {
     Spec {
         name: String,
         text: String,
+        options: SpecOptions,
+        /// So that the plan is applied to the cluster that it was made for.
+        kubeconfig_variable: Option<String>,
     },
 }
 

@@ -1,12 +1,39 @@
 //! Kusion Specs as terrane programs.
 //!
-//! A Spec is a list of resources in YAML or JSON. Each becomes one node of the engine's outline, with edges from
-//! `dependsOn` and from `$kusion_path.` references.
+//! A Spec is a list of Kubernetes objects and Terraform resources, in YAML or JSON. [`Spec`] is its plain data. A
+//! [`Document`] also knows where each part is written, and becomes a [`SpecProgram`], in which each resource is one node
+//! with edges from `dependsOn` and from `$kusion_path.` references.
+//!
+//! ```
+//! use terrane_model::Source;
+//! use terrane_spec::{ResourceType, Spec};
+//!
+//! let text = "
+//! - id: v1:Namespace:shop
+//!   type: Kubernetes
+//!   attributes: {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+//! ";
+//! let spec = Spec::parse(&Source::new("spec.yaml", text))?;
+//! assert_eq!(spec.index()["v1:Namespace:shop"].kind, ResourceType::Kubernetes);
+//! # Ok::<(), terrane_model::Diagnostics>(())
+//! ```
 
-mod address;
+mod document;
+mod evaluator;
+mod model;
+pub mod names;
 mod program;
+mod providers;
 mod reference;
-mod spec;
+mod release;
+mod renames;
+mod secrets;
+mod settings;
 mod yaml;
 
-pub use program::SpecProgram;
+pub use document::Document;
+pub use model::{Resource, ResourceType, Spec};
+pub use program::{SpecProgram, Surroundings};
+pub use providers::ProviderUse;
+pub use release::{Recorded, Release};
+pub use secrets::{FakeSecret, SecretRef, SecretStore, VaultVersion};

@@ -1,137 +1,194 @@
 //! A Spec as the engine sees it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-use terrane_hcl::syntax::{Body, Expr};
-use terrane_hcl::{Files, decode_body};
-use terrane_model::value::{Path, Step, Value, json};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use terrane_hcl::Files;
+use terrane_model::value::{Path, Step};
 use terrane_model::{
-    Block, BlockAddr, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey,
-    Lifecycle, ModuleInstance, ModulePath, Node, NodeId, NodeKind, Outline, Phase, Program, ProviderAddr, Repetition,
-    ResourceNode, Source, Span, Version,
+    BlockAddr, Diagnostic, Diagnostics, Evaluator, Host, Lifecycle, Mode, ModulePath, Node, NodeId, NodeKind, Outline,
+    Program, Repetition, ResourceAddr, ResourceNode, Sidecar, Span, State,
 };
 
-use crate::address;
-use crate::reference::Reference;
-use crate::spec::{self, Provider, Resource};
-use crate::yaml::{self, Content};
+use crate::document::{Details, Document, Written};
+use crate::evaluator::Walk;
+use crate::providers::{self, ProviderUse};
+use crate::renames::renames;
+use crate::{SecretRef, SecretStore, names, yaml};
+
+/// What a Spec takes from outside.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Surroundings {
+    /// What the functions in its templates may read.
+    pub files: Arc<dyn Files>,
+    /// A kubeconfig that comes before all that the Spec says.
+    pub kubeconfig: Option<String>,
+    /// `$KUBECONFIG`, which comes after the Spec's context.
+    pub kubeconfig_variable: Option<String>,
+    /// The kubeconfig's context to use, instead of its current one.
+    pub kube_context: Option<String>,
+}
+
+impl Surroundings {
+    /// Surroundings that say nothing about the cluster.
+    pub fn new(files: Arc<dyn Files>) -> Self {
+        Self { files, kubeconfig: None, kubeconfig_variable: None, kube_context: None }
+    }
+}
 
 /// The [`Program`] that a Spec describes.
 pub struct SpecProgram {
-    source: Arc<Source>,
-    files: Arc<dyn Files>,
+    pub(crate) document: Document,
+    pub(crate) surroundings: Surroundings,
+    /// Their nodes follow those of the resources.
+    providers: Vec<ProviderUse>,
     outline: Outline,
-    /// The first nodes of the outline are these, in this order. The rest are provider configurations.
-    resources: Vec<Resource>,
-    ids: HashMap<String, NodeId>,
-    /// Each provider configuration's node, and the first resource that carries it.
-    providers: BTreeMap<ProviderAddr, (NodeId, usize)>,
+    secrets: BTreeMap<(SecretStore, SecretRef), Vec<u8>>,
 }
 
 impl SpecProgram {
-    /// Reads a Spec. Its strings are templates, whose functions can read `files`.
-    pub fn parse(source: &Arc<Source>, files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
-        let resources = spec::read(source)?;
-        let mut problems = Diagnostics::new();
-        let mut ids = HashMap::new();
-        for (index, resource) in resources.iter().enumerate() {
-            if let Some(NodeId(first)) = ids.insert(resource.id.clone(), NodeId(index)) {
-                let detail =
-                    format!("The id {:?} is used at {} too. Each must be unique.", resource.id, resources[first].span);
-                problems.push(Diagnostic::error("Duplicate resource id", detail).at(&resource.span));
-            }
+    /// The program that takes `state` to what `document` says. The state's sidecar supplies the providers of objects
+    /// that have left the Spec.
+    pub fn new(document: Document, state: &State, surroundings: Surroundings) -> Result<Self, Diagnostics> {
+        if let Some((addr, _)) = state.managed().find(|(addr, _)| names::id_of(&addr.instance.resource.name).is_none())
+        {
+            let detail =
+                format!("It holds {addr}, which applying a Spec would delete. Use another directory or workspace.");
+            return Err(Diagnostic::error("The state belongs to a module, not to a Spec", detail).into());
         }
-        let (source, outline, providers) = (Arc::clone(source), Outline::default(), BTreeMap::new());
-        let mut program = Self { source, files, outline, resources, ids, providers };
-        (0..program.resources.len()).for_each(|index| program.add_resource(index, &mut problems));
-        program.add_providers();
-        problems.into_result().map(|_| program)
-    }
-
-    /// The text that it was read from.
-    pub fn source(&self) -> &Arc<Source> {
-        &self.source
-    }
-
-    /// Each provider configuration, with the exact version that it is for.
-    pub fn providers(&self) -> impl Iterator<Item = (&ProviderAddr, &Version)> {
-        self.providers.iter().map(|(addr, (_, carrier))| (addr, &self.resources[*carrier].provider.version))
-    }
-
-    fn add_resource(&mut self, index: usize, problems: &mut Diagnostics) {
-        let (resource, next) = (&self.resources[index], NodeId(self.resources.len() + self.providers.len()));
-        let addr = self.provider_addr(&resource.provider);
-        let provider = self.providers.entry(addr).or_insert((next, index)).0;
-        let depends_on = resource.depends_on.iter().filter_map(|id| {
-            let unknown = || {
-                Diagnostic::error(
-                    "Reference to undeclared resource",
-                    "dependsOn lists ids of this Spec, and this is none of them.",
-                )
-            };
-            problems.absorb(id.as_str().and_then(|id| self.ids.get(id).copied()).ok_or_else(|| unknown().at(&id.span)))
-        });
-        let depends_on = depends_on.collect();
-        let mut needs = Vec::new();
-        let mut pending: Vec<_> = resource.attributes.iter().collect();
-        while let Some(node) = pending.pop() {
-            needs.extend(
-                Reference::parse(node, &self.ids).and_then(|found| problems.absorb(found)).map(|found| found.target),
-            );
-            pending.extend(node.children());
+        let (mut providers, of_resources) = providers::declared(&document);
+        let mut outline = Outline { keeps_unclaimed: document.resources.is_empty(), ..Outline::default() };
+        for (resource, provider) in document.resources.iter().zip(of_resources) {
+            outline.push(node(resource, NodeId(document.resources.len() + provider)));
         }
-        let kind = NodeKind::Resource(ResourceNode {
-            addr: BlockAddr { module: ModulePath::root(), resource: address::of(&resource.id, &resource.kind) },
-            provider,
-            depends_on,
-            module_depends_on: Vec::new(),
-            repetition: Repetition::Single,
-            lifecycle: Lifecycle::default(),
-            in_check: false,
-        });
-        self.outline.push(Node { kind, name: resource.id.clone(), needs, span: Some(resource.span.clone()) });
-    }
 
-    /// The default configuration is one without settings, so it can be made again after its last resource has left
-    /// the Spec. Any other gets an alias from its version and settings.
-    fn provider_addr(&self, provider: &Provider) -> ProviderAddr {
-        let default = ProviderAddr::default_for(provider.source.clone());
-        let taken = self.providers.get(&default).map(|(_, carrier)| &self.resources[*carrier].provider.version);
-        if provider.meta.is_none() && taken.is_none_or(|version| *version == provider.version) {
-            return default;
+        outline.moves = renames(&document, state);
+
+        let mut wanted: BTreeSet<_> = state.managed().map(|(_, object)| &object.provider.addr).collect();
+        wanted.retain(|addr| providers.iter().all(|declared| declared.addr != **addr));
+        if let Some(sidecar) = &state.sidecar {
+            providers.extend(providers::remembered(&sidecar.0, &wanted)?);
         }
-        let settings = provider.meta.as_ref().and_then(|meta| json::encode_plain(&meta.to_value()).ok());
-        let digest = Sha256::digest(format!("{} {}", provider.version, settings.unwrap_or_default()));
-        // Few digits, as the settings hold secrets and addresses are shown.
-        let alias = digest[..6].iter().fold("config_".to_owned(), |alias, byte| format!("{alias}{byte:02x}"));
-        ProviderAddr { alias: Some(alias.into()), ..default }
-    }
-
-    fn add_providers(&mut self) {
-        let mut providers: Vec<_> = self.providers.iter().collect();
-        providers.sort_by_key(|(_, (node, _))| *node);
-        for (addr, (_, carrier)) in providers {
-            let span = self.resources[*carrier].provider.meta.as_ref().map(|meta| meta.span.clone());
-            self.outline.push(Node {
+        for ProviderUse { addr, meta, .. } in &providers {
+            let span = meta.as_ref().map(|meta| meta.span.clone());
+            outline.push(Node {
                 kind: NodeKind::Provider(addr.clone()),
                 name: addr.to_string(),
                 needs: Vec::new(),
                 span,
             });
         }
+        Ok(Self { document, surroundings, providers, outline, secrets: BTreeMap::new() })
     }
 
-    /// What is written for a node, and the resource that it is written in.
-    fn body(&self, node: NodeId) -> Option<(Option<&yaml::Node>, &Resource)> {
-        if let Some(resource) = self.resources.get(node.0) {
-            return Some((resource.attributes.as_ref(), resource));
-        }
-        let NodeKind::Provider(addr) = &self.outline[node].kind else { return None };
-        let carrier = &self.resources[self.providers.get(addr)?.1];
-        Some((carrier.provider.meta.as_ref(), carrier))
+    /// Each provider configuration.
+    pub fn providers(&self) -> &[ProviderUse] {
+        &self.providers
     }
+
+    /// What to keep as the state's sidecar: the configurations of the Spec, and those that `state` still uses.
+    pub fn sidecar(&self, state: &State) -> Sidecar {
+        let in_state = state.managed().map(|(_, object)| &object.provider.addr);
+        let declared = self.outline.resources().filter_map(|(_, it)| Some(&self.provider(it.provider)?.addr));
+        let used: BTreeSet<_> = in_state.chain(declared).collect();
+        Sidecar(providers::sidecar(self.providers.iter().filter(|it| used.contains(&it.addr))))
+    }
+
+    /// The secrets that a plan needs, each with the place of a reference to it. Until one is given to
+    /// [`SpecProgram::provide`], it is unknown.
+    pub fn secrets(&self) -> Result<BTreeMap<(SecretStore, SecretRef), Option<Span>>, Diagnostics> {
+        let in_context = self.providers.iter().flat_map(|provider| {
+            let references =
+                provider.settings.entries(provider.version.is_none()).filter_map(|(.., reference)| reference);
+            references.map(|reference| (&provider.settings.secret_store, reference, None))
+        });
+        let in_data = self.document.resources.iter().flat_map(secret_data).filter_map(|node| {
+            Some((&self.document.settings.secret_store, reference_in(node)?, Some(node.span.clone())))
+        });
+        let (mut wanted, mut problems) = (BTreeMap::new(), Diagnostics::new());
+        for (store, reference, span) in in_context.chain(in_data) {
+            match store {
+                Some(store) => drop(wanted.insert((store.clone(), reference), span)),
+                None => {
+                    let detail = format!("{reference} cannot be looked up, because the Spec has no secretStore.");
+                    problems.push(Diagnostic::error("Unresolved secret reference", detail).or_at(span.as_ref()));
+                }
+            }
+        }
+        problems.into_result().map(|_| wanted)
+    }
+
+    /// Gives the value of a reference.
+    pub fn provide(&mut self, secret: (SecretStore, SecretRef), value: Vec<u8>) {
+        self.secrets.insert(secret, value);
+    }
+
+    pub(crate) fn secret(&self, store: Option<&SecretStore>, reference: SecretRef) -> Option<&[u8]> {
+        self.secrets.get(&(store?.clone(), reference)).map(Vec::as_slice)
+    }
+
+    /// The entries of the context that are for `provider`, with the secrets that have been provided. For a plugin,
+    /// they are added to its environment.
+    pub fn context(&self, provider: &ProviderUse) -> BTreeMap<&'static str, String> {
+        let entries =
+            provider.settings.entries(provider.version.is_none()).filter_map(
+                |(key, text, reference)| match reference {
+                    Some(reference) => Some((
+                        key,
+                        String::from_utf8_lossy(self.secret(provider.settings.secret_store.as_ref(), reference)?)
+                            .into(),
+                    )),
+                    None => Some((key, text.to_owned())),
+                },
+            );
+        entries.collect()
+    }
+
+    pub(crate) fn provider(&self, node: NodeId) -> Option<&ProviderUse> {
+        self.providers.get(node.0.checked_sub(self.document.resources.len())?)
+    }
+}
+
+/// The values of a Secret's `data`.
+fn secret_data(resource: &Written) -> impl Iterator<Item = &yaml::Node> {
+    let is_secret = matches!(&resource.details, Details::Kubernetes(manifest) if manifest.is_secret());
+    resource
+        .attributes()
+        .filter(|_| is_secret)
+        .and_then(|all| all.get("data"))
+        .into_iter()
+        .flat_map(yaml::Node::children)
+}
+
+/// The secret reference that a value of a Secret's `data` encodes.
+pub(crate) fn reference_in(node: &yaml::Node) -> Option<SecretRef> {
+    SecretRef::parse(str::from_utf8(&BASE64_STANDARD.decode(node.as_str()?.trim()).ok()?).ok()?)
+}
+
+pub(crate) fn address(resource: &Written) -> ResourceAddr {
+    let kind = match &resource.details {
+        Details::Kubernetes(_) => ResourceAddr::KUBERNETES_KIND,
+        Details::Terraform(it) => &it.kind,
+    };
+    ResourceAddr::new(Mode::Managed, kind, names::of_id(&resource.id))
+}
+
+fn node(resource: &Written, provider: NodeId) -> Node {
+    let kind = NodeKind::Resource(ResourceNode {
+        addr: BlockAddr { module: ModulePath::root(), resource: address(resource) },
+        provider,
+        depends_on: resource.depends_on.clone(),
+        module_depends_on: Vec::new(),
+        repetition: Repetition::Single,
+        lifecycle: match &resource.details {
+            Details::Kubernetes(_) => Lifecycle::default(),
+            Details::Terraform(it) => it.lifecycle.clone(),
+        },
+        in_check: false,
+    });
+    Node { kind, name: resource.id.clone(), needs: resource.references.clone(), span: Some(resource.span.clone()) }
 }
 
 impl Program for SpecProgram {
@@ -144,84 +201,25 @@ impl Program for SpecProgram {
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {
-        let Step::Attribute(name) = path.first()? else { return None };
-        Some(self.body(node)?.0?.get(name)?.span.clone())
-    }
-}
-
-struct Walk {
-    program: Arc<SpecProgram>,
-    host: Arc<dyn Host>,
-}
-
-impl Walk {
-    fn decode(&self, node: NodeId, schema: &Block) -> Result<Value, Diagnostics> {
-        let Some((written, resource)) = self.program.body(node) else { return Ok(schema.empty_value()) };
-        let mut problems = Diagnostics::new();
-        let refers = self.program.outline[node].resource().is_some();
-        let object = match written {
-            Some(written) => self.expression(written, refers, &mut problems),
-            None => Expr::json_object([], resource.span.clone()),
+        let (mut found, steps) = match self.document.resources.get(node.0) {
+            // Showing a line of a Secret would show its value.
+            Some(Written { details: Details::Kubernetes(manifest), .. }) if manifest.is_secret() => return None,
+            Some(it @ Written { details: Details::Kubernetes(_), .. }) => (it.attributes()?, path.get(1..)?),
+            Some(it) => (it.attributes()?, &path[..]),
+            None => (self.provider(node)?.meta.as_ref()?, &path[..]),
         };
-        problems.into_result()?;
-        let body = Body::from_json(&object, resource.span.clone())?;
-        decode_body(&body, schema, Arc::clone(&self.program.files), self.host.phase() == Phase::Apply)
-    }
-
-    /// What a reference gives stands as a literal, so it is never read as a template.
-    fn expression(&self, node: &yaml::Node, refers: bool, problems: &mut Diagnostics) -> Expr {
-        let span = node.span.clone();
-        if let Some(reference) = Reference::parse(node, &self.program.ids).filter(|_| refers) {
-            let value = reference.and_then(|reference| reference.resolve(&self.object(reference.target)));
-            return Expr::literal(problems.absorb(value).unwrap_or_else(Value::dynamic), span);
+        let mut span = None;
+        for step in steps {
+            let inner = match step {
+                Step::Attribute(key) | Step::Key(key) => found.get(key),
+                Step::Index(index) if found.entries().is_empty() => found.children().nth(*index),
+                // A single block may be written without its list.
+                Step::Index(_) => Some(found),
+                Step::Element(_) => None,
+            };
+            let Some(inner) = inner else { break };
+            (found, span) = (inner, Some(inner.span.clone()));
         }
-        match &node.content {
-            Content::Scalar(value) => match value.as_str() {
-                Some(text) => Expr::json_string(text, span),
-                None => Expr::literal(value.clone(), span),
-            },
-            Content::List(items) => {
-                Expr::json_array(items.iter().map(|item| self.expression(item, refers, problems)), span)
-            }
-            Content::Map(entries) => {
-                let pairs = entries.iter().map(|entry| {
-                    (
-                        Expr::json_string(&entry.key, entry.key_span.clone()),
-                        self.expression(&entry.value, refers, problems),
-                    )
-                });
-                Expr::json_object(pairs, span)
-            }
-        }
-    }
-
-    fn object(&self, node: NodeId) -> Value {
-        self.host.objects(node, &ModuleInstance::root()).get(&InstanceKey::None).cloned().unwrap_or_else(Value::dynamic)
-    }
-}
-
-impl Evaluator for Walk {
-    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
-        Ok(())
-    }
-
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
-        let instances = self.program.outline[node].resource().map(|block| {
-            InstanceAddr {
-                module: ModuleInstance::root(),
-                resource: block.addr.resource.clone(),
-                key: InstanceKey::None,
-            }
-            .into()
-        });
-        Ok(Expansion::Known(instances.into_iter().collect()))
-    }
-
-    fn desired(&self, node: NodeId, _addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
-        Ok(Desired { config: self.decode(node, schema)?, replace_triggers: Vec::new() })
-    }
-
-    fn provider_config(&self, node: NodeId, _key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics> {
-        self.decode(node, schema)
+        span
     }
 }

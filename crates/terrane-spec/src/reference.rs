@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use terrane_model::value::{Step, Value};
+use terrane_model::value::{Marks, Step, Value};
 use terrane_model::{Diagnostic, NodeId, Span};
 
 use crate::yaml::Node;
@@ -37,5 +37,20 @@ impl<'a> Reference<'a> {
             let missing = || Diagnostic::error("Invalid reference", detail()).at(self.span);
             Ok(part.filter(|part| !part.is_null()).ok_or_else(missing)?.with_marks(value.marks()))
         })
+    }
+
+    /// Likewise for a Kubernetes object as its runtime has it. Keys lead into what the server returned, or else into
+    /// the manifest, which alone has such things as a Secret's `stringData`.
+    pub(crate) fn resolve_in_cluster(&self, resource: &Value, is_secret: bool) -> Result<Value, Diagnostic> {
+        let member = |name| resource.get(name).cloned().unwrap_or_else(Value::dynamic);
+        let mut returned = member("object");
+        if let Some(entries) = returned.entries().filter(|_| is_secret) {
+            let with_data = entries.clone().into_iter().chain([("data".into(), member("secret_data"))]);
+            returned = returned.with_entries(with_data.collect());
+        }
+        let found = self.resolve(&returned).or_else(|error| self.resolve(&member("manifest")).map_err(|_| error))?;
+        // An unknown object has no marks to pass on.
+        let reaches_data = matches!(self.keys.split('.').nth(1), None | Some("data" | "stringData"));
+        Ok(found.with_marks(if is_secret && reaches_data { Marks::SENSITIVE } else { Marks::NONE }))
     }
 }

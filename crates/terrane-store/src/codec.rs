@@ -14,10 +14,14 @@ use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Path, Type, json};
 use terrane_model::{
     Attributes, BlockAddr, CheckResult, DeposedKey, InstanceAddr, InstanceKey, LANGUAGE_VERSION, Mode, ModuleInstance,
-    ObjectAddr, Output, ProviderInstance, ResourceAddr, State, StoredObject,
+    ObjectAddr, Output, ProviderInstance, ResourceAddr, Sidecar, State, StoredObject,
 };
 
 const VERSION: u64 = 4;
+
+/// The sidecar is stored as a sensitive output, so that it is written with the state or not at all, on every backend.
+/// No module can declare an output of this name.
+const SIDECAR: &str = "terrane:sidecar";
 
 /// Why bytes are not a state, or a state cannot be written.
 #[derive(Debug, thiserror::Error)]
@@ -169,7 +173,14 @@ pub fn decode(bytes: &[u8]) -> Result<State, CodecError> {
     for (name, output) in file.outputs.unwrap_or_default() {
         let value = json::decode(output.value.get(), &output.ty);
         let value = value.map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
-        state.outputs.insert(name, Output { value, sensitive: output.sensitive, deprecated: output.deprecated });
+        match value.as_str().filter(|_| name == SIDECAR) {
+            Some(text) => state.sidecar = Some(Sidecar(text.into())),
+            None => drop(
+                state
+                    .outputs
+                    .insert(name, Output { value, sensitive: output.sensitive, deprecated: output.deprecated }),
+            ),
+        }
     }
     let mut dependencies = HashMap::new();
     for resource in file.resources.unwrap_or_default() {
@@ -237,19 +248,24 @@ fn decode_resource<'a>(
 
 /// Writes a state as one line.
 pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
-    let outputs = state.outputs.iter().map(|(name, output)| {
-        let ty = output.value.ty();
-        let value = json::encode(&output.value, &ty).map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
-        Ok((
-            name.clone(),
-            FileOutput {
-                value: RawValue::from_string(value)?,
-                ty,
-                sensitive: output.sensitive,
-                deprecated: output.deprecated.clone(),
-            },
-        ))
-    });
+    let sidecar =
+        state.sidecar.as_ref().map(|it| Output { value: it.0.as_str().into(), sensitive: true, deprecated: None });
+    let sidecar = sidecar.map(|output| (SIDECAR.to_owned(), output));
+    let outputs =
+        state.outputs.iter().chain(sidecar.iter().map(|(name, output)| (name, output))).map(|(name, output)| {
+            let ty = output.value.ty();
+            let value =
+                json::encode(&output.value, &ty).map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
+            Ok((
+                name.clone(),
+                FileOutput {
+                    value: RawValue::from_string(value)?,
+                    ty,
+                    sensitive: output.sensitive,
+                    deprecated: output.deprecated.clone(),
+                },
+            ))
+        });
 
     let mut dependencies = HashMap::new();
     for object in state.objects.values().filter(|object| !object.dependencies.is_empty()) {

@@ -13,6 +13,7 @@ mod local;
 mod lock;
 mod remote;
 mod s3;
+pub mod secrets;
 mod settings;
 
 use std::collections::BTreeSet;

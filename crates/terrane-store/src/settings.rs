@@ -90,9 +90,13 @@ impl Settings {
         crc32fast::hash(text.as_bytes())
     }
 
+    pub(crate) fn given<'a>(&'a self, host: &'a Host) -> Given<'a> {
+        Given { value: &self.value, host }
+    }
+
     /// Completes the settings from the environment, and finds the credentials. It does not touch any state.
     pub async fn connect(&self, host: &Host) -> Result<Box<dyn Workspaces>, Diagnostic> {
-        let given = Given { value: &self.value, host };
+        let given = self.given(host);
         let connected = match self.kind {
             Kind::Http => http::connect(given),
             Kind::Kubernetes => kubernetes::connect(given).await,

@@ -6,6 +6,7 @@ mod console;
 mod logging;
 mod options;
 mod signals;
+mod spec_options;
 mod view;
 
 use std::process::ExitCode;

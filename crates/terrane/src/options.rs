@@ -10,6 +10,8 @@ use terrane_run::model::{Diagnostic, InstanceAddr, PlanMode, PlanOptions, Source
 use terrane_run::store::Purpose;
 use terrane_run::{Context, Input, Locking, VariableArgument};
 
+use crate::spec_options::{ClusterManners, SpecOverrides};
+
 /// Makes an option a switch that can also be written `-name=true` or `-name=false`.
 pub(crate) trait Switch {
     fn switch(self, default: bool) -> Self;
@@ -74,15 +76,16 @@ pub(crate) struct InputOptions {
     /// Use this Kusion Spec instead of the module; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["var", "var-file"])]
     pub(crate) spec: Option<PathBuf>,
+
+    #[command(flatten)]
+    overrides: SpecOverrides,
 }
 
 impl InputOptions {
     pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
         let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
-        Ok(Input::Spec(Source::new(
-            path.to_string_lossy(),
-            read_file_or_input(context, path, "Failed to read the Spec")?,
-        )))
+        let text = read_file_or_input(context, path, "Failed to read the Spec")?;
+        Ok(Input::Spec(Source::new(path.to_string_lossy(), text), self.overrides.options()))
     }
 }
 
@@ -113,7 +116,7 @@ impl LockOptions {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
     parsed.ok().and_then(|signed| signed.try_into().ok()).ok_or_else(|| "write a duration such as 30s or 5m".into())
 }
@@ -135,13 +138,34 @@ pub(crate) struct RunOptions {
     #[arg(long, switch = false)]
     pub(crate) json: bool,
 
-    /// How many objects to work on at once
-    #[arg(long, value_name = "N", default_value_t = Context::DEFAULT_PARALLELISM)]
-    pub(crate) parallelism: NonZeroUsize,
+    /// How many objects to work on at once [default: 10]
+    #[arg(long, value_name = "N")]
+    parallelism: Option<NonZeroUsize>,
 
     /// Show only the titles of warnings
     #[arg(long, switch = false)]
     pub(crate) compact_warnings: bool,
+
+    #[command(flatten)]
+    cluster: ClusterManners,
+}
+
+impl RunOptions {
+    pub(crate) fn configure(&self, context: &mut Context) -> Result<(), Diagnostic> {
+        const KUSION_LIMIT: &str = "KUSION_EXEC_MAX_CONCURRENT";
+        let inherited = context.variable(KUSION_LIMIT).filter(|text| !text.is_empty());
+        context.parallelism = match (self.parallelism, inherited) {
+            (Some(limit), _) => limit,
+            (None, Some(text)) if self.input_source.spec.is_some() => {
+                text.parse().ok().filter(|limit: &NonZeroUsize| limit.get() <= 100).ok_or_else(|| {
+                    Diagnostic::error("Invalid parallelism", format!("{KUSION_LIMIT} must be from 1 to 100."))
+                })?
+            }
+            (None, _) => context.parallelism,
+        };
+        context.cluster = self.cluster.options();
+        Ok(())
+    }
 }
 
 /// What a plan aims at.
@@ -193,7 +217,7 @@ impl Goal {
             replace: self.replace.clone(),
             targets: self.target.clone(),
             excludes: self.exclude.clone(),
-            import: None,
+            imports: None,
         })
     }
 }

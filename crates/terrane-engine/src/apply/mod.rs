@@ -103,6 +103,7 @@ fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, sta
             state.objects.retain(|addr, _| addr.instance.resource.mode == Mode::Managed);
             state.outputs.clear();
             state.checks.clear();
+            state.sidecar = None;
         }
     }
 }
@@ -200,7 +201,7 @@ impl<'a> Applier<'a> {
         if let Some(value) = self.results.lock().remove(addr) {
             return Ok(value);
         }
-        if addr.resource.mode == Mode::Ephemeral {
+        if addr.resource.mode == Mode::Ephemeral || block.lifecycle.observe_only {
             let _slot = session.slot().await?;
             return Box::pin(self.open(block, instance)).await;
         }
@@ -222,10 +223,14 @@ impl<'a> Applier<'a> {
         Ok(value)
     }
 
+    /// The value of an instance that is never stored.
     async fn open(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
         let addr = provider_of(self.session.outline(), block).ok_or(Failed)?.clone();
         let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
         let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
+        if block.lifecycle.observe_only {
+            return subject.observe(instance).await;
+        }
         let value = subject.open(&known_config(&subject).await?).await?;
         subject.postconditions(&value).await.map(|()| value)
     }

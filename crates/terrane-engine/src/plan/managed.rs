@@ -28,8 +28,8 @@ impl Planner<'_> {
         import_id: Option<&str>,
     ) -> Outcome<Value> {
         let mode = self.options.mode;
-        let import_id = match &self.options.import {
-            Some((addr, id)) => Some(id.as_str()).filter(|_| *addr == subject.addr.instance),
+        let import_id = match &self.options.imports {
+            Some(imports) => imports.get(&subject.addr.instance).map(String::as_str),
             None => import_id.filter(|_| mode == PlanMode::Normal),
         };
         let import_id = import_id.filter(|_| !self.stored.objects.contains_key(&subject.addr));

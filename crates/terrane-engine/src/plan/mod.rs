@@ -14,9 +14,9 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, BlockAddr, Change, Diagnostic, Instance, InstanceAddr, Mode, ModuleInstance, ModulePath, NodeId, NodeKind,
-    ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Reply, ResourceNode, Schema, State, Stored,
-    StoredObject,
+    Action, BlockAddr, Change, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, ModuleInstance, ModulePath,
+    NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Reply, ResourceNode, Schema,
+    State, Stored, StoredObject,
 };
 
 use crate::providers::custodian;
@@ -33,15 +33,19 @@ use crate::{Engine, journal, moves};
 pub(crate) type KnownConfigs = Mutex<HashMap<InstanceAddr, (Value, Value)>>;
 
 pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
-    let validated = validate(engine, ProviderConfigs::LeaveToPlan).await;
+    let validated = match options.imports {
+        Some(_) => Diagnostics::new(),
+        None => validate(engine, ProviderConfigs::LeaveToPlan).await,
+    };
     if validated.has_errors() {
         return Reply::failed(validated);
     }
     engine.known_configs.lock().clear();
+    engine.observed.lock().clear();
     let recovered = stored.recover();
     let notices = review::recovery_notices(&recovered);
     let mut state = recovered.state;
-    let moved = match options.import {
+    let moved = match options.imports {
         Some(_) => moves::Moved::default(),
         None => moves::apply(engine.program.outline(), &engine.structure, &mut state),
     };
@@ -146,7 +150,7 @@ impl<'a> Planner<'a> {
 
         // A block that failed, or was never reached, keeps its objects: only its absence makes them orphans.
         let unclaimed = self.stored_by_block.iter().filter(|(block, _)| match structure.block(block) {
-            None => true,
+            None => self.options.mode == PlanMode::Destroy || !session.outline().keeps_unclaimed,
             Some(node) => self.options.mode == PlanMode::Destroy && !self.selection.evaluates(node),
         });
         let reachable = unclaimed.flat_map(|(_, objects)| objects).filter(|addr| {
@@ -169,7 +173,9 @@ impl<'a> Planner<'a> {
             Mode::Data | Mode::Ephemeral => session.engine.structure.deferring(session.outline(), node),
         };
         let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
-        let orphans = stored.filter(|addr| addr.deposed.is_some() || !declared.contains(&addr.instance));
+        let orphans = stored.filter(|addr| {
+            addr.deposed.is_some() || resource.lifecycle.observe_only || !declared.contains(&addr.instance)
+        });
         let values =
             join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))).await;
         let removals = join_all(orphans.map(|addr| self.orphan(addr))).await;
@@ -188,7 +194,8 @@ impl<'a> Planner<'a> {
     ) -> Outcome<Value> {
         let mode = resource.addr.resource.mode;
         // While destroying, a block is visited only because a provider needs it.
-        let needed = self.options.mode == PlanMode::Destroy && mode != Mode::Managed;
+        let needed =
+            self.options.mode == PlanMode::Destroy && (mode != Mode::Managed || resource.lifecycle.observe_only);
         if !needed && !self.selection.includes(&instance.addr) {
             return Ok(stored_value(self.stored, &instance.addr, schema));
         }
@@ -199,6 +206,7 @@ impl<'a> Planner<'a> {
             let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
             let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
             match mode {
+                Mode::Managed if resource.lifecycle.observe_only => subject.observe(instance).await,
                 Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await,
                 Mode::Data => self.data(subject, resource, deferring).await,
                 Mode::Ephemeral => self.ephemeral(&subject, deferring).await,

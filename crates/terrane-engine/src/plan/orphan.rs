@@ -35,11 +35,12 @@ impl Planner<'_> {
 
         let block = addr.instance.block();
         let removal = self.session.outline().removals.iter().rfind(|removal| removal.covers(&block));
-        let explained = self.options.mode == PlanMode::Normal && addr.deposed.is_none();
+        let observed = subject.block().is_some_and(|block| block.lifecycle.observe_only);
+        let explained = self.options.mode == PlanMode::Normal && addr.deposed.is_none() && !observed;
         let reason = explained.then(|| self.reason(&addr.instance, subject.block()));
-        match removal {
-            _ if self.options.mode == PlanMode::RefreshOnly => Ok(()),
-            Some(removal) if !removal.destroy => {
+        match () {
+            () if self.options.mode == PlanMode::RefreshOnly => Ok(()),
+            () if observed || removal.is_some_and(|removal| !removal.destroy) => {
                 let detail = format!(
                     "After the apply, {addr} goes on existing but is no longer managed. To manage it again, import it."
                 );
@@ -47,7 +48,7 @@ impl Planner<'_> {
                 let change = Change::new(Action::Forget, subject.provider.clone(), object.value, subject.null());
                 self.propose(&subject, Change { reason, ..change })
             }
-            _ => self.delete(&subject, &object, reason).await,
+            () => self.delete(&subject, &object, reason).await,
         }
     }
 

@@ -24,8 +24,8 @@ impl Planner<'_> {
             Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())
         }));
 
-        if let Some((addr, _)) = &self.options.import {
-            scope.record(self.missed_import(addr));
+        if let Some(imports) = &self.options.imports {
+            scope.record(imports.keys().filter_map(|addr| self.missed_import(addr)).collect::<Vec<_>>());
         } else if self.options.is_partial() {
             let left_out = self.origins.iter().filter(|(to, _)| !self.selection.includes(to));
             scope.record(left_out.map(|(to, from)| {

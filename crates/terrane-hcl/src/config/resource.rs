@@ -186,7 +186,7 @@ impl Resource {
                 continue;
             }
             let entry = bare(entry, "references", problems).into_owned();
-            paths.extend(problems.absorb(static_path(&entry).ok_or_else(|| not_static(&entry))));
+            paths.extend(problems.absorb(entry.as_path().ok_or_else(|| not_static(&entry))));
             self.ignored.push(entry);
         }
         self.lifecycle.ignore_changes = IgnoreChanges::Paths(paths);
@@ -229,13 +229,16 @@ pub(crate) fn key_step(key: &Value) -> Option<Step> {
     }
 }
 
-fn static_path(entry: &Expr) -> Option<Path> {
-    let traversal = entry.as_traversal()?;
-    let step = |step: &Access| match step.as_attribute() {
-        Some(name) => Some(Step::Attribute(name.clone())),
-        None => key_step(step.as_index()?.as_literal()?),
-    };
-    [Some(Step::Attribute(traversal.root.clone()))].into_iter().chain(traversal.steps.iter().map(step)).collect()
+impl Expr {
+    /// The path that `a.b["c"][0]` spells, if the expression is of that form.
+    pub fn as_path(&self) -> Option<Path> {
+        let traversal = self.as_traversal()?;
+        let step = |step: &Access| match step.as_attribute() {
+            Some(name) => Some(Step::Attribute(name.clone())),
+            None => key_step(step.as_index()?.as_literal()?),
+        };
+        [Some(Step::Attribute(traversal.root.clone()))].into_iter().chain(traversal.steps.iter().map(step)).collect()
+    }
 }
 
 fn read_trigger(entry: &Expr) -> Result<Expr, Diagnostic> {

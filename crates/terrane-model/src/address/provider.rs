@@ -35,6 +35,11 @@ impl ProviderSource {
         Self { host: "terraform.io".into(), namespace: "builtin".into(), name: "terraform".into() }
     }
 
+    /// The runtime of a Spec's Kubernetes objects.
+    pub fn kubernetes() -> Self {
+        Self { name: "kubernetes".into(), ..Self::builtin() }
+    }
+
     /// Whether the provider is part of terrane, and so is never installed.
     pub fn is_builtin(&self) -> bool {
         &*self.host == "terraform.io" && &*self.namespace == "builtin"

@@ -39,6 +39,9 @@ pub struct ResourceAddr {
 }
 
 impl ResourceAddr {
+    /// The one resource type of [`ProviderSource::kubernetes`](crate::ProviderSource::kubernetes).
+    pub const KUBERNETES_KIND: &str = "kubernetes_object";
+
     /// Puts the parts together.
     pub fn new(mode: Mode, kind: impl Into<Str>, name: impl Into<Str>) -> Self {
         Self { mode, kind: kind.into(), name: name.into() }

@@ -8,22 +8,44 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use terrane_model::value::{Path, Step, Str, Value};
 use terrane_model::{
-    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Reply, Runtime,
-    Schema, StoredObject,
+    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, ProviderAddr,
+    ProviderInstance, Reply, Runtime, Runtimes, Schema, StoredObject,
 };
 
 use crate::Context;
 
-pub(crate) struct Builtin {
+/// Serves the one runtime, which needs neither starting nor configuring.
+pub(crate) struct BuiltinHost(Arc<Builtin>);
+
+struct Builtin {
     context: Context,
     data: Arc<Schema>,
     remote_state: Arc<Schema>,
 }
 
-impl Builtin {
+impl BuiltinHost {
     pub(crate) fn new(context: Context) -> Self {
         let schema = |block| Arc::new(Schema { version: 0, block });
-        Self { context, data: schema(data::schema()), remote_state: schema(remote_state::schema()) }
+        Self(Arc::new(Builtin { context, data: schema(data::schema()), remote_state: schema(remote_state::schema()) }))
+    }
+}
+
+#[async_trait]
+impl Runtimes for BuiltinHost {
+    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+        Ok(self.0.clone())
+    }
+
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+        Ok(self.0.clone())
+    }
+
+    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+        Diagnostics::new()
+    }
+
+    async fn configure(&self, _provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Runtime>> {
+        Reply::ok(self.0.clone())
     }
 }
 

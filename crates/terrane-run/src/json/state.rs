@@ -160,6 +160,8 @@ pub(super) struct Instance {
     #[serde(skip_serializing_if = "Option::is_none")]
     index: Option<Json>,
     provider_name: ProviderSource,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec_id: Option<String>,
 }
 
 impl Instance {
@@ -171,6 +173,7 @@ impl Instance {
             name: address.resource.name.clone(),
             index: values::key(&address.key),
             provider_name: provider.addr.source.clone(),
+            spec_id: terrane_spec::names::id_of(&address.resource.name),
         }
     }
 }

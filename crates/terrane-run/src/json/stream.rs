@@ -12,6 +12,7 @@ use terrane_model::{
     Action, Change, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, ObjectAddr, Operation, Output, Plan,
     PlanMode, Reason, Tally,
 };
+use terrane_spec::names;
 
 use super::state::OutputValue;
 use super::{TERRANE_VERSION, values};
@@ -37,7 +38,7 @@ pub struct Message {
 
 impl Message {
     fn new(kind: &'static str, text: String, fields: Json) -> Self {
-        Self { level: "info", text, kind, fields, outputs: None }
+        Self { level: "info", text: names::show_ids(&text).into_owned(), kind, fields, outputs: None }
     }
 
     /// The line for a message that is sent at `time`.
@@ -139,6 +140,7 @@ pub fn event(event: &Event) -> Option<Message> {
         Event::Configuring { provider, elapsed } => {
             log(format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)))
         }
+        Event::Waiting { object, awaited } => log(format!("{object}: Waiting for {awaited}...")),
         Event::ProvisionerStarted { instance } => {
             hook("provision_start", instance, &format!("Provisioning with '{PROVISIONER}'..."), provisioner)
         }
@@ -232,7 +234,7 @@ fn ephemeral_words(operation: Operation) -> Option<(&'static str, &'static str)>
 
 fn resource(instance: &InstanceAddr) -> Json {
     let InstanceAddr { module, resource, key } = instance;
-    json!({
+    let mut described = json!({
         "addr": instance,
         "module": module,
         "resource": format!("{resource}{key}"),
@@ -240,7 +242,11 @@ fn resource(instance: &InstanceAddr) -> Json {
         "resource_type": resource.kind,
         "resource_name": resource.name,
         "resource_key": values::key(key),
-    })
+    });
+    if let Some(id) = names::id_of(&resource.name) {
+        described["spec_id"] = id.into();
+    }
+    described
 }
 
 fn describe(addr: &ObjectAddr, change: &Change) -> Json {

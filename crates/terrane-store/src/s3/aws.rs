@@ -10,6 +10,7 @@ use aws_sigv4::http_request::{
 use aws_sigv4::sign::v4;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, Url};
+use serde_json::Value as Json;
 
 use super::profiles::Profiles;
 use crate::remote::web::{self, Answer, Proxies};
@@ -46,7 +47,7 @@ pub(super) fn elements(xml: &[u8], tag: &str) -> Vec<String> {
 
 /// The code and the message of an error, in the XML of S3 and STS or the JSON of DynamoDB.
 pub(super) fn complaint(answer: &Answer) -> (String, String) {
-    let json: serde_json::Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+    let json: Json = serde_json::from_slice(&answer.body).unwrap_or_default();
     let field = |names: &[&str], tag| {
         let in_json = names.iter().find_map(|name| json[name].as_str()).map(String::from);
         in_json.or_else(|| elements(&answer.body, tag).pop()).unwrap_or_default()
@@ -76,7 +77,7 @@ pub(super) struct Request<'a> {
     pub(super) body: &'a [u8],
 }
 
-/// One of S3, DynamoDB and STS.
+/// One of S3, DynamoDB, STS and Secrets Manager.
 #[derive(Clone)]
 pub(super) struct Service {
     name: &'static str,
@@ -107,7 +108,7 @@ impl Service {
             Some(region) => region,
             None => given.required("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?,
         };
-        let (setting, upper) = (format!("endpoints.{name}"), name.to_uppercase());
+        let (setting, upper) = (format!("endpoints.{name}"), name.to_uppercase().replace("SECRETS", "SECRETS_"));
         let older = if name == "s3" { "endpoint".into() } else { format!("{name}_endpoint") };
         given.either(&setting, &older)?;
         let variables = [&*format!("AWS_ENDPOINT_URL_{upper}"), &format!("AWS_{upper}_ENDPOINT"), "AWS_ENDPOINT_URL"];
@@ -128,6 +129,21 @@ impl Service {
         };
         let retries = Retries::times(given.count("max_retries", &[])?.unwrap_or(5));
         Ok(Self { name, region: region.into(), url: web::url(&setting, &url)?, client: client.clone(), retries })
+    }
+
+    /// Calls the operation `target` in the given `version` of AWS's JSON protocol.
+    pub(super) async fn call(
+        &self,
+        target: String,
+        version: &str,
+        input: &Json,
+        keys: &Credentials,
+    ) -> Result<Json, Fault> {
+        let headers = vec![("content-type", format!("application/x-amz-json-{version}")), ("x-amz-target", target)];
+        let body = input.to_string();
+        let request = Request { method: Method::POST, url: self.url.clone(), headers, body: body.as_bytes() };
+        let answer = self.send(&request, Some(keys)).await?;
+        serde_json::from_slice(&answer.body).ok().filter(|_| answer.status.is_success()).ok_or_else(|| refusal(&answer))
     }
 
     /// Repeats a request whose failure may pass, and returns any other answer.
@@ -179,7 +195,8 @@ fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) 
     }
     .ok_or_else(|| format!("the address of the region {region:?} is not known; set \"endpoints.{service}\""))?;
     // In GovCloud the usual endpoints of DynamoDB and STS are the FIPS ones.
-    let fips = if fips && (service == "s3" || !region.starts_with("us-gov-")) { "-fips" } else { "" };
+    let fips =
+        if fips && !(matches!(service, "dynamodb" | "sts") && region.starts_with("us-gov-")) { "-fips" } else { "" };
     Ok(match (service, dual_stack) {
         ("s3", true) => format!("https://s3{fips}.dualstack.{region}.{domain}"),
         (_, true) => format!("https://{service}{fips}.{region}.{dual_domain}"),

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use md5::{Digest, Md5};
+use serde_json::Value as Json;
 use terrane_model::StoreError;
 use terrane_model::value::{Type, Value};
 
@@ -105,6 +106,14 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
         state_tags: bucket::tagging(given, "state_tags"),
         lock_tags: bucket::tagging(given, "lock_tags"),
     }))
+}
+
+/// Asks Secrets Manager, with the credentials that a backend of these settings would have.
+pub(crate) async fn get_secret_value(given: Given<'_>, input: &Json) -> Result<Json, Fault> {
+    let (profiles, client) = (Profiles::read(given).await?, aws::client(given)?);
+    let service = |name| Service::new(name, given, &profiles, &client);
+    let identity = Identity::new(Chain::of(given, &profiles)?, service("sts"), given.host.clone());
+    service("secretsmanager")?.call("secretsmanager.GetSecretValue".into(), "1.1", input, &identity.keys().await?).await
 }
 
 async fn check_account(given: Given<'_>, identity: &Identity) -> Result<(), Fault> {

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reqwest::Method;
 use serde_json::{Value as Json, json};
 
-use super::aws::{self, Request, Service};
+use super::aws::Service;
 use super::credentials::Identity;
 use crate::remote::Fault;
 use crate::remote::lease::{Holder, Slot};
@@ -28,20 +27,11 @@ impl Entry {
     async fn call(&self, action: &str, mut input: Json) -> Result<Json, Fault> {
         let Table { name, service, identity } = &*self.table;
         input["TableName"] = json!(name);
-        let headers = vec![
-            ("content-type", "application/x-amz-json-1.0".into()),
-            ("x-amz-target", format!("DynamoDB_20120810.{action}")),
-        ];
-        let body = input.to_string();
-        let request = Request { method: Method::POST, url: service.url.clone(), headers, body: body.as_bytes() };
-        let answer = service.send(&request, Some(&identity.keys().await?)).await?;
-        match serde_json::from_slice(&answer.body) {
-            Ok(output) if answer.status.is_success() => Ok(output),
-            _ => Err(match aws::refusal(&answer) {
-                Fault::Conflict => Fault::Conflict,
-                other => format!("in the DynamoDB table {name}, {other}").into(),
-            }),
-        }
+        let target = format!("DynamoDB_20120810.{action}");
+        service.call(target, "1.0", &input, &identity.keys().await?).await.map_err(|fault| match fault {
+            Fault::Conflict => Fault::Conflict,
+            other => format!("in the DynamoDB table {name}, {other}").into(),
+        })
     }
 
     fn key(&self) -> Json {

@@ -22,7 +22,7 @@ pub(crate) struct Import {
 
 impl Import {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let options = PlanOptions::import(self.address, self.id);
+        let options = PlanOptions::import_one(self.address, self.id);
         let mut run = session.begin(&self.run, &options, Purpose::Command("import")).await?;
         let planned = run.plan(&options).await;
         let mut diagnostics = planned.diagnostics;

@@ -14,6 +14,7 @@ mod output;
 mod plan;
 mod providers;
 mod show;
+mod spec;
 mod state;
 mod validate;
 mod version;
@@ -67,6 +68,9 @@ pub(crate) enum Command {
     Workspace(workspace::Workspace),
     /// Release a lock that a dead run has left
     ForceUnlock(force_unlock::ForceUnlock),
+    /// Take over from Kusion
+    #[command(subcommand)]
+    Spec(spec::SpecCommand),
     /// Lay files out in the canonical way
     Fmt(fmt::Fmt),
     /// Evaluate expressions against the state
@@ -120,6 +124,7 @@ impl Command {
             Self::Untaint(command) => command.run(session, false).await,
             Self::Workspace(command) => command.run(session).await,
             Self::ForceUnlock(command) => command.run(session).await,
+            Self::Spec(command) => command.run(session).await,
             Self::Fmt(command) => command.run(session),
             Self::Console(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,
@@ -187,7 +192,7 @@ fn context(invocation: &Invocation) -> Result<Context, Diagnostic> {
         context.directory = path.join(".").canonicalize().map_err(refuse)?;
     }
     if let Some(options) = invocation.command.run_options() {
-        context.parallelism = options.parallelism;
+        options.configure(&mut context)?;
     }
     Ok(context)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
 use terrane_run::render;
-use terrane_run::{Applied, phrases};
+use terrane_run::{Applied, phrases, show_ids};
 
 use super::View;
 use super::progress::Progress;
@@ -48,7 +48,7 @@ impl View for Human {
     }
 
     fn plan(&self, plan: &Plan, catalogs: &Catalogs) {
-        self.console.write(&render::plan(plan, catalogs, self.console.colour));
+        self.console.write(&show_ids(&render::plan(plan, catalogs, self.console.colour)));
     }
 
     fn saved(&self, path: &Path) {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
 use terrane_run::phrases::clock;
 use terrane_run::render::harmless;
+use terrane_run::show_ids;
 
 use crate::console::Console;
 
@@ -38,7 +39,7 @@ impl Progress {
     }
 
     pub(super) fn show(&self, event: &Event) {
-        let text = describe(event).map(|text| harmless(&text).into_owned());
+        let text = describe(event).map(|text| harmless(&show_ids(&text)).into_owned());
         match (&self.live, event) {
             (Some(live), Event::Started { object, operation, .. }) => {
                 let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
@@ -80,6 +81,7 @@ fn describe(event: &Event) -> Option<String> {
         Event::Configuring { provider, elapsed } => {
             format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed))
         }
+        Event::Waiting { object, awaited } => format!("{object}: Waiting for {awaited}..."),
         Event::ProvisionerStarted { instance } => format!("{instance}: Provisioning with 'local-exec'..."),
         Event::ProvisionerOutput { instance, line } => format!("{instance} (local-exec): {line}"),
     })

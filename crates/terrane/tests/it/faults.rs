@@ -1,13 +1,8 @@
 //! Signals, crashes and failures in the middle of an apply.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::sandbox::{Running, Sandbox, assert_says};
-
-fn signal(running: &Running, signal: Signal) {
-    kill(Pid::from_raw(running.child.id().try_into().unwrap()), signal).unwrap();
-}
+use crate::sandbox::{Sandbox, assert_says};
 
 /// Its provisioner waits until the file `go` exists.
 const WAITING: &str = r#"
@@ -32,7 +27,7 @@ fn one_signal_lets_running_work_finish_and_saves_it() {
         let mut apply = sandbox.start("apply -auto-approve");
         apply.wait_for("waiting");
 
-        signal(&apply, kind);
+        apply.signal(kind);
         apply.wait_for("Interrupt received");
         sandbox.write("go", "");
 
@@ -48,9 +43,9 @@ fn a_second_signal_cancels_running_calls() {
     let mut apply = sandbox.start("apply -auto-approve");
     apply.wait_for("time_sleep.slow: Creating");
 
-    signal(&apply, Signal::SIGINT);
+    apply.signal(Signal::SIGINT);
     apply.wait_for("Interrupt received");
-    signal(&apply, Signal::SIGINT);
+    apply.signal(Signal::SIGINT);
 
     apply.finish().failed();
     assert_says(&sandbox.ok("plan"), &["time_sleep.slow will be created", "1 to add"]);

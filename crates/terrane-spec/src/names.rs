@@ -1,0 +1,62 @@
+//! The names under which a Spec's resources are stored.
+//!
+//! A state has only identifiers, so an id is spelled out as one: `_kusion_`, then the id with `--` for a colon and
+//! `-2f` and the like for each other byte that a name cannot hold. No two ids share a name, and each name gives back
+//! its id.
+
+use std::borrow::Cow;
+
+const PREFIX: &str = "_kusion_";
+
+/// The name for an id.
+pub fn of_id(id: &str) -> String {
+    id.bytes().fold(PREFIX.to_owned(), |name, byte| match byte {
+        b':' => name + "--",
+        _ if is_word(byte.into()) => format!("{name}{}", char::from(byte)),
+        _ => format!("{name}-{byte:02x}"),
+    })
+}
+
+/// The id that `name` spells out, if it does.
+pub fn id_of(name: &str) -> Option<String> {
+    let (mut rest, mut id) = (name.strip_prefix(PREFIX)?, Vec::new());
+    while let Some((plain, escaped)) = rest.split_once('-') {
+        let (byte, length) =
+            if escaped.starts_with('-') { (b':', 1) } else { (u8::from_str_radix(escaped.get(..2)?, 16).ok()?, 2) };
+        id.extend(plain.bytes().chain([byte]));
+        rest = &escaped[length..];
+    }
+    id.extend(rest.bytes());
+    String::from_utf8(id).ok()
+}
+
+/// `text` with the Spec's own id in the place of each address or name that stands for one.
+pub fn show_ids(text: &str) -> Cow<'_, str> {
+    if !text.contains(PREFIX) {
+        return text.into();
+    }
+    let (mut shown, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(start) = rest.find(PREFIX) {
+        let (before, from_name) = rest.split_at(start);
+        let (name, after) = from_name.split_at(from_name.find(|c| !is_word(c) && c != '-').unwrap_or(from_name.len()));
+        match id_of(name).filter(|id| !id.contains(char::is_control)) {
+            Some(id) => shown.extend([without_type(before), &id]),
+            None => shown.extend([before, name]),
+        }
+        rest = after;
+    }
+    (shown + rest).into()
+}
+
+/// `text` without the `TYPE.` that it ends in. A colour's escape sequence before the type ends in a letter too.
+fn without_type(text: &str) -> &str {
+    let Some(typed) = text.strip_suffix('.') else { return text };
+    let kept = typed.trim_end_matches(is_word);
+    let in_escape = kept.trim_end_matches(|c: char| c.is_ascii_digit() || c == ';').ends_with("\x1b[");
+    let colour = typed[kept.len()..].find('m').filter(|_| in_escape).map_or(0, |end| end + 1);
+    &typed[..kept.len() + colour]
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}

@@ -1,0 +1,79 @@
+//! The options that concern Specs and their clusters.
+
+use std::time::Duration;
+
+use clap::Args;
+use terrane_run::model::Version;
+use terrane_run::{ClusterOptions, SpecOptions};
+
+use crate::options::{Switch, duration};
+
+const HEADING: &str = "Options for Specs";
+
+/// What overrules the Spec.
+#[derive(Args)]
+pub(crate) struct SpecOverrides {
+    /// Use this version of a provider, whatever the Spec pins
+    #[arg(long, value_name = "NAME=VERSION", value_parser = pin, requires = "spec", help_heading = HEADING)]
+    provider_version: Vec<(String, Version)>,
+
+    #[command(flatten)]
+    cluster: ClusterChoice,
+}
+
+impl SpecOverrides {
+    pub(crate) fn options(&self) -> SpecOptions {
+        let mut options = self.cluster.options();
+        options.provider_versions.extend(self.provider_version.iter().cloned());
+        options
+    }
+}
+
+fn pin(text: &str) -> Result<(String, Version), String> {
+    let parsed = text.split_once('=').and_then(|(name, version)| Some((name.to_owned(), version.parse().ok()?)));
+    parsed.ok_or_else(|| "write it as aws=6.46.0".into())
+}
+
+/// Which cluster is meant.
+#[derive(Args)]
+pub(crate) struct ClusterChoice {
+    /// Use this kubeconfig, whatever the Spec and the environment say
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    kubeconfig: Option<String>,
+
+    /// Use this context of the kubeconfig
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    context: Option<String>,
+}
+
+impl ClusterChoice {
+    pub(crate) fn options(&self) -> SpecOptions {
+        let mut options = SpecOptions::default();
+        (options.kubeconfig, options.kube_context) = (self.kubeconfig.clone(), self.context.clone());
+        options
+    }
+}
+
+/// How objects are applied to it.
+#[derive(Args)]
+pub(crate) struct ClusterManners {
+    /// Take fields that another field manager owns
+    #[arg(long, switch = false, help_heading = HEADING)]
+    force_conflicts: bool,
+
+    /// Do not wait for Kubernetes objects to be ready
+    #[arg(long, switch = true, help_heading = HEADING)]
+    wait: bool,
+
+    /// How long to wait for them
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1h", help_heading = HEADING)]
+    timeout: Duration,
+}
+
+impl ClusterManners {
+    pub(crate) fn options(&self) -> ClusterOptions {
+        let mut options = ClusterOptions::default();
+        (options.force_conflicts, options.wait, options.timeout) = (self.force_conflicts, self.wait, self.timeout);
+        options
+    }
+}
