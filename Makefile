@@ -79,3 +79,4 @@ bench:
 	python3 scripts/lab.py bench "$(TERRANE_LAB)"
 	cargo build --locked --release --package terrane
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"

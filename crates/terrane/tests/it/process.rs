@@ -3,9 +3,6 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
 /// What a command printed, and how it ended.
 #[derive(Debug)]
 pub(crate) struct Ran {
@@ -46,10 +43,6 @@ impl Running {
         while !self.seen.contains(text) {
             assert!(self.out.read_line(&mut self.seen).unwrap() > 0, "it ended without {text:?}:\n{}", self.seen);
         }
-    }
-
-    pub(crate) fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
     }
 
     pub(crate) fn finish(mut self) -> Ran {

@@ -18,8 +18,11 @@ fn the_example_applies_settles_repairs_prunes_and_is_destroyed() {
             ("AWS_ACCESS_KEY_ID", "testing"),
             ("AWS_SECRET_ACCESS_KEY", "testing"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ENDPOINT_URL", &moto.url),
+            // Calls to S3 Control put the account before the host's name.
+            ("HTTP_PROXY", &moto.url),
         ];
-        Running::of(sandbox.terrane(line).envs(aws).env("AWS_ENDPOINT_URL", &moto.url))
+        Running::of(sandbox.terrane(line).envs(aws))
     };
     let run = |line: &str| start(line).finish().succeeded();
     let kubectl = |line: &str| admin.kubectl(&format!("{line} --namespace shop"), "").succeeded();
