@@ -141,6 +141,7 @@ impl Cluster {
         *written = true;
         self.watchlist.add(&self.api, &located, &object);
 
+        let private = resource::seal(&object);
         let mut made = Resource::found(planned.manifest.clone(), &located.reference, object);
         // What others have written since the plan is left for the next refresh, so that dependents get what was
         // promised. An object that was deleted meanwhile has been made anew, and no promise holds.
@@ -148,7 +149,7 @@ impl Cluster {
         if !reborn {
             made.object = forecast::fulfil(&planned.object, Some(&made.object));
         }
-        Ok(Proposal { lenient: reborn, ..Object::from(made.into_value()).into() })
+        Ok(Proposal { lenient: reborn, ..Object { value: made.into_value(), private }.into() })
     }
 
     async fn write(&self, located: &Located, body: &Json, last: Option<&Json>) -> Result<Json, Failure> {

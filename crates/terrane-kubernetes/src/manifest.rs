@@ -117,8 +117,25 @@ pub(crate) fn is_blank(json: &Json) -> bool {
 /// dry run can tell that the two mean the same.
 pub(crate) fn alike(a: &Json, b: &Json) -> bool {
     match (a, b) {
-        (Json::Object(x), Json::Object(y)) => x.keys().chain(y.keys()).all(|key| alike(&a[key], &b[key])),
+        (Json::Object(x), Json::Object(y)) => {
+            x.iter().all(|(key, value)| alike(value, &b[key]))
+                && y.iter().all(|(key, value)| x.contains_key(key) || is_blank(value))
+        }
         (Json::Array(x), Json::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(a, b)| alike(a, b)),
         _ => a == b || is_blank(a) && is_blank(b),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::alike;
+
+    #[test]
+    fn manifests_as_deep_as_a_definitions_schema_are_compared() {
+        let deep = |leaf| (0..100).fold(leaf, |inner, _| json!({"properties": inner}));
+        assert!(alike(&deep(json!({"a": 1, "b": null})), &deep(json!({"a": 1, "c": {}}))));
+        assert!(!alike(&deep(json!({"a": 1})), &deep(json!({"a": 1, "c": 0}))));
     }
 }

@@ -51,11 +51,14 @@ impl Cluster {
             planned.id = located.reference.id().into();
         }
 
+        let untouched = !request.prior.private.is_empty();
         match (&located, prior.as_ref().filter(|_| !request.replacing)) {
             (None, _) if self.is_redefined(identity) => {}
             (None, _) if prior.is_some() => return Err(refusal::unserved(&reference).into()),
             // An operator that is applied first may yet install it.
             (None, _) if first_time => warnings.push(tentative(refusal::unserved(&reference))),
+            // Nobody has written to it since this very manifest was applied.
+            (Some(_), Some(prior)) if untouched && prior.manifest == *manifest => planned.object = prior.object.clone(),
             (Some(located), Some(prior)) if manifest.is_wholly_known() => {
                 self.plan_update(located, prior, &mut planned).await.map_err(|failure| failure.explain(identity))?;
             }
@@ -102,10 +105,15 @@ impl Cluster {
     /// Fails if the create is sure to. Gives warnings if it may, unless something else is applied first.
     async fn check_create(&self, located: &Located, manifest: &Value) -> Result<Diagnostics, Failure> {
         let (identity, body) = (&located.reference.identity, manifest::body(manifest, &located.reference)?);
+        if identity.namespace.as_ref().is_some_and(|name| self.unborn.lock().contains(name)) {
+            return Ok(Diagnostics::new());
+        }
         let Err(failure) = self.submit(located, &body, None, Write::DryRun).await else {
             return Ok(Diagnostics::new());
         };
         let refusal = failure.request().filter(|error| !error.is_schema_mismatch()).and_then(Error::status);
+        let missing = refusal.filter(|status| status.code == 404).and_then(|status| status.details.as_ref());
+        self.unborn.lock().extend(missing.filter(|it| it.kind == "namespaces").map(|it| it.name.clone()));
         match refusal.map(|status| (status.code, &status.message)) {
             // Its namespace, or a service account or the like, may come first.
             Some((404, _)) => Ok(Diagnostics::new()),

@@ -30,6 +30,8 @@ pub(crate) struct Cluster {
     pub(crate) claimed: Mutex<HashSet<Identity>>,
     /// The groups whose CustomResourceDefinitions are planned to change.
     pub(crate) redefined: Mutex<HashSet<String>>,
+    /// The namespaces that a dry run has found not to exist. The server is slow to say so.
+    pub(crate) unborn: Mutex<HashSet<String>>,
     /// When an apply first found each API version and kind missing.
     pub(crate) missed: Mutex<HashMap<(String, String), Instant>>,
     /// Whether each object has been applied. Its lock is held while it is applied or deleted.
@@ -47,8 +49,8 @@ impl Cluster {
         let (api, discovery) = (Api::new(client), Discovery::default());
         let reason = match discovery.locate(&api, &Reference::new("v1", "Namespace", "", "default")).await {
             Ok(Some(_)) => {
-                let (claimed, redefined, missed, written) = Default::default();
-                return Ok(Self { api, discovery, options, watchlist, claimed, redefined, missed, written });
+                let (claimed, redefined, unborn, missed, written) = Default::default();
+                return Ok(Self { api, discovery, options, watchlist, claimed, redefined, unborn, missed, written });
             }
             Ok(None) => "it is not a Kubernetes API server".into(),
             Err(error) => Diagnostic::from_error("", &error).detail,
@@ -64,15 +66,15 @@ impl Cluster {
         Ok(live.filter(|live| !resource::is_terminating(live)).map(|live| (located, live)))
     }
 
-    async fn read(&self, prior: &Value) -> Result<Value, Diagnostics> {
-        let Some(prior) = Resource::of(prior) else { return Ok(resource::absent()) };
+    async fn read(&self, stored: &Object) -> Result<Object, Diagnostics> {
+        let Some(prior) = Resource::of(&stored.value) else { return Ok(resource::absent().into()) };
         let reference = prior.reference()?;
         let found = self.fetch(&reference).await.map_err(|error| explain("read", &reference.identity, &error))?;
         // A namesake is someone else's until a create adopts it, and so is safe from a destroy.
         let found = found.filter(|(_, live)| prior.uid().is_none_or(|uid| live["metadata"]["uid"] == uid));
-        Ok(found.map_or_else(resource::absent, |(located, live)| {
-            Resource::found(prior.manifest, &located.reference, live).into_value()
-        }))
+        let Some((located, live)) = found else { return Ok(resource::absent().into()) };
+        let private = Some(resource::seal(&live)).filter(|seal| *seal == stored.private).unwrap_or_default();
+        Ok(Object { value: Resource::found(prior.manifest, &located.reference, live).into_value(), private })
     }
 
     async fn import(&self, id: &str) -> Result<Value, Diagnostics> {
@@ -133,7 +135,7 @@ impl Runtime for Objects {
     }
 
     async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
-        async { self.cluster()?.read(&prior.value).await }.await.map(Object::from).into()
+        async { self.cluster()?.read(prior).await }.await.into()
     }
 
     fn has_drifted(&self, _kind: &str, before: &Value, now: &Value) -> bool {
