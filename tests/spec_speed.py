@@ -57,7 +57,9 @@ def replay(resources: list[dict[str, Any]], stack: Path) -> None:
 
         def terraform(*args: str) -> None:
             environment = None if args[0] == "show" else logged
-            subprocess.run(["terraform", f"-chdir={directory}", *args], env=environment, check=True, capture_output=True)
+            subprocess.run(
+                ["terraform", f"-chdir={directory}", *args], env=environment, check=True, capture_output=True
+            )
 
         with one_at_a_time:
             terraform("init")
@@ -94,7 +96,9 @@ def kubernetes_row(engine: str, scratch: Path) -> bool:
         theirs, ours = f"theirs-{number}", f"ours-{number}"
         for namespace in (theirs, ours):
             kubectl("create", "namespace", namespace)
-        (work.path / "list.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": config_maps(theirs)}))
+        (work.path / "list.json").write_text(
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": config_maps(theirs)})
+        )
         resources = [
             {"id": f"v1:ConfigMap:{ours}:{it['metadata']['name']}", "type": "Kubernetes", "attributes": it}
             for it in config_maps(ours)
@@ -109,8 +113,9 @@ def kubernetes_row(engine: str, scratch: Path) -> bool:
         theirs, ours = (sorted(times)[1] for times in zip(*map(one_run, range(3)), strict=True))
     finally:
         subprocess.run([CLUSTER, "down", scratch / "cluster"], check=True, capture_output=True)
-    print(f"500 Kubernetes objects, median of 3: kubectl {theirs:.2f} s; engine {ours:.2f} s; {theirs / ours:.2f}x, goal 1x")
-    return theirs >= ours
+    ratio: float = theirs / ours
+    print(f"500 Kubernetes objects, median of 3: kubectl {theirs:.2f} s; engine {ours:.2f} s; {ratio:.2f}x, goal 1x")
+    return ratio >= 1
 
 
 def main() -> None:

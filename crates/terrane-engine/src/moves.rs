@@ -116,7 +116,6 @@ struct Mover<'a> {
     /// The most specific first, so that a resource leaves a module before the module moves.
     statements: Vec<&'a Move>,
     /// What the user's moves mention. No move is implied for these.
-    modules: HashSet<ModulePath>,
     blocks: HashSet<BlockAddr>,
 }
 
@@ -128,8 +127,7 @@ impl<'a> Mover<'a> {
         });
         let ends = || outline.moves.iter().flat_map(|m| [&m.from, &m.to].map(|end| (module_of(m, end), end)));
         let block = |(module, end): (_, &TargetAddr)| Some(BlockAddr { module, resource: end.resource.clone()?.0 });
-        let modules = ends().map(|(module, _)| module).collect();
-        Self { outline, structure, statements, modules, blocks: ends().filter_map(block).collect() }
+        Self { outline, structure, statements, blocks: ends().filter_map(block).collect() }
     }
 
     /// Where an instance ends up, and after how many of the user's moves.
@@ -145,7 +143,8 @@ impl<'a> Mover<'a> {
         addr = self.follow(addr, &mut used);
         let steps = addr.module.iter().enumerate().map(|(depth, step)| {
             let path: ModulePath = addr.module[..=depth].iter().map(|step| step.name.clone()).collect();
-            let unmoved = original.module.starts_with(&addr.module[..=depth]) && !self.modules.contains(&path);
+            let here = &addr.module[..=depth];
+            let unmoved = original.module.starts_with(here) && !self.statements.iter().any(|it| mentions(it, here));
             match self.outline.modules.get(&path).filter(|_| unmoved) {
                 Some(call) => ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) },
                 None => step.clone(),
@@ -166,6 +165,18 @@ impl<'a> Mover<'a> {
             addr = next;
         }
     }
+}
+
+/// Whether an end of the move names the module instance `module`, or lies directly in it.
+fn mentions(statement: &Move, module: &[ModuleStep]) -> bool {
+    let Some((base, rest)) = module.split_at_checked(statement.module.len()) else { return false };
+    let is_end = |end: &TargetAddr| match (rest.split_last(), end.module.split_last()) {
+        (Some((step, parents)), Some((call, callers))) if end.resource.is_none() && is_whole(statement) => {
+            step.name == call.name && parents == callers
+        }
+        _ => rest == &end.module[..],
+    };
+    base.iter().map(|step| &step.name).eq(statement.module.iter()) && (is_end(&statement.from) || is_end(&statement.to))
 }
 
 /// A single object becomes the first of a `count`, and the other way round.

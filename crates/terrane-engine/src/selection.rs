@@ -1,8 +1,8 @@
 //! Which part of a program and of a state a run is about.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use terrane_model::{BlockAddr, InstanceAddr, NodeId, NodeKind, PlanMode, PlanOptions, State, TargetAddr};
+use terrane_model::{BlockAddr, InstanceAddr, NodeId, NodeKind, Plan, PlanMode, PlanOptions, State, TargetAddr};
 
 use crate::Engine;
 use crate::providers::custodian;
@@ -14,36 +14,35 @@ pub(crate) struct Selection<'a> {
     nodes: Vec<bool>,
     /// Blocks that a target brings in, or that an exclusion takes out, without naming them.
     drawn_along: HashSet<BlockAddr>,
+    /// All that a partial destroy takes.
+    doomed: Option<HashSet<InstanceAddr>>,
 }
 
 impl<'a> Selection<'a> {
     /// `state` has its objects at their new addresses.
     pub(crate) fn new(engine: &Engine, options: &'a PlanOptions, state: &State) -> Self {
+        Self::with(engine, options, state, || doomed(engine, options, state))
+    }
+
+    /// A target that the refresh found gone is no longer in the plan's state, but what needed it is still to go.
+    pub(crate) fn of_plan(engine: &Engine, plan: &'a Plan) -> Self {
+        let changed = || plan.changes.keys().map(|addr| addr.instance.clone()).collect();
+        Self::with(engine, &plan.options, &plan.prior, changed)
+    }
+
+    fn with(
+        engine: &Engine,
+        options: &'a PlanOptions,
+        state: &State,
+        doomed: impl FnOnce() -> HashSet<InstanceAddr>,
+    ) -> Self {
         let (outline, structure) = (engine.program.outline(), &engine.structure);
-        let named = if options.targets.is_empty() { &options.excludes } else { &options.targets };
-        let is_named = |block: &BlockAddr| named.iter().any(|target| target.touches(block));
-        let named_nodes = || outline.resources().filter(|(_, r)| is_named(&r.addr)).map(|(id, _)| id.0);
-
-        // Making something takes what it needs, and destroying it takes what needs it. Exclusion is the opposite.
-        let takes_needs = options.excludes.is_empty() != (options.mode == PlanMode::Destroy);
-        let linked = match takes_needs {
-            true => structure.graph.reach(named_nodes()),
-            false => structure.graph.reversed().reach(named_nodes()),
-        };
-        let mut drawn_along: HashSet<_> =
-            outline.resources().filter(|(id, _)| linked[id.0]).map(|(_, resource)| resource.addr.clone()).collect();
-        if options.mode == PlanMode::Destroy && options.is_partial() {
-            for (addr, object) in &state.objects {
-                if !takes_needs && object.dependencies.iter().any(is_named) {
-                    drawn_along.insert(addr.instance.block());
-                } else if takes_needs && contains(named, &addr.instance) {
-                    drawn_along.extend(object.dependencies.iter().cloned());
-                }
-            }
+        let mut selection = Self { options, nodes: Vec::new(), drawn_along: HashSet::new(), doomed: None };
+        match options.mode {
+            _ if !options.is_partial() => {}
+            PlanMode::Destroy => selection.doomed = Some(doomed()),
+            _ => selection.drawn_along = drawn_along(engine, options),
         }
-        drawn_along.retain(|block| !is_named(block));
-
-        let mut selection = Self { options, nodes: Vec::new(), drawn_along };
         let providers = state
             .managed()
             .filter(|(addr, _)| selection.includes(&addr.instance))
@@ -69,6 +68,7 @@ impl<'a> Selection<'a> {
         let PlanOptions { targets, excludes, .. } = self.options;
         let along = || self.drawn_along.contains(&instance.block());
         match () {
+            () if let Some(doomed) = &self.doomed => doomed.contains(instance),
             () if !targets.is_empty() => contains(targets, instance) || along(),
             () if !excludes.is_empty() => !contains(excludes, instance) && !along(),
             () => true,
@@ -86,6 +86,48 @@ impl<'a> Selection<'a> {
             true => !excludes.iter().any(wholly) && !self.drawn_along.contains(block),
         }
     }
+}
+
+/// A target takes the blocks that it needs, and an exclusion those that need it.
+fn drawn_along(engine: &Engine, options: &PlanOptions) -> HashSet<BlockAddr> {
+    let (structure, resources) = (&engine.structure, || engine.program.outline().resources());
+    let is_named = |block: &BlockAddr| options.targets.iter().chain(&options.excludes).any(|it| it.touches(block));
+    if options.targets.is_empty() {
+        let dependents = resources().filter(|(id, _)| structure.dependencies(*id).iter().any(is_named));
+        return dependents.map(|(_, resource)| resource.addr.clone()).collect();
+    }
+    let needed = structure.graph.reach(resources().filter(|(_, it)| is_named(&it.addr)).map(|(id, _)| id.0));
+    resources().filter(|(id, it)| needed[id.0] && !is_named(&it.addr)).map(|(_, it)| it.addr.clone()).collect()
+}
+
+/// Destroying an object takes the objects that need it, and keeping one keeps those that it needs. An address that
+/// names no stored object takes nothing along.
+fn doomed(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<InstanceAddr> {
+    let (structure, keeps) = (&engine.structure, options.targets.is_empty());
+    let named = if keeps { &options.excludes } else { &options.targets };
+    // For each object, the blocks through which it draws others along, and those through which it is drawn.
+    let links = state.objects.iter().map(|(addr, object)| {
+        let own = addr.instance.block();
+        let mut needed: Vec<_> = object.dependencies.iter().cloned().collect();
+        if let Some(node) = structure.block(&own) {
+            needed.extend(structure.dependencies(node).iter().cloned());
+        }
+        if keeps { (&addr.instance, needed, vec![own]) } else { (&addr.instance, vec![own], needed) }
+    });
+    let links: Vec<_> = links.collect();
+    let mut drawing = HashMap::<_, Vec<_>>::new();
+    for (instance, draws, _) in links.iter().filter(|(instance, ..)| contains(named, instance)) {
+        for block in draws {
+            drawing.entry(block).or_default().push(*instance);
+        }
+    }
+    // The instances of one module do not need each other.
+    let linked = |a: &InstanceAddr, b: &InstanceAddr| a.module == b.module || a.module.path() != b.module.path();
+    let taken = links.iter().filter(|(instance, _, drawn)| {
+        let along = || drawn.iter().filter_map(|block| drawing.get(block)).flatten().any(|it| linked(instance, it));
+        (contains(named, instance) || along()) != keeps
+    });
+    taken.map(|(instance, ..)| (*instance).clone()).collect()
 }
 
 fn contains(targets: &[TargetAddr], instance: &InstanceAddr) -> bool {

@@ -9,12 +9,23 @@ use std::sync::Arc;
 pub struct Source {
     name: String,
     text: String,
+    confidential: bool,
 }
 
 impl Source {
     /// Wraps a text so that spans can share it.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), confidential: false })
+    }
+
+    /// The same text as one that may hold secrets on any line. Messages give places in it, and quote nothing.
+    pub fn to_confidential(&self) -> Arc<Self> {
+        Arc::new(Self { name: self.name.clone(), text: self.text.clone(), confidential: true })
+    }
+
+    /// Whether messages must not quote it.
+    pub fn is_confidential(&self) -> bool {
+        self.confidential
     }
 
     /// The name shown in messages: usually a path relative to the working directory.

@@ -11,7 +11,7 @@ use terrane_fetch::{Environment, Unwatched, Watcher};
 use terrane_hcl::DiskFiles;
 use terrane_model::{Event, Observer};
 
-use crate::ClusterOptions;
+use crate::{ClusterOptions, SpecOptions};
 
 /// Where a run works, and who watches it.
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct Context {
     pub parallelism: NonZeroUsize,
     /// How a Spec's Kubernetes objects are applied.
     pub cluster: ClusterOptions,
+    /// The options for a Spec's state that is run without the Spec.
+    pub without_spec: SpecOptions,
 }
 
 impl Context {
@@ -54,6 +56,7 @@ impl Context {
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
             cluster: ClusterOptions::default(),
+            without_spec: SpecOptions::default(),
         }
     }
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
-    Catalogs, Diagnostic, Diagnostics, Plan, PlanOptions, ProviderSource, Reply, Sidecar, State, Store, Stored, Version,
+    Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Reply, Sidecar, State, Store,
+    Stored, Version,
 };
 use terrane_store::{Purpose, Settings, codec};
 
@@ -43,6 +44,8 @@ pub(crate) struct Prepared {
     pub(crate) engine: Engine,
     pub(crate) stored: Stored,
     pub(crate) sidecar: Option<Sidecar>,
+    /// The state is a Spec's, and no Spec was given.
+    pub(crate) lacks_spec: bool,
     pub(crate) runtimes: Arc<Providers>,
     pub(crate) interrupt: Interrupt,
     pub(crate) directory: PathBuf,
@@ -69,6 +72,10 @@ impl Run {
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
     pub async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
+        if self.prepared.lacks_spec && options.mode == PlanMode::Normal {
+            let detail = "Give the Spec with -spec. Without it, its objects can only be refreshed or destroyed.";
+            return Reply { value: None, diagnostics: Diagnostic::error("The state belongs to a Spec", detail).into() };
+        }
         let mut reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
         if let Some(plan) = &mut reply.value {
             plan.prior.sidecar.clone_from(&self.prepared.sidecar);

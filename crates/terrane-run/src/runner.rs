@@ -164,6 +164,7 @@ impl Runner {
         project.migrate(&mut stored.state);
         let state = stored.recover().state;
         let (workspace, backend) = (project.workspace.clone(), project.resolve_backend(&self.context)?.settings);
+        let is_module = matches!(project.front, Front::Module(_));
         let (mut compiled, installation) = match self.compile_spec(&project, &state).await? {
             Some(spec) => spec,
             None => {
@@ -173,6 +174,7 @@ impl Runner {
         };
         compiled.warnings.extend(installation.warnings);
         Ok(Prepared {
+            lacks_spec: is_module && compiled.sidecar.is_some(),
             engine: self.engine(compiled.program)?,
             stored,
             sidecar: compiled.sidecar,

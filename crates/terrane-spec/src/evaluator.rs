@@ -126,13 +126,12 @@ impl Walk {
 
     /// The first of: the caller's choice, the context's content or path, `$KUBECONFIG`, the `kubeConfig` extension.
     fn cluster(&self, provider: &ProviderUse, schema: &Block) -> Value {
-        let (surroundings, mut context) = (&self.program.surroundings, self.program.context(provider));
-        let content = context.remove(KUBECONFIG_CONTENT).filter(|_| surroundings.kubeconfig.is_none());
-        let home = surroundings.files.home().map(|home| home.to_string_lossy()).unwrap_or_default();
+        let (chosen, mut context) = (&provider.settings.cluster, self.program.context(provider));
+        let content = context.remove(KUBECONFIG_CONTENT).filter(|_| chosen.kubeconfig.is_none());
+        let home = self.program.surroundings.files.home().map(|home| home.to_string_lossy()).unwrap_or_default();
         let in_context =
             context.remove(KUBECONFIG_PATH).map(|path| path.replace("${HOME}", &home).replace("$HOME", &home));
-        let paths =
-            [&surroundings.kubeconfig, &in_context, &surroundings.kubeconfig_variable, &provider.settings.kube_config];
+        let paths = [&chosen.kubeconfig, &in_context, &chosen.kubeconfig_variable, &provider.settings.kube_config];
         let paths = paths.into_iter().flatten().next().filter(|_| content.is_none());
         let text = |text: Option<&String>| text.map_or(Value::null(Type::String), Value::string);
         setting(
@@ -140,7 +139,7 @@ impl Walk {
             [
                 ("kubeconfig_content", text(content.as_ref())),
                 ("kubeconfig_paths", text(paths)),
-                ("context", text(surroundings.kube_context.as_ref())),
+                ("context", text(chosen.context.as_ref())),
             ],
         )
     }

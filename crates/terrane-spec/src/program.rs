@@ -71,6 +71,9 @@ impl SpecProgram {
         if let Some(sidecar) = &state.sidecar {
             providers.extend(providers::remembered(&sidecar.0, &wanted)?);
         }
+        for provider in providers.iter_mut().filter(|provider| provider.version.is_none()) {
+            provider.settings.cluster.update(&surroundings);
+        }
         for ProviderUse { addr, meta, .. } in &providers {
             let span = meta.as_ref().map(|meta| meta.span.clone());
             outline.push(Node {

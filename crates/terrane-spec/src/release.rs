@@ -35,7 +35,7 @@ impl Release {
         let state = file.and_then(|file| file.get("state").or(file.get("serial").and(Some(file))));
         let (Some(file), Some(state)) = (file, state) else {
             let detail = "This is neither a Kusion release, which has a \"state\", nor a kusion_state.json.";
-            return Err(invalid(detail, &Span::new(source, 0..0)).into());
+            return Err(invalid(detail, &Span::new(&source.to_confidential(), 0..0)).into());
         };
         let mut problems = Diagnostics::new();
         if let Some(phase) = file.get("phase").filter(|phase| !matches!(phase.as_str(), Some("succeeded" | "failed"))) {

@@ -8,7 +8,7 @@ use terrane_model::{Diagnostic, Diagnostics};
 
 use crate::document::{invalid, read};
 use crate::yaml::{Entry, Node};
-use crate::{SecretRef, SecretStore};
+use crate::{SecretRef, SecretStore, Surroundings};
 
 pub(crate) const KUBECONFIG_CONTENT: &str = "KUBECONFIG_CONTENT";
 pub(crate) const KUBECONFIG_PATH: &str = "KUBECONFIG_PATH";
@@ -35,6 +35,24 @@ pub(crate) struct Settings {
     pub(crate) context: BTreeMap<String, String>,
     pub(crate) secret_store: Option<SecretStore>,
     pub(crate) kube_config: Option<String>,
+    pub(crate) cluster: ClusterChoice,
+}
+
+/// What the caller said about the cluster. It is remembered so that a run without the Spec reaches the same one.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ClusterChoice {
+    pub(crate) kubeconfig: Option<String>,
+    pub(crate) kubeconfig_variable: Option<String>,
+    pub(crate) context: Option<String>,
+}
+
+impl ClusterChoice {
+    /// An option overrules what is remembered, and the environment does not.
+    pub(crate) fn update(&mut self, now: &Surroundings) {
+        self.kubeconfig = now.kubeconfig.clone().or(self.kubeconfig.take());
+        self.context = now.kube_context.clone().or(self.context.take());
+        self.kubeconfig_variable = self.kubeconfig_variable.take().or_else(|| now.kubeconfig_variable.clone());
+    }
 }
 
 impl Settings {

@@ -81,6 +81,7 @@ impl Node {
 
 /// The documents of `source` that are not empty.
 pub(crate) fn documents(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
+    let source = &source.to_confidential();
     let text = source.text().strip_prefix('\u{feff}').unwrap_or(source.text());
     let offset = source.text().len() - text.len();
     let mut reader = Reader { source, offset, parser: Parser::new_from_str(text), anchors: HashMap::new(), aliased: 0 };

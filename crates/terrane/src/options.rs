@@ -163,6 +163,7 @@ impl RunOptions {
             }
             (None, _) => context.parallelism,
         };
+        context.without_spec = self.input_source.overrides.options();
         context.cluster = self.cluster.options();
         Ok(())
     }

@@ -138,7 +138,7 @@ impl<'a> Applier<'a> {
             session,
             plan,
             steps,
-            selection: Selection::new(engine, &plan.options, &plan.prior),
+            selection: Selection::of_plan(engine, plan),
             journal,
             follows_change,
             expansions: Mutex::default(),

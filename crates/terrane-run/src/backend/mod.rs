@@ -88,6 +88,10 @@ fn needs_init(why: &str) -> Diagnostic {
 }
 
 async fn connect(context: &Context, settings: &Settings) -> Result<Box<dyn Workspaces>, Diagnostic> {
+    if context.variable("TF_ENCRYPTION").is_some_and(|settings| !settings.trim().is_empty()) {
+        let detail = "TF_ENCRYPTION is set, but terrane would store the state and plans unencrypted.";
+        return Err(Diagnostic::error("Unsupported encryption", detail));
+    }
     settings.connect(&Host { directory: context.directory.clone(), environment: context.environment.clone() }).await
 }
 

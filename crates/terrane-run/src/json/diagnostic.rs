@@ -30,7 +30,9 @@ pub(super) fn describe(diagnostic: &Diagnostic) -> Json {
             end = Position { column: end.column + 1, byte: end.byte + 1, ..end };
         }
         described["range"] = json!({"filename": span.source().name(), "start": start, "end": end});
-        described["snippet"] = snippet(span, end.byte);
+        if !span.source().is_confidential() {
+            described["snippet"] = snippet(span, end.byte);
+        }
     }
     described
 }

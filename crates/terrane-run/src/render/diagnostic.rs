@@ -33,6 +33,9 @@ pub fn diagnostic(diagnostic: &Diagnostic, colour: bool) -> String {
 
 fn source(span: &Span, paint: Paint) -> String {
     let (text, fault, first) = (span.source().text(), span.range(), span.start().line);
+    if span.source().is_confidential() {
+        return format!("  on {} line {first}, column {}\n", harmless(span.source().name()), span.start().column);
+    }
     let block = enclosing_block(span).map(|header| format!(", in {header}")).unwrap_or_default();
     let mut out = format!("  on {} line {first}{}:\n", harmless(span.source().name()), harmless(&block));
     let mut start = text[..fault.start].rfind('\n').map_or(0, |newline| newline + 1);

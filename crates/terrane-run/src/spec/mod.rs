@@ -106,7 +106,7 @@ impl Project {
             Front::Spec(spec) => with(spec).map(Some),
             Front::Module(_) if state.sidecar.is_none() || state.objects.is_empty() => Ok(None),
             Front::Module(module) if module.provider_requirements().is_empty() => {
-                with(&SpecFront::new(context, Document::empty(), SpecOptions::default())).map(Some)
+                with(&SpecFront::new(context, Document::empty(), context.without_spec.clone())).map(Some)
             }
             Front::Module(_) => {
                 let detail = "Applying this module would delete the Spec's objects. Give -spec, or use another directory or workspace.";

@@ -36,7 +36,7 @@ use crate::view::{self, View};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Install providers and write the lock file
+    /// Install providers and modules, and set up the backend
     Init(init::Init),
     /// Install the modules that the configuration calls
     Get(installing::Get),

@@ -141,3 +141,14 @@ fn a_wrong_command_line_exits_with_one_and_spells_options_with_one_dash() {
     assert_says(&sandbox.ok("plan -help"), &[" -detailed-exitcode"]);
     assert!(sandbox.ok("-version").starts_with("OpenTofu v1.11.5 (terrane v"));
 }
+
+#[test]
+fn encryption_that_the_environment_asks_for_is_refused_before_any_change() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.tf", "resource \"terraform_data\" \"a\" {}");
+
+    let ran = Running::of(sandbox.terrane("apply -auto-approve").env("TF_ENCRYPTION", "state { enforced = true }"));
+
+    assert_says(&ran.finish().failed(), &["TF_ENCRYPTION"]);
+    assert!(!sandbox.path("terraform.tfstate").exists());
+}

@@ -19,4 +19,5 @@ mod saved_plans;
 mod secrets;
 mod specs;
 mod state;
+mod targeting;
 mod terragrunt;

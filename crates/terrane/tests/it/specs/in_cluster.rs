@@ -154,3 +154,20 @@ fn the_wait_for_readiness_has_a_timeout_and_taints_nothing() {
 
     sandbox.ok(SETTLED);
 }
+
+#[test]
+fn a_run_without_the_spec_reaches_the_cluster_that_was_chosen() {
+    let namespace = Namespace::new();
+    let sandbox = Sandbox::new();
+    sandbox.write("../first", &std::fs::read_to_string(namespace.kubeconfig).unwrap());
+    sandbox.spec(&[&object(&namespace, "ConfigMap", "c", json!({}))]);
+    sandbox.ok(&format!("{APPLY} -kubeconfig {}", sandbox.path("../first").display()));
+
+    assert_says(&sandbox.fails("plan"), &["belongs to a Spec", "-spec"]);
+    assert_says(&sandbox.ok("plan -destroy"), &["1 to destroy"]);
+
+    std::fs::rename(sandbox.path("../first"), sandbox.path("../second")).unwrap();
+    assert_says(&sandbox.fails("destroy -auto-approve"), &["first"]);
+    sandbox.ok(&format!("destroy -auto-approve -kubeconfig {}", sandbox.path("../second").display()));
+    assert!(namespace.get("configmap/c").is_none());
+}

@@ -167,3 +167,17 @@ fn each_configuration_of_a_provider_is_remembered_until_its_last_object_is_gone(
     sandbox.ok(APPLY);
     assert!(!sandbox.read("terraform.tfstate").contains("testing"));
 }
+
+#[test]
+fn an_error_quotes_nothing_from_the_spec() {
+    let sandbox = Sandbox::new();
+    let resources = [terraform("random_password", "p", json!({"lenght": 1}))];
+    let spec = json!({"resources": resources, "context": {"AWS_SECRET_ACCESS_KEY": "hunter2"}});
+    sandbox.write("spec.yaml", &spec.to_string());
+
+    for line in [PLAN.to_owned(), format!("{PLAN} -json")] {
+        let ran = sandbox.run(&line);
+        let shown = ran.out + &ran.err;
+        assert!(shown.contains("lenght") && !shown.contains("hunter2"), "{shown}");
+    }
+}
