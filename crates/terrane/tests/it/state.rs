@@ -26,6 +26,7 @@ fn applied() -> Sandbox {
 #[test]
 fn listing_showing_moving_and_removing_do_and_say_what_tofu_does() {
     let (ours, theirs) = (applied(), applied());
+    theirs.tofu("init").succeeded();
     theirs.write("terraform.tfstate", &ours.read("terraform.tfstate"));
     let id = ours.instance("one")["attributes"]["id"].as_str().unwrap().to_owned();
 

@@ -163,6 +163,7 @@ fn a_run_without_the_spec_reaches_the_cluster_that_was_chosen() {
     sandbox.spec(&[&object(&namespace, "ConfigMap", "c", json!({}))]);
     sandbox.ok(&format!("{APPLY} -kubeconfig {}", sandbox.path("../first").display()));
 
+    sandbox.write("settings.tf", "terraform {}");
     assert_says(&sandbox.fails("plan"), &["belongs to a Spec", "-spec"]);
     assert_says(&sandbox.ok("plan -destroy"), &["1 to destroy"]);
 
