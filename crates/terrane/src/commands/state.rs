@@ -130,7 +130,8 @@ impl StateCommand {
             Self::Show { address, source } => show(session, &address, &source).await?,
             Self::Mv { from, to, dry_run, edit } => {
                 edit.edit(session, ("state-mv", dry_run), |state| surgery::relocate(state, &from, &to)).await?;
-                session.say(&format!("{} \"{from}\" to \"{to}\"", if dry_run { "Would move" } else { "Move" }));
+                let verb = if dry_run { "Would move" } else { "Move" };
+                session.say(&format!("{verb} {:?} to {:?}", from.to_string(), to.to_string()));
                 if !dry_run {
                     session.say("Successfully moved 1 object(s).");
                 }
