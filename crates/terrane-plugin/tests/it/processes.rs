@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpgid};
 use terrane_model::value::{Type, Value};
 use terrane_model::{Mode, Runtimes};
@@ -143,10 +144,14 @@ async fn a_provider_that_hangs_misses_its_deadline_and_is_killed() {
     let config = host.provider_config(&[]).await;
     assert!(host.plugins.validate_config(&host.addr, &config).await.is_empty());
     let process = host.plugins.process_ids()[0];
-    kill(Pid::from_raw(process.cast_signed()), Signal::SIGSTOP).unwrap();
+    let pid = Pid::from_raw(process.cast_signed());
+    kill(pid, Signal::SIGSTOP).unwrap();
+    // Until all of its threads have stopped, one of them can still answer.
+    waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED).unwrap();
 
     let reply = host.plugins.configure(&host.addr.clone().into(), &config).await;
-    assert!(reply.value.is_none() && reply.diagnostics[0].detail.contains("did not accept its configuration"));
+    assert!(reply.value.is_none());
+    assert!(reply.diagnostics[0].detail.contains("did not accept its configuration"), "{}", reply.diagnostics);
     host.plugins.shutdown().await;
     assert!(!exists(process));
 }
