@@ -1,0 +1,1 @@
+//! terrane as a Kubernetes operator.
