@@ -32,6 +32,7 @@ TEST = {
     "etcd": "3.4.16",
     "kubernetes-client": "1.34.3",
     "kubernetes-server": "1.34.3",
+    "kubernetes-helm": "4.2.0",
 }
 BENCH = {**TEST, "terraform": "1.15.5"}
 SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
