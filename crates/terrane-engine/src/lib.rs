@@ -16,6 +16,7 @@ mod moves;
 mod object;
 mod plan;
 mod providers;
+mod recovery;
 mod scope;
 mod selection;
 mod session;
@@ -38,6 +39,7 @@ use terrane_model::{
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::next_version;
 use crate::providers::Providers;
+pub use crate::recovery::{Finding, Missing, Recovery};
 use crate::structure::Structure;
 
 /// What an engine works with, besides its program.
@@ -60,6 +62,7 @@ pub struct Engine {
     program: Arc<dyn Program>,
     structure: Structure,
     surroundings: Surroundings,
+    recovery: Option<Arc<dyn Recovery>>,
     providers: Providers,
     known_configs: plan::KnownConfigs,
     /// The objects that the last plan only observed.
@@ -87,10 +90,16 @@ impl Engine {
             program,
             structure,
             surroundings,
+            recovery: None,
             providers: Providers::default(),
             known_configs: Mutex::default(),
             observed: Mutex::default(),
         })
+    }
+
+    /// Has each plan ask `recovery` for the objects of interrupted creates, and import them.
+    pub fn with_recovery(self, recovery: Option<Arc<dyn Recovery>>) -> Self {
+        Self { recovery, ..self }
     }
 
     /// Finds the mistakes that depend on neither inputs nor state.

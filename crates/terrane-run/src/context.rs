@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use terrane_engine::Interrupt;
+use terrane_engine::{Interrupt, Recovery};
 use terrane_fetch::{Environment, Unwatched, Watcher};
 use terrane_hcl::DiskFiles;
 use terrane_model::{Event, Observer};
@@ -31,6 +31,8 @@ pub struct Context {
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
     pub parallelism: NonZeroUsize,
+    /// Looks for the objects of interrupted creates, so that plans import them.
+    pub recovery: Option<Arc<dyn Recovery>>,
     /// How a Spec's Kubernetes objects are applied.
     pub cluster: ClusterOptions,
     /// The options for a Spec's state that is run without the Spec.
@@ -55,6 +57,7 @@ impl Context {
             downloads: Arc::new(Unwatched),
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
+            recovery: None,
             cluster: ClusterOptions::default(),
             without_spec: SpecOptions::default(),
         }

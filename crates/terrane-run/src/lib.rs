@@ -44,7 +44,7 @@ mod spec;
 mod state_access;
 pub mod surgery;
 
-pub use terrane_engine::{Applied, Interrupt};
+pub use terrane_engine::{Applied, Finding, Interrupt, Missing, Recovery};
 pub use terrane_fetch as fetch;
 pub use terrane_hcl::config::{Variable, VariableArgument};
 pub use terrane_hcl::syntax;

@@ -204,9 +204,10 @@ impl Runner {
     }
 
     fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
-        let Context { directory, environment, observer, interrupt, parallelism, .. } = self.context.clone();
+        let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
         let shell = Arc::new(LocalShell { directory, environment });
-        Engine::new(program, Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism })
+        let surroundings = Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism };
+        Ok(Engine::new(program, surroundings)?.with_recovery(recovery))
     }
 }
 

@@ -44,7 +44,9 @@ impl Planner<'_> {
             self.adopt(subject, &mut existing.stored);
         }
         let value = match (mode, existing) {
-            (PlanMode::Normal, existing) => self.change(subject, existing, import_id).await?,
+            (PlanMode::Normal, existing) => {
+                self.change(subject, existing, import_id.or(self.found_id(&subject.addr))).await?
+            }
             (_, None) => return Ok(Value::unknown(subject.schema().ty().clone())),
             (PlanMode::RefreshOnly, Some(Existing { object, stored })) => {
                 self.store(&subject.addr, Some(stored));
@@ -66,6 +68,10 @@ impl Planner<'_> {
     pub(super) async fn refresh(&self, subject: &Subject<'_>) -> Outcome<Option<Existing>> {
         let addr = &subject.addr;
         let Some(stored) = self.stored.objects.get(addr) else { return Ok(None) };
+        if let Some(id) = self.found_id(addr) {
+            let object = subject.import(id).await?;
+            return Ok(Some(Existing { stored: subject.reencode(stored, &object)?, object }));
+        }
         let origin = self.origins.get(&addr.instance);
         let stored_kind = &origin.unwrap_or(&addr.instance).resource.kind;
         let before = subject.load(stored, stored_kind).await?;

@@ -20,6 +20,7 @@ use terrane_model::{
 };
 
 use crate::providers::custodian;
+use crate::recovery::{self, Found};
 use crate::scope::Purpose;
 use crate::selection::Selection;
 use crate::session::{Failed, Outcome, Session, Site, provider_of};
@@ -42,13 +43,17 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
     }
     engine.known_configs.lock().clear();
     engine.observed.lock().clear();
-    let recovered = stored.recover();
+    let mut recovered = stored.recover();
+    let (mut moved, mut found) = (moves::Moved::default(), Found::new());
+    if options.imports.is_none() {
+        moved = moves::apply(engine.program.outline(), &engine.structure, &mut recovered.state);
+        found = match recovery::search(engine, &mut recovered, &moved.origins).await {
+            Ok(found) => found,
+            Err(error) => return Reply::failed(error),
+        };
+    }
     let notices = review::recovery_notices(&recovered);
-    let mut state = recovered.state;
-    let moved = match options.imports {
-        Some(_) => moves::Moved::default(),
-        None => moves::apply(engine.program.outline(), &engine.structure, &mut state),
-    };
+    let state = recovered.state;
 
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
@@ -61,7 +66,7 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
     };
     session.scope.record(validated.into_iter().chain(notices).chain(moved.warnings));
 
-    let planner = Planner::new(&session, options, &state, moved.origins);
+    let planner = Planner::new(&session, options, &state, moved.origins, found);
     let settled = session.run(planner.walk()).await;
     planner.review(&settled);
     let mut draft = std::mem::take(&mut *planner.draft.lock());
@@ -99,6 +104,8 @@ struct Planner<'a> {
     stored_by_block: HashMap<BlockAddr, Vec<&'a ObjectAddr>>,
     /// The old address of each instance that moved.
     origins: HashMap<InstanceAddr, InstanceAddr>,
+    /// The objects for which `stored` has only a stand-in.
+    found: Found,
     /// The instances of the modules that have been asked about.
     modules: Mutex<HashMap<ModulePath, Arc<HashSet<ModuleInstance>>>>,
     draft: Mutex<Draft>,
@@ -124,14 +131,24 @@ impl<'a> Planner<'a> {
         options: &'a PlanOptions,
         stored: &'a State,
         origins: HashMap<InstanceAddr, InstanceAddr>,
+        found: Found,
     ) -> Self {
         let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
         for addr in stored.objects.keys() {
             stored_by_block.entry(addr.instance.block()).or_default().push(addr);
         }
         let selection = Selection::new(session.engine, options, stored);
-        let draft = Mutex::new(Draft { prior: stored.clone(), ..Draft::default() });
-        Self { session, options, selection, stored, stored_by_block, origins, modules: Mutex::default(), draft }
+        let (modules, draft) = Default::default();
+        let planner = Self { session, options, selection, stored, stored_by_block, origins, found, modules, draft };
+        let mut prior = stored.clone();
+        prior.objects.retain(|addr, _| planner.found_id(addr).is_none());
+        planner.draft.lock().prior = prior;
+        planner
+    }
+
+    /// The import id of an object that the engine's recovery has found.
+    fn found_id(&self, addr: &ObjectAddr) -> Option<&str> {
+        self.found.get(&addr.instance).filter(|_| addr.deposed.is_none()).map(String::as_str)
     }
 
     /// Returns which nodes were evaluated with success.

@@ -4,6 +4,7 @@
 
 mod failures;
 mod growth;
+mod lookup;
 mod order;
 mod planning;
 mod recovery;

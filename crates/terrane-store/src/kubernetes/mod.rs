@@ -7,6 +7,7 @@
 //! | Secret `terrane-journal-ID` | What happened since the checkpoint. |
 //! | Secret `terrane-next-ID` | A copy of a checkpoint that takes several Secrets, while those are being written. |
 
+pub(crate) mod config_map;
 mod connection;
 mod lock;
 mod secrets;
@@ -34,11 +35,13 @@ const SUFFIX: &str = "tfstateSecretSuffix";
 const WORKSPACE: &str = "tfstateWorkspace";
 const MANAGER: &str = "app.kubernetes.io/managed-by";
 
-pub(crate) fn schema() -> Type {
+/// `own` are the names of the text settings that say where in the cluster the state is.
+pub(crate) fn schema(own: &str) -> Type {
     let (texts, pairs) = (Type::list(Type::String), Type::map(Type::String));
     let exec = object([(Type::String, "api_version command"), (texts.clone(), "args"), (pairs.clone(), "env")]);
     object([
-        (Type::String, "secret_suffix namespace host username password token"),
+        (Type::String, own),
+        (Type::String, "namespace host username password token"),
         (Type::String, "client_certificate client_key cluster_ca_certificate"),
         (Type::String, "config_path config_context config_context_auth_info config_context_cluster"),
         // OpenTofu accepts `load_config_file`, and never looks at it.

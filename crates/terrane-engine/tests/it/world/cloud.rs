@@ -171,6 +171,10 @@ impl Runtime for Cloud {
         Reply::ok(found.unwrap_or(Value::null(prior.value.ty())).into())
     }
 
+    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+        Reply::ok(self.inner.lock().objects[id].clone().into())
+    }
+
     async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
         self.inner.lock().plans += 1;
         let planned = match request.prior.value.is_null() {

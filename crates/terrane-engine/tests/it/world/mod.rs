@@ -7,7 +7,7 @@ mod store;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use terrane_engine::{Applied, Engine, Interrupt, Surroundings};
+use terrane_engine::{Applied, Engine, Interrupt, Recovery, Surroundings};
 use terrane_model::{Event, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
 
 pub(crate) use self::cloud::{Call, Cloud, Fault};
@@ -19,6 +19,7 @@ pub(crate) struct World {
     pub(crate) cloud: Arc<Cloud>,
     pub(crate) store: Memory,
     pub(crate) interrupt: Interrupt,
+    pub(crate) recovery: Option<Arc<dyn Recovery>>,
 }
 
 impl World {
@@ -37,7 +38,7 @@ impl World {
             interrupt: self.interrupt.clone(),
             parallelism: NonZeroUsize::new(10).unwrap(),
         };
-        Engine::new(sketch, surroundings).unwrap()
+        Engine::new(sketch, surroundings).unwrap().with_recovery(self.recovery.clone())
     }
 
     pub(crate) async fn plan_with(&self, things: &[Thing], options: &PlanOptions) -> Reply<Plan> {

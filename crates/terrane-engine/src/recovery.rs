@@ -1,0 +1,116 @@
+//! Finds what a create has left behind without a record, so that it is adopted instead of made twice.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use terrane_model::{Attributes, Diagnostic, InstanceAddr, Operation, Recovered, State, StoredObject};
+
+use crate::Engine;
+use crate::session::provider_of;
+
+/// Knows how to look for objects whose ids were never recorded. Only a program's author can: by a name, or a tag.
+///
+/// It is asked before each plan, about instances that the state lacks. What it finds is imported by that plan, and
+/// is then updated, replaced or destroyed like any stored object.
+#[async_trait]
+pub trait Recovery: Send + Sync {
+    /// Instances to ask about even if the journal names no create of theirs, as when another tool has failed before.
+    fn suspects(&self) -> Vec<InstanceAddr> {
+        Vec::new()
+    }
+
+    /// Looks for one object, and changes nothing. An error fails the plan, since a create might make a duplicate.
+    async fn find(&self, missing: Missing<'_>) -> Result<Finding, Diagnostic>;
+}
+
+/// An instance that may have an object, although the state has none.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Missing<'a> {
+    /// Its address.
+    pub instance: &'a InstanceAddr,
+    /// Whether the journal shows a create that never ended. If not, it is one of [`Recovery::suspects`].
+    pub interrupted: bool,
+    /// All that is recorded, with the objects that it would have been made from.
+    pub state: &'a State,
+}
+
+/// What a [`Recovery`] has learnt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finding {
+    /// It cannot tell. The user is warned of an interrupted create, as without a recovery.
+    Unknown,
+    /// There is no such object.
+    Absent,
+    /// The object has this import id.
+    Whole(String),
+    /// The object has this import id, but its create stopped halfway. It is imported as tainted.
+    Unfinished(String),
+}
+
+/// The import ids of the objects that were found.
+pub(crate) type Found = HashMap<InstanceAddr, String>;
+
+/// Asks the engine's recovery, if it has one, and drops the interrupted creates that it accounts for.
+///
+/// Each object that is found gets a stand-in without attributes in the state, so that it is ordered and claimed
+/// like the others. The planner imports it where it would refresh it, and keeps stand-ins out of the plan.
+///
+/// The state's objects have been moved, from `origins`. Neither address of a moved object is asked about: it would
+/// be found a second time, and then be deleted under the address that the program lacks.
+pub(crate) async fn search(
+    engine: &Engine,
+    recovered: &mut Recovered,
+    origins: &HashMap<InstanceAddr, InstanceAddr>,
+) -> Result<Found, Diagnostic> {
+    let Some(recovery) = &engine.recovery else { return Ok(Found::new()) };
+    let creates = recovered.interrupted.iter().filter(|begun| begun.operation == Operation::Create);
+    let interrupted: BTreeSet<_> = creates.map(|begun| begun.object.instance.clone()).collect();
+    let mut instances: BTreeSet<_> = recovery.suspects().into_iter().chain(interrupted.iter().cloned()).collect();
+    instances.retain(|instance| {
+        !recovered.state.objects.contains_key(&instance.current()) && !origins.values().any(|old| old == instance)
+    });
+
+    let (mut found, mut stand_ins) = (Found::new(), Vec::new());
+    for instance in &instances {
+        let Some(stand_in) = stand_in(engine, instance) else { continue };
+        let missing = Missing { instance, interrupted: interrupted.contains(instance), state: &recovered.state };
+        let finding = tokio::select! {
+            finding = recovery.find(missing) => finding.map_err(|problem| problem.about(instance))?,
+            () = engine.surroundings.interrupt.requested() => {
+                return Err(Diagnostic::error("Operation cancelled", "Planning had not begun, and nothing has changed."));
+            }
+        };
+        let tainted = matches!(finding, Finding::Unfinished(_));
+        match finding {
+            Finding::Unknown => continue,
+            Finding::Absent => {}
+            Finding::Whole(id) | Finding::Unfinished(id) => {
+                found.insert(instance.clone(), id);
+                stand_ins.push((instance.current(), Arc::new(StoredObject { tainted, ..stand_in })));
+            }
+        }
+        recovered.interrupted.retain(|begun| begun.object.instance != *instance);
+    }
+    recovered.state.objects.extend(stand_ins);
+    Ok(found)
+}
+
+/// Absent if the program has lost the instance's block, and with it the name of its provider.
+fn stand_in(engine: &Engine, instance: &InstanceAddr) -> Option<StoredObject> {
+    let (outline, structure) = (engine.program.outline(), &engine.structure);
+    let node = structure.block(&instance.block())?;
+    Some(StoredObject {
+        provider: provider_of(outline, outline[node].resource()?)?.clone().into(),
+        tainted: false,
+        schema_version: 0,
+        // No schema decodes these, so a reference to an object that the plan leaves out is unknown.
+        attributes: Attributes::Flat(BTreeMap::new()),
+        sensitive_paths: Vec::new(),
+        private: Vec::new(),
+        dependencies: Arc::clone(structure.dependencies(node)),
+        create_before_destroy: structure.creates_first(node),
+    })
+}

@@ -1,0 +1,157 @@
+//! State as plain JSON in a ConfigMap, where Gardener's Terraformer keeps it.
+//!
+//! | Object | Holds |
+//! |---|---|
+//! | ConfigMap `NAME` | The last checkpoint, as `terraform.tfstate`. |
+//! | ConfigMap `NAME.journal` | What happened since the checkpoint. |
+//! | Lease `NAME.lock` | The lock. |
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client, ResourceExt};
+use terrane_model::StoreError;
+
+use super::connection::{self, ask};
+use super::lock::LeaseSlot;
+use super::secrets::delete;
+use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};
+use crate::settings::Given;
+use crate::{Backend, LockRequest, Workspaces};
+
+/// The most that a ConfigMap holds.
+const CAPACITY: usize = 1 << 20;
+
+/// One state in a ConfigMap. Whatever else that has, such as owners and finalizers, is kept.
+#[derive(Clone)]
+pub struct ConfigMapState {
+    maps: Api<ConfigMap>,
+    namespace: String,
+    name: String,
+    slot: Arc<LeaseSlot>,
+}
+
+pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fault> {
+    let (namespace, name) = (given.required("namespace", &[])?, given.required("name", &[])?);
+    Ok(Box::new(ConfigMapState::new(connection::client(given).await?, namespace, name)))
+}
+
+impl ConfigMapState {
+    /// The entry of the ConfigMap's data that holds the state.
+    pub const KEY: &str = "terraform.tfstate";
+
+    /// The state in the ConfigMap `name`, which need not exist.
+    pub fn new(client: Client, namespace: &str, name: &str) -> Self {
+        let slot = LeaseSlot { leases: Api::namespaced(client.clone(), namespace), metadata: ours(lock_name(name)) };
+        let maps = Api::namespaced(client, namespace);
+        Self { maps, namespace: namespace.into(), name: name.into(), slot: Arc::new(slot) }
+    }
+
+    /// Reads and locks it.
+    pub fn backend(&self) -> Box<dyn Backend> {
+        remote::backend(self.clone())
+    }
+
+    /// Deletes the journal and the Lease, and leaves the state. No run may be using them.
+    pub async fn remove_companions(&self) -> Result<(), StoreError> {
+        let removal = async {
+            self.remove(Item::Journal).await?;
+            delete(&self.slot.leases, &lock_name(&self.name)).await
+        };
+        removal.await.map_err(|cause| StoreError::Write { place: self.place(Item::Journal), cause: cause.into() })
+    }
+
+    /// The name of the item's ConfigMap, and its entry there.
+    fn entry(&self, item: Item) -> (String, &'static str) {
+        match item {
+            Item::State => (self.name.clone(), Self::KEY),
+            Item::Journal => (format!("{}.journal", self.name), "journal"),
+        }
+    }
+}
+
+fn lock_name(state: &str) -> String {
+    format!("{state}.lock")
+}
+
+fn ours(name: String) -> ObjectMeta {
+    let labels = [(super::MANAGER.to_owned(), "terrane".to_owned())].into();
+    ObjectMeta { name: Some(name), labels: Some(labels), ..ObjectMeta::default() }
+}
+
+#[async_trait]
+impl Workspaces for ConfigMapState {
+    fn has_names(&self) -> bool {
+        false
+    }
+
+    fn open(&self, _name: &str) -> Box<dyn Backend> {
+        self.backend()
+    }
+
+    async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
+        Ok(BTreeSet::new())
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        let cause = format!("it holds one state, and no workspace {name:?}").into();
+        Err(StoreError::Write { place: self.place(Item::State), cause })
+    }
+}
+
+#[async_trait]
+impl Medium for ConfigMapState {
+    fn place(&self, item: Item) -> String {
+        format!("the ConfigMap {}/{}", self.namespace, self.entry(item).0)
+    }
+
+    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+        let (name, key) = self.entry(item);
+        let Some(found) = ask(|| self.maps.get_opt(&name)).await? else { return Ok(Blob::default()) };
+        let text = found.data.and_then(|mut data| data.remove(key)).unwrap_or_default();
+        Ok(Blob { bytes: text.into_bytes(), version: found.metadata.resource_version, torn: false })
+    }
+
+    async fn put(
+        &self,
+        item: Item,
+        bytes: &[u8],
+        over: Option<&str>,
+        _: Option<&str>,
+    ) -> Result<Option<String>, Fault> {
+        // Half of a journal is left for announcing a checkpoint, which must never be refused.
+        let is_batch = item == Item::Journal && !crate::journal::ends_with_checkpoint(bytes);
+        if bytes.len() > if is_batch { CAPACITY / 2 } else { CAPACITY } {
+            return Err(Fault::TooLarge);
+        }
+        let text = str::from_utf8(bytes).map_err(|error| error.to_string())?;
+        let (name, key) = self.entry(item);
+        let found = ask(|| self.maps.get_opt(&name)).await?;
+        if found.as_ref().and_then(ConfigMap::resource_version).as_deref() != over {
+            return Err(Fault::Conflict);
+        }
+        let (exists, options) = (found.is_some(), PostParams::default());
+        let mut map = found.unwrap_or_else(|| ConfigMap { metadata: ours(name.clone()), ..ConfigMap::default() });
+        map.data.get_or_insert_default().insert(key.into(), text.into());
+        let stored = match exists {
+            true => ask(|| self.maps.replace(&name, &options, &map)).await,
+            false => ask(|| self.maps.create(&options, &map)).await,
+        };
+        Ok(stored?.resource_version())
+    }
+
+    async fn remove(&self, item: Item) -> Result<(), Fault> {
+        delete(&self.maps, &self.entry(item).0).await
+    }
+
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+        lease::take(vec![self.slot.clone()], request, String::new(), self.place(Item::State)).await
+    }
+
+    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+        lease::force(vec![self.slot.clone()], id).await
+    }
+}
