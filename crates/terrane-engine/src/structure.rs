@@ -72,7 +72,7 @@ impl Structure {
         self.dependencies[node.0].get_or_init(|| self.needed_blocks(node).map(|(_, addr)| addr.clone()).collect())
     }
 
-    /// The blocks whose planned changes keep a data source or an ephemeral resource from being used while planning.
+    /// The blocks whose planned changes keep a resource that is only read from being used while planning.
     pub(crate) fn deferring(&self, outline: &Outline, node: NodeId) -> Vec<NodeId> {
         let Some(resource) = outline[node].resource() else { return Vec::new() };
         let mode = |id: &NodeId| outline[*id].resource().map(|other| other.addr.resource.mode);
@@ -90,7 +90,7 @@ impl Structure {
         if resource.lifecycle.has_conditions {
             blocks.extend(needed(node));
         }
-        blocks.retain(|id| mode(id) != Some(resource.addr.resource.mode));
+        blocks.retain(|id| resource.lifecycle.observe_only || mode(id) != Some(resource.addr.resource.mode));
         blocks
     }
 }

@@ -219,7 +219,8 @@ impl<'s> Subject<'s> {
         if let Some(value) = observed.lock().get(&instance.addr) {
             return Ok(value.clone());
         }
-        let value = self.import(instance.import_id.as_deref().unwrap_or_default()).await?.value;
+        let Some(id) = &instance.import_id else { return Ok(Value::unknown(self.schema().ty().clone())) };
+        let value = self.import(id).await?.value;
         observed.lock().insert(instance.addr.clone(), value.clone());
         Ok(value)
     }

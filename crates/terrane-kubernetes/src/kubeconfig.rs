@@ -16,10 +16,6 @@ const INVALID: &str = "Invalid Kubernetes configuration";
 
 /// A client, and its server's address for messages.
 pub(crate) async fn client(settings: &Value, options: &Options) -> Result<(kube::Client, String), Diagnostic> {
-    if !settings.is_wholly_known() {
-        let detail = "The kubeconfig is not known until apply. Create the cluster in an earlier run.";
-        return Err(Diagnostic::error(INVALID, detail));
-    }
     let setting = |name| settings.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
     let kubeconfig = match setting("kubeconfig_content") {
         Some(text) => Kubeconfig::from_yaml(text).map_err(|error| invalid("The inline kubeconfig", &error))?,

@@ -114,6 +114,9 @@ impl Runtimes for Kubernetes {
     }
 
     async fn configure(&self, _provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+        if !config.is_wholly_known() {
+            return Reply::ok(Arc::new(Objects(None)));
+        }
         let cluster = Cluster::connect(config, Arc::clone(&self.options), Arc::clone(&self.watchlist)).await;
         cluster.map(|cluster| Arc::new(Objects(Some(cluster))) as Arc<dyn Runtime>).into()
     }

@@ -1,7 +1,7 @@
 //! Plans an object by a server-side dry run.
 
 use serde_json::Value as Json;
-use terrane_model::value::{Path, Type, Value};
+use terrane_model::value::{Path, Value};
 use terrane_model::{Diagnostic, Diagnostics, Object, PlanRequest, Proposal, Severity};
 
 use crate::api::{Error, Write};
@@ -34,8 +34,7 @@ impl Cluster {
             };
             return Ok(Object { value: resource::absent(), private }.into());
         };
-        let mut planned =
-            Resource { id: Value::unknown(Type::String), manifest: manifest.clone(), object: Value::dynamic() };
+        let mut planned = Resource::unchecked(manifest);
         if let Some(prior) = &prior {
             let requires_replace = renamed(&self.identify(&prior.reference()?).await?, manifest);
             if !requires_replace.is_empty() {

@@ -63,6 +63,11 @@ pub(crate) struct Resource {
 }
 
 impl Resource {
+    /// What is known of an object before its server has been asked.
+    pub(crate) fn unchecked(manifest: &Value) -> Self {
+        Self { id: Value::unknown(Type::String), manifest: manifest.clone(), object: Value::dynamic() }
+    }
+
     /// Absent if `value` is null.
     pub(crate) fn of(value: &Value) -> Option<Self> {
         let mut object = value.get("object")?.clone();

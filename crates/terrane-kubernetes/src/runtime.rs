@@ -108,12 +108,13 @@ impl Cluster {
     }
 }
 
-/// The runtime. Without a cluster it can only validate.
+/// The runtime. Without a cluster it can only validate, and plan a create that nobody has checked.
 pub(crate) struct Objects(pub(crate) Option<Cluster>);
 
 impl Objects {
     fn cluster(&self) -> Result<&Cluster, Diagnostics> {
-        let detail = "The Kubernetes provider was used before it was configured.";
+        let detail = "The kubeconfig is not known until apply, so objects that exist cannot be looked at. Apply what \
+                      it comes from first, with -target.";
         self.0.as_ref().ok_or_else(|| Diagnostic::error("Provider not configured", detail).into())
     }
 }
@@ -154,6 +155,9 @@ impl Runtime for Objects {
     }
 
     async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+        if let (None, true, Some(manifest)) = (&self.0, request.prior.value.is_null(), request.config.get("manifest")) {
+            return Reply::ok(Object::from(Resource::unchecked(manifest).into_value()).into());
+        }
         let mut warnings = Diagnostics::new();
         let mut reply = Reply::from(async { self.cluster()?.plan(request, &mut warnings).await }.await);
         reply.diagnostics.extend(warnings);

@@ -148,6 +148,8 @@ pub struct Lifecycle {
     /// Its objects are someone else's. Each run imports them afresh, and none stores, changes or deletes them. One
     /// that is in the state from before is forgotten.
     pub observe_only: bool,
+    /// With `observe_only`: like a data source, it is left until the apply if something that it needs is to change.
+    pub awaits_changes: bool,
 }
 
 /// Arguments whose changes do not cause an update.

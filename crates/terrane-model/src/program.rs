@@ -136,7 +136,7 @@ pub struct Instance {
     /// Which instance of the block's provider manages it.
     pub provider_key: InstanceKey,
     /// The id of an object to adopt, if the state has none. Needed only while planning, unless the
-    /// block is [`observe_only`](crate::Lifecycle::observe_only).
+    /// block is [`observe_only`](crate::Lifecycle::observe_only), whose object is unknown for as long as its id is.
     pub import_id: Option<String>,
 }
 
@@ -154,6 +154,14 @@ pub struct Desired {
     pub config: Value,
     /// Changes elsewhere that force a replacement. The engine compares, as only it sees changes.
     pub replace_triggers: Vec<ReplaceTrigger>,
+    /// Instances, in any module, whose replacement forces this one's. Their blocks are among the node's needs.
+    pub replace_with: Vec<InstanceAddr>,
+}
+
+impl From<Value> for Desired {
+    fn from(config: Value) -> Self {
+        Self { config, replace_triggers: Vec::new(), replace_with: Vec::new() }
+    }
 }
 
 /// One entry of `replace_triggered_by`. The block that it names is among the node's needs.

@@ -33,6 +33,7 @@ mod installing;
 pub mod json;
 pub mod phrases;
 mod private_file;
+mod program;
 mod project;
 mod providers;
 pub mod render;
@@ -46,7 +47,7 @@ pub mod surgery;
 
 pub use terrane_engine::{Applied, Finding, Interrupt, Missing, Recovery};
 pub use terrane_fetch as fetch;
-pub use terrane_hcl::config::{Variable, VariableArgument};
+pub use terrane_hcl::config::{GivenValue, Variable, VariableArgument};
 pub use terrane_hcl::syntax;
 pub use terrane_model as model;
 pub use terrane_spec::names::show_ids;
@@ -54,6 +55,7 @@ pub use terrane_store as store;
 
 pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
 pub use crate::context::Context;
+pub use crate::program::{ProgramInput, Recorded};
 pub use crate::project::{Input, Project};
 pub use crate::run::{Locking, Run};
 pub use crate::runner::Runner;

@@ -13,9 +13,10 @@ use terrane_store::{Backend, Settings};
 use crate::backend::selected_workspace;
 use crate::bundled_files::BundledFiles;
 use crate::installing::Remembered;
+use crate::program::ProgramFront;
 use crate::saved_plan::Bundle;
 use crate::spec::SpecFront;
-use crate::{Context, SavedPlan, SpecOptions};
+use crate::{Context, ProgramInput, SavedPlan, SpecOptions};
 
 /// What says which objects should exist.
 #[derive(Clone)]
@@ -25,9 +26,11 @@ pub enum Input {
     Module(Vec<VariableArgument>),
     /// The text of a Kusion Spec. A `backend` block in the run's directory says where its state is.
     Spec(Arc<Source>, SpecOptions),
+    /// A program that the caller makes, such as one written with the SDK.
+    Program(ProgramInput),
 }
 
-/// A module tree or a Spec that has been read, and the workspace that it is for.
+/// A module tree, a Spec or a program that has been read, and the workspace that it is for.
 pub struct Project {
     pub(crate) front: Front,
     pub(crate) workspace: String,
@@ -38,6 +41,7 @@ pub struct Project {
 pub(crate) enum Front {
     Module(Box<Configuration>),
     Spec(Box<SpecFront>),
+    Program(Box<ProgramFront>),
 }
 
 /// A project that is ready for an engine.
@@ -60,6 +64,7 @@ impl Project {
             Input::Spec(source, options) => {
                 return Self::of_spec(context, SpecFront::parse(context, &source, options)?);
             }
+            Input::Program(input) => return Self::of_program(context, &input, true),
         };
         Ok(Self { fixed_backend: None, front, workspace })
     }
@@ -74,7 +79,11 @@ impl Project {
 
     /// Only as much of the project as says where its state is.
     pub(crate) fn load_root(context: &Context, input: Input) -> Result<Self, Diagnostics> {
-        let arguments = if let Input::Module(arguments) = input { arguments } else { Vec::new() };
+        let arguments = match input {
+            Input::Module(arguments) => arguments,
+            Input::Spec(..) => Vec::new(),
+            Input::Program(input) => return Self::of_program(context, &input, false),
+        };
         let workspace = selected_workspace(context)?;
         let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
         Ok(Self { front: Front::Module(Box::new(root)), fixed_backend: None, workspace })
@@ -89,6 +98,10 @@ impl Project {
         let (workspace, fixed_backend) = (saved.workspace.clone(), Some(saved.backend.clone()));
         let (files, modules, start_directory) = match &saved.bundle {
             Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
+            Bundle::Program => {
+                let detail = "The plan was made by a program, which only that program can run.";
+                return Err(Diagnostic::error("Failed to load the plan file", detail).into());
+            }
             Bundle::Spec { name, text, options, kubeconfig_variable } => {
                 let spec = SpecFront::parse(context, &Source::new(name, text), options.clone())?;
                 let spec = SpecFront { kubeconfig_variable: kubeconfig_variable.clone(), ..spec };
@@ -147,19 +160,23 @@ impl Project {
     fn configuration(&self) -> Option<&Configuration> {
         match &self.front {
             Front::Module(configuration) => Some(configuration),
-            Front::Spec(_) => None,
+            Front::Spec(_) | Front::Program(_) => None,
         }
     }
 
-    /// The providers that a module itself names.
+    /// The providers that a module or a program itself names.
     pub fn requirements(&self) -> Requirements {
-        self.configuration().map(Configuration::provider_requirements).unwrap_or_default()
+        match &self.front {
+            Front::Module(configuration) => configuration.provider_requirements(),
+            Front::Spec(_) => Requirements::new(),
+            Front::Program(program) => program.requirements(),
+        }
     }
 
     /// Has a module's objects use the default registry's providers in the place of Terraform's, as OpenTofu does.
     /// A Spec names its registries.
     pub(crate) fn migrate(&self, state: &mut State) {
-        if self.configuration().is_some() && state.sidecar.is_none() {
+        if !matches!(self.front, Front::Spec(_)) && state.sidecar.is_none() {
             migrate_state(state, &self.requirements());
         }
     }
@@ -172,6 +189,7 @@ impl Project {
         let root = match &self.front {
             Front::Module(configuration) => Some(&**configuration),
             Front::Spec(spec) => spec.root.as_ref(),
+            Front::Program(program) => program.root.as_ref(),
         };
         Ok(root.map(Configuration::backend).transpose()?.flatten())
     }
@@ -186,6 +204,7 @@ impl Project {
             Front::Spec(spec) => {
                 (Arc::new(spec.program(context, &State::default())?), spec.document.warnings().clone())
             }
+            Front::Program(front) => front.recorded().cloned().map(|it| (it.program, it.warnings))?,
         })
     }
 
@@ -214,7 +233,7 @@ impl Project {
     }
 }
 
-fn inputs(context: &Context, arguments: Vec<VariableArgument>, workspace: &str) -> Inputs {
+pub(crate) fn inputs(context: &Context, arguments: Vec<VariableArgument>, workspace: &str) -> Inputs {
     let text = context
         .environment
         .iter()

@@ -12,6 +12,7 @@ use terrane_model::{
 };
 use terrane_store::{Purpose, Settings, codec};
 
+use crate::program::Safeguard;
 use crate::providers::Providers;
 use crate::saved_plan::Bundle;
 use crate::spec::with_ids;
@@ -46,6 +47,7 @@ pub(crate) struct Prepared {
     pub(crate) sidecar: Option<Sidecar>,
     /// The state is a Spec's, and no Spec was given.
     pub(crate) lacks_spec: bool,
+    pub(crate) safeguard: Safeguard,
     pub(crate) runtimes: Arc<Providers>,
     pub(crate) interrupt: Interrupt,
     pub(crate) directory: PathBuf,
@@ -76,9 +78,15 @@ impl Run {
             let detail = "Give the Spec with -spec. Without it, its objects can only be refreshed or destroyed.";
             return Reply { value: None, diagnostics: Diagnostic::error("The state belongs to a Spec", detail).into() };
         }
+        if let Err(refusal) = self.prepared.safeguard.admit() {
+            return Reply::failed(refusal);
+        }
         let mut reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
         if let Some(plan) = &mut reply.value {
             plan.prior.sidecar.clone_from(&self.prepared.sidecar);
+            let refusals = self.prepared.safeguard.refusals(plan);
+            plan.errored |= !refusals.is_empty();
+            reply.diagnostics.extend(refusals);
         }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));

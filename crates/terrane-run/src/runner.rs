@@ -10,6 +10,7 @@ use terrane_model::{
 };
 use terrane_store::LockRequest;
 
+use crate::program::{self, Safeguard};
 use crate::project::Front;
 use crate::providers::Providers;
 use crate::run::Prepared;
@@ -165,9 +166,11 @@ impl Runner {
         let state = stored.recover().state;
         let (workspace, backend) = (project.workspace.clone(), project.resolve_backend(&self.context)?.settings);
         let is_module = matches!(project.front, Front::Module(_));
-        let (mut compiled, installation) = match self.compile_spec(&project, &state).await? {
-            Some(spec) => spec,
-            None => {
+        let safeguard = Safeguard::of(&project, &state)?;
+        let (mut compiled, installation) = match (self.compile_spec(&project, &state).await?, &project.front) {
+            (Some(spec), _) => spec,
+            (None, Front::Program(front)) => self.compile_program(front, &state).await?,
+            (None, _) => {
                 let (installation, context) = (self.install(&project, &state).await?, self.context.clone());
                 (blocking(move || project.compile(&context)).await?, installation)
             }
@@ -175,6 +178,7 @@ impl Runner {
         compiled.warnings.extend(installation.warnings);
         Ok(Prepared {
             lacks_spec: is_module && compiled.sidecar.is_some(),
+            safeguard,
             engine: self.engine(compiled.program)?,
             stored,
             sidecar: compiled.sidecar,
@@ -197,6 +201,9 @@ impl Runner {
     async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
         if let Some(spec) = project.with_spec(&self.context, state, |spec| spec.program(&self.context, state))? {
             return self.install_spec(&spec).await;
+        }
+        if let Some(versions) = program::pinned_providers(project, state)? {
+            return self.install_pinned(versions).await;
         }
         let installation = self.interruptible(self.installer.ensure(&requirements(project, state))).await?;
         installation.providers.iter().for_each(|installed| self.providers.add(installed));

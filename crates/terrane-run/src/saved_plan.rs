@@ -52,6 +52,8 @@ pub(crate) enum Bundle {
         /// So that the plan is applied to the cluster that it was made for.
         kubeconfig_variable: Option<String>,
     },
+    /// Closures cannot be stored.
+    Program,
 }
 
 impl SavedPlan {
@@ -61,7 +63,7 @@ impl SavedPlan {
             Bundle::Module { variables, .. } => {
                 variables.iter().map(|(name, saved)| (name.clone(), saved.0.clone())).collect()
             }
-            Bundle::Spec { .. } => BTreeMap::new(),
+            Bundle::Spec { .. } | Bundle::Program => BTreeMap::new(),
         }
     }
 

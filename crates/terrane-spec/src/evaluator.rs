@@ -174,7 +174,7 @@ impl Evaluator for Walk {
             Details::Terraform(_) => self.body(entries, true, &resource.span, schema)?,
             Details::Kubernetes(manifest) => self.manifest(manifest, entries, schema)?,
         };
-        Ok(Desired { config, replace_triggers: Vec::new() })
+        Ok(config.into())
     }
 
     fn provider_config(&self, node: NodeId, _key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics> {

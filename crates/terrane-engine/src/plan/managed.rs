@@ -133,7 +133,8 @@ impl Planner<'_> {
             object.value = object::marked_like(subject.schema(), &object.value, config);
             *stored = subject.reencode(stored, object)?;
         }
-        let triggered = self.is_triggered(subject, &desired.replace_triggers)?;
+        let triggered = self.is_triggered(subject, &desired.replace_triggers)?
+            || desired.replace_with.iter().any(|it| self.replaces(it));
         subject.validate(config).await?;
 
         let nothing = Object::from(subject.null());
@@ -182,6 +183,10 @@ impl Planner<'_> {
             self.store(addr, Some(stored));
         }
         self.propose(subject, change).map(|()| planned.value)
+    }
+
+    fn replaces(&self, instance: &InstanceAddr) -> bool {
+        self.draft.lock().changes.get(&instance.current()).is_some_and(|it| matches!(it.action, Action::Replace(_)))
     }
 
     fn is_triggered(&self, subject: &Subject<'_>, triggers: &[ReplaceTrigger]) -> Outcome<bool> {

@@ -186,8 +186,8 @@ impl<'a> Planner<'a> {
         self.draft.lock().declared.insert(node, Arc::clone(&declared));
 
         let deferring = match resource.addr.resource.mode {
-            Mode::Managed => Vec::new(),
-            Mode::Data | Mode::Ephemeral => session.engine.structure.deferring(session.outline(), node),
+            Mode::Managed if !resource.lifecycle.awaits_changes => Vec::new(),
+            _ => session.engine.structure.deferring(session.outline(), node),
         };
         let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
         let orphans = stored.filter(|addr| {
@@ -223,7 +223,7 @@ impl<'a> Planner<'a> {
             let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
             let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
             match mode {
-                Mode::Managed if resource.lifecycle.observe_only => subject.observe(instance).await,
+                Mode::Managed if resource.lifecycle.observe_only => self.observed(&subject, instance, deferring).await,
                 Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await,
                 Mode::Data => self.data(subject, resource, deferring).await,
                 Mode::Ephemeral => self.ephemeral(&subject, deferring).await,

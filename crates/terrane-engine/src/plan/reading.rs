@@ -1,7 +1,7 @@
-//! Plans data sources and ephemeral resources: each is used at once, unless it must wait for the apply.
+//! Plans the resources that are only read: each is used at once, unless it must wait for the apply.
 
 use terrane_model::value::{Marks, Value};
-use terrane_model::{Action, Change, NodeId, PlanMode, Reason, ResourceNode};
+use terrane_model::{Action, Change, Instance, NodeId, PlanMode, Reason, ResourceNode};
 
 use super::Planner;
 use crate::object;
@@ -44,10 +44,26 @@ impl Planner<'_> {
         subject.postconditions(&value).await.map(|()| value)
     }
 
+    pub(super) async fn observed(
+        &self,
+        subject: &Subject<'_>,
+        instance: &Instance,
+        deferring: &[NodeId],
+    ) -> Outcome<Value> {
+        match self.awaits_change(subject, deferring) {
+            true => Ok(Value::unknown(subject.schema().ty().clone())),
+            false => subject.observe(instance).await,
+        }
+    }
+
     fn reason_to_wait(&self, subject: &Subject<'_>, config: &Value, deferring: &[NodeId]) -> Option<Reason> {
         if !config.is_wholly_known() {
             return Some(Reason::ReadBecauseConfigUnknown);
         }
+        self.awaits_change(subject, deferring).then_some(Reason::ReadBecauseDependencyPending)
+    }
+
+    fn awaits_change(&self, subject: &Subject<'_>, deferring: &[NodeId]) -> bool {
         let module = &subject.addr.instance.module;
         let (path, draft) = (module.path(), self.draft.lock());
         let is_pending = |node: &NodeId| {
@@ -55,8 +71,7 @@ impl Planner<'_> {
             // A block of the same module matters only within the same instance of that module.
             draft.pending.get(node).is_some_and(|modules| !beside || modules.contains(module))
         };
-        (self.options.mode == PlanMode::Normal && deferring.iter().any(is_pending))
-            .then_some(Reason::ReadBecauseDependencyPending)
+        self.options.mode == PlanMode::Normal && deferring.iter().any(is_pending)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use terrane_model::value::{Str, Value};
-use terrane_model::{Diagnostic, Diagnostics, Source};
+use terrane_model::{Diagnostic, Diagnostics, Severity, Source, Span};
 
 use super::directory::read_source;
 use super::{Module, Variable};
@@ -48,6 +48,45 @@ impl Default for Inputs {
             workspace: "default".to_owned(),
             start_directory: None,
         }
+    }
+}
+
+/// What [`Inputs`] say of a name that no `variable` block describes.
+#[derive(Clone)]
+pub struct GivenValue {
+    /// A file's value, or else the text as a string.
+    pub value: Value,
+    /// What the text means as an expression, if it is one.
+    pub parsed: Option<Value>,
+    /// How bad it is if nothing reads it. The environment is often shared, so there it is no fault.
+    pub if_unused: Option<Severity>,
+}
+
+impl Inputs {
+    /// Every value, for a reader that has no `variable` blocks to say which it wants.
+    pub fn given_values(&self, files: &dyn Files) -> Result<BTreeMap<String, GivenValue>, Diagnostics> {
+        let Given { settings, unreadable: mut problems } = Given::collect(files, self);
+        let of_text = |text: &str, if_unused| {
+            let parsed = syntax::parse_expression(&Source::new("", text)).and_then(|expr| expr.constant());
+            GivenValue { value: Value::string(text), parsed: parsed.ok(), if_unused }
+        };
+        let values = settings.into_iter().filter_map(|(name, setting)| {
+            let given = match setting {
+                Setting::Environment(text) => of_text(&text, None),
+                Setting::Argument(text) | Setting::Answer(text) => of_text(&text, Some(Severity::Error)),
+                Setting::Value(value) => GivenValue { value, parsed: None, if_unused: Some(Severity::Error) },
+                Setting::File(attribute) => {
+                    let value = problems.absorb(attribute.value.constant())?;
+                    GivenValue { value, parsed: None, if_unused: Some(Severity::Warning) }
+                }
+            };
+            Some((name.to_string(), given))
+        });
+        let values = values.collect();
+        // Nothing says which of the values are secret, so no line is quoted.
+        let unquoted = |span: Span| Span::new(&span.source().to_confidential(), span.range());
+        let problems = problems.map(|problem| Diagnostic { span: problem.span.map(unquoted), ..problem });
+        problems.into_result().map(|_| values)
     }
 }
 

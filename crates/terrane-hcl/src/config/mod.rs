@@ -31,7 +31,7 @@ pub(crate) use self::call::ModuleCall;
 pub(crate) use self::condition::{Check, Condition};
 use self::early::Early;
 use self::inputs::Given;
-pub use self::inputs::{Inputs, VariableArgument};
+pub use self::inputs::{GivenValue, Inputs, VariableArgument};
 pub(crate) use self::module::Module;
 pub(crate) use self::output::Output;
 pub(crate) use self::provider::{ProviderBlock, ProviderName, ProviderRef};
@@ -126,6 +126,11 @@ impl Configuration {
             all.entry(source).or_default().merge(&constraints);
         }
         all
+    }
+
+    /// Whether the root module has a resource or calls a module.
+    pub fn declares_objects(&self) -> bool {
+        !self.tree.module.resources.is_empty() || !self.tree.module.calls.is_empty()
     }
 
     /// The root module's `backend` block, whose settings may use variables and locals.

@@ -126,7 +126,8 @@ impl Walk {
             form.decode(Interpreter::new(Some(&place))).and_then(|config| refuse_ephemeral(resource, schema, config));
         if self.phase != Phase::Validate {
             let triggers = resource.triggers.iter().map(|entry| self.trigger(entry, frame, &place));
-            return Ok(Desired { config: config?, replace_triggers: triggers.collect::<Result<_, _>>()? });
+            let plain = Desired::from(config?);
+            return Ok(Desired { replace_triggers: triggers.collect::<Result<_, _>>()?, ..plain });
         }
 
         let (mut problems, unknown) = (Diagnostics::new(), Value::dynamic());
@@ -138,7 +139,7 @@ impl Walk {
         for entry in &resource.ignored {
             problems.absorb(self.check_ignored(entry, schema));
         }
-        self.conclude(problems).map(|()| Desired { config, replace_triggers: Vec::new() })
+        self.conclude(problems).map(|()| config.into())
     }
 
     fn check_ignored(&self, entry: &Expr, schema: &Block) -> Result<(), Diagnostics> {

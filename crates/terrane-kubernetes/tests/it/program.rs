@@ -92,7 +92,7 @@ impl Evaluator for Walk {
     fn desired(&self, node: NodeId, _addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
         let mut config = schema.empty_value().entries().unwrap().clone();
         config.insert("manifest".into(), self.resolve(&self.sketch.manifests[node.0].1));
-        Ok(Desired { config: Value::object(config), replace_triggers: Vec::new() })
+        Ok(Value::object(config).into())
     }
 
     fn provider_config(&self, _node: NodeId, _key: &InstanceKey, _schema: &Block) -> Result<Value, Diagnostics> {

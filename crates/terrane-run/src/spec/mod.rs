@@ -16,7 +16,7 @@ use terrane_spec::{Document, SpecProgram, Surroundings};
 
 use crate::project::{Compiled, Front};
 use crate::saved_plan::Bundle;
-use crate::{Context, Project, Runner};
+use crate::{Context, Project, Runner, program};
 
 /// What a caller decides in a Spec's place. A saved plan keeps it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -104,9 +104,13 @@ impl Project {
     ) -> Result<Option<T>, Diagnostics> {
         match &self.front {
             Front::Spec(spec) => with(spec).map(Some),
-            Front::Module(_) if state.sidecar.is_none() || state.objects.is_empty() => Ok(None),
+            _ if state.sidecar.is_none() || state.objects.is_empty() || program::owns(state) => Ok(None),
             Front::Module(module) if module.provider_requirements().is_empty() => {
                 with(&SpecFront::new(context, Document::empty(), context.without_spec.clone())).map(Some)
+            }
+            Front::Program(_) => {
+                let detail = "Running this program would delete the Spec's objects. Use another state or stack.";
+                Err(Diagnostic::error("The state belongs to a Spec, not to a program", detail).into())
             }
             Front::Module(_) => {
                 let detail = "Applying this module would delete the Spec's objects. Give -spec, or use another directory or workspace.";

@@ -137,7 +137,7 @@ impl Evaluator for Walk {
             ("upstream", self.ids(node)),
             ("zone", thing.zone.into()),
         ]);
-        Ok(Desired { config, replace_triggers: Vec::new() })
+        Ok(config.into())
     }
 
     fn provisioners(
