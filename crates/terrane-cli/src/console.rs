@@ -6,39 +6,45 @@ use nix::sys::termios::{self, LocalFlags, SetArg};
 
 /// Writes lines, and never fails for it: a closed pipe must not end an apply half way.
 #[derive(Clone, Copy)]
-pub(crate) struct Console {
+pub struct Console {
     /// Whether standard output takes colour.
-    pub(crate) colour: bool,
+    pub colour: bool,
     /// Whether standard error does.
-    pub(crate) error_colour: bool,
+    pub error_colour: bool,
 }
 
 impl Console {
-    pub(crate) fn new(no_colour: bool) -> Self {
+    /// Asks the terminal and the environment about colour, unless there is to be none.
+    pub fn new(no_colour: bool) -> Self {
         let allowed = !no_colour && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let forced = std::env::var_os("CLICOLOR_FORCE").is_some_and(|value| value != "0");
         let takes = |terminal: bool| allowed && (terminal || forced);
         Self { colour: takes(io::stdout().is_terminal()), error_colour: takes(io::stderr().is_terminal()) }
     }
 
-    pub(crate) fn write(&self, text: &str) {
+    /// Writes to standard output.
+    pub fn write(&self, text: &str) {
         let mut output = io::stdout().lock();
         let _closed = output.write_all(text.as_bytes()).and_then(|()| output.flush());
     }
 
-    pub(crate) fn line(&self, text: &str) {
+    /// Writes a line to standard output.
+    pub fn line(&self, text: &str) {
         self.write(&format!("{text}\n"));
     }
 
-    pub(crate) fn error(&self, text: &str) {
+    /// Writes a line to standard error.
+    pub fn error(&self, text: &str) {
         let _closed = io::stderr().lock().write_all(format!("{text}\n").as_bytes());
     }
 
-    pub(crate) fn bold(&self, text: &str) -> String {
+    /// `text` as a heading.
+    pub fn bold(&self, text: &str) -> String {
         self.paint("1", text)
     }
 
-    pub(crate) fn good(&self, text: &str) -> String {
+    /// `text` as good news.
+    pub fn good(&self, text: &str) -> String {
         self.paint("1;32", text)
     }
 
@@ -47,7 +53,7 @@ impl Console {
     }
 
     /// Reads one line. Absent at the end of the input. What is typed for a `secret` is not shown.
-    pub(crate) async fn prompt(&self, secret: bool) -> Option<String> {
+    pub async fn prompt(&self, secret: bool) -> Option<String> {
         let _hidden = secret.then(HiddenInput::begin);
         self.write(&format!("  {} ", self.bold("Enter a value:")));
         let line = self.read_line().await;
@@ -56,7 +62,7 @@ impl Console {
     }
 
     /// Absent at the end of the input.
-    pub(crate) async fn read_line(&self) -> Option<String> {
+    pub async fn read_line(&self) -> Option<String> {
         tokio::task::spawn_blocking(|| io::stdin().lock().lines().next()).await.ok()??.ok()
     }
 }

@@ -1,19 +1,32 @@
 //! The options that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
-use terrane_run::model::{Diagnostic, InstanceAddr, PlanMode, PlanOptions, Source, TargetAddr};
+use terrane_run::model::{Diagnostic, InstanceAddr, PlanMode, PlanOptions, TargetAddr};
 use terrane_run::store::Purpose;
-use terrane_run::{Context, Input, Locking, VariableArgument};
+use terrane_run::{ClusterOptions, Context, Locking, VariableArgument};
 
-use crate::spec_options::{ClusterManners, SpecOverrides};
+const CLUSTER: &str = "Options for Kubernetes objects";
+
+/// The options of every command.
+#[derive(Args)]
+pub struct GeneralOptions {
+    /// Work in this directory
+    #[arg(long, value_name = "DIR")]
+    pub(crate) chdir: Option<PathBuf>,
+
+    /// Print no colour
+    #[arg(long, global = true)]
+    pub(crate) no_color: bool,
+}
 
 /// Makes an option a switch that can also be written `-name=true` or `-name=false`.
-pub(crate) trait Switch {
+pub trait Switch {
+    /// `default` holds unless the option is given.
     fn switch(self, default: bool) -> Self;
 }
 
@@ -34,7 +47,7 @@ impl Switch for Arg {
 
 /// `-var` and `-var-file`, whose order decides which value wins.
 #[derive(Clone, Default)]
-pub(crate) struct Variables(pub(crate) Vec<VariableArgument>);
+pub struct Variables(pub Vec<VariableArgument>);
 
 impl Args for Variables {
     fn augment_args(command: clap::Command) -> clap::Command {
@@ -67,40 +80,9 @@ impl FromArgMatches for Variables {
     }
 }
 
-/// What says which objects should exist.
-#[derive(Args)]
-pub(crate) struct InputOptions {
-    #[command(flatten)]
-    pub(crate) variables: Variables,
-
-    /// Use this Kusion Spec instead of the module; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["var", "var-file"])]
-    pub(crate) spec: Option<PathBuf>,
-
-    #[command(flatten)]
-    overrides: SpecOverrides,
-}
-
-impl InputOptions {
-    pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
-        let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
-        let text = read_file_or_input(context, path, "Failed to read the Spec")?;
-        Ok(Input::Spec(Source::new(path.to_string_lossy(), text), self.overrides.options()))
-    }
-}
-
-/// The text of a file, or for `-` of standard input. `summary` is the title of a failure.
-pub(crate) fn read_file_or_input(context: &Context, path: &Path, summary: &str) -> Result<String, Diagnostic> {
-    let text = match path == Path::new("-") {
-        true => std::io::read_to_string(std::io::stdin()),
-        false => std::fs::read_to_string(context.directory.join(path)),
-    };
-    text.map_err(|error| Diagnostic::error(summary, format!("{}: {error}.", path.display())))
-}
-
 /// Whether and how to lock the state.
 #[derive(Args)]
-pub(crate) struct LockOptions {
+pub struct LockOptions {
     /// Do not lock the state, at the risk of two runs writing at once
     #[arg(long, switch = true)]
     lock: bool,
@@ -111,74 +93,62 @@ pub(crate) struct LockOptions {
 }
 
 impl LockOptions {
-    pub(crate) fn locking(&self, purpose: Purpose) -> Locking {
+    /// How to lock for `purpose`.
+    pub fn locking(&self, purpose: Purpose) -> Locking {
         if self.lock { Locking::Wait { purpose, timeout: self.lock_timeout } } else { Locking::Off }
     }
 }
 
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+/// Reads `30s`, `5m` and the like.
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
     parsed.ok().and_then(|signed| signed.try_into().ok()).ok_or_else(|| "write a duration such as 30s or 5m".into())
 }
 
 /// How `plan`, `apply` and `destroy` go about their work.
 #[derive(Args)]
-pub(crate) struct RunOptions {
+pub struct RunOptions {
+    /// Whether and how to lock the state.
     #[command(flatten)]
-    pub(crate) input_source: InputOptions,
-
-    #[command(flatten)]
-    pub(crate) lock: LockOptions,
+    pub lock: LockOptions,
 
     /// Never ask for missing variables
     #[arg(long, switch = true)]
-    pub(crate) input: bool,
+    pub input: bool,
 
     /// Print one JSON object on each line, and ask nothing
     #[arg(long, switch = false)]
-    pub(crate) json: bool,
+    pub json: bool,
 
     /// How many objects to work on at once [default: 10]
     #[arg(long, value_name = "N")]
-    parallelism: Option<NonZeroUsize>,
+    pub parallelism: Option<NonZeroUsize>,
 
     /// Show only the titles of warnings
     #[arg(long, switch = false)]
-    pub(crate) compact_warnings: bool,
+    pub compact_warnings: bool,
 
     #[command(flatten)]
     cluster: ClusterManners,
 }
 
 impl RunOptions {
-    pub(crate) fn configure(&self, context: &mut Context) -> Result<(), Diagnostic> {
-        const KUSION_LIMIT: &str = "KUSION_EXEC_MAX_CONCURRENT";
-        let inherited = context.variable(KUSION_LIMIT).filter(|text| !text.is_empty());
-        context.parallelism = match (self.parallelism, inherited) {
-            (Some(limit), _) => limit,
-            (None, Some(text)) if self.input_source.spec.is_some() => {
-                text.parse().ok().filter(|limit: &NonZeroUsize| limit.get() <= 100).ok_or_else(|| {
-                    Diagnostic::error("Invalid parallelism", format!("{KUSION_LIMIT} must be from 1 to 100."))
-                })?
-            }
-            (None, _) => context.parallelism,
-        };
-        context.without_spec = self.input_source.overrides.options();
+    pub(crate) fn configure(&self, context: &mut Context) {
+        context.parallelism = self.parallelism.unwrap_or(context.parallelism);
         context.cluster = self.cluster.options();
-        Ok(())
     }
 }
 
 /// What a plan aims at.
 #[derive(Args)]
-pub(crate) struct Goal {
+pub struct Goal {
     /// Plan to delete every object
     #[arg(long, switch = false)]
-    pub(crate) destroy: bool,
+    pub destroy: bool,
 
     /// Only bring the state up to date with the objects
     #[arg(long, switch = false)]
-    pub(crate) refresh_only: bool,
+    pub refresh_only: bool,
 
     /// Trust the state instead of reading the objects
     #[arg(long, switch = true)]
@@ -198,7 +168,8 @@ pub(crate) struct Goal {
 }
 
 impl Goal {
-    pub(crate) fn options(&self) -> Result<PlanOptions, Diagnostic> {
+    /// Fails if the options contradict each other.
+    pub fn options(&self) -> Result<PlanOptions, Diagnostic> {
         let refuse = |detail| Err(Diagnostic::error("Incompatible plan options", detail));
         let mode = match (self.destroy, self.refresh_only) {
             (true, true) => return refuse("A plan cannot both destroy and only refresh. Choose one."),
@@ -220,5 +191,29 @@ impl Goal {
             excludes: self.exclude.clone(),
             imports: None,
         })
+    }
+}
+
+/// How objects are applied to a cluster.
+#[derive(Args)]
+struct ClusterManners {
+    /// Take fields that another field manager owns
+    #[arg(long, switch = false, help_heading = CLUSTER)]
+    force_conflicts: bool,
+
+    /// Do not wait for Kubernetes objects to be ready
+    #[arg(long, switch = true, help_heading = CLUSTER)]
+    wait: bool,
+
+    /// How long to wait for them
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1h", help_heading = CLUSTER)]
+    timeout: Duration,
+}
+
+impl ClusterManners {
+    fn options(&self) -> ClusterOptions {
+        let mut options = ClusterOptions::default();
+        (options.force_conflicts, options.wait, options.timeout) = (self.force_conflicts, self.wait, self.timeout);
+        options
     }
 }

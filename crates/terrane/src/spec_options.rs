@@ -1,12 +1,8 @@
 //! The options that concern Specs and their clusters.
 
-use std::time::Duration;
-
 use clap::Args;
+use terrane_run::SpecOptions;
 use terrane_run::model::Version;
-use terrane_run::{ClusterOptions, SpecOptions};
-
-use crate::options::{Switch, duration};
 
 const HEADING: &str = "Options for Specs";
 
@@ -50,30 +46,6 @@ impl ClusterChoice {
     pub(crate) fn options(&self) -> SpecOptions {
         let mut options = SpecOptions::default();
         (options.kubeconfig, options.kube_context) = (self.kubeconfig.clone(), self.context.clone());
-        options
-    }
-}
-
-/// How objects are applied to it.
-#[derive(Args)]
-pub(crate) struct ClusterManners {
-    /// Take fields that another field manager owns
-    #[arg(long, switch = false, help_heading = HEADING)]
-    force_conflicts: bool,
-
-    /// Do not wait for Kubernetes objects to be ready
-    #[arg(long, switch = true, help_heading = HEADING)]
-    wait: bool,
-
-    /// How long to wait for them
-    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1h", help_heading = HEADING)]
-    timeout: Duration,
-}
-
-impl ClusterManners {
-    pub(crate) fn options(&self) -> ClusterOptions {
-        let mut options = ClusterOptions::default();
-        (options.force_conflicts, options.wait, options.timeout) = (self.force_conflicts, self.wait, self.timeout);
         options
     }
 }

@@ -14,7 +14,9 @@ pub(crate) use self::downloads::Downloads;
 pub(crate) use self::human::Human;
 pub(crate) use self::json::Json;
 
-pub(crate) trait View: Observer {
+/// Shows what a run has to say.
+pub trait View: Observer {
+    /// Errors and warnings.
     fn diagnostics(&self, diagnostics: &Diagnostics);
 
     /// A sentence about the run itself.

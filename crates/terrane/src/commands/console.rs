@@ -25,7 +25,7 @@ pub(crate) struct Console {
 
 impl Console {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let Session { runner, console, view } = session;
+        let Session { runner, console, view, .. } = session;
         let evaluator = runner.inspect(runner.load(self.source.read(runner.context())?).await?).await?;
         let interactive = io::stdin().is_terminal();
         let mut text = String::new();

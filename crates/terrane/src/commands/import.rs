@@ -6,7 +6,7 @@ use terrane_run::store::Purpose;
 
 use super::{Outcome, Session};
 use crate::Status;
-use crate::options::RunOptions;
+use crate::options::{InputOptions, RunOptions};
 
 #[derive(Args)]
 pub(crate) struct Import {
@@ -18,12 +18,16 @@ pub(crate) struct Import {
 
     #[command(flatten)]
     pub(super) run: RunOptions,
+
+    #[command(flatten)]
+    pub(super) source: InputOptions,
 }
 
 impl Import {
     pub(super) async fn run(self, session: &Session) -> Outcome {
         let options = PlanOptions::import_one(self.address, self.id);
-        let mut run = session.begin(&self.run, &options, Purpose::Command("import")).await?;
+        let input = self.source.read(session.runner.context())?;
+        let mut run = session.begin(input, &self.run, &options, Purpose::Command("import")).await?;
         let planned = run.plan(&options).await;
         let mut diagnostics = planned.diagnostics;
         if let Some(plan) = planned.value.filter(|plan| !plan.errored) {

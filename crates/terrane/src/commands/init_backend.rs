@@ -38,7 +38,7 @@ impl BackendOptions {
         locking: Locking,
         may_ask: bool,
     ) -> Result<(), Diagnostics> {
-        let Session { runner, console, view } = session;
+        let Session { runner, console, view, .. } = session;
         let on_change = match (self.reconfigure, self.migrate_state, self.force_copy) {
             (true, true, _) => {
                 let detail = "-reconfigure copies no state, and -migrate-state does. Choose one.";

@@ -21,18 +21,15 @@ mod version;
 mod workspace;
 
 use std::ffi::OsString;
-use std::sync::Arc;
 
 use clap::Subcommand;
-use terrane_run::model::{Diagnostic, Diagnostics};
-use terrane_run::{Context, Runner};
+use terrane_cli::{Outcome, Session};
+use terrane_run::Context;
+use terrane_run::model::Diagnostic;
 
 use crate::Status;
 use crate::arguments::Invocation;
-use crate::console::Console;
-use crate::options::RunOptions;
-use crate::signals::Signals;
-use crate::view::{self, View};
+use crate::options::{InputOptions, RunOptions};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -87,21 +84,13 @@ pub(crate) enum Command {
     Other(Vec<OsString>),
 }
 
-/// What every command works with.
-pub(crate) struct Session {
-    runner: Runner,
-    view: Arc<dyn View>,
-    console: Console,
-}
-
-type Outcome = Result<Status, Diagnostics>;
-
 impl Command {
-    fn run_options(&self) -> Option<&RunOptions> {
+    /// The options of a command that plans.
+    fn run_options(&self) -> Option<(&RunOptions, &InputOptions)> {
         match self {
-            Self::Plan(command) => Some(&command.run),
-            Self::Apply(command) | Self::Destroy(command) | Self::Refresh(command) => Some(&command.run),
-            Self::Import(command) => Some(&command.run),
+            Self::Plan(it) => Some((&it.shared.run, &it.source)),
+            Self::Apply(it) | Self::Destroy(it) | Self::Refresh(it) => Some((&it.shared.run, &it.source)),
+            Self::Import(it) => Some((&it.run, &it.source)),
             _ => None,
         }
     }
@@ -150,49 +139,11 @@ fn lacking(parent: &str, words: &[OsString]) -> Diagnostic {
     )
 }
 
-pub(crate) async fn run(invocation: Invocation) -> Status {
-    let console = Console::new(invocation.no_color);
-    let view: Arc<dyn View> = match invocation.command.run_options() {
-        Some(options) if options.json => Arc::new(view::Json::new(console)),
-        options => Arc::new(view::Human::new(console, options.is_some_and(|options| options.compact_warnings))),
-    };
-    execute(invocation, console, Arc::clone(&view)).await.unwrap_or_else(|errors| {
-        view.diagnostics(&errors);
-        Status::Failure
-    })
-}
-
-async fn execute(invocation: Invocation, console: Console, view: Arc<dyn View>) -> Outcome {
-    let mut context = context(&invocation)?;
-    crate::logging::start(&context)?;
-    context.observer = view.clone();
-    context.downloads = Arc::new(view::Downloads::new(console));
-    let interrupt = context.interrupt.clone();
-    let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;
-    let session = Session { runner: Runner::new(context)?, view, console };
-    let orderly = invocation.command.run_options().is_some();
-    let outcome = tokio::select! {
-        outcome = Box::pin(invocation.command.run(&session)) => outcome,
-        () = signals.forward(&interrupt, |text| if orderly { session.view.note(text) }) => {
-            let detail = "Finished operations are in the journal, and the next run names those that were under way.";
-            Err(Diagnostic::error("Operation cancelled", detail).into())
-        }
-        // These commands change no object, so there is nothing to wait for.
-        () = interrupt.requested(), if !orderly => Err(Diagnostic::error("Operation cancelled", "").into()),
-    };
-    session.runner.shutdown().await;
-    outcome
-}
-
-fn context(invocation: &Invocation) -> Result<Context, Diagnostic> {
-    let start = std::env::current_dir().map_err(|error| Diagnostic::from_error("No working directory", &error))?;
-    let mut context = Context::new(start, std::env::vars_os());
-    if let Some(path) = &invocation.chdir {
-        let refuse = |error| Diagnostic::error("Error handling -chdir option", format!("{}: {error}.", path.display()));
-        context.directory = path.join(".").canonicalize().map_err(refuse)?;
+pub(crate) async fn run(Invocation { general, command }: Invocation) -> Status {
+    let options = command.run_options();
+    let configure = |context: &mut Context| options.map_or(Ok(()), |(run, source)| source.configure(run, context));
+    match Session::start(&general, options.map(|(run, _)| run), configure) {
+        Ok(session) => session.conduct(Box::pin(command.run(&session))).await,
+        Err(status) => status,
     }
-    if let Some(options) = invocation.command.run_options() {
-        options.configure(&mut context)?;
-    }
-    Ok(context)
 }

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use terrane_run::model::value::json;
 use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, State, TargetAddr};
 use terrane_run::store::{Purpose, codec};
-use terrane_run::{StateAccess, render, surgery};
+use terrane_run::{render, surgery};
 
 use super::{Outcome, Session, lacking};
 use crate::Status;
@@ -93,14 +93,8 @@ pub(crate) struct Taint {
     edit: EditOptions,
 }
 
-impl Session {
-    pub(super) async fn state_access(&self, source: &InputOptions) -> Result<StateAccess<'_>, Diagnostics> {
-        self.runner.state_access(source.read(self.runner.context())?).await
-    }
-
-    fn say(&self, text: &str) {
-        self.console.line(&render::harmless(text));
-    }
+fn say(session: &Session, text: &str) {
+    session.console.line(&render::harmless(text));
 }
 
 impl EditOptions {
@@ -110,7 +104,7 @@ impl EditOptions {
         (name, dry_run): (&'static str, bool),
         edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostics> {
-        let access = session.state_access(&self.source).await?;
+        let access = self.source.state_access(&session.runner).await?;
         if dry_run {
             return Ok(edit(&mut access.read().await?)?);
         }
@@ -122,7 +116,7 @@ impl StateCommand {
     pub(super) async fn run(self, session: &Session) -> Outcome {
         match self {
             Self::List { addresses, id, source } => {
-                let state = session.state_access(&source).await?.read().await?;
+                let state = source.state_access(&session.runner).await?.read().await?;
                 let found = surgery::instances(existing(&state)?, &addresses)?.into_iter();
                 let matching = found.filter(|addr| id.is_none() || id_of(&state, addr) == id);
                 session.console.write(&matching.map(|addr| format!("{addr}\n")).collect::<String>());
@@ -131,24 +125,24 @@ impl StateCommand {
             Self::Mv { from, to, dry_run, edit } => {
                 edit.edit(session, ("state-mv", dry_run), |state| surgery::relocate(state, &from, &to)).await?;
                 let verb = if dry_run { "Would move" } else { "Move" };
-                session.say(&format!("{verb} {:?} to {:?}", from.to_string(), to.to_string()));
+                say(session, &format!("{verb} {:?} to {:?}", from.to_string(), to.to_string()));
                 if !dry_run {
-                    session.say("Successfully moved 1 object(s).");
+                    say(session, "Successfully moved 1 object(s).");
                 }
             }
             Self::Rm { addresses, dry_run, edit } => {
                 let removed =
                     edit.edit(session, ("state-rm", dry_run), |state| surgery::remove(state, &addresses)).await?;
                 removed.iter().for_each(|addr| {
-                    session.say(&format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" }))
+                    say(session, &format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" }))
                 });
                 if !dry_run {
-                    session.say(&format!("Successfully removed {} resource instance(s).", removed.len()));
+                    say(session, &format!("Successfully removed {} resource instance(s).", removed.len()));
                 }
             }
             Self::Other(words) => return Err(lacking("state ", &words).into()),
             Self::Pull { source } => {
-                let state = session.state_access(&source).await?.read().await?;
+                let state = source.state_access(&session.runner).await?.read().await?;
                 if existing(&state).is_ok() {
                     let bytes = codec::encode(&state)
                         .map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
@@ -177,8 +171,8 @@ impl Taint {
             if absent { Err(Diagnostic::error("No such resource instance", &missing)) } else { Ok(()) }
         };
         match self.edit.edit(session, (if tainted { "taint" } else { "untaint" }, false), edit).await {
-            Ok(()) if tainted => session.say(&format!("Resource instance {address} has been marked as tainted.")),
-            Ok(()) => session.say(&format!("Resource instance {address} has been successfully untainted.")),
+            Ok(()) if tainted => say(session, &format!("Resource instance {address} has been marked as tainted.")),
+            Ok(()) => say(session, &format!("Resource instance {address} has been successfully untainted.")),
             Err(_) if absent && self.allow_missing => {
                 session.view.diagnostics(&Diagnostic::warning("No such resource instance", missing).into());
             }

@@ -19,7 +19,7 @@ pub(crate) struct Validate {
 
 impl Validate {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let Session { runner, console, view } = session;
+        let Session { runner, console, view, .. } = session;
         let diagnostics = match runner.load(self.source.read(runner.context())?).await {
             Ok(project) => runner.validate(project).await,
             Err(errors) => errors,

@@ -59,7 +59,7 @@ pub(crate) struct Named {
 
 impl Workspace {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let Session { runner, console, view } = session;
+        let Session { runner, console, view, .. } = session;
         let reach = async |source: &InputOptions| runner.workspaces(source.read(runner.context())?).await;
         let created = |name: &str| console.line(&console.good(&format!("Created and switched to workspace {name:?}!")));
         let creation = Purpose::Command("workspace-new");

@@ -1,0 +1,67 @@
+//! What terrane's command and SDK programs share: options, views, prompts, signals, and the course of a run.
+//!
+//! Unlike the crates below it, this one owns the process: its arguments, environment, terminal and signals.
+
+mod apply;
+pub mod arguments;
+pub mod console;
+mod logging;
+pub mod options;
+mod output;
+mod plan;
+mod session;
+mod signals;
+pub mod view;
+
+use std::process::ExitCode;
+
+use terrane_run::model::Diagnostics;
+
+pub use crate::apply::Apply;
+use crate::console::Console;
+pub use crate::output::Output;
+pub use crate::plan::Plan;
+pub use crate::session::Session;
+
+/// Evaluation recurses as deep as the language's limits allow, which a debug build needs this much stack for.
+pub const THREAD_STACK: usize = 32 << 20;
+
+/// How a command ended. The numbers are OpenTofu's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    /// It did what was asked.
+    Success = 0,
+    /// It did not.
+    Failure = 1,
+    /// A plan with changes, under `-detailed-exitcode`.
+    Changes = 2,
+    /// Files that `fmt -check` would change.
+    Unformatted = 3,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}
+
+/// How a command ended, or the errors that have yet to be shown.
+pub type Outcome = Result<Status, Diagnostics>;
+
+/// Does `work` on this thread, in a Tokio runtime that suits the engine.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    // The engine mostly waits for providers, and evaluates on blocking threads. More workers only add wake-ups.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(THREAD_STACK).build()?;
+    let result = runtime.block_on(work);
+    // A prompt that was interrupted is still waiting for its line.
+    runtime.shutdown_background();
+    Ok(result)
+}
+
+/// Runs a command to its end.
+pub fn run(command: impl Future<Output = Status>) -> Status {
+    block_on(command).unwrap_or_else(|error| {
+        Console::new(true).error(&format!("terrane cannot start: {error}"));
+        Status::Failure
+    })
+}

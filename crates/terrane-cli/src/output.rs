@@ -1,0 +1,64 @@
+//! Prints a state's outputs.
+
+use clap::Args;
+use terrane_run::model::Diagnostic;
+use terrane_run::model::value::{Type, Value};
+use terrane_run::{Input, json, render};
+
+use crate::options::Switch;
+use crate::{Outcome, Session, Status};
+
+/// Which outputs to print, and how.
+#[derive(Args)]
+#[group(skip)]
+pub struct Output {
+    /// Print only this output, even if it is sensitive
+    name: Option<String>,
+
+    /// Print JSON, sensitive values included
+    #[arg(long, switch = false)]
+    json: bool,
+
+    /// Print the named string, number or bool with nothing around it
+    #[arg(long, switch = false, requires = "name", conflicts_with = "json")]
+    raw: bool,
+}
+
+impl Output {
+    /// Prints those of the state that `input` leads to.
+    pub async fn run(&self, session: &Session, input: Input) -> Outcome {
+        let Session { console, view, .. } = session;
+        let outputs = session.runner.state_access(input).await?.read().await?.outputs;
+        let Some(name) = &self.name else {
+            if self.json {
+                console.line(&json::outputs(&outputs)?);
+            } else if outputs.is_empty() {
+                let detail = "The state has no outputs. Declare one in the root module, and apply.";
+                view.diagnostics(&Diagnostic::warning("No outputs found", detail).into());
+            } else {
+                console.write(&render::outputs(&outputs));
+            }
+            return Ok(Status::Success);
+        };
+        let output = outputs.get(name).ok_or_else(|| {
+            let detail =
+                "The state has no such output. If it is new, apply first; one whose value is null is not stored.";
+            Diagnostic::error(format!("Output {name:?} not found"), detail)
+        })?;
+        match () {
+            () if self.json => console.line(&json::output_value(&output.value)?),
+            () if self.raw => console.write(&raw(name, &output.value)?),
+            () => console.line(&render::value(&output.value)),
+        }
+        Ok(Status::Success)
+    }
+}
+
+fn raw(name: &str, value: &Value) -> Result<String, Diagnostic> {
+    let text = value.convert(&Type::String).ok().and_then(|text| text.as_str().map(String::from));
+    text.ok_or_else(|| {
+        let detail =
+            format!("-raw prints only strings, numbers and bools, and {name:?} is of type {}. Use -json.", value.ty());
+        Diagnostic::error("Unsupported value for raw output", detail)
+    })
+}

@@ -1,0 +1,164 @@
+//! What happens before, around and after a command.
+
+use std::sync::Arc;
+
+use terrane_run::model::{self, Diagnostic, Diagnostics, PlanMode, PlanOptions};
+use terrane_run::store::Purpose;
+use terrane_run::{Context, Input, Project, Run, Runner};
+
+use crate::console::Console;
+use crate::options::{GeneralOptions, RunOptions};
+use crate::signals::Signals;
+use crate::view::{self, View};
+use crate::{Outcome, Status, logging};
+
+/// What every command works with.
+#[non_exhaustive]
+pub struct Session {
+    /// Does the work.
+    pub runner: Runner,
+    /// Shows it.
+    pub view: Arc<dyn View>,
+    /// Prints and asks.
+    pub console: Console,
+    /// The command may change objects, so an interrupt must wait for it.
+    orderly: bool,
+}
+
+impl Session {
+    /// Takes the process's directory and environment, and lets `configure` add to them. `run` is for a command that
+    /// plans. A failure has been shown already.
+    pub fn start(
+        general: &GeneralOptions,
+        run: Option<&RunOptions>,
+        configure: impl FnOnce(&mut Context) -> Result<(), Diagnostic>,
+    ) -> Result<Self, Status> {
+        let console = Console::new(general.no_color);
+        let view: Arc<dyn View> = match run {
+            Some(options) if options.json => Arc::new(view::Json::new(console)),
+            options => Arc::new(view::Human::new(console, options.is_some_and(|options| options.compact_warnings))),
+        };
+        let runner = || {
+            let mut context = context(general)?;
+            run.inspect(|options| options.configure(&mut context));
+            configure(&mut context)?;
+            logging::start(&context)?;
+            context.observer = view.clone();
+            context.downloads = Arc::new(view::Downloads::new(console));
+            Runner::new(context)
+        };
+        let runner = runner().map_err(|errors| failure(&*view, &errors))?;
+        Ok(Self { runner, view, console, orderly: run.is_some() })
+    }
+
+    /// Runs `command` while listening for signals, ends the providers, and shows any errors.
+    pub async fn conduct(&self, command: impl Future<Output = Outcome>) -> Status {
+        let outcome = self.until_cancelled(command).await;
+        self.runner.shutdown().await;
+        outcome.unwrap_or_else(|errors| failure(&*self.view, &errors))
+    }
+
+    async fn until_cancelled(&self, command: impl Future<Output = Outcome>) -> Outcome {
+        let interrupt = &self.runner.context().interrupt;
+        let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;
+        tokio::select! {
+            outcome = command => outcome,
+            () = signals.forward(interrupt, |text| if self.orderly { self.view.note(text) }) => {
+                let detail = "Finished operations are in the journal, and the next run names those that were under way.";
+                Err(Diagnostic::error("Operation cancelled", detail).into())
+            }
+            // These commands change no object, so there is nothing to wait for.
+            () = interrupt.requested(), if !self.orderly => Err(Diagnostic::error("Operation cancelled", "").into()),
+        }
+    }
+
+    /// Loads the project, asks for what it lacks, and locks its state.
+    pub async fn begin(
+        &self,
+        input: Input,
+        options: &RunOptions,
+        goal: &PlanOptions,
+        purpose: Purpose,
+    ) -> Result<Run, Diagnostics> {
+        let is_module = matches!(input, Input::Module(_));
+        let prestart = async {
+            if is_module {
+                self.runner.prestart().await;
+            }
+        };
+        let mut project = tokio::join!(self.runner.load(input), prestart).0?;
+        if project.is_empty() && goal.mode != PlanMode::Destroy {
+            let detail = "The directory has no configuration, so a plan would delete everything. To do that, run `terrane destroy`.";
+            return Err(Diagnostic::error("No configuration files", detail).into());
+        }
+        self.ask_for_variables(&mut project, options).await;
+        self.runner.begin(project, options.lock.locking(purpose)).await
+    }
+
+    pub(crate) async fn ask_for_variables(&self, project: &mut Project, options: &RunOptions) {
+        let forbidden = matches!(self.runner.context().variable("TF_INPUT"), Some("0" | "false" | "False" | "FALSE"));
+        if !options.input || options.json || forbidden {
+            return;
+        }
+        let missing = project.missing_variables().into_iter();
+        let questions: Vec<_> =
+            missing.map(|v| (v.name.clone(), v.description.clone(), v.sensitive || v.ephemeral)).collect();
+        for (name, description, secret) in questions {
+            let Some(answer) = self.ask(&format!("var.{name}"), &description, secret).await else { return };
+            project.answer(&name, &answer);
+        }
+    }
+
+    /// Absent if the input has ended, or the user interrupts.
+    pub async fn ask(&self, title: &str, explanation: &str, secret: bool) -> Option<String> {
+        self.console.line(&self.console.bold(title));
+        explanation.lines().for_each(|line| self.console.line(&format!("  {}", terrane_run::render::harmless(line))));
+        if !explanation.is_empty() {
+            self.console.line("");
+        }
+        tokio::select! {
+            answer = self.console.prompt(secret) => answer,
+            () = self.runner.context().interrupt.requested() => None,
+        }
+    }
+
+    /// Makes a plan and shows it, with its diagnostics. If it is `approved` already, what checks say is left to the
+    /// apply, which runs them again.
+    pub(crate) async fn plan(&self, run: &mut Run, options: &PlanOptions, approved: bool) -> Option<model::Plan> {
+        let reply = run.plan(options).await;
+        if let Some(plan) =
+            reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
+        {
+            self.view.plan(plan, &run.catalogs());
+        }
+        let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
+        let shown =
+            reply.diagnostics.into_iter().filter(|it| !(rechecked && it.summary.starts_with("Check block assertion")));
+        self.view.diagnostics(&shown.collect());
+        reply.value
+    }
+
+    /// Releases the lock, whatever the `outcome`.
+    pub async fn finish(&self, run: Run, outcome: Outcome) -> Outcome {
+        let mut problems = Diagnostics::new();
+        let status = problems.absorb(outcome);
+        problems.extend(run.finish().await);
+        self.view.diagnostics(&problems.into_result()?);
+        Ok(status.unwrap_or(Status::Failure))
+    }
+}
+
+fn failure(view: &dyn View, errors: &Diagnostics) -> Status {
+    view.diagnostics(errors);
+    Status::Failure
+}
+
+fn context(general: &GeneralOptions) -> Result<Context, Diagnostic> {
+    let start = std::env::current_dir().map_err(|error| Diagnostic::from_error("No working directory", &error))?;
+    let mut context = Context::new(start, std::env::vars_os());
+    if let Some(path) = &general.chdir {
+        let refuse = |error| Diagnostic::error("Error handling -chdir option", format!("{}: {error}.", path.display()));
+        context.directory = path.join(".").canonicalize().map_err(refuse)?;
+    }
+    Ok(context)
+}

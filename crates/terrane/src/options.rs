@@ -1,0 +1,59 @@
+//! The options that several commands share, beyond those that SDK programs have too.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+pub(crate) use terrane_cli::options::{LockOptions, RunOptions, Switch, Variables};
+use terrane_run::model::{Diagnostic, Diagnostics, Source};
+use terrane_run::{Context, Input, Runner, StateAccess};
+
+use crate::spec_options::SpecOverrides;
+
+/// What says which objects should exist.
+#[derive(Args)]
+pub(crate) struct InputOptions {
+    #[command(flatten)]
+    pub(crate) variables: Variables,
+
+    /// Use this Kusion Spec instead of the module; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["var", "var-file"])]
+    pub(crate) spec: Option<PathBuf>,
+
+    #[command(flatten)]
+    overrides: SpecOverrides,
+}
+
+impl InputOptions {
+    pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
+        let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
+        let text = read_file_or_input(context, path, "Failed to read the Spec")?;
+        Ok(Input::Spec(Source::new(path.to_string_lossy(), text), self.overrides.options()))
+    }
+
+    pub(crate) async fn state_access<'a>(&self, runner: &'a Runner) -> Result<StateAccess<'a>, Diagnostics> {
+        runner.state_access(self.read(runner.context())?).await
+    }
+
+    /// Adds to the context of a plan or an apply what only a Spec has.
+    pub(crate) fn configure(&self, run: &RunOptions, context: &mut Context) -> Result<(), Diagnostic> {
+        const KUSION_LIMIT: &str = "KUSION_EXEC_MAX_CONCURRENT";
+        if let (None, Some(_), Some(text)) = (run.parallelism, &self.spec, context.variable(KUSION_LIMIT)) {
+            let limit = text.parse().ok().filter(|limit: &NonZeroUsize| limit.get() <= 100);
+            context.parallelism = limit.ok_or_else(|| {
+                Diagnostic::error("Invalid parallelism", format!("{KUSION_LIMIT} must be from 1 to 100."))
+            })?;
+        }
+        context.without_spec = self.overrides.options();
+        Ok(())
+    }
+}
+
+/// The text of a file, or for `-` of standard input. `summary` is the title of a failure.
+pub(crate) fn read_file_or_input(context: &Context, path: &Path, summary: &str) -> Result<String, Diagnostic> {
+    let text = match path == Path::new("-") {
+        true => std::io::read_to_string(std::io::stdin()),
+        false => std::fs::read_to_string(context.directory.join(path)),
+    };
+    text.map_err(|error| Diagnostic::error(summary, format!("{}: {error}.", path.display())))
+}
