@@ -133,6 +133,7 @@ async fn an_object_that_moves_is_not_found_a_second_time() {
 
     world.converge(&[Thing { count: Some(1), ..thing("network") }]).await;
 
-    assert_eq!(world.cloud.log(), [""; 0]);
+    // A thing is named after its address, so the move renames it.
+    assert_eq!(world.cloud.log(), ["Update network[0]"]);
     assert_eq!(world.addresses(), ["thing.network[0]"]);
 }
