@@ -37,6 +37,11 @@ impl Environment {
         Self { watcher, ..self }
     }
 
+    /// Ends the programs and downloads that were begun with this or a clone of it, and allows no more.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
     /// Where terrane remembers things between runs: `TERRANE_CACHE_DIR`, or `terrane` in the user's cache directory.
     pub fn cache_directory(&self) -> Option<PathBuf> {
         let of_user = || self.path("XDG_CACHE_HOME").or_else(|| self.at_home(".cache"));

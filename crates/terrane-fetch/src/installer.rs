@@ -123,7 +123,7 @@ impl Installer {
 
     /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
     pub fn stop(&self) {
-        self.0.network.environment.stop.cancel();
+        self.0.network.environment.stop();
     }
 
     /// What `init` does: installs the providers, and makes the lock file list exactly those.

@@ -7,7 +7,8 @@ use terrane_model::{Diagnostic, Diagnostics, ProviderSource, State};
 
 use crate::{LockFile, Locked, Requirements};
 
-const TERRAFORM_HOST: &str = "registry.terraform.io";
+/// Terraform's default registry.
+pub const TERRAFORM_HOST: &str = "registry.terraform.io";
 
 /// Moves the state's objects from Terraform's registry to the default one, except those of a provider that the
 /// configuration, whose requirements are `configured`, names with that host.

@@ -71,7 +71,9 @@ impl Store {
         let cached = self.cache.as_ref().map(|cache| mirror::unpacked(cache, source, version));
         let locking = |home: PathBuf| disk::lock(&home, &network.environment).map(|lock| (home, lock));
         let (home, _lock) = match (package, cached) {
-            (Package::Remote(_), Some(cached)) => match locking(cached) {
+            (Package::Remote(download), Some(cached)) => match locking(cached.clone()) {
+                // A read-only cache still serves what it has.
+                Err(_) if self.holds(&cached, download) => (cached, locking(target.clone())?.1),
                 // A cache that nobody asked for must not fail a run whose home directory is read-only.
                 Err(_) if network.config.plugin_cache.is_none() => locking(target.clone())?,
                 other => other.map_err(|why| io::Error::other(format!("the plugin cache cannot be used: {why}")))?,
@@ -111,6 +113,11 @@ impl Store {
             link(&home, &target)?;
         }
         Ok((self.describe(source, version, &target, origin)?, package.lockable(&hashes)))
+    }
+
+    fn holds(&self, directory: &Path, download: &Download) -> bool {
+        let files = self.checksums.of_package(directory, Writer::Anyone);
+        files.is_ok_and(|files| self.recognise(download, &files).is_some())
     }
 
     /// The hashes of `download`, if it is known to hold the files whose hash is `files`.

@@ -27,7 +27,8 @@ impl Cache {
     /// optional only while that variable is set, and some providers have switches for new features. Other values
     /// are left out of the key, or no two CI jobs would share an entry.
     pub(crate) fn new(root: &Path, checksum: &[u8; 32], environment: &BTreeMap<OsString, OsString>) -> Self {
-        const NOT_FOR_PROVIDERS: [&str; 6] = ["TF_VAR_", "TF_CLI_ARGS", "TERRANE_", "OLDPWD", "SHLVL", "MAKE"];
+        const NOT_FOR_PROVIDERS: [&str; 9] =
+            ["TF_VAR_", "TF_CLI_ARGS", "TERRANE_", "OLDPWD", "SHLVL", "MAKE", "HOSTNAME", "KUBERNETES_", "KUBECONFIG"];
         let mut key = Sha256::new_with_prefix(checksum);
         for (name, value) in environment {
             let name = name.as_encoded_bytes();

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
-use terrane_hcl::{DiskFiles, FileKind, Files};
+use terrane_hcl::{FileKind, Files};
 
 /// A directory holds the bundled files, and from the disk only variable files, which may set ephemeral variables.
 pub(crate) struct BundledFiles {
     files: BTreeMap<PathBuf, String>,
-    disk: DiskFiles,
+    disk: Arc<dyn Files>,
 }
 
 impl BundledFiles {
-    pub(crate) fn new(files: &BTreeMap<PathBuf, String>, disk: DiskFiles) -> Self {
+    pub(crate) fn new(files: &BTreeMap<PathBuf, String>, disk: Arc<dyn Files>) -> Self {
         Self { files: files.iter().map(|(path, text)| (plain(path), text.clone())).collect(), disk }
     }
 

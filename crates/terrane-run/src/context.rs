@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use terrane_engine::{Interrupt, Recovery};
 use terrane_fetch::{Environment, Unwatched, Watcher};
-use terrane_hcl::DiskFiles;
+use terrane_hcl::{DiskFiles, Files};
 use terrane_model::{Event, Observer};
+use terrane_store::Host;
 
-use crate::{ClusterOptions, SpecOptions};
+use crate::confinement::ConfinedFiles;
+use crate::{ClusterOptions, Confinement, SpecOptions};
 
 /// Where a run works, and who watches it.
 #[derive(Clone)]
@@ -27,6 +29,8 @@ pub struct Context {
     pub observer: Arc<dyn Observer>,
     /// Is told of downloads.
     pub downloads: Arc<dyn Watcher>,
+    /// Limits what the run may use.
+    pub confinement: Option<Arc<Confinement>>,
     /// Ends the run early.
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
@@ -55,6 +59,7 @@ impl Context {
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             observer: Arc::new(|_: Event| {}),
             downloads: Arc::new(Unwatched),
+            confinement: None,
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
             recovery: None,
@@ -77,7 +82,16 @@ impl Context {
         Environment::new(&self.start_directory, self.environment.clone()).watched_by(Arc::clone(&self.downloads))
     }
 
-    pub(crate) fn files(&self) -> DiskFiles {
-        DiskFiles::new(&self.directory).with_home(self.variable("HOME").map(PathBuf::from))
+    /// What a backend may know of the machine.
+    pub fn host(&self) -> Host {
+        Host { directory: self.directory.clone(), environment: self.environment.clone() }
+    }
+
+    pub(crate) fn files(&self) -> Arc<dyn Files> {
+        let disk = DiskFiles::new(&self.directory).with_home(self.variable("HOME").map(PathBuf::from));
+        match &self.confinement {
+            Some(confinement) => Arc::new(ConfinedFiles { disk, root: confinement.root.clone() }),
+            None => Arc::new(disk),
+        }
     }
 }

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use terrane_fetch::{LockOutcome, LockSource, ModulePolicy, Modules};
+use terrane_fetch::{Installation, Installed, LockOutcome, LockSource, ModulePolicy, Modules, Requirements};
 use terrane_hcl::config::{LocalOnly, ModuleRequest, ModuleResolver};
-use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
 
 use crate::runner::blocking;
 use crate::{Input, Project, Runner};
@@ -53,6 +53,34 @@ impl Runner {
             Ok(project)
         }))
         .await
+    }
+
+    /// Installs what a module requires, by its lock file.
+    pub(crate) async fn install_locked(&self, required: &Requirements) -> Result<Installation, Diagnostics> {
+        self.admit(required.keys())?;
+        let installation = self.interruptible(self.installer.ensure(required)).await?;
+        installation.providers.iter().try_for_each(|installed| self.admit_build(installed))?;
+        Ok(installation)
+    }
+
+    /// Installs one provider for a front end that has no lock file.
+    pub(crate) async fn install_unlocked(
+        &self,
+        source: &ProviderSource,
+        allowed: &Constraints,
+    ) -> Result<Installed, Diagnostics> {
+        self.admit([source])?;
+        let installed = self.interruptible(self.installer.unlocked(source, allowed)).await?;
+        self.admit_build(&installed)?;
+        Ok(installed)
+    }
+
+    fn admit<'a>(&self, sources: impl IntoIterator<Item = &'a ProviderSource>) -> Result<(), Diagnostics> {
+        self.context().confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit(sources))
+    }
+
+    fn admit_build(&self, installed: &Installed) -> Result<(), Diagnostic> {
+        self.context().confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit_build(installed))
     }
 
     /// Gives up on `work`, which may be a long download, when the run is interrupted.

@@ -27,6 +27,7 @@
 mod backend;
 mod builtin;
 mod bundled_files;
+mod confinement;
 mod context;
 mod gzip_notice;
 mod installing;
@@ -54,6 +55,7 @@ pub use terrane_spec::names::show_ids;
 pub use terrane_store as store;
 
 pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
+pub use crate::confinement::{AllowedProvider, Confinement};
 pub use crate::context::Context;
 pub use crate::program::{ProgramInput, Recorded};
 pub use crate::project::{Input, Project};

@@ -1,6 +1,6 @@
 //! A front end's input, read and checked but not yet run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
@@ -35,7 +35,12 @@ pub struct Project {
     pub(crate) front: Front,
     pub(crate) workspace: String,
     /// Overrules the `backend` block and what the directory remembers.
-    pub(crate) fixed_backend: Option<Settings>,
+    pub(crate) fixed_backend: Option<FixedBackend>,
+}
+
+pub(crate) enum FixedBackend {
+    Settings(Settings),
+    Open(Arc<dyn Backend>),
 }
 
 pub(crate) enum Front {
@@ -59,7 +64,9 @@ impl Project {
         let front = match input {
             Input::Module(arguments) => {
                 let inputs = inputs(context, arguments, &workspace);
-                Front::Module(Box::new(Configuration::load(Arc::new(context.files()), &inputs, modules)?))
+                let configuration = Configuration::load(context.files(), &inputs, modules)?;
+                context.confinement.iter().try_for_each(|confinement| confinement.admit_module(&configuration))?;
+                Front::Module(Box::new(configuration))
             }
             Input::Spec(source, options) => {
                 return Self::of_spec(context, SpecFront::parse(context, &source, options)?);
@@ -85,7 +92,7 @@ impl Project {
             Input::Program(input) => return Self::of_program(context, &input, false),
         };
         let workspace = selected_workspace(context)?;
-        let root = Configuration::load_root(Arc::new(context.files()), &inputs(context, arguments, &workspace))?;
+        let root = Configuration::load_root(context.files(), &inputs(context, arguments, &workspace))?;
         Ok(Self { front: Front::Module(Box::new(root)), fixed_backend: None, workspace })
     }
 
@@ -95,7 +102,7 @@ impl Project {
         saved: &SavedPlan,
         arguments: Vec<VariableArgument>,
     ) -> Result<Self, Diagnostics> {
-        let (workspace, fixed_backend) = (saved.workspace.clone(), Some(saved.backend.clone()));
+        let (workspace, fixed_backend) = (saved.workspace.clone(), Some(FixedBackend::Settings(saved.backend.clone())));
         let (files, modules, start_directory) = match &saved.bundle {
             Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
             Bundle::Program => {
@@ -114,7 +121,7 @@ impl Project {
             ..inputs(context, arguments, &workspace)
         };
         let bundled = Arc::new(BundledFiles::new(files, context.files()));
-        let configuration = Configuration::load(bundled, &inputs, &modules)?.with_files(Arc::new(context.files()));
+        let configuration = Configuration::load(bundled, &inputs, &modules)?.with_files(context.files());
         let mismatches = configuration.overruled_arguments(&inputs).into_iter().map(|name| {
             let detail =
                 format!("The plan was made with another value of var.{name}. Leave the option out, or plan again.");
@@ -137,6 +144,16 @@ impl Project {
     /// The root variables that still need a value.
     pub fn missing_variables(&self) -> Vec<&Variable> {
         self.configuration().into_iter().flat_map(Configuration::missing_variables).collect()
+    }
+
+    /// The root module's variables.
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.configuration().into_iter().flat_map(Configuration::variables)
+    }
+
+    /// The directories of the modules that are called, as seen from the root module's.
+    pub fn module_directories(&self) -> impl Iterator<Item = &Path> {
+        self.configuration().into_iter().flat_map(Configuration::module_directories).map(|(_, directory)| directory)
     }
 
     /// Sets a root variable to a text that is read as that of `-var` is.
@@ -181,8 +198,11 @@ impl Project {
         }
     }
 
-    pub(crate) async fn backend(&self, context: &Context) -> Result<Box<dyn Backend>, Diagnostics> {
-        Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?)
+    pub(crate) async fn backend(&self, context: &Context) -> Result<Arc<dyn Backend>, Diagnostics> {
+        match &self.fixed_backend {
+            Some(FixedBackend::Open(backend)) => Ok(Arc::clone(backend)),
+            _ => Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?.into()),
+        }
     }
 
     pub(crate) fn backend_block(&self) -> Result<Option<terrane_hcl::config::Backend>, Diagnostics> {

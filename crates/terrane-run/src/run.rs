@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
-    Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Reply, Sidecar, State, Store,
-    Stored, Version,
+    Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Recovered, Reply, Sidecar, State,
+    Store, Stored, Version,
 };
 use terrane_store::{Purpose, Settings, codec};
 
@@ -128,8 +128,13 @@ impl Run {
         Applied { diagnostics: with_ids(applied.diagnostics), ..applied }
     }
 
+    /// The state as it was when the run began, and what an earlier run left unfinished.
+    pub fn recovered(&self) -> Recovered {
+        self.prepared.stored.recover()
+    }
+
     pub(crate) fn has_objects(&self) -> bool {
-        self.prepared.stored.recover().state.managed().next().is_some()
+        self.recovered().state.managed().next().is_some()
     }
 
     /// The state that plans start from. What is put there is stored only if such a plan is applied.

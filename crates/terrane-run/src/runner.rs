@@ -205,7 +205,7 @@ impl Runner {
         if let Some(versions) = program::pinned_providers(project, state)? {
             return self.install_pinned(versions).await;
         }
-        let installation = self.interruptible(self.installer.ensure(&requirements(project, state))).await?;
+        let installation = self.install_locked(&requirements(project, state)).await?;
         installation.providers.iter().for_each(|installed| self.providers.add(installed));
         Ok(installation)
     }

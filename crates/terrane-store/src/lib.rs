@@ -21,6 +21,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 pub use host::Host;
 pub use kubernetes::config_map::ConfigMapState;
+pub use kubernetes::{InCluster, StateObjects};
 pub use local::Local;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
 pub use settings::Settings;

@@ -30,7 +30,8 @@ const OF_ANOTHER_REPOSITORY: [&str; 13] = [
 
 struct Git<'a> {
     environment: &'a Environment,
-    url: Url,
+    /// As Git is given it, which need not be a URL.
+    url: String,
     key: Option<NamedTempFile>,
     directory: &'a Path,
 }
@@ -47,7 +48,7 @@ pub(super) fn clone(remote: &Remote, target: &Path, environment: &Environment) -
     let key = remote.parameter("sshkey").as_deref().map(key_file).transpose()?;
     let url = super::download::without(&remote.url, &["ref", "depth", "sshkey"]);
     std::fs::create_dir(target)?;
-    let git = Git { environment, url, key, directory: target };
+    let git = Git { environment, url: url.into(), key, directory: target };
 
     // A shallow clone has to be of the ref itself, which therefore cannot be a commit.
     let branch = reference.as_ref().filter(|_| depth.is_some()).map(|reference| format!("--branch={reference}"));
@@ -56,10 +57,24 @@ pub(super) fn clone(remote: &Remote, target: &Path, environment: &Environment) -
     if let Some(reference) = reference.filter(|_| branch.is_none()) {
         git.run("checkout", [reference.as_str(), "--"])?;
     }
-    if target.join(".gitmodules").exists() {
-        git.run("submodule", ["update", "--init", "--recursive"].into_iter().chain(depth.as_deref()))?;
+    git.complete(depth.as_deref())
+}
+
+/// Makes the new directory `target` a checkout of `revision`, or else of the default branch, and returns its commit.
+///
+/// `url` is anything that Git takes. This blocks, and must run on one of a Tokio runtime's blocking threads.
+pub fn check_out(url: &str, revision: Option<&str>, target: &Path, environment: &Environment) -> io::Result<String> {
+    if revision.is_some_and(|revision| revision.starts_with('-')) {
+        return Err(io::Error::other("a ref cannot begin with a dash"));
     }
-    disk::confine_links(target)
+    std::fs::create_dir(target)?;
+    let git = Git { environment, url: url.into(), key: None, directory: target };
+    git.run("clone", ["--", url, "."])?;
+    if let Some(revision) = revision {
+        git.run("checkout", ["--detach", revision, "--"])?;
+    }
+    git.complete(None)?;
+    git.run("rev-parse", ["HEAD"])
 }
 
 fn key_file(encoded: &str) -> io::Result<NamedTempFile> {
@@ -72,7 +87,15 @@ fn key_file(encoded: &str) -> io::Result<NamedTempFile> {
 }
 
 impl Git<'_> {
-    fn run<'a>(&self, verb: &str, arguments: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
+    fn complete(&self, depth: Option<&str>) -> io::Result<()> {
+        if self.directory.join(".gitmodules").exists() {
+            self.run("submodule", ["update", "--init", "--recursive"].into_iter().chain(depth))?;
+        }
+        disk::confine_links(self.directory)
+    }
+
+    /// Returns what it printed.
+    fn run<'a>(&self, verb: &str, arguments: impl IntoIterator<Item = &'a str>) -> io::Result<String> {
         let mut command = self.environment.command("git");
         command.args([verb, "--quiet"]).args(arguments).current_dir(self.directory);
         for name in OF_ANOTHER_REPOSITORY {
@@ -95,13 +118,16 @@ impl Git<'_> {
             |error| io::Error::other(format!("the git program, which must be on PATH, cannot be run: {error}"));
         let output = self.environment.wait(async { command.output().await.map_err(unstarted) })?;
         if output.status.success() {
-            return Ok(());
+            return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
         }
-        let mut said = String::from_utf8_lossy(&output.stderr).replace(self.url.as_str(), &http::shown(&self.url));
-        // Over HTTP, a user's name without a password is a token.
-        let user = Some(self.url.username()).filter(|user| !user.is_empty() && self.url.scheme() != "ssh");
-        if let Some(secret) = self.url.password().or(user) {
-            said = said.replace(&format!("{secret}@"), "redacted@");
+        let mut said = String::from_utf8_lossy(&output.stderr).into_owned();
+        if let Ok(url) = Url::parse(&self.url) {
+            said = said.replace(&self.url, &http::shown(&url));
+            // Over HTTP, a user's name without a password is a token.
+            let user = Some(url.username()).filter(|user| !user.is_empty() && url.scheme() != "ssh");
+            if let Some(secret) = url.password().or(user) {
+                said = said.replace(&format!("{secret}@"), "redacted@");
+            }
         }
         Err(io::Error::other(format!("git {verb} failed: {}", said.trim().trim_end_matches('.'))))
     }

@@ -16,6 +16,7 @@ use terrane_model::{Constraints, Diagnostic, ModulePath, Version};
 
 use self::address::{Address, AddressError, Listed, Package, Remote};
 use self::download::{Fetcher, find_subdirectory};
+pub use self::git::check_out;
 use self::manifest::{Manifest, Record};
 use crate::Installer;
 use crate::disk::{self, Staging};

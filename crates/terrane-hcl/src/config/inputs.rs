@@ -30,13 +30,18 @@ pub struct Inputs {
     pub start_directory: Option<PathBuf>,
 }
 
-/// A command-line option that sets variables.
+/// Something that a caller says about variables.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum VariableArgument {
     /// The `name=value` of `-var`.
     Assignment(String),
     /// The path of `-var-file`.
     File(PathBuf),
+    /// A variable's name, and a value that needs no parsing.
+    Value(String, Value),
+    /// The name of a variable that is sensitive, whether or not it is declared so. It sets no value.
+    Sensitive(String),
 }
 
 impl Default for Inputs {
@@ -65,7 +70,7 @@ pub struct GivenValue {
 impl Inputs {
     /// Every value, for a reader that has no `variable` blocks to say which it wants.
     pub fn given_values(&self, files: &dyn Files) -> Result<BTreeMap<String, GivenValue>, Diagnostics> {
-        let Given { settings, unreadable: mut problems } = Given::collect(files, self);
+        let Given { settings, unreadable: mut problems, .. } = Given::collect(files, self);
         let of_text = |text: &str, if_unused| {
             let parsed = syntax::parse_expression(&Source::new("", text)).and_then(|expr| expr.constant());
             GivenValue { value: Value::string(text), parsed: parsed.ok(), if_unused }
@@ -101,6 +106,7 @@ impl fmt::Debug for Inputs {
 #[derive(Default)]
 pub(super) struct Given {
     settings: BTreeMap<Str, Setting>,
+    pub(super) sensitive: Vec<String>,
     unreadable: Diagnostics,
 }
 
@@ -144,6 +150,8 @@ impl Given {
             match argument {
                 VariableArgument::Assignment(assignment) => self.assign(assignment),
                 VariableArgument::File(path) => self.read_file(files, path),
+                VariableArgument::Value(name, value) => self.set(name.as_str().into(), value.clone()),
+                VariableArgument::Sensitive(name) => self.sensitive.push(name.clone()),
             }
         }
     }

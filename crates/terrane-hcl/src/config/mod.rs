@@ -133,6 +133,15 @@ impl Configuration {
         !self.tree.module.resources.is_empty() || !self.tree.module.calls.is_empty()
     }
 
+    /// Where each provisioner of each module is written.
+    pub fn provisioners(&self) -> impl Iterator<Item = &terrane_model::Span> {
+        let of_modules = self.tree.modules().into_iter().flat_map(|tree| {
+            let of_resources = tree.module.resources.values().flat_map(|resource| &resource.provisioners);
+            of_resources.chain(tree.module.removals.iter().flat_map(|removal| &removal.provisioners))
+        });
+        of_modules.map(|provisioner| provisioner.body.span())
+    }
+
     /// The root module's `backend` block, whose settings may use variables and locals.
     pub fn backend(&self) -> Result<Option<Backend>, Diagnostics> {
         let scope = Early::root(&self.tree.module, &self.surroundings);

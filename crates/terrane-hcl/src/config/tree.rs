@@ -115,7 +115,14 @@ impl Loader<'_> {
         let mut problems = Diagnostics::new();
         let mut directory = Directory::read(&*self.surroundings.environment.files, path, &mut problems);
         self.sources.append(&mut directory.sources);
-        let module = Arc::new(Module::read(path.to_owned(), directory, &mut problems));
+        let mut module = Module::read(path.to_owned(), directory, &mut problems);
+        for name in self.surroundings.given.sensitive.iter().filter(|_| call.is_none()) {
+            // Nothing shares a module's variables yet.
+            if let Some(variable) = module.variables.get_mut(name.as_str()).and_then(Arc::get_mut) {
+                variable.sensitive = true;
+            }
+        }
+        let module = Arc::new(module);
         self.wrong_versions.absorb(module.settings.check_version());
         if call.is_some() {
             check_child(&module, &mut problems);

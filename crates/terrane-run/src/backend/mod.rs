@@ -8,15 +8,18 @@ mod record;
 mod setup;
 mod workspaces;
 
+use std::sync::Arc;
+
 use terrane_hcl::config::Backend as Block;
 use terrane_model::{Diagnostic, Diagnostics, Store};
-use terrane_store::{Backend, DEFAULT_WORKSPACE, Host, LockRequest, Settings, Workspaces};
+use terrane_store::{Backend, DEFAULT_WORKSPACE, LockRequest, Settings, Workspaces};
 
 pub use self::migration::Transfer;
 use self::record::Record;
 pub use self::setup::{BackendChange, BackendSetup};
 pub use self::workspaces::WorkspaceAccess;
 pub(crate) use self::workspaces::selected_workspace;
+use crate::project::FixedBackend;
 use crate::{Context, Locking};
 
 /// The settings in force in a directory.
@@ -92,7 +95,7 @@ async fn connect(context: &Context, settings: &Settings) -> Result<Box<dyn Works
         let detail = "TF_ENCRYPTION is set, but terrane would store the state and plans unencrypted.";
         return Err(Diagnostic::error("Unsupported encryption", detail));
     }
-    settings.connect(&Host { directory: context.directory.clone(), environment: context.environment.clone() }).await
+    settings.connect(&context.host()).await
 }
 
 fn open(states: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
@@ -140,14 +143,27 @@ impl crate::Project {
     /// The settings that lead to the project's state.
     pub(crate) fn resolve_backend(&self, context: &Context) -> Result<Resolved, Diagnostics> {
         match &self.fixed_backend {
-            Some(settings) => Ok(Resolved::fixed(settings.clone())),
+            Some(FixedBackend::Settings(settings)) => Ok(Resolved::fixed(settings.clone())),
+            Some(FixedBackend::Open(_)) => Ok(Resolved::fixed(Settings::default())),
             None => Ok(Resolved::of(context, self.backend_block()?.as_ref())?),
         }
     }
 
     /// Keeps the state where `settings` say, whatever the module says and the directory remembers.
     pub fn set_backend(&mut self, settings: Settings) {
-        self.fixed_backend = Some(settings);
+        self.fixed_backend = Some(FixedBackend::Settings(settings));
+    }
+
+    /// Keeps the state in `backend`. A module that has a `backend` block is refused, as its objects may be there.
+    ///
+    /// A saved plan cannot remember this: call it again on the project that is restored.
+    pub fn keep_state_in(&mut self, backend: Arc<dyn Backend>) -> Result<(), Diagnostics> {
+        if let Some(block) = self.backend_block()? {
+            let detail = "Where this module's state is kept is decided outside it. Remove the block.";
+            return Err(Diagnostic::error("Duplicate backend configuration", detail).at(&block.span).into());
+        }
+        self.fixed_backend = Some(FixedBackend::Open(backend));
+        Ok(())
     }
 
     /// Ignores the `backend` block in favour of the backend that the directory last used, as `-backend=false` asks.

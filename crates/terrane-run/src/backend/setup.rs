@@ -1,7 +1,6 @@
 //! The backend's part of `init`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use terrane_hcl::config::Backend as Block;
 use terrane_model::value::Value;
@@ -139,7 +138,7 @@ fn overridden(
     for argument in overrides.iter().filter(|argument| !argument.is_empty()) {
         block.settings.extend(match argument.split_once('=') {
             Some((name, text)) if written.is_structured(name.trim()) => {
-                let value = terrane_hcl::evaluate_expression(text, Arc::new(context.files()))?;
+                let value = terrane_hcl::evaluate_expression(text, context.files())?;
                 BTreeMap::from([(name.trim().into(), value)])
             }
             Some((name, text)) => BTreeMap::from([(name.trim().into(), Value::string(text))]),

@@ -5,8 +5,8 @@ use terrane_model::{Attribute, Block, Diagnostic, Diagnostics};
 use terrane_store::{DEFAULT_WORKSPACE, Settings};
 
 use super::{at, with};
-use crate::Context;
 use crate::backend::Resolved;
+use crate::{Confinement, Context};
 
 pub(super) const KIND: &str = "terraform_remote_state";
 
@@ -35,7 +35,11 @@ pub(super) fn validate(config: &Value) -> Diagnostics {
 
 pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Diagnostics> {
     let workspace = config.get("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
-    let backend = Resolved::fixed(settings(config)?).open(context, workspace).await?;
+    let settings = match &context.confinement {
+        Some(confinement) => confined(confinement, config)?,
+        None => settings(config)?,
+    };
+    let backend = Resolved::fixed(settings).open(context, workspace).await?;
     let state = backend.read().await.map_err(Diagnostic::from)?.state;
     if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
         let detail = format!(
@@ -52,4 +56,17 @@ fn settings(config: &Value) -> Result<Settings, Diagnostic> {
     let kind = config.get("backend").and_then(Value::as_str).unwrap_or_default();
     let given = config.get("config").and_then(Value::entries).into_iter().flatten();
     Settings::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
+}
+
+/// Takes from the module only which state it wants. Other settings name files, programs and identities.
+fn confined(confinement: &Confinement, config: &Value) -> Result<Settings, Diagnostic> {
+    let is_kubernetes = config.get("backend").and_then(Value::as_str) == Some("kubernetes");
+    let Some(kubeconfig) = confinement.kubeconfig.as_ref().filter(|_| is_kubernetes) else {
+        let what = "Only the kubernetes backend can be read here, and only by a run that has a service account.";
+        return Err(confinement.refusal("Remote state not allowed", what));
+    };
+    let kept = ["secret_suffix", "namespace"].into_iter();
+    let kept = kept.filter_map(|name| Some((name.to_owned(), config.get("config")?.get(name)?.clone())));
+    let access = ("config_path".to_owned(), Value::string(kubeconfig.to_string_lossy().as_ref()));
+    Settings::new("kubernetes", kept.chain([access]).collect())
 }

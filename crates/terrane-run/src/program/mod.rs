@@ -16,7 +16,7 @@ use terrane_store::Settings;
 use self::sidecar::Remembered;
 pub(crate) use self::sidecar::{Safeguard, owns};
 use crate::backend::selected_workspace;
-use crate::project::{Compiled, Front, inputs};
+use crate::project::{Compiled, FixedBackend, Front, inputs};
 use crate::saved_plan::Bundle;
 use crate::{Context, GivenValue, Project, Runner, VariableArgument};
 
@@ -84,7 +84,7 @@ fn exactly(versions: impl IntoIterator<Item = (ProviderSource, Version)>) -> Req
 impl Context {
     /// What `TF_VAR_*`, the directory's variable files and `arguments` say, for a program to read.
     pub fn given_values(&self, arguments: Vec<VariableArgument>) -> Result<BTreeMap<String, GivenValue>, Diagnostics> {
-        inputs(self, arguments, "").given_values(&self.files())
+        inputs(self, arguments, "").given_values(&*self.files())
     }
 }
 
@@ -92,7 +92,7 @@ impl Project {
     /// Unless told to `record` the program, it is only as much as says where the state is.
     pub(crate) fn of_program(context: &Context, input: &ProgramInput, record: bool) -> Result<Self, Diagnostics> {
         let workspace = input.workspace.clone().map_or_else(|| selected_workspace(context), Ok)?;
-        let load = || Configuration::load_root(Arc::new(context.files()), &inputs(context, Vec::new(), &workspace));
+        let load = || Configuration::load_root(context.files(), &inputs(context, Vec::new(), &workspace));
         let root = input.backend.is_none().then(load).transpose()?;
         if record && root.as_ref().is_some_and(Configuration::declares_objects) {
             let detail = "The directory has a module with resources of its own, and the program would share its state. \
@@ -101,7 +101,7 @@ impl Project {
         }
         let recorded = record.then(|| (input.record)(&workspace)).transpose()?;
         let front = Front::Program(Box::new(ProgramFront { recorded, root }));
-        Ok(Self { front, workspace, fixed_backend: input.backend.clone() })
+        Ok(Self { front, workspace, fixed_backend: input.backend.clone().map(FixedBackend::Settings) })
     }
 }
 
@@ -151,7 +151,7 @@ impl Runner {
 
     pub(crate) async fn install_pinned(&self, required: Requirements) -> Result<Installation, Diagnostics> {
         let plugins = required.iter().filter(|(source, _)| !source.is_builtin());
-        let all = plugins.map(|(source, allowed)| self.interruptible(self.installer.unlocked(source, allowed)));
+        let all = plugins.map(|(source, allowed)| self.install_unlocked(source, allowed));
         let (mut installation, mut problems) = (Installation::default(), Diagnostics::new());
         installation.providers.extend(join_all(all).await.into_iter().filter_map(|one| problems.absorb(one)));
         installation.providers.iter().for_each(|installed| self.providers.add(installed));

@@ -75,7 +75,7 @@ impl SpecFront {
     }
 
     pub(crate) fn program(&self, context: &Context, state: &State) -> Result<SpecProgram, Diagnostics> {
-        let mut surroundings = Surroundings::new(Arc::new(context.files()));
+        let mut surroundings = Surroundings::new(context.files());
         surroundings.kubeconfig.clone_from(&self.options.kubeconfig);
         surroundings.kube_context.clone_from(&self.options.kube_context);
         surroundings.kubeconfig_variable.clone_from(&self.kubeconfig_variable);
@@ -150,8 +150,8 @@ impl Runner {
         let mut installation = Installation::default();
         for provider in program.providers() {
             let Some(version) = &provider.version else { continue };
-            let exactly = Constraints::exactly(version.clone());
-            let installed = self.interruptible(self.installer.unlocked(&provider.addr.source, &exactly)).await?;
+            let installed =
+                self.install_unlocked(&provider.addr.source, &Constraints::exactly(version.clone())).await?;
             let environment = program.context(provider).into_iter().map(|(name, value)| (name.into(), value.into()));
             self.providers.add_for(&provider.addr, &installed, environment.collect());
             installation.providers.push(installed);

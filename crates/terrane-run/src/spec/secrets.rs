@@ -8,7 +8,7 @@ use terrane_store::{Host, secrets};
 use crate::Context;
 
 pub(super) async fn resolve(context: &Context, program: &mut SpecProgram) -> Result<(), Diagnostics> {
-    let host = &Host { directory: context.directory.clone(), environment: context.environment.clone() };
+    let host = &context.host();
     let lookups = program.secrets()?.into_iter().map(|((store, reference), span)| async move {
         let found = look_up(host, &store, &reference).await.map_err(|why| {
             let detail = format!("{reference} cannot be read from the {} store: {why}.", store.name());

@@ -9,6 +9,7 @@
 
 pub(crate) mod config_map;
 mod connection;
+mod in_cluster;
 mod lock;
 mod secrets;
 
@@ -25,6 +26,7 @@ use terrane_model::value::Type;
 use terrane_model::{Diagnostic, StoreError};
 
 use self::connection::ask;
+pub use self::in_cluster::{InCluster, StateObjects};
 use self::lock::LeaseSlot;
 use self::secrets::{PIECE, Pieces, pack, unpack};
 use crate::remote::{self, Blob, Fault, Guard, Item, Medium, Retries, lease};

@@ -32,6 +32,10 @@ impl Pieces {
         if index == 0 { self.name.clone() } else { format!("{}-part-{index}", self.name) }
     }
 
+    pub(super) fn metadata(&self, index: usize) -> ObjectMeta {
+        ObjectMeta { name: Some(self.name_of(index)), labels: Some(self.labels.clone()), ..ObjectMeta::default() }
+    }
+
     async fn piece(&self, index: usize) -> Result<Option<Secret>, Fault> {
         let name = self.name_of(index);
         ask(|| self.secrets.get_opt(&name)).await
@@ -84,8 +88,7 @@ impl Pieces {
     /// Keeps whatever else the Secret has. The labels are always set: Terraform empties a state that lacks them.
     async fn store(&self, index: usize, found: Option<Secret>, piece: &[u8]) -> Result<Option<String>, Fault> {
         let (name, exists, options) = (self.name_of(index), found.is_some(), PostParams::default());
-        let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
-        let mut secret = found.unwrap_or(Secret { metadata, ..Secret::default() });
+        let mut secret = found.unwrap_or_else(|| Secret { metadata: self.metadata(index), ..Secret::default() });
         for (label, value) in &self.labels {
             secret.labels_mut().entry(label.clone()).or_insert_with(|| value.clone());
         }
@@ -103,13 +106,20 @@ impl Pieces {
         secret.labels().get(super::SUFFIX) == self.labels.get(super::SUFFIX)
     }
 
-    /// Deletes the pieces from `first` on.
+    /// Deletes the pieces from `first` on. A run that may only update the Secrets that it was given empties them.
     pub(super) async fn remove_from(&self, first: usize) -> Result<(), Fault> {
         for index in first.. {
-            if index > 0 && !self.piece(index).await?.is_some_and(|secret| self.owns(&secret)) {
-                break;
+            let found = match self.piece(index).await {
+                Ok(Some(secret)) if index == 0 || self.owns(&secret) => secret,
+                Ok(None) if index == 0 => continue,
+                Ok(_) => break,
+                Err(Fault::Denied(_)) if index > 0 => break,
+                Err(fault) => return Err(fault),
+            };
+            match delete(&self.secrets, &self.name_of(index)).await {
+                Err(Fault::Denied(_)) if index > 0 => drop(self.store(index, Some(found), &[]).await?),
+                deleted => deleted?,
             }
-            delete(&self.secrets, &self.name_of(index)).await?;
         }
         Ok(())
     }

@@ -1,0 +1,108 @@
+//! Guard rails for a run that shares its process with others. They are no sandbox: a provider is an ordinary child.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use terrane_fetch::Installed;
+use terrane_hcl::config::Configuration;
+use terrane_hcl::{DiskFiles, FileKind, Files};
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+
+/// What a run may use. Anything else is refused by name, before it is planned.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Confinement {
+    /// Modules and functions such as `file` read only below this directory, whose path has no links in it.
+    pub root: PathBuf,
+    /// The providers that may run, besides the built-in one.
+    pub providers: Vec<AllowedProvider>,
+    /// Whether modules may have provisioners.
+    pub provisioners: bool,
+    /// `terraform_remote_state` can read only the `kubernetes` backend, and only through this kubeconfig.
+    pub kubeconfig: Option<PathBuf>,
+    /// Ends each refusal, to say how the limit can be lifted.
+    pub advice: String,
+}
+
+/// A provider that a confined run may start.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AllowedProvider {
+    /// Which provider.
+    pub source: ProviderSource,
+    /// The SHA-256 that its program must have, if only one build is allowed.
+    pub checksum: Option<[u8; 32]>,
+}
+
+impl Confinement {
+    /// Allows the files below `root`, and nothing else.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), providers: Vec::new(), provisioners: false, kubeconfig: None, advice: String::new() }
+    }
+
+    pub(crate) fn refusal(&self, summary: &str, what: &str) -> Diagnostic {
+        Diagnostic::error(summary, format!("{what} {}", self.advice).trim_end())
+    }
+
+    /// Checked before installing, so that nothing is downloaded for a provider that cannot run.
+    pub(crate) fn admit<'a>(&self, sources: impl IntoIterator<Item = &'a ProviderSource>) -> Result<(), Diagnostics> {
+        let is_listed = |source: &ProviderSource| self.providers.iter().any(|allowed| allowed.source == *source);
+        let refused = sources.into_iter().filter(|source| !source.is_builtin() && !is_listed(source));
+        let refusal = |source| self.refusal("Provider not allowed", &format!("{source} may not run here."));
+        refused.map(refusal).collect::<Diagnostics>().into_result().map(drop)
+    }
+
+    pub(crate) fn admit_build(&self, installed: &Installed) -> Result<(), Diagnostic> {
+        let mut entries = self.providers.iter().filter(|allowed| allowed.source == installed.source);
+        if entries.any(|allowed| allowed.checksum.is_none_or(|checksum| checksum == installed.checksum)) {
+            return Ok(());
+        }
+        let what =
+            format!("This build of {} {} has none of the allowed checksums.", installed.source, installed.version);
+        Err(self.refusal("Provider not allowed", &what))
+    }
+
+    pub(crate) fn admit_module(&self, configuration: &Configuration) -> Result<(), Diagnostics> {
+        let refused = configuration.provisioners().filter(|_| !self.provisioners);
+        let refusal = |span| self.refusal("Provisioner not allowed", "No command may run here.").at(span);
+        refused.map(refusal).collect::<Diagnostics>().into_result().map(drop)
+    }
+}
+
+/// The part of the disk that is below `root`, wherever links lead.
+pub(crate) struct ConfinedFiles {
+    pub(crate) disk: DiskFiles,
+    pub(crate) root: PathBuf,
+}
+
+impl ConfinedFiles {
+    /// A path that does not exist is judged by as much of it as does, so that no answer tells what is outside.
+    fn check<'a>(&self, path: &'a Path) -> io::Result<&'a Path> {
+        let reached = self.disk.base().join(path).ancestors().find_map(|part| part.canonicalize().ok());
+        match reached.is_some_and(|reached| reached.starts_with(&self.root)) {
+            true => Ok(path),
+            false => Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is outside the module's source")),
+        }
+    }
+}
+
+impl Files for ConfinedFiles {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.disk.read(self.check(path)?)
+    }
+
+    fn kind(&self, path: &Path) -> io::Result<FileKind> {
+        self.disk.kind(self.check(path)?)
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
+        self.disk.list(self.check(directory)?)
+    }
+
+    fn base(&self) -> &Path {
+        self.disk.base()
+    }
+
+    fn home(&self) -> Option<&Path> {
+        self.disk.home()
+    }
+}

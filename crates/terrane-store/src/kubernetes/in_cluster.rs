@@ -1,0 +1,62 @@
+//! The `kubernetes` backend for a caller that has a client already, and that may have to grant access to it.
+
+use kube::api::ObjectMeta;
+use kube::{Api, Client};
+
+use super::secrets::{PIECE, Pieces};
+use super::{Namespace, SUFFIX, Workspace, check_name};
+use crate::{Backend, DEFAULT_WORKSPACE, remote};
+
+/// The default workspace of a `kubernetes` backend.
+pub struct InCluster(Workspace);
+
+/// The objects that a state takes. Once they exist, a run needs only to get and to update them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StateObjects {
+    /// The Secret that has the state, or its first piece.
+    pub state: ObjectMeta,
+    /// The Secret that has the journal.
+    pub journal: ObjectMeta,
+    /// The Secrets that a large state continues in. While unused they lack the labels by which Terraform looks.
+    pub spare: Vec<ObjectMeta>,
+    /// The Lease that locks them.
+    pub lease: ObjectMeta,
+}
+
+impl InCluster {
+    /// Fails, with the reason, if `namespace` or `secret_suffix` cannot be a name.
+    pub fn new(client: Client, namespace: &str, secret_suffix: &str) -> Result<Self, String> {
+        for (setting, name) in [("secret_suffix", secret_suffix), ("namespace", namespace)] {
+            check_name(name).map_err(|why| format!("{setting:?} {why}"))?;
+        }
+        let namespace = Namespace {
+            secrets: Api::namespaced(client.clone(), namespace),
+            leases: Api::namespaced(client, namespace),
+            name: namespace.into(),
+            suffix: secret_suffix.into(),
+            labels: Default::default(),
+        };
+        Ok(Self(namespace.workspace(DEFAULT_WORKSPACE)))
+    }
+
+    /// The objects needed for a state that may grow to `size` bytes after compression.
+    pub fn objects(&self, size: usize) -> StateObjects {
+        let Workspace { state, journal, copy, slot, .. } = &self.0;
+        let first = |pieces: &Pieces| pieces.metadata(0);
+        let mut spare = Vec::new();
+        if size >= PIECE {
+            // Reading ends at a piece that is not full, so there is always one more than the full ones.
+            let further = 1..=size / PIECE;
+            spare.extend(further.clone().map(|index| state.metadata(index)));
+            spare.iter_mut().flat_map(|it| &mut it.labels).for_each(|labels| labels.retain(|name, _| name == SUFFIX));
+            spare.extend(further.chain([0]).map(|index| copy.metadata(index)));
+        }
+        StateObjects { state: first(state), journal: first(journal), spare, lease: slot.metadata.clone() }
+    }
+
+    /// The state itself.
+    pub fn open(self) -> Box<dyn Backend> {
+        remote::backend(self.0)
+    }
+}
