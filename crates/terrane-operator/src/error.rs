@@ -1,0 +1,59 @@
+//! Why the operator could not take a step. A run that fails is no error here: its report says so.
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// A step that failed, and that may work when it is tried again.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The API server refused a request, or could not be reached.
+    #[error("cannot {step}")]
+    Api {
+        /// What was being done.
+        step: String,
+        /// Why it failed.
+        #[source]
+        cause: Box<kube::Error>,
+    },
+    /// An object that is needed has a name that someone else uses.
+    #[error("the {object} exists, and does not belong to {owner}")]
+    Occupied {
+        /// Its kind, namespace and name.
+        object: String,
+        /// Who wanted it.
+        owner: String,
+    },
+    /// Anything else.
+    #[error("cannot {step}")]
+    Other {
+        /// What was being done.
+        step: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
+}
+
+impl Error {
+    pub(crate) fn api(step: impl Into<String>) -> impl FnOnce(kube::Error) -> Self {
+        move |cause| Self::Api { step: step.into(), cause: Box::new(cause) }
+    }
+
+    pub(crate) fn other<E: Into<Cause>>(step: impl Into<String>) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Other { step: step.into(), cause: cause.into() }
+    }
+
+    /// Whether an object had changed since it was read, so that reading it again is all that it takes.
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self, Self::Api { cause, .. } if matches!(&**cause, kube::Error::Api(status) if status.code == 409))
+    }
+
+    /// The step and its causes, on one line.
+    pub fn explain(&self) -> String {
+        match self {
+            // The library's own text repeats the whole response.
+            Self::Api { cause, .. } if let kube::Error::Api(status) = &**cause => format!("{self}: {}", status.message),
+            _ => terrane_run::model::Diagnostic::from_error("", self).detail,
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Runs inside the operator, a bounded number at once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use kube::Client;
+use kube::api::PostParams;
+use parking_lot::Mutex;
+use serde_json::json;
+use terrane_run::{AllowedProvider, Confinement, Interrupt};
+use tokio::sync::{Semaphore, watch};
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::kubeconfig::kubeconfig;
+use super::perform::{Site, perform};
+use super::{EnvValue, Launch, Progress, RunReport, RunRequest, Slot, Stage, wind_down};
+use crate::Error;
+use crate::names::digest;
+use crate::objects::{Objects, manifest};
+
+/// Of a service account's token. A run that takes longer loses its access to the cluster, but not to its state.
+const TOKEN_LIFE: Duration = Duration::from_hours(6);
+
+/// How runs inside the operator are limited.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InProcessSettings {
+    /// How many go on at once.
+    pub concurrency: usize,
+    /// Where they keep their files.
+    pub directory: PathBuf,
+    /// What they have of the operator's variables, such as `PATH` and `TERRANE_CACHE_DIR`.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// The providers that they may start.
+    pub providers: Vec<AllowedProvider>,
+    /// Whether their modules may have provisioners.
+    pub provisioners: bool,
+}
+
+impl InProcessSettings {
+    /// One run at a time in `directory`, with no variable, provider or provisioner.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        let (environment, providers) = Default::default();
+        Self { concurrency: 1, directory: directory.into(), environment, providers, provisioners: false }
+    }
+}
+
+/// What one run inside the operator may do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InProcess {
+    /// The account, in the run's namespace, as which it reaches the cluster. Without one it reaches only its state.
+    pub service_account: Option<String>,
+    /// The module and the variables' names are the operator's own, so the limits on tenants' do not apply.
+    pub built_in: bool,
+}
+
+struct Task {
+    ticket: String,
+    interrupt: Interrupt,
+    progress: watch::Receiver<Progress>,
+}
+
+pub(super) struct Pool {
+    client: Client,
+    cluster: kube::Config,
+    settings: InProcessSettings,
+    grace: Duration,
+    places: Semaphore,
+    tasks: Mutex<HashMap<Slot, Task>>,
+    tracker: TaskTracker,
+}
+
+impl Pool {
+    pub(super) fn new(client: Client, cluster: kube::Config, settings: InProcessSettings, grace: Duration) -> Self {
+        let places = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
+        Self { client, cluster, settings, grace, places, tasks: Mutex::default(), tracker: TaskTracker::new() }
+    }
+
+    /// Calls `ended` once the report is there.
+    pub(super) fn start(self: &Arc<Self>, launch: Launch, how: InProcess, ended: impl FnOnce() + Send + 'static) {
+        let Launch { slot, ticket, request, .. } = launch;
+        let interrupt = Interrupt::default();
+        let (tell, progress) = watch::channel(Progress::Pending(None));
+        self.tasks.lock().insert(slot.clone(), Task { ticket, interrupt: interrupt.clone(), progress });
+        if self.tracker.is_closed() {
+            interrupt.drain();
+        }
+        let (pool, span) = (Arc::clone(self), tracing::info_span!(parent: None, "run", %slot));
+        let run = async move {
+            let report = tokio::select! {
+                biased;
+                () = interrupt.requested() => RunReport::failure(Stage::Init, "The run was stopped before it began."),
+                _place = pool.places.acquire() => {
+                    tell.send_replace(Progress::Running);
+                    // As a task of its own, so that a panic is a failure like any other.
+                    let work = Box::pin(Arc::clone(&pool).carry_out(slot, request, how, interrupt.clone()));
+                    let report = tokio::spawn(work.in_current_span()).await;
+                    report.unwrap_or_else(|_| RunReport::failure(Stage::Unknown, "The run ended in an internal error."))
+                }
+            };
+            tell.send_replace(Progress::Finished(Box::new(report)));
+            ended();
+        };
+        self.tracker.spawn(run.instrument(span));
+    }
+
+    async fn carry_out(
+        self: Arc<Self>,
+        slot: Slot,
+        mut request: RunRequest,
+        how: InProcess,
+        interrupt: Interrupt,
+    ) -> RunReport {
+        if let Some(name) = request.environment.keys().find(|name| !how.built_in && leads_outside(name)) {
+            let why = "It would make the operator read a file or run a program of the Configuration's choice.";
+            return RunReport::failure(Stage::Init, format!("The variable {name} cannot be set in-process. {why}"));
+        }
+        let account = async {
+            self.resolve(&slot, &mut request).await?;
+            let Some(account) = &how.service_account else { return Ok(None) };
+            self.kubeconfig(&slot, account).await.map(Some)
+        };
+        let kubeconfig = match account.await {
+            Ok(kubeconfig) => kubeconfig,
+            Err(error) => return RunReport::failure(Stage::Init, Error::explain(&error)),
+        };
+        let site = Site {
+            client: self.client.clone(),
+            // Always the same, as a module may put its own path into an object.
+            directory: self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16])),
+            environment: self.settings.environment.clone(),
+            kubeconfig,
+            confinement: (!how.built_in).then(|| self.confinement()),
+            interrupt: interrupt.clone(),
+        };
+        wind_down(perform(request, site), &interrupt, self.grace).await
+    }
+
+    fn confinement(&self) -> Confinement {
+        let mut confinement = Confinement::new(PathBuf::new());
+        confinement.providers.clone_from(&self.settings.providers);
+        confinement.provisioners = self.settings.provisioners;
+        confinement.advice = "This run is inside the operator: see --allow-provider and --allow-provisioners, or \
+                              use a namespace that is not trusted, whose runs are Jobs."
+            .into();
+        confinement
+    }
+
+    /// Does what a kubelet does for a `secretKeyRef`.
+    async fn resolve(&self, slot: &Slot, request: &mut RunRequest) -> Result<(), Error> {
+        let secrets = Objects::<Secret>::new(&self.client, &slot.namespace);
+        let mut read = HashMap::new();
+        for value in request.environment.values_mut() {
+            let EnvValue::SecretKey { name, key } = value else { continue };
+            if !read.contains_key(name) {
+                read.insert(name.clone(), secrets.get(name).await?.and_then(|secret| secret.data).unwrap_or_default());
+            }
+            let failed = || format!("read the key {key:?} of the {}", secrets.describe(name));
+            let bytes = read[name].get(key).ok_or("it does not exist").map_err(Error::other(failed()))?;
+            *value = EnvValue::Secret(str::from_utf8(&bytes.0).map_err(Error::other(failed()))?.into());
+        }
+        Ok(())
+    }
+
+    /// It has a token of the account's own, so that the operator's never reaches a provider.
+    async fn kubeconfig(&self, slot: &Slot, account: &str) -> Result<String, Error> {
+        let accounts = Objects::<ServiceAccount>::new(&self.client, &slot.namespace);
+        let wish: TokenRequest =
+            manifest(json!({ "spec": { "audiences": [], "expirationSeconds": TOKEN_LIFE.as_secs() } }))?;
+        let granted = accounts.api.create_token_request(account, &PostParams::default(), &wish).await;
+        let granted = granted.map_err(Error::api(format!("get a token of the {}", accounts.describe(account))))?;
+        let token = granted.status.map(|status| status.token);
+        Ok(kubeconfig(&self.cluster, json!({ "token": token }), &slot.namespace))
+    }
+
+    pub(super) fn watch(&self, slot: &Slot, ticket: &str) -> Option<watch::Receiver<Progress>> {
+        self.tasks.lock().get(slot).filter(|task| task.ticket == ticket).map(|task| task.progress.clone())
+    }
+
+    pub(super) fn ticket(&self, slot: &Slot) -> Option<String> {
+        self.tasks.lock().get(slot).map(|task| task.ticket.clone())
+    }
+
+    /// False if there is no such run.
+    pub(super) fn stop(&self, slot: &Slot) -> bool {
+        self.tasks.lock().get(slot).inspect(|task| task.interrupt.drain()).is_some()
+    }
+
+    /// False if there was no such run.
+    pub(super) fn forget(&self, slot: &Slot) -> bool {
+        self.tasks.lock().remove(slot).is_some()
+    }
+
+    /// Stops every run, and waits until each has saved what it finished.
+    pub(super) async fn shutdown(&self) {
+        self.tracker.close();
+        self.tasks.lock().values().for_each(|task| task.interrupt.drain());
+        self.tracker.wait().await;
+    }
+}
+
+/// Whether a variable chooses files or programs for the loader, Git, terrane itself or a cloud's library.
+fn leads_outside(name: &str) -> bool {
+    const STARTS: [&str; 11] = [
+        "LD_",
+        "GIT_",
+        "SSH_",
+        "KUBE",
+        "XDG_",
+        "TERRANE_",
+        "TF_CLI_",
+        "TF_DATA_",
+        "TF_PLUGIN_",
+        "BASH_",
+        "TERRAFORM_CONFIG",
+    ];
+    const ENDS: [&str; 5] = ["PATH", "_FILE", "_DIR", "NETRC", "_APPLICATION_CREDENTIALS"];
+    let is_listed = STARTS.iter().any(|start| name.starts_with(start)) || ENDS.iter().any(|end| name.ends_with(end));
+    is_listed && !name.starts_with("TF_VAR_")
+}

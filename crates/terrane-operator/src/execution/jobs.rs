@@ -1,0 +1,191 @@
+//! Runs as Kubernetes Jobs. All that is known of one is in the cluster, so a restarted operator goes on with it.
+//!
+//! Beside its Job, a run has a Secret, a service account, and a Role with its binding in each namespace that it needs.
+//! The Pod takes the request out of the Secret, and puts its report in.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job as JobObject;
+use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::api::{DeleteParams, ListParams};
+use kube::{Client, ResourceExt};
+use serde_json::json;
+
+use super::pod::TICKET;
+use super::{Changes, Job, JobSettings, Launch, Outcome, Progress, RunReport, Slot, Stage};
+use crate::Error;
+use crate::objects::{Namespaced, Objects, manifest, metadata, owner_of};
+use crate::packed::Packed;
+
+pub(super) const REQUEST: &str = "request";
+pub(super) const REPORT: &str = "report";
+
+pub(super) struct Jobs {
+    pub(super) client: Client,
+    pub(super) settings: JobSettings,
+    pub(super) grace: Duration,
+}
+
+impl Jobs {
+    fn objects<K: Namespaced>(&self, slot: &Slot) -> Objects<K> {
+        Objects::new(&self.client, &slot.namespace)
+    }
+
+    /// The Job comes last, so if it exists, all of the rest does.
+    pub(super) async fn start(&self, launch: &Launch, job: &Job) -> Result<(), Error> {
+        let Launch { slot, owner, ticket, request, .. } = launch;
+        let jobs = self.objects::<JobObject>(slot);
+        if let Some(earlier) = jobs.get(&slot.name).await? {
+            if owner_of(&earlier) != Some(owner) {
+                return Err(jobs.occupied(&earlier, owner));
+            }
+            jobs.delete(&earlier, DeleteParams::background()).await?;
+        }
+
+        let name = slot.companion();
+        let mut job = job.clone();
+        if job.foreign.is_none() {
+            let packed = request.pack().map_err(Error::other("encode the request"))?;
+            let mut secret = Secret { metadata: metadata(&name, owner), ..Secret::default() };
+            secret.annotations_mut().insert(TICKET.into(), ticket.clone());
+            secret.data = Some(BTreeMap::from([(REQUEST.into(), packed)]));
+            self.objects(slot).put(secret).await?;
+            job.grant(&slot.namespace, "", "secrets", vec![name.clone()]);
+        }
+        if job.service_account.is_none() {
+            let account =
+                json!({ "metadata": metadata(&name, owner), "automountServiceAccountToken": job.automount_token });
+            self.objects::<ServiceAccount>(slot).put(manifest(account)?).await?;
+        }
+        let account = job.service_account.as_ref().unwrap_or(&name);
+        for (namespace, rules) in &job.grants {
+            let role = json!({ "metadata": metadata(&name, owner), "rules": rules });
+            let binding = json!({
+                "metadata": metadata(&name, owner),
+                "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name },
+                "subjects": [{ "kind": "ServiceAccount", "name": account, "namespace": slot.namespace }],
+            });
+            Objects::<Role>::new(&self.client, namespace).put(manifest(role)?).await?;
+            Objects::<RoleBinding>::new(&self.client, namespace).put(manifest(binding)?).await?;
+        }
+        jobs.create(&job.manifest(launch, &self.settings, self.grace)?).await.map(drop)
+    }
+
+    pub(super) async fn ticket(&self, slot: &Slot) -> Result<Option<String>, Error> {
+        Ok(self.objects::<JobObject>(slot).get(&slot.name).await?.as_ref().and_then(ticket_of).map(String::from))
+    }
+
+    pub(super) async fn progress(&self, slot: &Slot, ticket: &str) -> Result<Progress, Error> {
+        let job = self.objects::<JobObject>(slot).get(&slot.name).await?.filter(|job| ticket_of(job) == Some(ticket));
+        if let Some(job) = job.as_ref().filter(|job| ending(job).is_none() || job.metadata.deletion_timestamp.is_some())
+        {
+            return Ok(waiting(&self.pods(slot, job).await?));
+        }
+        let secrets = self.objects::<Secret>(slot);
+        let secret = secrets.get(&slot.companion()).await?.filter(|secret| ticket_of(secret) == Some(ticket));
+        let data = secret.and_then(|secret| secret.data).unwrap_or_default();
+        let mut report = match (data.get(REPORT), job) {
+            (Some(report), _) => RunReport::unpack(&report.0).unwrap_or_else(|why| {
+                RunReport::failure(Stage::Unknown, format!("The report of the Job {slot} cannot be read: {why}."))
+            }),
+            (None, Some(job)) => without_report(slot, &job, &self.pods(slot, &job).await?),
+            (None, None) if data.contains_key(REQUEST) => {
+                RunReport::failure(Stage::Init, format!("The Job {slot} was deleted before it began."))
+            }
+            (None, None) => return Ok(Progress::Absent),
+        };
+        report.changed &= !data.contains_key(REQUEST);
+        Ok(Progress::Finished(Box::new(report)))
+    }
+
+    async fn pods(&self, slot: &Slot, job: &JobObject) -> Result<Vec<Pod>, Error> {
+        let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
+        let pods = self.objects::<Pod>(slot).api.list(&ListParams::default().labels(&selector)).await;
+        Ok(pods.map_err(Error::api(format!("list the Pods of the Job {slot}")))?.items)
+    }
+
+    /// The Job stays until its Pod has ended, so that the end can be awaited.
+    pub(super) async fn stop(&self, slot: &Slot) -> Result<(), Error> {
+        let jobs = self.objects::<JobObject>(slot);
+        let is_ours = |job: &JobObject| ticket_of(job).is_some() && job.metadata.deletion_timestamp.is_none();
+        match jobs.get(&slot.name).await?.filter(is_ours) {
+            Some(job) => jobs.delete(&job, DeleteParams::foreground()).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn release(&self, slot: &Slot, owner: &str, granted: &[String]) -> Result<(), Error> {
+        let name = slot.companion();
+        for namespace in granted.iter().filter(|namespace| **namespace != slot.namespace).chain([&slot.namespace]) {
+            Objects::<RoleBinding>::new(&self.client, namespace).delete_owned(&name, owner).await?;
+            Objects::<Role>::new(&self.client, namespace).delete_owned(&name, owner).await?;
+        }
+        self.objects::<ServiceAccount>(slot).delete_owned(&name, owner).await?;
+        self.objects::<Secret>(slot).delete_owned(&name, owner).await
+    }
+
+    pub(super) async fn remove(&self, slot: &Slot, owner: &str) -> Result<(), Error> {
+        self.objects::<JobObject>(slot).delete_owned(&slot.name, owner).await
+    }
+}
+
+fn ticket_of(object: &impl kube::Resource) -> Option<&str> {
+    object.annotations().get(TICKET).map(String::as_str)
+}
+
+/// Whether a Job has succeeded, once it has ended.
+pub(crate) fn ending(job: &JobObject) -> Option<bool> {
+    let conditions = job.status.as_ref()?.conditions.iter().flatten().filter(|condition| condition.status == "True");
+    conditions.map(|condition| condition.type_.as_str()).find_map(|kind| match kind {
+        "Complete" => Some(true),
+        "Failed" => Some(false),
+        _ => None,
+    })
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
+    pod.status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses)).flatten()
+}
+
+/// The progress of a Job that has not ended.
+fn waiting(pods: &[Pod]) -> Progress {
+    let is_pending =
+        |pod: &Pod| pod.status.as_ref().and_then(|it| it.phase.as_deref()).is_none_or(|it| it == "Pending");
+    if !pods.iter().all(is_pending) {
+        return Progress::Running;
+    }
+    let obstacle = |pod: &Pod| {
+        let mut waits = containers(pod).filter_map(|container| container.state.as_ref()?.waiting.as_ref());
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let unscheduled = conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
+        let (reason, message) = waits
+            .find_map(|wait| wait.reason.as_ref().zip(wait.message.as_ref()))
+            .or_else(|| unscheduled?.reason.as_ref().zip(unscheduled?.message.as_ref()))?;
+        Some(format!("The Pod {} cannot start: {reason}: {message}", pod.name_any()))
+    };
+    Progress::Pending(pods.iter().find_map(obstacle))
+}
+
+/// What Kubernetes knows of a Job that has ended.
+fn without_report(slot: &Slot, job: &JobObject, pods: &[Pod]) -> RunReport {
+    if ending(job) == Some(true) {
+        return RunReport { changed: true, ..RunReport::of(Outcome::Converged(Changes::default())) };
+    }
+    let failed = pods.iter().flat_map(containers).find_map(|container| {
+        let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+        Some((&container.name, end))
+    });
+    let Some((name, end)) = failed else {
+        let why = pods.iter().find_map(|pod| pod.status.as_ref()?.message.as_deref()).unwrap_or("It was deleted.");
+        return RunReport::failure(Stage::Unknown, format!("The Pod of the Job {slot} did not finish. {why}"));
+    };
+    let is_main = pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| &spec.containers).any(|it| it.name == *name);
+    let reason = end.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    // After a kill, the last words are only of the work that was going on.
+    let said = end.message.as_deref().filter(|_| end.exit_code < 128).unwrap_or_default();
+    let message =
+        format!("The container {name} of the Job {slot} ended with the status {}{reason}.\n{said}", end.exit_code);
+    RunReport::failure(if is_main { Stage::Unknown } else { Stage::Init }, message.trim_end())
+}

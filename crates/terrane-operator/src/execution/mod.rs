@@ -1,0 +1,287 @@
+//! Runs: what they are asked, what they report, and the two places where they take place.
+//!
+//! A controller either awaits [`Executors::run`], or calls [`Executors::start`], asks for the [`Progress`] whenever
+//! [`Executors::endings`] or the Job says that there is news, and ends with [`Executors::release`].
+
+mod in_process;
+mod jobs;
+mod kubeconfig;
+mod perform;
+mod pod;
+mod redaction;
+mod report;
+mod request;
+mod state;
+mod verdict;
+mod worker;
+mod workplace;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job as JobObject;
+use kube::runtime::wait::await_condition;
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use terrane_run::Interrupt;
+use tokio::sync::mpsc;
+
+use self::in_process::Pool;
+pub use self::in_process::{InProcess, InProcessSettings};
+use self::jobs::Jobs;
+pub(crate) use self::jobs::ending;
+pub use self::pod::{Job, JobSettings};
+pub(crate) use self::redaction::Redaction;
+pub use self::report::{Changes, Failure, HeldPlan, Outcome, Output, RunReport, Stage, StateSummary};
+pub use self::request::{EnvValue, File, Gate, GitReference, Goal, Hold, Pins, RunRequest, Source};
+pub use self::state::StateLocation;
+pub(crate) use self::state::s3;
+pub(crate) use self::verdict::interrupted_creates;
+pub use self::worker::{Assignment, work};
+pub(crate) use self::workplace::{CLI_CONFIG, KNOWN_HOSTS, SSH_KEY};
+use crate::Error;
+use crate::names::{digest, fitted};
+
+/// Where one run at a time takes place: the namespace and the name that its Job has, or would have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Slot {
+    /// The Job is named `NAME-SUFFIX`, or as much of that as fits.
+    pub fn new(namespace: &str, name: &str, suffix: &str) -> Self {
+        Self { namespace: namespace.into(), name: fitted(name, &format!("-{suffix}")) }
+    }
+
+    /// The name of a Job's Secret, account, Roles and bindings. Other namespaces' Roles may be beside those.
+    fn companion(&self) -> String {
+        format!("terrane-{}-{}", self.name, &digest([&self.namespace])[..8])
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Which executor a run is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placement {
+    /// The operator's own process.
+    InProcess(InProcess),
+    /// A Job.
+    Job(Job),
+}
+
+impl Placement {
+    /// The namespaces that [`Executors::release`] must be told of.
+    pub fn granted(&self) -> Vec<String> {
+        match self {
+            Self::InProcess(_) => Vec::new(),
+            Self::Job(job) => job.grants.keys().cloned().collect(),
+        }
+    }
+}
+
+/// A run that is to begin.
+#[derive(Clone)]
+pub struct Launch {
+    /// Where. No run may be going on there.
+    pub slot: Slot,
+    /// Whom it is for, as `KIND NAMESPACE/NAME`. An object that was made for anyone else is never touched.
+    pub owner: String,
+    /// Tells it from the other runs in its slot. It is shown on the Job.
+    pub ticket: String,
+    /// What it is to do.
+    pub request: RunRequest,
+    /// Which executor does it.
+    pub placement: Placement,
+}
+
+/// How far a run has come.
+#[derive(Clone)]
+pub enum Progress {
+    /// Nothing is known of it: its Job was deleted, or the operator that it was in has ended.
+    Absent,
+    /// It has not begun, for this reason if one is known. Stopping it loses nothing.
+    Pending(Option<String>),
+    /// It is going on.
+    Running,
+    /// It has ended.
+    Finished(Box<RunReport>),
+}
+
+/// What an administrator decides for all runs.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ExecutorSettings {
+    /// For runs inside the operator.
+    pub in_process: InProcessSettings,
+    /// For Jobs.
+    pub jobs: JobSettings,
+    /// Variables that a run has unless its request sets them, such as proxies.
+    pub environment: BTreeMap<String, String>,
+    /// The CLI configuration of a run that brings none of its own.
+    pub cli_config: Option<String>,
+    /// How long a run has to end once it is stopped. Providers are asked to cancel shortly before that is over.
+    pub grace: Duration,
+}
+
+impl ExecutorSettings {
+    /// With no variables or CLI configuration, and ten minutes' grace.
+    pub fn new(in_process: InProcessSettings, jobs: JobSettings) -> Self {
+        Self { in_process, jobs, environment: BTreeMap::new(), cli_config: None, grace: Duration::from_mins(10) }
+    }
+}
+
+/// Starts runs, and keeps track of them.
+pub struct Executors {
+    pool: Arc<Pool>,
+    jobs: Jobs,
+    environment: BTreeMap<String, String>,
+    cli_config: Option<String>,
+    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<Slot>>>>,
+}
+
+impl Executors {
+    /// `cluster` is what `client` was made from.
+    pub fn new(client: Client, cluster: kube::Config, settings: ExecutorSettings) -> Self {
+        let ExecutorSettings { in_process, jobs, environment, cli_config, grace } = settings;
+        Self {
+            pool: Arc::new(Pool::new(client.clone(), cluster, in_process, grace)),
+            jobs: Jobs { client, settings: jobs, grace },
+            environment,
+            cli_config,
+            listeners: Arc::default(),
+        }
+    }
+
+    /// The variables that every run has unless it sets them.
+    pub(crate) fn environment(&self) -> &BTreeMap<String, String> {
+        &self.environment
+    }
+
+    /// Tells of each run inside the operator that ends from now on.
+    pub fn endings(&self) -> mpsc::UnboundedReceiver<Slot> {
+        let (listener, endings) = mpsc::unbounded_channel();
+        self.listeners.lock().push(listener);
+        endings
+    }
+
+    /// Begins a run, in the place of one that has ended.
+    pub async fn start(&self, mut launch: Launch) -> Result<(), Error> {
+        for (name, value) in &self.environment {
+            // A proxy's address may have a password in it.
+            let hide = if value.contains('@') { EnvValue::Secret } else { EnvValue::Text };
+            launch.request.environment.entry(name.clone()).or_insert_with(|| hide(value.clone()));
+        }
+        if let Some(text) = &self.cli_config {
+            launch.request.home.entry(CLI_CONFIG.into()).or_insert_with(|| File::new(text.as_str()));
+        }
+        match launch.placement.clone() {
+            Placement::Job(job) => self.jobs.start(&launch, &job).await,
+            Placement::InProcess(how) => {
+                let (listeners, slot) = (Arc::clone(&self.listeners), launch.slot.clone());
+                let ended = move || listeners.lock().retain(|listener| listener.send(slot.clone()).is_ok());
+                self.pool.start(launch, how, ended);
+                Ok(())
+            }
+        }
+    }
+
+    /// How far the run has come that was launched in `slot` with `ticket`.
+    pub async fn progress(&self, slot: &Slot, ticket: &str) -> Result<Progress, Error> {
+        match self.pool.watch(slot, ticket) {
+            Some(progress) => Ok(progress.borrow().clone()),
+            None => self.jobs.progress(slot, ticket).await,
+        }
+    }
+
+    /// Has the run in `slot` start nothing new, finish its calls and save their results. It does not wait for that.
+    pub async fn stop(&self, slot: &Slot) -> Result<(), Error> {
+        if self.pool.stop(slot) { Ok(()) } else { self.jobs.stop(slot).await }
+    }
+
+    /// Drops the report of a run that has ended, and takes back what it was `granted`. Its Job stays, for its log.
+    pub async fn release(&self, slot: &Slot, owner: &str, granted: &[String]) -> Result<(), Error> {
+        if self.pool.forget(slot) { Ok(()) } else { self.jobs.release(slot, owner, granted).await }
+    }
+
+    /// Deletes the Job of a run that has been released.
+    pub async fn remove(&self, slot: &Slot, owner: &str) -> Result<(), Error> {
+        self.jobs.remove(slot, owner).await
+    }
+
+    /// Waits for the run in `slot`, if there is one, whoever launched it. Gives its ticket and its report.
+    pub async fn join(&self, slot: &Slot) -> Result<Option<(String, RunReport)>, Error> {
+        let ticket = match self.pool.ticket(slot) {
+            Some(ticket) => Some(ticket),
+            None => self.jobs.ticket(slot).await?,
+        };
+        let Some(ticket) = ticket else { return Ok(None) };
+        loop {
+            match self.progress(slot, &ticket).await? {
+                Progress::Absent => return Ok(None),
+                Progress::Finished(report) => return Ok(Some((ticket, *report))),
+                Progress::Pending(_) | Progress::Running => {}
+            }
+            if let Some(mut progress) = self.pool.watch(slot, &ticket) {
+                progress
+                    .wait_for(|it| matches!(it, Progress::Finished(_)))
+                    .await
+                    .map_err(Error::other("await a run"))?;
+            } else {
+                let jobs = Api::<JobObject>::namespaced(self.jobs.client.clone(), &slot.namespace);
+                let is_over = |job: Option<&JobObject>| job.is_none_or(|job| ending(job).is_some());
+                await_condition(jobs, &slot.name, is_over)
+                    .await
+                    .map_err(Error::other(format!("await the Job {slot}")))?;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    /// Carries out a run, and leaves nothing of it behind.
+    ///
+    /// A run that is in the slot already is awaited first, and is the answer if it has the same ticket. So dropping
+    /// the future leaves the run going, and calling again, in this process or the next, adopts it.
+    pub async fn run(&self, launch: Launch) -> Result<RunReport, Error> {
+        let (slot, owner, granted) = (launch.slot.clone(), launch.owner.clone(), launch.placement.granted());
+        let mut report = self.join(&slot).await?.filter(|(ticket, _)| *ticket == launch.ticket);
+        if report.is_none() {
+            self.pool.forget(&slot);
+            self.start(launch).await?;
+            report = self.join(&slot).await?;
+        }
+        // Without its Secret, a Job that is left would pass for a run that gave no report.
+        self.remove(&slot, &owner).await?;
+        self.release(&slot, &owner, &granted).await?;
+        let deleted = || RunReport::failure(Stage::Unknown, format!("The Job {slot} was deleted before it had ended."));
+        Ok(report.map_or_else(deleted, |(_, report)| report))
+    }
+
+    /// Stops the runs inside the operator, and waits until they have saved what they finished. Jobs go on.
+    pub async fn shutdown(&self) {
+        self.pool.shutdown().await;
+    }
+}
+
+/// Awaits `run`. Once that is told to end, its providers are left in peace for most of the `grace` period.
+async fn wind_down<T>(run: impl Future<Output = T>, interrupt: &Interrupt, grace: Duration) -> T {
+    let insist = async {
+        interrupt.requested().await;
+        tokio::time::sleep(grace - (grace / 3).min(Duration::from_secs(30))).await;
+        interrupt.stop();
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = run => outcome,
+        never = insist => never,
+    }
+}

@@ -1,0 +1,266 @@
+//! Carries out a request in this process, be it the operator's or a Job's.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use terrane_run::fetch::Environment;
+use terrane_run::model::value::json;
+use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, PlanMode, PlanOptions};
+use terrane_run::store::Purpose;
+use terrane_run::{
+    Confinement, Context, Input, Interrupt, Locking, Project, Run, Runner, SpecOptions, VariableArgument, model, render,
+};
+use tokio::task::spawn_blocking;
+
+use super::redaction::Redaction;
+use super::state::ForTerraform;
+use super::verdict::interrupted_creates;
+use super::workplace::{KNOWN_HOSTS, KUBECONFIG, SSH_KEY, Workplace};
+use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RunReport, RunRequest, Source, Stage};
+use crate::names::shortened;
+
+/// Longer than it takes for the lock of a killed run to be free again.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
+const LONGEST_PLAN: usize = 512 << 10;
+const MOST_WARNINGS: usize = 5;
+
+/// What a run has from the process that it is in.
+pub(super) struct Site {
+    /// Reaches the state.
+    pub(super) client: Client,
+    /// For the run's files. It does not exist yet.
+    pub(super) directory: PathBuf,
+    /// The request's variables are laid over these.
+    pub(super) environment: BTreeMap<OsString, OsString>,
+    /// Reaches the cluster as the run's service account.
+    pub(super) kubeconfig: Option<String>,
+    /// Its root and kubeconfig are filled in here.
+    pub(super) confinement: Option<Confinement>,
+    pub(super) interrupt: Interrupt,
+}
+
+/// Every variable of `request` must have its value. The future must be awaited to its end.
+pub(super) async fn perform(request: RunRequest, site: Site) -> RunReport {
+    let mut work = Work {
+        redaction: Redaction::of(&request),
+        request: Arc::new(request),
+        report: RunReport::of(Outcome::Converged(Changes::default())),
+        stage: Stage::Init,
+    };
+    let outcome = work.everything(site).await.unwrap_or_else(|errors| {
+        Outcome::Failed(Failure { stage: work.stage, message: work.redaction.errors(&errors) })
+    });
+    RunReport { outcome, ..work.report }
+}
+
+struct Work {
+    request: Arc<RunRequest>,
+    redaction: Redaction,
+    /// All but the outcome, filled in as it becomes known.
+    report: RunReport,
+    stage: Stage,
+}
+
+impl Work {
+    async fn everything(&mut self, site: Site) -> Result<Outcome, Diagnostics> {
+        let workplace = Arc::new(Workplace::create(&site.directory).map_err(unwritable)?);
+        let mut context = self.context(&site, &workplace)?;
+        let outcome = async {
+            context.directory = self.fetch(&context, &workplace).await?;
+            context.start_directory.clone_from(&context.directory);
+            let runner = Runner::new(context.clone())?;
+            let outcome = self.with_runner(&runner, &site.client, &workplace).await;
+            runner.shutdown().await;
+            outcome
+        };
+        match outcome.await {
+            // A source that is broken or gone does not matter if there is nothing to destroy.
+            Err(_) if self.request.goal == Goal::Destroy && self.finds_nothing(&site.client, &context).await => {
+                Ok(Outcome::Converged(Changes::default()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn context(&self, site: &Site, workplace: &Workplace) -> Result<Context, Diagnostic> {
+        let mut context = Context::new(workplace.home(), site.environment.clone());
+        let environment = &mut context.environment;
+        environment.extend(self.request.known_environment().map(|(name, value)| (name.into(), value.into())));
+        environment.extend([("HOME".into(), workplace.home().into()), ("TMPDIR".into(), workplace.temporary().into())]);
+        let kubeconfig = site.kubeconfig.as_deref().map(|text| workplace.write_kubeconfig(text)).transpose();
+        let kubeconfig = kubeconfig.map_err(unwritable)?;
+        if let Some(mut confinement) = site.confinement.clone() {
+            environment.extend(kubeconfig.iter().map(|path| ("KUBE_CONFIG_PATH".into(), path.into())));
+            (confinement.root, confinement.kubeconfig) = (workplace.source(), kubeconfig);
+            context.confinement = Some(Arc::new(confinement));
+        }
+        context.interrupt = site.interrupt.clone();
+        let (redaction, span) = (self.redaction.clone(), tracing::Span::current());
+        context.observer = Arc::new(move |event| span.in_scope(|| log(event, &redaction)));
+        Ok(context)
+    }
+
+    /// Gives the root module's directory.
+    async fn fetch(&mut self, context: &Context, workplace: &Arc<Workplace>) -> Result<PathBuf, Diagnostic> {
+        let mut variables = context.environment.clone();
+        if self.request.home.contains_key(SSH_KEY) {
+            let ssh = context.variable("GIT_SSH_COMMAND").unwrap_or("ssh");
+            let login = format!("-i \"$HOME/{SSH_KEY}\" -o IdentitiesOnly=yes");
+            let hosts = format!("-o UserKnownHostsFile=\"$HOME/{KNOWN_HOSTS}\" -o StrictHostKeyChecking=yes");
+            variables.insert("GIT_SSH_COMMAND".into(), format!("{ssh} {login} {hosts}").into());
+        }
+        let git = Environment::new(workplace.home(), variables);
+        let (request, workplace, stoppable) = (Arc::clone(&self.request), Arc::clone(workplace), git.clone());
+        let mut furnishing = spawn_blocking(move || workplace.furnish(&request, &git));
+        let furnished = tokio::select! {
+            furnished = &mut furnishing => furnished,
+            () = context.interrupt.requested() => {
+                stoppable.stop();
+                furnishing.await
+            }
+        };
+        let (root, revision) = furnished.unwrap_or_else(|panic| Err(panic.into())).map_err(|why| {
+            Diagnostic::error("Failed to fetch the source", format!("The source cannot be used: {why}."))
+        })?;
+        self.report.pins.revision = revision;
+        Ok(root)
+    }
+
+    async fn with_runner(
+        &mut self,
+        runner: &Runner,
+        client: &Client,
+        workplace: &Arc<Workplace>,
+    ) -> Result<Outcome, Diagnostics> {
+        let mut project = runner.load(self.input()?).await?;
+        let root = &runner.context().directory;
+        if project.is_empty() {
+            let detail = "The module's directory has no .tf file. Applying that would delete every object.";
+            return Err(Diagnostic::error("No configuration files", detail).into());
+        }
+        for variable in project.variables().filter(|variable| variable.sensitive || variable.ephemeral) {
+            self.redaction.add_variable(&self.request, &variable.name);
+        }
+        self.report.snapshot = self.snapshot(&project, root.clone(), Arc::clone(workplace)).await;
+        let backend = self.request.state.open(client, &runner.context().host()).await?;
+        project.keep_state_in(match self.request.source {
+            Source::Spec(_) => backend.into(),
+            _ => Arc::new(ForTerraform {
+                inner: backend,
+                required: Arc::new(project.requirements().into_keys().collect()),
+            }),
+        })?;
+
+        let mut run = runner.begin(project, Locking::Wait { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT }).await?;
+        self.report.pins.lock_file = Workplace::lock_file(root);
+        let outcome = match workplace.clear_home() {
+            Ok(()) => self.converge(&mut run).await,
+            Err(error) => Err(unwritable(error).into()),
+        };
+        // A lock that could not be released is free when its heartbeat has stopped.
+        self.warn(run.finish().await.iter());
+        outcome
+    }
+
+    fn input(&self) -> Result<Input, Diagnostic> {
+        if let Source::Spec(text) = &self.request.source {
+            let mut options = SpecOptions::default();
+            options.kubeconfig = Some(KUBECONFIG.into());
+            return Ok(Input::Spec(model::Source::new("resources", text).to_confidential(), options));
+        }
+        let values = self.request.variables.iter().map(|(name, value)| match json::decode_plain(&value.to_string()) {
+            Ok(value) => Ok(VariableArgument::Value(name.clone(), value)),
+            Err(_) => Err(Diagnostic::error("Invalid value for input variable", format!("{name:?} cannot be read."))),
+        });
+        let sensitive = self.request.sensitive_variables.iter().cloned().map(VariableArgument::Sensitive);
+        Ok(Input::Module(values.chain(sensitive.map(Ok)).collect::<Result<_, _>>()?))
+    }
+
+    /// Nothing, if the request itself has every file.
+    fn snapshot(
+        &self,
+        project: &Project,
+        root: PathBuf,
+        workplace: Arc<Workplace>,
+    ) -> impl Future<Output = Option<Source>> + use<> {
+        let modules: Vec<_> = project.module_directories().map(PathBuf::from).collect();
+        let has_fetched = self.report.pins.revision.is_some() || !modules.is_empty();
+        let is_wanted = has_fetched && self.request.goal == Goal::Apply;
+        async move { is_wanted.then(|| spawn_blocking(move || workplace.snapshot(&root, &modules)))?.await.ok()? }
+    }
+
+    async fn converge(&mut self, run: &mut Run) -> Result<Outcome, Diagnostics> {
+        self.stage = Stage::Plan;
+        let (request, recovered) = (Arc::clone(&self.request), run.recovered());
+        self.report.interrupted = interrupted_creates(&recovered).collect();
+        let hold = request.gate.hold(&recovered);
+        if hold != Some(Hold::StateMissing) {
+            self.report.state = Some((&recovered.state).into());
+        } else if request.goal == Goal::Destroy {
+            let detail = format!("There is no state in {}, although it has listed objects.", request.state);
+            return Err(Diagnostic::error("The state is missing", detail).into());
+        }
+
+        let mode = if request.goal == Goal::Destroy { PlanMode::Destroy } else { PlanMode::Normal };
+        let planned = run.plan(&PlanOptions { mode, ..PlanOptions::default() }).await;
+        self.warn(planned.diagnostics.iter().filter(|diagnostic| !diagnostic.is_error()));
+        let plan = planned.value.filter(|plan| !plan.errored && !planned.diagnostics.has_errors());
+        let plan = plan.ok_or(planned.diagnostics)?;
+        if let Some(reason) = hold.filter(|_| plan.has_changes()) {
+            let id = request.gate.id_of(&plan, self.report.pins.revision.as_deref())?;
+            if request.gate.approved.as_ref() != Some(&id) {
+                let text = self.redaction.text(&terrane_run::show_ids(&render::plan(&plan, &run.catalogs(), false)));
+                let (changes, text) = (plan.tally().into(), shortened(&text, LONGEST_PLAN));
+                return Ok(Outcome::Held(HeldPlan { id, reason, changes, text }));
+            }
+        }
+
+        (self.stage, self.report.changed) = (Stage::Apply, plan.has_changes());
+        let applied = run.apply(&plan).await;
+        self.report.state = Some((&applied.state).into());
+        self.warn(applied.diagnostics.into_result()?.iter());
+        Ok(Outcome::Converged(applied.tally.into()))
+    }
+
+    async fn finds_nothing(&mut self, client: &Client, context: &Context) -> bool {
+        if self.stage != Stage::Init {
+            return false;
+        }
+        let Ok(backend) = self.request.state.open(client, &context.host()).await else { return false };
+        let Ok(recovered) = backend.read().await.map(|stored| stored.recover()) else { return false };
+        let is_empty = recovered.state.managed().next().is_none() && recovered.interrupted.is_empty();
+        let is_certain = is_empty && self.request.gate.hold(&recovered).is_none();
+        self.report.state = is_certain.then(|| (&recovered.state).into());
+        is_certain
+    }
+
+    fn warn<'a>(&mut self, warnings: impl Iterator<Item = &'a Diagnostic>) {
+        let room = MOST_WARNINGS.saturating_sub(self.report.warnings.len());
+        self.report.warnings.extend(warnings.take(room).map(|warning| self.redaction.message(&warning.to_string())));
+    }
+}
+
+fn unwritable(error: std::io::Error) -> Diagnostic {
+    Diagnostic::from_error("Failed to write the run's files", &error)
+}
+
+fn log(event: Event, redaction: &Redaction) {
+    let is_change = |operation| matches!(operation, Operation::Create | Operation::Update | Operation::Delete);
+    match event {
+        Event::Started { object, operation, .. } if is_change(operation) => {
+            tracing::info!(%object, ?operation, "started");
+        }
+        Event::Finished { object, operation, elapsed, failed, .. } if is_change(operation) => {
+            tracing::info!(%object, ?operation, seconds = elapsed.as_secs_f64(), failed, "finished");
+        }
+        Event::Waiting { object, awaited } => tracing::info!(object, awaited, "waiting"),
+        Event::ProvisionerOutput { instance, line } => {
+            tracing::info!(%instance, line = redaction.text(&line), "provisioner");
+        }
+        _ => {}
+    }
+}

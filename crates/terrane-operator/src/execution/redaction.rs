@@ -1,0 +1,103 @@
+//! Keeps secrets out of texts that providers, commands and Git have had a hand in.
+
+use std::cmp::Reverse;
+
+use serde_json::Value as Json;
+use terrane_run::model::{Diagnostic, Diagnostics};
+use terrane_run::render;
+
+use super::{EnvValue, RunRequest};
+use crate::names::shortened;
+
+const STAND_IN: &str = "(sensitive value)";
+/// Hiding every `1` and `on` would leave nothing to read, and would tell what the secret is.
+const SHORTEST: usize = 4;
+/// Of a message that goes into a status.
+const LONGEST_MESSAGE: usize = 4096;
+
+/// The texts to hide, longest first.
+#[derive(Clone, Default)]
+pub(crate) struct Redaction(Vec<String>);
+
+impl Redaction {
+    /// Hides the request's credentials and sensitive variables.
+    pub(crate) fn of(request: &RunRequest) -> Self {
+        let mut redaction = Self::default();
+        for value in request.environment.values() {
+            if let EnvValue::Secret(text) = value {
+                redaction.add(text);
+            }
+        }
+        request.sensitive_variables.iter().for_each(|name| redaction.add_variable(request, name));
+        redaction
+    }
+
+    pub(crate) fn add_variable(&mut self, request: &RunRequest, name: &str) {
+        if let Some(text) = request.environment.get(&format!("TF_VAR_{name}")).and_then(EnvValue::text) {
+            self.add(text);
+        }
+        if let Some(value) = request.variables.get(name) {
+            self.add_strings(value);
+        }
+    }
+
+    /// Also hides the forms in which a text is likely to come back: quoted, or as one of its lines or JSON strings.
+    fn add(&mut self, text: &str) {
+        let quoted = Json::from(text).to_string();
+        let lines = text.lines().map(str::trim).filter(|line| line.len() >= 16);
+        for form in [text.trim(), &quoted[1..quoted.len() - 1]].into_iter().chain(lines) {
+            let place = self.0.binary_search_by_key(&(Reverse(form.len()), form), |it| (Reverse(it.len()), it));
+            if let (Err(place), SHORTEST..) = (place, form.len()) {
+                self.0.insert(place, form.into());
+            }
+        }
+        if let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(text) {
+            self.add_strings(&json);
+        }
+    }
+
+    fn add_strings(&mut self, json: &Json) {
+        match json {
+            Json::String(text) => self.add(text),
+            Json::Array(items) => items.iter().for_each(|item| self.add_strings(item)),
+            Json::Object(members) => members.values().for_each(|member| self.add_strings(member)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn text(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, STAND_IN))
+    }
+
+    /// A text that fits into a status.
+    pub(crate) fn message(&self, text: &str) -> String {
+        shortened(self.text(text).trim(), LONGEST_MESSAGE)
+    }
+
+    /// The errors among `diagnostics`, as the command line shows them.
+    pub(crate) fn errors(&self, diagnostics: &Diagnostics) -> String {
+        let shown = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).map(|error| {
+            // Before the lines are wrapped, which might part a secret.
+            let (summary, detail) = (self.text(&error.summary), self.text(&error.detail));
+            render::diagnostic(&Diagnostic { summary, detail, ..error.clone() }, false)
+        });
+        self.message(&shown.collect::<String>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_whole_quoted_and_in_parts() {
+        let mut redaction = Redaction::default();
+        ["pass", "pass \"word\"\n", r#"{"key": "-----\nAAAABBBBCCCCDDDD\n-----"}"#, "on"]
+            .iter()
+            .for_each(|it| redaction.add(it));
+
+        let said = redaction.text(r#"on: pass "word", pass \"word\"\n, AAAABBBBCCCCDDDD"#);
+
+        assert_eq!(said, "on: (sensitive value), (sensitive value), (sensitive value)");
+    }
+}

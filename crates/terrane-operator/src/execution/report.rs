@@ -1,0 +1,155 @@
+//! What came of a run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use terrane_run::model::State;
+use terrane_run::model::value::json;
+
+use super::{Hold, Pins, Source};
+use crate::packed::Packed;
+
+/// Its messages and plan hold no secret. Its outputs and its copy of the source may, so it has no `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunReport {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Whether it may have changed an object.
+    pub changed: bool,
+    /// What the state holds now, if the run got as far as reading it.
+    pub state: Option<StateSummary>,
+    /// The addresses of objects that an earlier run was creating when it was killed, and that may exist.
+    pub interrupted: Vec<String>,
+    /// Each on one line.
+    pub warnings: Vec<String>,
+    /// What it fetched.
+    pub pins: Pins,
+    /// A copy of the files that it fetched, if they are few enough to keep.
+    pub snapshot: Option<Source>,
+}
+
+impl Packed for RunReport {
+    const FORMAT: &str = "terrane run report 1";
+}
+
+impl RunReport {
+    pub(crate) fn of(outcome: Outcome) -> Self {
+        // Nobody knows what a run did that ended without a word.
+        let changed = matches!(outcome, Outcome::Failed(Failure { stage: Stage::Unknown, .. }));
+        let (interrupted, warnings, pins) = Default::default();
+        Self { outcome, changed, state: None, interrupted, warnings, pins, snapshot: None }
+    }
+
+    pub(crate) fn failure(stage: Stage, message: impl Into<String>) -> Self {
+        Self::of(Outcome::Failed(Failure { stage, message: message.into() }))
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    /// The goal has been reached, by these changes.
+    Converged(Changes),
+    /// The plan waits for approval, and no object was changed.
+    Held(HeldPlan),
+    /// It ended early. What it finished is in the state.
+    Failed(Failure),
+}
+
+/// How many objects a plan touches. A replacement adds one and destroys one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Changes {
+    /// Created.
+    pub add: usize,
+    /// Updated in place.
+    pub change: usize,
+    /// Deleted.
+    pub destroy: usize,
+}
+
+impl std::fmt::Display for Changes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} to add, {} to change, {} to destroy", self.add, self.change, self.destroy)
+    }
+}
+
+impl From<terrane_run::model::Tally> for Changes {
+    fn from(tally: terrane_run::model::Tally) -> Self {
+        Self { add: tally.add, change: tally.change, destroy: tally.destroy }
+    }
+}
+
+/// A plan that was not applied. A later run applies it if it makes the same plan, and is given its id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeldPlan {
+    /// A digest of the changes, of the state that they start from, and of the gate's seal.
+    pub id: String,
+    /// Why it was held.
+    pub reason: Hold,
+    /// What it would do.
+    pub changes: Changes,
+    /// The plan as people read it, or the start of a very long one.
+    pub text: String,
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// How far it got.
+    pub stage: Stage,
+    /// Its errors, as the command line shows them.
+    pub message: String,
+}
+
+/// A part of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// Fetching and reading the source, installing providers, and locking the state.
+    Init,
+    /// Planning.
+    Plan,
+    /// Applying.
+    Apply,
+    /// Its process ended without a report.
+    Unknown,
+}
+
+/// What callers need to know of a state.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StateSummary {
+    /// How many managed objects it lists.
+    pub objects: usize,
+    /// The root module's outputs.
+    pub outputs: BTreeMap<String, Output>,
+}
+
+/// A root output.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Output {
+    /// Its value.
+    pub value: serde_json::Value,
+    /// Whether it must stay out of sight.
+    pub sensitive: bool,
+}
+
+impl From<&State> for StateSummary {
+    fn from(state: &State) -> Self {
+        let outputs = state.outputs.iter().map(|(name, output)| {
+            let text = json::encode_plain(&output.value).unwrap_or_default();
+            // A number beyond a double's range is passed on as text.
+            let value = serde_json::from_str(&text).unwrap_or(serde_json::Value::String(text));
+            (name.clone(), Output { value, sensitive: output.sensitive })
+        });
+        Self { objects: state.managed().count(), outputs: outputs.collect() }
+    }
+}

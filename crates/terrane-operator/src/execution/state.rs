@@ -1,0 +1,132 @@
+//! Where a run keeps its state.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kube::Client;
+use serde::{Deserialize, Serialize};
+use terrane_run::fetch::TERRAFORM_HOST;
+use terrane_run::model::value::Value;
+use terrane_run::model::{Diagnostic, Interrupted, ProviderSource, Record, State, Store, StoreError, Stored};
+use terrane_run::store::{Backend, DEFAULT_WORKSPACE, Host, InCluster, LockRequest, Settings, Workspaces};
+
+/// The place of one state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum StateLocation {
+    /// The Secret `tfstate-default-SUFFIX`, in the operator's cluster.
+    Kubernetes {
+        /// Its namespace.
+        namespace: String,
+        /// The end of its name.
+        suffix: String,
+    },
+    /// An object in S3, reached with the run's variables and locked by a file beside it.
+    S3 {
+        /// Its bucket.
+        bucket: String,
+        /// Its key.
+        key: String,
+        /// The bucket's region, unless the variables say.
+        region: Option<String>,
+    },
+}
+
+impl StateLocation {
+    /// The cluster is reached through `client` alone, so no variable of a tenant's can lead elsewhere.
+    pub(crate) async fn open(&self, client: &Client, host: &Host) -> Result<Box<dyn Backend>, Diagnostic> {
+        match self {
+            Self::Kubernetes { namespace, suffix } => InCluster::new(client.clone(), namespace, suffix)
+                .map(InCluster::open)
+                .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
+            Self::S3 { bucket, key, region } => {
+                Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE))
+            }
+        }
+    }
+}
+
+pub(crate) async fn s3(
+    bucket: &str,
+    key: &str,
+    region: Option<&str>,
+    host: &Host,
+) -> Result<Box<dyn Workspaces>, Diagnostic> {
+    let texts = [("bucket", Some(bucket)), ("key", Some(key)), ("region", region)];
+    let texts = texts.into_iter().filter_map(|(name, text)| Some((name.into(), Value::string(text?))));
+    Settings::new("s3", texts.chain([("use_lockfile".into(), Value::bool(true))]).collect())?.connect(host).await
+}
+
+/// Two locations are the same state if they read the same.
+impl fmt::Display for StateLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kubernetes { namespace, suffix } => write!(f, "the Secret {namespace}/tfstate-default-{suffix}"),
+            Self::S3 { bucket, key, .. } => write!(f, "s3://{bucket}/{key}"),
+        }
+    }
+}
+
+/// Stores providers under Terraform's registry, so that Terraform can go on with the state. Reading moves them back.
+pub(super) struct ForTerraform<T> {
+    pub(super) inner: T,
+    /// What the module requires. One that it takes from both registries keeps both addresses.
+    pub(super) required: Arc<BTreeSet<ProviderSource>>,
+}
+
+#[async_trait]
+impl Backend for ForTerraform<Box<dyn Backend>> {
+    async fn read(&self) -> Result<Stored, StoreError> {
+        self.inner.read().await
+    }
+
+    async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
+        Ok(Box::new(ForTerraform { inner: self.inner.lock(request).await?, required: Arc::clone(&self.required) }))
+    }
+
+    async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
+        Ok(Box::new(ForTerraform { inner: self.inner.open_unlocked().await?, required: Arc::clone(&self.required) }))
+    }
+
+    async fn force_unlock(&self, id: &str) -> Result<(), StoreError> {
+        self.inner.force_unlock(id).await
+    }
+}
+
+#[async_trait]
+impl Store for ForTerraform<Box<dyn Store>> {
+    async fn load(&mut self) -> Result<Stored, StoreError> {
+        self.inner.load().await
+    }
+
+    async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
+        self.inner.append(batch).await
+    }
+
+    async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
+        let mut state = state.clone();
+        for object in state.objects.values_mut() {
+            let source = &object.provider.addr.source;
+            let renamed = ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() };
+            if &*source.host == ProviderSource::DEFAULT_HOST && !self.required.contains(&renamed) {
+                Arc::make_mut(object).provider.addr.source = renamed;
+            }
+        }
+        self.inner.checkpoint(&state, open).await
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        self.inner.wants_checkpoint()
+    }
+
+    fn warnings(&self) -> Vec<Diagnostic> {
+        self.inner.warnings()
+    }
+
+    async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
+        self.inner.unlock().await
+    }
+}

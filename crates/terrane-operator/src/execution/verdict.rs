@@ -1,0 +1,35 @@
+//! Whether a plan may be applied, and the id by which it is approved.
+
+use terrane_run::model::{Diagnostic, Operation, Plan, Recovered, SavedValue};
+
+use super::{Gate, Hold};
+use crate::names::digest;
+
+impl Gate {
+    /// Why a plan with changes would be held, if it is made from `recovered`.
+    pub(super) fn hold(&self, recovered: &Recovered) -> Option<Hold> {
+        self.holds.iter().copied().find(|hold| match hold {
+            Hold::StateMissing => recovered.state.lineage.is_empty() && recovered.state.objects.is_empty(),
+            Hold::InterruptedCreate => interrupted_creates(recovered).next().is_some(),
+            Hold::Always => true,
+        })
+    }
+
+    /// The same for two plans if they start from the same state and commit, and would make the same objects.
+    pub(super) fn id_of(&self, plan: &Plan, revision: Option<&str>) -> Result<String, Diagnostic> {
+        let start = (&self.seal, revision, &plan.prior.lineage, plan.prior.serial, &plan.journal_digest);
+        let changes = plan.changes.iter().filter(|(_, change)| change.is_notable()).map(|(addr, change)| {
+            (addr, change.action, &change.moved_from, &change.import_id, SavedValue(change.after.clone()))
+        });
+        let outputs = plan.outputs.iter().map(|(name, output)| (name, SavedValue(output.after.clone())));
+        let essence = serde_json::to_vec(&(start, changes.collect::<Vec<_>>(), outputs.collect::<Vec<_>>()));
+        let essence = essence.map_err(|error| Diagnostic::from_error("Failed to encode the plan", &error))?;
+        Ok(format!("plan-{}", &digest([essence])[..16]))
+    }
+}
+
+/// The addresses of objects that may exist although the state lacks them.
+pub(crate) fn interrupted_creates(recovered: &Recovered) -> impl Iterator<Item = String> {
+    let creates = recovered.interrupted.iter().filter(|begun| begun.operation == Operation::Create);
+    creates.map(|begun| terrane_run::show_ids(&begun.object.to_string()).into_owned())
+}

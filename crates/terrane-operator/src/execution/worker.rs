@@ -1,0 +1,97 @@
+//! The inside of a Job.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use terrane_run::Interrupt;
+
+use super::jobs::{REPORT, REQUEST};
+use super::kubeconfig::kubeconfig;
+use super::perform::{Site, perform};
+use super::{EnvValue, Outcome, RunReport, RunRequest, Stage, wind_down};
+use crate::Error;
+use crate::objects::Objects;
+use crate::packed::Packed;
+
+/// What fits into a Secret.
+const LARGEST_REPORT: usize = 1_000_000;
+
+/// What a Job's process is given.
+pub struct Assignment<'a> {
+    /// Reaches the cluster as the Pod's service account.
+    pub cluster: kube::Config,
+    /// The namespace and the name of the Secret that has the request.
+    pub secret: (&'a str, &'a str),
+    /// An empty directory.
+    pub directory: &'a Path,
+    /// The Pod's variables.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// To be drained when the Pod is told to end.
+    pub interrupt: Interrupt,
+    /// How long the Pod has from then on.
+    pub grace: Duration,
+}
+
+/// Takes the request out of its Secret, carries it out, and puts the report in its place.
+pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
+    let Assignment { cluster, secret: (namespace, name), directory, environment, interrupt, grace } = assignment;
+    let client = Client::try_from(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
+    let secrets = Objects::<Secret>::new(&client, namespace);
+    let unreadable = || format!("read the request in the {}", secrets.describe(name));
+
+    // A new binding takes a moment to reach every API server.
+    let mut secret = persistently(3, || secrets.get(name)).await?.unwrap_or_default();
+    let packed = secret.data.get_or_insert_default().remove(REQUEST);
+    let packed = packed.ok_or("there is none, or another Pod has taken it").map_err(Error::other(unreadable()))?;
+    let mut request = RunRequest::unpack(&packed.0).map_err(Error::other(unreadable()))?;
+    // A module can read the Secret, and must not find the keys for fetching there. Of two Pods, one fails here.
+    let mut secret = secrets.replace(&secret).await?;
+
+    for (variable, value) in request.environment.iter_mut().filter(|(_, value)| value.text().is_none()) {
+        let given = environment.get(OsStr::new(variable)).and_then(|text| text.to_str());
+        *value = EnvValue::Secret(given.unwrap_or_default().into());
+    }
+    let site = Site {
+        client: client.clone(),
+        directory: directory.join("run"),
+        environment,
+        kubeconfig: Some(kubeconfig(&cluster, &cluster.auth_info, namespace)),
+        confinement: None,
+        interrupt: interrupt.clone(),
+    };
+    let report = wind_down(perform(request, site), &interrupt, grace).await;
+
+    secret.data = Some(BTreeMap::from([(REPORT.into(), pack(&report).map_err(Error::other("encode the report"))?)]));
+    // A write that is repeated may have gone through the first time.
+    secret.metadata.resource_version = None;
+    persistently(6, || secrets.replace(&secret)).await?;
+    Ok(report.outcome)
+}
+
+fn pack(report: &RunReport) -> std::io::Result<k8s_openapi::ByteString> {
+    let packed = report.pack()?;
+    if packed.0.len() <= LARGEST_REPORT {
+        return Ok(packed);
+    }
+    let failure = RunReport::failure(Stage::Apply, "The outputs are too large for a Secret, which holds 1 MiB.");
+    RunReport { changed: report.changed, ..failure }.pack()
+}
+
+/// Tries `request` again after 1, 2, 4 and more seconds, up to `retries` times.
+async fn persistently<T, F>(retries: u32, request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    for retry in 0..retries {
+        match request().await {
+            Err(error) => tracing::warn!(error = error.explain(), "trying again"),
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_secs(1 << retry)).await;
+    }
+    request().await
+}

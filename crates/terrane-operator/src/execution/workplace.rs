@@ -1,0 +1,158 @@
+//! The files of one run: its source, a home and a place for temporary files, all below one private directory.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use terrane_run::fetch::{Environment, check_out};
+
+use super::{File, GitReference, Pins, RunRequest, Source};
+
+/// In the home directory. With these two, Git logs in by that key alone, and only to those hosts.
+pub(crate) const SSH_KEY: &str = ".ssh/ssh-privatekey";
+pub(crate) const KNOWN_HOSTS: &str = ".ssh/known_hosts";
+/// In the home directory.
+pub(crate) const CLI_CONFIG: &str = ".terraformrc";
+/// As seen from a Spec's directory. A state remembers this path, so it is the same wherever a run takes place.
+pub(super) const KUBECONFIG: &str = "../kubeconfig";
+const LOCK_FILE: &str = ".terraform.lock.hcl";
+const MODULE_MANIFEST: &str = ".terraform/modules/modules.json";
+/// Of a snapshot, before and after compression. It shares a Secret with a request and the outputs.
+const LARGEST_SNAPSHOT: (u64, usize) = (4 << 20, 300 << 10);
+
+/// Removes its files when it is dropped.
+pub(super) struct Workplace {
+    top: PathBuf,
+}
+
+impl Workplace {
+    /// Whatever a killed run has left at `top` goes first. The parent must exist.
+    pub(super) fn create(top: &Path) -> io::Result<Self> {
+        let _absent_as_a_rule = fs::remove_dir_all(top);
+        DirBuilder::new().mode(0o700).create(top)?;
+        let workplace = Self { top: top.canonicalize()? };
+        [workplace.home(), workplace.temporary()].iter().try_for_each(fs::create_dir)?;
+        Ok(workplace)
+    }
+
+    pub(super) fn source(&self) -> PathBuf {
+        self.top.join("source")
+    }
+
+    pub(super) fn home(&self) -> PathBuf {
+        self.top.join("home")
+    }
+
+    pub(super) fn temporary(&self) -> PathBuf {
+        self.top.join("tmp")
+    }
+
+    pub(super) fn write_kubeconfig(&self, text: &str) -> io::Result<PathBuf> {
+        write(&self.top, "kubeconfig", &File::new(text)).map(|()| self.top.join("kubeconfig"))
+    }
+
+    /// Writes the home's files and the source. Gives the root module's directory, and the commit. It blocks.
+    pub(super) fn furnish(&self, request: &RunRequest, git: &Environment) -> io::Result<(PathBuf, Option<String>)> {
+        request.home.iter().try_for_each(|(name, file)| write(&self.home(), name, file))?;
+        let (path, revision) = match &request.source {
+            Source::Files { files, path } => {
+                fs::create_dir(self.source())?;
+                files.iter().try_for_each(|(name, file)| write(&self.source(), name, file))?;
+                (path.as_str(), None)
+            }
+            Source::Git { url, reference, path } => {
+                let revision = reference.as_ref().map(GitReference::in_clone);
+                (path.as_str(), Some(check_out(url, revision.as_deref(), &self.source(), git)?))
+            }
+            Source::Spec(_) => fs::create_dir(self.source()).map(|()| ("", None))?,
+        };
+        let root = self.source().join(path.trim_start_matches('/')).canonicalize().ok();
+        let root = root.filter(|root| root.is_dir() && root.starts_with(self.source()));
+        let root = root.ok_or_else(|| io::Error::other(format!("it has no directory {path:?}")))?;
+        if let Some(Pins { lock_file: Some(text), .. }) = request.pins.as_ref().filter(|it| it.revision == revision) {
+            fs::write(root.join(LOCK_FILE), text)?;
+        }
+        Ok((root, revision))
+    }
+
+    /// Takes the credentials for fetching away, before any provider or provisioner starts.
+    pub(super) fn clear_home(&self) -> io::Result<()> {
+        fs::remove_dir_all(self.home())?;
+        fs::create_dir(self.home())
+    }
+
+    pub(super) fn lock_file(root: &Path) -> Option<String> {
+        fs::read_to_string(root.join(LOCK_FILE)).ok()
+    }
+
+    /// A copy of the root module and of the `modules` that it calls: with all that is below their directories if
+    /// that is little enough, or else with the files beside their own.
+    pub(super) fn snapshot(&self, root: &Path, modules: &[PathBuf]) -> Option<Source> {
+        let path = root.strip_prefix(self.source()).ok()?.to_str()?.to_owned();
+        let copy = |deep| {
+            let mut copy = Copy { top: self.source(), files: BTreeMap::new(), room: LARGEST_SNAPSHOT.0 };
+            copy.directory(root, deep)?;
+            modules.iter().try_for_each(|module| copy.directory(&root.join(module).canonicalize().ok()?, deep))?;
+            copy.file(&root.join(MODULE_MANIFEST))?;
+            let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+            packed.write_all(&serde_json::to_vec(&copy.files).ok()?).ok()?;
+            (packed.finish().ok()?.len() <= LARGEST_SNAPSHOT.1).then_some(copy.files)
+        };
+        Some(Source::Files { files: copy(true).or_else(|| copy(false))?, path })
+    }
+}
+
+impl Drop for Workplace {
+    fn drop(&mut self) {
+        if let Err(error) = fs::remove_dir_all(&self.top) {
+            tracing::warn!(%error, directory = %self.top.display(), "cannot remove a run's files");
+        }
+    }
+}
+
+fn write(directory: &Path, name: &str, file: &File) -> io::Result<()> {
+    if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(io::Error::other(format!("{name:?} is not a plain relative path")));
+    }
+    let path = directory.join(name);
+    path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    let mode = if file.executable { 0o700 } else { 0o600 };
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(&file.content.0)
+}
+
+/// Its methods give nothing once it is too large, or something cannot be read.
+struct Copy {
+    top: PathBuf,
+    files: BTreeMap<String, File>,
+    room: u64,
+}
+
+impl Copy {
+    fn directory(&mut self, directory: &Path, deep: bool) -> Option<()> {
+        for entry in directory.read_dir().ok()? {
+            let entry = entry.ok()?;
+            match entry.file_type().ok()?.is_dir() {
+                true if !deep || entry.file_name() == ".git" || entry.file_name() == ".terraform" => {}
+                true => self.directory(&entry.path(), deep)?,
+                false => self.file(&entry.path())?,
+            }
+        }
+        Some(())
+    }
+
+    fn file(&mut self, path: &Path) -> Option<()> {
+        let name = path.strip_prefix(&self.top).ok()?.to_str()?;
+        if let (Ok(found), false) = (path.metadata(), self.files.contains_key(name))
+            && found.is_file()
+        {
+            self.room = self.room.checked_sub(found.len())?;
+            let executable = found.permissions().mode() & 0o100 != 0;
+            self.files.insert(name.into(), File { executable, ..File::new(fs::read(path).ok()?) });
+        }
+        Some(())
+    }
+}

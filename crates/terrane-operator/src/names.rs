@@ -1,0 +1,52 @@
+//! Names and digests that fit where Kubernetes keeps them.
+
+use sha2::{Digest, Sha256};
+
+/// The longest name of a Job, and the longest value of a label.
+const LONGEST: usize = 63;
+
+/// The SHA-256 of `parts`, in hexadecimal. No two sequences of parts have the same bytes.
+pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut digest = Sha256::new();
+    for part in parts {
+        digest.update((part.as_ref().len() as u64).to_be_bytes());
+        digest.update(part);
+    }
+    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// `name` followed by `suffix`. If that is too long for a label, a digest stands for the end of `name`.
+pub(crate) fn fitted(name: &str, suffix: &str) -> String {
+    if name.len() + suffix.len() <= LONGEST {
+        return format!("{name}{suffix}");
+    }
+    let start = &name[..name.floor_char_boundary(LONGEST.saturating_sub(suffix.len() + 9))];
+    format!("{}-{}{suffix}", start.trim_end_matches(['.', '-']), &digest([name])[..8])
+}
+
+/// The start of `text`, in at most `limit` bytes, with a sign that there was more.
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
+    const MORE: &str = " [...]";
+    match text.len() <= limit {
+        true => text.to_owned(),
+        false => format!("{}{MORE}", &text[..text.floor_char_boundary(limit.saturating_sub(MORE.len()))]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_fit_and_stay_apart() {
+        let [one, other] = ["a", "b"].map(|end| fitted(&format!("{}{end}", "n.".repeat(40)), "-destroy"));
+        assert!(one.len() <= 63 && one.ends_with("-destroy") && !one.contains(".-"), "{one}");
+        assert_ne!(one, other);
+        assert_eq!(fitted("db", "-apply"), "db-apply");
+    }
+
+    #[test]
+    fn a_text_is_cut_between_characters() {
+        assert_eq!(shortened("ééééééé", 11), "éé [...]");
+    }
+}

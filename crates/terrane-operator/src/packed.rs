@@ -1,0 +1,34 @@
+//! What the operator keeps in Secrets: gzipped JSON, after a line that names the format and its version.
+
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Of the JSON. A Job writes its own report, and must not be able to fill the operator's memory.
+const LARGEST: u64 = 16 << 20;
+
+pub(crate) trait Packed: Serialize + DeserializeOwned {
+    /// The first line.
+    const FORMAT: &str;
+
+    fn pack(&self) -> io::Result<ByteString> {
+        let mut encoder = GzEncoder::new(format!("{}\n", Self::FORMAT).into_bytes(), Compression::default());
+        encoder.write_all(&serde_json::to_vec(self)?)?;
+        encoder.finish().map(ByteString)
+    }
+
+    fn unpack(bytes: &[u8]) -> io::Result<Self> {
+        let body = bytes.strip_prefix(Self::FORMAT.as_bytes()).and_then(|rest| rest.strip_prefix(b"\n"));
+        let body = body.ok_or_else(|| io::Error::other(format!("it is not in the format {:?}", Self::FORMAT)))?;
+        let mut json = Vec::new();
+        GzDecoder::new(body).take(LARGEST).read_to_end(&mut json)?;
+        // The parser's message may quote a value.
+        serde_json::from_slice(&json)
+            .map_err(|error| io::Error::other(format!("it is damaged at byte {}", error.column())))
+    }
+}
