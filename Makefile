@@ -21,7 +21,8 @@ OFFLINE := $(IN_LAB) scripts/offline
 FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks moved-modules provider-aliases \
 	removed-blocks sensitive-flow state-after-failure
 
-.PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke build lab lint bench
+.PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke test-function \
+	build lab lint bench
 .NOTPARALLEL:
 
 demo:
@@ -31,7 +32,7 @@ demo:
 
 test: override CASES :=
 test: override FLAGS :=
-test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke
+test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke test-function
 
 lab:
 	python3 scripts/lab.py test "$(TERRANE_LAB)"
@@ -63,6 +64,9 @@ test-aws: lab build
 test-gke: lab build
 	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
 
+test-function: lab build
+	GRPC_VERBOSITY=NONE $(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_server.py "$(TERRANE)"
+
 lint: $(LINT)/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -80,3 +84,4 @@ bench:
 	cargo build --locked --release --package terrane
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_speed.py "$(TARGET)/release/terrane"

@@ -38,6 +38,7 @@ BENCH = {**TEST, "terraform": "1.15.5"}
 SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
 
 MOTO = "moto[server]==5.2.7"
+FUNCTION_SDK = "crossplane-function-sdk-python==0.15.1"
 RATTLER = "py-rattler==0.30.0"
 HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
@@ -84,6 +85,8 @@ def main() -> None:
         install(lab, packages)
     if args.set != "demo" and not (lab / "venv/bin/moto_server").exists():
         pip_install(lab / "venv", MOTO)
+    if args.set != "demo" and not any(lab.glob("venv/lib/*/site-packages/crossplane/function")):
+        pip_install(lab / "venv", FUNCTION_SDK)
     link_mirror(lab)
     if not (config := lab / "tofurc").exists():
         mirror = json.dumps(str(lab / "mirror"), ensure_ascii=False)

@@ -5,6 +5,7 @@ mod completions;
 mod console;
 mod fmt;
 mod force_unlock;
+mod function;
 mod graph;
 mod import;
 mod init;
@@ -76,6 +77,8 @@ pub(crate) enum Command {
     Graph(graph::Graph),
     /// List the required providers, lock them, or print their schemas
     Providers(providers::Providers),
+    /// Serve Crossplane a composition function that selects extra resources
+    Function(function::Function),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Completions),
     /// Print the versions of terrane, its language and the providers in use
@@ -119,6 +122,7 @@ impl Command {
             Self::Graph(command) => command.run(session).await,
             Self::Providers(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),
+            Self::Function(_) => unreachable!("a server has no session"),
             Self::Other(words) => Err(lacking("", &words).into()),
         }
     }
@@ -140,6 +144,9 @@ fn lacking(parent: &str, words: &[OsString]) -> Diagnostic {
 }
 
 pub(crate) async fn run(Invocation { general, command }: Invocation) -> Status {
+    if let Command::Function(command) = command {
+        return command.run().await;
+    }
     let options = command.run_options();
     let configure = |context: &mut Context| options.map_or(Ok(()), |(run, source)| source.configure(run, context));
     match Session::start(&general, options.map(|(run, _)| run), configure) {

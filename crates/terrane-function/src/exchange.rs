@@ -1,0 +1,94 @@
+//! One call of `RunFunction`.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use terrane_select::{Input, Match, Query, Requirement, queries};
+
+use crate::proto::resource_selector::Matching;
+use crate::proto::selection_value::{List, ListValue, ObjectValue, Struct};
+use crate::proto::{
+    Capability, Duration, Labels, Outcome, Request, Requirements, Resource, ResourceSelector, Response, ResponseMeta,
+    SelectionValue, Severity, Target,
+};
+use crate::wire::Wire;
+
+/// How long Crossplane may reuse a response.
+const TTL: Duration = Duration { seconds: 60 };
+
+#[derive(Debug, thiserror::Error)]
+enum Fatal {
+    #[error("the step's input cannot be read: it is malformed, too deeply nested, or has a number that is not finite")]
+    Undecodable,
+    #[error(transparent)]
+    Selection(#[from] terrane_select::Error),
+}
+
+/// Answers a request. What earlier steps left in `desired` and `context` is passed on, whatever happens.
+pub(crate) fn run(mut request: Request) -> Response {
+    let tag = request.meta.as_ref().map_or("", |meta| &meta.tag).to_owned();
+    let mut response = Response { desired: request.desired.take(), context: request.context.take(), ..<_>::default() };
+    match fill(&request, &mut response) {
+        Ok(selected) => tracing::debug!(tag, selected, "answered a call"),
+        Err(fatal) => {
+            let message = fatal.to_string();
+            tracing::debug!(tag, fatal = message, "answered a call");
+            let (severity, target) = (Severity::Fatal.into(), Some(Target::Composite.into()));
+            response.results.push(Outcome { severity, message, target });
+        }
+    }
+    response.meta = Some(ResponseMeta { tag, ttl: Some(TTL) });
+    response
+}
+
+/// Adds the requirements and, once all are answered, the selection. Says whether it got that far.
+fn fill(request: &Request, response: &mut Response) -> Result<bool, Fatal> {
+    let spec = Input::from_json(Wire::Map(&request.input).to_json().ok_or(Fatal::Undecodable)?)?.spec;
+    let composite = request.observed.as_ref().and_then(|observed| observed.composite.as_ref());
+    let composite = Wire::Map(composite.map_or(&[], |composite| &composite.resource));
+    let queries = queries(&spec.extra_resources, spec.policy.resolution, composite)?;
+    response.requirements = requirements(request, &queries);
+
+    let Some(answers) = queries.iter().map(|query| answer(request, query)).collect::<Option<Vec<_>>>() else {
+        return Ok(false);
+    };
+    let mut fields = BTreeMap::new();
+    for (query, found) in queries.iter().zip(answers) {
+        if let Some(items) = query.select_by(found, |item| Wire::Map(&item.resource))? {
+            let values = items.iter().map(|item| ObjectValue { struct_value: Some(item.resource.clone()) }).collect();
+            fields.insert(query.name().to_owned(), ListValue { list_value: Some(List { values }) });
+        }
+    }
+    if response.requirements.is_some() {
+        let selection = SelectionValue { struct_value: Some(Struct { fields }) }.encode_to_vec();
+        response.context.get_or_insert_default().fields.insert(spec.context.key, selection.into());
+    }
+    Ok(true)
+}
+
+/// What Crossplane found for a query. `None` if it has not looked yet, which is not the same as finding nothing.
+fn answer<'a>(request: &'a Request, query: &Query<'_>) -> Option<&'a [Resource]> {
+    if query.requirement().is_none() {
+        return Some(&[]);
+    }
+    let answer = request.required_resources.get(query.name()).or_else(|| request.extra_resources.get(query.name()));
+    answer.map(|answer| answer.items.as_slice())
+}
+
+fn requirements(request: &Request, queries: &[Query<'_>]) -> Option<Requirements> {
+    let named = |query: &Query<'_>| Some((query.name().to_owned(), selector(query.requirement()?.clone())));
+    let resources: BTreeMap<_, _> = queries.iter().filter_map(named).collect();
+    // Crossplane 1 and 2.0 look alike to a function, and the first reads only the older field.
+    let newer = i32::from(Capability::RequiredResources);
+    let knows_newer = request.meta.as_ref().is_some_and(|meta| meta.capabilities.contains(&newer));
+    let extra_resources = if knows_newer { BTreeMap::new() } else { resources.clone() };
+    (!resources.is_empty()).then_some(Requirements { extra_resources, resources })
+}
+
+fn selector(Requirement { api_version, kind, namespace, matching }: Requirement) -> ResourceSelector {
+    let matching = Some(match matching {
+        Match::Name(name) => Matching::Name(name),
+        Match::Labels(labels) => Matching::Labels(Labels { labels }),
+    });
+    ResourceSelector { api_version, kind, namespace, matching }
+}

@@ -1,0 +1,18 @@
+//! A Crossplane composition function that selects extra resources, for Crossplane 1.15 and later.
+//!
+//! The function keeps no state and never talks to a cluster: it tells Crossplane what to fetch, and puts what arrives
+//! into the pipeline's context. Objects stay in their wire form throughout, so a call costs little more than a copy.
+
+mod exchange;
+mod listen;
+mod server;
+mod service;
+mod wire;
+
+#[allow(unreachable_pub, reason = "generated")]
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/function.rs"));
+}
+
+pub use crate::listen::Network;
+pub use crate::server::{Error, Security, Server, Settings};

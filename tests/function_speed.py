@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Measures `terrane function`: calls a second beside `function_peer.py`, memory when idle, and growth with size.
+
+One client on the same machine keeps four calls under way over one connection, in plain text. It sends bytes that were
+encoded once, and decodes only the first response, which it checks.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import random
+import re
+import sys
+import time
+from collections import deque
+from pathlib import Path
+from statistics import median
+
+import grpc
+from google.protobuf import json_format
+
+from cli import expect_same, finish, program_path
+from function_check import DEFAULT_KEY, Json, connect
+from function_server import HERE, LOOPBACK, METHOD, call, request, serving
+
+IN_FLIGHT = 4
+LABELS = [{"type": "Value", "key": "env", "value": "prod"}]
+
+
+def config_map(number: int) -> Json:
+    metadata = {
+        "name": f"map-{number:05}",
+        "namespace": "default",
+        "uid": f"00000000-0000-0000-0000-{number:012}",
+        "resourceVersion": str(number),
+        "creationTimestamp": "2026-01-01T00:00:00Z",
+        "labels": {"env": "prod", "team": f"team-{number % 7}"},
+    }
+    data = {f"key-{key}": f"value-{number}-{key}" for key in range(5)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def checked_request(channel: grpc.Channel, size: int) -> bytes:
+    objects = [config_map(number) for number in range(size)]
+    message = request(random.Random(7).sample(objects, size), matchLabels=LABELS)
+    grpc.channel_ready_future(channel).result(timeout=60)
+    context = json_format.MessageToDict(call(channel, message).context)
+    expect_same("the selection", {DEFAULT_KEY: {"found": objects}}, context)
+    return message
+
+
+def calls_a_second(address: str, size: int, seconds: float, in_flight: int = IN_FLIGHT) -> float:
+    """The median of three rounds."""
+    with connect(address) as channel:
+        message, method = checked_request(channel, size), channel.unary_unary(METHOD)
+
+        def one_round() -> float:
+            began, calls = time.perf_counter(), in_flight
+            pending = deque(method.future(message) for _ in range(in_flight))
+            while pending:
+                pending.popleft().result()
+                if time.perf_counter() - began < seconds:
+                    pending.append(method.future(message))
+                    calls += 1
+            return calls / (time.perf_counter() - began)
+
+        return median(one_round() for _ in range(3))
+
+
+def resident_mib(pid: int) -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", type=program_path)
+    parser.add_argument("--seconds", type=float, default=2, help="the length of a round")
+    args = parser.parse_args()
+
+    with serving(args.engine, "function", *LOOPBACK, "--insecure", "--max-recv-message-size=16") as server:
+        fresh = resident_mib(server.pid)
+        ours = calls_a_second(server.address, 100, args.seconds)
+        idle = resident_mib(server.pid)
+        small, large = (1000 / calls_a_second(server.address, size, args.seconds, 1) for size in (1000, 10000))
+    with serving(sys.executable, HERE / "function_peer.py") as server:
+        theirs = calls_a_second(server.address, 100, args.seconds)
+    with serving(sys.executable, HERE / "function_peer.py", "--in-place") as server:
+        tuned = calls_a_second(server.address, 100, args.seconds)
+
+    # Half as much again, as the larger request does not fit the processor's caches.
+    allowed = 1.5 * 10 * math.log(10000) / math.log(1000)
+    print(f"100 objects: engine {ours:.0f} calls/s; Python SDK {theirs:.0f}; {ours / theirs:.1f}x, goal 10x")
+    print(f"  Python on the messages, without the SDK's dicts: {tuned:.0f} calls/s; {ours / tuned:.1f}x, no goal")
+    print(f"idle: {fresh:.1f} MiB at the start, {idle:.1f} MiB after those calls; goal under 20 MiB")
+    print(
+        f"a call: {small:.2f} ms on 1,000 objects, {large:.2f} ms on 10,000; {large / small:.1f}x, goal {allowed:.0f}x"
+    )
+    goals = [ours >= 10 * theirs, idle < 20, large <= allowed * small]
+    finish(goals.count(True), goals.count(False))
+
+
+if __name__ == "__main__":
+    main()
