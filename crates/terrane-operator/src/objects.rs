@@ -57,7 +57,12 @@ impl<K: Namespaced> Objects<K> {
         format!("{} {}/{name}", K::kind(&()), self.api.namespace().unwrap_or_default())
     }
 
-    async fn ask<T>(&self, verb: &str, name: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    pub(crate) async fn ask<T>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
         let step = || format!("{verb} the {}", self.describe(name));
         // Names come from users, and become part of a URL.
         let is_name = |text: &str| {

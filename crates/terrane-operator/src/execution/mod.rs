@@ -36,7 +36,7 @@ pub(crate) use self::jobs::ending;
 pub use self::pod::{Job, JobSettings};
 pub(crate) use self::redaction::Redaction;
 pub use self::report::{Changes, Failure, HeldPlan, Outcome, Output, RunReport, Stage, StateSummary};
-pub use self::request::{EnvValue, File, Gate, GitReference, Goal, Hold, Pins, RunRequest, Source};
+pub use self::request::{EnvValue, File, Gate, GitReference, Goal, Hold, Pins, RecoveryHook, RunRequest, Source};
 pub use self::state::StateLocation;
 pub(crate) use self::state::s3;
 pub(crate) use self::verdict::interrupted_creates;

@@ -20,7 +20,7 @@ use super::redaction::Redaction;
 use super::state::ForTerraform;
 use super::verdict::interrupted_creates;
 use super::workplace::{KNOWN_HOSTS, KUBECONFIG, SSH_KEY, Workplace};
-use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RunReport, RunRequest, Source, Stage};
+use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RecoveryHook, RunReport, RunRequest, Source, Stage};
 use crate::names::shortened;
 
 /// Longer than it takes for the lock of a killed run to be free again.
@@ -98,6 +98,10 @@ impl Work {
             (confinement.root, confinement.kubeconfig) = (workplace.source(), kubeconfig);
             context.confinement = Some(Arc::new(confinement));
         }
+        context.parallelism = self.request.parallelism.unwrap_or(context.parallelism);
+        context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
+            lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
+        });
         context.interrupt = site.interrupt.clone();
         let (redaction, span) = (self.redaction.clone(), tracing::Span::current());
         context.observer = Arc::new(move |event| span.in_scope(|| log(event, &redaction)));
@@ -227,7 +231,8 @@ impl Work {
     }
 
     async fn finds_nothing(&mut self, client: &Client, context: &Context) -> bool {
-        if self.stage != Stage::Init {
+        // A recovery may find objects that the state does not list.
+        if self.stage != Stage::Init || self.request.recovery.is_some() {
             return false;
         }
         let Ok(backend) = self.request.state.open(client, &context.host()).await else { return false };

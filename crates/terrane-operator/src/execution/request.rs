@@ -1,11 +1,13 @@
 //! What a run is asked to do. The same request is carried out in the operator's process or in a Job's.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
 use super::StateLocation;
+use crate::infrastructure::openstack::Lookup;
 use crate::packed::Packed;
 
 /// One plan and apply. It holds credentials, and so has no `Debug`.
@@ -32,6 +34,12 @@ pub struct RunRequest {
     pub gate: Gate,
     /// The providers that an earlier run of the same source chose.
     pub pins: Option<Pins>,
+    /// Finds the objects of interrupted creates, so that they are imported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<RecoveryHook>,
+    /// How many objects are worked on at once, instead of the engine's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parallelism: Option<NonZeroUsize>,
 }
 
 impl Packed for RunRequest {
@@ -51,6 +59,8 @@ impl RunRequest {
             home: BTreeMap::new(),
             gate: Gate::default(),
             pins: None,
+            recovery: None,
+            parallelism: None,
         }
     }
 
@@ -128,6 +138,15 @@ impl File {
     pub fn new(content: impl Into<Vec<u8>>) -> Self {
         Self { content: ByteString(content.into()), executable: false }
     }
+}
+
+/// One of the [`Recovery`](terrane_run::Recovery) hooks that are built in, and so can be had inside a Job too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum RecoveryHook {
+    /// For the module of a shoot's network.
+    OpenStack(Box<Lookup>),
 }
 
 /// What a run aims at.

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use terrane_run::fetch::TERRAFORM_HOST;
 use terrane_run::model::value::Value;
 use terrane_run::model::{Diagnostic, Interrupted, ProviderSource, Record, State, Store, StoreError, Stored};
-use terrane_run::store::{Backend, DEFAULT_WORKSPACE, Host, InCluster, LockRequest, Settings, Workspaces};
+use terrane_run::store::{
+    Backend, ConfigMapState, DEFAULT_WORKSPACE, Host, InCluster, LockRequest, Settings, Workspaces,
+};
 
 /// The place of one state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +25,13 @@ pub enum StateLocation {
         namespace: String,
         /// The end of its name.
         suffix: String,
+    },
+    /// A ConfigMap in the operator's cluster, where Gardener's Terraformer keeps its state.
+    ConfigMap {
+        /// Its namespace.
+        namespace: String,
+        /// Its name.
+        name: String,
     },
     /// An object in S3, reached with the run's variables and locked by a file beside it.
     S3 {
@@ -42,6 +51,7 @@ impl StateLocation {
             Self::Kubernetes { namespace, suffix } => InCluster::new(client.clone(), namespace, suffix)
                 .map(InCluster::open)
                 .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
+            Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend()),
             Self::S3 { bucket, key, region } => {
                 Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE))
             }
@@ -65,6 +75,7 @@ impl fmt::Display for StateLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Kubernetes { namespace, suffix } => write!(f, "the Secret {namespace}/tfstate-default-{suffix}"),
+            Self::ConfigMap { namespace, name } => write!(f, "the ConfigMap {namespace}/{name}"),
             Self::S3 { bucket, key, .. } => write!(f, "s3://{bucket}/{key}"),
         }
     }
