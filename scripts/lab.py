@@ -24,7 +24,7 @@ DEMO = providers(local="2.9.0", random="3.9.0", tls="4.3.0")
 TEST = {
     **DEMO,
     **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
-    **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0"),
+    **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0", openstack="1.31.0"),
     "opentofu": "1.11.5",
     "terragrunt": "1.0.6",
     "vault": "2.0.1",
@@ -40,13 +40,16 @@ SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
 MOTO = "moto[server]==5.2.7"
 FUNCTION_SDK = "crossplane-function-sdk-python==0.15.1"
 RATTLER = "py-rattler==0.30.0"
+OPENSTACK = Path(__file__).with_name("openstack-requirements.txt")
+# conda-forge files every provider under hashicorp.
+PUBLISHERS = {"openstack": "terraform-provider-openstack"}
 HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 
-def pip_install(venv: Path, requirement: str) -> None:
+def pip_install(venv: Path, *arguments: str) -> None:
     if not (venv / "bin/pip").exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", requirement], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", *arguments], check=True)
 
 
 def install(lab: Path, packages: dict[str, str]) -> None:
@@ -63,12 +66,21 @@ def install(lab: Path, packages: dict[str, str]) -> None:
         subprocess.run([lab / "rattler/bin/python", script, prefix, *specs], check=True)
 
 
+def install_openstack(venv: Path) -> None:
+    """Installs Keystone and Neutron. Few of their modules are ever imported, so none is compiled beforehand."""
+    installed = venv / "installed"
+    if not installed.exists() or installed.read_bytes() != OPENSTACK.read_bytes():
+        pip_install(venv, "--no-compile", "--no-deps", "--requirement", str(OPENSTACK))
+        shutil.copyfile(OPENSTACK, installed)
+
+
 def link_mirror(lab: Path) -> None:
     """Offers each provider under both default hosts, as hard links."""
     plugins = lab / "conda/plugins/registry.terraform.io"
     for binary in plugins.glob("*/*/*/*/*"):
+        namespace, name, *rest = binary.relative_to(plugins).parts
         for host in HOSTS:
-            link = lab / "mirror" / host / binary.relative_to(plugins)
+            link = lab.joinpath("mirror", host, PUBLISHERS.get(name, namespace), name, *rest)
             if not link.exists():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 os.link(binary, link)
@@ -87,6 +99,8 @@ def main() -> None:
         pip_install(lab / "venv", MOTO)
     if args.set != "demo" and not any(lab.glob("venv/lib/*/site-packages/crossplane/function")):
         pip_install(lab / "venv", FUNCTION_SDK)
+    if args.set != "demo":
+        install_openstack(lab / "openstack")
     link_mirror(lab)
     if not (config := lab / "tofurc").exists():
         mirror = json.dumps(str(lab / "mirror"), ensure_ascii=False)
