@@ -1,11 +1,25 @@
 //! terrane as a Kubernetes operator.
+//!
+//! [`run`] serves the custom resources. Each controller turns its objects into the requests of [`execution`], which
+//! carries them out inside the operator or as Jobs.
 
+mod api;
+mod configuration;
+mod credentials;
 mod error;
 pub mod execution;
 pub mod infrastructure;
 mod names;
 mod objects;
 mod packed;
+mod provider;
+mod runtime;
+mod settings;
 pub mod terraformer;
 
+pub use kube::Config as Cluster;
+
+pub use self::api::crds;
 pub use self::error::Error;
+pub use self::runtime::run;
+pub use self::settings::{ConfigurationSettings, Controller, Settings};

@@ -74,7 +74,7 @@ impl<K: Namespaced> Objects<K> {
         }
         match tokio::time::timeout(TIMEOUT, request).await {
             Ok(answer) => answer.map_err(|error| Error::api(step())(error)),
-            Err(elapsed) => Err(Error::other(step())(elapsed)),
+            Err(elapsed) => Err(Error::api(step())(kube::Error::Service(elapsed.into()))),
         }
     }
 
@@ -105,13 +105,19 @@ impl<K: Namespaced> Objects<K> {
     }
 
     /// Makes `wanted` exist. One that exists already is replaced, if it has the same owner.
-    pub(crate) async fn put(&self, mut wanted: K) -> Result<K, Error> {
+    pub(crate) async fn put(&self, wanted: K) -> Result<K, Error> {
+        let owner = owner_of(&wanted).map(String::from);
+        self.put_if(wanted, |found| owner_of(found) == owner.as_deref()).await
+    }
+
+    /// Makes `wanted` exist. One that exists already is replaced, if it is `ours`.
+    pub(crate) async fn put_if(&self, mut wanted: K, ours: impl FnOnce(&K) -> bool) -> Result<K, Error> {
         let conflict = match self.create(&wanted).await {
             Err(error) if error.is_conflict() => error,
             created => return created,
         };
         let found = self.get(&wanted.name_any()).await?.ok_or(conflict)?;
-        if owner_of(&found) != owner_of(&wanted) {
+        if !ours(&found) {
             return Err(self.occupied(&found, owner_of(&wanted).unwrap_or_default()));
         }
         wanted.meta_mut().resource_version = found.resource_version();

@@ -60,6 +60,6 @@ pub trait Workspaces: Send + Sync {
     /// The workspaces that exist, apart from the default one.
     async fn names(&self) -> Result<BTreeSet<String>, StoreError>;
 
-    /// Deletes all that is kept for the workspace `name`, which is not the default one.
+    /// Deletes all that is kept for the workspace `name`. Only the `kubernetes` and `s3` backends take the default one.
     async fn delete(&self, name: &str) -> Result<(), StoreError>;
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod options;
+mod service;
 mod spec_options;
 
 use std::process::ExitCode;

@@ -61,6 +61,16 @@ pub struct InProcess {
     pub built_in: bool,
 }
 
+impl InProcess {
+    /// Why `request` cannot run inside the operator, if that can be told from it alone.
+    pub(super) fn refusal(&self, request: &RunRequest) -> Option<String> {
+        let name = request.environment.keys().find(|name| !self.built_in && leads_outside(name))?;
+        Some(format!(
+            "The variable {name} cannot be set for a run inside the operator, as it chooses files or programs."
+        ))
+    }
+}
+
 struct Task {
     ticket: String,
     interrupt: Interrupt,
@@ -83,8 +93,14 @@ impl Pool {
         Self { client, cluster, settings, grace, places, tasks: Mutex::default(), tracker: TaskTracker::new() }
     }
 
-    /// Calls `ended` once the report is there.
-    pub(super) fn start(self: &Arc<Self>, launch: Launch, how: InProcess, ended: impl FnOnce() + Send + 'static) {
+    /// Calls `ended` once the report is there. With a `refusal`, that is the report.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        launch: Launch,
+        how: InProcess,
+        refusal: Option<String>,
+        ended: impl FnOnce() + Send + 'static,
+    ) {
         let Launch { slot, ticket, request, .. } = launch;
         let interrupt = Interrupt::default();
         let (tell, progress) = watch::channel(Progress::Pending(None));
@@ -96,6 +112,7 @@ impl Pool {
         let run = async move {
             let report = tokio::select! {
                 biased;
+                Some(why) = std::future::ready(refusal) => RunReport::failure(Stage::Init, why),
                 () = interrupt.requested() => RunReport::failure(Stage::Init, "The run was stopped before it began."),
                 _place = pool.places.acquire() => {
                     tell.send_replace(Progress::Running);
@@ -118,10 +135,6 @@ impl Pool {
         how: InProcess,
         interrupt: Interrupt,
     ) -> RunReport {
-        if let Some(name) = request.environment.keys().find(|name| !how.built_in && leads_outside(name)) {
-            let why = "It would make the operator read a file or run a program of the Configuration's choice.";
-            return RunReport::failure(Stage::Init, format!("The variable {name} cannot be set in-process. {why}"));
-        }
         let account = async {
             self.resolve(&slot, &mut request).await?;
             let Some(account) = &how.service_account else { return Ok(None) };

@@ -176,6 +176,10 @@ impl Executors {
 
     /// Begins a run, in the place of one that has ended.
     pub async fn start(&self, mut launch: Launch) -> Result<(), Error> {
+        let refusal = match &launch.placement {
+            Placement::InProcess(how) => how.refusal(&launch.request),
+            Placement::Job(_) => None,
+        };
         for (name, value) in &self.environment {
             // A proxy's address may have a password in it.
             let hide = if value.contains('@') { EnvValue::Secret } else { EnvValue::Text };
@@ -189,7 +193,7 @@ impl Executors {
             Placement::InProcess(how) => {
                 let (listeners, slot) = (Arc::clone(&self.listeners), launch.slot.clone());
                 let ended = move || listeners.lock().retain(|listener| listener.send(slot.clone()).is_ok());
-                self.pool.start(launch, how, ended);
+                self.pool.start(launch, how, refusal, ended);
                 Ok(())
             }
         }
@@ -211,6 +215,11 @@ impl Executors {
     /// Drops the report of a run that has ended, and takes back what it was `granted`. Its Job stays, for its log.
     pub async fn release(&self, slot: &Slot, owner: &str, granted: &[String]) -> Result<(), Error> {
         if self.pool.forget(slot) { Ok(()) } else { self.jobs.release(slot, owner, granted).await }
+    }
+
+    /// Drops the report of a run inside the operator, and makes no request.
+    pub(crate) fn forget(&self, slot: &Slot) {
+        self.pool.forget(slot);
     }
 
     /// Deletes the Job of a run that has been released.

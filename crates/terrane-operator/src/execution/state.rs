@@ -49,7 +49,7 @@ impl StateLocation {
     pub(crate) async fn open(&self, client: &Client, host: &Host) -> Result<Box<dyn Backend>, Diagnostic> {
         match self {
             Self::Kubernetes { namespace, suffix } => InCluster::new(client.clone(), namespace, suffix)
-                .map(InCluster::open)
+                .map(|state| state.open())
                 .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
             Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend()),
             Self::S3 { bucket, key, region } => {

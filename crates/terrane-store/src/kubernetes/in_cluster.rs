@@ -2,13 +2,14 @@
 
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
+use terrane_model::StoreError;
 
 use super::secrets::{PIECE, Pieces};
 use super::{Namespace, SUFFIX, Workspace, check_name};
-use crate::{Backend, DEFAULT_WORKSPACE, remote};
+use crate::{Backend, DEFAULT_WORKSPACE, Workspaces};
 
 /// The default workspace of a `kubernetes` backend.
-pub struct InCluster(Workspace);
+pub struct InCluster(Namespace);
 
 /// The objects that a state takes. Once they exist, a run needs only to get and to update them.
 #[derive(Clone, Debug)]
@@ -30,19 +31,18 @@ impl InCluster {
         for (setting, name) in [("secret_suffix", secret_suffix), ("namespace", namespace)] {
             check_name(name).map_err(|why| format!("{setting:?} {why}"))?;
         }
-        let namespace = Namespace {
+        Ok(Self(Namespace {
             secrets: Api::namespaced(client.clone(), namespace),
             leases: Api::namespaced(client, namespace),
             name: namespace.into(),
             suffix: secret_suffix.into(),
             labels: Default::default(),
-        };
-        Ok(Self(namespace.workspace(DEFAULT_WORKSPACE)))
+        }))
     }
 
     /// The objects needed for a state that may grow to `size` bytes after compression.
     pub fn objects(&self, size: usize) -> StateObjects {
-        let Workspace { state, journal, copy, slot, .. } = &self.0;
+        let Workspace { state, journal, copy, slot, .. } = &self.0.workspace(DEFAULT_WORKSPACE);
         let first = |pieces: &Pieces| pieces.metadata(0);
         let mut spare = Vec::new();
         if size >= PIECE {
@@ -56,7 +56,12 @@ impl InCluster {
     }
 
     /// The state itself.
-    pub fn open(self) -> Box<dyn Backend> {
-        remote::backend(self.0)
+    pub fn open(&self) -> Box<dyn Backend> {
+        self.0.open(DEFAULT_WORKSPACE)
+    }
+
+    /// Deletes the state, with its journal and its Lease.
+    pub async fn delete(&self) -> Result<(), StoreError> {
+        self.0.delete(DEFAULT_WORKSPACE).await
     }
 }

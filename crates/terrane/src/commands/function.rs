@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use terrane_cli::Status;
-use terrane_cli::console::Console;
 use terrane_function::{Network, Security, Server, Settings};
 use terrane_run::model::Diagnostic;
-use terrane_run::render;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+
+use crate::service::{end_signal, log_json, status_of};
 
 const CANNOT_SERVE: &str = "Cannot serve the function";
 
@@ -44,9 +42,7 @@ pub(crate) struct Function {
 
 impl Function {
     pub(super) async fn run(self) -> Status {
-        let Err(error) = self.serve().await else { return Status::Success };
-        Console::new(true).error(render::diagnostic(&error, false).trim());
-        Status::Failure
+        status_of(self.serve().await.map(|()| Status::Success))
     }
 
     async fn serve(self) -> Result<(), Diagnostic> {
@@ -67,16 +63,11 @@ impl Function {
         let level = if self.debug == Some(true) { LevelFilter::DEBUG } else { LevelFilter::INFO };
         // The second tells of failed handshakes. Other libraries could log what a request holds.
         let targets = Targets::new().with_target("terrane", level).with_target("tonic::transport::server", level);
-        let log = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
-        tracing_subscriber::registry().with(log.with_filter(targets)).init();
+        log_json(targets);
 
-        let listen = |kind| signal(kind).map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error));
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let told_to_end = end_signal()?;
         let stop = async {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
+            told_to_end.await;
             tracing::info!("stopping");
         };
         let server = Server::bind(settings).await.map_err(|error| Diagnostic::from_error(CANNOT_SERVE, &error))?;

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod init_backend;
 mod installing;
+mod operator;
 mod output;
 mod plan;
 mod providers;
@@ -77,6 +78,8 @@ pub(crate) enum Command {
     Graph(graph::Graph),
     /// List the required providers, lock them, or print their schemas
     Providers(providers::Providers),
+    /// Serve Configurations and Providers in a Kubernetes cluster
+    Operator(Box<operator::Operator>),
     /// Serve Crossplane a composition function that selects extra resources
     Function(function::Function),
     /// Print a script that completes commands and options in a shell
@@ -122,7 +125,7 @@ impl Command {
             Self::Graph(command) => command.run(session).await,
             Self::Providers(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),
-            Self::Function(_) => unreachable!("a server has no session"),
+            Self::Function(_) | Self::Operator(_) => unreachable!("a server has no session"),
             Self::Other(words) => Err(lacking("", &words).into()),
         }
     }
@@ -144,9 +147,11 @@ fn lacking(parent: &str, words: &[OsString]) -> Diagnostic {
 }
 
 pub(crate) async fn run(Invocation { general, command }: Invocation) -> Status {
-    if let Command::Function(command) = command {
-        return command.run().await;
-    }
+    let command = match command {
+        Command::Function(command) => return command.run().await,
+        Command::Operator(command) => return Box::pin(command.run()).await,
+        command => command,
+    };
     let options = command.run_options();
     let configure = |context: &mut Context| options.map_or(Ok(()), |(run, source)| source.configure(run, context));
     match Session::start(&general, options.map(|(run, _)| run), configure) {

@@ -1,0 +1,76 @@
+//! `spec.dependsOn`. It is worked out from the live objects each time, so nothing of it outlasts them.
+
+use std::collections::HashSet;
+
+use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
+
+use super::pass::Pass;
+use super::standing::{Halt, State, invalid};
+use crate::api::{Configuration, given};
+use crate::runtime::Subject;
+
+/// Whether its current spec has been applied.
+pub(super) fn is_available(configuration: &Configuration) -> bool {
+    configuration.status.as_ref().is_some_and(|status| {
+        let is_current =
+            status.observed_generation.is_none_or(|it| it == 0 || Some(it) == configuration.metadata.generation);
+        is_current && status.apply.as_ref().is_some_and(|apply| apply.state.as_deref() == Some("Available"))
+    })
+}
+
+fn dependencies(configuration: &Configuration) -> Vec<Subject> {
+    let own = configuration.namespace().unwrap_or_default();
+    let references = configuration.spec.depends_on.iter().flatten();
+    references.map(|it| Subject::new::<Configuration>(given(&it.namespace).unwrap_or(&own), &it.name)).collect()
+}
+
+impl Pass<'_> {
+    pub(super) fn await_dependencies(&self) -> Result<(), Halt> {
+        let direct = dependencies(&self.configuration);
+        direct.iter().try_for_each(|other| self.may_refer("spec.dependsOn", &other.namespace))?;
+        if self.all_dependencies().contains(self.subject) {
+            return Err(invalid("spec.dependsOn leads back to this Configuration"));
+        }
+        for other in direct {
+            let lacks = match self.look_up(&other) {
+                None => "does not exist",
+                Some(found) if found.metadata.deletion_timestamp.is_some() => "is being deleted",
+                Some(found) if !is_available(&found) => "is not Available",
+                Some(_) => continue,
+            };
+            return Err(State::WaitingForDependency.because(format!("{other} {lacks}")).into());
+        }
+        Ok(())
+    }
+
+    /// Those in a cycle with this one do not count, or none of them could ever go.
+    pub(super) fn await_dependants(&self) -> Result<(), Halt> {
+        let needed = self.all_dependencies();
+        let dependant = self.controller.all.find(|other| {
+            let subject = Subject::of(other);
+            let may_refer = self.operator.settings.may_refer("", &subject.namespace, &self.subject.namespace).is_ok();
+            may_refer && dependencies(other).contains(self.subject) && !needed.contains(&subject)
+        });
+        let Some(dependant) = dependant.map(|it| Subject::of(&*it)) else { return Ok(()) };
+        // It may have gone before it was followed.
+        let wake = self.look_up(&dependant).is_none().then(super::ledger::Moment::now);
+        let message = format!("Waiting for {dependant} to be deleted, as it depends on this one");
+        Err(State::Destroying.because(message).until(wake).into())
+    }
+
+    fn all_dependencies(&self) -> HashSet<Subject> {
+        let (mut reached, mut next) = (HashSet::new(), dependencies(&self.configuration));
+        while let Some(other) = next.pop() {
+            if reached.insert(other.clone()) && other != *self.subject {
+                next.extend(self.look_up(&other).iter().flat_map(|found| dependencies(found)));
+            }
+        }
+        reached
+    }
+
+    fn look_up(&self, other: &Subject) -> Option<std::sync::Arc<Configuration>> {
+        self.reader.follow::<Configuration>(&other.namespace, &other.name);
+        self.controller.all.get(&ObjectRef::new(&other.name).within(&other.namespace))
+    }
+}

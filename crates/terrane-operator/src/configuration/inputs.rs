@@ -1,0 +1,205 @@
+//! From a spec, and the objects that it names, to all that a run needs.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::pass::Pass;
+use super::standing::{Halt, State, invalid};
+use super::text::text_of;
+use crate::api::{ConfigurationSpec, CredentialsSource, Engine, GitRef, Provider, given};
+use crate::credentials::{self, Variables};
+use crate::execution::{EnvValue, GitReference, Goal, RunRequest, Source, StateLocation};
+use crate::names::digest;
+
+/// Any new value of this annotation makes the Configuration run again.
+pub(super) const RERUN: &str = "terrane.dev/rerun";
+pub(super) const MAIN: &str = "main.tf";
+
+/// It holds credentials, and so has no `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Inputs {
+    /// Without a gate. It has pins only once it has been run.
+    pub(super) request: RunRequest,
+    pub(super) engine: Engine,
+    pub(super) service_account: Option<String>,
+    /// Its Provider takes the identity of the run's Pod.
+    pub(super) injected_identity: bool,
+    pub(super) rerun: Option<String>,
+    /// See [`Pass::spec_digest`].
+    pub(super) spec: String,
+}
+
+impl Inputs {
+    /// Differs exactly if a run is needed.
+    pub(super) fn digest(&self, salt: &str) -> String {
+        digest([salt, &json!([self.request, self.engine, self.service_account, self.rerun]).to_string()])
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn gather(&mut self) -> Result<Inputs, Halt> {
+        let mut inputs = self.gather_without_provider().await?;
+        if let Some(provider) = self.provider().await? {
+            let region = self.pin_region(&provider).await?;
+            let variables = credentials::resolve(&self.reader, &provider, &region).await?.map_err(|why| {
+                let (namespace, name) = self.provider_name();
+                State::ProviderNotReady.because(format!("the Provider {namespace}/{name} is not ready: {why}"))
+            })?;
+            self.add_credentials(&mut inputs, variables)?;
+            inputs.injected_identity = provider.spec.credentials.source == CredentialsSource::InjectedIdentity;
+        }
+        Ok(Inputs { spec: self.spec_digest(), ..inputs })
+    }
+
+    pub(super) async fn gather_without_provider(&self) -> Result<Inputs, Halt> {
+        let spec = &self.configuration.spec;
+        let source = source(spec, self.settings().github_blocked).map_err(invalid)?;
+        let mut request = RunRequest::new(source, self.locate()?.location, Goal::Apply);
+        let engine = spec.engine.unwrap_or_default();
+        if engine == Engine::Terraform {
+            self.check_terraform_engine().map_err(invalid)?;
+        }
+        request.home = self.home().await?;
+        self.add_variables_from(&mut request).await?;
+        for (name, value) in spec.variable.iter().flatten() {
+            request.sensitive_variables.remove(name);
+            request.environment.insert(format!("TF_VAR_{name}"), EnvValue::Text(text_of(value)));
+        }
+        let mut inputs = Inputs {
+            request,
+            engine,
+            service_account: given(&spec.service_account_name).map(String::from),
+            injected_identity: false,
+            rerun: kube::ResourceExt::annotations(&self.configuration).get(RERUN).cloned(),
+            spec: self.spec_digest(),
+        };
+        self.add_credentials(&mut inputs, Variables::new())?;
+        Ok(inputs)
+    }
+
+    /// Credentials win over variables, and `JobEnv` over both.
+    pub(super) fn add_credentials(&self, inputs: &mut Inputs, credentials: Variables) -> Result<(), Halt> {
+        let job_env = self.configuration.spec.job_env.iter().flatten();
+        let environment = &mut inputs.request.environment;
+        environment.extend(credentials);
+        environment.extend(job_env.map(|(name, value)| (name.clone(), EnvValue::Text(text_of(value)))));
+        // Each is also a key of a Secret.
+        let is_key =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        match inputs.request.known_environment().find(|(name, text)| !is_key(name) || text.contains('\0')) {
+            Some((name, _)) => Err(invalid(format!(
+                "{name:?} cannot be passed to a run: a name has only ASCII letters, digits and -._, and a value no NUL"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Differs if the spec asks for other objects or another way to reach them, and not for a change of policy.
+    pub(super) fn spec_digest(&self) -> String {
+        let it = &self.configuration.spec;
+        let source = json!([it.hcl, it.remote, it.path, it.git_ref, it.resources, it.engine]);
+        let login =
+            json!([it.provider_ref, it.inline_credentials, it.custom_region, it.service_account_name, it.job_env]);
+        digest([source, login, json!([it.variable, it.variables_from])].map(|part| part.to_string()))
+    }
+
+    fn provider_name(&self) -> (&str, &str) {
+        let reference = self.configuration.spec.provider_ref.as_ref();
+        let namespace = reference.map(|it| it.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+        (namespace.unwrap_or("default"), reference.map_or("default", |it| &it.name))
+    }
+
+    async fn provider(&self) -> Result<Option<Provider>, Halt> {
+        if self.configuration.spec.inline_credentials == Some(true) {
+            return Ok(None);
+        }
+        let (namespace, name) = self.provider_name();
+        self.may_refer("spec.providerRef", namespace)?;
+        let provider = self.reader.get::<Provider>(namespace, name).await?;
+        Ok(Some(provider.ok_or_else(|| State::Authorizing.because("provider not found"))?))
+    }
+
+    /// Writes the Provider's region into the spec, so that a later change of that does not move the resources.
+    async fn pin_region(&mut self, provider: &Provider) -> Result<String, Halt> {
+        match (given(&self.configuration.spec.custom_region), given(&provider.spec.region)) {
+            (Some(own), _) => Ok(own.into()),
+            (None, None) => Ok(String::new()),
+            (None, Some(region)) => {
+                if !self.is_deleted() {
+                    self.amend(json!({ "spec": { "customRegion": region } })).await?;
+                }
+                Ok(region.into())
+            }
+        }
+    }
+
+    pub(super) fn locate(&self) -> Result<super::backend::Located, Halt> {
+        let located = super::backend::locate(&self.configuration, self.settings()).map_err(invalid)?;
+        if let StateLocation::Kubernetes { namespace, .. } = &located.location
+            && Some(namespace) != self.settings().backend_namespace.as_ref()
+        {
+            self.may_refer("spec.backend", namespace)?;
+        }
+        Ok(located)
+    }
+}
+
+fn source(spec: &ConfigurationSpec, github_blocked: bool) -> Result<Source, &'static str> {
+    match (given(&spec.hcl), given(&spec.remote), &spec.resources) {
+        (None, None, None) => Err("spec.HCL or spec.Remote should be set"),
+        // The slip is terraform-controller's, and tools may match on the text.
+        (Some(_), Some(_), _) => Err("spec.HCL and spec.Remote cloud not be set at the same time"),
+        (Some(text), None, None) => Ok(Source::module([(MAIN, text)])),
+        (None, Some(url), None) => Ok(Source::Git {
+            url: Some(url).filter(|_| github_blocked).and_then(on_gitee).unwrap_or_else(|| url.into()),
+            reference: spec.git_ref.as_ref().and_then(reference),
+            path: spec.path.clone().unwrap_or_default(),
+        }),
+        (None, None, Some(_)) if spec.variable.iter().flatten().next().is_some() || spec.variables_from.is_some() => {
+            Err("spec.resources has no variables, so spec.variable and spec.variablesFrom cannot be set")
+        }
+        (None, None, Some(Json::String(text))) => Ok(Source::Spec(text.clone())),
+        (None, None, Some(list @ Json::Array(_))) => Ok(Source::Spec(format!("{:#}", json!({ "resources": list })))),
+        (None, None, Some(whole)) => Ok(Source::Spec(format!("{whole:#}"))),
+        _ => Err("spec.resources cannot be set beside spec.hcl or spec.remote"),
+    }
+}
+
+fn reference(git_ref: &GitRef) -> Option<GitReference> {
+    let one = |text, kind: fn(String) -> GitReference| given(text).map(|text| kind(text.into()));
+    one(&git_ref.commit, GitReference::Commit)
+        .or_else(|| one(&git_ref.tag, GitReference::Tag))
+        .or_else(|| one(&git_ref.branch, GitReference::Branch))
+}
+
+fn on_gitee(url: &str) -> Option<String> {
+    let path = url.strip_prefix("https://github.com/")?;
+    match path.split_once('/')? {
+        _ if path.starts_with("kubevela-contrib") => Some(format!("https://gitee.com/{path}")),
+        (_, repository) => Some(format!("https://gitee.com/kubevela-terraform-source/{repository}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn github_is_replaced_by_its_mirrors() {
+        let mirror = |url| on_gitee(url).unwrap_or_default();
+        assert_eq!(mirror("https://github.com/kubevela-contrib/m.git"), "https://gitee.com/kubevela-contrib/m.git");
+        assert_eq!(mirror("https://github.com/someone/m.git"), "https://gitee.com/kubevela-terraform-source/m.git");
+        assert_eq!(mirror("https://example.com/someone/m.git"), "");
+    }
+
+    #[test]
+    fn a_commit_wins_over_a_tag_and_a_tag_over_a_branch() {
+        let of = |commit: &str, tag: &str| {
+            reference(&GitRef { commit: Some(commit.into()), tag: Some(tag.into()), branch: Some("b".into()) })
+        };
+        assert_eq!(of("c", "t"), Some(GitReference::Commit("c".into())));
+        assert_eq!(of("", "t"), Some(GitReference::Tag("t".into())));
+        assert_eq!(of("", ""), Some(GitReference::Branch("b".into())));
+    }
+}

@@ -1,0 +1,222 @@
+//! Starts a Configuration's runs, and takes in their reports.
+
+use k8s_openapi::api::batch::v1::Job as JobObject;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::ResourceExt;
+
+use super::inputs::Inputs;
+use super::ledger::{Moment, Purpose, Running};
+use super::pass::Pass;
+use super::policy::Policy;
+use super::references::HELPERS;
+use super::standing::{Halt, State};
+use crate::Error;
+use crate::api::Engine;
+use crate::execution::{
+    CLI_CONFIG, Goal, Hold, InProcess, Job, Launch, Outcome, Placement, Progress, RunReport, Slot, Stage,
+};
+
+/// The account of all of terraform-controller's Jobs in a namespace.
+const OLD_ACCOUNT: &str = "tf-executor-service-account";
+const AZURE_IDENTITY: &str = "azure.workload.identity/client-id";
+/// The annotations that give an account an identity in a cloud. The last is for the ways that leave no trace on it.
+const IDENTITIES: [&str; 6] = [
+    "eks.amazonaws.com/role-arn",
+    "iam.gke.io/gcp-service-account",
+    AZURE_IDENTITY,
+    "pod-identity.alibabacloud.com/role-name",
+    "tke.cloud.tencent.com/role-arn",
+    "terrane.dev/cloud-identity",
+];
+
+impl Pass<'_> {
+    /// The run is in the ledger before it starts, so a crash between the two makes a lost run and never a second one.
+    pub(super) async fn launch(
+        &mut self,
+        inputs: Inputs,
+        digest: &str,
+        purpose: Purpose,
+        policy: &Policy,
+    ) -> Result<Progress, Halt> {
+        let mut request = inputs.request.clone();
+        request.state = self.ledger.state.clone().unwrap_or(request.state);
+        request.gate.holds = policy.holds(&self.ledger, purpose);
+        request.gate.seal = digest.into();
+        let held = self.ledger.held(digest).map(|plan| &plan.id);
+        request.gate.approved =
+            held.filter(|id| policy.approvals.contains(id)).or(self.ledger.approved.as_ref()).cloned();
+        request.gate.approved.take_if(|id| !policy.approvals.contains(id));
+        match purpose {
+            Purpose::Apply => {}
+            Purpose::Check => request.pins = Some(self.ledger.pins.clone()),
+            Purpose::Destroy => request.goal = Goal::Destroy,
+        }
+        let (namespace, mut placement) = self.place(&inputs).await?;
+        if let Placement::Job(job) = &mut placement {
+            match inputs.engine {
+                Engine::Terrane => self.grant_state(job).await?,
+                Engine::Terraform => self.hand_to_terraform(&request, job).await?,
+            }
+        }
+        if purpose == Purpose::Apply || inputs.engine == Engine::Terraform {
+            self.mirror(&request).await?;
+        }
+
+        let id = if namespace == self.operator.namespace && namespace != self.run_namespace() {
+            self.configuration.uid()
+        } else {
+            None
+        };
+        let suffix = if purpose == Purpose::Destroy { "destroy" } else { "apply" };
+        let slot = Slot::new(namespace, &id.unwrap_or_else(|| self.id()), suffix);
+        let is_job = matches!(placement, Placement::Job(_));
+        if is_job {
+            self.replace_predecessor(&slot).await?;
+        }
+        if let Some((earlier, _)) = self.ledger.job.take().filter(|(earlier, _)| !is_job || *earlier != slot) {
+            self.operator.executors.remove(&earlier, &self.owner).await?;
+        }
+        let run = Running {
+            slot: slot.clone(),
+            ticket: terrane_run::store::random_id().map_err(Error::other("choose a ticket"))?,
+            purpose,
+            engine: inputs.engine,
+            inputs: digest.into(),
+            since: Moment::now(),
+            granted: is_job.then(|| placement.granted()),
+            only_plans: inputs.engine == Engine::Terrane
+                && request.gate.holds.contains(&Hold::Always)
+                && request.gate.approved.is_none(),
+            stopped: false,
+        };
+        self.ledger.applied.take_if(|_| purpose != Purpose::Check);
+        self.ledger.approved.clone_from(&request.gate.approved);
+        if purpose != Purpose::Destroy {
+            self.ledger.unconfirmed = Some(inputs);
+        }
+        self.ledger.running = Some(run.clone());
+        self.save().await?;
+
+        tracing::info!(configuration = %self.subject, ?purpose, in_job = is_job, "starting a run");
+        self.reader.follow::<JobObject>(&slot.namespace, &slot.name);
+        let launch = Launch { slot, owner: self.owner.clone(), ticket: run.ticket.clone(), request, placement };
+        let Err(error) = self.operator.executors.start(launch).await else { return Ok(Progress::Pending(None)) };
+        // The Job may have been made all the same, if only the answer was lost.
+        if let progress @ (Progress::Pending(_) | Progress::Running) = self.progress(&run).await? {
+            return Ok(progress);
+        }
+        self.conclude(run, Some(RunReport::failure(Stage::Init, error.explain()))).await?;
+        Err(State::TerraformInitError.because(error.explain()).until(Moment::now()).into())
+    }
+
+    /// Chooses the executor, the account and with it the namespace.
+    async fn place(&self, inputs: &Inputs) -> Result<(&str, Placement), Halt> {
+        let namespace = if inputs.service_account.is_some() { &self.subject.namespace } else { self.run_namespace() };
+        let (namespace, account) = if self.is_deleted() && self.is_ending(namespace).await? {
+            // No Pod can start there any more, and its accounts are gone.
+            (self.operator.namespace.as_str(), None)
+        } else if let Some(name) = &inputs.service_account {
+            let missing = format!("the ServiceAccount {namespace}/{name} does not exist");
+            let account = self.objects::<ServiceAccount>(namespace).get(name).await?;
+            (namespace, Some(account.ok_or_else(|| State::Authorizing.because(missing).until(self.soon()))?))
+        } else {
+            (namespace, self.objects::<ServiceAccount>(namespace).get(OLD_ACCOUNT).await?.filter(has_identity))
+        };
+
+        // Only a Pod can have an identity in a cloud. And whoever chooses where providers come from, or brings
+        // programs, must be kept from the operator's cache.
+        let needs_pod = inputs.engine == Engine::Terraform
+            || inputs.injected_identity
+            || account.as_ref().is_some_and(has_identity)
+            || inputs.request.home.keys().any(|path| path == CLI_CONFIG || path.starts_with(HELPERS));
+        let trusted = &self.settings().trusted_namespaces;
+        let service_account = account.as_ref().map(ResourceExt::name_any);
+        if !needs_pod && (trusted.contains("*") || trusted.contains(&self.subject.namespace)) {
+            return Ok((namespace, Placement::InProcess(InProcess { service_account, ..InProcess::default() })));
+        }
+        let mut job = Job { service_account, ..Job::default() };
+        if account.is_some_and(|account| account.annotations().contains_key(AZURE_IDENTITY)) {
+            job.labels.insert("azure.workload.identity/use".into(), "true".into());
+        }
+        Ok((namespace, Placement::Job(job)))
+    }
+
+    async fn progress(&self, run: &Running) -> Result<Progress, Error> {
+        self.reader.follow::<JobObject>(&run.slot.namespace, &run.slot.name);
+        self.operator.executors.progress(&run.slot, &run.ticket).await
+    }
+
+    /// Takes in the end of the run that was going on. Gives its progress if it still is.
+    pub(super) async fn collect(&mut self) -> Result<Option<Progress>, Error> {
+        self.release().await?;
+        let Some(run) = self.ledger.running.clone() else { return Ok(None) };
+        let report = match self.progress(&run).await? {
+            Progress::Absent => None,
+            Progress::Finished(report) => Some(*report),
+            going_on => return Ok(Some(going_on)),
+        };
+        self.conclude(run, report).await.map(|()| None)
+    }
+
+    async fn conclude(&mut self, run: Running, mut report: Option<RunReport>) -> Result<(), Error> {
+        if let Some(report) = &mut report {
+            self.complete_report(&run, report).await;
+        }
+        let outcome = report.as_ref().map(|report| (report.outcome.clone(), report.changed, report.warnings.clone()));
+        match &outcome {
+            Some((Outcome::Held(plan), ..)) => self.show_plan(plan).await?,
+            _ if self.ledger.held.is_some() => self.withdraw_plan().await?,
+            _ => {}
+        }
+        if run.granted.is_some() {
+            let job = self.objects::<JobObject>(&run.slot.namespace).get(&run.slot.name).await?;
+            self.ledger.job = job.map(|_| (run.slot.clone(), run.purpose));
+        }
+        self.ledger.settle(&run, report, Moment::now());
+        self.ledger.unreleased = run.granted.clone().map(|granted| (run.slot.clone(), granted));
+        self.save().await?;
+        if run.granted.is_none() {
+            self.operator.executors.forget(&run.slot);
+        }
+
+        if let Some((outcome, changed, warnings)) = outcome {
+            let purpose = format!("{:?}", run.purpose).to_lowercase();
+            self.operator.metrics.count_run(&purpose, run.granted.is_some(), &outcome, Moment::now().since(run.since));
+            self.announce(&run, &outcome, changed, &warnings).await;
+        }
+        self.release().await
+    }
+
+    /// Takes back what a Job was given, once its report is safe in the ledger.
+    async fn release(&mut self) -> Result<(), Error> {
+        if let Some((slot, granted)) = &self.ledger.unreleased {
+            self.operator.executors.release(slot, &self.owner, granted).await?;
+            self.ledger.unreleased = None;
+        }
+        Ok(())
+    }
+
+    /// Has the run that is going on finish its calls, and end.
+    pub(super) async fn stop(&mut self) -> Result<(), Error> {
+        let Some(run) = &mut self.ledger.running else { return Ok(()) };
+        run.stopped = true;
+        let slot = run.slot.clone();
+        self.save().await?;
+        self.operator.executors.stop(&slot).await
+    }
+
+    /// Deleting the apply Job is how users of terraform-controller ask for another. With an interval that would be a
+    /// way round a plan that waits for approval.
+    pub(super) async fn notice_deleted_job(&mut self, policy: &Policy) -> Result<(), Error> {
+        if let (Some((slot, Purpose::Apply)), None) = (&self.ledger.job, policy.interval)
+            && self.reader.get::<JobObject>(&slot.namespace, &slot.name).await?.is_none()
+        {
+            (self.ledger.job, self.ledger.applied, self.ledger.failed) = (None, None, None);
+        }
+        Ok(())
+    }
+}
+
+fn has_identity(account: &ServiceAccount) -> bool {
+    IDENTITIES.iter().any(|annotation| account.annotations().contains_key(*annotation))
+}

@@ -1,0 +1,254 @@
+//! What the controller remembers of a Configuration.
+//!
+//! It is a Secret in the operator's namespace. So it may hold credentials, no tenant can forge it, it outlasts the
+//! Configuration's namespace, and it works with CRDs whose status has no room for it.
+
+use std::collections::BTreeMap;
+use std::ops::Add;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use super::inputs::Inputs;
+use crate::Error;
+use crate::api::Engine;
+use crate::execution::{Failure, HeldPlan, Outcome, Output, Pins, RunReport, Slot, Stage, StateLocation};
+use crate::objects::{Objects, metadata};
+use crate::packed::Packed;
+use crate::runtime::Operator;
+
+const KEY: &str = "ledger";
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Moment(pub(super) u64);
+
+impl Moment {
+    pub(super) fn now() -> Self {
+        Self(Timestamp::now().as_millisecond().unsigned_abs())
+    }
+
+    /// Zero if `earlier` is not.
+    pub(super) fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    pub(super) fn rfc3339(self) -> String {
+        format!("{:.0}", Timestamp::from_millisecond(self.0.cast_signed()).unwrap_or_default())
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(later.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+/// Wherever it says `inputs`, it has their digest.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Ledger {
+    /// Goes into every digest, as the inputs have secrets in them.
+    pub(super) salt: String,
+    /// Another controller had the Configuration first.
+    pub(super) inherited: bool,
+
+    /// The state that has been claimed.
+    pub(super) state: Option<StateLocation>,
+    /// The state was empty, or its first plan was empty or approved. Until then every plan is held.
+    pub(super) adopted: bool,
+    /// The state has listed objects, so it is a fault if there is none.
+    pub(super) expects_state: bool,
+    /// The state is known to list no object.
+    pub(super) is_empty: bool,
+
+    pub(super) running: Option<Running>,
+    /// A Job that has ended and still has its grants, with their namespaces.
+    pub(super) unreleased: Option<(Slot, Vec<String>)>,
+    /// The Job of the last run, if it was one.
+    pub(super) job: Option<(Slot, Purpose)>,
+    /// The inputs that the objects were last brought in line with, unless a run has failed to change them since.
+    pub(super) applied: Option<String>,
+    pub(super) held: Option<Held>,
+    /// The plan that the last run was allowed to apply. If that run failed early, the next may apply it.
+    pub(super) approved: Option<String>,
+    pub(super) failed: Option<Failed>,
+    pub(super) last_run: Option<Moment>,
+
+    pub(super) outputs: BTreeMap<String, Output>,
+    /// What was fetched for the inputs that were applied.
+    pub(super) pins: Pins,
+    /// Objects that may exist twice, as a run was killed while it created them.
+    pub(super) interrupted: Vec<String>,
+    /// The namespace and the name of the connection Secret that was last written.
+    pub(super) connection: Option<(String, String)>,
+
+    /// For a destroy: the last inputs that got as far as an apply, with a copy of their source.
+    pub(super) last_good: Option<Inputs>,
+    /// For a destroy: later inputs, whose run is going on or has ended without a report.
+    pub(super) unconfirmed: Option<Inputs>,
+    /// The digest of the spec when its deletion was first seen.
+    pub(super) doomed_spec: Option<String>,
+    pub(super) destroyed: bool,
+}
+
+impl Packed for Ledger {
+    const FORMAT: &str = "terrane ledger 1";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Purpose {
+    /// To bring the objects in line with new inputs.
+    Apply,
+    /// To look for drift from the inputs that were applied, and perhaps to repair it.
+    Check,
+    Destroy,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Running {
+    pub(super) slot: Slot,
+    pub(super) ticket: String,
+    pub(super) purpose: Purpose,
+    pub(super) engine: Engine,
+    pub(super) inputs: String,
+    pub(super) since: Moment,
+    /// For a Job: the namespaces in which it was granted something.
+    pub(super) granted: Option<Vec<String>>,
+    /// It cannot change an object, as it would hold any plan.
+    pub(super) only_plans: bool,
+    /// The controller has asked it to stop.
+    pub(super) stopped: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Held {
+    pub(super) inputs: String,
+    /// Without its text, which is in a ConfigMap.
+    pub(super) plan: HeldPlan,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Failed {
+    pub(super) inputs: String,
+    pub(super) last: Failure,
+    /// How many runs in a row have failed.
+    pub(super) count: u32,
+    /// How many of those ended with the operator, or lost their Job. They do not use up the retry limit.
+    pub(super) lost: u32,
+}
+
+impl Failed {
+    /// For a fault that the controller has found after `count` runs.
+    pub(super) fn first(inputs: &str, message: String, count: usize) -> Self {
+        let (last, count) = (Failure { stage: Stage::Apply, message }, count.try_into().unwrap_or(u32::MAX));
+        Self { inputs: inputs.into(), last, count, lost: 0 }
+    }
+}
+
+impl Ledger {
+    pub(super) fn has_applied(&self, inputs: &str) -> bool {
+        self.applied.as_deref() == Some(inputs)
+    }
+
+    pub(super) fn held(&self, inputs: &str) -> Option<&HeldPlan> {
+        self.held.as_ref().filter(|held| held.inputs == inputs).map(|held| &held.plan)
+    }
+
+    pub(super) fn failed(&self, inputs: &str) -> Option<&Failed> {
+        self.failed.as_ref().filter(|failed| failed.inputs == inputs)
+    }
+
+    /// Takes in how `run` has ended. Without a report it is lost.
+    pub(super) fn settle(&mut self, run: &Running, report: Option<RunReport>, now: Moment) {
+        let is_lost = report.is_none();
+        let mut report = report.unwrap_or_else(|| {
+            RunReport::failure(Stage::Unknown, "The run was interrupted. What it had finished is in the state.")
+        });
+        report.changed &= !run.only_plans;
+        let has_converged = matches!(report.outcome, Outcome::Converged(_));
+        (self.running, self.held, self.last_run) = (None, None, Some(now));
+
+        self.is_empty &= !report.changed;
+        if let Some(state) = &report.state {
+            (self.is_empty, self.expects_state) = (state.objects == 0, state.objects > 0);
+        }
+        self.adopted |= has_converged || report.changed || self.is_empty && report.interrupted.is_empty();
+        if !report.interrupted.is_empty() || has_converged && run.purpose == Purpose::Apply {
+            self.interrupted = report.interrupted;
+        }
+        let is_unknown = matches!(&report.outcome, Outcome::Failed(failure) if failure.stage == Stage::Unknown);
+        if let Some(mut inputs) = self.unconfirmed.take_if(|_| run.purpose != Purpose::Destroy && !is_unknown)
+            && (has_converged || report.changed)
+        {
+            inputs.request.source = report.snapshot.unwrap_or(inputs.request.source);
+            inputs.request.pins = Some(report.pins.clone());
+            self.last_good = Some(inputs);
+        }
+
+        self.approved.take_if(|_| !matches!(report.outcome, Outcome::Failed(_)));
+        let earlier = self.failed.take().filter(|failed| failed.inputs == run.inputs);
+        match report.outcome {
+            Outcome::Converged(_) if run.purpose == Purpose::Destroy => self.destroyed = true,
+            Outcome::Converged(_) => {
+                (self.applied, self.pins) = (Some(run.inputs.clone()), report.pins);
+                self.outputs = report.state.unwrap_or_default().outputs;
+            }
+            Outcome::Held(plan) => {
+                self.held = Some(Held { inputs: run.inputs.clone(), plan: HeldPlan { text: String::new(), ..plan } });
+            }
+            Outcome::Failed(last) => {
+                self.applied.take_if(|_| report.changed);
+                let (count, lost) = earlier.map_or((0, 0), |failed| (failed.count, failed.lost));
+                let (count, lost) = (count.saturating_add(1), lost.saturating_add(is_lost.into()));
+                self.failed = (!run.stopped).then(|| Failed { inputs: run.inputs.clone(), last, count, lost });
+            }
+        }
+    }
+}
+
+/// The Secret of one ledger.
+pub(super) struct Book {
+    secrets: Objects<Secret>,
+    secret: Secret,
+    stored: Option<Ledger>,
+}
+
+impl Book {
+    fn name(uid: &str) -> String {
+        format!("terrane-ledger-{uid}")
+    }
+
+    pub(super) async fn open(operator: &Operator, uid: &str, owner: &str) -> Result<(Self, Option<Ledger>), Error> {
+        let (secrets, name) = (Objects::<Secret>::new(&operator.client, &operator.namespace), Self::name(uid));
+        let mut secret =
+            secrets.get(&name).await?.unwrap_or(Secret { metadata: metadata(&name, owner), ..Secret::default() });
+        let stored = secret.data.take().and_then(|mut data| data.remove(KEY)).map(|bytes| Ledger::unpack(&bytes.0));
+        let stored = stored.transpose().map_err(Error::other(format!("read the {}", secrets.describe(&name))))?;
+        Ok((Self { secrets, secret, stored: stored.clone() }, stored))
+    }
+
+    /// Writes only a change. It fails if another operator has written since.
+    pub(super) async fn save(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        if self.stored.as_ref() == Some(ledger) {
+            return Ok(());
+        }
+        self.secret.data = Some([(KEY.into(), ledger.pack().map_err(Error::other("encode the ledger"))?)].into());
+        self.secret = match self.secret.resource_version() {
+            Some(_) => self.secrets.replace(&self.secret).await?,
+            None => self.secrets.create(&self.secret).await?,
+        };
+        self.stored = Some(ledger.clone());
+        Ok(())
+    }
+
+    pub(super) async fn discard(operator: &Operator, uid: &str) -> Result<(), Error> {
+        Objects::<Secret>::new(&operator.client, &operator.namespace).delete_if(&Self::name(uid), |_| true).await
+    }
+}

@@ -1,0 +1,70 @@
+//! The ConfigMap `tf-ID` and the Secret `variable-ID`, in which terraform-controller keeps a run's inputs. Terraform's
+//! Job reads them, tools look for them, and with them the old controller could take over again.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+
+use super::backend::block;
+use super::inputs::MAIN;
+use super::pass::Pass;
+use crate::Error;
+use crate::api::VariablesKind;
+use crate::credentials::Variables;
+use crate::execution::{EnvValue, RunRequest, Source};
+use crate::objects::{Namespaced, metadata, owner_of};
+
+impl Pass<'_> {
+    pub(super) fn mirror_names(id: &str) -> [String; 2] {
+        [format!("tf-{id}"), format!("variable-{id}")]
+    }
+
+    pub(super) async fn mirror(&self, request: &RunRequest) -> Result<(), Error> {
+        let [module, variables] = Self::mirror_names(&self.id());
+        let backend = block(&request.state);
+        let file = match &request.source {
+            Source::Files { files, .. } if let (1, Some(main)) = (files.len(), files.get(MAIN)) => {
+                (MAIN.into(), format!("{}\n{backend}", String::from_utf8_lossy(&main.content.0)))
+            }
+            _ => ("terraform-backend.tf".into(), backend),
+        };
+        let data = Some(BTreeMap::from([file, ("kubeconfig".into(), String::new())]));
+        self.keep(ConfigMap { metadata: metadata(&module, &self.owner), data, ..ConfigMap::default() }).await?;
+        let data =
+            Some(request.known_environment().map(|(name, text)| (name.into(), ByteString(text.into()))).collect());
+        self.keep(Secret { metadata: metadata(&variables, &self.owner), data, ..Secret::default() }).await
+    }
+
+    async fn keep<K: Namespaced>(&self, wanted: K) -> Result<(), Error> {
+        self.objects(self.run_namespace()).put_if(wanted, |found| self.is_mirror(found)).await.map(drop)
+    }
+
+    /// terraform-controller's have neither labels nor owners.
+    fn is_mirror(&self, found: &impl Namespaced) -> bool {
+        let is_bare = found.labels().is_empty() && found.owner_references().is_empty();
+        owner_of(found).map_or(self.ledger.inherited && is_bare, |owner| owner == self.owner)
+    }
+
+    /// The variables of the last run, be it the old controller's.
+    pub(super) async fn mirrored_variables(&self) -> Result<Option<Variables>, Error> {
+        for (namespace, id) in self.homes() {
+            let [_, name] = Self::mirror_names(&id);
+            if let Some(entries) = self.entries(VariablesKind::Secret, namespace, &name).await? {
+                let secret = |bytes: Vec<u8>| EnvValue::Secret(String::from_utf8_lossy(&bytes).into());
+                return Ok(Some(entries.into_iter().map(|(name, bytes)| (name, secret(bytes))).collect()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn remove_mirrors(&self) -> Result<(), Error> {
+        for (namespace, id) in self.homes() {
+            let [module, variables] = Self::mirror_names(&id);
+            self.objects::<Secret>(namespace).delete_if(&variables, |found| self.is_mirror(found)).await?;
+            self.objects::<ConfigMap>(namespace).delete_if(&module, |found| self.is_mirror(found)).await?;
+        }
+        Ok(())
+    }
+}

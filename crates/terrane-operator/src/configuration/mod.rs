@@ -1,0 +1,86 @@
+//! The controller of `Configuration`.
+//!
+//! A reconciliation is one [`Pass`]. It takes in the report of a run that has ended, gathers the inputs, lets
+//! [`schedule`] say what is due, starts that, and shows the outcome in the status. It never waits for a run.
+
+mod backend;
+mod claim;
+mod converge;
+mod deletion;
+mod dependencies;
+mod inputs;
+mod launch;
+mod ledger;
+mod mirror;
+mod outputs;
+mod pass;
+mod policy;
+mod predecessor;
+mod references;
+mod relocation;
+mod schedule;
+mod standing;
+mod status;
+mod terraform;
+mod text;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::runtime::reflector::Store;
+
+use self::ledger::Moment;
+use self::pass::Pass;
+use crate::api::Configuration;
+use crate::runtime::{Operator, Watched};
+
+struct Controller {
+    operator: Arc<Operator>,
+    /// Every Configuration, without its source, variables and outputs.
+    all: Store<Configuration>,
+    started: Moment,
+}
+
+pub(crate) async fn control(operator: Arc<Operator>) {
+    let watched = Watched::new(&operator, slim);
+    let controller =
+        Arc::new(Controller { all: watched.store(), started: Moment::now(), operator: Arc::clone(&operator) });
+    let all = watched.store();
+    operator.metrics.census.get_or_init(|| Box::new(move || census(&all)));
+
+    let reconcile = |subject| {
+        let controller = Arc::clone(&controller);
+        async move { Box::pin(Pass::reconcile(&controller, &subject)).await }
+    };
+    // Someone may have taken the finalizer off, and the ledger has credentials in it.
+    let gone = |configuration: &Configuration| {
+        let (operator, uid) = (Arc::clone(&operator), configuration.uid().unwrap_or_default());
+        tokio::spawn(async move {
+            if let Err(error) = ledger::Book::discard(&operator, &uid).await {
+                tracing::warn!(error = error.explain(), "a ledger is left behind");
+            }
+        });
+    };
+    watched.control(reconcile, gone).await;
+}
+
+fn slim(configuration: &mut Configuration) {
+    let spec = &mut configuration.spec;
+    (spec.hcl, spec.resources, spec.variable, spec.job_env) = Default::default();
+    if let Some(status) = &mut configuration.status {
+        status.conditions = Vec::new();
+        status.apply.iter_mut().for_each(|apply| (apply.message, apply.outputs) = Default::default());
+    }
+}
+
+fn census(all: &Store<Configuration>) -> BTreeMap<String, i64> {
+    let mut counts = BTreeMap::new();
+    for configuration in all.state() {
+        let status = configuration.status.as_ref();
+        let state =
+            status.and_then(|it| it.destroy.as_ref()?.state.clone()).or_else(|| status?.apply.as_ref()?.state.clone());
+        *counts.entry(state.unwrap_or_else(|| "New".into())).or_default() += 1;
+    }
+    counts
+}

@@ -1,0 +1,127 @@
+//! What a run gives to users: the outputs, in the status and the connection Secret, and a plan to read.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+
+use super::pass::Pass;
+use super::standing::{Halt, State, invalid};
+use super::text::text_of;
+use crate::Error;
+use crate::api::{OutputStatus, given};
+use crate::execution::{EnvValue, HeldPlan};
+use crate::names::{fitted, shortened};
+use crate::objects::metadata;
+
+pub(super) const CREATED_BY: &str = "terraform.core.oam.dev/created-by";
+const OWNED_BY: &str = "terraform.core.oam.dev/owned-by";
+const OWNED_NAMESPACE: &str = "terraform.core.oam.dev/owned-namespace";
+const WITHHELD: &str = "<sensitive>";
+/// In the status, all of which must fit into one object.
+const LONGEST_OUTPUT: usize = 64 << 10;
+
+/// A namespace and a name.
+type Place = (String, String);
+
+impl Pass<'_> {
+    pub(super) fn connection_secret(&self) -> Result<Option<Place>, Halt> {
+        let reference = self.configuration.spec.write_connection_secret_to_ref.as_ref();
+        let Some(reference) = reference.filter(|reference| !reference.name.is_empty()) else { return Ok(None) };
+        let namespace = given(&reference.namespace).unwrap_or("default");
+        self.may_refer("spec.writeConnectionSecretToRef", namespace)?;
+        // Or one tenant could plant a state or a ledger for another.
+        let reserved = ["tfstate-", "terrane-ledger-", "terrane-journal-", "terrane-next-"];
+        if let Some(prefix) = reserved.iter().find(|prefix| reference.name.starts_with(**prefix)) {
+            return Err(invalid(format!("spec.writeConnectionSecretToRef.name cannot begin with {prefix}")));
+        }
+        Ok(Some((namespace.into(), reference.name.clone())))
+    }
+
+    pub(super) async fn write_connection_secret(&mut self, place: Option<Place>) -> Result<(), Halt> {
+        if let Some((namespace, name)) = &place {
+            let texts =
+                self.ledger.outputs.iter().map(|(name, it)| (name.clone(), ByteString(text_of(&it.value).into())));
+            let data = Some(texts.collect::<BTreeMap<_, _>>()).filter(|data| !data.is_empty());
+            match self.reader.get::<Secret>(namespace, name).await? {
+                Some(found) if !self.owns_connection(&found) => {
+                    let why = format!(
+                        "the Secret {namespace}/{name} exists, and its labels {OWNED_BY} and {OWNED_NAMESPACE} do not name this Configuration"
+                    );
+                    return Err(State::GeneratingTerraformOutputs.because(why).into());
+                }
+                Some(found) if found.data == data => {}
+                Some(found) => drop(self.objects(namespace).replace(&Secret { data, ..found }).await?),
+                None => {
+                    let labels =
+                        self.connection_labels().into_iter().chain([(CREATED_BY, "terraform-controller".into())]);
+                    let labels = Some(labels.map(|(label, value)| (label.into(), value)).collect());
+                    let metadata = ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() };
+                    self.objects(namespace).create(&Secret { metadata, data, ..Secret::default() }).await?;
+                }
+            }
+        }
+        if self.ledger.connection != place {
+            self.remove_connection_secret(self.ledger.connection.as_ref()).await?;
+            self.ledger.connection = place;
+        }
+        Ok(())
+    }
+
+    pub(super) fn outputs_failed(&self, halt: Halt) -> Halt {
+        let (why, wake) = match halt {
+            Halt::At(standing) => (standing.message, None),
+            Halt::Failed(error) if error.is_conflict() || error.is_passing() => return error.into(),
+            Halt::Failed(error) => (error.explain(), Some(self.soon())),
+        };
+        State::GeneratingTerraformOutputs.because(format!("Hit an issue to generate outputs: {why}")).until(wake).into()
+    }
+
+    pub(super) async fn remove_connection_secret(&self, place: Option<&Place>) -> Result<(), Error> {
+        let Some((namespace, name)) = place else { return Ok(()) };
+        self.objects::<Secret>(namespace).delete_if(name, |found| self.owns_connection(found)).await
+    }
+
+    fn connection_labels(&self) -> [(&'static str, String); 2] {
+        [(OWNED_BY, fitted(&self.subject.name, "")), (OWNED_NAMESPACE, self.subject.namespace.clone())]
+    }
+
+    fn owns_connection(&self, secret: &Secret) -> bool {
+        self.connection_labels().iter().all(|(label, value)| secret.labels().get(*label) == Some(value))
+    }
+
+    /// An output that is one of the credentials is withheld too, whatever the module says of it.
+    pub(super) fn shown_outputs(&self) -> BTreeMap<String, OutputStatus> {
+        let environment = self.ledger.last_good.iter().flat_map(|inputs| inputs.request.environment.values());
+        let secrets: Vec<_> =
+            environment.filter(|it| matches!(it, EnvValue::Secret(text) if !text.is_empty())).collect();
+        let shown = self.ledger.outputs.iter().map(|(name, output)| {
+            let text = text_of(&output.value);
+            let is_withheld = output.sensitive || secrets.iter().any(|secret| secret.text() == Some(&text));
+            let value = if is_withheld { WITHHELD.into() } else { shortened(&text, LONGEST_OUTPUT) };
+            (name.clone(), OutputStatus { value: Some(value) })
+        });
+        shown.collect()
+    }
+
+    pub(super) fn plan_config_map(&self) -> String {
+        fitted(&self.subject.name, "-terrane-plan")
+    }
+
+    pub(super) async fn show_plan(&self, plan: &HeldPlan) -> Result<(), Error> {
+        // Nobody will read it, and its namespace may take no new object.
+        if self.is_deleted() {
+            return Ok(());
+        }
+        let data = Some(BTreeMap::from([("id".into(), plan.id.clone()), ("plan".into(), plan.text.clone())]));
+        let shown =
+            ConfigMap { metadata: metadata(&self.plan_config_map(), &self.owner), data, ..ConfigMap::default() };
+        self.objects(&self.subject.namespace).put(shown).await.map(drop)
+    }
+
+    pub(super) async fn withdraw_plan(&self) -> Result<(), Error> {
+        self.objects::<ConfigMap>(&self.subject.namespace).delete_owned(&self.plan_config_map(), &self.owner).await
+    }
+}

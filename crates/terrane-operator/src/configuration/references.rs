@@ -1,0 +1,158 @@
+//! The Secrets and ConfigMaps that a spec names: credentials for fetching, and variables.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+
+use super::pass::Pass;
+use super::standing::{Halt, State};
+use crate::Error;
+use crate::api::{ConfigurationSpec, ObjectReference, VariablesKind, given};
+use crate::execution::{CLI_CONFIG, EnvValue, File, KNOWN_HOSTS, RunRequest, SSH_KEY};
+
+pub(super) const HELPERS: &str = ".terraform.d/plugins";
+
+/// A field that names files for the home directory.
+pub(super) struct HomeField {
+    pub(super) reference: fn(&ConfigurationSpec) -> &Option<ObjectReference>,
+    pub(super) kind: VariablesKind,
+    /// Where they go, in the home directory.
+    pub(super) directory: &'static str,
+    /// The name of its volume in Terraform's Pod.
+    pub(super) volume: &'static str,
+    /// The paths that must come of it. With none, every entry is taken, as a program.
+    paths: &'static [&'static str],
+    fault: State,
+}
+
+pub(super) const HOME_FIELDS: [HomeField; 4] = [
+    HomeField {
+        reference: |spec| &spec.git_credentials_secret_reference,
+        kind: VariablesKind::Secret,
+        directory: ".ssh",
+        volume: "git-auth-configuration",
+        paths: &[SSH_KEY, KNOWN_HOSTS],
+        fault: State::InvalidGitCredentialsSecretReference,
+    },
+    HomeField {
+        reference: |spec| &spec.terraform_rc_config_map_reference,
+        kind: VariablesKind::ConfigMap,
+        directory: "",
+        volume: "terraform-rc-configuration",
+        paths: &[CLI_CONFIG],
+        fault: State::InvalidTerraformRCConfigMapReference,
+    },
+    HomeField {
+        reference: |spec| &spec.terraform_credentials_secret_reference,
+        kind: VariablesKind::Secret,
+        directory: ".terraform.d",
+        volume: "terraform-credentials-configuration",
+        paths: &[".terraform.d/credentials.tfrc.json"],
+        fault: State::InvalidTerraformCredentialsSecretReference,
+    },
+    HomeField {
+        reference: |spec| &spec.terraform_credentials_helper_config_map_reference,
+        kind: VariablesKind::ConfigMap,
+        directory: HELPERS,
+        volume: "terraform-credentials-helper-configuration",
+        paths: &[],
+        fault: State::InvalidTerraformCredentialsHelperConfigMapReference,
+    },
+];
+
+type Entries = BTreeMap<String, Vec<u8>>;
+
+impl Pass<'_> {
+    pub(super) async fn home(&self) -> Result<BTreeMap<String, File>, Halt> {
+        let mut home = BTreeMap::new();
+        for field in &HOME_FIELDS {
+            let Some(reference) = (field.reference)(&self.configuration.spec) else { continue };
+            let (namespace, name) = self.admit(reference).map_err(|why| field.fault.because(why))?;
+            let place = format!("the {:?} {namespace}/{name}", field.kind);
+            let entries = self.entries(field.kind, namespace, name).await?;
+            let mut entries = entries.ok_or_else(|| field.fault.because(format!("{place} does not exist")))?;
+            for &path in field.paths {
+                let key = path.rsplit('/').next().unwrap_or_default();
+                let content =
+                    entries.remove(key).ok_or_else(|| field.fault.because(format!("{place} has no key {key}")))?;
+                home.insert(
+                    path.into(),
+                    File::new(if field.directory == ".ssh" { for_ssh(&content) } else { content }),
+                );
+            }
+            let programs = entries.into_iter().filter(|_| field.paths.is_empty());
+            home.extend(
+                programs.map(|(key, it)| {
+                    (format!("{}/{key}", field.directory), File { executable: true, ..File::new(it) })
+                }),
+            );
+        }
+        Ok(home)
+    }
+
+    fn admit<'r>(&self, reference: &'r ObjectReference) -> Result<(&'r str, &'r str), String> {
+        let (Some(namespace), Some(name)) = (given(&reference.namespace), given(&reference.name)) else {
+            return Err("the reference needs a name and a namespace".into());
+        };
+        let (own, of_jobs) = (&self.subject.namespace, self.run_namespace());
+        // A Pod can mount only what is beside it, and terrane's own mounts nothing.
+        let is_mounted = self.configuration.spec.engine == Some(crate::api::Engine::Terraform);
+        if namespace != of_jobs && (namespace != own || is_mounted) {
+            return Err(format!("the reference leads to the namespace {namespace}, and must lead to {of_jobs}"));
+        }
+        self.operator.settings.may_refer("the reference", own, namespace).map(|()| (namespace, name))
+    }
+
+    pub(super) async fn add_variables_from(&self, request: &mut RunRequest) -> Result<(), Halt> {
+        for source in self.configuration.spec.variables_from.iter().flatten() {
+            let place = format!("the {:?} {}", source.kind, source.name);
+            let fault = |why: String| State::InvalidVariablesFrom.because(format!("spec.variablesFrom: {place} {why}"));
+            let is_optional = source.optional == Some(true);
+            let mut entries = match self.entries(source.kind, &self.subject.namespace, &source.name).await? {
+                None if !is_optional => return Err(fault("does not exist".into()).into()),
+                entries => entries.unwrap_or_default(),
+            };
+            if let Some(keys) = &source.keys {
+                if let Some(key) = keys.iter().find(|key| !is_optional && !entries.contains_key(*key)) {
+                    return Err(fault(format!("has no key {key}")).into());
+                }
+                entries.retain(|key, _| keys.contains(key));
+            }
+            for (name, bytes) in entries {
+                let text = String::from_utf8(bytes).map_err(|_| fault(format!("has no UTF-8 text under {name}")))?;
+                request.environment.insert(format!("TF_VAR_{name}"), EnvValue::Text(text));
+                match source.kind {
+                    VariablesKind::Secret => request.sensitive_variables.insert(name),
+                    VariablesKind::ConfigMap => request.sensitive_variables.remove(&name),
+                };
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn entries(
+        &self,
+        kind: VariablesKind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Entries>, Error> {
+        let binary = |data: Option<BTreeMap<String, k8s_openapi::ByteString>>| {
+            data.into_iter().flatten().map(|(key, it)| (key, it.0))
+        };
+        Ok(match kind {
+            VariablesKind::Secret => {
+                self.reader.get::<Secret>(namespace, name).await?.map(|it| binary(it.data).collect())
+            }
+            VariablesKind::ConfigMap => self.reader.get::<ConfigMap>(namespace, name).await?.map(|it| {
+                let texts = it.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
+                texts.chain(binary(it.binary_data)).collect()
+            }),
+        })
+    }
+}
+
+/// OpenSSH refuses a key that has CRLF line ends, a byte-order mark or no last line end, all common in a Secret.
+fn for_ssh(content: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(content);
+    text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| line.bytes().chain(*b"\n")).collect()
+}

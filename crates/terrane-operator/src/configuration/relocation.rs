@@ -1,0 +1,78 @@
+//! Moves a state from one Secret to another.
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, ResourceExt};
+use terrane_run::model::{Recovered, StoreError};
+use terrane_run::store::{InCluster, LockRequest, Purpose};
+
+use super::claim::Tenure;
+use super::pass::Pass;
+use super::standing::{Halt, State};
+use crate::Error;
+use crate::execution::StateLocation;
+
+impl Pass<'_> {
+    /// Gives a state the name that it has with a controller namespace, if this Configuration has had the `former`.
+    pub(super) async fn migrate(&mut self, former: &StateLocation, location: &StateLocation) -> Result<(), Halt> {
+        let has_had = self.ledger.state.as_ref().map_or(self.ledger.inherited, |state| state == former);
+        if has_had && matches!(self.tenure(former).await?, Tenure::Ours(_)) {
+            self.relocate(former, location).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the state out of a namespace that is being deleted, to where a destroy can still use it.
+    pub(super) async fn rescue(&mut self, location: StateLocation) -> Result<StateLocation, Halt> {
+        let StateLocation::Kubernetes { namespace, .. } = &location else { return Ok(location) };
+        if !self.is_ending(namespace).await? || !matches!(self.tenure(&location).await?, Tenure::Ours(_)) {
+            return Ok(location);
+        }
+        let (namespace, suffix) = (self.operator.namespace.clone(), self.configuration.uid().unwrap_or_default());
+        let refuge = StateLocation::Kubernetes { namespace, suffix };
+        self.relocate(&location, &refuge).await?;
+        Ok(refuge)
+    }
+
+    pub(super) async fn is_ending(&self, namespace: &str) -> Result<bool, Error> {
+        let found = Api::<Namespace>::all(self.operator.client.clone()).get_opt(namespace).await;
+        let found = found.map_err(Error::api(format!("read the namespace {namespace}")))?;
+        Ok(found.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()))
+    }
+
+    /// The old one is deleted only when the new one is known to continue it. Repeating this after a crash is harmless.
+    async fn relocate(&mut self, from: &StateLocation, to: &StateLocation) -> Result<(), Halt> {
+        let old = self.read_state(from, None).await?;
+        self.claim(to).await?;
+        let Some((new, _)) = self.in_cluster(to)? else { return Ok(()) };
+        if !continue_in(&new, old).await.map_err(Error::other(format!("move the state to {to}")))? {
+            let message =
+                format!("There is one state in {from} and another in {to}. Delete the one that is out of date.");
+            return Err(State::StateConflict.because(message).until(self.soon()).into());
+        }
+        self.ledger.state = Some(to.clone());
+        self.save().await?;
+        self.disclaim(from, true).await?;
+        self.operator
+            .events
+            .note(&self.configuration, "StateMoved", &format!("The state has moved from {from} to {to}."))
+            .await;
+        Ok(())
+    }
+}
+
+/// Stores `old` unless there is a state already. False if that one is not as far on as `old`.
+async fn continue_in(new: &InCluster, mut old: Recovered) -> Result<bool, StoreError> {
+    let request = LockRequest { purpose: Purpose::Command("move"), timeout: std::time::Duration::ZERO };
+    let mut store = new.open().lock(&request).await?;
+    let stored = async {
+        let found = store.load().await?.state;
+        if !found.lineage.is_empty() {
+            let is_later = found.lineage == old.state.lineage && found.serial >= old.state.serial;
+            return Ok(is_later || old.state.managed().next().is_none());
+        }
+        old.state.serial += u64::from(!old.replayed.is_empty());
+        store.checkpoint(&old.state, &old.interrupted).await.map(|()| true)
+    };
+    let stored = stored.await;
+    store.unlock().await.and(stored)
+}

@@ -1,0 +1,101 @@
+//! Where a Configuration stands, in the words that KubeVela and its users know.
+
+use std::fmt;
+
+use super::ledger::Moment;
+use crate::Error;
+
+/// The values of `status.apply.state` and `status.destroy.state`. Each is shown by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "the names are what users see")]
+pub(super) enum State {
+    ConfigurationSpecNotValid,
+    Authorizing,
+    ProviderNotReady,
+    InvalidGitCredentialsSecretReference,
+    InvalidTerraformCredentialsSecretReference,
+    InvalidTerraformRCConfigMapReference,
+    InvalidTerraformCredentialsHelperConfigMapReference,
+    InvalidVariablesFrom,
+    StateConflict,
+    StateMissing,
+    Suspended,
+    WaitingForDependency,
+    WaitingForApproval,
+    ProvisioningAndChecking,
+    ConfigurationReloading,
+    Available,
+    GeneratingTerraformOutputs,
+    TerraformInitError,
+    ApplyFailed,
+    InvalidRegion,
+    Destroying,
+    DestroyFailed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl State {
+    /// Whether nothing is wrong.
+    pub(super) fn is_routine(self) -> bool {
+        use State::*;
+        let is_waiting = matches!(self, Suspended | WaitingForDependency | WaitingForApproval);
+        is_waiting || matches!(self, ProvisioningAndChecking | ConfigurationReloading | Available | Destroying)
+    }
+
+    /// A standing that lasts until something that was read changes.
+    pub(super) fn because(self, message: impl Into<String>) -> Standing {
+        Standing { state: self, message: message.into(), wake: None, stalled: false }
+    }
+}
+
+pub(super) const PROVISIONING: &str = "Cloud resources are being provisioned and provisioning status is checking...";
+pub(super) const SOURCE_CHANGED: &str = "Configuration's HCL has changed, and starts reloading";
+pub(super) const VARIABLE_CHANGED: &str = "Configuration's variable has changed, and starts reloading";
+pub(super) const AVAILABLE: &str = "Cloud resources are deployed and ready to use";
+pub(super) const DESTROYING: &str = "Cloud resources is being destroyed...";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Standing {
+    pub(super) state: State,
+    pub(super) message: String,
+    /// When to look again, even if nothing changes.
+    pub(super) wake: Option<Moment>,
+    /// A run has failed, and will not be repeated.
+    pub(super) stalled: bool,
+}
+
+impl Standing {
+    pub(super) fn until(self, wake: impl Into<Option<Moment>>) -> Self {
+        Self { wake: wake.into(), ..self }
+    }
+}
+
+/// Why a pass goes no further.
+pub(super) enum Halt {
+    /// Something must change, or be awaited.
+    At(Standing),
+    /// A step failed, and is tried again.
+    Failed(Error),
+}
+
+impl From<Standing> for Halt {
+    fn from(standing: Standing) -> Self {
+        Self::At(standing)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// For a mistake in the spec.
+pub(super) fn invalid(message: impl Into<String>) -> Halt {
+    State::ConfigurationSpecNotValid.because(message).into()
+}

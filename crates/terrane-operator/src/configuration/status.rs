@@ -1,0 +1,106 @@
+//! Shows a standing in the status, and news in Events.
+
+use super::ledger::{Purpose, Running};
+use super::pass::Pass;
+use super::standing::{Standing, State};
+use crate::Error;
+use crate::api::{ApplyStatus, Condition, Configuration, ConfigurationStatus, DestroyStatus, PlanStatus, given};
+use crate::execution::Outcome;
+
+impl Pass<'_> {
+    /// Writes only a change.
+    pub(super) async fn publish(&mut self, standing: &Standing) -> Result<(), Error> {
+        let earlier = self.configuration.status.clone().unwrap_or_default();
+        let generation = self.configuration.metadata.generation;
+        let state = match (self.is_deleted(), standing.state) {
+            (true, state) if state != State::Destroying => State::DestroyFailed,
+            (_, state) => state,
+        };
+        let (shown_state, message) = (Some(state.to_string()), Some(standing.message.clone()));
+        let conditions = self.conditions(state, standing).map(|it| it.dated(&earlier.conditions, generation)).collect();
+        let mut status = ConfigurationStatus { conditions, plan: self.plan_status(), ..earlier.clone() };
+        status.last_run_time = self.ledger.last_run.map(|end| end.rfc3339());
+        status.revision.clone_from(&self.ledger.pins.revision);
+        let is_news = if self.is_deleted() {
+            status.destroy = Some(DestroyStatus { state: shown_state, message });
+            status.destroy != earlier.destroy
+        } else {
+            let is_news = earlier.apply.as_ref().is_none_or(|it| (&it.state, &it.message) != (&shown_state, &message));
+            let outputs = if state == State::Available { self.shown_outputs() } else { Default::default() };
+            let region = given(&self.configuration.spec.custom_region).map(String::from);
+            status.apply = Some(ApplyStatus { state: shown_state, message, region, outputs });
+            status.observed_generation = generation;
+            is_news
+        };
+        if status != earlier {
+            let shown = Configuration { status: Some(status), ..self.configuration.clone() };
+            self.objects(&self.subject.namespace).replace_status(&shown).await?;
+        }
+        if is_news && !state.is_routine() {
+            tracing::warn!(configuration = %self.subject, %state, message = standing.message);
+            self.operator.events.warn(&self.configuration, &state.to_string(), &standing.message).await;
+        }
+        Ok(())
+    }
+
+    fn plan_status(&self) -> Option<PlanStatus> {
+        let plan = self.ledger.held(self.inputs.as_ref()?)?;
+        Some(PlanStatus { id: plan.id.clone(), summary: plan.changes.to_string(), config_map: self.plan_config_map() })
+    }
+
+    fn conditions(&self, state: State, standing: &Standing) -> impl Iterator<Item = Condition> {
+        let ready = Condition::new("Ready", Some(state == State::Available), &state.to_string(), &standing.message);
+        let run = self.ledger.running.as_ref().filter(|run| run.purpose != Purpose::Check);
+        let reconciling = run
+            .map(|run| Condition::new("Reconciling", Some(true), &format!("{:?}", run.purpose), "A run is going on."));
+        let gave_up = "The retry limit is used up. Change the inputs, or annotate with terrane.dev/rerun.";
+        let stalled = standing.stalled.then(|| Condition::new("Stalled", Some(true), "RetryLimitReached", gave_up));
+        let interrupted =
+            Some(self.ledger.interrupted.join(", ")).filter(|objects| !objects.is_empty()).map(|objects| {
+                let message =
+                    format!("A run was killed while it created {objects}. Look for copies that no state lists.");
+                Condition::new("InterruptedCreate", Some(true), "RunKilled", &crate::names::shortened(&message, 4096))
+            });
+        let drifted = self.drifted().filter(|_| state == State::Available);
+        [Some(ready), reconciling, stalled, drifted, interrupted].into_iter().flatten()
+    }
+
+    fn drifted(&self) -> Option<Condition> {
+        let inputs = given(&self.configuration.spec.interval).and(self.inputs.as_deref())?;
+        Some(match (self.ledger.held(inputs), self.ledger.failed(inputs)) {
+            (Some(plan), _) => Condition::new("Drifted", Some(true), "PlanHeld", &self.how_to_approve(plan)),
+            (_, Some(failed)) => Condition::new("Drifted", None, "CheckFailed", &failed.last.message),
+            (None, None) => {
+                Condition::new("Drifted", Some(false), "InSync", "The last plan was empty, or was applied.")
+            }
+        })
+    }
+
+    /// Tells of a run's end. A failure that the status will show is told of with that.
+    pub(super) async fn announce(&self, run: &Running, outcome: &Outcome, changed: bool, warnings: &[String]) {
+        let (events, object) = (&self.operator.events, &self.configuration);
+        let news = match (outcome, run.purpose) {
+            (Outcome::Converged(changes), Purpose::Apply) => Ok(("Applied", format!("The plan had {changes}."))),
+            (Outcome::Converged(changes), Purpose::Destroy) => Ok(("Destroyed", format!("The plan had {changes}."))),
+            (Outcome::Converged(changes), _) if changed => Ok(("DriftRepaired", format!("The plan had {changes}."))),
+            (Outcome::Held(plan), Purpose::Apply)
+                if run.only_plans && self.ledger.is_empty && self.configuration.spec.require_approval != Some(true) =>
+            {
+                return tracing::debug!(plan = plan.id, "the state is empty, so the plan need not be held");
+            }
+            (Outcome::Held(plan), Purpose::Apply) => Ok(("PlanHeld", self.how_to_approve(plan))),
+            (Outcome::Held(plan), _) => Err(("DriftDetected", self.how_to_approve(plan))),
+            (Outcome::Failed(failure), Purpose::Check) if !changed => Err(("CheckFailed", failure.message.clone())),
+            _ => return,
+        };
+        let (Ok((reason, note)) | Err((reason, note))) = &news;
+        tracing::info!(configuration = %self.subject, reason, note);
+        match news.is_ok() {
+            true => events.note(object, reason, note).await,
+            false => events.warn(object, reason, note).await,
+        }
+        for warning in warnings.iter().filter(|_| run.purpose != Purpose::Check) {
+            events.warn(object, "RunWarning", warning).await;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! `spec.engine: terraform`: the Job that terraform-controller would make, for a module that terrane refuses.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde_json::{Value as Json, json};
+
+use super::ledger::Running;
+use super::pass::Pass;
+use super::references::{HOME_FIELDS, HomeField};
+use super::standing::{Halt, State};
+use crate::api::{Engine, VariablesKind, given};
+use crate::execution::{Goal, Job, Outcome, Redaction, RunReport, RunRequest, Source, Stage, StateLocation};
+use crate::names::fitted;
+use crate::objects::manifest;
+
+const DATA: &str = "/data";
+const INPUT: &str = "/opt/tf-configuration";
+const CLONE: &str = "/opt/tf-backend";
+const HOME: &str = "/root";
+/// Its arguments are the URL, the revision, the path, and where to clone and to copy. None is ever read as a command.
+const FETCH: &str =
+    r#"git clone -- "$1" "$4" && cd "$4" && { [ -z "$2" ] || git checkout --detach "$2" --; } && cp -r "./$3"/* "$5""#;
+
+impl Pass<'_> {
+    /// Refuses what Terraform's Job cannot do.
+    pub(super) fn check_terraform_engine(&self) -> Result<(), String> {
+        if !self.settings().allow_terraform_engine {
+            return Err("spec.engine is terraform, and the operator does not run with --allow-terraform-engine".into());
+        }
+        let spec = &self.configuration.spec;
+        let is_apart = given(&spec.service_account_name).is_some() && self.run_namespace() != self.subject.namespace;
+        let lacking = [
+            ("spec.resources", spec.resources.is_some()),
+            ("spec.interval", given(&spec.interval).is_some()),
+            ("spec.requireApproval", spec.require_approval == Some(true)),
+            ("spec.onInterruptedCreate", spec.on_interrupted_create.is_some()),
+            ("spec.serviceAccountName outside the controller namespace", is_apart),
+        ];
+        let refusal = |(field, _)| Err(format!("spec.engine is terraform, which does not support {field}"));
+        lacking.into_iter().find(|(_, is_used)| *is_used).map_or(Ok(()), refusal)
+    }
+
+    /// Makes `job` Terraform's. It has no gate and no journal, so what those would catch is looked for here.
+    pub(super) async fn hand_to_terraform(&self, request: &RunRequest, job: &mut Job) -> Result<(), Halt> {
+        self.check_terraform_engine().map_err(super::standing::invalid)?;
+        let found = self.read_state(&request.state, Some(request)).await?;
+        if !found.replayed.is_empty() {
+            let message =
+                "The journal has finished work that Terraform would not see. Let the engine terrane run once more.";
+            return Err(State::StateConflict.because(message).into());
+        }
+        if self.ledger.expects_state && found.state.lineage.is_empty() {
+            let message = format!("There is no state in {}, although resources were made. Restore it.", request.state);
+            return Err(State::StateMissing.because(message).until(self.soon()).into());
+        }
+        if let StateLocation::Kubernetes { namespace, .. } = &request.state {
+            // Terraform finds its state by listing, which no Role can limit.
+            let rule = |group: &str, resource: &str, verbs: &str| PolicyRule {
+                api_groups: Some(vec![group.into()]),
+                resources: Some(vec![resource.into()]),
+                verbs: verbs.split(' ').map(String::from).collect(),
+                ..PolicyRule::default()
+            };
+            let secrets = rule("", "secrets", "get list create update delete");
+            job.grants.insert(
+                namespace.clone(),
+                vec![secrets, rule("coordination.k8s.io", "leases", "get create update delete")],
+            );
+        }
+        job.foreign = Some(manifest(self.terraform_pod(request))?);
+        Ok(())
+    }
+
+    fn terraform_pod(&self, request: &RunRequest) -> Json {
+        let (settings, [module, variables]) = (self.settings(), Self::mirror_names(&self.id()));
+        let work = fitted(&self.subject.name, "").replace('.', "-");
+        let mount = |name: &str, path: &str| json!({ "name": name, "mountPath": path });
+        let passed =
+            self.operator.executors.environment().iter().filter(|(name, _)| !request.environment.contains_key(*name));
+        let passed: Vec<_> = passed.map(|(name, value)| json!({ "name": name, "value": literal(value) })).collect();
+        let own = request.environment.keys();
+        let own =
+            own.map(|key| json!({ "name": key, "valueFrom": { "secretKeyRef": { "name": variables, "key": key } } }));
+        let env: Vec<_> = passed.iter().cloned().chain(own).collect();
+        let container = |name: &str, image: &str, command: Json, mut env: Vec<Json>, mut mounts: Vec<Json>| {
+            if mounts.iter().any(|mount| mount["mountPath"] == HOME) {
+                env.push(json!({ "name": "HOME", "value": HOME }));
+            }
+            mounts.insert(0, mount(&work, DATA));
+            json!({
+                "name": name, "image": image, "imagePullPolicy": "IfNotPresent",
+                "command": command, "workingDir": DATA, "env": env, "volumeMounts": mounts,
+            })
+        };
+
+        let mut volumes = vec![
+            json!({ "name": work, "emptyDir": {} }),
+            json!({ "name": "tf-input-configuration", "configMap": { "name": module } }),
+            json!({ "name": "tf-backend", "emptyDir": {} }),
+        ];
+        let (mut for_git, mut for_init) = (vec![mount("tf-backend", CLONE)], Vec::new());
+        for field in &HOME_FIELDS {
+            let Some(reference) = (field.reference)(&self.configuration.spec) else { continue };
+            volumes.push(volume(field, reference.name.as_deref()));
+            let mounts = if field.directory == ".ssh" { &mut for_git } else { &mut for_init };
+            mounts.push(mount(field.volume, format!("{HOME}/{}", field.directory).trim_end_matches('/')));
+        }
+
+        let input = || vec![mount("tf-input-configuration", INPUT)];
+        let copy = json!(["sh", "-c", format!("cp {INPUT}/* {DATA}")]);
+        let mut first = vec![container(
+            "prepare-input-terraform-configurations",
+            &settings.busybox_image,
+            copy,
+            Vec::new(),
+            input(),
+        )];
+        if let Source::Git { url, reference, path } = &request.source {
+            let revision = reference.as_ref().map(|it| it.in_clone()).unwrap_or_default();
+            let fetch = json!(["sh", "-c", FETCH, "sh", literal(url), literal(&revision), literal(path), CLONE, DATA]);
+            let ssh = format!("ssh -i {HOME}/.ssh/ssh-privatekey -o UserKnownHostsFile={HOME}/.ssh/known_hosts");
+            let ssh = (for_git.len() > 1).then(|| json!({ "name": "GIT_SSH_COMMAND", "value": ssh }));
+            first.push(container(
+                "git-configuration",
+                &settings.git_image,
+                fetch,
+                passed.into_iter().chain(ssh).collect(),
+                for_git,
+            ));
+        }
+        let init = json!(["terraform", "init", "-no-color", "-input=false"]);
+        first.push(container("terraform-init", &settings.terraform_image, init, env.clone(), for_init));
+        // A lock that Terraform leaves when it is killed would need a person to release it.
+        let verb = if request.goal == Goal::Destroy { "destroy" } else { "apply" };
+        let run = json!(["terraform", verb, "-lock=false", "-auto-approve", "-no-color", "-input=false"]);
+        let main = container("terraform-executor", &settings.terraform_image, run, env, input());
+        json!({ "initContainers": first, "containers": [main], "volumes": volumes })
+    }
+
+    /// Gives a report what Terraform's Job cannot say: the state's content. And a Pod's last words may quote a secret.
+    pub(super) async fn complete_report(&self, run: &Running, report: &mut RunReport) {
+        let inputs = self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref());
+        if let (Outcome::Failed(failure), Some(inputs)) = (&mut report.outcome, inputs) {
+            let from_error = failure.message.find("Error: ").filter(|_| run.engine == Engine::Terraform).unwrap_or(0);
+            failure.message = Redaction::of(&inputs.request).message(&failure.message[from_error..]);
+        }
+        let (Some(location), Engine::Terraform) = (&self.ledger.state, run.engine) else { return };
+        match self.read_state(location, inputs.map(|inputs| &inputs.request)).await {
+            Ok(found) if found.state.lineage.is_empty() && self.ledger.expects_state => {}
+            Ok(found) => report.state = Some((&found.state).into()),
+            Err(error) if matches!(report.outcome, Outcome::Converged(_)) => {
+                *report = RunReport::failure(
+                    Stage::Unknown,
+                    format!("Hit an issue to generate outputs: {}", error.explain()),
+                );
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+fn volume(field: &HomeField, name: Option<&str>) -> Json {
+    match field.kind {
+        VariablesKind::Secret => {
+            json!({ "name": field.volume, "secret": { "secretName": name, "defaultMode": 0o400 } })
+        }
+        VariablesKind::ConfigMap => {
+            json!({ "name": field.volume, "configMap": { "name": name, "defaultMode": 0o555 } })
+        }
+    }
+}
+
+/// Keeps the kubelet from replacing `$(NAME)`.
+fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}

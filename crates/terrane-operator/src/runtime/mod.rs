@@ -1,0 +1,157 @@
+//! What all controllers share, and the life of the operator's process.
+
+mod events;
+mod leader;
+mod metrics;
+mod triggers;
+mod watched;
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use futures_util::{FutureExt, StreamExt};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Client;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::events::Events;
+use self::leader::Election;
+pub(crate) use self::metrics::Metrics;
+pub(crate) use self::triggers::{Subject, Triggers};
+pub(crate) use self::watched::Watched;
+use crate::api::Provider;
+use crate::execution::Executors;
+use crate::objects::{Namespaced, Objects};
+use crate::{Controller, Error, Settings, configuration, provider};
+
+pub(crate) struct Operator {
+    pub(crate) client: Client,
+    /// The namespace that it runs in, where tenants have no rights.
+    pub(crate) namespace: String,
+    pub(crate) settings: Settings,
+    pub(crate) executors: Executors,
+    pub(crate) events: Events,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) triggers: Triggers,
+    /// Tells controllers to finish what they are reconciling, and to end.
+    pub(crate) stopping: CancellationToken,
+}
+
+/// Reads objects for one reconciliation, which is repeated when any of them changes, appears or goes.
+pub(crate) struct Reader<'a> {
+    pub(crate) operator: &'a Operator,
+    reconciled: &'a Subject,
+}
+
+impl Operator {
+    /// Forgets what the last reconciliation of `reconciled` read.
+    pub(crate) fn reader<'a>(&'a self, reconciled: &'a Subject) -> Reader<'a> {
+        self.triggers.forget(reconciled);
+        Reader { operator: self, reconciled }
+    }
+}
+
+impl Reader<'_> {
+    /// Has effect only for a kind that is watched. Call it before reading the object, so that no change is missed.
+    pub(crate) fn follow<K: Namespaced>(&self, namespace: &str, name: &str) {
+        self.operator.triggers.depend(self.reconciled, Subject::new::<K>(namespace, name));
+    }
+
+    pub(crate) async fn get<K: Namespaced>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error> {
+        self.follow::<K>(namespace, name);
+        Objects::new(&self.operator.client, namespace).get(name).await
+    }
+}
+
+/// Runs the controllers until `shutdown` completes, or leadership is lost.
+///
+/// It then waits until the runs inside the operator have saved what they finished. Jobs go on, for the next operator.
+pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    let client = Client::try_from(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
+    let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let operator = Arc::new(Operator {
+        namespace: cluster.default_namespace.clone(),
+        executors: Executors::new(client.clone(), cluster, settings.executors.clone()),
+        events: Events::new(client.clone(), &host),
+        metrics: Arc::new(Metrics::new()),
+        triggers: Triggers::default(),
+        stopping: CancellationToken::new(),
+        client,
+        settings,
+    });
+    let _server = operator.metrics.serve(operator.settings.metrics_address).await?;
+    let election = operator.settings.leader_election.then(|| Election::new(&operator, &host)).transpose()?;
+
+    let mut shutdown = std::pin::pin!(shutdown);
+    if let Some(election) = &election {
+        tokio::select! {
+            () = election.win() => {}
+            () = &mut shutdown => return Ok(()),
+        }
+    }
+    operator.metrics.leader.set(1);
+    tracing::info!("working");
+    // The Lease is kept up until the last run has ended, so that the next leader finds no state locked.
+    let lost = async {
+        match &election {
+            Some(election) => election.hold().await,
+            None => std::future::pending().await,
+        }
+    };
+    let lost = lost.shared();
+    let stop = async {
+        tokio::select! {
+            () = shutdown => tracing::info!("stopping"),
+            () = lost.clone() => tracing::error!("stopping, as the leader's Lease could not be renewed"),
+        }
+        operator.stopping.cancel();
+        operator.executors.shutdown().await;
+    };
+    let work = async {
+        tokio::join!(stop, control(&operator));
+        // A controller may have started a run in its last moments.
+        operator.executors.shutdown().await;
+    };
+    tokio::select! {
+        () = work => {}
+        never = lost.clone().then(|()| std::future::pending()) => never,
+    }
+    match (election.as_ref(), lost.peek()) {
+        (_, Some(())) => Err(Error::other("go on")("another operator may have become the leader")),
+        (Some(election), None) => election.resign().await,
+        (None, None) => Ok(()),
+    }
+}
+
+async fn control(operator: &Arc<Operator>) {
+    let each = operator.settings.controllers.iter().map(|controller| {
+        let operator = Arc::clone(operator);
+        match controller {
+            Controller::Configuration => configurations(operator).boxed_local(),
+        }
+    });
+    join_all(each).await;
+}
+
+async fn configurations(operator: Arc<Operator>) {
+    let (triggers, client) = (&operator.triggers, &operator.client);
+    let mut endings = operator.executors.endings();
+    let endings = futures_util::stream::poll_fn(|context| endings.poll_recv(context));
+    // A run inside the operator is followed under the name that its Job would have.
+    let endings = endings.for_each(async |slot| triggers.changed(&Subject::new::<Job>(&slot.namespace, &slot.name)));
+    let news = async {
+        tokio::join!(
+            endings,
+            triggers.watch::<Job>(client),
+            triggers.watch::<Secret>(client),
+            triggers.watch::<ConfigMap>(client),
+            triggers.watch::<Provider>(client),
+        )
+    };
+    tokio::join!(
+        operator.stopping.run_until_cancelled(news),
+        configuration::control(Arc::clone(&operator)),
+        provider::control(Arc::clone(&operator)),
+    );
+}

@@ -1,0 +1,114 @@
+//! Knows which objects each reconciliation has read, and asks for another when one of them changes.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use futures_util::StreamExt;
+use kube::api::PartialObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::objects::Namespaced;
+
+/// An object, which need not exist.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Subject {
+    kind: String,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Subject {
+    pub(crate) fn new<K: Resource<DynamicType = ()>>(namespace: &str, name: &str) -> Self {
+        Self { kind: K::kind(&()).into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(crate) fn of<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        Self::new::<K>(&object.namespace().unwrap_or_default(), &object.name_any())
+    }
+}
+
+/// The form that names an owner.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Triggers(Mutex<Index>);
+
+#[derive(Default)]
+struct Index {
+    readers: HashMap<Subject, HashSet<Subject>>,
+    read: HashMap<Subject, Vec<Subject>>,
+    /// By the kind that is reconciled.
+    queues: HashMap<String, mpsc::UnboundedSender<Subject>>,
+}
+
+impl Index {
+    fn wake(&self, reader: &Subject) {
+        if let Some(queue) = self.queues.get(&reader.kind) {
+            let _ended_with_its_controller = queue.send(reader.clone());
+        }
+    }
+}
+
+impl Triggers {
+    /// The objects of the kind `K` that are to be reconciled.
+    pub(super) fn queue<K: Namespaced>(&self) -> mpsc::UnboundedReceiver<Subject> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.lock().queues.insert(K::kind(&()).into(), sender);
+        receiver
+    }
+
+    /// Has `reconciled` reconciled.
+    pub(crate) fn wake(&self, reconciled: &Subject) {
+        self.0.lock().wake(reconciled);
+    }
+
+    pub(super) fn depend(&self, reader: &Subject, read: Subject) {
+        let mut index = self.0.lock();
+        if index.readers.entry(read.clone()).or_default().insert(reader.clone()) {
+            index.read.entry(reader.clone()).or_default().push(read);
+        }
+    }
+
+    pub(super) fn forget(&self, reader: &Subject) {
+        let mut index = self.0.lock();
+        for read in index.read.remove(reader).unwrap_or_default() {
+            if index.readers.get_mut(&read).is_some_and(|readers| readers.remove(reader) && readers.is_empty()) {
+                index.readers.remove(&read);
+            }
+        }
+    }
+
+    pub(super) fn changed(&self, read: &Subject) {
+        let index = self.0.lock();
+        index.readers.get(read).into_iter().flatten().for_each(|reader| index.wake(reader));
+    }
+
+    /// Anything of the kind `K` may have changed or gone unseen.
+    pub(super) fn relisted<K: Namespaced>(&self) {
+        let index = self.0.lock();
+        let of_kind = index.readers.iter().filter(|(read, _)| read.kind == K::kind(&()));
+        of_kind.flat_map(|(_, readers)| readers).for_each(|reader| index.wake(reader));
+    }
+
+    /// Follows every object of the kind `K`, for ever. Only metadata is sent, and nothing is kept.
+    pub(super) async fn watch<K: Namespaced + Send + 'static>(&self, client: &Client) {
+        let events = watcher::watcher(Api::<PartialObjectMeta<K>>::all(client.clone()), watcher::Config::default());
+        let mut events = std::pin::pin!(events.default_backoff());
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Apply(object) | Event::Delete(object)) => self.changed(&Subject::of(&object)),
+                Ok(Event::InitDone) => self.relisted::<K>(),
+                Ok(Event::Init | Event::InitApply(_)) => {}
+                Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "a watch has failed"),
+            }
+        }
+    }
+}

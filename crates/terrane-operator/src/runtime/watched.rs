@@ -1,0 +1,208 @@
+//! Keeps a copy of all objects of a kind, and reconciles those that are this operator's.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use kube::api::{ObjectMeta, PartialObjectMeta};
+use kube::core::DeserializeGuard;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::controller::{self, Action, applier};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+
+use super::{Operator, Subject};
+use crate::Error;
+use crate::objects::Namespaced;
+
+/// A reconciliation only makes requests, and never waits for a run.
+const AT_ONCE: u16 = 32;
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+
+pub(crate) struct Watched<K: Namespaced + 'static> {
+    operator: Arc<Operator>,
+    writer: Writer<K>,
+    slim: fn(&mut K),
+    selector: Option<String>,
+}
+
+impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
+    /// `slim` drops from each copy what nobody looks up.
+    pub(crate) fn new(operator: &Arc<Operator>, slim: fn(&mut K)) -> Self {
+        Self {
+            operator: Arc::clone(operator),
+            writer: Writer::default(),
+            slim,
+            selector: operator.settings.selector.clone(),
+        }
+    }
+
+    /// Reconciles every object, whatever the operator's selector says.
+    pub(crate) fn unsharded(self) -> Self {
+        Self { selector: None, ..self }
+    }
+
+    /// Has other operators' objects too, and may lag behind the cluster.
+    pub(crate) fn store(&self) -> Store<K> {
+        self.writer.as_reader()
+    }
+
+    /// Calls `reconcile` whenever more of an object than its status has changed, or something that it has read.
+    /// `gone` is told of each object that is deleted. It ends when the operator stops.
+    pub(crate) async fn control<F>(self, reconcile: impl Fn(Subject) -> F, gone: impl Fn(&K))
+    where
+        F: Future<Output = Result<Action, Error>> + Send + 'static,
+    {
+        let (operator, store) = (Arc::clone(&self.operator), self.store());
+        let mut queue = operator.triggers.queue::<K>();
+        let queue = stream::poll_fn(move |context| queue.poll_recv(context))
+            .map(|subject| Ok::<_, Infallible>(ObjectRef::<K>::new(&subject.name).within(&subject.namespace)))
+            .take_until(operator.stopping.clone().cancelled_owned());
+        let shard = Writer::<PartialObjectMeta<K>>::default();
+        let selector = self.selector.clone();
+        let members = selector.as_ref().map(|_| shard.as_reader());
+        let failures = Mutex::new(HashMap::<Subject, u32>::new());
+
+        let reconciler = |object: Arc<K>, _| {
+            let subject = Subject::of(&*object);
+            let is_ours = members
+                .as_ref()
+                .is_none_or(|members| members.get(&ObjectRef::new(&subject.name).within(&subject.namespace)).is_some());
+            // As a task of its own, so that a panic is one object's failure.
+            let task = (is_ours && !operator.stopping.is_cancelled()).then(|| tokio::spawn(reconcile(subject.clone())));
+            let failures = &failures;
+            async move {
+                let Some(task) = task else { return Ok(Action::await_change()) };
+                let action = task.await.map_err(Error::other("finish a reconciliation"))??;
+                failures.lock().remove(&subject);
+                Ok(action)
+            }
+            .boxed_local()
+        };
+        let on_error = |object: Arc<K>, error: &Error, _| {
+            let subject = Subject::of(&*object);
+            if !error.is_conflict() {
+                tracing::warn!(object = %subject, error = error.explain(), "reconciliation failed");
+                operator.metrics.count_error(&K::kind(&()));
+            }
+            let count = *failures.lock().entry(subject).and_modify(|count| *count += 1).or_default();
+            Action::requeue(Duration::from_millis(50 << count.min(16)).min(LONGEST_PAUSE))
+        };
+        let config = controller::Config::default().concurrency(AT_ONCE);
+        let reconciling =
+            applier(reconciler, on_error, Arc::new(()), store.clone(), queue, config).for_each(async |_| {});
+
+        let watching = async { tokio::join!(self.follow(gone), follow_shard(&operator, selector, shard)) };
+        let never_listed = async {
+            operator.stopping.cancelled().await;
+            if store.wait_until_ready().now_or_never().is_some() {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            () = reconciling => {}
+            () = never_listed => {}
+            _ = watching => {}
+        }
+    }
+
+    async fn follow(mut self, gone: impl Fn(&K)) {
+        let (operator, store) = (Arc::clone(&self.operator), self.store());
+        let mut listed = Some(operator.metrics.awaited_list());
+        let mut events = std::pin::pin!(events::<DeserializeGuard<K>>(&operator, watcher::Config::default()));
+        while let Some(event) = events.next().await {
+            let event = match event {
+                Event::Init => Some(Event::Init),
+                Event::InitDone => Some(Event::InitDone),
+                Event::InitApply(object) => self.admit(object).map(Event::InitApply),
+                Event::Apply(object) => self.admit(object).map(Event::Apply),
+                Event::Delete(object) => self.admit(object).map(Event::Delete),
+            };
+            let Some(event) = event else { continue };
+            let is_news = matches!(&event, Event::Apply(object)
+                if store.get(&ObjectRef::from_obj(object)).is_none_or(|old| differs(old.meta(), object.meta())));
+            self.writer.apply_watcher_event(&event);
+            match &event {
+                Event::Apply(object) => {
+                    let subject = Subject::of(object);
+                    is_news.then(|| operator.triggers.wake(&subject));
+                    operator.triggers.changed(&subject);
+                }
+                Event::Delete(object) => {
+                    operator.triggers.forget(&Subject::of(object));
+                    operator.triggers.changed(&Subject::of(object));
+                    gone(object);
+                }
+                Event::InitDone => {
+                    store.state().iter().for_each(|object| operator.triggers.wake(&Subject::of(&**object)));
+                    drop(listed.take());
+                }
+                Event::Init | Event::InitApply(_) => {}
+            }
+        }
+    }
+
+    /// One object that does not fit its type must not stop the rest.
+    fn admit(&self, object: DeserializeGuard<K>) -> Option<K> {
+        let unreadable = |invalid: &kube::core::error_boundary::InvalidObject| {
+            let ObjectMeta { namespace, name, .. } = &invalid.metadata;
+            tracing::warn!(kind = %K::kind(&()), namespace, name, "an object lacks a field, or has one of a wrong type");
+        };
+        let mut object = object.0.inspect_err(unreadable).ok()?;
+        object.meta_mut().managed_fields = None;
+        object.annotations_mut().retain(|name, _| name.starts_with("terrane.dev/"));
+        (self.slim)(&mut object);
+        Some(object)
+    }
+}
+
+/// Whether more than the status has changed.
+fn differs(old: &ObjectMeta, new: &ObjectMeta) -> bool {
+    *old != ObjectMeta { resource_version: old.resource_version.clone(), ..new.clone() }
+}
+
+/// Has the API server say which objects the selector matches.
+async fn follow_shard<K: Namespaced + Send + 'static>(
+    operator: &Operator,
+    selector: Option<String>,
+    mut writer: Writer<PartialObjectMeta<K>>,
+) {
+    let Some(selector) = &selector else { return };
+    let (members, mut listed) = (writer.as_reader(), Some(operator.metrics.awaited_list()));
+    let mut events = std::pin::pin!(events(operator, watcher::Config::default().labels(selector)));
+    while let Some(event) = events.next().await {
+        let event = event.modify(|object: &mut PartialObjectMeta<K>| {
+            (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
+        });
+        let is_new = matches!(&event, Event::Apply(object) if members.get(&ObjectRef::from_obj(object)).is_none());
+        writer.apply_watcher_event(&event);
+        match &event {
+            Event::Apply(object) if is_new => operator.triggers.wake(&Subject::of(object)),
+            Event::InitDone => {
+                members.state().iter().for_each(|object| operator.triggers.wake(&Subject::of(&**object)));
+                drop(listed.take());
+            }
+            _ => {}
+        }
+    }
+}
+
+fn events<K>(operator: &Operator, config: watcher::Config) -> impl Stream<Item = Event<K>> + use<K>
+where
+    K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
+    K: Clone + std::fmt::Debug + serde::de::DeserializeOwned + Send + 'static,
+{
+    let api = match &operator.settings.namespace {
+        Some(namespace) => Api::namespaced(operator.client.clone(), namespace),
+        None => Api::all(operator.client.clone()),
+    };
+    let failed = |error: &watcher::Error| tracing::warn!(kind = %K::kind(&()), %error, "a watch has failed");
+    watcher::watcher(api, config)
+        .default_backoff()
+        .filter_map(move |event| std::future::ready(event.inspect_err(failed).ok()))
+}

@@ -1,0 +1,149 @@
+//! What an administrator decides.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+
+use crate::execution::{ExecutorSettings, JobSettings};
+
+/// A controller that the operator can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Controller {
+    /// For `Configuration` and `Provider`.
+    Configuration,
+}
+
+/// The settings of one operator.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Which controllers run.
+    pub controllers: BTreeSet<Controller>,
+    /// The one namespace to serve, instead of all.
+    pub namespace: Option<String>,
+    /// A label selector for the objects to serve, so that several operators can share a fleet.
+    pub selector: Option<String>,
+    /// Whether to work only while holding a Lease.
+    pub leader_election: bool,
+    /// Where metrics and probes are served.
+    pub metrics_address: Option<SocketAddr>,
+    /// How soon to look again at something that no watch would tell of.
+    pub resync: Duration,
+    /// Whether objects may refer only to their own namespace.
+    pub no_cross_namespace_refs: bool,
+    /// For runs.
+    pub executors: ExecutorSettings,
+    /// For Configurations.
+    pub configurations: ConfigurationSettings,
+}
+
+/// The settings of the `Configuration` controller.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConfigurationSettings {
+    /// The namespaces whose modules run inside the operator; `*` for all.
+    pub trusted_namespaces: BTreeSet<String>,
+    /// The one namespace for Jobs and inputs, which are then named by UID.
+    pub controller_namespace: Option<String>,
+    /// The namespace of states that name none.
+    pub backend_namespace: Option<String>,
+    /// Whether a deletion stops an apply, instead of waiting for it.
+    pub delete_while_provisioning: bool,
+    /// How often a failed run is repeated, unless its Configuration says.
+    pub retry_limit: Option<u64>,
+    /// Whether repositories on GitHub are fetched from their mirrors on Gitee.
+    pub github_blocked: bool,
+    /// Whether `spec.engine` may be `terraform`.
+    pub allow_terraform_engine: bool,
+    /// For that engine: the image that has Terraform.
+    pub terraform_image: String,
+    /// For that engine: the image that copies the inputs.
+    pub busybox_image: String,
+    /// For that engine: the image that clones repositories.
+    pub git_image: String,
+}
+
+impl Default for ConfigurationSettings {
+    fn default() -> Self {
+        Self {
+            trusted_namespaces: BTreeSet::new(),
+            controller_namespace: None,
+            backend_namespace: None,
+            delete_while_provisioning: false,
+            retry_limit: None,
+            github_blocked: false,
+            allow_terraform_engine: false,
+            terraform_image: "oamdev/docker-terraform:1.1.2".into(),
+            busybox_image: "busybox:latest".into(),
+            git_image: "alpine/git:latest".into(),
+        }
+    }
+}
+
+impl Settings {
+    /// Serves every Configuration and Provider by Jobs, with no leader election and no metrics.
+    pub fn new(executors: ExecutorSettings) -> Self {
+        Self {
+            controllers: [Controller::Configuration].into(),
+            namespace: None,
+            selector: None,
+            leader_election: false,
+            metrics_address: None,
+            resync: Duration::from_secs(10),
+            no_cross_namespace_refs: false,
+            executors,
+            configurations: ConfigurationSettings::default(),
+        }
+    }
+
+    /// Takes in the environment variables that terraform-controller reads. An error names the one that is wrong.
+    pub fn read_variables(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+        let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
+        let own = &mut self.configurations;
+        own.backend_namespace = variable("TERRAFORM_BACKEND_NAMESPACE");
+        // The words that Go takes for true.
+        own.github_blocked =
+            matches!(variable("GITHUB_BLOCKED").as_deref(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"));
+        let limit = variable("JOB_BACKOFF_LIMIT").map(|limit| limit.parse()).transpose();
+        own.retry_limit = limit.map_err(|_| "JOB_BACKOFF_LIMIT must be a whole number")?;
+        let images = [&mut own.terraform_image, &mut own.busybox_image, &mut own.git_image];
+        for (image, name) in images.into_iter().zip(["TERRAFORM_IMAGE", "BUSYBOX_IMAGE", "GIT_IMAGE"]) {
+            variable(name).into_iter().for_each(|given| *image = given);
+        }
+
+        let JobSettings { node_selector, resources, .. } = &mut self.executors.jobs;
+        if let Some(json) = variable("JOB_NODE_SELECTOR") {
+            *node_selector =
+                serde_json::from_str(&json).map_err(|_| "JOB_NODE_SELECTOR must be a JSON object of strings")?;
+        }
+        let quantities = |kind: &str| -> Result<BTreeMap<_, _>, String> {
+            let one = |resource: &str| {
+                let name = format!("RESOURCES_{kind}_{}", resource.to_uppercase());
+                variable(&name).map(|text| match is_quantity(&text) {
+                    true => Ok((resource.to_owned(), Quantity(text))),
+                    false => Err(format!("{name} must be a quantity, such as 500m or 250Mi")),
+                })
+            };
+            ["cpu", "memory"].into_iter().filter_map(one).collect()
+        };
+        (resources.limits, resources.requests) = (Some(quantities("LIMITS")?), Some(quantities("REQUESTS")?));
+        Ok(())
+    }
+
+    /// Fails, with the reason, if `field` of an object in the namespace `own` may not lead to `other`.
+    pub(crate) fn may_refer(&self, field: &str, own: &str, other: &str) -> Result<(), String> {
+        match self.no_cross_namespace_refs && own != other {
+            true => Err(format!("{field} leads to the namespace {other}, and this operator allows only {own}")),
+            false => Ok(()),
+        }
+    }
+}
+
+fn is_quantity(text: &str) -> bool {
+    const UNITS: [&str; 15] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E"];
+    let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
+    number.parse::<f64>().is_ok_and(|number| number.is_finite() && number >= 0.0)
+}
