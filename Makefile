@@ -21,7 +21,7 @@ OFFLINE := $(IN_LAB) scripts/offline
 FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks moved-modules provider-aliases \
 	removed-blocks sensitive-flow state-after-failure
 
-.PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke test-function \
+.PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke test-operator test-function \
 	build lab lint bench
 .NOTPARALLEL:
 
@@ -32,7 +32,7 @@ demo:
 
 test: override CASES :=
 test: override FLAGS :=
-test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke test-function
+test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke test-function test-operator
 
 lab:
 	python3 scripts/lab.py test "$(TERRANE_LAB)"
@@ -61,6 +61,9 @@ test-crash: lab build
 test-aws: lab build
 	$(OFFLINE) python3 tests/real_module.py "$(TERRANE)" tests/roots/network.tf tests/modules/network
 
+test-operator: lab build
+	$(OFFLINE) python3 tests/configuration.py "$(TERRANE)" $(FLAGS)
+
 test-gke: lab build
 	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
 
@@ -79,8 +82,7 @@ $(LINT)/installed: scripts/lint-requirements.txt
 	$(LINT)/bin/pip install --quiet --requirement $<
 	touch $@
 
-bench:
-	python3 scripts/lab.py bench "$(TERRANE_LAB)"
+bench: lab
 	cargo build --locked --release --package terrane
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"

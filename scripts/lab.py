@@ -26,6 +26,7 @@ TEST = {
     **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
     **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0", openstack="1.31.0"),
     "opentofu": "1.11.5",
+    "terraform": "1.15.5",
     "terragrunt": "1.0.6",
     "vault": "2.0.1",
     "jq": "*",
@@ -34,8 +35,7 @@ TEST = {
     "kubernetes-server": "1.34.3",
     "kubernetes-helm": "4.2.0",
 }
-BENCH = {**TEST, "terraform": "1.15.5"}
-SETS = {"demo": DEMO, "test": TEST, "bench": BENCH}
+SETS = {"demo": DEMO, "test": TEST}
 
 MOTO = "moto[server]==5.2.7"
 FUNCTION_SDK = "crossplane-function-sdk-python==0.15.1"

@@ -1,0 +1,74 @@
+{{- $configurations := has "configuration" .Values.controllers }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "terrane.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}
+  labels: {{- include "terrane.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # The locks of states, and the leader's.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, delete]
+  {{- if $configurations }}
+  - apiGroups: [terraform.core.oam.dev]
+    resources: [configurations]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [terraform.core.oam.dev]
+    resources: [providers]
+    verbs: [get, list, watch]
+  - apiGroups: [terraform.core.oam.dev]
+    resources: [configurations/status, providers/status]
+    verbs: [update]
+  # Credentials, inputs, states and outputs.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  # To see that one is being deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # To say why a Pod cannot start, or has died.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # Each Job's own account and rights. The operator can grant only what it has itself.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, create, update, delete]
+  {{- if eq .Values.executor "in-process" }}
+  # For a run inside the operator to act as its spec.serviceAccountName.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}
+  labels: {{- include "terrane.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Release.Name | quote }}
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,66 @@
+# The image of the operator and of its Jobs. Build it from the Dockerfile.
+image:
+  repository: terrane
+  # Empty for the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets, which must also be in each namespace where Jobs run.
+  pullSecrets: []
+
+controllers: [configuration]
+# More than one needs leaderElection.
+replicaCount: 1
+leaderElection: true
+
+# job or in-process.
+executor: job
+inProcess:
+  # The namespaces whose modules run inside the operator, or "*". All others get Jobs.
+  trustedNamespaces: []
+  # Besides cloudinit, null, random, time and tls. Each is SOURCE or SOURCE@SHA256.
+  allowedProviders: []
+  allowProvisioners: false
+  maxConcurrentRuns: 8
+
+# Serve only this namespace, or only the objects that this label selector matches.
+watchNamespace: ""
+selector: ""
+noCrossNamespaceRefs: false
+# How long a run that is stopped has to finish its calls.
+gracePeriodSeconds: 600
+
+# Variables for the operator that runs have too, such as HTTPS_PROXY. A module's author can read them.
+passEnv: {}
+# The text of a CLI configuration, which says where providers come from. A Job's module can read it.
+cliConfig: ""
+# A volume source, such as {nfs: {...}}, for providers and schemas. The operator writes it, and Jobs only read it.
+cacheVolume: {}
+
+allowTerraformEngine: false
+
+# From here to featureGates, the values are terraform-controller's. Keep them as they were when you take over from it.
+terraformImage: oamdev/docker-terraform:1.1.5
+busyboxImage: busybox:latest
+gitImage: alpine/git:latest
+controllerNamespace: ""
+backend:
+  namespace: vela-system
+# A map, or its JSON.
+jobNodeSelector: ""
+jobBackoffLimit: ""
+githubBlocked: false
+# Of each Job's main container.
+resources:
+  limits: {cpu: 500m, memory: 500Mi}
+  requests: {cpu: 250m, memory: 250Mi}
+featureGates:
+  AllowDeleteProvisioningResource: true
+
+operator:
+  # Runs inside the operator count against these, with their providers.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+  metricsPort: 38080
+  extraArgs: []

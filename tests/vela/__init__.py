@@ -1,0 +1,1 @@
+"""The scenarios of `configuration.py`, and what they run on."""

@@ -1,0 +1,120 @@
+"""Each mistake is named on its own object, and holds up no other."""
+
+from __future__ import annotations
+
+from pod_setup import Json
+
+from .cluster import same, says, until
+from .world import MARKER, RANDOM, World, by_both, in_process
+
+INVALID = "ConfigurationSpecNotValid"
+
+
+@in_process
+def a_mistake_in_a_spec_is_named_and_the_object_can_be_deleted(world: World) -> None:
+    world.operator()
+    absent = {"name": "absent", "namespace": world.name}
+    cases: list[tuple[Json, str, str]] = [
+        ({"hcl": ""}, INVALID, "spec.HCL or spec.Remote should be set"),
+        ({"remote": "x"}, INVALID, "spec.HCL and spec.Remote cloud not be set at the same time"),
+        ({"resources": []}, INVALID, "spec.resources cannot be set beside"),
+        ({"interval": "soon"}, INVALID, 'spec.interval is "soon"'),
+        ({"interval": "99999999999999999999h"}, INVALID, "spec.interval"),
+        ({"drift": "Repair"}, INVALID, "without spec.interval"),
+        ({"variable": {"größe": 1}}, INVALID, '"TF_VAR_größe" cannot be passed'),
+        ({"backend": {"secretSuffix": "../x"}}, INVALID, '"secret_suffix" must be'),
+        ({"backend": {"inline": 'backend "gcs" {}'}}, INVALID, '"gcs" is not supported'),
+        (
+            {"backend": {"backendType": "kubernetes", "kubernetes": {"secret_suffix": "x", "namespace": "nowhere"}}},
+            "TerraformInitError",
+            '"nowhere" not found',
+        ),
+        ({"providerRef": absent}, "Authorizing", "provider not found"),
+        ({"providerRef": {"name": "../secrets/x"}}, "TerraformInitError", "no object can have that name"),
+        (
+            {"gitCredentialsSecretReference": {"name": "x"}},
+            "InvalidGitCredentialsSecretReference",
+            "a name and a namespace",
+        ),
+        (
+            {"terraformCredentialsSecretReference": absent},
+            "InvalidTerraformCredentialsSecretReference",
+            "does not exist",
+        ),
+        (
+            {"terraformRCConfigMapReference": absent | {"namespace": "default"}},
+            "InvalidTerraformRCConfigMapReference",
+            "must lead to",
+        ),
+        (
+            {"terraformCredentialsHelperConfigMapReference": absent},
+            "InvalidTerraformCredentialsHelperConfigMapReference",
+            "does not exist",
+        ),
+        ({"hcl": 'resourse "a" "b" {}'}, "TerraformInitError", "Unsupported block type"),
+        ({"hcl": 'terraform {\n backend "s3" {}\n}'}, "TerraformInitError", "Duplicate backend configuration"),
+        ({"hcl": 'variable "needed" {}'}, "TerraformInitError", "No value for required variable"),
+        ({"hcl": 'resource "random_id" "a" {}'}, "ApplyFailed", '"byte_length" is required'),
+        (
+            {"hcl": 'output "a" { value = tonumber("Invalid Alibaba Cloud region") }'},
+            "InvalidRegion",
+            "Invalid Alibaba",
+        ),
+        ({"hcl": "", "remote": "--upload-pack=x"}, "TerraformInitError", "git clone failed"),
+        ({"hcl": "", "resources": [{"id": "a"}]}, "TerraformInitError", "type"),
+    ]
+    made = [
+        world.configure(f"case-{number}", None, None, **{"hcl": RANDOM} | spec)
+        for number, (spec, _, _) in enumerate(cases)
+    ]
+
+    world.configure("fine", hcl="\ufeff" + RANDOM.replace("\n", "\r\n\r\n")).reaches("Available")
+    for it, (_, state, phrase) in zip(made, cases, strict=True):
+        it.reaches(state, phrase)
+    for it in [it.delete() for it in made]:
+        it.gone()
+    same(sorted(world.names("secrets")), ["tfstate-default-fine", "variable-fine"])
+
+
+@in_process
+def a_provider_says_what_is_wrong_with_its_credentials(world: World) -> None:
+    world.operator()
+
+    def shows(name: str, state: str, phrase: str) -> None:
+        def holds() -> bool:
+            status = world.get(f"providers/{name}").get("status", {})
+            return status.get("state") == state and phrase in status.get("message", "")
+
+        until(lambda: f"{phrase!r} in {world.get(f'providers/{name}')}", holds)
+
+    reference = world.provider("aws", "aws", f"awsAccessKeyID: [{MARKER}")
+    it = world.configure("db", hcl=RANDOM, providerRef=reference)
+    shows("aws", "ProviderNotReady", "is not a YAML map")
+    it.reaches("ProviderNotReady", f"the Provider {world.name}/aws is not ready", "not a YAML map")
+    world.patch("secrets/aws", data={"credentials": None})
+    shows("aws", "ProviderNotReady", 'has no key "credentials"')
+    world.delete("secrets/aws")
+    shows("aws", "ProviderNotReady", "does not exist")
+    world.create("secrets/aws", stringData={"credentials": f"awsAccessKeyID: 12\r\nawsSecretAccessKey: {MARKER}"})
+    shows("aws", "ready", "")
+    it.reaches("Available")
+    keys = {"AWS_ACCESS_KEY_ID": "12", "AWS_SECRET_ACCESS_KEY": MARKER}
+    same(world.texts("variable-db"), keys | {"AWS_SESSION_TOKEN": "", "AWS_DEFAULT_REGION": ""})
+
+    world.provider("nimbus", "nimbus", "a: b")
+    shows("nimbus", "ProviderNotReady", "unsupported provider")
+    world.create("providers/files", spec={"provider": "aws", "credentials": {"source": "Filesystem"}})
+    shows("files", "ProviderNotReady", "the credentials type is not supported")
+
+
+@by_both
+def a_provider_that_crashes_fails_one_run(world: World) -> None:
+    world.operator()
+    crash = 'resource "random_id" "crash" {\n byte_length = -1\n depends_on = [local_file.file]\n}\n'
+    it = world.configure("crash", hcl=world.marked("file") + crash)
+
+    says(it.reaches("ApplyFailed")["apply"]["message"], "panic")
+    world.configure("fine", hcl=RANDOM).reaches("Available")
+    assert world.file("file").exists()
+    it.delete().gone()
+    assert not world.file("file").exists()

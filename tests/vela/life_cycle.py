@@ -1,0 +1,235 @@
+"""What terraform-controller's users know: objects, variables, outputs, backends and deletion."""
+
+from __future__ import annotations
+
+import json
+import urllib.error
+import urllib.request
+
+from cli import moto
+
+from .cluster import Namespace, same, says, until
+from .world import MARKER, RANDOM, World, attributes, by_both, by_job, in_process, stored_state
+
+ECHO = 'variable "word" { default = "none" }\noutput "word" { value = var.word }\n'
+
+
+@by_both
+def a_configuration_is_applied_changed_and_destroyed(world: World) -> None:
+    operator = world.operator()
+    connection = {"name": "connection", "namespace": world.name}
+    module = RANDOM + ECHO + world.marked("file")
+    it = world.configure(
+        "db", hcl=module, variable={"word": "one", "undeclared": 1}, writeConnectionSecretToRef=connection
+    )
+
+    world.cluster.must("kubectl", "wait", "--for=condition=Ready", f"-n={world.name}", "conf/db", "--timeout=240s")
+    outputs = it.outputs()
+    same(it.status["apply"]["message"], "Cloud resources are deployed and ready to use")
+    same(outputs, {"id": attributes(stored_state(world, "db"))["random_id.a"]["hex"], "word": "one"})
+    same(world.texts("connection"), outputs)
+    labels = world.get("secrets/connection")["metadata"]["labels"]
+    owner = {"created-by": "terraform-controller", "owned-by": "db", "owned-namespace": world.name}
+    same(labels, {f"terraform.core.oam.dev/{label}": value for label, value in owner.items()})
+    same(world.texts("variable-db"), {"TF_VAR_word": "one", "TF_VAR_undeclared": "1"})
+    says(world.get("configmaps/tf-db")["data"]["main.tf"], 'backend "kubernetes"', 'secret_suffix = "db"', "random_id")
+    same(it.object["metadata"]["finalizers"], ["configuration.finalizers.terraform-controller"])
+    same(world.names("jobs"), ["db-apply"] if world.executor == "job" else [])
+    same(
+        world.cluster.must("kubectl", "get", "conf", f"-n={world.name}").split()[:7],
+        [*("NAME", "APPLY", "DESTROY", "AGE", "PLAN", "db", "Available")],
+    )
+    it.told("Applied", "2 to add")
+
+    same(it.change(variable={"word": "two"}).outputs(), outputs | {"word": "two"})
+    same(it.change(variable=None).outputs(), outputs | {"word": "none"})
+    world.delete("secrets/connection")
+    until("the connection Secret to come back", lambda: world.get("secrets/connection"))
+    it.change(writeConnectionSecretToRef={"name": "renamed"}).reaches("Available")
+    same((world.get("secrets/connection"), world.texts("renamed")["word"]), (None, "none"))
+    same(operator.runs(), 3)
+
+    it.delete().gone()
+    assert not world.file("file").exists()
+    left = {kind: world.names(kind) for kind in ("secrets", "jobs", "leases", "roles", "rolebindings")}
+    same(left, {kind: [] for kind in left})
+    same((world.names("configmaps"), world.names("serviceaccounts")), (["kube-root-ca.crt"], ["default"]))
+    until("the ledger to go", lambda: not any("ledger" in name for name in operator.home.names("secrets")))
+
+
+@in_process
+def variables_arrive_as_they_did_through_the_environment(world: World) -> None:
+    world.operator()
+    provider = world.provider("cloud", "custom", "TF_VAR_a: credentials\nTF_VAR_b: credentials")
+    declared = {"text": "", "big": "", "nothing": "", "a": "", "b": "", "typed": "type = map(list(number))"}
+    module = "".join(f'variable "{name}" {{ {body} }}\n' for name, body in declared.items())
+    module += 'output "all" { value = [var.text, var.big, var.nothing, upper(var.a), var.b, var.typed] }\n'
+    module += 'output "number" { value = 1000000 }\n'
+    variable = {"text": ["<x>"], "big": 1000000, "a": "spec", "b": "spec", "typed": {"k": [1, 2]}, "nothing": "null"}
+
+    outputs = world.configure(
+        "v", hcl=module, variable=variable, providerRef=provider, JobEnv={"TF_VAR_b": 7}
+    ).outputs()
+
+    same(json.loads(outputs["all"]), ['["\\u003cx\\u003e"]', "1e+06", "null", "CREDENTIALS", "7", {"k": [1, 2]}])
+    same(outputs["number"], "1e+06")
+
+
+@in_process
+def the_older_version_is_served_and_erases_nothing(world: World) -> None:
+    world.operator()
+    older = world.path("configurations").replace("v1beta2", "v1beta1")
+    it = world.configure("old", hcl=ECHO, interval="1h")
+    it.reaches("Available")
+
+    world.api.call("PATCH", f"{older}/old", {"spec": {"variable": {"word": "older"}, "JSON": "lost"}})
+
+    same(it.outputs(), {"word": "older"})
+    same((it.object["spec"]["interval"], it.object["spec"]["inlineCredentials"]), ("1h", True))
+    same(world.api.call("GET", f"{older}/old")["status"]["apply"]["state"], "Available")
+
+
+@by_both
+def a_bucket_is_made_with_a_providers_keys_and_its_state_is_in_s3(world: World) -> None:
+    url = world.stack.enter_context(moto())
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def status(method: str, path: str) -> int:
+        signed = {"Authorization": "AWS4-HMAC-SHA256 Credential=testing/20260101/us-east-1/s3/aws4_request"}
+        try:
+            return int(opener.open(urllib.request.Request(f"{url}/{path}", method=method, headers=signed)).status)
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    same(status("PUT", "states"), 200)
+    # The provider puts the account's id before the host's name for some calls, which only a proxy can serve.
+    world.operator(passEnv={"AWS_ENDPOINT_URL": url, "HTTP_PROXY": url})
+    keys = f"awsAccessKeyID: testing\nawsSecretAccessKey: {MARKER}"
+    provider = world.provider("aws", "aws", keys, region="us-east-1")
+    module = 'resource "aws_s3_bucket" "b" { bucket = "made" }\noutput "region" { value = aws_s3_bucket.b.region }'
+    backend = {"backendType": "s3", "s3": {"bucket": "states", "key": "a/b.state"}}
+    it = world.configure("bucket", hcl=module, providerRef=provider, backend=backend)
+
+    same(it.outputs(), {"region": "us-east-1"})
+    same((it.object["spec"]["customRegion"], it.status["apply"]["region"]), ("us-east-1", "us-east-1"))
+    same((status("HEAD", "made"), status("HEAD", "states/a/b.state")), (200, 200))
+    same(world.get("providers/aws")["status"]["state"], "ready")
+    world.configure("second", hcl=RANDOM, providerRef=provider, backend=backend).reaches("StateConflict", "bucket")
+
+    world.delete("providers/aws")
+    world.delete("secrets/aws")
+    it.reaches("Authorizing", "provider not found")
+    world.delete("configurations/second")
+    it.delete().gone()
+    same((status("HEAD", "made"), status("HEAD", "states/a/b.state")), (404, 404))
+
+
+@in_process
+def resources_are_kept_only_on_request_and_so_is_their_state(world: World) -> None:
+    world.operator()
+    for name, spec in (("kept", {"deleteResource": False}), ("forced", {"forceDelete": True})):
+        it = world.configure(name, None, None, hcl=RANDOM + world.marked(name), **spec)
+        outputs = it.outputs()
+        it.delete().gone()
+        assert world.file(name).exists() and f"local_file.{name}" in attributes(stored_state(world, name))
+        it.told("ResourcesKept", f"tfstate-default-{name}")
+
+        heir = world.configure(f"{name}-heir", hcl=RANDOM + world.marked(name), backend={"secretSuffix": name})
+        same(heir.outputs(), outputs)
+        heir.delete().gone()
+        assert not world.file(name).exists() and not world.get(f"secrets/tfstate-default-{name}")
+
+
+@in_process
+def a_destroy_that_fails_keeps_the_state_until_the_spec_is_mended(world: World) -> None:
+    world.operator()
+    guarded = world.marked("file").replace("content", "lifecycle { prevent_destroy = true }\n content")
+    it = world.configure("guarded", hcl=guarded)
+    it.reaches("Available")
+
+    it.delete().reaches("DestroyFailed", "prevent_destroy")
+    assert world.file("file").exists() and attributes(stored_state(world, "guarded"))
+    it.change(hcl=world.marked("file")).gone()
+    assert not world.file("file").exists()
+
+
+@in_process
+def a_state_that_has_vanished_stops_both_apply_and_deletion(world: World) -> None:
+    world.operator(backend={"namespace": (states := world.namespace("-states")).name})
+    it = world.configure("lost", hcl=RANDOM)
+    it.reaches("Available")
+    saved = states.get("secrets/tfstate-default-lost")
+    states.delete("secrets/tfstate-default-lost")
+
+    it.change(hcl=RANDOM + world.marked("file")).reaches("StateMissing", "tfstate-default-lost")
+    it.delete().reaches("DestroyFailed", "no state")
+    assert not world.file("file").exists()
+    states.patch("secrets/tfstate-default-lost", data=saved["data"])
+    it.gone()
+
+
+@in_process
+def a_backend_is_not_changed_away_from_its_resources(world: World) -> None:
+    world.operator()
+    it = world.configure("moved", hcl=RANDOM)
+    outputs = it.outputs()
+
+    it.change(backend={"secretSuffix": "other"}).reaches("StateConflict", "tfstate-default-other, which is empty")
+    world.create("secrets/tfstate-default-copy", data=world.get("secrets/tfstate-default-moved")["data"])
+    same(it.change(backend={"secretSuffix": "copy"}).outputs(), outputs)
+    same(world.get("secrets/tfstate-default-copy")["metadata"]["labels"]["tfstate"], "true")
+
+
+@by_both
+def deleting_the_namespace_destroys_the_resources(world: World) -> None:
+    operator, doomed = world.operator(), world.namespace("-doomed")
+    world.configure("db", doomed, hcl=world.marked("file")).reaches("Available")
+
+    Namespace(world.cluster, "").delete(f"namespaces/{doomed.name}")
+
+    Namespace(world.cluster, "").gone(f"namespaces/{doomed.name}")
+    assert not world.file("file").exists()
+    same([name for name in operator.home.names("secrets") if "tfstate" in name], [])
+
+
+@by_job
+def deleting_the_apply_job_applies_again(world: World) -> None:
+    world.operator()
+    world.configure("again", hcl=world.marked("file")).reaches("Available")
+    world.file("file").unlink()
+
+    world.delete("jobs/again-apply")
+
+    world.appears("file")
+
+
+@by_job
+def a_long_name_with_dots_gets_its_jobs(world: World) -> None:
+    world.operator()
+    name, connection = "a.b-" * 20 + "c", {"name": "connection", "namespace": world.name}
+    it = world.configure(
+        name, hcl=world.marked("file"), backend={"secretSuffix": "long"}, writeConnectionSecretToRef=connection
+    )
+    it.reaches("Available")
+    it.delete().gone()
+    assert not world.file("file").exists()
+
+
+@by_job
+def a_state_may_outgrow_its_secret(world: World) -> None:
+    world.operator()
+    module = """variable "n" {}
+      resource "random_bytes" "noise" {
+        count  = var.n
+        length = 30000
+      }
+      output "first" { value = nonsensitive(substr(random_bytes.noise[0].hex, 0, 16)) }"""
+    it = world.configure("large", hcl=module, variable={"n": 8})
+    outputs = it.outputs()
+
+    same(it.change(variable={"n": 20}).outputs(), outputs)
+    assert world.secret("tfstate-default-large-part-1")["tfstate"]
+    same(it.change(variable={"n": 1}).outputs(), outputs)
+    same(world.secret("tfstate-default-large-part-1"), {"tfstate": b""})
+    it.delete().gone()
+    same(world.names("secrets"), [])

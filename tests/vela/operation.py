@@ -1,0 +1,106 @@
+"""Running the operator: its CRDs, leaders, shards, probes and limits."""
+
+from __future__ import annotations
+
+import subprocess
+
+from .cluster import ROOT, same, says, until
+from .world import RANDOM, World, by_job, in_process
+
+
+@in_process
+def the_chart_has_the_crds_that_the_program_prints(world: World) -> None:
+    printed = subprocess.check_output([world.cluster.program, "operator", "crds"], text=True)
+    assert printed == (ROOT / "charts/terrane/crds/crds.yaml").read_text(), "run `terrane operator crds` into the chart"
+
+
+@in_process
+def one_leader_works_and_the_next_takes_its_place(world: World) -> None:
+    operator = world.install(leaderElection=True, selector="", watchNamespace=world.name)
+    old = {"holderIdentity": "terraform-controller", "leaseDurationSeconds": 3600}
+    operator.home.create("leases/ce329a9c.core.oam.dev", spec=old)
+    first, it = operator.start(leads=False), world.configure("db", hcl=RANDOM)
+    same(operator.fetch("/readyz"), "ok")
+    says(operator.fetch("/metrics"), "terrane_leader 0")
+    same(it.status, {})
+
+    operator.home.patch("leases/ce329a9c.core.oam.dev", spec={"leaseDurationSeconds": 1})
+    it.reaches("Available")
+    second = operator.start(leads=False)
+    it.change(variable={"unused": 1}).reaches("Available")
+    assert '"working"' not in second.log
+
+    first.kill()
+    it.change(variable={"unused": 2}).reaches("Available")
+    operator.home.patch("leases/ce329a9c.core.oam.dev", spec=old)
+    same(second.ended(), 1)
+
+
+@in_process
+def a_selector_shares_a_fleet(world: World) -> None:
+    one, two = (world.operator(selector=f"world={world.name},shard={shard}") for shard in "12")
+
+    def labels(shard: str) -> dict[str, dict[str, str]]:
+        return {"labels": {"world": world.name, "shard": shard}}
+
+    first = world.configure("first", None, labels("1"), hcl=RANDOM)
+    second = world.configure("second", None, labels("2"), hcl=RANDOM, dependsOn=[{"name": "first"}])
+    outputs = second.outputs()
+    same((first.status["apply"]["state"], one.runs(), two.runs()), ("Available", 1, 1))
+
+    world.patch(second.what, metadata=labels("1"))
+    until("the other operator to take it over", lambda: one.runs() == 2)
+    same((second.outputs(), two.runs()), (outputs, 1))
+
+
+@in_process
+def runs_are_bounded_and_counted(world: World) -> None:
+    operator = world.operator(inProcess={"maxConcurrentRuns": 2})
+    held = [world.configure(name, hcl=world.gate("")) for name in "abc"]
+    for it in held:
+        it.condition("Reconciling")
+    world.configure("invalid").reaches("ConfigurationSpecNotValid")
+    until("two runs", lambda: world.file("reached").exists() and len(world.file("reached").read_text()) >= 2)
+    same(len(world.names("leases")), 2)
+
+    world.file("open").touch()
+    for it in held:
+        it.reaches("Available")
+    same((operator.fetch("/healthz"), operator.fetch("/readyz")), ("ok", "ok"))
+    counted = 'terrane_runs_total{purpose="apply",executor="in-process",outcome="converged"} 3'
+    says(
+        operator.fetch("/metrics"),
+        counted,
+        "terrane_run_duration_seconds_bucket",
+        'terrane_configurations{state="Avail',
+    )
+
+
+@by_job
+def a_pod_that_cannot_start_is_explained_and_does_not_hold_up_a_deletion(world: World) -> None:
+    world.operator(operator={"extraArgs": ["--metrics-addr=0", "--informer-re-sync-interval=1s", "--image=absent"]})
+    it = world.configure("db", hcl=RANDOM)
+
+    it.reaches("ProvisioningAndChecking", "cannot start", "ErrImagePull")
+    it.delete().gone()
+    same((world.names("jobs"), world.names("secrets")), ([], []))
+
+
+@in_process
+def a_wrong_setting_is_named(world: World) -> None:
+    for flags, variables, phrase in (
+        (["--feature-gates=Other=true"], {}, "--feature-gates takes only"),
+        (["--trusted-namespace=a"], {}, "without --executor in-process"),
+        (["--metrics-addr=:x"], {}, "--metrics-addr"),
+        (["--allow-provider=aws@12"], {}, "64 hexadecimal digits"),
+        ([], {"JOB_NODE_SELECTOR": "[1]"}, "JOB_NODE_SELECTOR"),
+        ([], {"RESOURCES_LIMITS_CPU": "much"}, "RESOURCES_LIMITS_CPU"),
+        ([], {"JOB_BACKOFF_LIMIT": "-1"}, "JOB_BACKOFF_LIMIT"),
+        ([], {"TF_CLI_CONFIG_FILE": str(world.file("absent"))}, "TF_CLI_CONFIG_FILE"),
+        ([], {"KUBECONFIG": str(world.file("absent"))}, "Cannot find the cluster"),
+    ):
+        done = subprocess.run(
+            [world.cluster.program, "operator", *flags], env=variables, capture_output=True, text=True
+        )
+        same(done.returncode, 1)
+        says(done.stderr, phrase)

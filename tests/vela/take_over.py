@@ -1,0 +1,166 @@
+"""Installations as terraform-controller leaves them. Their states are written by the real Terraform."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+
+from pod_setup import Json
+
+from .cluster import Namespace, same, says, until
+from .world import RANDOM, Configuration, World, attributes, by_both, by_job, in_process, stored_state
+
+FINALIZERS = {"finalizers": ["configuration.finalizers.terraform-controller"]}
+
+
+def applied_by_terraform(world: World, module: str, states: Namespace, suffix: str) -> Json:
+    (directory := world.file(f"terraform-{suffix}")).mkdir()
+    settings = {"secret_suffix": suffix, "namespace": states.name, "config_path": str(world.cluster.kubeconfig)}
+    (directory / "backend.tf.json").write_text(json.dumps({"terraform": {"backend": {"kubernetes": settings}}}))
+    (directory / "main.tf").write_text(module)
+    for command in (["init"], ["apply", "-auto-approve", "-lock=false"]):
+        subprocess.run(["terraform", *command], cwd=directory, check=True, stdout=subprocess.DEVNULL)
+    return stored_state(states, suffix)
+
+
+def inherited(world: World, name: str, within: Namespace | None = None, **spec: object) -> Configuration:
+    """A Configuration that the old controller calls Available, with its Secret and ConfigMap."""
+    it = world.configure(name, within, FINALIZERS, **spec)
+    it.namespace.patch(f"{it.what}/status", status={"observedGeneration": 1, "apply": {"state": "Available"}})
+    it.namespace.create(f"secrets/variable-{name}", stringData={"TOKEN": "old"})
+    it.namespace.create(f"configmaps/tf-{name}", data={"kubeconfig": ""})
+    return it
+
+
+def old_job(world: World, name: str) -> None:
+    """One that runs until the file `open` exists."""
+    command = ["sh", "-c", f"until [ -e {world.file('open')} ]; do sleep 0.1; done"]
+    pod = {
+        "restartPolicy": "OnFailure",
+        "containers": [{"name": "terraform-executor", "image": "tools:test", "command": command}],
+    }
+    world.create(f"jobs/{name}", spec={"template": {"spec": pod}})
+
+
+@by_both
+def a_state_of_terraforms_is_taken_over_unchanged(world: World) -> None:
+    states, module = world.namespace("-vela"), RANDOM + world.marked("file")
+    before = applied_by_terraform(world, module, states, "db")
+    it = inherited(world, "db", hcl=module)
+    old_job(world, "db-apply")
+    written = world.file("file").stat().st_mtime_ns
+
+    operator = world.operator(backend={"namespace": states.name})
+    it.reaches("ProvisioningAndChecking", "Waiting for the Job", "db-apply")
+    same(operator.runs(), 0)
+    world.file("open").touch()
+
+    it.shows(id=before["outputs"]["id"]["value"])
+    it.told("Applied", "0 to add, 0 to change, 0 to destroy")
+    same((attributes(after := stored_state(states, "db")), after["lineage"]), (attributes(before), before["lineage"]))
+    same(world.file("file").stat().st_mtime_ns, written)
+
+    it.change(hcl=module + 'output "more" { value = 1 }').shows(more="1")
+    providers = {resource["provider"] for resource in stored_state(states, "db")["resources"]}
+    same(providers, {f'provider["registry.terraform.io/hashicorp/{name}"]' for name in ("local", "random")})
+    it.delete().gone()
+    assert not world.file("file").exists()
+    same((world.names("secrets"), world.names("jobs"), states.names("secrets")), ([], [], []))
+
+
+@in_process
+def a_first_plan_with_changes_waits_for_approval(world: World) -> None:
+    applied_by_terraform(world, RANDOM + world.marked("file"), world, "db")
+    it = inherited(world, "db", hcl=RANDOM)
+
+    world.operator()
+
+    it.reaches("WaitingForApproval", "taken over", "1 to destroy")
+    plan, text = it.plan()
+    says(text, "local_file.file will be destroyed")
+    assert world.file("file").exists()
+    it.annotate("approve-plan", plan)
+    it.reaches("Available")
+    assert not world.file("file").exists()
+
+
+@in_process
+def nothing_is_done_without_a_state_or_with_a_shared_one(world: World) -> None:
+    states, other = world.namespace("-vela"), world.namespace("-other")
+    before = applied_by_terraform(world, world.marked("file"), states, "shared")
+    lost = inherited(world, "lost", hcl=world.marked("lost"))
+    one, two = (inherited(world, "shared", within, hcl=world.marked("file")) for within in (world, other))
+
+    world.operator(backend={"namespace": states.name})
+
+    lost.reaches("StateMissing")
+    one.reaches("StateConflict", f"{other.name}/shared uses the state")
+    two.reaches("StateConflict", f"{world.name}/shared uses the state")
+    two.delete().reaches("DestroyFailed", "nothing is created or destroyed")
+    same(
+        (stored_state(states, "shared"), world.file("file").exists(), world.file("lost").exists()),
+        (before, True, False),
+    )
+
+    two.change(deleteResource=False).gone()
+    one.reaches("Available")
+    lost.change(approvePlan=lost.plan()[0]).reaches("Available")
+
+
+@by_job
+def a_controller_namespace_takes_the_state_under_either_name(world: World) -> None:
+    run = world.namespace("-run")
+    before = applied_by_terraform(world, RANDOM, world, "by-name")
+    by_name, by_uid = inherited(world, "by-name", hcl=RANDOM), inherited(world, "by-uid", hcl=RANDOM)
+    uids = [it.object["metadata"]["uid"] for it in (by_name, by_uid)]
+    # terraform-controller's own copy has no labels.
+    world.create(f"secrets/tfstate-default-{uids[1]}", data=world.get("secrets/tfstate-default-by-name")["data"])
+
+    world.operator(controllerNamespace=run.name)
+
+    for it, uid in zip((by_name, by_uid), uids, strict=True):
+        it.shows(id=before["outputs"]["id"]["value"])
+        same(world.get(f"secrets/tfstate-default-{uid}")["metadata"]["labels"]["tfstateSecretSuffix"], uid)
+        assert run.get(f"jobs/{uid}-apply")
+    same(world.get("secrets/tfstate-default-by-name"), None)
+    by_name.change(variable={"unused": 1}).reaches("Available")
+    assert run.get(f"configmaps/tf-{uids[0]}") and run.get(f"secrets/variable-{uids[0]}")
+    for it in (by_name, by_uid):
+        it.delete().gone()
+    same((world.names("secrets"), run.names("secrets"), run.names("jobs")), ([], [], []))
+
+
+@in_process
+def an_inherited_configuration_is_destroyed_without_its_provider(world: World) -> None:
+    check = 'provisioner "local-exec" {\n when = destroy\n command = "echo $TOKEN > ' + f'{world.file("token")}"\n}}'
+    module = f'resource "terraform_data" "a" {{\n{check}\n}}\n'
+    applied_by_terraform(world, module, world, "db")
+    it = inherited(world, "db", hcl=module, providerRef={"name": "gone", "namespace": world.name}).delete()
+
+    world.operator()
+
+    it.gone()
+    same((world.file("token").read_text(), world.names("secrets")), ("old\n", []))
+
+
+@in_process
+def an_identity_in_a_cloud_takes_a_job_and_the_old_account(world: World) -> None:
+    world.operator()
+    plain = world.namespace("-plain")
+    plain.create("serviceaccounts/tf-executor-service-account")
+    world.create(
+        "serviceaccounts/tf-executor-service-account", {"annotations": {"eks.amazonaws.com/role-arn": "arn:x"}}
+    )
+    world.create(
+        "providers/pod", spec={"provider": "aws", "region": "r-1", "credentials": {"source": "InjectedIdentity"}}
+    )
+
+    world.configure("plain", plain, hcl=RANDOM).reaches("Available")
+    world.configure("old", hcl=RANDOM).reaches("Available")
+    world.configure("injected", plain, hcl=RANDOM, providerRef={"name": "pod", "namespace": world.name}).reaches(
+        "Available"
+    )
+
+    same(world.get("jobs/old-apply")["spec"]["template"]["spec"]["serviceAccountName"], "tf-executor-service-account")
+    same((plain.names("jobs"), plain.texts("variable-injected")), (["injected-apply"], {"AWS_DEFAULT_REGION": "r-1"}))
+    until("the Provider to be ready", lambda: world.get("providers/pod").get("status", {}).get("state") == "ready")
