@@ -7,6 +7,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use crate::execution::{ExecutorSettings, JobSettings};
+use crate::infrastructure::InfrastructureSettings;
 
 /// A controller that the operator can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +15,8 @@ use crate::execution::{ExecutorSettings, JobSettings};
 pub enum Controller {
     /// For `Configuration` and `Provider`.
     Configuration,
+    /// For Gardener's `Infrastructure`, of the type `openstack`.
+    Infrastructure,
 }
 
 /// The settings of one operator.
@@ -38,6 +41,8 @@ pub struct Settings {
     pub executors: ExecutorSettings,
     /// For Configurations.
     pub configurations: ConfigurationSettings,
+    /// For Infrastructures.
+    pub infrastructures: InfrastructureSettings,
 }
 
 /// The settings of the `Configuration` controller.
@@ -96,6 +101,7 @@ impl Settings {
             no_cross_namespace_refs: false,
             executors,
             configurations: ConfigurationSettings::default(),
+            infrastructures: InfrastructureSettings::default(),
         }
     }
 

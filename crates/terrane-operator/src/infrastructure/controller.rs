@@ -2,31 +2,29 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::StreamExt;
-use kube::runtime::controller::{Action, Config};
-use kube::runtime::events::{Event, EventType, Recorder};
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::runtime::{Controller, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::api::PartialObjectMeta;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::Store;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 
-use super::openstack::{self, OpenStack, ProviderVersions};
+use super::openstack::{self, ProviderVersions, Shoot};
 use super::operation::{Request, Trigger, choose, is_due};
 use super::record::Record;
 use super::schedule::{Circumstances, Schedule};
 use super::{Cluster, Infrastructure, OperationKind, Problem};
 use crate::Error;
-use crate::execution::Executors;
-use crate::names::shortened;
+use crate::execution::Pins;
 use crate::objects::Objects;
-use crate::terraformer::{Executor, Terraformer};
+use crate::runtime::{Operator, Subject, Watched};
+use crate::terraformer::Executor;
 
-/// Part of the names of Terraformer's objects.
-const PURPOSE: &str = "infra";
-/// The most that an Event's note holds.
-const LONGEST_NOTE: usize = 1024;
+/// The class of an object that names none.
+const DEFAULT_CLASS: &str = "shoot";
 
 /// What an administrator decides for all Infrastructures.
 #[derive(Clone, Debug)]
@@ -38,7 +36,7 @@ pub struct InfrastructureSettings {
     pub class: String,
     /// Where runs take place.
     pub executor: Executor,
-    /// See [`Terraformer::disable_projected_token_mount`].
+    /// See [`crate::terraformer::Terraformer::disable_projected_token_mount`].
     pub disable_projected_token_mount: bool,
     /// Reconcile at start-up and for each new generation of an object or its Cluster, and not for the annotation.
     pub ignore_operation_annotation: bool,
@@ -46,12 +44,11 @@ pub struct InfrastructureSettings {
     pub concurrency: u16,
 }
 
-impl InfrastructureSettings {
-    /// For the class `shoot`, in this process, and as Gardener asks.
-    pub fn new(providers: ProviderVersions) -> Self {
+impl Default for InfrastructureSettings {
+    fn default() -> Self {
         Self {
-            providers,
-            class: "shoot".into(),
+            providers: ProviderVersions::default(),
+            class: DEFAULT_CLASS.into(),
             executor: Executor::InProcess,
             disable_projected_token_mount: true,
             ignore_operation_annotation: false,
@@ -60,95 +57,86 @@ impl InfrastructureSettings {
     }
 }
 
-struct Reconciler {
-    client: Client,
-    executors: Arc<Executors>,
-    settings: InfrastructureSettings,
-    openstack: OpenStack,
-    events: Recorder,
-    watched: Store<Infrastructure>,
+/// What the operations on all shoots share. No credential is among it.
+pub(super) struct Shared {
+    pub(super) operator: Arc<Operator>,
+    /// The providers that the last run chose.
+    pub(super) pins: Mutex<Option<Pins>>,
     /// By the objects' ids.
     schedules: Mutex<HashMap<Option<String>, Schedule>>,
 }
 
-/// Works until the future is dropped. An operation that is cut short is taken up again by the next process.
-pub async fn run(client: Client, executors: Arc<Executors>, settings: InfrastructureSettings) {
-    let controller = Controller::new(Api::<Infrastructure>::all(client.clone()), watcher::Config::default())
-        .with_config(Config::default().concurrency(settings.concurrency));
-    let reconciler = Arc::new(Reconciler {
-        openstack: OpenStack {
-            client: client.clone(),
-            versions: settings.providers.clone(),
-            environment: executors.environment().clone(),
-            pins: Mutex::default(),
-        },
-        events: Recorder::new(client.clone(), "terrane".into()),
-        watched: controller.store(),
-        schedules: Mutex::default(),
-        client: client.clone(),
-        executors,
-        settings,
-    });
-    let watched = controller.store();
-    let of_cluster = move |cluster: Cluster| {
-        let all = watched.state().into_iter();
-        all.filter(move |infra| infra.metadata.namespace == cluster.metadata.name)
-            .map(|infra| ObjectRef::from_obj(&*infra))
+/// Works until the operator stops. An operation that is cut short is taken up again by the next one.
+pub(crate) async fn control(operator: Arc<Operator>) {
+    let shared =
+        Arc::new(Shared { operator: Arc::clone(&operator), pins: Mutex::default(), schedules: Mutex::default() });
+    let slim = |infra: &mut Infrastructure| {
+        infra.spec.provider_config = None;
+        infra.status.iter_mut().for_each(|status| status.state = None);
     };
-    let retry = |infra: Arc<Infrastructure>, error: &Error, _| {
-        tracing::warn!(infrastructure = %ObjectRef::from_obj(&*infra), error = error.explain(), "trying again");
-        Action::requeue(Duration::from_secs(10))
+    let watched = Watched::new(&operator, slim).heeding("gardener.cloud/").at_once(shared.settings().concurrency);
+    let reconcile = |subject: Subject| {
+        let shared = Arc::clone(&shared);
+        async move {
+            let pass = shared.operator.stopping.run_until_cancelled(Box::pin(shared.pass(&subject)));
+            pass.await.unwrap_or(Ok(Action::await_change()))
+        }
     };
-    controller
-        .watches(Api::<Cluster>::all(client), watcher::Config::default(), of_cluster)
-        .run(|infra, reconciler| async move { reconciler.pass(&infra).await }, retry, reconciler)
-        .for_each(|outcome| async {
-            if let Err(kube::runtime::controller::Error::QueueError(error)) = outcome {
-                tracing::warn!(%error, "cannot watch Gardener's objects");
-            }
-        })
-        .await;
+    let gone = |infra: &Infrastructure| drop(shared.schedules.lock().remove(&infra.uid()));
+    let clusters = operator.stopping.run_until_cancelled(shared.follow_clusters(watched.store()));
+    tokio::join!(watched.control(reconcile, gone), clusters);
 }
 
-impl Reconciler {
-    fn is_responsible(&self, infra: &Infrastructure) -> bool {
-        infra.spec.cloud == openstack::TYPE && infra.spec.class.as_deref().unwrap_or("shoot") == self.settings.class
+impl Shared {
+    pub(super) fn settings(&self) -> &InfrastructureSettings {
+        &self.operator.settings.infrastructures
     }
 
-    fn trigger(&self, cluster_changed: bool) -> Trigger {
-        if self.settings.ignore_operation_annotation {
-            Trigger::Change { cluster_changed }
-        } else {
-            Trigger::Annotation
+    fn is_due(&self, infra: &Infrastructure, cluster_changed: bool) -> bool {
+        let InfrastructureSettings { class, ignore_operation_annotation, .. } = self.settings();
+        let trigger =
+            if *ignore_operation_annotation { Trigger::Change { cluster_changed } } else { Trigger::Annotation };
+        let is_ours =
+            infra.spec.cloud == openstack::TYPE && infra.spec.class.as_deref().unwrap_or(DEFAULT_CLASS) == class;
+        is_ours && is_due(infra, trigger)
+    }
+
+    /// A Cluster holds a whole Shoot, so only its metadata is watched, and none is kept.
+    async fn follow_clusters(&self, watched: Store<Infrastructure>) {
+        let api = Api::<PartialObjectMeta<Cluster>>::all(self.operator.client.clone());
+        let mut changes = std::pin::pin!(watcher(api, watcher::Config::default()).default_backoff().applied_objects());
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok(cluster) => (watched.state().iter())
+                    .filter(|infra| infra.metadata.namespace == cluster.metadata.name && self.is_due(infra, true))
+                    .for_each(|infra| self.operator.triggers.wake(&Subject::of(&**infra))),
+                Err(error) => tracing::warn!(kind = "Cluster", %error, "a watch has failed"),
+            }
         }
     }
 
-    /// Called for every change of the object, the controller's own included.
-    async fn pass(&self, seen: &Infrastructure) -> Result<Action, Error> {
-        if !self.is_responsible(seen) || !is_due(seen, self.trigger(true)) {
+    /// Called for every change of the object's metadata, the controller's own included.
+    async fn pass(&self, subject: &Subject) -> Result<Action, Error> {
+        let Operator { client, events, .. } = &*self.operator;
+        let objects = Objects::<Infrastructure>::new(client, &subject.namespace);
+        let Some(infra) = objects.get(&subject.name).await?.filter(|infra| self.is_due(infra, true)) else {
             return Ok(Action::await_change());
-        }
-        // What was seen may be from before the last pass had ended.
-        let infra = Record::of(&self.client, seen).read().await?.filter(|infra| self.is_responsible(infra));
-        let Some(infra) = infra else { return Ok(Action::await_change()) };
-        let namespace = infra.namespace().unwrap_or_default();
-        let clusters = Api::<Cluster>::all(self.client.clone());
-        let cluster = Objects::<Infrastructure>::new(&self.client, &namespace)
-            .ask("read the Cluster of", &infra.name_any(), clusters.get_opt(&namespace))
-            .await?;
+        };
+        let clusters = Api::<Cluster>::all(client.clone());
+        let cluster = objects.ask("read the Cluster of", &subject.name, clusters.get_opt(&subject.namespace)).await?;
 
         let mut schedule = self.schedules.lock().get(&infra.uid()).cloned().unwrap_or_default();
         let mut circumstances = Circumstances::of(&infra, cluster.as_ref());
-        let cluster_changed = cluster.as_ref().is_none_or(|it| it.metadata.generation != schedule.cluster_generation);
-        if !is_due(&infra, self.trigger(cluster_changed)) {
+        if !self.is_due(&infra, cluster.as_ref().is_none_or(|it| it.metadata.generation != schedule.cluster_generation))
+        {
             return Ok(Action::await_change());
         }
         if let Some(remaining) = schedule.remaining(&circumstances, Instant::now()) {
             return Ok(Action::requeue(remaining));
         }
         let outcome = match &cluster {
-            // Without it, nobody can tell whether the object is to be left alone, so its status is.
-            None => Err(Error::other(format!("read the Cluster {namespace}"))("it does not exist").into()),
+            // Only the Cluster can tell whether the object is to be left alone, so its status is not touched.
+            None => Err(Error::other(format!("read the Cluster {}", subject.namespace))("it does not exist").into()),
             Some(cluster) => match choose(&infra, cluster) {
                 Some(kind) => self.operate(kind, &infra, cluster, &mut circumstances).await.map(|()| (kind, cluster)),
                 None => return Ok(Action::await_change()),
@@ -156,17 +144,23 @@ impl Reconciler {
         };
         let action = match outcome {
             Ok((kind, cluster)) => {
-                self.tell(&infra, EventType::Normal, &format!("{kind:?}Succeeded"), "The operation has succeeded")
-                    .await;
+                tracing::info!(object = %subject, ?kind, "an operation has succeeded");
+                events.note(&infra, &format!("{kind:?}Succeeded"), "The operation has succeeded.").await;
+                if matches!(kind, OperationKind::Delete) {
+                    self.schedules.lock().remove(&infra.uid());
+                    return Ok(Action::await_change());
+                }
                 schedule.succeeded(cluster);
                 Action::await_change()
             }
             Err(problem) => {
-                self.tell(&infra, EventType::Warning, "OperationFailed", &problem.description).await;
+                tracing::warn!(object = %subject, error = problem.description, "an operation has failed");
+                self.operator.metrics.count_error("Infrastructure");
+                events.warn(&infra, "OperationFailed", &problem.description).await;
                 Action::requeue(schedule.failed(circumstances, Instant::now()))
             }
         };
-        self.remember(&infra, schedule);
+        self.schedules.lock().insert(infra.uid(), schedule);
         Ok(action)
     }
 
@@ -178,7 +172,7 @@ impl Reconciler {
         circumstances: &mut Circumstances,
     ) -> Result<(), Problem> {
         use OperationKind::{Create, Delete, Migrate, Reconcile, Restore};
-        let record = Record::of(&self.client, infra);
+        let record = Record::of(&self.operator.client, infra);
         // First, so that a request that comes during the operation is not taken for this one.
         record.acknowledge(Request::Reconcile).await?;
         circumstances.acknowledged();
@@ -186,12 +180,9 @@ impl Reconciler {
             record.set_finalizer(true).await?;
         }
         record.processing(kind).await?;
-        tracing::info!(?kind, "the operation begins");
+        tracing::info!(?kind, namespace = infra.namespace(), "an operation begins");
 
-        let terraformer = Terraformer::new(self.client.clone(), Arc::clone(&self.executors), PURPOSE, infra)
-            .with_executor(self.settings.executor)
-            .disable_projected_token_mount(self.settings.disable_projected_token_mount);
-        let shoot = self.openstack.shoot(infra, cluster, &record, terraformer);
+        let shoot = Shoot::new(self, infra, cluster, &record);
         let done = match kind {
             Create | Reconcile | Restore => shoot.apply(kind).await,
             Delete if cluster.forces_deletion() => Ok(()),
@@ -214,27 +205,5 @@ impl Reconciler {
             record.acknowledge(Request::Migrate).await?;
         }
         Ok(())
-    }
-
-    /// Also forgets the objects that are gone, once they are as many as the others.
-    fn remember(&self, infra: &Infrastructure, schedule: Schedule) {
-        let mut schedules = self.schedules.lock();
-        if schedules.len() > 2 * self.watched.len() {
-            let kept = self.watched.state().into_iter().filter_map(|infra| schedules.remove_entry(&infra.uid()));
-            *schedules = kept.collect();
-        }
-        schedules.insert(infra.uid(), schedule);
-    }
-
-    async fn tell(&self, infra: &Infrastructure, type_: EventType, reason: &str, note: &str) {
-        match type_ {
-            EventType::Normal => tracing::info!(reason, "{note}"),
-            EventType::Warning => tracing::warn!(reason, "{note}"),
-        }
-        let note = Some(shortened(note, LONGEST_NOTE));
-        let event = Event { type_, reason: reason.into(), note, action: "Reconcile".into(), secondary: None };
-        if let Err(error) = self.events.publish(&event, &infra.object_ref(&())).await {
-            tracing::debug!(%error, "cannot record an Event");
-        }
     }
 }

@@ -12,5 +12,6 @@ pub use self::api::{
     Cluster, ClusterSpec, Infrastructure, InfrastructureSpec, InfrastructureStatus, LastOperation, OperationKind,
     OperationState,
 };
-pub use self::controller::{InfrastructureSettings, run};
+pub use self::controller::InfrastructureSettings;
+pub(crate) use self::controller::control;
 pub use self::problem::{ErrorCode, Problem};

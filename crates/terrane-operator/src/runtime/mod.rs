@@ -23,14 +23,14 @@ pub(crate) use self::watched::Watched;
 use crate::api::Provider;
 use crate::execution::Executors;
 use crate::objects::{Namespaced, Objects};
-use crate::{Controller, Error, Settings, configuration, provider};
+use crate::{Controller, Error, Settings, configuration, infrastructure, provider};
 
 pub(crate) struct Operator {
     pub(crate) client: Client,
     /// The namespace that it runs in, where tenants have no rights.
     pub(crate) namespace: String,
     pub(crate) settings: Settings,
-    pub(crate) executors: Executors,
+    pub(crate) executors: Arc<Executors>,
     pub(crate) events: Events,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) triggers: Triggers,
@@ -72,7 +72,7 @@ pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Futur
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let operator = Arc::new(Operator {
         namespace: cluster.default_namespace.clone(),
-        executors: Executors::new(client.clone(), cluster, settings.executors.clone()),
+        executors: Arc::new(Executors::new(client.clone(), cluster, settings.executors.clone())),
         events: Events::new(client.clone(), &host),
         metrics: Arc::new(Metrics::new()),
         triggers: Triggers::default(),
@@ -129,6 +129,7 @@ async fn control(operator: &Arc<Operator>) {
         let operator = Arc::clone(operator);
         match controller {
             Controller::Configuration => configurations(operator).boxed_local(),
+            Controller::Infrastructure => infrastructure::control(operator).boxed_local(),
         }
     });
     join_all(each).await;

@@ -29,6 +29,9 @@ pub(crate) struct Watched<K: Namespaced + 'static> {
     writer: Writer<K>,
     slim: fn(&mut K),
     selector: Option<String>,
+    /// The start of the names of the annotations that count.
+    annotations: &'static str,
+    at_once: u16,
 }
 
 impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
@@ -39,12 +42,24 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
             writer: Writer::default(),
             slim,
             selector: operator.settings.selector.clone(),
+            annotations: "terrane.dev/",
+            at_once: AT_ONCE,
         }
     }
 
     /// Reconciles every object, whatever the operator's selector says.
     pub(crate) fn unsharded(self) -> Self {
         Self { selector: None, ..self }
+    }
+
+    /// For a kind that is asked for work through another project's annotations, whose names start with `prefix`.
+    pub(crate) fn heeding(self, prefix: &'static str) -> Self {
+        Self { annotations: prefix, ..self }
+    }
+
+    /// For a controller whose reconciliations do wait for runs.
+    pub(crate) fn at_once(self, at_once: u16) -> Self {
+        Self { at_once, ..self }
     }
 
     /// Has other operators' objects too, and may lag behind the cluster.
@@ -93,7 +108,7 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
             let count = *failures.lock().entry(subject).and_modify(|count| *count += 1).or_default();
             Action::requeue(Duration::from_millis(50 << count.min(16)).min(LONGEST_PAUSE))
         };
-        let config = controller::Config::default().concurrency(AT_ONCE);
+        let config = controller::Config::default().concurrency(self.at_once);
         let reconciling =
             applier(reconciler, on_error, Arc::new(()), store.clone(), queue, config).for_each(async |_| {});
 
@@ -155,7 +170,7 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
         };
         let mut object = object.0.inspect_err(unreadable).ok()?;
         object.meta_mut().managed_fields = None;
-        object.annotations_mut().retain(|name, _| name.starts_with("terrane.dev/"));
+        object.annotations_mut().retain(|name, _| name.starts_with(self.annotations));
         (self.slim)(&mut object);
         Some(object)
     }

@@ -10,11 +10,11 @@ mod lookup;
 mod module;
 mod status;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Client, ResourceExt};
-use parking_lot::Mutex;
+use kube::ResourceExt;
 use terrane_run::model::State;
 
 use self::client::Cloud;
@@ -25,27 +25,21 @@ pub use self::lookup::Lookup;
 use self::lookup::Search;
 pub use self::module::ProviderVersions;
 use self::module::{Layout, Part};
+use super::controller::Shared;
 use super::record::Record;
 use super::{Cluster, ErrorCode, Infrastructure, OperationKind, Problem};
-use crate::execution::{Goal, Outcome, Pins, RecoveryHook};
+use crate::execution::{Goal, Outcome, RecoveryHook};
 use crate::objects::Objects;
-use crate::terraformer::{Module, StateText, Terraformer};
+use crate::terraformer::{Executor, Module, StateText, Terraformer};
 
 /// The value of `spec.type`.
 pub(super) const TYPE: &str = "openstack";
-
-/// What the operations on all shoots share. No credential is among it.
-pub(super) struct OpenStack {
-    pub(super) client: Client,
-    pub(super) versions: ProviderVersions,
-    /// That of every run, which may name proxies.
-    pub(super) environment: BTreeMap<String, String>,
-    pub(super) pins: Mutex<Option<Pins>>,
-}
+/// Part of the names of Terraformer's objects.
+const PURPOSE: &str = "infra";
 
 /// One operation on one shoot.
 pub(super) struct Shoot<'a> {
-    shared: &'a OpenStack,
+    shared: &'a Shared,
     infra: &'a Infrastructure,
     cluster: &'a Cluster,
     record: &'a Record,
@@ -60,25 +54,16 @@ struct Known {
     flow: Option<Flow>,
 }
 
-impl OpenStack {
-    pub(super) fn shoot<'a>(
-        &'a self,
-        infra: &'a Infrastructure,
-        cluster: &'a Cluster,
-        record: &'a Record,
-        terraformer: Terraformer,
-    ) -> Shoot<'a> {
-        Shoot {
-            shared: self,
-            infra,
-            cluster,
-            record,
-            terraformer: terraformer.with_provider_sources(module::PROVIDERS),
-        }
+impl<'a> Shoot<'a> {
+    pub(super) fn new(shared: &'a Shared, infra: &'a Infrastructure, cluster: &'a Cluster, record: &'a Record) -> Self {
+        let (operator, settings) = (&shared.operator, shared.settings());
+        let terraformer = Terraformer::new(operator.client.clone(), Arc::clone(&operator.executors), PURPOSE, infra)
+            .with_provider_sources(module::PROVIDERS)
+            .with_executor(settings.executor)
+            .disable_projected_token_mount(settings.disable_projected_token_mount);
+        Self { shared, infra, cluster, record, terraformer }
     }
-}
 
-impl Shoot<'_> {
     /// Creates, reconciles or restores.
     pub(super) async fn apply(&self, kind: OperationKind) -> Result<(), Problem> {
         let config = Config::decode(self.infra.spec.provider_config.as_ref())?;
@@ -157,14 +142,15 @@ impl Shoot<'_> {
         }
         let name = reference.name.as_deref().filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| Problem::invalid("spec.secretRef.name", "is required"))?;
-        let secret = Objects::<Secret>::new(&self.shared.client, &namespace).get(name).await?;
+        let secret = Objects::<Secret>::new(&self.shared.operator.client, &namespace).get(name).await?;
         let missing = || Problem::invalid("spec.secretRef.name", format!("there is no Secret {namespace}/{name}"));
         Credentials::from_secret(&secret.ok_or_else(missing)?)
     }
 
     async fn log_in(&self, credentials: &Credentials, layout: &Layout) -> Result<Cloud, Problem> {
         let keystone = credentials.keystone(layout.keystone());
-        let cloud = Cloud::log_in(keystone, credentials, &layout.region, &self.shared.environment).await?;
+        let cloud =
+            Cloud::log_in(keystone, credentials, &layout.region, self.shared.operator.executors.environment()).await?;
         cloud.endpoint(client::Service::Network)?;
         Ok(cloud)
     }
@@ -184,14 +170,18 @@ impl Shoot<'_> {
         }
         let values = serde_json::to_value(&lookup.layout).and_then(serde_json::from_value);
         let module = Module {
-            files: lookup.layout.files(&self.shared.versions),
+            files: lookup.layout.files(&self.shared.settings().providers),
             variables: values.map_err(|error| Problem::internal(&error))?,
             recovery: Some(RecoveryHook::OpenStack(Box::new(lookup))),
             pins: self.shared.pins.lock().clone(),
         };
+        let began = Instant::now();
         let report = terraformer.run(&module, goal).await;
         let copied = async { self.copy_state(&terraformer.state().await?).await }.await;
         let report = report?;
+        let purpose = if goal == Goal::Destroy { "infrastructure-destroy" } else { "infrastructure-apply" };
+        let in_job = self.shared.settings().executor == Executor::Job;
+        self.shared.operator.metrics.count_run(purpose, in_job, &report.outcome, began.elapsed());
         match report.outcome {
             Outcome::Converged(changes) => tracing::info!(%changes, "the run has converged"),
             Outcome::Failed(failure) => return Err(Problem::classified(failure.message)),

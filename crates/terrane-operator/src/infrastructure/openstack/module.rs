@@ -23,7 +23,15 @@ pub struct ProviderVersions {
     pub null: Version,
 }
 
-/// The values of the module's variables, which describes them, apart from the credentials.
+impl Default for ProviderVersions {
+    /// Those with which Terraformer has written its states.
+    fn default() -> Self {
+        let [openstack, null] = ["1.49.0", "3.2.1"].map(|version| version.parse().expect("it is a version"));
+        Self { openstack, null }
+    }
+}
+
+/// The values of the module's variables, apart from the credentials. `variables.tf` describes them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub(super) auth_url: String,

@@ -12,6 +12,8 @@ use terrane_run::fetch::{Environment, TERRAFORM_HOST};
 use terrane_run::model::ProviderSource;
 use tracing::level_filters::LevelFilter;
 
+use super::infrastructure::InfrastructureFlags;
+
 /// They read no files, run no commands and have no identity to borrow.
 const SAFE_PROVIDERS: [&str; 5] = ["cloudinit", "null", "random", "time", "tls"];
 const GATE: &str = "AllowDeleteProvisioningResource";
@@ -22,7 +24,7 @@ pub(super) struct Flags {
     #[arg(long, value_delimiter = ',', default_value = "configuration")]
     controllers: Vec<ControllerName>,
 
-    /// Where runs take place [default: job]
+    /// Where the runs of Configurations take place [default: job]
     #[arg(long)]
     executor: Option<Executor>,
 
@@ -101,19 +103,24 @@ pub(super) struct Flags {
     /// error, warn, info or debug
     #[arg(long, default_value = "info", value_name = "LEVEL")]
     pub(super) log_level: LevelFilter,
+
+    #[command(flatten)]
+    infrastructure: InfrastructureFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ControllerName {
     /// Configuration and Provider
     Configuration,
+    /// Gardener's Infrastructure, of the type openstack
+    Infrastructure,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Executor {
+pub(super) enum Executor {
     /// A Kubernetes Job for each run
     Job,
-    /// Inside the operator, for trusted namespaces
+    /// Inside the operator; a Configuration's namespace must be trusted
     InProcess,
 }
 
@@ -125,6 +132,7 @@ impl Flags {
         settings.read_variables(|name| std::env::var(name).ok())?;
         let controller = |name: &ControllerName| match name {
             ControllerName::Configuration => Controller::Configuration,
+            ControllerName::Infrastructure => Controller::Infrastructure,
         };
         settings.controllers = self.controllers.iter().map(controller).collect();
         (settings.namespace, settings.selector) = (given(&self.namespace), given(&self.selector));
@@ -132,6 +140,7 @@ impl Flags {
         settings.metrics_address = address(&self.metrics_addr)?;
         settings.resync = self.informer_re_sync_interval.max(Duration::from_secs(1));
         settings.no_cross_namespace_refs = self.no_cross_namespace_refs;
+        settings.infrastructures = self.infrastructure.settings();
 
         let own = &mut settings.configurations;
         if self.executor != Some(Executor::InProcess) && !self.trusted_namespace.is_empty() {

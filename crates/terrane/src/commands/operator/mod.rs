@@ -1,6 +1,7 @@
 //! `terrane operator`.
 
 mod flags;
+mod infrastructure;
 
 use std::path::PathBuf;
 use std::time::Duration;
