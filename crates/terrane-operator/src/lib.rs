@@ -8,6 +8,7 @@ mod configuration;
 mod credentials;
 mod error;
 pub mod execution;
+mod extra;
 pub mod infrastructure;
 mod names;
 mod objects;

@@ -44,6 +44,10 @@ pub(crate) struct ConfigurationSpec {
     pub(crate) variable: Option<Map<String, Json>>,
     /// Secrets and ConfigMaps in this namespace whose entries are variables. Later ones win, and variable wins over all.
     pub(crate) variables_from: Option<Vec<VariablesFrom>>,
+    /// Live objects, each list of which is a variable. They are read as serviceAccountName, or else as default.
+    pub(crate) extra_resources: Option<Vec<terrane_select::Entry>>,
+    /// Whether an entry of extraResources may name an object that does not exist.
+    pub(crate) extra_resources_policy: Option<terrane_select::Policies>,
     /// Further environment variables for each run. They win over variables and credentials.
     #[serde(default, rename = "JobEnv")]
     #[schemars(schema_with = "free_object")]

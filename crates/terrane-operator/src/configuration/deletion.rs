@@ -250,6 +250,7 @@ impl Pass<'_> {
         let finalizers: Vec<_> =
             self.configuration.finalizers().iter().filter(|it| *it != FINALIZER).cloned().collect();
         self.amend(json!({ "metadata": { "finalizers": finalizers } })).await?;
+        self.controller.watches.forget(self.subject);
         tracing::info!(configuration = %self.subject, "deleted");
         Ok(Book::discard(self.operator, &self.configuration.uid().unwrap_or_default()).await?)
     }

@@ -66,6 +66,7 @@ impl Pass<'_> {
             request.sensitive_variables.remove(name);
             request.environment.insert(format!("TF_VAR_{name}"), EnvValue::Text(text_of(value)));
         }
+        self.add_selected(&mut request).await?;
         let mut inputs = Inputs {
             request,
             engine,
@@ -101,7 +102,10 @@ impl Pass<'_> {
         let source = json!([it.hcl, it.remote, it.path, it.git_ref, it.resources, it.engine]);
         let login =
             json!([it.provider_ref, it.inline_credentials, it.custom_region, it.service_account_name, it.job_env]);
-        digest([source, login, json!([it.variable, it.variables_from])].map(|part| part.to_string()))
+        digest(
+            [source, login, json!([it.variable, it.variables_from, it.extra_resources, it.extra_resources_policy])]
+                .map(|part| part.to_string()),
+        )
     }
 
     fn provider_name(&self) -> (&str, &str) {

@@ -19,6 +19,7 @@ mod predecessor;
 mod references;
 mod relocation;
 mod schedule;
+mod selected;
 mod standing;
 mod status;
 mod terraform;
@@ -33,19 +34,25 @@ use kube::runtime::reflector::Store;
 use self::ledger::Moment;
 use self::pass::Pass;
 use crate::api::Configuration;
-use crate::runtime::{Operator, Watched};
+use crate::extra::Watches;
+use crate::runtime::{Operator, Subject, Watched};
 
 struct Controller {
     operator: Arc<Operator>,
     /// Every Configuration, without its source, variables and outputs.
     all: Store<Configuration>,
+    watches: Watches,
     started: Moment,
 }
 
 pub(crate) async fn control(operator: Arc<Operator>) {
     let watched = Watched::new(&operator, slim);
-    let controller =
-        Arc::new(Controller { all: watched.store(), started: Moment::now(), operator: Arc::clone(&operator) });
+    let controller = Arc::new(Controller {
+        all: watched.store(),
+        watches: Watches::new(&operator),
+        started: Moment::now(),
+        operator: Arc::clone(&operator),
+    });
     let all = watched.store();
     operator.metrics.census.get_or_init(|| Box::new(move || census(&all)));
 
@@ -55,6 +62,7 @@ pub(crate) async fn control(operator: Arc<Operator>) {
     };
     // Someone may have taken the finalizer off, and the ledger has credentials in it.
     let gone = |configuration: &Configuration| {
+        controller.watches.forget(&Subject::of(configuration));
         let (operator, uid) = (Arc::clone(&operator), configuration.uid().unwrap_or_default());
         tokio::spawn(async move {
             if let Err(error) = ledger::Book::discard(&operator, &uid).await {
@@ -67,7 +75,7 @@ pub(crate) async fn control(operator: Arc<Operator>) {
 
 fn slim(configuration: &mut Configuration) {
     let spec = &mut configuration.spec;
-    (spec.hcl, spec.resources, spec.variable, spec.job_env) = Default::default();
+    (spec.hcl, spec.resources, spec.variable, spec.extra_resources, spec.job_env) = Default::default();
     if let Some(status) = &mut configuration.status {
         status.conditions = Vec::new();
         status.apply.iter_mut().for_each(|apply| (apply.message, apply.outputs) = Default::default());

@@ -88,7 +88,7 @@ impl Pass<'_> {
         [(OWNED_BY, fitted(&self.subject.name, "")), (OWNED_NAMESPACE, self.subject.namespace.clone())]
     }
 
-    fn owns_connection(&self, secret: &Secret) -> bool {
+    pub(super) fn owns_connection(&self, secret: &Secret) -> bool {
         self.connection_labels().iter().all(|(label, value)| secret.labels().get(*label) == Some(value))
     }
 

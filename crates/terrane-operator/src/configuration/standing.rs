@@ -17,10 +17,12 @@ pub(super) enum State {
     InvalidTerraformRCConfigMapReference,
     InvalidTerraformCredentialsHelperConfigMapReference,
     InvalidVariablesFrom,
+    InvalidExtraResources,
     StateConflict,
     StateMissing,
     Suspended,
     WaitingForDependency,
+    WaitingForExtraResources,
     WaitingForApproval,
     ProvisioningAndChecking,
     ConfigurationReloading,
@@ -43,7 +45,8 @@ impl State {
     /// Whether nothing is wrong.
     pub(super) fn is_routine(self) -> bool {
         use State::*;
-        let is_waiting = matches!(self, Suspended | WaitingForDependency | WaitingForApproval);
+        let is_waiting =
+            matches!(self, Suspended | WaitingForDependency | WaitingForExtraResources | WaitingForApproval);
         is_waiting || matches!(self, ProvisioningAndChecking | ConfigurationReloading | Available | Destroying)
     }
 

@@ -30,6 +30,7 @@ impl Pass<'_> {
         let is_apart = given(&spec.service_account_name).is_some() && self.run_namespace() != self.subject.namespace;
         let lacking = [
             ("spec.resources", spec.resources.is_some()),
+            ("spec.extraResources", spec.extra_resources.iter().flatten().next().is_some()),
             ("spec.interval", given(&spec.interval).is_some()),
             ("spec.requireApproval", spec.require_approval == Some(true)),
             ("spec.onInterruptedCreate", spec.on_interrupted_create.is_some()),

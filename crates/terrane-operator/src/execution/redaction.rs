@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 use terrane_run::model::{Diagnostic, Diagnostics};
 use terrane_run::render;
@@ -59,6 +60,13 @@ impl Redaction {
     fn add_strings(&mut self, json: &Json) {
         match json {
             Json::String(text) => self.add(text),
+            // Of a selected Secret only the values are hidden, both as they are given and as a module would use them.
+            secret if crate::extra::is_secret(secret) && secret["metadata"]["uid"].is_string() => {
+                for encoded in secret["data"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_str()) {
+                    self.add(encoded);
+                    self.add(&String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()));
+                }
+            }
             Json::Array(items) => items.iter().for_each(|item| self.add_strings(item)),
             Json::Object(members) => members.values().for_each(|member| self.add_strings(member)),
             _ => {}

@@ -1,0 +1,145 @@
+//! `spec.extraResources`: turns what each entry selects into a variable.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use terrane_select::{Entry, EntryType, Match, Query, Requirement, queries};
+
+use super::pass::Pass;
+use super::standing::{Halt, State, invalid};
+use crate::Error;
+use crate::api::given;
+use crate::execution::RunRequest;
+use crate::extra::{Account, Unanswered, is_secret, is_unsettled};
+use crate::objects::OWNER;
+use crate::packed::Packed;
+
+/// Of a request with its variables, compressed. The ledger holds two, and is a Secret.
+const LARGEST_REQUEST: usize = 300 << 10;
+
+impl Pass<'_> {
+    pub(super) async fn add_selected(&self, request: &mut RunRequest) -> Result<(), Halt> {
+        let (spec, watches) = (&self.configuration.spec, &self.controller.watches);
+        let entries = spec.extra_resources.as_deref().unwrap_or_default();
+        if entries.is_empty() {
+            watches.forget(self.subject);
+            return Ok(());
+        }
+        if spec.resources.is_some() {
+            return Err(invalid("spec.resources has no variables, so spec.extraResources cannot be set"));
+        }
+        if let Some(entry) =
+            entries.iter().find(|entry| spec.variable.as_ref().is_some_and(|it| it.contains_key(&entry.into)))
+        {
+            return Err(invalid(format!("spec.variable and spec.extraResources both set {:?}", entry.into)));
+        }
+        // Without the status, which a run changes, and which could then change the run's own inputs.
+        let mut composite = json!(self.configuration);
+        composite["status"] = Json::Null;
+        let resolution = spec.extra_resources_policy.unwrap_or_default().resolution;
+        let queries = queries(entries, resolution, &composite).map_err(|error| invalid(error.to_string()))?;
+
+        let name = given(&spec.service_account_name).unwrap_or("default").into();
+        let account = Account { namespace: self.subject.namespace.clone(), name };
+        let answers = watches.read(self.subject, &account, queries.iter().filter_map(Query::requirement)).await;
+        for (query, entry) in queries.iter().zip(entries) {
+            let found = match query.requirement().and_then(|requirement| answers.get(requirement)) {
+                None => &[][..],
+                Some(Ok(found)) => found,
+                Some(Err(Unanswered::Pending)) => return Err(waiting(query, "the API server has yet to answer")),
+                Some(Err(Unanswered::Unreadable(why))) => {
+                    let message =
+                        format!("{} cannot be read as the ServiceAccount {}: {why}", describe(query), account.name);
+                    return Err(State::InvalidExtraResources.because(message).into());
+                }
+            };
+            let Some(objects) = self.choose(query, entry, found)? else { continue };
+            if objects.iter().any(is_secret) {
+                request.sensitive_variables.insert(entry.into.clone());
+            }
+            request.variables.insert(entry.into.clone(), objects.into());
+        }
+        check_size(request)
+    }
+
+    /// Nothing, if the entry is optional and left out.
+    fn choose(&self, query: &Query<'_>, entry: &Entry, found: &[Arc<Json>]) -> Result<Option<Vec<Json>>, Halt> {
+        let before = self.last_selected(query.name());
+        let by_uid: HashMap<_, _> = before.iter().filter_map(|object| Some((uid(object)?, object))).collect();
+        // A Configuration has no outputs while it is applied again. It stays as it was until it has new ones.
+        let candidates = found.iter().map(|object| &**object).filter(|object| !self.is_own(object)).map(|object| {
+            uid(object).filter(|_| is_unsettled(object)).and_then(|uid| by_uid.get(uid).copied()).unwrap_or(object)
+        });
+        let objects = match query.select(candidates) {
+            Ok(Some(objects)) => objects,
+            Ok(None) => return Ok(None),
+            Err(error) if error.problem.is_shortage() => return Err(waiting(query, &error.problem.to_string())),
+            Err(error) => return Err(State::InvalidExtraResources.because(error.to_string()).into()),
+        };
+        if let Some(unsettled) = objects.iter().find(|object| is_unsettled(object)) {
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| unsettled["metadata"][key].as_str().unwrap_or_default());
+            return Err(waiting(query, &format!("the Configuration {namespace}/{name} is not Available")));
+        }
+        let allows_none =
+            entry.r#type == EntryType::Selector && entry.selector.as_ref().is_some_and(|it| it.min_match == Some(0));
+        if objects.is_empty() && !before.is_empty() && !allows_none {
+            return Err(waiting(query, "nothing matches any more. To apply an empty list, set selector.minMatch to 0"));
+        }
+        Ok(Some(objects.into_iter().cloned().collect()))
+    }
+
+    /// The list that the last run which may have changed something had in a variable.
+    fn last_selected(&self, variable: &str) -> &[Json] {
+        let inputs = self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref());
+        inputs.and_then(|inputs| inputs.request.variables.get(variable)?.as_array()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it is this Configuration, or something that its runs write. Reading that would make each start the next.
+    fn is_own(&self, object: &Json) -> bool {
+        let Ok(metadata) = ObjectMeta::deserialize(&object["metadata"]) else { return false };
+        let secret = k8s_openapi::api::core::v1::Secret { metadata, ..Default::default() };
+        secret.uid() == self.configuration.uid()
+            || secret.annotations().get(OWNER) == Some(&self.owner)
+            || is_secret(object) && self.owns_connection(&secret)
+    }
+}
+
+fn uid(object: &Json) -> Option<&str> {
+    object["metadata"]["uid"].as_str()
+}
+
+fn waiting(query: &Query<'_>, why: &str) -> Halt {
+    State::WaitingForExtraResources.because(format!("Waiting for {}: {why}", describe(query))).into()
+}
+
+/// Says what is looked for, in the spec's own terms.
+fn describe(query: &Query<'_>) -> String {
+    let Some(Requirement { kind, namespace, matching, .. }) = query.requirement() else {
+        return format!("{:?} (whose optional labels are all missing)", query.name());
+    };
+    let which = match matching {
+        Match::Name(name) => format!("named {name}"),
+        Match::Labels(labels) if labels.is_empty() => "with any labels".into(),
+        Match::Labels(labels) => {
+            let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            format!("labelled {}", labels.join(","))
+        }
+    };
+    let place = namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    format!("{:?} ({kind} {which}{place})", query.name())
+}
+
+fn check_size(request: &RunRequest) -> Result<(), Halt> {
+    let size = request.pack().map_err(Error::other("encode the selected objects"))?.0.len();
+    if size > LARGEST_REQUEST {
+        let (size, most) = (size >> 10, LARGEST_REQUEST >> 10);
+        let message = format!("With spec.extraResources the inputs are {size} KiB compressed, and may be {most} KiB");
+        return Err(State::InvalidExtraResources.because(message).into());
+    }
+    Ok(())
+}
