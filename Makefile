@@ -86,4 +86,5 @@ bench: lab
 	cargo build --locked --release --package terrane
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) python3 tests/configuration_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_speed.py "$(TARGET)/release/terrane"

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import random
+
 from pod_setup import Json
 
 from .cluster import same, says, until
@@ -116,5 +119,18 @@ def a_provider_that_crashes_fails_one_run(world: World) -> None:
     says(it.reaches("ApplyFailed")["apply"]["message"], "panic")
     world.configure("fine", hcl=RANDOM).reaches("Available")
     assert world.file("file").exists()
+    it.delete().gone()
+    assert not world.file("file").exists()
+
+
+@by_both
+def inputs_and_outputs_that_cannot_be_stored_are_refused(world: World) -> None:
+    world.operator()
+    noise = base64.b64encode(random.Random(0).randbytes(300_000)).decode()
+    it = world.configure("large", hcl=RANDOM, variable={"noise": noise})
+    it.reaches(INVALID, "more than 256 KiB")
+
+    output = 'output "noise" { value = [for a in range(8) : [for b in range(1000) : sha256("${a} ${b}")]] }\n'
+    it.change(variable=None, hcl=world.marked("file") + output).reaches("ApplyFailed", "outputs take more than")
     it.delete().gone()
     assert not world.file("file").exists()

@@ -55,6 +55,8 @@ class Cluster:
         self.directory, self.program = directory, program
         self.kubeconfig, self.pods = directory / "kubeconfig", directory / "pods"
         self.api = Api(self.kubeconfig)
+        # The process id of its stand-in.
+        self.kubelet = 0
 
     def run(self, *command: str | Path, given: str | None = None) -> subprocess.CompletedProcess[str]:
         """Runs kubectl or helm as the administrator."""
@@ -117,7 +119,7 @@ def cluster(program: str, keep: bool = False, crds: Path = ROOT / "charts/terran
     top, script = Path(tempfile.mkdtemp(prefix="vela-")), ROOT / "scripts/cluster.sh"
     with ExitStack() as stack:
         stack.callback(print, f"The logs are in {top}") if keep else stack.callback(shutil.rmtree, top)
-        stack.callback(subprocess.run, [script, "down", top], check=True)
+        stack.callback(subprocess.check_call, [script, "down", top])
         subprocess.run([script, "up", top], check=True, stdout=subprocess.DEVNULL)
         shared = Cluster(top, program)
         shared.must("kubectl", "apply", "--filename", crds)
@@ -131,5 +133,6 @@ def cluster(program: str, keep: bool = False, crds: Path = ROOT / "charts/terran
         runner += [f"--host-path={CACHE}={cache}", "--env=AWS_EC2_METADATA_DISABLED=true", "--env=CHECKPOINT_DISABLE=1"]
         kubelet = stack.enter_context(subprocess.Popen(runner, stdout=subprocess.PIPE, text=True))
         stack.callback(kubelet.terminate)
+        shared.kubelet = kubelet.pid
         assert kubelet.stdout and kubelet.stdout.readline() == "ready\n", "the pod runner did not start"
         yield shared

@@ -106,7 +106,10 @@ def an_interrupted_create_is_named_and_can_stop_the_retry(world: World) -> None:
         world.configure("retries", hcl=module),
         world.configure("stops", hcl=module, onInterruptedCreate="Stop"),
     )
-    until("both creates to begin", lambda: operator.pods[-1].log.count('"started"') == 2)
+    until(
+        "both creates to begin",
+        lambda: all(world.get(f"secrets/terrane-journal-default-{it.name}") for it in (retries, stops)),
+    )
 
     operator.kill()
     world.file("duration").write_text("1ms")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 
-from .cluster import ROOT, same, says, until
+from .cluster import ROOT, Namespace, same, says, until
 from .world import RANDOM, World, by_job, in_process
 
 
@@ -104,3 +104,18 @@ def a_wrong_setting_is_named(world: World) -> None:
         )
         same(done.returncode, 1)
         says(done.stderr, phrase)
+
+
+@by_job
+def a_job_whose_pod_is_refused_says_so(world: World) -> None:
+    world.operator()
+    world.create("resourcequotas/none", spec={"hard": {"pods": "0"}})
+    world.configure("db", hcl=RANDOM).reaches("ProvisioningAndChecking", "has no Pod")
+
+
+@by_job
+def the_example_of_the_manual_works(world: World) -> None:
+    world.operator(selector="", watchNamespace=world.name)
+    world.cluster.must("kubectl", "apply", f"-n={world.name}", "--filename", ROOT / "examples/operator")
+    world.cluster.must("kubectl", "wait", f"-n={world.name}", "--for=condition=Ready", "conf/example", "--timeout=240s")
+    same(len(Namespace(world.cluster, "default").texts("example")["password"]), 24)

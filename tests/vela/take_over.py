@@ -45,23 +45,25 @@ def old_job(world: World, name: str) -> None:
 @by_both
 def a_state_of_terraforms_is_taken_over_unchanged(world: World) -> None:
     states, module = world.namespace("-vela"), RANDOM + world.marked("file")
-    before = applied_by_terraform(world, module, states, "db")
-    it = inherited(world, "db", hcl=module)
-    old_job(world, "db-apply")
+    # The backend namespace is shared, so the name must be that of no other scenario's Configuration.
+    name = world.name
+    before = applied_by_terraform(world, module, states, name)
+    it = inherited(world, name, hcl=module)
+    old_job(world, f"{name}-apply")
     written = world.file("file").stat().st_mtime_ns
 
     operator = world.operator(backend={"namespace": states.name})
-    it.reaches("ProvisioningAndChecking", "Waiting for the Job", "db-apply")
+    it.reaches("ProvisioningAndChecking", "Waiting for the Job", f"{name}-apply")
     same(operator.runs(), 0)
     world.file("open").touch()
 
     it.shows(id=before["outputs"]["id"]["value"])
     it.told("Applied", "0 to add, 0 to change, 0 to destroy")
-    same((attributes(after := stored_state(states, "db")), after["lineage"]), (attributes(before), before["lineage"]))
+    same((attributes(after := stored_state(states, name)), after["lineage"]), (attributes(before), before["lineage"]))
     same(world.file("file").stat().st_mtime_ns, written)
 
     it.change(hcl=module + 'output "more" { value = 1 }').shows(more="1")
-    providers = {resource["provider"] for resource in stored_state(states, "db")["resources"]}
+    providers = {resource["provider"] for resource in stored_state(states, name)["resources"]}
     same(providers, {f'provider["registry.terraform.io/hashicorp/{name}"]' for name in ("local", "random")})
     it.delete().gone()
     assert not world.file("file").exists()

@@ -41,7 +41,7 @@ class Configuration:
     def annotate(self, name: str, value: str) -> None:
         self.namespace.patch(self.what, metadata={"annotations": {f"terrane.dev/{name}": value}})
 
-    def when(self, awaited: str, holds: Callable[[Json], object]) -> Json:
+    def when(self, awaited: str, holds: Callable[[Json], Any]) -> Json:
         """Waits for a status of the current generation."""
 
         def probe() -> Json | None:
@@ -179,7 +179,7 @@ class World(Namespace):
         for name, text in files.items():
             (path := self.file(repository) / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-        git("init", "--quiet", "--initial-branch=main")
+        git("-c", "init.defaultBranch=main", "init", "--quiet")
         git("add", "--all")
         git("commit", "--quiet", "--message=change")
         for ref in refs:

@@ -32,3 +32,18 @@ pub(crate) trait Packed: Serialize + DeserializeOwned {
             .map_err(|error| io::Error::other(format!("it is damaged at byte {}", error.column())))
     }
 }
+
+/// About how many bytes `value` adds to something that is packed.
+pub(crate) fn packed_size(value: &impl Serialize) -> usize {
+    let size = || {
+        let json = serde_json::to_vec(value)?;
+        // Most values are so small that it does not matter.
+        if json.len() < 64 << 10 {
+            return Ok(json.len());
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(&json)?;
+        encoder.finish().map(|packed| packed.len())
+    };
+    size().unwrap_or(usize::MAX)
+}

@@ -76,6 +76,7 @@ pub(super) fn read(call: &Call<'_>) -> Outcome<Vec<u8>> {
                  that a resource creates from that resource's attributes"
                 ),
             ),
+            _ if let Some(reason) = error.get_ref() => bad_argument(0, format!("failed to read {path}: {reason}")),
             kind => bad_argument(0, format!("failed to read {path}: {kind}")),
         }
     })

@@ -50,6 +50,10 @@ impl Pass<'_> {
                 State::Available.because(AVAILABLE)
             }
             (Some(Progress::Pending(Some(obstacle))), ..) => State::ProvisioningAndChecking.because(obstacle),
+            // An interruption is no fault of the Configuration's.
+            (Some(_), Some(failed), _) if failed.lost == failed.count => {
+                State::ProvisioningAndChecking.because(PROVISIONING)
+            }
             (_, Some(failed), _) => self.after_failure(failed, &policy),
             // A look at what another controller has applied is no reason to alarm whoever watches the status.
             (Some(_), ..) if !self.ledger.adopted && self.shows_available() => return Ok(None),

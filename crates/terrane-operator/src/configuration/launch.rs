@@ -5,16 +5,17 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::ResourceExt;
 
 use super::inputs::Inputs;
-use super::ledger::{Moment, Purpose, Running};
+use super::ledger::{LARGEST_INPUTS, Moment, Purpose, Running};
 use super::pass::Pass;
 use super::policy::Policy;
 use super::references::HELPERS;
-use super::standing::{Halt, State};
+use super::standing::{Halt, State, invalid};
 use crate::Error;
 use crate::api::Engine;
 use crate::execution::{
     CLI_CONFIG, Goal, Hold, InProcess, Job, Launch, Outcome, Placement, Progress, RunReport, Slot, Stage,
 };
+use crate::packed::packed_size;
 
 /// The account of all of terraform-controller's Jobs in a namespace.
 const OLD_ACCOUNT: &str = "tf-executor-service-account";
@@ -38,6 +39,10 @@ impl Pass<'_> {
         purpose: Purpose,
         policy: &Policy,
     ) -> Result<Progress, Halt> {
+        if purpose != Purpose::Destroy && packed_size(&inputs) > LARGEST_INPUTS {
+            let limit = LARGEST_INPUTS >> 10;
+            return Err(invalid(format!("the source and the variables take more than {limit} KiB after compression")));
+        }
         let mut request = inputs.request.clone();
         request.state = self.ledger.state.clone().unwrap_or(request.state);
         request.gate.holds = policy.holds(&self.ledger, purpose);

@@ -21,6 +21,8 @@ use crate::packed::Packed;
 use crate::runtime::Operator;
 
 const KEY: &str = "ledger";
+/// Of packed inputs. The Secret has room for two such, a snapshot and the outputs.
+pub(super) const LARGEST_INPUTS: usize = 256 << 10;
 
 /// Milliseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,6 +62,8 @@ pub(super) struct Ledger {
 
     /// The state that has been claimed.
     pub(super) state: Option<StateLocation>,
+    /// Where it has moved from, until what is there has been deleted.
+    pub(super) superseded: Option<StateLocation>,
     /// The state was empty, or its first plan was empty or approved. Until then every plan is held.
     pub(super) adopted: bool,
     /// The state has listed objects, so it is a fault if there is none.

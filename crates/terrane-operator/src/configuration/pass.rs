@@ -32,7 +32,11 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub(super) async fn reconcile(controller: &'a Controller, subject: &'a Subject) -> Result<Action, Error> {
         let Some(mut pass) = Self::open(controller, subject).await? else { return Ok(Action::await_change()) };
-        let outcome = if pass.is_deleted() { pass.delete().await } else { pass.converge().await };
+        let outcome = match pass.finish_move().await {
+            Ok(()) if pass.is_deleted() => pass.delete().await,
+            Ok(()) => pass.converge().await,
+            Err(halt) => Err(halt),
+        };
         let (standing, error) = match outcome {
             Ok(standing) => (standing, None),
             Err(Halt::At(standing)) => (Some(standing), None),

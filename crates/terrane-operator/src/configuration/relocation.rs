@@ -39,6 +39,14 @@ impl Pass<'_> {
         Ok(found.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()))
     }
 
+    pub(super) async fn finish_move(&mut self) -> Result<(), Halt> {
+        if let Some(from) = &self.ledger.superseded {
+            self.disclaim(from, true).await?;
+            self.ledger.superseded = None;
+        }
+        Ok(())
+    }
+
     /// The old one is deleted only when the new one is known to continue it. Repeating this after a crash is harmless.
     async fn relocate(&mut self, from: &StateLocation, to: &StateLocation) -> Result<(), Halt> {
         let old = self.read_state(from, None).await?;
@@ -49,9 +57,9 @@ impl Pass<'_> {
                 format!("There is one state in {from} and another in {to}. Delete the one that is out of date.");
             return Err(State::StateConflict.because(message).until(self.soon()).into());
         }
-        self.ledger.state = Some(to.clone());
+        (self.ledger.state, self.ledger.superseded) = (Some(to.clone()), Some(from.clone()));
         self.save().await?;
-        self.disclaim(from, true).await?;
+        self.finish_move().await?;
         self.operator
             .events
             .note(&self.configuration, "StateMoved", &format!("The state has moved from {from} to {to}."))

@@ -9,6 +9,7 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::Job as JobObject;
 use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Client, ResourceExt};
 use serde_json::json;
@@ -81,7 +82,7 @@ impl Jobs {
         let job = self.objects::<JobObject>(slot).get(&slot.name).await?.filter(|job| ticket_of(job) == Some(ticket));
         if let Some(job) = job.as_ref().filter(|job| ending(job).is_none() || job.metadata.deletion_timestamp.is_some())
         {
-            return Ok(waiting(&self.pods(slot, job).await?));
+            return Ok(waiting(slot, job, &self.pods(slot, job).await?));
         }
         let secrets = self.objects::<Secret>(slot);
         let secret = secrets.get(&slot.companion()).await?.filter(|secret| ticket_of(secret) == Some(ticket));
@@ -97,7 +98,7 @@ impl Jobs {
             (None, None) => return Ok(Progress::Absent),
         };
         report.changed &= !data.contains_key(REQUEST);
-        Ok(Progress::Finished(Box::new(report)))
+        Ok(Progress::Finished(Box::new(report.bounded())))
     }
 
     async fn pods(&self, slot: &Slot, job: &JobObject) -> Result<Vec<Pod>, Error> {
@@ -150,7 +151,13 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::Co
 }
 
 /// The progress of a Job that has not ended.
-fn waiting(pods: &[Pod]) -> Progress {
+fn waiting(slot: &Slot, job: &JobObject, pods: &[Pod]) -> Progress {
+    let age = job.creation_timestamp().map(|made| Timestamp::now().duration_since(made.0));
+    if pods.is_empty() && age.is_some_and(|age| age.as_secs() >= 10) && job.metadata.deletion_timestamp.is_none() {
+        let why =
+            format!("The Job {slot} has no Pod. Its Events say whether a quota or an admission rule refuses one.");
+        return Progress::Pending(Some(why));
+    }
     let is_pending =
         |pod: &Pod| pod.status.as_ref().and_then(|it| it.phase.as_deref()).is_none_or(|it| it == "Pending");
     if !pods.iter().all(is_pending) {

@@ -21,11 +21,9 @@ use super::state::ForTerraform;
 use super::verdict::interrupted_creates;
 use super::workplace::{KNOWN_HOSTS, KUBECONFIG, SSH_KEY, Workplace};
 use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RecoveryHook, RunReport, RunRequest, Source, Stage};
-use crate::names::shortened;
 
 /// Longer than it takes for the lock of a killed run to be free again.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
-const LONGEST_PLAN: usize = 512 << 10;
 const MOST_WARNINGS: usize = 5;
 
 /// What a run has from the process that it is in.
@@ -54,7 +52,7 @@ pub(super) async fn perform(request: RunRequest, site: Site) -> RunReport {
     let outcome = work.everything(site).await.unwrap_or_else(|errors| {
         Outcome::Failed(Failure { stage: work.stage, message: work.redaction.errors(&errors) })
     });
-    RunReport { outcome, ..work.report }
+    RunReport { outcome, ..work.report }.bounded()
 }
 
 struct Work {
@@ -218,8 +216,7 @@ impl Work {
             let id = request.gate.id_of(&plan, self.report.pins.revision.as_deref())?;
             if request.gate.approved.as_ref() != Some(&id) {
                 let text = self.redaction.text(&terrane_run::show_ids(&render::plan(&plan, &run.catalogs(), false)));
-                let (changes, text) = (plan.tally().into(), shortened(&text, LONGEST_PLAN));
-                return Ok(Outcome::Held(HeldPlan { id, reason, changes, text }));
+                return Ok(Outcome::Held(HeldPlan { id, reason, changes: plan.tally().into(), text }));
             }
         }
 

@@ -7,7 +7,14 @@ use terrane_run::model::State;
 use terrane_run::model::value::json;
 
 use super::{Hold, Pins, Source};
-use crate::packed::Packed;
+use crate::names::shortened;
+use crate::packed::{Packed, packed_size};
+
+/// After compression. A report must fit into a Secret, and so must what a controller keeps of it beside its inputs.
+pub(super) const LARGEST_SNAPSHOT: usize = 256 << 10;
+const LARGEST_REST: usize = 192 << 10;
+/// Before compression, as it is shown in a ConfigMap.
+const LONGEST_PLAN: usize = 512 << 10;
 
 /// Its messages and plan hold no secret. Its outputs and its copy of the source may, so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,6 +47,25 @@ impl RunReport {
         let changed = matches!(outcome, Outcome::Failed(Failure { stage: Stage::Unknown, .. }));
         let (interrupted, warnings, pins) = Default::default();
         Self { outcome, changed, state: None, interrupted, warnings, pins, snapshot: None }
+    }
+
+    /// Cuts it down to what can be stored. A Job's is not trusted to have done so.
+    pub(super) fn bounded(mut self) -> Self {
+        self.snapshot.take_if(|snapshot| packed_size(snapshot) > LARGEST_SNAPSHOT);
+        let outcome = match &mut self.outcome {
+            Outcome::Held(plan) => {
+                plan.text = shortened(&plan.text, LONGEST_PLAN);
+                plan.id.as_str()
+            }
+            Outcome::Failed(failure) => failure.message.as_str(),
+            Outcome::Converged(_) => "",
+        };
+        if packed_size(&(outcome, &self.state, &self.interrupted, &self.warnings, &self.pins)) <= LARGEST_REST {
+            return self;
+        }
+        let message = format!("The outputs take more than {} KiB after compression.", LARGEST_REST >> 10);
+        let state = self.state.map(|state| StateSummary { outputs: BTreeMap::new(), ..state });
+        Self { changed: self.changed, state, snapshot: self.snapshot, ..Self::failure(Stage::Apply, message) }
     }
 
     pub(crate) fn failure(stage: Stage, message: impl Into<String>) -> Self {

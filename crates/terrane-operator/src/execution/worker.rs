@@ -12,13 +12,10 @@ use terrane_run::Interrupt;
 use super::jobs::{REPORT, REQUEST};
 use super::kubeconfig::kubeconfig;
 use super::perform::{Site, perform};
-use super::{EnvValue, Outcome, RunReport, RunRequest, Stage, wind_down};
+use super::{EnvValue, Outcome, RunRequest, wind_down};
 use crate::Error;
 use crate::objects::Objects;
 use crate::packed::Packed;
-
-/// What fits into a Secret.
-const LARGEST_REPORT: usize = 1_000_000;
 
 /// What a Job's process is given.
 pub struct Assignment<'a> {
@@ -65,20 +62,11 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
     };
     let report = wind_down(perform(request, site), &interrupt, grace).await;
 
-    secret.data = Some(BTreeMap::from([(REPORT.into(), pack(&report).map_err(Error::other("encode the report"))?)]));
+    secret.data = Some(BTreeMap::from([(REPORT.into(), report.pack().map_err(Error::other("encode the report"))?)]));
     // A write that is repeated may have gone through the first time.
     secret.metadata.resource_version = None;
     persistently(6, || secrets.replace(&secret)).await?;
     Ok(report.outcome)
-}
-
-fn pack(report: &RunReport) -> std::io::Result<k8s_openapi::ByteString> {
-    let packed = report.pack()?;
-    if packed.0.len() <= LARGEST_REPORT {
-        return Ok(packed);
-    }
-    let failure = RunReport::failure(Stage::Apply, "The outputs are too large for a Secret, which holds 1 MiB.");
-    RunReport { changed: report.changed, ..failure }.pack()
 }
 
 /// Tries `request` again after 1, 2, 4 and more seconds, up to `retries` times.

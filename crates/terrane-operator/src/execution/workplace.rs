@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use terrane_run::fetch::{Environment, check_out};
 
+use super::report::LARGEST_SNAPSHOT;
 use super::{File, GitReference, Pins, RunRequest, Source};
+use crate::packed::packed_size;
 
 /// In the home directory. With these two, Git logs in by that key alone, and only to those hosts.
 pub(crate) const SSH_KEY: &str = ".ssh/ssh-privatekey";
@@ -21,8 +21,8 @@ pub(crate) const CLI_CONFIG: &str = ".terraformrc";
 pub(super) const KUBECONFIG: &str = "../kubeconfig";
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 const MODULE_MANIFEST: &str = ".terraform/modules/modules.json";
-/// Of a snapshot, before and after compression. It shares a Secret with a request and the outputs.
-const LARGEST_SNAPSHOT: (u64, usize) = (4 << 20, 300 << 10);
+/// Of a snapshot, before compression.
+const LARGEST_FILES: u64 = 4 << 20;
 
 /// Removes its files when it is dropped.
 pub(super) struct Workplace {
@@ -94,13 +94,11 @@ impl Workplace {
     pub(super) fn snapshot(&self, root: &Path, modules: &[PathBuf]) -> Option<Source> {
         let path = root.strip_prefix(self.source()).ok()?.to_str()?.to_owned();
         let copy = |deep| {
-            let mut copy = Copy { top: self.source(), files: BTreeMap::new(), room: LARGEST_SNAPSHOT.0 };
+            let mut copy = Copy { top: self.source(), files: BTreeMap::new(), room: LARGEST_FILES };
             copy.directory(root, deep)?;
             modules.iter().try_for_each(|module| copy.directory(&root.join(module).canonicalize().ok()?, deep))?;
             copy.file(&root.join(MODULE_MANIFEST))?;
-            let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-            packed.write_all(&serde_json::to_vec(&copy.files).ok()?).ok()?;
-            (packed.finish().ok()?.len() <= LARGEST_SNAPSHOT.1).then_some(copy.files)
+            (packed_size(&copy.files) <= LARGEST_SNAPSHOT).then_some(copy.files)
         };
         Some(Source::Files { files: copy(true).or_else(|| copy(false))?, path })
     }
