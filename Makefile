@@ -88,3 +88,4 @@ bench: lab
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/configuration_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) python3 tests/extra_speed.py "$(TARGET)/release/terrane"

@@ -18,7 +18,18 @@ from cli import finish, program_path
 from vela.cluster import Cluster, cluster
 from vela.world import SCENARIOS, World
 
-SUBJECTS = ("kills", "take_over", "life_cycle", "sources", "reports", "policies", "tenants", "operation", "bad_input")
+SUBJECTS = (
+    "kills",
+    "take_over",
+    "life_cycle",
+    "sources",
+    "reports",
+    "policies",
+    "tenants",
+    "operation",
+    "bad_input",
+    "extra",
+)
 SIDE_BY_SIDE = 6
 
 

@@ -51,6 +51,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [get, create, update, delete]
+  # To read spec.extraResources as a Configuration's account. A Job could be given any account already.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [impersonate]
   {{- if eq .Values.executor "in-process" }}
   # For a run inside the operator to act as its spec.serviceAccountName.
   - apiGroups: [""]

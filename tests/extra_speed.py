@@ -1,0 +1,44 @@
+#!/usr/bin/env python3
+"""Times how long after a ConfigMap is labelled a Configuration that selects it shows the new resource's output.
+
+The operator runs the module in-process, on a real API server. The time includes the request that sets the label.
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from statistics import median
+
+from cli import finish, program_path
+from vela.cluster import cluster, until
+from vela.extra import EACH, PICKED, allow, pick, picked
+from vela.world import World
+
+ROUNDS, GOAL = 10, 2.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", type=program_path)
+    with cluster(parser.parse_args().engine) as shared, (world := World(shared, "speed", "in-process")).stack:
+        world.operator()
+        allow(world, "configmaps")
+        world.create("configmaps/first", PICKED, data={"value": "x"})
+        it = world.configure("teams", hcl=EACH, extraResources=[picked(world)])
+        it.shows(values="x")
+
+        def seconds(number: int) -> float:
+            world.create(f"configmaps/m{number}", data={"value": "x"})
+            began, expected = time.perf_counter(), {"values": {"value": "x" + ",x" * number}}
+            pick(world, f"configmaps/m{number}")
+            until("the new resource", lambda: it.status["apply"].get("outputs") == expected, pause=0.02)
+            return time.perf_counter() - began
+
+        times = [seconds(number) for number in range(1, ROUNDS + 1)]
+    print(f"label to output, {ROUNDS} times: median {median(times):.2f} s, longest {max(times):.2f} s; goal {GOAL} s")
+    finish(int(max(times) <= GOAL), int(max(times) > GOAL))
+
+
+if __name__ == "__main__":
+    main()
