@@ -22,7 +22,7 @@ FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks mo
 	removed-blocks sensitive-flow state-after-failure
 
 .PHONY: demo test test-rust test-cases test-expressions test-formats test-fmt test-crash test-aws test-gke test-operator test-function \
-	build lab lint bench
+	test-gardener build lab lint bench
 .NOTPARALLEL:
 
 demo:
@@ -32,7 +32,8 @@ demo:
 
 test: override CASES :=
 test: override FLAGS :=
-test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke test-function test-operator
+test: test-rust test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke test-function test-operator \
+	test-gardener
 
 lab:
 	python3 scripts/lab.py test "$(TERRANE_LAB)"
@@ -64,6 +65,9 @@ test-aws: lab build
 test-operator: lab build
 	$(OFFLINE) python3 tests/configuration.py "$(TERRANE)" $(FLAGS)
 
+test-gardener: lab build
+	$(OFFLINE) python3 tests/infrastructure.py "$(TERRANE)" $(FLAGS)
+
 test-gke: lab build
 	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
 
@@ -87,5 +91,6 @@ bench: lab
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/configuration_speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) python3 tests/infrastructure_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/extra_speed.py "$(TARGET)/release/terrane"

@@ -7,6 +7,7 @@ image:
   # Names of Secrets, which must also be in each namespace where Jobs run.
   pullSecrets: []
 
+# configuration, infrastructure or both.
 controllers: [configuration]
 # More than one needs leaderElection.
 replicaCount: 1
@@ -37,6 +38,17 @@ cliConfig: ""
 cacheVolume: {}
 
 allowTerraformEngine: false
+
+# For Gardener's Infrastructure objects. docs/gardener.md describes each.
+infrastructure:
+  class: shoot
+  # in-process or job.
+  executor: in-process
+  concurrency: 50
+  ignoreOperationAnnotation: false
+  disableProjectedTokenMount: true
+  openstackProviderVersion: 1.49.0
+  nullProviderVersion: 3.2.1
 
 # From here to featureGates, the values are terraform-controller's. Keep them as they were when you take over from it.
 terraformImage: oamdev/docker-terraform:1.1.5

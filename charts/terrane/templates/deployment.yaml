@@ -33,6 +33,12 @@ spec:
   template:
     metadata:
       labels: {{- include "terrane.labels" . | nindent 8 }}
+        {{- if has "infrastructure" .Values.controllers }}
+        # A seed's network policies let no other traffic out.
+        {{- range list "dns" "private-networks" "public-networks" "runtime-apiserver" }}
+        networking.gardener.cloud/to-{{ . }}: allowed
+        {{- end }}
+        {{- end }}
       annotations:
         terrane.dev/settings: {{ include (print $.Template.BasePath "/settings.yaml") . | sha256sum }}
     spec:
@@ -94,6 +100,19 @@ spec:
             {{- end }}
             {{- if .Values.noCrossNamespaceRefs }}
             - --no-cross-namespace-refs
+            {{- end }}
+            {{- if has "infrastructure" .Values.controllers }}
+            {{- with .Values.infrastructure }}
+            - {{ printf "--infrastructure-class=%s" .class | quote }}
+            - {{ printf "--infrastructure-executor=%s" .executor | quote }}
+            - --infrastructure-concurrency={{ int .concurrency }}
+            - --disable-projected-token-mount={{ .disableProjectedTokenMount }}
+            - {{ printf "--openstack-provider-version=%s" .openstackProviderVersion | quote }}
+            - {{ printf "--null-provider-version=%s" .nullProviderVersion | quote }}
+            {{- if .ignoreOperationAnnotation }}
+            - --ignore-operation-annotation
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}

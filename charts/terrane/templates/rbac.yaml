@@ -62,6 +62,32 @@ rules:
     verbs: [create]
   {{- end }}
   {{- end }}
+  {{- if has "infrastructure" .Values.controllers }}
+  {{- $jobs := eq .Values.infrastructure.executor "job" }}
+  - apiGroups: [extensions.gardener.cloud]
+    resources: [infrastructures, clusters]
+    verbs: [get, list, watch]
+  - apiGroups: [extensions.gardener.cloud]
+    resources: [infrastructures, infrastructures/status]
+    verbs: [patch]
+  # Credentials and Terraformer's objects. The Role of Jobs has every verb, so the operator must, to grant it.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: {{ ternary `["*"]` "[get, create, update, patch, delete]" $jobs }}
+  # To end the Pods that Terraformer has left, and Jobs from before a restart.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, delete{{ if $jobs }}, create{{ end }}]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get{{ if $jobs }}, create, update{{ end }}]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get{{ if $jobs }}, create, update, delete{{ end }}]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,4 +20,5 @@ mod secrets;
 mod specs;
 mod state;
 mod targeting;
+mod terraformer;
 mod terragrunt;

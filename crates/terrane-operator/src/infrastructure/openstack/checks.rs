@@ -6,14 +6,15 @@ use serde::de::IgnoredAny;
 use terrane_run::model::State;
 
 use super::client::{Cloud, Named, Service, certificates, url_below};
-use super::config::{CONFIG, Config, PROFILE, Profile, reject, subnet_pattern};
+use super::config::{CONFIG, Config, reject, subnet_pattern};
 use super::flow::Flow;
 use super::module::{Layout, Part, output, stored_pool};
-use crate::infrastructure::{Cluster, ErrorCode, Infrastructure, Problem};
+use super::profile::{PROFILE, Profile};
+use crate::infrastructure::{ErrorCode, Infrastructure, Problem};
 
 /// All that a delete needs. An apply needs the key as well, and the floating subnet's id.
-pub(super) fn layout(infra: &Infrastructure, config: &Config, cluster: &Cluster) -> Result<Layout, Problem> {
-    let (profile, region) = (Profile::decode(cluster.profile_config())?, &infra.spec.region);
+pub(super) fn layout(infra: &Infrastructure, config: &Config, profile: &Profile) -> Result<Layout, Problem> {
+    let region = &infra.spec.region;
     let (auth_url, ca) = (profile.keystone_url(region)?, profile.keystone_ca(region));
     url_below(auth_url, None, &[]).map_err(|why| Problem::invalid(&format!("{PROFILE}.keystoneURL"), why))?;
     if !ca.is_empty() && certificates(ca).is_none() {
@@ -52,6 +53,12 @@ pub(super) fn ssh_public_key(infra: &Infrastructure, state: &State) -> Result<Op
     }
     let has_blob = key.split_whitespace().nth(1).is_some_and(|blob| BASE64_STANDARD.decode(blob).is_ok());
     if has_blob && key.lines().count() == 1 { Ok(Some(key.into())) } else { Err(invalid()) }
+}
+
+pub(super) fn check_allowed(layout: &Layout, profile: &Profile, domain: &str) -> Result<(), Problem> {
+    let Layout { floating_pool, region, .. } = layout;
+    let why = || format!("the cloud profile does not allow {floating_pool:?} in this region and domain");
+    reject([("floatingPoolName", (!profile.allows(floating_pool, region, domain)).then(why))])
 }
 
 /// Refuses a change that would replace or delete what the shoot's nodes stand on. What has not been made yet may

@@ -1,11 +1,9 @@
-//! `InfrastructureConfig` and `CloudProfileConfig`, and the rules for them that need no cloud.
-
-use std::net::IpAddr;
+//! `InfrastructureConfig`, and the rules for it that need no cloud.
 
 use ipnet::Ipv4Net;
 use regex_lite::Regex;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::infrastructure::{ErrorCode, Problem};
@@ -13,10 +11,9 @@ use crate::infrastructure::{ErrorCode, Problem};
 /// Of both configs, of the provider status, and of a state that Gardener's own reconciler wrote.
 pub(super) const API_VERSION: &str = "openstack.provider.extensions.gardener.cloud/v1alpha1";
 pub(super) const CONFIG: &str = "spec.providerConfig";
-pub(super) const PROFILE: &str = "Cluster spec.cloudProfile.spec.providerConfig";
 
 /// Reads the object of the kind `kind` that is embedded at `field`.
-fn decode<T: DeserializeOwned>(field: &str, kind: &str, embedded: Option<&Value>) -> Result<T, Problem> {
+pub(super) fn decode<T: DeserializeOwned>(field: &str, kind: &str, embedded: Option<&Value>) -> Result<T, Problem> {
     let object = embedded.and_then(Value::as_object);
     let mut object =
         object.ok_or_else(|| Problem::invalid(field, format!("an object of the kind {kind} is required")))?.clone();
@@ -133,110 +130,15 @@ fn uuid_mistake(id: &str) -> Option<String> {
     (!is_uuid).then(|| format!("{id:?} is not a UUID"))
 }
 
-/// The fields that begin with an underscore are for Gardener's other controllers.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub(super) struct Profile {
-    #[serde(rename = "keystoneURL")]
-    keystone_url: String,
-    #[serde(rename = "keystoneURLs")]
-    keystone_urls: Vec<RegionalKeystone>,
-    #[serde(rename = "keystoneCACert")]
-    keystone_ca_cert: String,
-    pub(super) keystone_force_insecure: bool,
-    pub(super) dns_servers: Vec<IpAddr>,
-    #[serde(rename = "useSNAT")]
-    pub(super) use_snat: bool,
-    constraints: Constraints,
-    _machine_images: IgnoredAny,
-    _dhcp_domain: IgnoredAny,
-    _request_timeout: IgnoredAny,
-    _rescan_block_storage_on_resize: IgnoredAny,
-    #[serde(rename = "ignoreVolumeAZ")]
-    _ignore_volume_az: IgnoredAny,
-    _node_volume_attach_limit: IgnoredAny,
-    _use_octavia: IgnoredAny,
-    _server_group_policies: IgnoredAny,
-    _resolv_conf_options: IgnoredAny,
-    _storage_classes: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-struct RegionalKeystone {
-    region: String,
-    url: String,
-    ca_cert: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-struct Constraints {
-    floating_pools: Vec<FloatingPool>,
-    _load_balancer_providers: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-struct FloatingPool {
-    name: String,
-    region: Option<String>,
-    default_floating_subnet: Option<String>,
-    non_constraining: bool,
-    _domain: IgnoredAny,
-    _load_balancer_classes: IgnoredAny,
-}
-
-impl Profile {
-    pub(super) fn decode(embedded: Option<&Value>) -> Result<Self, Problem> {
-        decode(PROFILE, "CloudProfileConfig", embedded)
-    }
-
-    fn regional(&self, region: &str) -> Option<&RegionalKeystone> {
-        self.keystone_urls.iter().find(|keystone| keystone.region == region)
-    }
-
-    pub(super) fn keystone_url(&self, region: &str) -> Result<&str, Problem> {
-        let url = self.regional(region).map_or(&self.keystone_url, |keystone| &keystone.url);
-        if url.is_empty() {
-            let why = format!("is required, as keystoneURLs has no URL for the region {region:?}");
-            return Err(Problem::invalid(&format!("{PROFILE}.keystoneURL"), why));
-        }
-        Ok(url)
-    }
-
-    /// Empty if there is none.
-    pub(super) fn keystone_ca(&self, region: &str) -> &str {
-        let regional = self.regional(region).map(|keystone| &keystone.ca_cert);
-        regional.filter(|pem| !pem.is_empty()).unwrap_or(&self.keystone_ca_cert)
-    }
-
-    /// The default of the entry that fits `pool` best, even if a worse one has a default and that one has none.
-    pub(super) fn default_floating_subnet(&self, pool: &str, region: &str) -> Option<&str> {
-        let in_region = self.constraints.floating_pools.iter().filter(|entry| entry.region.as_deref() == Some(region));
-        let fitting = in_region.filter_map(|entry| Some((entry, matched_length(&entry.name, pool)?)));
-        // Reversed, so that the first of equals wins.
-        let (best, _) = fitting.rev().max_by_key(|(entry, length)| (!entry.non_constraining, *length))?;
-        best.default_floating_subnet.as_deref()
-    }
-}
-
-/// How much of `name` is spelled out by `pattern`, which may begin or end with `*`. A bare `*` matches nothing.
-fn matched_length(pattern: &str, name: &str) -> Option<usize> {
-    let prefix = pattern.strip_suffix('*').filter(|prefix| name.starts_with(prefix));
-    let suffix = pattern.strip_prefix('*').filter(|suffix| name.ends_with(suffix));
-    (pattern == name).then_some(name).or(prefix).or(suffix).map(str::len).filter(|length| *length > 0)
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
 
     const UUID: &str = "0a1b2c3d-0000-4000-8000-00000000000f";
 
-    fn embedded(kind: &str, mut fields: Value) -> Value {
+    pub(in super::super) fn embedded(kind: &str, mut fields: Value) -> Value {
         (fields["apiVersion"], fields["kind"]) = (API_VERSION.into(), kind.into());
         fields
     }
@@ -244,10 +146,6 @@ mod tests {
     fn check(fields: Value) -> Result<Config, Problem> {
         let config = Config::decode(Some(&embedded("InfrastructureConfig", fields)))?;
         config.validate().map(|()| config)
-    }
-
-    fn profile(fields: Value) -> Profile {
-        Profile::decode(Some(&embedded("CloudProfileConfig", fields))).unwrap()
     }
 
     #[test]
@@ -280,46 +178,5 @@ mod tests {
         let workers = |networks| check(json!({"floatingPoolName": "öffentlich", "networks": networks})).unwrap();
         assert_eq!(workers(json!({"worker": "10.1.0.0/16", "workers": ""})).workers(), "10.1.0.0/16");
         assert_eq!(workers(json!({"worker": "10.1.0.0/16", "workers": "10.2.0.0/16"})).workers(), "10.2.0.0/16");
-    }
-
-    #[test]
-    fn a_regions_own_keystone_comes_first() {
-        let regional = json!([{"region": "a", "url": "https://a", "caCert": "A"}, {"region": "b", "url": "https://b"}]);
-        let both = profile(json!({"keystoneURLs": regional, "keystoneURL": "https://all", "keystoneCACert": "ALL"}));
-        let found = ["a", "b", "c"].map(|region| (both.keystone_url(region).unwrap(), both.keystone_ca(region)));
-        assert_eq!(found, [("https://a", "A"), ("https://b", "ALL"), ("https://all", "ALL")]);
-        assert!(profile(json!({"keystoneURLs": regional})).keystone_url("c").is_err());
-    }
-
-    #[test]
-    fn the_fields_of_other_controllers_are_passed_over() {
-        let others = "machineImages dhcpDomain requestTimeout rescanBlockStorageOnResize ignoreVolumeAZ \
-                      nodeVolumeAttachLimit useOctavia serverGroupPolicies resolvConfOptions storageClasses";
-        let mut fields: Value = others.split_whitespace().map(|name| (name, 1)).collect();
-        let pool = json!({"name": "*", "domain": "d", "loadBalancerClasses": []});
-        fields["constraints"] = json!({"loadBalancerProviders": [], "floatingPools": [pool]});
-        fields["dnsServers"] = Value::Null;
-        assert!(profile(fields.clone()).dns_servers.is_empty());
-
-        fields["dnsServer"] = json!([]);
-        assert!(Profile::decode(Some(&embedded("CloudProfileConfig", fields))).is_err());
-    }
-
-    #[test]
-    fn the_longest_constraining_match_in_the_region_gives_the_default_subnet() {
-        let entry = |name, region, loose| json!({"name": name, "region": region, "nonConstraining": loose, "defaultFloatingSubnet": name});
-        let pools = [
-            entry("*", Some("r"), false),
-            entry("fip-*", Some("r"), false),
-            entry("*-east-1", Some("r"), false),
-            entry("fip-loose", Some("r"), true),
-            entry("spare", Some("r"), true),
-            entry("everywhere", None, false),
-        ];
-        let profile = profile(json!({"constraints": {"floatingPools": pools}}));
-        let found = ["fip-a", "fip-east-1", "fip-loose", "spare", "everywhere"]
-            .map(|pool| profile.default_floating_subnet(pool, "r"));
-        assert_eq!(found, [Some("fip-*"), Some("*-east-1"), Some("fip-*"), Some("spare"), None]);
-        assert_eq!(profile.default_floating_subnet("fip-a", "elsewhere"), None);
     }
 }

@@ -127,6 +127,10 @@ impl Credentials {
         rules.into_iter().find_map(|(is_broken, key, why)| is_broken.then_some((key, why)))
     }
 
+    pub(super) fn domain(&self) -> &str {
+        self.get(DOMAIN)
+    }
+
     fn auth_url(&self) -> &str {
         self.get(URL).trim()
     }

@@ -8,6 +8,7 @@ mod credentials;
 mod flow;
 mod lookup;
 mod module;
+mod profile;
 mod status;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use self::lookup::Lookup;
 use self::lookup::Search;
 pub use self::module::ProviderVersions;
 use self::module::{Layout, Part};
+use self::profile::Profile;
 use super::controller::Shared;
 use super::record::Record;
 use super::{Cluster, ErrorCode, Infrastructure, OperationKind, Problem};
@@ -68,13 +70,18 @@ impl<'a> Shoot<'a> {
     pub(super) async fn apply(&self, kind: OperationKind) -> Result<(), Problem> {
         let config = Config::decode(self.infra.spec.provider_config.as_ref())?;
         config.validate()?;
-        let mut layout = checks::layout(self.infra, &config, self.cluster)?;
+        let profile = Profile::decode(self.cluster.profile_config())?;
+        let mut layout = checks::layout(self.infra, &config, &profile)?;
         let credentials = self.credentials().await?;
         redacted(&credentials, async {
             self.terraformer.make_room(Some(Goal::Apply)).await?;
             let Known { state, copy, flow } = self.known().await?;
             let is_first = kind == OperationKind::Create && flow.is_none() && copy.is_none();
             let thorough = !(is_first && self.terraformer.is_state_empty().await?);
+            // A profile that has since been narrowed is no reason to stop serving a shoot.
+            if !thorough {
+                checks::check_allowed(&layout, &profile, credentials.domain())?;
+            }
             let flow = flow.unwrap_or_default();
             layout.ssh_public_key = checks::ssh_public_key(self.infra, &state)?;
             checks::check_unchanged(&layout, &state, &flow)?;
@@ -96,7 +103,8 @@ impl<'a> Shoot<'a> {
         if flow.is_some() || state.managed().next().is_some() || !self.terraformer.is_state_empty().await? {
             // The config is not checked: a mistake in it must not keep a shoot from going.
             let config = Config::decode(self.infra.spec.provider_config.as_ref())?;
-            let layout = Layout { floating_subnet: None, ..checks::layout(self.infra, &config, self.cluster)? };
+            let profile = Profile::decode(self.cluster.profile_config())?;
+            let layout = Layout { floating_subnet: None, ..checks::layout(self.infra, &config, &profile)? };
             let lookup = Lookup {
                 layout: checks::as_built(layout, &state),
                 thorough: true,

@@ -1,5 +1,6 @@
 //! Backends, shared with OpenTofu: a real Kubernetes control plane, moto for AWS, and a stand-in for an HTTP server.
 
+mod config_map;
 mod http;
 mod init;
 mod kubernetes;

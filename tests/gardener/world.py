@@ -1,0 +1,56 @@
+"""What all scenarios share, and the list of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from .seed import Seed, Shoot
+from .testbed import Project, Testbed
+
+# What a shoot with a router and a network of its own has. The one port is the router's interface.
+WHOLE = {"routers": 1, "networks": 1, "subnets": 1, "ports": 1, "security-groups": 1, "security-group-rules": 4}
+WHOLE["key-pairs"] = 1
+CONFIGURATION, DEPENDENCIES = "ERR_CONFIGURATION_PROBLEM", "ERR_INFRA_DEPENDENCIES"
+UNAUTHENTICATED = "ERR_INFRA_UNAUTHENTICATED"
+FORMS = ("password", "id", "name")
+
+
+@dataclass
+class World:
+    """Each seed has an operator for the default class. All but the seeds and the testbed is one scenario's own."""
+
+    seed: Seed
+    other_seed: Seed
+    testbed: Testbed
+    project: Project
+    directory: Path
+    stack: ExitStack
+
+    def shoot(self, form: str = "password", suffix: str = "") -> Shoot:
+        return Shoot(self.seed, self.project, form, suffix)
+
+
+Scenario = Callable[[World], None]
+SCENARIOS: dict[str, Scenario] = {}
+
+
+def scenario(check: Scenario) -> Scenario:
+    SCENARIOS[check.__name__] = check
+    return check
+
+
+def for_each_form(check: Callable[[World, str], None]) -> None:
+    """A scenario for a password, and for an application credential by id and by name."""
+
+    def add(form: str) -> None:
+        SCENARIOS[f"{check.__name__}_by_{form}"] = lambda world: check(world, form)
+
+    for form in FORMS:
+        add(form)
+
+
+def same(found: object, expected: object) -> None:
+    assert found == expected, f"found {found}, and expected {expected}"
