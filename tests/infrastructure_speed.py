@@ -24,10 +24,10 @@ from gardener.testbed import DOMAIN, REGION, Project, Testbed
 GOAL = 5
 
 
-def cpu_of(pid: int) -> float:
-    """Of a process that is running, and of the children that it has waited for."""
+def cpu_of(pid: int) -> list[float]:
+    """Of a process that is running, and then of the children that it has waited for."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return [sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") for ticks in (fields[11:13], fields[13:15])]
 
 
 def tofus_cpu(shoot: Shoot, directory: Path) -> float:
@@ -73,13 +73,12 @@ def main() -> None:
         before = cpu_of(operator.process.pid)
         for _ in range(args.runs):
             shoot.reconcile()
-        ours = (cpu_of(operator.process.pid) - before) / args.runs
+        own, providers = ((b - a) / args.runs for a, b in zip(before, cpu_of(operator.process.pid), strict=True))
         theirs = sum(tofus_cpu(shoot, top / f"tofu-{run}") for run in range(args.runs)) / args.runs
         assert shoot.project.contents() == cloud
-    ratio = theirs / ours
-    print(
-        f"No changes, CPU, mean of {args.runs}: tofu {theirs:.2f} s; operator {ours:.3f} s; {ratio:.1f}x, goal {GOAL}x"
-    )
+    ratio = theirs / (own + providers)
+    ours = f"operator {own:.3f} s and its providers {providers:.3f} s"
+    print(f"No changes, CPU, mean of {args.runs}: tofu {theirs:.2f} s; {ours}; {ratio:.1f}x, goal {GOAL}x")
     finish(int(ratio >= GOAL), int(ratio < GOAL))
 
 
