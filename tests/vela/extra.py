@@ -231,7 +231,7 @@ def extra_resources_are_listed_in_pages_and_limited_in_size(world: World) -> Non
     it.shows(count="260")
 
     world.create("configmaps/noise", PICKED, data={"value": os.urandom(400_000).hex()})
-    it.reaches(INVALID, "KiB compressed")
+    it.reaches("ConfigurationSpecNotValid", "KiB after compression")
     for number in range(4):
         world.create(f"configmaps/large{number}", PICKED, data={"value": "x" * 1_000_000})
     it.reaches(INVALID, "over 4 MiB")

@@ -34,7 +34,7 @@ use kube::runtime::reflector::Store;
 use self::ledger::Moment;
 use self::pass::Pass;
 use crate::api::Configuration;
-use crate::extra::Watches;
+use crate::extra::{LAST_APPLIED, Watches};
 use crate::runtime::{Operator, Subject, Watched};
 
 struct Controller {
@@ -46,7 +46,7 @@ struct Controller {
 }
 
 pub(crate) async fn control(operator: Arc<Operator>) {
-    let watched = Watched::new(&operator, slim);
+    let watched = Watched::new(&operator, slim).heeding("");
     let controller = Arc::new(Controller {
         all: watched.store(),
         watches: Watches::new(&operator),
@@ -74,6 +74,11 @@ pub(crate) async fn control(operator: Arc<Operator>) {
 }
 
 fn slim(configuration: &mut Configuration) {
+    // An entry's field path may lead to any annotation, so a change of any is news.
+    let has_entries = configuration.spec.extra_resources.is_some();
+    configuration
+        .annotations_mut()
+        .retain(|name, _| name.starts_with("terrane.dev/") || has_entries && name != LAST_APPLIED);
     let spec = &mut configuration.spec;
     (spec.hcl, spec.resources, spec.variable, spec.extra_resources, spec.job_env) = Default::default();
     if let Some(status) = &mut configuration.status {

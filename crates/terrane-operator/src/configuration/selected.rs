@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
@@ -11,15 +12,10 @@ use terrane_select::{Entry, EntryType, Match, Query, Requirement, queries};
 
 use super::pass::Pass;
 use super::standing::{Halt, State, invalid};
-use crate::Error;
 use crate::api::given;
 use crate::execution::RunRequest;
 use crate::extra::{Account, Unanswered, is_secret, is_unsettled};
 use crate::objects::OWNER;
-use crate::packed::Packed;
-
-/// Of a request with its variables, compressed. The ledger holds two, and is a Secret.
-const LARGEST_REQUEST: usize = 300 << 10;
 
 impl Pass<'_> {
     pub(super) async fn add_selected(&self, request: &mut RunRequest) -> Result<(), Halt> {
@@ -63,7 +59,7 @@ impl Pass<'_> {
             }
             request.variables.insert(entry.into.clone(), objects.into());
         }
-        check_size(request)
+        Ok(())
     }
 
     /// Nothing, if the entry is optional and left out.
@@ -102,7 +98,7 @@ impl Pass<'_> {
     /// Whether it is this Configuration, or something that its runs write. Reading that would make each start the next.
     fn is_own(&self, object: &Json) -> bool {
         let Ok(metadata) = ObjectMeta::deserialize(&object["metadata"]) else { return false };
-        let secret = k8s_openapi::api::core::v1::Secret { metadata, ..Default::default() };
+        let secret = Secret { metadata, ..Secret::default() };
         secret.uid() == self.configuration.uid()
             || secret.annotations().get(OWNER) == Some(&self.owner)
             || is_secret(object) && self.owns_connection(&secret)
@@ -132,14 +128,4 @@ fn describe(query: &Query<'_>) -> String {
     };
     let place = namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     format!("{:?} ({kind} {which}{place})", query.name())
-}
-
-fn check_size(request: &RunRequest) -> Result<(), Halt> {
-    let size = request.pack().map_err(Error::other("encode the selected objects"))?.0.len();
-    if size > LARGEST_REQUEST {
-        let (size, most) = (size >> 10, LARGEST_REQUEST >> 10);
-        let message = format!("With spec.extraResources the inputs are {size} KiB compressed, and may be {most} KiB");
-        return Err(State::InvalidExtraResources.because(message).into());
-    }
-    Ok(())
 }

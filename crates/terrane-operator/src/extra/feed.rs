@@ -84,7 +84,9 @@ impl<F: Fn()> Feed<F> {
         loop {
             let began = Instant::now();
             let Err(failure) = self.follow().await;
-            tracing::debug!(kind = self.requirement.kind, %failure, "a watch of extra resources has ended");
+            if let Failure::Unavailable(error) = &failure {
+                tracing::warn!(kind = self.requirement.kind, error, "a watch of extra resources has failed");
+            }
             // While the API server is away, what it said last is the best that is known.
             let is_known = matches!(*self.knowledge.borrow(), Knowledge::Known(_));
             if !is_known || matches!(failure, Failure::Refused(_)) {

@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::feed::{Feed, Knowledge};
 pub(crate) use self::reader::Account;
-pub(crate) use self::view::{is_secret, is_unsettled};
+pub(crate) use self::view::{LAST_APPLIED, is_secret, is_unsettled};
 use crate::runtime::{Operator, Subject};
 
 /// How long a reconciliation waits for a new watch. After that it is woken when the objects have come.

@@ -7,7 +7,7 @@ use terrane_select::Requirement;
 use crate::api::Configuration;
 
 /// A copy of the rest of the object.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// `object`, which was found for `requirement`, as it goes into a variable.
 pub(super) fn as_input(mut object: Json, requirement: &Requirement) -> Json {
