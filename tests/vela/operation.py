@@ -107,10 +107,19 @@ def a_wrong_setting_is_named(world: World) -> None:
 
 
 @by_job
-def a_job_whose_pod_is_refused_says_so(world: World) -> None:
-    world.operator()
-    world.create("resourcequotas/none", spec={"hard": {"pods": "0"}})
-    world.configure("db", hcl=RANDOM).reaches("ProvisioningAndChecking", "has no Pod")
+def pods_meet_the_restricted_standard_and_one_that_is_refused_says_so(world: World) -> None:
+    operator = world.install()
+    for name in (world.name, operator.home.name):
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        Namespace(world.cluster, "").patch(f"namespaces/{name}", metadata={"labels": labels})
+    operator.start()
+    world.configure("allowed", hcl=RANDOM).reaches("Available")
+
+    operator.stop()
+    on_the_node = '--job-cache-volume={"hostPath": {"path": "/cache"}}'
+    operator.upgrade(operator={"extraArgs": [*operator.values["operator"]["extraArgs"], on_the_node]})
+    operator.start()
+    world.configure("refused", hcl=RANDOM).reaches("ProvisioningAndChecking", "has no Pod")
 
 
 @by_job
