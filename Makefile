@@ -70,6 +70,7 @@ test-gardener: lab build
 
 test-gke: lab build
 	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
+	$(OFFLINE) tests/gke/check.sh "$(TARGET)/debug/example-gke" sdk
 
 test-function: lab build
 	GRPC_VERBOSITY=NONE $(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_server.py "$(TERRANE)"
@@ -87,10 +88,11 @@ $(LINT)/installed: scripts/lint-requirements.txt
 	touch $@
 
 bench: lab
-	cargo build --locked --release --package terrane
+	cargo build --locked --release --package terrane --package example-gke
 	$(OFFLINE) python3 tests/speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/spec_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/configuration_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/infrastructure_speed.py "$(TARGET)/release/terrane"
+	$(OFFLINE) python3 tests/sdk_speed.py "$(TARGET)/release/example-gke"
 	$(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_speed.py "$(TARGET)/release/terrane"
 	$(OFFLINE) python3 tests/extra_speed.py "$(TARGET)/release/terrane"

@@ -170,28 +170,40 @@ pub struct Goal {
 impl Goal {
     /// Fails if the options contradict each other.
     pub fn options(&self) -> Result<PlanOptions, Diagnostic> {
-        let refuse = |detail| Err(Diagnostic::error("Incompatible plan options", detail));
         let mode = match (self.destroy, self.refresh_only) {
-            (true, true) => return refuse("A plan cannot both destroy and only refresh. Choose one."),
-            (_, true) if !self.refresh => {
-                return refuse("With -refresh-only and -refresh=false there is nothing to do.");
-            }
+            (true, true) => return Err(incompatible("A plan cannot both destroy and only refresh. Choose one.")),
             (true, _) => PlanMode::Destroy,
             (_, true) => PlanMode::RefreshOnly,
             _ => PlanMode::Normal,
         };
-        if mode != PlanMode::Normal && !self.replace.is_empty() {
-            return refuse("-replace works only in a plan that neither destroys nor only refreshes.");
-        }
-        Ok(PlanOptions {
+        let options = PlanOptions {
             mode,
             skip_refresh: !self.refresh,
             replace: self.replace.clone(),
             targets: self.target.clone(),
             excludes: self.exclude.clone(),
             imports: None,
-        })
+        };
+        check_goal(&options).map(|()| options)
     }
+}
+
+/// Fails if `options` contradict each other.
+pub fn check_goal(options: &PlanOptions) -> Result<(), Diagnostic> {
+    Err(incompatible(match options.mode {
+        PlanMode::RefreshOnly if options.skip_refresh => {
+            "With -refresh-only and -refresh=false there is nothing to do."
+        }
+        PlanMode::RefreshOnly | PlanMode::Destroy if !options.replace.is_empty() => {
+            "-replace works only in a plan that neither destroys nor only refreshes."
+        }
+        _ if !options.targets.is_empty() && !options.excludes.is_empty() => "Use -target or -exclude, but not both.",
+        _ => return Ok(()),
+    }))
+}
+
+fn incompatible(detail: &str) -> Diagnostic {
+    Diagnostic::error("Incompatible plan options", detail)
 }
 
 /// How objects are applied to a cluster.

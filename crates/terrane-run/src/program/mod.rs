@@ -3,6 +3,7 @@
 mod sidecar;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -49,6 +50,8 @@ pub struct Recorded {
     pub program: Arc<dyn Program>,
     /// The exact version of each plugin that it uses. There is no lock file.
     pub providers: BTreeMap<ProviderSource, Version>,
+    /// What to add to the environment of each provider configuration that has additions.
+    pub environments: BTreeMap<ProviderAddr, BTreeMap<OsString, OsString>>,
     /// What is to be said with its first plan.
     pub warnings: Diagnostics,
 }
@@ -56,7 +59,7 @@ pub struct Recorded {
 impl Recorded {
     /// A program that needs no plugin.
     pub fn new(program: Arc<dyn Program>) -> Self {
-        Self { program, providers: BTreeMap::new(), warnings: Diagnostics::new() }
+        Self { program, providers: BTreeMap::new(), environments: BTreeMap::new(), warnings: Diagnostics::new() }
     }
 }
 
@@ -143,8 +146,13 @@ impl Runner {
         front: &ProgramFront,
         state: &State,
     ) -> Result<(Compiled, Installation), Diagnostics> {
-        let Recorded { program, warnings, .. } = front.recorded()?.clone();
+        let Recorded { program, environments, warnings, .. } = front.recorded()?.clone();
         let installation = self.install_pinned(pinned(front.requirements(), state)?).await?;
+        for (addr, additions) in environments {
+            if let Some(installed) = installation.providers.iter().find(|installed| installed.source == addr.source) {
+                self.providers.add_for(&addr, installed, additions);
+            }
+        }
         let sidecar = Some(Remembered::read(state)?.renewed(program.outline(), state, &installation));
         Ok((Compiled { program, bundle: Bundle::Program, warnings, sidecar }, installation))
     }

@@ -15,6 +15,7 @@ mod operator;
 mod output;
 mod plan;
 mod providers;
+mod sdk;
 mod show;
 mod spec;
 mod state;
@@ -70,6 +71,9 @@ pub(crate) enum Command {
     /// Take over from Kusion
     #[command(subcommand)]
     Spec(spec::SpecCommand),
+    /// Generate code for the Rust SDK
+    #[command(subcommand)]
+    Sdk(sdk::SdkCommand),
     /// Lay files out in the canonical way
     Fmt(fmt::Fmt),
     /// Evaluate expressions against the state
@@ -120,6 +124,7 @@ impl Command {
             Self::Workspace(command) => command.run(session).await,
             Self::ForceUnlock(command) => command.run(session).await,
             Self::Spec(command) => command.run(session).await,
+            Self::Sdk(command) => command.run(session).await,
             Self::Fmt(command) => command.run(session),
             Self::Console(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,

@@ -18,7 +18,8 @@ fn each_crate_uses_exactly_the_crates_that_the_table_gives_it() {
     let output = Command::new(env!("CARGO")).args(["metadata", "--format-version=1", "--no-deps"]).output().unwrap();
     let metadata: Json = serde_json::from_slice(&output.stdout).unwrap();
 
-    for package in metadata["packages"].as_array().unwrap() {
+    let is_published = |package: &&Json| package["publish"].is_null();
+    for package in metadata["packages"].as_array().unwrap().iter().filter(is_published) {
         let ordinary = package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"].is_null());
         let ours =
             ordinary.map(|it| it["name"].as_str().unwrap().to_owned()).filter(|name| name.starts_with("terrane"));

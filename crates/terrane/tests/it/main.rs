@@ -16,6 +16,7 @@ mod registry;
 mod rendering;
 mod sandbox;
 mod saved_plans;
+mod sdk;
 mod secrets;
 mod specs;
 mod state;

@@ -1,0 +1,178 @@
+//! One run of a stack.
+
+use std::pin::Pin;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use terrane_model::{AddressError, Diagnostic, Diagnostics, Event, Observer, PlanMode, PlanOptions};
+use terrane_run::store::Purpose;
+use terrane_run::{Input, Interrupt, Locking, Runner};
+
+use super::{Report, Stack};
+use crate::guard;
+
+type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// A preview, an `up`, a refresh or a destroy. It begins when it is awaited.
+///
+/// If it fails, all that it has done is in the state. Dropping its future is safe too: the run then starts nothing
+/// new, and in the background lets running calls finish, saves their results and releases the lock.
+#[must_use = "a run does nothing unless it is awaited"]
+pub struct Run {
+    stack: Stack,
+    options: PlanOptions,
+    is_dry: bool,
+    observer: Arc<dyn Observer>,
+    approver: Option<Box<dyn FnOnce(Report) -> Boxed<bool> + Send>>,
+    interrupt: Interrupt,
+    problems: Diagnostics,
+}
+
+impl Run {
+    pub(super) fn new(stack: Stack, mode: PlanMode) -> Self {
+        let (options, observer) = (PlanOptions { mode, ..PlanOptions::default() }, Arc::new(|_: Event| {}));
+        let (interrupt, problems) = Default::default();
+        Self { stack, options, is_dry: false, observer, approver: None, interrupt, problems }
+    }
+
+    /// Only works out what it would do.
+    pub fn dry_run(self) -> Self {
+        Self { is_dry: true, ..self }
+    }
+
+    /// Trusts the state instead of reading the objects.
+    pub fn skip_refresh(mut self) -> Self {
+        self.options.skip_refresh = true;
+        self
+    }
+
+    /// Limits it to the resource or component at `address`, and to what that needs. It may be repeated.
+    pub fn target(mut self, address: &str) -> Self {
+        self.options.targets.extend(self.problems.absorb(parse(address)));
+        self
+    }
+
+    /// Leaves out the resource or component at `address`, and what needs that. It may be repeated.
+    pub fn exclude(mut self, address: &str) -> Self {
+        self.options.excludes.extend(self.problems.absorb(parse(address)));
+        self
+    }
+
+    /// Replaces the resource at `address` even if nothing requires it. It may be repeated.
+    pub fn replace(mut self, address: &str) -> Self {
+        self.options.replace.extend(self.problems.absorb(parse(address)));
+        self
+    }
+
+    /// Tells `observe` of progress. It is called on the run's thread, and must not block for long.
+    pub fn on_event(self, observe: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        // Unwinding would drop running calls, and so lose their results.
+        Self { observer: Arc::new(move |event| drop(guard::catch(false, || observe(event)))), ..self }
+    }
+
+    /// Asks `decide` before it changes anything, if there is anything to change. The state stays locked meanwhile,
+    /// so what is approved is what is done. A refusal fails the run.
+    pub fn approve<F>(self, decide: impl FnOnce(Report) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        Self { approver: Some(Box::new(|report| Box::pin(async { decide(report).await }))), ..self }
+    }
+
+    /// What ends this run early, from anywhere. Go on awaiting the run, to learn how far it came.
+    pub fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
+    }
+
+    async fn execute(mut self) -> Result<Report, Diagnostics> {
+        self.problems.absorb(terrane_cli::options::check_goal(&self.options));
+        std::mem::take(&mut self.problems).into_result()?;
+        let (mut context, input) = self.stack.prepare()?;
+        (context.observer, context.interrupt) = (Arc::clone(&self.observer), self.interrupt.clone());
+        let runner = Runner::new(context)?;
+        let outcome = self.locked(&runner, input).await;
+        runner.shutdown().await;
+        outcome
+    }
+
+    async fn locked(self, runner: &Runner, input: Input) -> Result<Report, Diagnostics> {
+        let purpose = if self.is_dry { Purpose::Plan } else { Purpose::Apply };
+        let locking = Locking::Wait { purpose, timeout: self.stack.lock_timeout };
+        let mut run = runner.begin(runner.load(input).await?, locking).await?;
+        let mut said = Diagnostics::new();
+        let report = self.plan_and_apply(&mut run, &mut said).await;
+        said.extend(run.finish().await);
+        match report {
+            Some(report) => Ok(Report { warnings: said.into_result()?, ..report }),
+            None => Err(said),
+        }
+    }
+
+    /// Absent after an error, which is among what is `said`.
+    async fn plan_and_apply(self, run: &mut terrane_run::Run, said: &mut Diagnostics) -> Option<Report> {
+        let planned = run.plan(&self.options).await;
+        said.extend(planned.diagnostics);
+        let plan = planned.value.filter(|plan| !plan.errored)?;
+        let report = Report::of_plan(&self.stack.name, &plan, &run.catalogs(), said.clone());
+        if self.is_dry {
+            return Some(report);
+        }
+        if let Some(approver) = self.approver.filter(|_| plan.has_changes()) {
+            let is_approved = tokio::select! {
+                answer = tokio::spawn(approver(report.clone())) => answer.unwrap_or(false),
+                () = self.interrupt.requested() => false,
+            };
+            if !is_approved {
+                said.push(Diagnostic::error("Operation cancelled", "The plan was not approved. Nothing has changed."));
+                return None;
+            }
+        }
+        let applied = run.apply(&plan).await;
+        let report = report.applied(&applied);
+        said.extend(applied.diagnostics);
+        Some(report)
+    }
+}
+
+fn parse<A: FromStr<Err = AddressError>>(address: &str) -> Result<A, Diagnostic> {
+    address.parse().map_err(|why| Diagnostic::from_error("Invalid address", &why))
+}
+
+impl IntoFuture for Run {
+    type Output = Result<Report, Diagnostics>;
+    type IntoFuture = Boxed<Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(detached(self.interrupt(), move || self.execute()))
+    }
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run").field("stack", &self.stack).field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+/// Asks for an end unless it has been disarmed.
+struct DrainOnDrop(Option<Interrupt>);
+
+impl Drop for DrainOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Interrupt::drain);
+    }
+}
+
+/// Does `work` on a thread of its own, because the engine's futures must never be dropped and the caller's may be.
+pub(super) async fn detached<T: Send + 'static, F: Future<Output = Result<T, Diagnostics>>>(
+    interrupt: Interrupt,
+    work: impl FnOnce() -> F + Send + 'static,
+) -> Result<T, Diagnostics> {
+    let failed = |why: &dyn std::error::Error| Diagnostic::from_error("The run failed unexpectedly", why);
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("terrane".into()).stack_size(terrane_cli::THREAD_STACK);
+    thread.spawn(move || drop(sender.send(terrane_cli::block_on(work())))).map_err(|why| failed(&why))?;
+    let mut watch = DrainOnDrop(Some(interrupt));
+    let outcome = receiver.await;
+    watch.0 = None;
+    outcome.map_err(|why| failed(&why))?.map_err(|why| failed(&why))?
+}

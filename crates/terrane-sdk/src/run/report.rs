@@ -1,0 +1,73 @@
+//! What a run has done, or would do.
+
+use terrane_model::{Action, Catalogs, Diagnostics, Plan, PlanMode, State, Tally};
+use terrane_run::{Applied, render};
+
+use crate::handles::urn;
+use crate::{Map, Value};
+
+/// What a run has done, or would do. `Debug` shows no secret.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The plan's changes, by address, without the objects that stay as they are. For a refresh, what has changed
+    /// outside the program.
+    pub changes: Vec<Change>,
+    /// How many objects are adopted, made, changed and deleted.
+    pub tally: Tally,
+    /// What the program exports. In a preview, parts may be unknown.
+    pub outputs: Map<Value>,
+    /// The plan as `terrane plan` prints it, without colour.
+    pub diff: String,
+    /// What the engine and the providers have warned of.
+    pub warnings: Diagnostics,
+}
+
+/// What a plan does to one object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Change {
+    /// Its address in the state.
+    pub address: String,
+    /// What [`Resource::urn`](crate::Resource::urn) gives.
+    pub urn: String,
+    /// What is done. `NoOp` is for an object that is only moved or adopted.
+    pub action: Action,
+    /// Its attributes before; null if there was no object.
+    pub before: Value,
+    /// Its attributes as planned; null if there will be no object.
+    pub after: Value,
+    /// Its earlier address, if an alias has moved it.
+    pub moved_from: Option<String>,
+    /// The id by which it is adopted.
+    pub import_id: Option<String>,
+}
+
+impl Report {
+    pub(super) fn of_plan(stack: &str, plan: &Plan, catalogs: &Catalogs, warnings: Diagnostics) -> Self {
+        let all = if plan.options.mode == PlanMode::RefreshOnly { &plan.drift } else { &plan.changes };
+        let changes = all.iter().filter(|(_, change)| change.is_notable()).map(|(addr, change)| Change {
+            address: addr.to_string(),
+            urn: urn(stack, &addr.instance),
+            action: change.action,
+            before: Value(change.before.clone()),
+            after: Value(change.after.clone()),
+            moved_from: change.moved_from.as_ref().map(ToString::to_string),
+            import_id: change.import_id.clone(),
+        });
+        // A partial plan says nothing of the outputs that it leaves as they are.
+        let mut outputs = outputs(&plan.prior);
+        outputs.extend(plan.outputs.iter().map(|(name, change)| (name.clone(), Value(change.after.clone()))));
+        outputs.retain(|_, value| !value.is_null());
+        let diff = render::plan(plan, catalogs, false);
+        Self { changes: changes.collect(), tally: plan.tally(), outputs, diff, warnings }
+    }
+
+    pub(super) fn applied(self, applied: &Applied) -> Self {
+        Self { tally: applied.tally, outputs: outputs(&applied.state), ..self }
+    }
+}
+
+pub(super) fn outputs(state: &State) -> Map<Value> {
+    state.outputs.iter().map(|(name, output)| (name.clone(), Value(output.marked()))).collect()
+}
