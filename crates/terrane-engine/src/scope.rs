@@ -59,7 +59,8 @@ impl Scope {
     pub(crate) fn take_diagnostics(&self) -> Diagnostics {
         let mut all = std::mem::take(&mut *self.diagnostics.lock());
         all.sort_by_cached_key(|d| {
-            let place = d.span.as_ref().map(|span| (span.source().name().to_owned(), span.range().start));
+            let place = d.span.as_ref().map(|span| (span.source().name().to_owned(), span.start()));
+            let place = place.map(|(file, start)| (file, start.line, start.column));
             (d.is_error(), place, d.summary.clone(), d.detail.clone(), d.address.clone())
         });
         // A warning about a block says the same for each of its instances.

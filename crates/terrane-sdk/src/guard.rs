@@ -28,3 +28,26 @@ pub(crate) fn silence_panics_over_secrets() {
         }
     }));
 }
+
+#[cfg(all(test, feature = "run"))]
+mod tests {
+    use super::*;
+
+    thread_local! {
+        static PRINTED: Cell<usize> = const { Cell::new(0) };
+    }
+
+    #[test]
+    fn only_a_panic_over_a_secret_is_kept_from_the_hook() {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            PRINTED.set(PRINTED.get() + 1);
+            usual(panic);
+        }));
+        silence_panics_over_secrets();
+
+        let printed = [true, false].map(|is_secret| (catch::<()>(is_secret, || panic!("no")), PRINTED.get()));
+
+        assert_eq!(printed, [(Err("no".into()), 0), (Err("no".into()), 1)]);
+    }
+}

@@ -14,7 +14,9 @@ use std::sync::Arc;
 use terrane_model::{Diagnostic, Diagnostics, ModulePath, Move, NodeId, ProviderSource, Version};
 
 pub use self::components::Collection;
-pub(crate) use self::config::{Config, Setting};
+pub(crate) use self::config::Config;
+#[cfg(feature = "run")]
+pub(crate) use self::config::Setting;
 pub(crate) use self::graph::{Declaration, Graph};
 pub(crate) use self::resources::{Declared, Request, Role};
 use crate::expr::Expr;

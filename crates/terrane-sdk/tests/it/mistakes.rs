@@ -35,7 +35,7 @@ fn all_mistakes_of_declaration_are_reported_at_once() {
         cx.component_with("group", Options::new().import("id")); // option
         note(cx, "renamed", 1, Options::new().alias("module.a")); // alias
         cx.provider(Plugin::new("hashicorp/random", "3.8.0"), value!({})); // version
-        cx.export("long", (0..600).fold(Output::new(0), |n, _| n.map(|n| n + 1))); // chain
+        cx.export("long", (0..600).fold(Output::new(0_u32), |n, _| n.map(|n| n + 1))); // chain
         cx.resource("aws_vpc", "main", value!({})); // provider
         Ok(())
     });

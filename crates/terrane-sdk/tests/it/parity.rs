@@ -51,21 +51,21 @@ fn as_module(lab: &Lab, (hours, max): (u32, u32)) -> Front {
     Front::Module(Vec::new())
 }
 
-/// Its ids are the addresses that the others have.
 fn as_spec(_: &Lab, (hours, max): (u32, u32)) -> Front {
     let resource = |id: &str, attributes: Json| {
-        let provider = if id.starts_with("tls") { "tls/4.3.0" } else { "random/3.9.0" };
-        let source = format!("registry.opentofu.org/hashicorp/{provider}");
+        let (provider, version) = if id.starts_with("tls") { ("tls", "4.3.0") } else { ("random", "3.9.0") };
+        let source = format!("registry.opentofu.org/hashicorp/{provider}/{version}");
         let extensions = json!({ "provider": source, "resourceType": id.split(':').next() });
+        let id = format!("hashicorp:{provider}:{id}");
         json!({ "id": id, "type": "Terraform", "attributes": attributes, "extensions": extensions })
     };
     let certificate = json!({
-        "private_key_pem": "$kusion_path.tls_private_key:ca.private_key_pem",
+        "private_key_pem": "$kusion_path.hashicorp:tls:tls_private_key:ca.private_key_pem",
         "validity_period_hours": hours,
         "allowed_uses": ["cert_signing"],
-        "subject": { "common_name": "ca", "organization": "$kusion_path.random_password:admin.id" },
+        "subject": { "common_name": "ca", "organization": "$kusion_path.hashicorp:random:random_password:admin.id" },
     });
-    let keepers = json!({ "serial": "$kusion_path.random_integer:serial.id" });
+    let keepers = json!({ "serial": "$kusion_path.hashicorp:random:random_integer:serial.id" });
     let spec = json!({ "resources": [
         resource("random_integer:serial", json!({ "min": 1, "max": max, "seed": "fixed" })),
         resource("random_password:admin", json!({ "length": 12, "keepers": keepers })),
@@ -85,8 +85,9 @@ async fn applied(lab: &Lab, input: Front) -> String {
     run.apply(&plan).await.diagnostics.into_result().unwrap();
     run.finish().await;
     runner.shutdown().await;
-    let kinds = ["random_integer", "random_password", "tls_private_key", "tls_self_signed_cert"];
-    kinds.iter().fold(text, |text, kind| text.replace(&format!("_kusion_{kind}--"), ""))
+    let kinds =
+        ["random--random_integer", "random--random_password", "tls--tls_private_key", "tls--tls_self_signed_cert"];
+    kinds.iter().fold(text, |text, kind| text.replace(&format!("_kusion_hashicorp--{kind}--"), ""))
 }
 
 /// `plan` without what the provider has drawn at random or read from the clock, which is among the old values.
@@ -96,7 +97,8 @@ fn steady(plan: &str) -> Vec<&str> {
         let is_base64 = !line.is_empty() && line.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c));
         is_base64 || line.starts_with("id ") || line.starts_with("validity_") && line.contains("_time")
     };
-    plan.lines().filter(|line| !is_drawn(line)).collect()
+    let has_old_values = plan.contains("must be replaced");
+    plan.lines().filter(|line| !(has_old_values && is_drawn(line))).collect()
 }
 
 #[tokio::test]
