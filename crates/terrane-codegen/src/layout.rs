@@ -16,8 +16,6 @@ use crate::selection::{Chosen, Selection};
 use crate::shapes::{Setting, Shape, ShapeId, Shapes};
 use crate::{MARK, Request};
 
-const IMPORT: &str = "use terrane_sdk::{self as sdk, generated};";
-
 const LINTS: &str = "\
 // Names, nesting and the number of required arguments are the provider's.
 #![allow(clippy::module_inception, clippy::too_many_arguments, clippy::type_complexity)]
@@ -78,7 +76,14 @@ pub(crate) fn files(catalog: &dyn Catalog, selection: &Selection, request: &Requ
 
 impl Writer<'_> {
     fn write(&mut self, path: &[&str], summary: &str, Text { modules, exports, items }: Text) {
-        let import = if items.is_empty() { "" } else { IMPORT };
+        let import = match () {
+            () if items.is_empty() => "",
+            () if items.lines().any(|line| line.starts_with("pub ") && line.contains("sdk::")) => {
+                "use terrane_sdk::{self as sdk, generated};"
+            }
+            // Blocks without members need nothing else.
+            () => "use terrane_sdk::generated;",
+        };
         let text = format!("{MARK}\n\n//! {summary}\n\n{modules}\n{import}\n\n{exports}{items}");
         self.files.insert(PathBuf::from_iter(path).with_extension("rs"), text);
     }

@@ -84,9 +84,7 @@ impl Run {
         let mut reply = self.prepared.engine.plan(&self.prepared.stored, options).await;
         if let Some(plan) = &mut reply.value {
             plan.prior.sidecar.clone_from(&self.prepared.sidecar);
-            let refusals = self.prepared.safeguard.refusals(plan);
-            plan.errored |= !refusals.is_empty();
-            reply.diagnostics.extend(refusals);
+            reply.diagnostics.extend(self.prepared.safeguard.enforce(plan));
         }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));

@@ -20,7 +20,7 @@ fn echoed(program: impl FnOnce(&mut Context)) -> Result<Json> {
         program(cx);
         Ok(())
     })?;
-    Ok(mocked.outputs.iter().map(|(name, value)| Ok((name, value.read::<Json>()?))).collect::<Result<_>>()?)
+    mocked.outputs.iter().map(|(name, value)| Ok((name, value.read::<Json>()?))).collect()
 }
 
 #[test]

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use terrane_fetch::Installation;
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, Diagnostics, Outline, Plan, ProviderSource, Sidecar, State, Version,
+    Action, BlockAddr, Diagnostic, Diagnostics, InstanceAddr, Outline, Plan, PlanMode, ProviderSource, Sidecar, State,
+    Version,
 };
 
 use crate::Project;
@@ -67,7 +68,11 @@ impl Remembered {
         let declared = outline.resources().filter(|(_, resource)| resource.lifecycle.prevent_destroy);
         protected.extend(declared.map(|(_, resource)| resource.addr.clone()));
         let providers = installation.providers.iter().map(|it| (it.source.clone(), it.version.clone())).collect();
-        Sidecar(json!({ "format": FORMAT, "program": Self { protected, providers } }).to_string())
+        Self { protected, providers }.to_sidecar()
+    }
+
+    fn to_sidecar(&self) -> Sidecar {
+        Sidecar(json!({ "format": FORMAT, "program": self }).to_string())
     }
 }
 
@@ -99,9 +104,30 @@ impl Safeguard {
         if self.lacks_program { Err(Diagnostic::error("The state belongs to a program", detail)) } else { Ok(()) }
     }
 
-    pub(crate) fn refusals(&self, plan: &Plan) -> Diagnostics {
+    /// Marks `plan` as failed if it goes too far, and says why.
+    pub(crate) fn enforce(&self, plan: &mut Plan) -> Diagnostics {
+        if plan.options.mode == PlanMode::RefreshOnly && !self.protected.is_empty() {
+            self.follow_moves(plan);
+        }
+        let refusals = self.refusals(plan);
+        plan.errored |= !refusals.is_empty();
+        refusals
+    }
+
+    /// A refresh stores new addresses and deletes nothing, so protection has to go with them.
+    fn follow_moves(&self, plan: &mut Plan) {
+        let Ok(mut notes) = Remembered::read(&plan.prior) else { return };
+        let was_protected = |from: &InstanceAddr| self.protected.contains(&from.block());
+        let moved = plan.drift.iter().filter(|(_, change)| change.moved_from.as_ref().is_some_and(was_protected));
+        notes.protected.extend(moved.map(|(addr, _)| addr.instance.block()));
+        plan.prior.sidecar = Some(notes.to_sidecar());
+    }
+
+    fn refusals(&self, plan: &Plan) -> Diagnostics {
         let doomed = plan.changes.iter().filter(|(addr, change)| {
-            change.action == Action::Delete && addr.deposed.is_none() && self.protected.contains(&addr.instance.block())
+            // The alias of a component moves even what is no longer declared in it.
+            let stored_at = change.moved_from.as_ref().unwrap_or(&addr.instance);
+            change.action == Action::Delete && addr.deposed.is_none() && self.protected.contains(&stored_at.block())
         });
         let refusal = |(addr, _)| {
             let detail = format!(

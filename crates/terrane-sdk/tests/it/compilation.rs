@@ -11,7 +11,6 @@ use std::sync::Arc;
 use terrane_codegen::{Package, Request};
 use terrane_run::model::value::{Str, Type};
 use terrane_run::model::{Attribute, Block, Catalog, Constraints, Mode, Nested, Nesting, Schema};
-use terrane_sdk::Json;
 
 use crate::lab::Lab;
 
@@ -41,7 +40,7 @@ fn cargo(lab: &Lab, line: &str) -> (bool, String) {
 #[track_caller]
 fn succeeds(lab: &Lab, line: &str) -> String {
     let (is_success, said) = cargo(lab, line);
-    assert!(is_success, "{said}");
+    assert!(is_success && !said.contains("warning: "), "{said}");
     said
 }
 
@@ -149,18 +148,14 @@ fn a_missing_argument_or_a_wrong_type_does_not_compile() {
     let (lab, source) = (Lab::new(), include_str!("crates/misuse.rs"));
     user(&lab, source, "terrane-gke", &Path::new(SDK).join("../terrane-gke"));
 
-    let (_, said) = cargo(&lab, "check --message-format=json");
+    let (_, said) = cargo(&lab, "check --message-format=short");
 
-    let messages = said.lines().filter_map(|line| line.parse::<Json>().ok()).map(|it| it["message"].clone());
-    let errors = messages.filter(|it| it["level"] == "error").filter_map(|error| {
-        let mut span = error["spans"].as_array()?.iter().find(|span| span["is_primary"] == true)?;
-        while span["expansion"].is_object() {
-            span = &span["expansion"]["span"];
-        }
-        Some((span["line_start"].as_u64()?, error["code"]["code"].as_str()?.to_owned()))
+    let errors = said.lines().filter_map(|line| {
+        let (place, rest) = line.strip_prefix("user/src/lib.rs:")?.split_once(": error[")?;
+        Some((place.split_once(':')?.0.parse().ok()?, rest.split_once(']')?.0))
     });
-    let marks =
-        (1..).zip(source.lines()).filter_map(|(line, text)| Some((line, text.split_once("// error ")?.1.into())));
-    assert_eq!(BTreeSet::from_iter(errors), BTreeSet::from_iter(marks), "{said}");
+    let marks = (1..).zip(source.lines()).filter_map(|(line, text)| Some((line, text.split_once("// error ")?.1)));
+    let marks = marks.flat_map(|(line, codes)| codes.split(' ').map(move |code| (line, code)));
+    assert_eq!(BTreeSet::<(u32, _)>::from_iter(errors), BTreeSet::from_iter(marks), "{said}");
     assert!(said.contains("`&str` cannot be given where `f64` is wanted"), "{said}");
 }

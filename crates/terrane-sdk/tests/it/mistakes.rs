@@ -99,7 +99,8 @@ async fn what_a_schema_or_a_provider_refuses_points_at_its_call() {
     let errors = stack.stack(|cx| {
         let fine = Password::builder(9).min_upper(1);
         let short = Password::builder(0); // setter
-        (fine.register(cx, "fine"), short.register(cx, "short"));
+        fine.register(cx, "fine");
+        short.register(cx, "short");
         cx.resource("random_integer", "a", value!({ "min": "few", "colour": 1, "result": 2 })); // untyped
         let pet = cx.resource("random_pet", "b", value!({}));
         cx.export("typo", pet.get("lenght")); // getter

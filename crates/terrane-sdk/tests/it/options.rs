@@ -30,6 +30,23 @@ async fn protection_outlives_the_code_until_it_is_taken_back() -> Result<()> {
 }
 
 #[tokio::test]
+async fn protection_holds_for_what_is_dropped_from_a_component_as_that_is_renamed() -> Result<()> {
+    let lab = Lab::new();
+    let before = lab.stack(|cx| {
+        let old = cx.component_with("old", Options::new().protect());
+        note(cx, "db", 1, Options::new().parent(&old));
+    });
+    before.up().await?;
+
+    let after = lab.stack(|cx| drop(cx.component_with("new", Options::new().alias("old"))));
+
+    assert_eq!(after.up().await.unwrap_err()[0].summary, "Instance cannot be destroyed");
+    after.refresh().await?;
+    assert_eq!(after.up().await.unwrap_err()[0].summary, "Instance cannot be destroyed");
+    Ok(())
+}
+
+#[tokio::test]
 async fn aliases_follow_new_names_and_parents_even_within_a_loop() -> Result<()> {
     let lab = Lab::new();
     let before = lab.stack(|cx| {

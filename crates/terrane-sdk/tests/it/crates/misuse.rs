@@ -1,4 +1,4 @@
-//! Each line with a mark must fail to compile with that error, and no other line may fail.
+//! Each line with a mark must fail to compile with those errors, and no other line may fail.
 
 use terrane_gke::cluster::{MasterAuth, NetworkPolicy, NodeConfig};
 use terrane_gke::{Cluster, NodePool};
@@ -34,5 +34,5 @@ pub fn an_output_as_text(cluster: &Cluster) -> String {
 }
 
 pub fn a_resource_within_a_closure(cx: &mut Context, cluster: &Cluster) {
-    cluster.name().map(|name| drop(NodePool::builder(name).register(cx, "late"))); // error E0596
+    cluster.name().map(|name| drop(NodePool::builder(name).register(cx, "late"))); // error E0521 E0596
 }
