@@ -80,7 +80,6 @@ def what_an_interrupted_terraformer_has_left_is_adopted(world: World) -> None:
     shoot.fails("Create", DEPENDENCIES, twin, cloud["networks"][0]["id"])
 
     world.project.neutron("DELETE", f"networks/{twin}")
-    shoot.resubmit()
     shoot.succeeds("Create", after_errors=True)
     same(world.project.contents(), cloud)
     shoot.delete()

@@ -135,7 +135,7 @@ def a_private_ca_is_trusted_only_when_it_is_given(world: World) -> None:
     shoot.fails("Create", CONFIGURATION, "caCert")
 
     shoot.credentials["caCert"] = ca.replace("\n", "\r\n")
-    shoot.resubmit()
+    shoot.submit_surroundings()
     shoot.succeeds("Create", after_errors=True)
 
     del shoot.credentials["caCert"]

@@ -39,7 +39,7 @@ def report_605_a_failed_login_has_a_code(world: World, form: str) -> None:
 
 
 @scenario
-def report_328_a_mistyped_pool_is_named_and_can_be_corrected(world: World) -> None:
+def report_328_a_mistyped_pool_is_named_and_has_one_code(world: World) -> None:
     shoot = world.shoot()
     # A network of the project's own is no floating pool, and this name is one of the phrases for another code.
     world.project.make("network", name="unauthorized")

@@ -11,9 +11,10 @@ use kube::runtime::reflector::Store;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::openstack::{self, ProviderVersions, Shoot};
-use super::operation::{Request, Trigger, choose, is_due};
+use super::operation::{ANNOTATION, Request, Trigger, choose, is_due, request};
 use super::record::Record;
 use super::schedule::{Circumstances, Schedule};
 use super::{Cluster, Infrastructure, OperationKind, Problem};
@@ -138,7 +139,14 @@ impl Shared {
             // Only the Cluster can tell whether the object is to be left alone, so its status is not touched.
             None => Err(Error::other(format!("read the Cluster {}", subject.namespace))("it does not exist").into()),
             Some(cluster) => match choose(&infra, cluster) {
-                Some(kind) => self.operate(kind, &infra, cluster, &mut circumstances).await.map(|()| (kind, cluster)),
+                Some(kind) => {
+                    if request(&infra) == Some(Request::Reconcile) {
+                        // This fails if the object has changed since it was read, as a newer request would be lost.
+                        objects.amend(&infra, json!({"metadata": {"annotations": {ANNOTATION: null}}})).await?;
+                        circumstances.acknowledged();
+                    }
+                    self.operate(kind, &infra, cluster).await.map(|()| (kind, cluster))
+                }
                 None => return Ok(Action::await_change()),
             },
         };
@@ -164,18 +172,9 @@ impl Shared {
         Ok(action)
     }
 
-    async fn operate(
-        &self,
-        kind: OperationKind,
-        infra: &Infrastructure,
-        cluster: &Cluster,
-        circumstances: &mut Circumstances,
-    ) -> Result<(), Problem> {
+    async fn operate(&self, kind: OperationKind, infra: &Infrastructure, cluster: &Cluster) -> Result<(), Problem> {
         use OperationKind::{Create, Delete, Migrate, Reconcile, Restore};
         let record = Record::of(&self.operator.client, infra);
-        // First, so that a request that comes during the operation is not taken for this one.
-        record.acknowledge(Request::Reconcile).await?;
-        circumstances.acknowledged();
         if matches!(kind, Create | Reconcile | Restore) {
             record.set_finalizer(true).await?;
         }

@@ -26,7 +26,7 @@ impl Record {
     }
 
     /// The object as it is now.
-    pub(super) async fn read(&self) -> Result<Option<Infrastructure>, Error> {
+    async fn read(&self) -> Result<Option<Infrastructure>, Error> {
         Ok(self.objects.get(&self.name).await?.filter(|found| found.uid() == self.uid))
     }
 
@@ -40,9 +40,14 @@ impl Record {
         .await
     }
 
-    /// Removes the annotation, unless it has come to ask for something else.
+    /// Removes the annotation that `asked` has answered. It stays if it has come to ask for something else, or for a
+    /// restore of a newer spec.
     pub(super) async fn acknowledge(&self, asked: Request) -> Result<(), Error> {
-        self.amend(|infra| (request(infra) == Some(asked)).then(|| json!({"annotations": {ANNOTATION: null}}))).await
+        self.amend(|infra| {
+            let is_outdated = asked == Request::Restore && infra.metadata.generation != self.generation;
+            (request(infra) == Some(asked) && !is_outdated).then(|| json!({"annotations": {ANNOTATION: null}}))
+        })
+        .await
     }
 
     async fn amend(&self, metadata: impl Fn(&Infrastructure) -> Option<Value>) -> Result<(), Error> {

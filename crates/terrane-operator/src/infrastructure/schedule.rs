@@ -45,7 +45,7 @@ impl Circumstances {
 
     /// As they are once the annotation that asked for a reconcile has been removed.
     pub(super) fn acknowledged(&mut self) {
-        self.request.take_if(|request| *request == Request::Reconcile);
+        self.request = None;
     }
 }
 
