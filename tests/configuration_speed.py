@@ -15,6 +15,7 @@ import resource
 import statistics
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import workloads
@@ -31,9 +32,16 @@ WRITES = re.compile(
 
 
 def cpu(pid: int, own: bool = True) -> float:
-    """The seconds that a process, unless left out, and the children that it has waited for have used."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return sum(map(int, fields[11 if own else 13 : 15])) / os.sysconf("SC_CLK_TCK")
+    """The seconds that a process, unless left out, and its children have used, be they running or ended."""
+    ticks = 0
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            fields = Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)[1].split()
+            if int(process) == pid:
+                ticks += sum(map(int, fields[11 if own else 13 : 15]))
+            elif int(fields[1]) == pid and own:
+                ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def peak_mib(pid: int) -> float:
@@ -93,8 +101,8 @@ def available(operator: Operator) -> int:
     return int(found[1]) if found else 0
 
 
-def fleet(world: World, module: str, count: int) -> list[bool]:
-    peer, operator = tofu_cpu(world, module), world.operator()
+def fleet(world: World, module: str, count: int, warm: list[str]) -> list[bool]:
+    peer, operator = tofu_cpu(world, module), world.operator(inProcess={"warmProviders": warm})
     pid = operator.pods[-1].pid
     world.configure("warm-up", hcl=module).reaches("Available")
     alone = latency(world, module, "alone")
@@ -141,6 +149,7 @@ def main() -> None:
     parser.add_argument("engine", type=program_path)
     parser.add_argument("modules", nargs="*", default=list(MODULES), help=f"of {', '.join(MODULES)}")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--cold", action="store_true", help="without --keep-warm")
     args = parser.parse_intermixed_args()
     results = []
     for name in args.modules:
@@ -150,7 +159,7 @@ def main() -> None:
                 jobs(world, MODULES[name])
                 world.operators[0].stop()
             with (world := World(shared, "fleet", "in-process")).stack:
-                results += fleet(world, MODULES[name], args.count)
+                results += fleet(world, MODULES[name], args.count, [] if args.cold else ["local", "random", "tls"])
     finish(results.count(True), results.count(False))
 
 

@@ -20,6 +20,8 @@ inProcess:
   trustedNamespaces: []
   # Besides cloudinit, null, random, time and tls. Each is SOURCE or SOURCE@SHA256.
   allowedProviders: []
+  # Providers whose processes serve one run after another, within a namespace. None that caches what it reads.
+  warmProviders: []
   allowProvisioners: false
   maxConcurrentRuns: 8
 

@@ -17,7 +17,7 @@ from .cluster import CACHE, IMAGE, ROOT, TOOLS, Cluster, Namespace, until
 
 
 def merged(base: Json, more: Json) -> Json:
-    nested = {key: merged(base[key], value) for key, value in more.items() if isinstance(base.get(key), dict) and value}
+    nested = {key: merged(base[key], value) for key, value in more.items() if isinstance(base.get(key), dict)}
     return base | more | nested
 
 

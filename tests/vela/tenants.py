@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from .cluster import same, until
+import os
+import signal
+from pathlib import Path
+
+from .cluster import Namespace, same, until
 from .world import MARKER, RANDOM, World, by_job, in_process, scenario
 
 
@@ -145,3 +149,30 @@ def another_state_is_read_with_the_rights_of_the_service_account(world: World) -
     subjects = [{"kind": "ServiceAccount", "name": "reader"}]
     world.create("rolebindings/reader", roleRef={"kind": "Role", "name": "reader"}, subjects=subjects)
     same(it.outputs(), outputs)
+
+
+@in_process
+def a_warm_provider_serves_only_its_like(world: World) -> None:
+    world.operator(inProcess={"warmProviders": ["external", "local"]})
+    script = 'printf \'{\\"pid\\": \\"%s\\", \\"seen\\": \\"%s\\"}\' $PPID \\"$TF_VAR_word $(ls)\\"'
+    module = f"""data "external" "self" {{ program = ["sh", "-c", "{script}"] }}
+      resource "local_file" "beside" {{
+        filename   = "beside"
+        content    = "text"
+        depends_on = [data.external.self]
+      }}
+      output "pid" {{ value = data.external.self.result.pid }}
+      output "seen" {{ value = data.external.self.result.seen }}"""
+
+    def process(name: str, within: Namespace | None = None, **spec: object) -> str:
+        outputs = world.configure(name, within, None, hcl=module, variable={"word": name}, **spec).outputs()
+        same(outputs["seen"], " main.tf")
+        return outputs["pid"]
+
+    first = process("first")
+    same(process("second"), first)
+    assert process("other-variables", JobEnv={"TOKEN": "x"}) != first
+    assert process("other-tenant", world.namespace("-other")) != first
+    os.kill(int(first), signal.SIGKILL)
+    until("the provider to be reaped", lambda: not Path(f"/proc/{first}").exists())
+    assert process("after-a-crash", retry={"limit": 0}) != first

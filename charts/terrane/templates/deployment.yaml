@@ -83,6 +83,9 @@ spec:
             {{- range .Values.inProcess.allowedProviders }}
             - {{ printf "--allow-provider=%s" . | quote }}
             {{- end }}
+            {{- range .Values.inProcess.warmProviders }}
+            - {{ printf "--keep-warm=%s" . | quote }}
+            {{- end }}
             {{- range .Values.image.pullSecrets }}
             - {{ printf "--image-pull-secret=%s" . | quote }}
             {{- end }}

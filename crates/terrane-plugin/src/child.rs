@@ -50,10 +50,13 @@ impl Children {
         Ok((Arc::clone(children.push_mut(Arc::new(child))), stdout))
     }
 
-    /// Kills and reaps those that are left, and allows no more.
-    pub(crate) async fn end(&self) {
+    /// Kills and reaps those that are left, apart from the one whose id is `spared`, and allows no more.
+    pub(crate) async fn end(&self, spared: Option<u32>) {
         let mut children = self.0.lock().await;
-        futures_util::future::join_all(children.iter().flatten().map(|child| child.kill())).await;
+        futures_util::future::join_all(
+            children.iter().flatten().filter(|child| Some(child.id) != spared).map(|child| child.kill()),
+        )
+        .await;
         *children = None;
     }
 }
@@ -109,6 +112,10 @@ impl Child {
 
     pub(crate) fn id(&self) -> u32 {
         self.id
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.exit.borrow().is_none()
     }
 
     /// Waits until the process has been reaped.

@@ -21,11 +21,28 @@ pub(crate) struct Connection {
     has_given_schemas: AtomicBool,
     /// A crash fails every call in flight, and one stack trace is enough.
     crash_is_reported: AtomicBool,
+    /// A call has failed, or the provider was told to stop, which it never takes back.
+    is_spent: AtomicBool,
 }
 
 impl Connection {
     pub(crate) fn new(source: ProviderSource, process: Process) -> Self {
-        Self { source, process, has_given_schemas: false.into(), crash_is_reported: false.into() }
+        Self {
+            source,
+            process,
+            has_given_schemas: false.into(),
+            crash_is_reported: false.into(),
+            is_spent: false.into(),
+        }
+    }
+
+    /// Whether another run could use it.
+    pub(crate) fn is_sound(&self) -> bool {
+        !self.is_spent.load(Ordering::Relaxed) && self.process.is_running()
+    }
+
+    pub(crate) fn mark_spent(&self) {
+        self.is_spent.store(true, Ordering::Relaxed);
     }
 
     pub(crate) async fn call<R: Message + Default>(
@@ -37,6 +54,7 @@ impl Connection {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
+        self.mark_spent();
         let (provider, method) = (self.source.short(), method.name());
         let crash = if matches!(error, CallError::Transport(_)) { self.process.crash().await } else { None };
         Err(match crash {

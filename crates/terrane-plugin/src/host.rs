@@ -14,6 +14,7 @@ use terrane_model::{
 };
 
 use crate::plugin::Plugin;
+use crate::warm::Warm;
 
 /// What providers see of the world. Nothing is taken from the host's own process.
 #[derive(Clone)]
@@ -27,6 +28,8 @@ pub struct Settings {
     pub cache: Option<PathBuf>,
     /// How long a provider may take to accept its configuration, which can involve the network and a login.
     pub configure_deadline: Duration,
+    /// Processes of earlier runs, to which this run's are left.
+    pub warm: Option<Arc<Warm>>,
 }
 
 impl Settings {
@@ -40,6 +43,7 @@ impl Settings {
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             cache: None,
             configure_deadline: Duration::from_secs(600),
+            warm: None,
         }
     }
 
@@ -116,6 +120,10 @@ impl Plugins {
         let new = |(_, additions): &(Binary, Additions)| {
             let mut settings = self.settings.clone();
             settings.environment.extend(additions.clone());
+            settings.warm.take_if(|warm| !warm.keeps(&binary.source));
+            if settings.warm.is_some() {
+                settings.environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"TF_VAR_"));
+            }
             Arc::new(Plugin::new(binary.clone(), Arc::new(settings)))
         };
         Arc::clone(self.registry().plugins.entry((binary.clone(), additions)).or_insert_with_key(new))

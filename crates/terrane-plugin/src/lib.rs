@@ -18,5 +18,7 @@ mod process;
 mod protocol;
 mod provider;
 mod schema_file;
+mod warm;
 
 pub use host::{Binary, Plugins, Settings};
+pub use warm::Warm;

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -34,6 +35,10 @@ pub(crate) struct Plugin {
     unconfigured: Once<Provider>,
     /// Whether a configuration has claimed the first process. A process can hold only one.
     first_is_claimed: AtomicBool,
+    /// The configuration that the first process has accepted, in this run or an earlier one.
+    first_config: OnceLock<Bytes>,
+    /// No later than the first process's start.
+    born: Instant,
     /// What was said about each encoded configuration.
     validated: Mutex<HashMap<Bytes, Arc<OnceCell<Diagnostics>>>>,
     connections: Mutex<Vec<Arc<Connection>>>,
@@ -42,16 +47,20 @@ pub(crate) struct Plugin {
 
 impl Plugin {
     pub(crate) fn new(binary: Binary, settings: Arc<Settings>) -> Self {
+        let idle = settings.warm.as_ref().and_then(|warm| warm.take(&binary, &settings));
+        let provider = idle.as_ref().map(|idle| &idle.provider);
         Self {
             cache: settings.cache.as_ref().map(|root| Cache::new(root, &binary.checksum, &settings.environment)),
             binary,
             settings,
-            schemas: Once::new(),
-            first: Once::new(),
-            unconfigured: Once::new(),
+            schemas: Once::new_with(provider.map(|provider| Ok(Arc::clone(&provider.schemas)))),
+            first: Once::new_with(provider.map(|provider| Ok(Arc::clone(&provider.connection)))),
+            unconfigured: Once::new_with(provider.cloned().map(Ok)),
+            connections: Mutex::new(provider.iter().map(|provider| Arc::clone(&provider.connection)).collect()),
+            born: idle.as_ref().map_or_else(Instant::now, |idle| idle.born),
+            first_config: idle.map(|idle| idle.config.into()).unwrap_or_default(),
             first_is_claimed: AtomicBool::new(false),
             validated: Mutex::default(),
-            connections: Mutex::default(),
             children: Children::new(),
         }
     }
@@ -144,18 +153,25 @@ impl Plugin {
     }
 
     pub(crate) async fn configure(&self, config: &Value) -> Reply<Arc<dyn Runtime>> {
-        let claim = async {
-            match self.first_is_claimed.swap(true, Ordering::Relaxed) {
-                false => self.unconfigured().await,
-                true => self.provider(self.start()).await,
-            }
+        // Only a process that may be kept needs to be told apart by its configuration.
+        let lasting = match self.settings.warm.is_some() && config.is_wholly_known() {
+            true => self.encode_config(config).await.ok().map(|encoded| encoded.msgpack),
+            false => None,
         };
+        let fits_first = self.first_config.get().is_none_or(|held| Some(held) == lasting.as_ref());
+        let takes_first = fits_first && !self.first_is_claimed.swap(true, Ordering::Relaxed);
+        let claim = async { if takes_first { self.unconfigured().await } else { self.provider(self.start()).await } };
         let (mut said, provider) = tokio::join!(self.validate(config), claim);
         if said.has_errors() {
             return Reply::failed(said);
         }
         let Some(provider) = said.absorb(provider) else { return Reply::failed(said) };
-        said.extend(self.ask_to_configure(&provider, config).await.unwrap_or_else(|errors| errors));
+        if !takes_first || self.first_config.get().is_none() {
+            said.extend(self.ask_to_configure(&provider, config).await.unwrap_or_else(|errors| errors));
+        }
+        if let Some(config) = lasting.filter(|_| takes_first && said.is_empty()) {
+            self.first_config.get_or_init(|| config);
+        }
         Reply { value: (!said.has_errors()).then_some(provider), diagnostics: said }
     }
 
@@ -185,8 +201,20 @@ impl Plugin {
 
     pub(crate) async fn shut_down(&self) {
         let connections = lock(&self.connections).clone();
-        join_all(connections.iter().map(|connection| connection.process.shut_down())).await;
-        self.children.end().await;
+        let spared = self.leave_warm();
+        let ended = connections.iter().filter(|connection| Some(connection.process.id()) != spared);
+        join_all(ended.map(|connection| connection.process.shut_down())).await;
+        self.children.end(spared).await;
+    }
+
+    /// Leaves the first process to the next run, if this one has used it and found no fault. Gives its id.
+    fn leave_warm(&self) -> Option<u32> {
+        let (warm, config) = (self.settings.warm.as_ref()?, self.first_config.get()?);
+        let provider = self.unconfigured.get()?.as_ref().ok()?;
+        (self.first_is_claimed.load(Ordering::Relaxed) && provider.connection.is_sound()).then(|| {
+            warm.keep(&self.binary, &self.settings, Arc::clone(provider), config.clone(), self.born);
+            provider.connection.process.id()
+        })
     }
 }
 

@@ -120,6 +120,10 @@ impl Process {
         self.child.id()
     }
 
+    pub(crate) fn is_running(&self) -> bool {
+        self.child.is_running()
+    }
+
     pub(crate) async fn call<R: Message + Default>(
         &self,
         method: Method,

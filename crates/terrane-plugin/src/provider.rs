@@ -22,7 +22,7 @@ type Answer<T> = Result<Reply<T>, Diagnostic>;
 
 pub(crate) struct Provider {
     pub(crate) connection: Arc<Connection>,
-    schemas: Arc<Schemas>,
+    pub(crate) schemas: Arc<Schemas>,
 }
 
 impl Provider {
@@ -275,6 +275,7 @@ impl Runtime for Provider {
     }
 
     async fn stop(&self) {
+        self.connection.mark_spent();
         // If the process is gone, the calls that this was meant for have failed already.
         let reply = self.connection.process.call::<wire::StopReply>(protocol::STOP, &wire::Empty {}).await;
         if let Some(error) = reply.ok().map(|reply| reply.error).filter(|error| !error.is_empty()) {

@@ -10,6 +10,7 @@ use terrane_engine::{Interrupt, Recovery};
 use terrane_fetch::{Environment, Unwatched, Watcher};
 use terrane_hcl::{DiskFiles, Files};
 use terrane_model::{Event, Observer};
+use terrane_plugin::Warm;
 use terrane_store::Host;
 
 use crate::confinement::ConfinedFiles;
@@ -31,6 +32,8 @@ pub struct Context {
     pub downloads: Arc<dyn Watcher>,
     /// Limits what the run may use.
     pub confinement: Option<Arc<Confinement>>,
+    /// Provider processes of earlier runs in the same directory, to which this run's are left.
+    pub warm: Option<Arc<Warm>>,
     /// Ends the run early.
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
@@ -60,6 +63,7 @@ impl Context {
             observer: Arc::new(|_: Event| {}),
             downloads: Arc::new(Unwatched),
             confinement: None,
+            warm: None,
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
             recovery: None,

@@ -25,7 +25,8 @@ pub(crate) struct Providers {
 
 impl Providers {
     pub(crate) fn new(context: &Context) -> Self {
-        let settings = Settings::new(&context.directory, context.environment.clone());
+        let mut settings = Settings::new(&context.directory, context.environment.clone());
+        settings.warm.clone_from(&context.warm);
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
         let observer = Arc::clone(&context.observer);
         let kubernetes = Kubernetes::new(Options {

@@ -137,7 +137,14 @@ impl Pass<'_> {
         let trusted = &self.settings().trusted_namespaces;
         let service_account = account.as_ref().map(ResourceExt::name_any);
         if !needs_pod && (trusted.contains("*") || trusted.contains(&self.subject.namespace)) {
-            return Ok((namespace, Placement::InProcess(InProcess { service_account, ..InProcess::default() })));
+            return Ok((
+                namespace,
+                Placement::InProcess(InProcess {
+                    service_account,
+                    tenant: Some(self.subject.namespace.clone()),
+                    ..InProcess::default()
+                }),
+            ));
         }
         let mut job = Job { service_account, ..Job::default() };
         if account.is_some_and(|account| account.annotations().contains_key(AZURE_IDENTITY)) {

@@ -12,14 +12,16 @@ use kube::Client;
 use kube::api::PostParams;
 use parking_lot::Mutex;
 use serde_json::json;
+use terrane_run::model::ProviderSource;
 use terrane_run::{AllowedProvider, Confinement, Interrupt};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::benches::{Bench, Benches};
 use super::kubeconfig::kubeconfig;
 use super::perform::{Site, perform};
-use super::{EnvValue, Launch, Progress, RunReport, RunRequest, Slot, Stage, wind_down};
+use super::{EnvValue, Launch, Outcome, Progress, RunReport, RunRequest, Slot, Source, Stage, wind_down};
 use crate::Error;
 use crate::names::digest;
 use crate::objects::{Objects, manifest};
@@ -41,13 +43,22 @@ pub struct InProcessSettings {
     pub providers: Vec<AllowedProvider>,
     /// Whether their modules may have provisioners.
     pub provisioners: bool,
+    /// The providers whose processes serve one run after another, within a namespace and for sources other than Git.
+    pub warm_providers: Vec<ProviderSource>,
 }
 
 impl InProcessSettings {
     /// One run at a time in `directory`, with no variable, provider or provisioner.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
-        let (environment, providers) = Default::default();
-        Self { concurrency: 1, directory: directory.into(), environment, providers, provisioners: false }
+        let (environment, providers, warm_providers) = Default::default();
+        Self {
+            concurrency: 1,
+            directory: directory.into(),
+            environment,
+            providers,
+            provisioners: false,
+            warm_providers,
+        }
     }
 }
 
@@ -57,6 +68,8 @@ impl InProcessSettings {
 pub struct InProcess {
     /// The account, in the run's namespace, as which it reaches the cluster. Without one it reaches only its state.
     pub service_account: Option<String>,
+    /// Runs of one tenant may share the processes of warm providers. Without one, none is shared.
+    pub tenant: Option<String>,
     /// The module and the variables' names are the operator's own, so the limits on tenants' do not apply.
     pub built_in: bool,
 }
@@ -83,6 +96,7 @@ pub(super) struct Pool {
     settings: InProcessSettings,
     grace: Duration,
     places: Semaphore,
+    benches: Option<Benches>,
     tasks: Mutex<HashMap<Slot, Task>>,
     tracker: TaskTracker,
 }
@@ -90,7 +104,8 @@ pub(super) struct Pool {
 impl Pool {
     pub(super) fn new(client: Client, cluster: kube::Config, settings: InProcessSettings, grace: Duration) -> Self {
         let places = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
-        Self { client, cluster, settings, grace, places, tasks: Mutex::default(), tracker: TaskTracker::new() }
+        let benches = Benches::new(settings.directory.clone(), settings.warm_providers.clone(), settings.concurrency);
+        Self { client, cluster, settings, grace, places, benches, tasks: Mutex::default(), tracker: TaskTracker::new() }
     }
 
     /// Calls `ended` once the report is there. With a `refusal`, that is the report.
@@ -144,16 +159,36 @@ impl Pool {
             Ok(kubeconfig) => kubeconfig,
             Err(error) => return RunReport::failure(Stage::Init, Error::explain(&error)),
         };
+        let bench = self.bench_for(&how, &request);
+        // The same for each run, as a module may put its own path into an object.
+        let own = self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16]));
         let site = Site {
             client: self.client.clone(),
-            // Always the same, as a module may put its own path into an object.
-            directory: self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16])),
+            directory: bench.as_ref().map_or(own, |bench| bench.directory().into()),
+            warm: bench.as_ref().map(|bench| Arc::clone(&bench.warm)),
             environment: self.settings.environment.clone(),
             kubeconfig,
             confinement: (!how.built_in).then(|| self.confinement()),
             interrupt: interrupt.clone(),
         };
-        wind_down(perform(request, site), &interrupt, self.grace).await
+        let report = wind_down(perform(request, site), &interrupt, self.grace).await;
+        // Whatever made a run fail may be in its processes.
+        if let (Some(benches), Some(bench), false) =
+            (&self.benches, bench, matches!(report.outcome, Outcome::Failed(_)))
+        {
+            benches.give_back(bench);
+        }
+        report
+    }
+
+    /// A checkout's root module is not where the processes were started.
+    fn bench_for(&self, how: &InProcess, request: &RunRequest) -> Option<Bench> {
+        let is_at_top = matches!(&request.source, Source::Spec(_))
+            || matches!(&request.source, Source::Files { path, .. } if path.is_empty());
+        let (benches, tenant) = (self.benches.as_ref().filter(|_| is_at_top)?, how.tenant.as_deref()?);
+        let variables = request.known_environment().filter(|(name, _)| !name.starts_with("TF_VAR_"));
+        let identity = [(tenant, how.service_account.as_deref().unwrap_or_default())].into_iter().chain(variables);
+        benches.lease(digest(identity.flat_map(<[&str; 2]>::from))).ok()
     }
 
     fn confinement(&self) -> Confinement {
@@ -216,6 +251,7 @@ impl Pool {
         self.tracker.close();
         self.tasks.lock().values().for_each(|task| task.interrupt.drain());
         self.tracker.wait().await;
+        self.benches.iter().for_each(Benches::clear);
     }
 }
 

@@ -3,6 +3,7 @@
 //! A controller either awaits [`Executors::run`], or calls [`Executors::start`], asks for the [`Progress`] whenever
 //! [`Executors::endings`] or the Job says that there is news, and ends with [`Executors::release`].
 
+mod benches;
 mod in_process;
 mod jobs;
 mod kubeconfig;

@@ -12,7 +12,8 @@ use terrane_run::model::value::json;
 use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, PlanMode, PlanOptions};
 use terrane_run::store::Purpose;
 use terrane_run::{
-    Confinement, Context, Input, Interrupt, Locking, Project, Run, Runner, SpecOptions, VariableArgument, model, render,
+    Confinement, Context, Input, Interrupt, Locking, Project, Run, Runner, SpecOptions, VariableArgument, Warm, model,
+    render,
 };
 use tokio::task::spawn_blocking;
 
@@ -30,8 +31,10 @@ const MOST_WARNINGS: usize = 5;
 pub(super) struct Site {
     /// Reaches the state.
     pub(super) client: Client,
-    /// For the run's files. It does not exist yet.
+    /// For the run's files.
     pub(super) directory: PathBuf,
+    /// Providers that were started in that directory. With them it is emptied, and otherwise made and removed.
+    pub(super) warm: Option<Arc<Warm>>,
     /// The request's variables are laid over these.
     pub(super) environment: BTreeMap<OsString, OsString>,
     /// Reaches the cluster as the run's service account.
@@ -65,7 +68,7 @@ struct Work {
 
 impl Work {
     async fn everything(&mut self, site: Site) -> Result<Outcome, Diagnostics> {
-        let workplace = Arc::new(Workplace::create(&site.directory).map_err(unwritable)?);
+        let workplace = Arc::new(Workplace::create(&site.directory, site.warm.is_some()).map_err(unwritable)?);
         let mut context = self.context(&site, &workplace)?;
         let outcome = async {
             context.directory = self.fetch(&context, &workplace).await?;
@@ -100,6 +103,7 @@ impl Work {
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
         });
+        context.warm.clone_from(&site.warm);
         context.interrupt = site.interrupt.clone();
         let (redaction, span) = (self.redaction.clone(), tracing::Span::current());
         context.observer = Arc::new(move |event| span.in_scope(|| log(event, &redaction)));

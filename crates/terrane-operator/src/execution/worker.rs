@@ -58,6 +58,7 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
         environment,
         kubeconfig: Some(kubeconfig(&cluster, &cluster.auth_info, namespace)),
         confinement: None,
+        warm: None,
         interrupt: interrupt.clone(),
     };
     let report = wind_down(perform(request, site), &interrupt, grace).await;

@@ -19,6 +19,7 @@ pub(crate) const KNOWN_HOSTS: &str = ".ssh/known_hosts";
 pub(crate) const CLI_CONFIG: &str = ".terraformrc";
 /// As seen from a Spec's directory. A state remembers this path, so it is the same wherever a run takes place.
 pub(super) const KUBECONFIG: &str = "../kubeconfig";
+const KUBECONFIG_FILE: &str = "kubeconfig";
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 const MODULE_MANIFEST: &str = ".terraform/modules/modules.json";
 /// Of a snapshot, before compression.
@@ -27,16 +28,27 @@ const LARGEST_FILES: u64 = 4 << 20;
 /// Removes its files when it is dropped.
 pub(super) struct Workplace {
     top: PathBuf,
+    /// Its directories stay, as providers that outlast the run work in them.
+    is_kept: bool,
 }
 
 impl Workplace {
-    /// Whatever a killed run has left at `top` goes first. The parent must exist.
-    pub(super) fn create(top: &Path) -> io::Result<Self> {
-        let _absent_as_a_rule = fs::remove_dir_all(top);
-        DirBuilder::new().mode(0o700).create(top)?;
-        let workplace = Self { top: top.canonicalize()? };
-        [workplace.home(), workplace.temporary()].iter().try_for_each(fs::create_dir)?;
+    /// Whatever an earlier run has left at `top` goes first. One that `is_kept` exists already.
+    pub(super) fn create(top: &Path, is_kept: bool) -> io::Result<Self> {
+        if !is_kept {
+            let _absent_as_a_rule = fs::remove_dir_all(top);
+            DirBuilder::new().mode(0o700).create(top)?;
+        }
+        let workplace = Self { top: top.canonicalize()?, is_kept };
+        [workplace.source(), workplace.home(), workplace.temporary()].iter().try_for_each(fs::create_dir_all)?;
+        workplace.empty()?;
         Ok(workplace)
+    }
+
+    /// The temporary files are the providers' own, and have their sockets among them.
+    fn empty(&self) -> io::Result<()> {
+        let _only_with_an_account = fs::remove_file(self.top.join(KUBECONFIG_FILE));
+        empty(&self.source()).and(self.clear_home())
     }
 
     pub(super) fn source(&self) -> PathBuf {
@@ -52,7 +64,7 @@ impl Workplace {
     }
 
     pub(super) fn write_kubeconfig(&self, text: &str) -> io::Result<PathBuf> {
-        write(&self.top, "kubeconfig", &File::new(text)).map(|()| self.top.join("kubeconfig"))
+        write(&self.top, KUBECONFIG_FILE, &File::new(text)).map(|()| self.top.join(KUBECONFIG_FILE))
     }
 
     /// Writes the home's files and the source. Gives the root module's directory, and the commit. It blocks.
@@ -60,15 +72,15 @@ impl Workplace {
         request.home.iter().try_for_each(|(name, file)| write(&self.home(), name, file))?;
         let (path, revision) = match &request.source {
             Source::Files { files, path } => {
-                fs::create_dir(self.source())?;
                 files.iter().try_for_each(|(name, file)| write(&self.source(), name, file))?;
                 (path.as_str(), None)
             }
             Source::Git { url, reference, path } => {
+                fs::remove_dir(self.source())?;
                 let revision = reference.as_ref().map(GitReference::in_clone);
                 (path.as_str(), Some(check_out(url, revision.as_deref(), &self.source(), git)?))
             }
-            Source::Spec(_) => fs::create_dir(self.source()).map(|()| ("", None))?,
+            Source::Spec(_) => ("", None),
         };
         let root = self.source().join(path.trim_start_matches('/')).canonicalize().ok();
         let root = root.filter(|root| root.is_dir() && root.starts_with(self.source()));
@@ -81,8 +93,7 @@ impl Workplace {
 
     /// Takes the credentials for fetching away, before any provider or provisioner starts.
     pub(super) fn clear_home(&self) -> io::Result<()> {
-        fs::remove_dir_all(self.home())?;
-        fs::create_dir(self.home())
+        empty(&self.home())
     }
 
     pub(super) fn lock_file(root: &Path) -> Option<String> {
@@ -106,10 +117,17 @@ impl Workplace {
 
 impl Drop for Workplace {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.top) {
+        if let Err(error) = if self.is_kept { self.empty() } else { fs::remove_dir_all(&self.top) } {
             tracing::warn!(%error, directory = %self.top.display(), "cannot remove a run's files");
         }
     }
+}
+
+fn empty(directory: &Path) -> io::Result<()> {
+    directory.read_dir()?.try_for_each(|entry| {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
+    })
 }
 
 fn write(directory: &Path, name: &str, file: &File) -> io::Result<()> {

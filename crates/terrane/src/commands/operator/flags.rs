@@ -40,6 +40,10 @@ pub(super) struct Flags {
     #[arg(long, value_name = "SOURCE[@SHA256]", value_parser = allowed_provider)]
     allow_provider: Vec<AllowedProvider>,
 
+    /// A provider whose processes serve one run after another inside the operator, within a namespace. Repeatable
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
+    keep_warm: Vec<ProviderSource>,
+
     /// Let modules run provisioners inside the operator
     #[arg(long)]
     allow_provisioners: bool,
@@ -171,6 +175,8 @@ impl Flags {
         let safe =
             safe.into_iter().filter(|safe| self.allow_provider.iter().all(|listed| listed.source != safe.source));
         in_process.providers = safe.chain(self.allow_provider.clone()).flat_map(in_both_registries).collect();
+
+        in_process.warm_providers.clone_from(&self.keep_warm);
 
         let mut jobs = JobSettings::default();
         (jobs.image, jobs.image_pull_secrets) = (self.image.clone(), self.image_pull_secret.clone());
