@@ -151,3 +151,19 @@ def without_the_feature_gate_a_deletion_waits_for_the_apply(world: World) -> Non
     it.gone()
     it.told("Destroyed", "2 to destroy")
     same(operator.runs(outcome="failed"), 0)
+
+
+@by_job
+def a_pod_whose_job_is_deleted_keeps_its_rights_until_it_has_saved(world: World) -> None:
+    world.operator()
+    it = world.configure("db", hcl=noted(world), retry=QUICKLY)
+    world.appears("reached")
+    pod = world.pod_of("db-apply")
+
+    world.delete("jobs/db-apply")
+    pod.logged("stopping: running operations finish, and nothing new starts")
+    it.change(variable={"unused": 1}).reaches("ConfigurationReloading")
+    world.file("open").touch()
+
+    it.reaches("Available")
+    same(world.file("reached").read_text(), "\n")

@@ -233,3 +233,70 @@ def a_state_may_outgrow_its_secret(world: World) -> None:
     same(world.secret("tfstate-default-large-part-1"), {"tfstate": b""})
     it.delete().gone()
     same(world.names("secrets"), [])
+
+
+@in_process
+def a_destroy_has_todays_keys_and_the_variables_that_were_applied(world: World) -> None:
+    world.operator()
+    world.create("configmaps/values", data={"region": "applied"})
+    module = f"""variable "region" {{}}
+      resource "terraform_data" "a" {{
+        provisioner "local-exec" {{
+          when    = destroy
+          command = "echo $TOKEN $TF_VAR_region > {world.file("seen")}"
+        }}
+      }}"""
+    sources, provider = [{"kind": "ConfigMap", "name": "values"}], world.provider("cloud", "custom", "TOKEN: old")
+    it = world.configure("db", hcl=module, variablesFrom=sources, providerRef=provider)
+    it.reaches("Available")
+    it.change(suspend=True, hcl="broken {").reaches("Suspended")
+    world.patch("configmaps/values", data={"region": "never-applied"})
+    world.patch("secrets/cloud", stringData={"credentials": "TOKEN: new"})
+
+    it.delete().change(suspend=False).gone()
+
+    same(world.file("seen").read_text(), "new applied\n")
+
+
+@in_process
+def a_change_of_backend_that_never_took_effect_does_not_spare_the_resources(world: World) -> None:
+    world.operator(passEnv={"AWS_ENDPOINT_URL": "http://127.0.0.1:1"})
+    it = world.configure("db", hcl=world.marked("file"))
+    it.reaches("Available")
+    it.change(backend={"backendType": "s3", "s3": {"bucket": "b", "key": "k"}}).reaches("TerraformInitError", "s3")
+
+    it.delete().gone()
+
+    same((world.file("file").exists(), world.names("secrets")), (False, []))
+
+
+@in_process
+def a_namespace_can_go_after_a_deletion_that_was_forced(world: World) -> None:
+    world.operator()
+    forced, by_hand = (world.configure(name, hcl=RANDOM) for name in ("forced", "by-hand"))
+    for it in (forced, by_hand):
+        it.reaches("Available")
+    world.patch("secrets/tfstate-default-forced", data={"tfstate": None})
+
+    forced.delete().reaches("DestroyFailed", "no state")
+    forced.change(forceDelete=True).gone()
+    by_hand.change(suspend=True).delete().reaches("Destroying")
+    world.patch(by_hand.what, metadata={"finalizers": []})
+
+    states = [f"secrets/tfstate-default-{it.name}" for it in (forced, by_hand)]
+    until("the states to be let go", lambda: not any(world.get(it)["metadata"].get("finalizers") for it in states))
+
+
+@in_process
+def a_destroy_does_not_go_on_under_another_identity(world: World) -> None:
+    operator, doomed = world.operator(), world.namespace("-doomed")
+    doomed.create("serviceaccounts/own")
+    it = world.configure("db", doomed, hcl=world.marked("file"), serviceAccountName="own")
+    it.reaches("Available")
+    rescued = it.object["metadata"]["uid"]
+
+    Namespace(world.cluster, "").delete(f"namespaces/{doomed.name}")
+
+    it.reaches("DestroyFailed", f"{operator.home.name}/tfstate-default-{rescued}", "forceDelete")
+    it.change(forceDelete=True).gone()
+    assert world.file("file").exists() and attributes(stored_state(operator.home, rescued))

@@ -108,3 +108,22 @@ def a_cycle_of_dependencies_is_refused_and_can_be_deleted(world: World) -> None:
     for it in (one.delete(), two.delete()):
         it.gone()
     assert not world.file("one").exists() and not world.file("two").exists()
+
+
+@in_process
+def drift_that_is_only_reported_is_not_applied_along_with_other_changes(world: World) -> None:
+    operator = world.operator()
+    world.commit({"main.tf": world.marked("database")})
+    provider = world.provider("cloud", "custom", "TOKEN: first")
+    it = world.configure("db", remote=str(world.file("repository")), providerRef=provider, interval="1000h")
+    it.reaches("Available")
+    world.commit({"main.tf": RANDOM})
+
+    world.patch("secrets/cloud", stringData={"credentials": "TOKEN: second"})
+    says(it.condition("Drifted")["message"], "1 to destroy")
+    same(world.texts("variable-db"), {"TOKEN": "second"})
+    it.change(variable={"unused": 1}).reaches("WaitingForApproval", "drift that has not been approved")
+    same((world.file("database").exists(), operator.runs(outcome="held")), (True, 2))
+
+    it.change(approvePlan=it.plan()[0]).reaches("Available")
+    it.change(variable={"unused": 2}, remote="", hcl=world.marked("later")).reaches("Available")

@@ -166,3 +166,28 @@ def an_identity_in_a_cloud_takes_a_job_and_the_old_account(world: World) -> None
     same(world.get("jobs/old-apply")["spec"]["template"]["spec"]["serviceAccountName"], "tf-executor-service-account")
     same((plain.names("jobs"), plain.texts("variable-injected")), (["injected-apply"], {"AWS_DEFAULT_REGION": "r-1"}))
     until("the Provider to be ready", lambda: world.get("providers/pod").get("status", {}).get("state") == "ready")
+
+
+@in_process
+def a_state_that_terraform_has_blanked_counts_as_missing(world: World) -> None:
+    same(applied_by_terraform(world, "", world, "blank")["resources"], [])
+    it = inherited(world, "blank", hcl=world.marked("file"))
+
+    world.operator()
+
+    it.reaches("StateMissing")
+    it.delete().reaches("DestroyFailed", "no state")
+    assert not world.file("file").exists()
+
+
+@in_process
+def a_copy_of_a_manifest_does_not_destroy_a_state_that_it_never_adopted(world: World) -> None:
+    applied_by_terraform(world, world.marked("file"), world, "theirs")
+    world.operator()
+    it = world.configure("copy", None, FINALIZERS, hcl=RANDOM, backend={"secretSuffix": "theirs"})
+    it.reaches("WaitingForApproval", "1 to destroy")
+
+    it.delete().gone()
+
+    it.told("ResourcesKept")
+    assert world.file("file").exists() and attributes(stored_state(world, "theirs"))

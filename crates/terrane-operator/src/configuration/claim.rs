@@ -14,9 +14,9 @@ use super::outputs::CREATED_BY;
 use super::pass::Pass;
 use super::standing::{Halt, State, invalid};
 use crate::Error;
-use crate::execution::{Job, RunRequest, StateLocation};
-use crate::objects::{OWNER, owner_of};
-use crate::runtime::Subject;
+use crate::execution::{Job, RunRequest, StateLocation, is_blank};
+use crate::objects::{OWNER, Objects, owner_of};
+use crate::runtime::{Operator, Subject};
 
 /// On a state in the Configuration's own namespace, which would otherwise go before the resources do.
 const KEEP: &str = "terrane.dev/state";
@@ -43,19 +43,21 @@ impl Pass<'_> {
         let location = located.location;
         let earlier = self.ledger.state.clone().filter(|earlier| earlier.to_string() != location.to_string());
         let is_empty = self.claim(&location).await?;
-        if let Some(earlier) = &earlier {
-            if is_empty == Some(true) && !self.ledger.is_empty {
+        if let Some(earlier) = earlier {
+            let has_resources = self.ledger.adopted && !self.ledger.is_empty;
+            let former = if has_resources { Some(earlier.clone()) } else { self.ledger.former.clone() };
+            if let Some(former) = former.as_ref().filter(|former| is_empty == Some(true) && **former != location) {
                 self.disclaim(&location, true).await?;
-                return Err(State::StateConflict
-                    .because(format!(
-                        "The state is in {earlier}, and spec.backend now leads to {location}, which is empty. \
-                         Copy the state there, or take the change back."
-                    ))
-                    .until(self.soon())
-                    .into());
+                let message = format!(
+                    "The state is in {former}, and spec.backend now leads to {location}, which is empty. \
+                     Copy the state there, or take the change back."
+                );
+                return Err(State::StateConflict.because(message).until(self.soon()).into());
             }
-            self.disclaim(earlier, self.ledger.is_empty).await?;
-            (self.ledger.adopted, self.ledger.is_empty) = (false, false);
+            if former.as_ref() != Some(&earlier) {
+                self.disclaim(&earlier, self.ledger.is_empty).await?;
+            }
+            (self.ledger.former, self.ledger.adopted, self.ledger.is_empty) = (former, false, false);
         }
         if is_empty == Some(true) && !self.ledger.expects_state && !self.ledger.adopted {
             (self.ledger.adopted, self.ledger.is_empty) = (true, true);
@@ -91,7 +93,11 @@ impl Pass<'_> {
             Some(found) if found.metadata != secret.metadata => drop(self.objects(namespace).replace(&secret).await?),
             Some(_) => {}
         }
-        Ok(Some(size(&secret) == 0))
+        if size(&secret) == 0 {
+            return Ok(Some(true));
+        }
+        let is_known = self.ledger.adopted && self.ledger.state.as_ref() == Some(location);
+        Ok(Some(!is_known && is_blank(&self.read_state(location, None).await?)))
     }
 
     pub(super) async fn tenure(&self, location: &StateLocation) -> Result<Tenure, Halt> {
@@ -102,7 +108,9 @@ impl Pass<'_> {
         let is_state =
             secret.data.iter().flatten().all(|(key, _)| key == CONTENT) || secret.labels().contains_key(SUFFIX);
         let why = match owner_of(&secret) {
-            Some(owner) if owner == self.owner || owner == self.heirs() => return Ok(Tenure::Ours(secret.into())),
+            Some(owner) if owner == self.owner || owner == heirs(&self.subject.namespace) => {
+                return Ok(Tenure::Ours(secret.into()));
+            }
             Some(owner) => {
                 format!("The state in {location} belongs to {owner}. Set spec.backend.secretSuffix to use another.")
             }
@@ -117,11 +125,6 @@ impl Pass<'_> {
         // The holder's own writes are no news, but they are rare.
         self.reader.follow::<Secret>(namespace, name);
         Ok(Tenure::Taken(why))
-    }
-
-    /// The owner of a state that was kept when its Configuration went.
-    fn heirs(&self) -> String {
-        format!("the namespace {}", self.subject.namespace)
     }
 
     /// With no owner on record, nobody can tell whose resources a state lists if two lead to it.
@@ -146,10 +149,7 @@ impl Pass<'_> {
         let Some((state, namespace)) = self.in_cluster(location)? else { return Ok(()) };
         let Tenure::Ours(mut secret) = self.tenure(location).await? else { return Ok(()) };
         let before = secret.metadata.clone();
-        secret.metadata.finalizers.iter_mut().for_each(|all| all.retain(|finalizer| finalizer != KEEP));
-        if !unwanted {
-            secret.annotations_mut().insert(OWNER.into(), self.heirs());
-        }
+        let_go(&mut secret, &self.subject.namespace);
         if secret.metadata != before {
             self.objects(namespace).replace(&*secret).await?;
         }
@@ -233,6 +233,29 @@ impl Pass<'_> {
         let host = Host { directory: "/".into(), environment };
         (!matches!(location, StateLocation::S3 { .. }) || has_keys && !is_elsewhere).then_some(host)
     }
+}
+
+/// The owner of a state that was kept when its Configuration went.
+fn heirs(namespace: &str) -> String {
+    format!("the namespace {namespace}")
+}
+
+fn let_go(state: &mut Secret, namespace: &str) {
+    state.metadata.finalizers.iter_mut().for_each(|all| all.retain(|finalizer| finalizer != KEEP));
+    state.annotations_mut().insert(OWNER.into(), heirs(namespace));
+}
+
+/// Gives up the state of a Configuration that has gone with its finalizer taken off by hand.
+pub(super) async fn abandon(operator: &Operator, gone: &Subject, location: &StateLocation) -> Result<(), Error> {
+    let StateLocation::Kubernetes { namespace, suffix } = location else { return Ok(()) };
+    let Ok(state) = InCluster::new(operator.client.clone(), namespace, suffix) else { return Ok(()) };
+    let (secrets, name) = (Objects::<Secret>::new(&operator.client, namespace), state.objects(0).state.name);
+    let found = secrets.get(&name.unwrap_or_default()).await?;
+    if let Some(mut secret) = found.filter(|secret| owner_of(secret) == Some(&gone.to_string())) {
+        let_go(&mut secret, &gone.namespace);
+        secrets.replace(&secret).await?;
+    }
+    Ok(())
 }
 
 /// Whether `found` can be what `wanted` names, and not a connection Secret or a piece of another state.

@@ -12,10 +12,12 @@ impl Pass<'_> {
     /// Gives nothing if the status is to stay as it is.
     pub(super) async fn converge(&mut self) -> Result<Option<Standing>, Halt> {
         let mut progress = self.collect().await?;
+        self.finish_move().await?;
         let policy = Policy::of(&self.configuration, self.settings()).map_err(invalid)?;
         let inputs = self.gather().await?;
         let connection = self.connection_secret()?;
         let digest = self.inputs.insert(inputs.digest(&self.ledger.salt)).clone();
+        self.ledger.notice(&digest, inputs.intent(&self.ledger.salt), policy.interval.is_some());
         let is_suspended = self.configuration.spec.suspend == Some(true);
 
         let mut wake = None;
@@ -98,6 +100,9 @@ impl Pass<'_> {
             }
             _ if !self.ledger.adopted => {
                 (State::WaitingForApproval, "The first plan for the state that was taken over is not empty. ".into())
+            }
+            _ if self.ledger.has_unapproved_drift => {
+                (State::WaitingForApproval, "A check has found drift that has not been approved. ".into())
             }
             _ => (State::WaitingForApproval, String::new()),
         };

@@ -14,7 +14,7 @@ use super::pass::{FINALIZER, Pass};
 use super::policy::Policy;
 use super::schedule::next_retry;
 use super::standing::{DESTROYING, Halt, Standing, State};
-use crate::execution::{Progress, StateLocation, interrupted_creates, s3};
+use crate::execution::{Progress, StateLocation, interrupted_creates, is_blank, s3};
 use crate::names::digest;
 
 /// What becomes of the state.
@@ -22,6 +22,8 @@ enum Fate {
     /// It lists nothing.
     Deleted,
     Kept,
+    /// It is kept whatever the spec says, as nothing has shown that its resources are this Configuration's.
+    Unadopted,
     /// There is none of this Configuration's.
     Untouched,
 }
@@ -43,6 +45,7 @@ impl Pass<'_> {
             return Ok(Some(self.destroying(&progress)));
         }
         self.await_predecessor(is_forced).await?;
+        self.finish_move().await?;
 
         let location = match self.state_to_destroy().await {
             // Whoever asks to keep the resources need not mend the backend first.
@@ -52,8 +55,9 @@ impl Pass<'_> {
         if let Some(location) = location {
             let fate = match self.fate(&location).await {
                 Ok(Fate::Kept) if destroys => return self.destroy(&location).await.map(Some),
-                Err(Halt::At(_)) if !destroys => Fate::Untouched,
-                // Such as a state that cannot be read.
+                Err(Halt::At(standing)) if !destroys && standing.state != State::DestroyFailed => Fate::Untouched,
+                // A state that has vanished, or cannot be read.
+                Err(Halt::At(_)) if !destroys => Fate::Kept,
                 Err(Halt::Failed(error)) if !destroys && !error.is_passing() => Fate::Kept,
                 fate => fate?,
             };
@@ -64,11 +68,19 @@ impl Pass<'_> {
 
     async fn state_to_destroy(&mut self) -> Result<Option<StateLocation>, Halt> {
         if self.ledger.state.is_none() && self.ledger.inherited {
-            let located = self.locate()?;
+            let mut located = self.locate()?;
+            located.location = self.ledger.former.clone().unwrap_or(located.location);
             if let Some(former) = &located.former {
                 self.migrate(former, &located.location).await?;
             }
             return self.rescue(located.location).await.map(Some);
+        }
+        // A change of backend that never took effect.
+        if let (Some(former), Some(unused)) = (self.ledger.former.clone(), self.ledger.state.clone())
+            && former.to_string() != unused.to_string()
+        {
+            self.disclaim(&unused, false).await?;
+            (self.ledger.state, self.ledger.is_empty) = (Some(former), false);
         }
         let Some(location) = self.ledger.state.clone() else { return Ok(None) };
         self.rescue(location).await.map(Some)
@@ -76,10 +88,11 @@ impl Pass<'_> {
 
     /// The fate of the state if no destroy were to run.
     async fn fate(&mut self, location: &StateLocation) -> Result<Fate, Halt> {
-        let is_ours = self.ledger.adopted || self.ledger.inherited;
+        let is_ours = self.ledger.adopted || self.ledger.former.is_some();
         if self.in_cluster(location)?.is_none() {
             return Ok(match is_ours {
-                false => Fate::Untouched,
+                false if self.ledger.last_run.is_none() && !self.ledger.inherited => Fate::Untouched,
+                false => Fate::Unadopted,
                 true if self.ledger.is_empty && (self.ledger.destroyed || self.ledger.interrupted.is_empty()) => {
                     Fate::Deleted
                 }
@@ -90,7 +103,7 @@ impl Pass<'_> {
             return Ok(Fate::Untouched);
         }
         let found = self.read_state(location, None).await?;
-        if found.state.lineage.is_empty() && found.state.objects.is_empty() && self.ledger.expects_state {
+        if is_blank(&found) && self.ledger.expects_state {
             let message = format!(
                 "There is no state in {location}, although resources were made. Restore it, or set spec.forceDelete to leave them."
             );
@@ -102,11 +115,7 @@ impl Pass<'_> {
             self.ledger.interrupted.extend(interrupted);
             return Ok(Fate::Deleted);
         }
-        if !is_ours {
-            self.settle_state(location, Fate::Kept).await?;
-            return Ok(Fate::Untouched);
-        }
-        Ok(Fate::Kept)
+        Ok(if is_ours { Fate::Kept } else { Fate::Unadopted })
     }
 
     async fn destroy(&mut self, location: &StateLocation) -> Result<Standing, Halt> {
@@ -145,29 +154,30 @@ impl Pass<'_> {
 
     /// The inputs to try in turn. There is at least one.
     ///
-    /// A spec that was never applied may lead to another account or region, where every resource would seem to be gone
-    /// already. So it counts only if there is nothing else, or if it was edited to get the deletion done.
+    /// Inputs that were never applied may lead to another account or region, where every resource would seem to be gone
+    /// already. So they count only if there are no others, or if the spec was edited to get the deletion done.
     async fn candidates(&mut self) -> Result<Vec<Inputs>, Halt> {
         let saved: Vec<_> = [&self.ledger.last_good, &self.ledger.unconfirmed].into_iter().flatten().cloned().collect();
-        let is_edited = self.ledger.doomed_spec != Some(self.spec_digest());
-        let current = match self.gather().await {
-            Err(Halt::At(_)) if !saved.is_empty() => return Ok(saved),
-            Err(Halt::At(standing)) => return self.inherited_inputs().await?.map(|it| vec![it]).ok_or(standing.into()),
-            current => current?,
-        };
-        match saved.first() {
-            Some(_) if is_edited => Ok(vec![current]),
-            // The same spec, with today's credentials and the source as it was.
-            Some(last) if last.spec == current.spec => {
-                let mut fresh = last.clone();
-                (fresh.request.environment, fresh.request.home) = (current.request.environment, current.request.home);
-                let mut all: Vec<_> = [fresh].into_iter().chain(saved).collect();
-                all.dedup();
-                Ok(all)
+        if saved.is_empty() || self.is_edited() {
+            match self.gather().await {
+                Err(Halt::At(standing)) if saved.is_empty() => {
+                    return self.inherited_inputs().await?.map(|it| vec![it]).ok_or(standing.into());
+                }
+                Err(Halt::At(_)) => {}
+                current => return Ok(vec![current?]),
             }
-            Some(_) => Ok(saved),
-            None => Ok(vec![current]),
         }
+        let mut all = Vec::new();
+        for inputs in saved {
+            all.extend([self.with_fresh_keys(inputs.clone()).await?, inputs]);
+        }
+        all.dedup();
+        Ok(all)
+    }
+
+    /// Whether the spec has changed since the deletion began.
+    pub(super) fn is_edited(&self) -> bool {
+        self.ledger.doomed_spec != Some(self.spec_digest())
     }
 
     /// The spec, with the credentials that the last controller has left.
@@ -199,7 +209,7 @@ impl Pass<'_> {
         let events = &self.operator.events;
         match (fate, location) {
             (Fate::Untouched, _) => {}
-            (Fate::Kept, _) => {
+            (Fate::Kept | Fate::Unadopted, _) => {
                 self.disclaim(location, false).await?;
                 events
                     .warn(
@@ -247,6 +257,8 @@ impl Pass<'_> {
         self.remove_predecessors().await?;
         self.remove_mirrors().await?;
         self.withdraw_plan().await?;
+        self.ledger.is_closed = true;
+        self.save().await?;
         let finalizers: Vec<_> =
             self.configuration.finalizers().iter().filter(|it| *it != FINALIZER).cloned().collect();
         self.amend(json!({ "metadata": { "finalizers": finalizers } })).await?;

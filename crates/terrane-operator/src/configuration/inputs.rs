@@ -1,5 +1,7 @@
 //! From a spec, and the objects that it names, to all that a run needs.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -8,7 +10,7 @@ use super::standing::{Halt, State, invalid};
 use super::text::text_of;
 use crate::api::{ConfigurationSpec, CredentialsSource, Engine, GitRef, Provider, given};
 use crate::credentials::{self, Variables};
-use crate::execution::{EnvValue, GitReference, Goal, RunRequest, Source, StateLocation};
+use crate::execution::{CLI_CONFIG, EnvValue, GitReference, Goal, Pins, RunRequest, Source, StateLocation};
 use crate::names::digest;
 
 /// Any new value of this annotation makes the Configuration run again.
@@ -26,14 +28,37 @@ pub(super) struct Inputs {
     /// Its Provider takes the identity of the run's Pod.
     pub(super) injected_identity: bool,
     pub(super) rerun: Option<String>,
-    /// See [`Pass::spec_digest`].
-    pub(super) spec: String,
+    /// The namespace and the name of its Provider.
+    pub(super) provider: Option<(String, String)>,
+    /// The variables that have that Provider's keys, which are rotated with no wish to change anything.
+    pub(super) keys: BTreeSet<String>,
 }
 
 impl Inputs {
     /// Differs exactly if a run is needed.
     pub(super) fn digest(&self, salt: &str) -> String {
         digest([salt, &json!([self.request, self.engine, self.service_account, self.rerun]).to_string()])
+    }
+
+    /// The same inputs, held to what a run of them has fetched.
+    pub(super) fn pinned(mut self, snapshot: Option<Source>, mut pins: Pins) -> Self {
+        match (snapshot, &mut self.request.source, &pins.revision) {
+            (Some(snapshot), source, _) => (*source, pins.revision) = (snapshot, None),
+            (None, Source::Git { reference, .. }, Some(commit)) => {
+                *reference = Some(GitReference::Commit(commit.clone()))
+            }
+            _ => {}
+        }
+        self.request.pins = Some(pins);
+        self
+    }
+
+    /// The same digest, without the credentials.
+    pub(super) fn intent(&self, salt: &str) -> String {
+        let mut bare = self.clone();
+        bare.request.environment.retain(|name, _| !self.keys.contains(name));
+        bare.request.home.retain(|path, _| path == CLI_CONFIG);
+        digest([bare.digest(salt), json!(self.provider).to_string()])
     }
 }
 
@@ -47,9 +72,26 @@ impl Pass<'_> {
                 State::ProviderNotReady.because(format!("the Provider {namespace}/{name} is not ready: {why}"))
             })?;
             self.add_credentials(&mut inputs, variables)?;
+            let keys = inputs.request.environment.iter().filter(|(_, value)| matches!(value, EnvValue::Secret(_)));
+            inputs.keys = keys.map(|(name, _)| name.clone()).collect();
+            inputs.provider = kube::ResourceExt::namespace(&provider).zip(provider.metadata.name);
             inputs.injected_identity = provider.spec.credentials.source == CredentialsSource::InjectedIdentity;
         }
-        Ok(Inputs { spec: self.spec_digest(), ..inputs })
+        Ok(inputs)
+    }
+
+    /// Gives inputs that were saved today's keys, as far as those can be had, and nothing else of today.
+    pub(super) async fn with_fresh_keys(&self, mut saved: Inputs) -> Result<Inputs, Halt> {
+        if let Some((namespace, name)) = &saved.provider
+            && let Some(provider) = self.reader.get::<Provider>(namespace, name).await?
+            && let Ok(variables) = credentials::resolve(&self.reader, &provider, "").await?
+        {
+            saved.request.environment.extend(variables.into_iter().filter(|(name, _)| saved.keys.contains(name)));
+        }
+        let home = self.home().await.unwrap_or_default();
+        let known: Vec<_> = home.into_iter().filter(|(path, _)| saved.request.home.contains_key(path)).collect();
+        saved.request.home.extend(known);
+        Ok(saved)
     }
 
     pub(super) async fn gather_without_provider(&self) -> Result<Inputs, Halt> {
@@ -73,7 +115,8 @@ impl Pass<'_> {
             service_account: given(&spec.service_account_name).map(String::from),
             injected_identity: false,
             rerun: kube::ResourceExt::annotations(&self.configuration).get(RERUN).cloned(),
-            spec: self.spec_digest(),
+            provider: None,
+            keys: BTreeSet::new(),
         };
         self.add_credentials(&mut inputs, Variables::new())?;
         Ok(inputs)

@@ -30,7 +30,7 @@ const IDENTITIES: [&str; 6] = [
     "terrane.dev/cloud-identity",
 ];
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     /// The run is in the ledger before it starts, so a crash between the two makes a lost run and never a second one.
     pub(super) async fn launch(
         &mut self,
@@ -63,7 +63,7 @@ impl Pass<'_> {
                 Engine::Terraform => self.hand_to_terraform(&request, job).await?,
             }
         }
-        if purpose == Purpose::Apply || inputs.engine == Engine::Terraform {
+        if purpose == Purpose::Apply || self.ledger.check_is_due || inputs.engine == Engine::Terraform {
             self.mirror(&request).await?;
         }
 
@@ -115,17 +115,32 @@ impl Pass<'_> {
     }
 
     /// Chooses the executor, the account and with it the namespace.
-    async fn place(&self, inputs: &Inputs) -> Result<(&str, Placement), Halt> {
+    async fn place(&mut self, inputs: &Inputs) -> Result<(&'a str, Placement), Halt> {
         let namespace = if inputs.service_account.is_some() { &self.subject.namespace } else { self.run_namespace() };
         let (namespace, account) = if self.is_deleted() && self.is_ending(namespace).await? {
-            // No Pod can start there any more, and its accounts are gone.
+            // No Pod can start there any more, and its accounts are gone. Under another identity, every resource might
+            // seem to be gone too.
+            let needs_account = inputs.service_account.is_some() || inputs.injected_identity;
+            if needs_account || inputs.engine == Engine::Terraform || self.ledger.has_old_identity && !self.is_edited()
+            {
+                let place = self.ledger.state.as_ref().map(ToString::to_string).unwrap_or_default();
+                let message = format!(
+                    "The namespace {namespace} is being deleted, with the account or the inputs that a destroy needs. \
+                     The state is in {place}. Give the spec a Provider with keys and the engine terrane, or set spec.forceDelete."
+                );
+                return Err(State::DestroyFailed.because(message).into());
+            }
             (self.operator.namespace.as_str(), None)
         } else if let Some(name) = &inputs.service_account {
             let missing = format!("the ServiceAccount {namespace}/{name} does not exist");
             let account = self.objects::<ServiceAccount>(namespace).get(name).await?;
             (namespace, Some(account.ok_or_else(|| State::Authorizing.because(missing).until(self.soon()))?))
         } else {
-            (namespace, self.objects::<ServiceAccount>(namespace).get(OLD_ACCOUNT).await?.filter(has_identity))
+            let old = self.objects::<ServiceAccount>(namespace).get(OLD_ACCOUNT).await?.filter(has_identity);
+            // Each run's state is granted to its account, and so to all who share that.
+            old.iter().try_for_each(|_| self.may_refer(&format!("the shared account {OLD_ACCOUNT}"), namespace))?;
+            self.ledger.has_old_identity = old.is_some();
+            (namespace, old)
         };
 
         // Only a Pod can have an identity in a cloud. And whoever chooses where providers come from, or brings

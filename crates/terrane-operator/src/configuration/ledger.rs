@@ -59,6 +59,11 @@ pub(super) struct Ledger {
     pub(super) salt: String,
     /// Another controller had the Configuration first.
     pub(super) inherited: bool,
+    /// A state that has its resources although no plan has shown that yet: the one that the other controller used,
+    /// or the one from before a change of backend. It is the one to destroy until a state is adopted.
+    pub(super) former: Option<StateLocation>,
+    /// Its runs have had the cloud identity of terraform-controller's account, or may have.
+    pub(super) has_old_identity: bool,
 
     /// The state that has been claimed.
     pub(super) state: Option<StateLocation>,
@@ -78,6 +83,12 @@ pub(super) struct Ledger {
     pub(super) job: Option<(Slot, Purpose)>,
     /// The inputs that the objects were last brought in line with, unless a run has failed to change them since.
     pub(super) applied: Option<String>,
+    /// Those inputs again, and their digest without the credentials.
+    pub(super) intent: Option<(String, String)>,
+    /// The credentials have changed since the last check.
+    pub(super) check_is_due: bool,
+    /// A check has held a plan, and no run has converged since. Any plan may have those changes in it.
+    pub(super) has_unapproved_drift: bool,
     pub(super) held: Option<Held>,
     /// The plan that the last run was allowed to apply. If that run failed early, the next may apply it.
     pub(super) approved: Option<String>,
@@ -99,6 +110,8 @@ pub(super) struct Ledger {
     /// The digest of the spec when its deletion was first seen.
     pub(super) doomed_spec: Option<String>,
     pub(super) destroyed: bool,
+    /// The deletion has dealt with the state.
+    pub(super) is_closed: bool,
 }
 
 impl Packed for Ledger {
@@ -169,6 +182,18 @@ impl Ledger {
         self.failed.as_ref().filter(|failed| failed.inputs == inputs)
     }
 
+    /// Notes the current inputs. Where drift `is_checked`, new credentials alone call for a check and not for an apply,
+    /// which would carry out whatever has drifted.
+    pub(super) fn notice(&mut self, inputs: &str, intent: String, is_checked: bool) {
+        let is_rotation = self.intent.as_ref().is_some_and(|(of, known)| self.has_applied(of) && *known == intent);
+        if is_rotation && is_checked && self.running.is_none() && !self.has_applied(inputs) {
+            (self.applied, self.check_is_due) = (Some(inputs.into()), true);
+        }
+        if is_checked && self.has_applied(inputs) {
+            self.intent = Some((inputs.into(), intent));
+        }
+    }
+
     /// Takes in how `run` has ended. Without a report it is lost.
     pub(super) fn settle(&mut self, run: &Running, report: Option<RunReport>, now: Moment) {
         let is_lost = report.is_none();
@@ -179,6 +204,9 @@ impl Ledger {
         let has_converged = matches!(report.outcome, Outcome::Converged(_));
         (self.running, self.held, self.last_run) = (None, None, Some(now));
 
+        self.check_is_due = false;
+        self.has_unapproved_drift |= run.purpose == Purpose::Check && matches!(report.outcome, Outcome::Held(_));
+        self.has_unapproved_drift &= !has_converged;
         self.is_empty &= !report.changed;
         if let Some(state) = &report.state {
             (self.is_empty, self.expects_state) = (state.objects == 0, state.objects > 0);
@@ -188,12 +216,12 @@ impl Ledger {
             self.interrupted = report.interrupted;
         }
         let is_unknown = matches!(&report.outcome, Outcome::Failed(failure) if failure.stage == Stage::Unknown);
-        if let Some(mut inputs) = self.unconfirmed.take_if(|_| run.purpose != Purpose::Destroy && !is_unknown)
+        let is_all_there_is = is_unknown && self.last_good.is_none();
+        if let Some(inputs) =
+            self.unconfirmed.take_if(|_| run.purpose != Purpose::Destroy && (is_all_there_is || !is_unknown))
             && (has_converged || report.changed)
         {
-            inputs.request.source = report.snapshot.unwrap_or(inputs.request.source);
-            inputs.request.pins = Some(report.pins.clone());
-            self.last_good = Some(inputs);
+            self.last_good = Some(inputs.pinned(report.snapshot, report.pins.clone()));
         }
 
         self.approved.take_if(|_| !matches!(report.outcome, Outcome::Failed(_)));

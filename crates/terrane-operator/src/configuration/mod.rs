@@ -31,8 +31,9 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::runtime::reflector::Store;
 
-use self::ledger::Moment;
+use self::ledger::{Book, Moment};
 use self::pass::Pass;
+use crate::Error;
 use crate::api::Configuration;
 use crate::extra::{LAST_APPLIED, Watches};
 use crate::runtime::{Operator, Subject, Watched};
@@ -63,14 +64,22 @@ pub(crate) async fn control(operator: Arc<Operator>) {
     // Someone may have taken the finalizer off, and the ledger has credentials in it.
     let gone = |configuration: &Configuration| {
         controller.watches.forget(&Subject::of(configuration));
-        let (operator, uid) = (Arc::clone(&operator), configuration.uid().unwrap_or_default());
+        let (operator, subject, uid) = (Arc::clone(&operator), Subject::of(configuration), configuration.uid());
         tokio::spawn(async move {
-            if let Err(error) = ledger::Book::discard(&operator, &uid).await {
+            if let Err(error) = clear_away(&operator, &subject, &uid.unwrap_or_default()).await {
                 tracing::warn!(error = error.explain(), "a ledger is left behind");
             }
         });
     };
     watched.control(reconcile, gone).await;
+}
+
+async fn clear_away(operator: &Operator, gone: &Subject, uid: &str) -> Result<(), Error> {
+    let (_, Some(ledger)) = Book::open(operator, uid, &gone.to_string()).await? else { return Ok(()) };
+    for location in [&ledger.state, &ledger.former].into_iter().flatten().filter(|_| !ledger.is_closed) {
+        claim::abandon(operator, gone, location).await?;
+    }
+    Book::discard(operator, uid).await
 }
 
 fn slim(configuration: &mut Configuration) {

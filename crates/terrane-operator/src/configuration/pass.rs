@@ -32,11 +32,7 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub(super) async fn reconcile(controller: &'a Controller, subject: &'a Subject) -> Result<Action, Error> {
         let Some(mut pass) = Self::open(controller, subject).await? else { return Ok(Action::await_change()) };
-        let outcome = match pass.finish_move().await {
-            Ok(()) if pass.is_deleted() => pass.delete().await,
-            Ok(()) => pass.converge().await,
-            Err(halt) => Err(halt),
-        };
+        let outcome = if pass.is_deleted() { pass.delete().await } else { pass.converge().await };
         let (standing, error) = match outcome {
             Ok(standing) => (standing, None),
             Err(Halt::At(standing)) => (Some(standing), None),
@@ -67,7 +63,10 @@ impl<'a> Pass<'a> {
             Some(ledger) => ledger,
             None => {
                 let state = configuration.status.as_ref().and_then(|status| status.apply.as_ref()?.state.as_deref());
+                let located = super::backend::locate(&configuration, &operator.settings.configurations).ok();
                 Ledger {
+                    former: located.filter(|_| state.is_some()).map(|located| located.location),
+                    has_old_identity: state.is_some(),
                     salt: terrane_run::store::random_id().map_err(Error::other("choose a salt"))?,
                     inherited: is_guarded || state.is_some(),
                     expects_state: state == Some("Available"),

@@ -69,7 +69,8 @@ impl Policy {
 
     /// The cases in which a run for `purpose` holds its plan.
     pub(super) fn holds(&self, ledger: &Ledger, purpose: Purpose) -> BTreeSet<Hold> {
-        let always = !ledger.adopted || self.requires_approval || purpose == Purpose::Check && !self.repairs;
+        let may_have_drift = purpose == Purpose::Check || ledger.has_unapproved_drift && self.interval.is_some();
+        let always = !ledger.adopted || self.requires_approval || may_have_drift && !self.repairs;
         let cases = [
             (Hold::StateMissing, ledger.expects_state),
             (Hold::InterruptedCreate, purpose != Purpose::Destroy && self.stops_after_interrupted_create),

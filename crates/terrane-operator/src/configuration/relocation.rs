@@ -39,10 +39,17 @@ impl Pass<'_> {
         Ok(found.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()))
     }
 
+    /// Gives up the states that the current one has taken the place of.
     pub(super) async fn finish_move(&mut self) -> Result<(), Halt> {
         if let Some(from) = &self.ledger.superseded {
             self.disclaim(from, true).await?;
             self.ledger.superseded = None;
+        }
+        if let Some(former) = self.ledger.former.clone().filter(|_| self.ledger.adopted) {
+            if self.ledger.state.as_ref().is_some_and(|state| state.to_string() != former.to_string()) {
+                self.disclaim(&former, false).await?;
+            }
+            self.ledger.former = None;
         }
         Ok(())
     }
@@ -57,6 +64,7 @@ impl Pass<'_> {
                 format!("There is one state in {from} and another in {to}. Delete the one that is out of date.");
             return Err(State::StateConflict.because(message).until(self.soon()).into());
         }
+        self.ledger.former.iter_mut().filter(|former| *former == from).for_each(|former| *former = to.clone());
         (self.ledger.state, self.ledger.superseded) = (Some(to.clone()), Some(from.clone()));
         self.save().await?;
         self.finish_move().await?;

@@ -15,7 +15,8 @@ pub(super) enum Step {
 /// What is due for the inputs whose digest is `inputs`, while no run is going on. The operator is up `since`.
 pub(super) fn next_step(ledger: &Ledger, policy: &Policy, inputs: &str, since: Moment, now: Moment) -> Step {
     let purpose = if ledger.has_applied(inputs) { Purpose::Check } else { Purpose::Apply };
-    let check = next_check(policy, ledger.last_run.unwrap_or_default(), since);
+    let check =
+        ledger.check_is_due.then_some(now).or_else(|| next_check(policy, ledger.last_run.unwrap_or_default(), since));
     let due = match (ledger.failed(inputs), ledger.held(inputs), purpose) {
         (Some(failed), _, Purpose::Check) => next_retry(ledger, policy, failed).into_iter().chain(check).min(),
         (Some(failed), ..) => next_retry(ledger, policy, failed),

@@ -8,7 +8,7 @@ use super::pass::Pass;
 use super::references::{HOME_FIELDS, HomeField};
 use super::standing::{Halt, State};
 use crate::api::{Engine, VariablesKind, given};
-use crate::execution::{Goal, Job, Outcome, Redaction, RunReport, RunRequest, Source, Stage, StateLocation};
+use crate::execution::{Goal, Job, Outcome, Redaction, RunReport, RunRequest, Source, Stage, StateLocation, is_blank};
 use crate::names::fitted;
 use crate::objects::manifest;
 
@@ -49,7 +49,7 @@ impl Pass<'_> {
                 "The journal has finished work that Terraform would not see. Let the engine terrane run once more.";
             return Err(State::StateConflict.because(message).into());
         }
-        if self.ledger.expects_state && found.state.lineage.is_empty() {
+        if self.ledger.expects_state && is_blank(&found) {
             let message = format!("There is no state in {}, although resources were made. Restore it.", request.state);
             return Err(State::StateMissing.because(message).until(self.soon()).into());
         }
@@ -146,7 +146,7 @@ impl Pass<'_> {
         }
         let (Some(location), Engine::Terraform) = (&self.ledger.state, run.engine) else { return };
         match self.read_state(location, inputs.map(|inputs| &inputs.request)).await {
-            Ok(found) if found.state.lineage.is_empty() && self.ledger.expects_state => {}
+            Ok(found) if is_blank(&found) && self.ledger.expects_state => {}
             Ok(found) => report.state = Some((&found.state).into()),
             Err(error) if matches!(report.outcome, Outcome::Converged(_)) => {
                 *report = RunReport::failure(

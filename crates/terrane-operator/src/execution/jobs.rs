@@ -14,7 +14,7 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Client, ResourceExt};
 use serde_json::json;
 
-use super::pod::TICKET;
+use super::pod::{TICKET, ticket_label};
 use super::{Changes, Job, JobSettings, Launch, Outcome, Progress, RunReport, Slot, Stage};
 use crate::Error;
 use crate::objects::{Namespaced, Objects, manifest, metadata, owner_of};
@@ -84,6 +84,10 @@ impl Jobs {
         {
             return Ok(waiting(slot, job, &self.pods(slot, job).await?));
         }
+        // A Pod whose Job was deleted in the background still has calls to finish, and needs its rights for that.
+        if self.pods_by(slot, &format!("{TICKET}={}", ticket_label(slot, ticket))).await?.iter().any(is_at_work) {
+            return Ok(Progress::Running);
+        }
         let secrets = self.objects::<Secret>(slot);
         let secret = secrets.get(&slot.companion()).await?.filter(|secret| ticket_of(secret) == Some(ticket));
         let data = secret.and_then(|secret| secret.data).unwrap_or_default();
@@ -102,8 +106,11 @@ impl Jobs {
     }
 
     async fn pods(&self, slot: &Slot, job: &JobObject) -> Result<Vec<Pod>, Error> {
-        let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
-        let pods = self.objects::<Pod>(slot).api.list(&ListParams::default().labels(&selector)).await;
+        self.pods_by(slot, &format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default())).await
+    }
+
+    async fn pods_by(&self, slot: &Slot, selector: &str) -> Result<Vec<Pod>, Error> {
+        let pods = self.objects::<Pod>(slot).api.list(&ListParams::default().labels(selector)).await;
         Ok(pods.map_err(Error::api(format!("list the Pods of the Job {slot}")))?.items)
     }
 
@@ -144,6 +151,16 @@ pub(crate) fn ending(job: &JobObject) -> Option<bool> {
         "Failed" => Some(false),
         _ => None,
     })
+}
+
+/// A Pod on a node that is lost never says that it has ended, so it counts only until its time is well over.
+fn is_at_work(pod: &Pod) -> bool {
+    let is_over = pod
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .is_some_and(|end| Timestamp::now().duration_since(end.0).as_secs() > 60);
+    !is_over && pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"))
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {

@@ -40,7 +40,7 @@ pub use self::report::{Changes, Failure, HeldPlan, Outcome, Output, RunReport, S
 pub use self::request::{EnvValue, File, Gate, GitReference, Goal, Hold, Pins, RecoveryHook, RunRequest, Source};
 pub use self::state::StateLocation;
 pub(crate) use self::state::s3;
-pub(crate) use self::verdict::interrupted_creates;
+pub(crate) use self::verdict::{interrupted_creates, is_blank};
 pub use self::worker::{Assignment, work};
 pub(crate) use self::workplace::{CLI_CONFIG, KNOWN_HOSTS, SSH_KEY};
 use crate::Error;
@@ -252,7 +252,8 @@ impl Executors {
                 await_condition(jobs, &slot.name, is_over)
                     .await
                     .map_err(Error::other(format!("await the Job {slot}")))?;
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                // A Pod can outlast its Job.
+                tokio::time::sleep(Duration::from_millis(250)).await;
             }
         }
     }

@@ -8,8 +8,9 @@ use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value as Json, json};
 
-use super::{EnvValue, Launch};
+use super::{EnvValue, Launch, Slot};
 use crate::Error;
+use crate::names::digest;
 use crate::objects::{manifest, metadata};
 
 /// The annotation by which a Job and its Secret are known to be of one launch.
@@ -96,12 +97,19 @@ impl Job {
             "sidecar.istio.io/inject": "false",
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
         });
-        let template = json!({ "metadata": { "labels": job.labels, "annotations": annotations }, "spec": pod });
+        let mut labels = job.labels.clone().unwrap_or_default();
+        labels.insert(TICKET.into(), ticket_label(&launch.slot, &launch.ticket));
+        let template = json!({ "metadata": { "labels": labels, "annotations": annotations }, "spec": pod });
         manifest(json!({
             "metadata": job,
             "spec": { "completions": 1, "parallelism": 1, "backoffLimit": 0, "template": template },
         }))
     }
+}
+
+/// Finds a Pod whose Job is gone.
+pub(super) fn ticket_label(slot: &Slot, ticket: &str) -> String {
+    digest([&slot.name, ticket])[..32].into()
 }
 
 fn terrane_pod(launch: &Launch, settings: &JobSettings, grace: Duration) -> Json {

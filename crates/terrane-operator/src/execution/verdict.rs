@@ -9,7 +9,7 @@ impl Gate {
     /// Why a plan with changes would be held, if it is made from `recovered`.
     pub(super) fn hold(&self, recovered: &Recovered) -> Option<Hold> {
         self.holds.iter().copied().find(|hold| match hold {
-            Hold::StateMissing => recovered.state.lineage.is_empty() && recovered.state.objects.is_empty(),
+            Hold::StateMissing => is_blank(recovered),
             Hold::InterruptedCreate => interrupted_creates(recovered).next().is_some(),
             Hold::Always => true,
         })
@@ -26,6 +26,11 @@ impl Gate {
         let essence = essence.map_err(|error| Diagnostic::from_error("Failed to encode the plan", &error))?;
         Ok(format!("plan-{}", &digest([essence])[..16]))
     }
+}
+
+/// Whether there is no state, or only the empty one that Terraform writes where it finds none.
+pub(crate) fn is_blank(Recovered { state, replayed, .. }: &Recovered) -> bool {
+    state.serial <= 1 && state.objects.is_empty() && state.outputs.is_empty() && replayed.is_empty()
 }
 
 /// The addresses of objects that may exist although the state lacks them.
