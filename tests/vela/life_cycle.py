@@ -107,12 +107,12 @@ def a_bucket_is_made_with_a_providers_keys_and_its_state_is_in_s3(world: World) 
     keys = f"awsAccessKeyID: testing\nawsSecretAccessKey: {MARKER}"
     provider = world.provider("aws", "aws", keys, region="us-east-1")
     module = 'resource "aws_s3_bucket" "b" { bucket = "made" }\noutput "region" { value = aws_s3_bucket.b.region }'
-    backend = {"backendType": "s3", "s3": {"bucket": "states", "key": "a/b.state"}}
+    backend = {"backendType": "s3", "s3": {"bucket": "states", "key": f"{world.name}/state"}}
     it = world.configure("bucket", hcl=module, providerRef=provider, backend=backend)
 
     same(it.outputs(), {"region": "us-east-1"})
     same((it.object["spec"]["customRegion"], it.status["apply"]["region"]), ("us-east-1", "us-east-1"))
-    same((status("HEAD", "made"), status("HEAD", "states/a/b.state")), (200, 200))
+    same((status("HEAD", "made"), status("HEAD", f"states/{world.name}/state")), (200, 200))
     same(world.get("providers/aws")["status"]["state"], "ready")
     world.configure("second", hcl=RANDOM, providerRef=provider, backend=backend).reaches("StateConflict", "bucket")
 
@@ -121,7 +121,7 @@ def a_bucket_is_made_with_a_providers_keys_and_its_state_is_in_s3(world: World) 
     it.reaches("Authorizing", "provider not found")
     world.delete("configurations/second")
     it.delete().gone()
-    same((status("HEAD", "made"), status("HEAD", "states/a/b.state")), (404, 404))
+    same((status("HEAD", "made"), status("HEAD", f"states/{world.name}/state")), (404, 404))
 
 
 @in_process
