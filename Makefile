@@ -3,7 +3,7 @@
 # TERRANE_LAB           where pinned programs and providers are installed
 # TERRANE_ORACLE_CACHE  where OpenTofu's side of each differential case is recorded
 
-TERRANE_LAB ?= $(CURDIR)/.cache/lab
+export TERRANE_LAB ?= $(CURDIR)/.cache/lab
 export TERRANE_ORACLE_CACHE ?= $(CURDIR)/.cache/oracle
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
