@@ -61,9 +61,9 @@ spec:
                       description: The objects' kind.
                       type: string
                     namespace:
-                      description: >-
-                        The namespace to look in. Without one, a Selector looks in all, and a Reference
-                        is to a cluster-scoped object.
+                      description: |-
+                        The namespace to look in. Without one, a Selector looks in all, and a Reference is to a cluster-scoped object
+                        or, on a Configuration, to one in its namespace.
                       nullable: true
                       type: string
                     namespaceFromCompositeFieldPath:

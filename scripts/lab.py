@@ -35,7 +35,8 @@ TEST = {
     "kubernetes-server": "1.34.3",
     "kubernetes-helm": "4.2.0",
 }
-SETS = {"demo": DEMO, "test": TEST}
+LINT = {"actionlint": "1.7.12", "cargo-deny": "0.19.0"}
+SETS = {"demo": DEMO, "test": TEST, "lint": LINT}
 
 MOTO = "moto[server]==5.2.7"
 FUNCTION_SDK = "crossplane-function-sdk-python==0.15.1"
@@ -95,11 +96,11 @@ def main() -> None:
 
     if not all(any(lab.glob(f"conda/conda-meta/{name}-{version}-*.json")) for name, version in packages.items()):
         install(lab, packages)
-    if args.set != "demo" and not (lab / "venv/bin/moto_server").exists():
+    if args.set == "test" and not (lab / "venv/bin/moto_server").exists():
         pip_install(lab / "venv", MOTO)
-    if args.set != "demo" and not any(lab.glob("venv/lib/*/site-packages/crossplane/function")):
+    if args.set == "test" and not any(lab.glob("venv/lib/*/site-packages/crossplane/function")):
         pip_install(lab / "venv", FUNCTION_SDK)
-    if args.set != "demo":
+    if args.set == "test":
         install_openstack(lab / "openstack")
     link_mirror(lab)
     if not (config := lab / "tofurc").exists():

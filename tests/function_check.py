@@ -10,7 +10,7 @@ imitated Crossplane version and passes only if every run does. The last line is
 CASES.json is a list of objects with these members:
   name        unique label
   origin      "upstream" (function-extra-resources does the same on Crossplane 2)
-              or "ours" (a deliberate difference; see docs/extra-resources.md)
+              or "ours" (a deliberate difference; see docs/crossplane.md)
   spec        the Input's spec
   objects     what the cluster holds; matches are delivered in this order
   composite   optional: the observed composite resource

@@ -17,10 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+import yaml
 from crossplane.function.proto.v1 import run_function_pb2 as v1
+from google.protobuf.json_format import MessageToDict
 
 from cli import Mismatch, expect_same, finish, program_path
 from function_check import DEFAULT_KEY, VERSIONS, Json, connect, deliver, fatal_messages, first_request
+from manual import examples
 
 HERE = Path(__file__).parent
 METHOD = "/apiextensions.fn.proto.v1.FunctionRunnerService/RunFunction"
@@ -204,7 +207,19 @@ def a_silent_client_does_not_hold_up_the_stop(engine: str, scratch: Path) -> Non
         silent.recv(1)
 
 
+def the_step_in_the_manual_selects_its_object(engine: str, scratch: Path) -> None:
+    [step] = yaml.safe_load(examples("docs/crossplane.md", "yaml")[0])
+    network = {"apiVersion": "example.org/v1", "kind": "Network", "metadata": {"name": "main"}}
+    message = first_request({"name": "manual", "spec": {}}, VERSIONS["2.2"])
+    message.input.update(step["input"])
+    deliver(message.required_resources, "network", [network])
+    with serving(engine, "function", *LOOPBACK, "--insecure") as server, connect(server.address) as channel:
+        response = call(channel, message.SerializeToString())
+    expect_same("the context", {DEFAULT_KEY: {"network": [network]}}, MessageToDict(response.context))
+
+
 CHECKS = (
+    the_step_in_the_manual_selects_its_object,
     cases_pass_in_plain_text_and_nothing_is_logged,
     cases_pass_over_mutual_tls,
     only_clients_of_the_authority_are_served,

@@ -171,6 +171,9 @@ def module_archive(file: str) -> bytes:
         b'output "is" { value = "${path.module} with ${module.inner.is}" }\n',
         "net/inner/main.tf": f'output "is" {{ value = "{name} in ${{path.module}}" }}\n'.encode(),
     }
+    if name == "huge":
+        (header := tarfile.TarInfo("main.tf")).size = 3 << 30
+        return header.tobuf()
     files |= {"escape": {"../escaped": b""}, "through": {"out/escaped": b""}}.get(name, {})
     links = {"link": {"net/here": "..", "net/out": "here/.."}, "through": {"out": ".."}}.get(name, {})
     return zipped(files) if file.endswith(".zip") else tarred(files, links, file.endswith(".gz"))

@@ -15,7 +15,8 @@ import urllib.request
 from pathlib import Path
 
 from cli import finish, moto, program_path
-from vela.cluster import ROOT, Namespace, cluster, same
+from expectations import same
+from vela.cluster import ROOT, Namespace, cluster
 from vela.world import Configuration, World
 
 # The file, the state that it must reach, and the outputs that it then has or a phrase of its message.

@@ -8,10 +8,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from expectations import same
+
 from .seed import PROVIDER, SSH_KEY, WORKERS, Shoot, copied_state, until
 from .testbed import DOMAIN, FULL_REGION, REGION
 from .web import Json
-from .world import CONFIGURATION, DEPENDENCIES, WHOLE, World, same, scenario
+from .world import CONFIGURATION, DEPENDENCIES, WHOLE, World, scenario
 
 LABELS = {"terraformer.gardener.cloud/name": "a", "terraformer.gardener.cloud/purpose": "infra"}
 

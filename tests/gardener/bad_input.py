@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from expectations import same
+
 from .seed import PROVIDER, Shoot, encoded
 from .web import Json
-from .world import CONFIGURATION, DEPENDENCIES, UNAUTHENTICATED, World, same, scenario
+from .world import CONFIGURATION, DEPENDENCIES, UNAUTHENTICATED, World, scenario
 
 NOWHERE = "0a1b2c3d-0000-4000-8000-00000000000f"
 # The part of the shoot, what is changed in it, the code, and what the description must name.

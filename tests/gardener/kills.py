@@ -7,8 +7,10 @@ import random
 import time
 import zlib
 
+from expectations import same
+
 from .seed import Operator, Shoot, until
-from .world import FORMS, WHOLE, Scenario, World, same, scenario
+from .world import FORMS, WHOLE, Scenario, World, scenario
 
 # How many creates the module makes. The last is the router's interface, which the provider leaves for five seconds.
 CREATES, LONGEST_DELAY = 11, 4.0

@@ -6,9 +6,11 @@ import json
 import os
 import sys
 
+from expectations import same
+
 from .seed import OPERATION, PROVIDER, ROOT, SSH_KEY, WORKERS, Operator, Shoot, copied_state, encoded, until
 from .testbed import FULL_REGION, start
-from .world import CONFIGURATION, WHOLE, World, for_each_form, same, scenario
+from .world import CONFIGURATION, WHOLE, World, for_each_form, scenario
 
 THREE = ["a.infra.tf-config", "a.infra.tf-state", "a.infra.tf-vars"]
 FORCE = {"metadata": {"annotations": {"confirmation.gardener.cloud/force-deletion": "true"}}}

@@ -5,10 +5,12 @@ Its 1069 is in `operations.py`, and Gardener's own 8058 in `adoption.py` and `ki
 
 from __future__ import annotations
 
+from expectations import same
+
 from .seed import Shoot
 from .testbed import FULL_REGION
 from .web import Json
-from .world import CONFIGURATION, UNAUTHENTICATED, World, for_each_form, same, scenario
+from .world import CONFIGURATION, UNAUTHENTICATED, World, for_each_form, scenario
 
 
 @scenario

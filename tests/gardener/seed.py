@@ -9,15 +9,16 @@ import ssl
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime, timezone
+from functools import partial
 from http.client import HTTPSConnection
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
+import expectations
 from pod_setup import Api, ApiError
+from vela.cluster import control_plane
 
 from .testbed import REGION, Project, start
 from .web import Json
@@ -30,16 +31,8 @@ WORKERS = "10.250.0.0/19"
 SSH_KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
 # Those of the lab.
 VERSIONS = ("--openstack-provider-version=1.31.0", "--null-provider-version=3.3.0")
-PATIENCE = 900
-T = TypeVar("T")
-
-
-def until(awaited: str, probe: Callable[[], T | None], pause: float = 0.5) -> T:
-    deadline = time.monotonic() + PATIENCE
-    while not (found := probe()):
-        assert time.monotonic() < deadline, f"still waiting for {awaited}"
-        time.sleep(pause)
-    return found
+# OpenStack serves one request at a time, to all scenarios.
+until = partial(expectations.until, pause=0.5, patience=900)
 
 
 def encoded(text: str) -> str:
@@ -85,8 +78,7 @@ class Seed:
 
     def __init__(self, stack: ExitStack, directory: Path, program: str) -> None:
         self.directory, self.program = directory, program
-        stack.callback(lambda: subprocess.run([ROOT / "scripts/cluster.sh", "down", directory], check=True))
-        subprocess.run([ROOT / "scripts/cluster.sh", "up", directory], check=True, stdout=subprocess.DEVNULL)
+        control_plane(stack, directory)
         self.api = KeptAlive(directory / "kubeconfig")
         for kind, scope in (("Infrastructure", "Namespaced"), ("Cluster", "Cluster")):
             self.api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition(kind, scope))

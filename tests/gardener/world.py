@@ -50,7 +50,3 @@ def for_each_form(check: Callable[[World, str], None]) -> None:
 
     for form in FORMS:
         add(form)
-
-
-def same(found: object, expected: object) -> None:
-    assert found == expected, f"found {found}, and expected {expected}"

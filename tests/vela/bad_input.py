@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import random
 
+from expectations import same, says, until
 from pod_setup import Json
 
-from .cluster import same, says, until
 from .world import MARKER, RANDOM, World, by_both, in_process
 
 INVALID = "ConfigurationSpecNotValid"
@@ -121,6 +121,29 @@ def a_provider_that_crashes_fails_one_run(world: World) -> None:
     assert world.file("file").exists()
     it.delete().gone()
     assert not world.file("file").exists()
+
+
+@in_process
+def input_past_a_limit_fails_its_own_run_and_the_operator_stays_up(world: World) -> None:
+    world.operator()
+
+    def chain(step: str, length: int) -> str:
+        links = (f"l{n + 1} = {step.replace('X', f'local.l{n}')}\n" for n in range(length))
+        return f"locals {{\nl0 = 1\n{''.join(links)}}}\n"
+
+    itself = 'locals {\n t = "$${templatestring(t, { t = t })}"\n a = templatestring(local.t, { t = local.t })\n}\n'
+    cases = [
+        (f"locals {{ a = {'[' * 10_000} }}", "Nesting too deep"),
+        (chain("[X]", 300), "Nesting too deep"),
+        (chain("[X, X]", 100), "Value too large"),
+        (itself, "too deeply"),
+    ]
+    made = [world.configure(f"case-{number}", hcl=hcl) for number, (hcl, _) in enumerate(cases)]
+    deepest = chain("{ a = X }", 198) + f'resource "terraform_data" "a" {{ input = {"(" * 95}local.l198{")" * 95} }}'
+
+    for it, (_, phrase) in zip(made, cases, strict=True):
+        says(it.when("a failure", lambda status: "Error" in status["apply"]["message"])["apply"]["message"], phrase)
+    world.configure("deepest", hcl=deepest).reaches("Available")
 
 
 @by_both

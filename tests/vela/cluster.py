@@ -8,12 +8,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from expectations import until
 from pod_setup import Api, ApiError, Json
 
 ROOT = Path(__file__).parents[2]
@@ -29,25 +29,13 @@ GROUPS = {
     "clusterroles": "rbac.authorization.k8s.io/v1",
     "clusterrolebindings": "rbac.authorization.k8s.io/v1",
 }
-PATIENCE = 240
-T = TypeVar("T")
 
 
-def until(awaited: str | Callable[[], str], probe: Callable[[], T | None], pause: float = 0.1) -> T:
-    deadline = time.monotonic() + float(os.environ.get("TERRANE_TEST_PATIENCE", PATIENCE))
-    while not (found := probe()):
-        assert time.monotonic() < deadline, f"still waiting for {awaited if isinstance(awaited, str) else awaited()}"
-        time.sleep(pause)
-    return found
-
-
-def same(found: object, expected: object) -> None:
-    assert found == expected, f"found {found!r}, and expected {expected!r}"
-
-
-def says(text: str, *phrases: str) -> None:
-    for phrase in phrases:
-        assert phrase in " ".join(text.split()), f"{phrase!r} is not in:\n{text}"
+def control_plane(stack: ExitStack, directory: Path) -> None:
+    """Runs one until `stack` is closed. Its kubeconfig is in `directory`."""
+    script = ROOT / "scripts/cluster.sh"
+    stack.callback(subprocess.check_call, [script, "down", directory])
+    subprocess.run([script, "up", directory], check=True, stdout=subprocess.DEVNULL)
 
 
 class Cluster:
@@ -116,11 +104,10 @@ class Namespace:
 
 @contextmanager
 def cluster(program: str, keep: bool = False, crds: Path = ROOT / "charts/terrane/crds") -> Iterator[Cluster]:
-    top, script = Path(tempfile.mkdtemp(prefix="vela-")), ROOT / "scripts/cluster.sh"
+    top = Path(tempfile.mkdtemp(prefix="vela-"))
     with ExitStack() as stack:
         stack.callback(print, f"The logs are in {top}") if keep else stack.callback(shutil.rmtree, top)
-        stack.callback(subprocess.check_call, [script, "down", top])
-        subprocess.run([script, "up", top], check=True, stdout=subprocess.DEVNULL)
+        control_plane(stack, top)
         shared = Cluster(top, program)
         shared.must("kubectl", "apply", "--filename", crds)
         shared.must("kubectl", "wait", "--for=condition=Established", "crd", "--all", "--timeout=120s")

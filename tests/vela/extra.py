@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 from typing import Any
 
+from expectations import same, says, until
+from manual import examples
 from pod_setup import Json
 
-from .cluster import ROOT, Namespace, same, says, until
-from .world import MARKER, Configuration, World, by_both, in_process, stored_state
+from .cluster import ROOT, Namespace
+from .world import MARKER, Configuration, World, attributes, by_both, in_process, stored_state
 
 WAITING, INVALID = "WaitingForExtraResources", "InvalidExtraResources"
 PICKED = {"labels": {"picked": "yes"}}
@@ -113,6 +116,39 @@ def extra_resources_that_are_too_few_mean_waiting_and_delete_nothing(world: Worl
     same(ids(it), {})
 
 
+@in_process
+def extra_resources_that_find_nothing_delete_nothing_whatever_the_variable_held(world: World) -> None:
+    world.operator()
+    allow(world, "configmaps")
+    module = EACH.replace('"found" {}', '"found" {\n type = any\n default = []\n}')
+    given = {"found": [{"metadata": {"name": "a"}, "data": {"value": "1"}}]}
+    it = world.configure("teams", hcl=module, variable=given)
+    it.shows(values="1")
+    first = ids(it)
+    label = {"key": "picked", "valueFromFieldPath": "metadata.annotations.pick", "fromFieldPathPolicy": "Optional"}
+    it.change(variable=None, extraResources=[picked(world, matchLabels=[label])]).reaches(WAITING, "all missing")
+    world.patch(it.what, metadata={"annotations": {"pick": "yes"}})
+    it.reaches(WAITING, "picked=yes", "set selector.minMatch to 0")
+
+    world.create("configmaps/a", PICKED, data={"value": "2"})
+    it.shows(values="2")
+    world.patch(it.what, metadata={"annotations": {"pick": None}})
+    it.reaches(WAITING, "all missing")
+    mistyped = picked(world, matchLabels=[{"key": "piked", "type": "Value", "value": "yes"}]) | {"into": "teams"}
+    it.change(hcl=module.replace("found", "teams"), extraResources=[mistyped]).reaches(WAITING, "piked=yes")
+    same(ids(it), first)
+
+
+@in_process
+def extra_resources_gain_no_rights_from_whom_the_operator_impersonates(world: World) -> None:
+    config = json.loads(world.cluster.must("kubectl", "config", "view", "--flatten", "--minify", "--output=json"))
+    config["users"][0]["user"] |= {"as": "root", "as-groups": ["system:masters"]}
+    world.file("kubeconfig").write_text(json.dumps(config))
+    world.operator(passEnv={"KUBECONFIG": str(world.file("kubeconfig"))})
+    world.create("secrets/db")
+    world.configure("it", hcl=NAMES, extraResources=[named("db", "Secret")]).reaches(INVALID, "forbidden")
+
+
 @by_both
 def extra_resources_are_read_as_the_account_and_secrets_stay_sensitive(world: World) -> None:
     world.operator()
@@ -165,6 +201,16 @@ def extra_resources_let_one_configuration_read_anothers_outputs(world: World) ->
     checks = operator.runs(purpose="check")
     until("three more checks", lambda: operator.runs(purpose="check") >= checks + 3)
     same(operator.runs(purpose="apply"), applied + 1)
+
+
+@in_process
+def extra_resources_leave_out_the_outputs_that_a_status_withholds_or_cuts(world: World) -> None:
+    world.operator()
+    allow(world, "configurations")
+    outputs = 'output "name" { value = "db" }\noutput "long" { value = format("%70000s", "") }\n'
+    world.configure("db", hcl=outputs + 'output "password" {\n value = "hunter2"\n sensitive = true\n}')
+    module = 'variable "found" {}\noutput "names" { value = join(",", keys(var.found[0].status.apply.outputs)) }'
+    world.configure("app", hcl=module, extraResources=[named("db") | CONFIGURATION]).shows(names="name")
 
 
 @in_process
@@ -239,6 +285,12 @@ def extra_resources_are_listed_in_pages_and_limited_in_size(world: World) -> Non
         world.delete(f"configmaps/{name}")
     it.shows(count="260")
 
+    # More than one response may hold.
+    for number in range(17):
+        world.create(f"configmaps/huge{number}", {"labels": {"size": "huge"}}, data={"value": "x" * 1_000_000})
+    huge = picked(world, matchLabels=[{"key": "size", "type": "Value", "value": "huge"}])
+    it.change(extraResources=[huge]).reaches(INVALID, "over 4 MiB")
+
 
 @in_process
 def extra_resources_that_are_wrong_are_named_and_recover(world: World) -> None:
@@ -276,3 +328,18 @@ def extra_resources_that_are_wrong_are_named_and_recover(world: World) -> None:
     late.reaches(INVALID, "forbidden")
     allow(world, "inputs")
     late.reaches(WAITING, "does not exist")
+
+
+@in_process
+def the_extra_resources_of_the_manual_work(world: World) -> None:
+    world.operator()
+    page = "docs/extra-resources.md"
+    for command in examples(page, "sh")[0].replace("platform", world.name).splitlines():
+        world.cluster.must(*command.split())
+    world.create("configmaps/blue", {"labels": {"role": "team"}}, data={"quota": "3"})
+    world.cluster.must(
+        "kubectl", "apply", "--filename=-", given=examples(page, "yaml")[1].replace("platform", world.name)
+    )
+    world.patch("configurations/teams", metadata={"labels": {"world": world.name}})
+    Configuration(world, "teams").reaches("Available")
+    same(attributes(stored_state(world, "teams"))["terraform_data.team"]["output"]["value"], "3")

@@ -6,7 +6,8 @@ import json
 import os
 import signal
 
-from .cluster import same, says, until
+from expectations import same, says, until
+
 from .world import QUICKLY, RANDOM, World, attributes, by_both, by_job, in_process, stored_state
 
 

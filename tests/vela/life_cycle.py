@@ -7,8 +7,9 @@ import urllib.error
 import urllib.request
 
 from cli import moto
+from expectations import same, says, until
 
-from .cluster import Namespace, same, says, until
+from .cluster import Namespace
 from .world import MARKER, RANDOM, World, attributes, by_both, by_job, in_process, stored_state
 
 ECHO = 'variable "word" { default = "none" }\noutput "word" { value = var.word }\n'

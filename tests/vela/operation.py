@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import subprocess
 
-from .cluster import ROOT, Namespace, same, says, until
+from expectations import same, says, until
+
+from .cluster import ROOT, Namespace
 from .world import RANDOM, World, by_job, in_process
 
 

@@ -11,9 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from expectations import until
 from pod_setup import Json
 
-from .cluster import CACHE, IMAGE, ROOT, TOOLS, Cluster, Namespace, until
+from .cluster import CACHE, IMAGE, ROOT, TOOLS, Cluster, Namespace
 
 
 def merged(base: Json, more: Json) -> Json:
@@ -70,7 +71,7 @@ class Operator:
                 "backend": {"namespace": ""},
                 "cliConfig": Path(os.environ["TF_CLI_CONFIG_FILE"]).read_text(),
                 "cacheVolume": {"persistentVolumeClaim": {"claimName": CACHE}},
-                "passEnv": {"AWS_EC2_METADATA_DISABLED": "true"},
+                "passEnv": {"AWS_EC2_METADATA_DISABLED": "true", "GIT_ALLOW_PROTOCOL": "file:ssh"},
                 "operator": {"extraArgs": ["--metrics-addr=127.0.0.1:0", "--informer-re-sync-interval=1s"]},
                 **dict.fromkeys(("terraformImage", "busyboxImage", "gitImage"), TOOLS),
             },

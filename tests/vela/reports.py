@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .cluster import same, says, until
+from expectations import same, says, until
+
 from .world import MARKER, QUICKLY, RANDOM, World, by_both, in_process
 
 

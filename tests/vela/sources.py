@@ -6,9 +6,9 @@ import os
 import shutil
 from pathlib import Path
 
+from expectations import same, says
 from pod_setup import Json
 
-from .cluster import same, says
 from .world import MARKER, QUICKLY, RANDOM, World, attributes, by_both, by_job, stored_state
 
 # A stand-in for ssh: it checks the key and the hosts that it is told to use, and then runs the command here.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import subprocess
 
+from expectations import same, says, until
 from pod_setup import Json
 
-from .cluster import Namespace, same, says, until
+from .cluster import Namespace
 from .world import RANDOM, Configuration, World, attributes, by_both, by_job, in_process, stored_state
 
 FINALIZERS = {"finalizers": ["configuration.finalizers.terraform-controller"]}

@@ -6,7 +6,9 @@ import os
 import signal
 from pathlib import Path
 
-from .cluster import Namespace, same, until
+from expectations import same, until
+
+from .cluster import Namespace
 from .world import MARKER, RANDOM, World, by_job, in_process, scenario
 
 
@@ -88,6 +90,20 @@ def a_job_has_its_settings_and_reaches_only_its_state_and_inputs(world: World) -
     world.file("open").touch()
     it.reaches("Available")
     until("the grants to go", lambda: not may("get", states.name, "tfstate-default-db"))
+
+
+@in_process
+def a_run_inside_the_operator_takes_no_module_from_its_files(world: World) -> None:
+    world.operator(passEnv={"GIT_ALLOW_PROTOCOL": ""})
+    world.commit({"main.tf": RANDOM})
+    path = world.file("repository")
+    for name, spec, phrase in (
+        ("directory", {"hcl": f'module "m" {{ source = "{path}" }}'}, "cannot come from outside"),
+        ("archive", {"hcl": f'module "m" {{ source = "file://{path}/a.tar" }}'}, "cannot come from outside"),
+        ("git", {"hcl": f'module "m" {{ source = "git::file://{path}" }}'}, "'file' not allowed"),
+        ("remote", {"remote": str(path)}, "'file' not allowed"),
+    ):
+        world.configure(name, None, None, **spec).reaches("TerraformInitError", phrase)
 
 
 @in_process

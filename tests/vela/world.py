@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from expectations import says, until
 from pod_setup import Json
 
-from .cluster import Cluster, Namespace, says, until
+from .cluster import Cluster, Namespace
 from .operator import Operator, Pod, merged
 
 # Stands for every secret. No scenario may leave it in a log, an Event, a status, a ConfigMap or a Pod's spec.

@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Arg, Args};
+use futures_util::future::join;
 use terrane_run::model::{Diagnostic, PlanMode, PlanOptions};
 use terrane_run::store::{DEFAULT_WORKSPACE, Purpose};
 use terrane_run::{Applied, Input, Run, SavedPlan};
+use tracing::Instrument;
 
 use crate::options::{Goal, RunOptions, Switch};
+use crate::profile::phase;
 use crate::{Outcome, Session, Status};
 
 /// The options of an apply.
@@ -28,6 +31,17 @@ pub struct Apply {
 }
 
 impl Apply {
+    /// Keeps from the help of a destroy the options that cannot change what it does.
+    pub fn destroy_help(option: Arg) -> Arg {
+        hiding(option, &["destroy", "refresh_only", "replace"])
+    }
+
+    /// The same for a refresh.
+    pub fn refresh_help(option: Arg) -> Arg {
+        let of_an_apply = ["auto_approve", "plan", "refresh", "force_conflicts", "wait", "timeout"];
+        hiding(Self::destroy_help(option), &of_an_apply)
+    }
+
     /// Has it delete every object.
     pub fn destroying(mut self) -> Self {
         self.goal.destroy = true;
@@ -101,14 +115,18 @@ impl Apply {
             let detail = "A saved plan already says what to do. Give these options to `plan` instead.";
             return Err(Diagnostic::error("Can't set planning options when applying a saved plan", detail).into());
         };
-        let restore = runner.restore(&saved, variables);
-        let mut project = tokio::join!(restore, runner.prestart()).0?;
+        let restore = join(runner.restore(&saved, variables), runner.prestart());
+        let mut project = restore.instrument(phase("Read the saved plan")).await.0?;
         session.ask_for_variables(&mut project, &self.run).await;
-        let mut run = runner.begin(project, self.run.lock.locking(Purpose::Apply)).await?;
+        let mut run = session.lock(project, &self.run, Purpose::Apply).await?;
         session.view.resuming(&saved.plan);
         let outcome = run.apply_saved(&saved).await.map(|applied| report(session, &applied, options.mode));
         session.finish(run, outcome.map_err(Into::into)).await
     }
+}
+
+fn hiding(option: Arg, ids: &[&str]) -> Arg {
+    if ids.contains(&option.get_id().as_str()) { option.hide(true) } else { option }
 }
 
 fn report(session: &Session, applied: &Applied, mode: PlanMode) -> Status {

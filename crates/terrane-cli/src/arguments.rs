@@ -20,7 +20,9 @@ pub fn parse<P: Parser>() -> Result<P, Usage> {
 
 impl Usage {
     /// Prints it, with options spelled as users type them.
-    pub fn print(&self) -> Status {
+    pub fn print(mut self) -> Status {
+        // The advice to put `--` before an unknown option is never what was meant.
+        self.0.remove(clap::error::ContextKind::Suggested);
         let text = [" --", "'--", "[--"].iter().fold(self.0.to_string(), |text, two| text.replace(two, &two[..2]));
         let (console, text) = (Console::new(true), text.trim_end());
         if self.0.kind() == ErrorKind::DisplayHelp {

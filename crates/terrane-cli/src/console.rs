@@ -1,10 +1,13 @@
 //! Standard input, output and error.
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal};
 
 use nix::sys::termios::{self, LocalFlags, SetArg};
 
-/// Writes lines, and never fails for it: a closed pipe must not end an apply half way.
+use crate::escaping::escaped;
+use crate::outlet::Stream;
+
+/// Writes lines, and neither fails nor waits for their reader.
 #[derive(Clone, Copy)]
 pub struct Console {
     /// Whether standard output takes colour.
@@ -22,10 +25,14 @@ impl Console {
         Self { colour: takes(io::stdout().is_terminal()), error_colour: takes(io::stderr().is_terminal()) }
     }
 
-    /// Writes to standard output.
+    /// Writes to standard output, with escapes in place of what could drive a terminal.
     pub fn write(&self, text: &str) {
-        let mut output = io::stdout().lock();
-        let _closed = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+        self.write_exactly(&escaped(text, self.colour));
+    }
+
+    /// Writes to standard output what was asked for byte for byte, as by `output -raw`.
+    pub fn write_exactly(&self, text: &str) {
+        Stream::Output.send(text.into());
     }
 
     /// Writes a line to standard output.
@@ -35,7 +42,7 @@ impl Console {
 
     /// Writes a line to standard error.
     pub fn error(&self, text: &str) {
-        let _closed = io::stderr().lock().write_all(format!("{text}\n").as_bytes());
+        Stream::Error.send(format!("{}\n", escaped(text, self.error_colour)));
     }
 
     /// `text` as a heading.

@@ -1,14 +1,19 @@
 //! What terrane's command and SDK programs share: options, views, prompts, signals, and the course of a run.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! Unlike the crates below it, this one owns the process: its arguments, environment, terminal and signals.
 
 mod apply;
 pub mod arguments;
 pub mod console;
+mod escaping;
 mod logging;
 pub mod options;
+mod outlet;
 mod output;
 mod plan;
+mod profile;
 mod session;
 mod signals;
 pub mod view;
@@ -19,6 +24,8 @@ use terrane_run::model::Diagnostics;
 
 pub use crate::apply::Apply;
 use crate::console::Console;
+pub use crate::logging::Escaping;
+use crate::outlet::Outlet;
 pub use crate::output::Output;
 pub use crate::plan::Plan;
 pub use crate::session::Session;
@@ -60,7 +67,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
 
 /// Runs a command to its end.
 pub fn run(command: impl Future<Output = Status>) -> Status {
-    block_on(command).unwrap_or_else(|error| {
+    Outlet::open().and_then(|_open| block_on(command)).unwrap_or_else(|error| {
         Console::new(true).error(&format!("terrane cannot start: {error}"));
         Status::Failure
     })

@@ -1,7 +1,9 @@
 //! `TF_LOG` and `TF_LOG_PATH`.
 
 use std::fs::OpenOptions;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Mutex;
 
 use terrane_run::Context;
 use terrane_run::model::Diagnostic;
@@ -9,22 +11,52 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, Registry};
 
-/// Sends the log to standard error or to a file, if one is asked for. As in OpenTofu, an unknown level means all.
-pub(crate) fn start(context: &Context) -> Result<(), Diagnostic> {
-    let Some(level) = context.variable("TF_LOG") else { return Ok(()) };
+use crate::escaping::escaped;
+use crate::outlet::Stream;
+use crate::profile::Recorder;
+
+/// Keeps what providers wrote from driving the terminal of a log's reader. It is given one whole entry at a time.
+pub struct Escaping<W>(pub W);
+
+impl<W: Write> Write for Escaping<W> {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        self.0.write_all(escaped(&String::from_utf8_lossy(entry), false).as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Listens to the crates below, if a log or a profile is wanted.
+pub(crate) fn start(context: &Context, recorder: Option<Recorder>) -> Result<(), Diagnostic> {
+    let log = context.variable("TF_LOG").map(|level| log(level, context.variable("TF_LOG_PATH"))).transpose()?;
+    let profile = recorder.map(|it| it.with_filter(Targets::new().with_target("profile", LevelFilter::TRACE)).boxed());
+    let layers: Vec<_> = log.into_iter().chain(profile).collect();
+    if layers.is_empty() {
+        return Ok(());
+    }
+    tracing_subscriber::registry().with(layers).try_init().map_err(|_| {
+        let detail = "This program has a tracing subscriber of its own, so TF_LOG, -timings and -profile cannot work.";
+        Diagnostic::error("Cannot log or profile", detail)
+    })
+}
+
+/// Sends the log to standard error or to a file. As in OpenTofu, an unknown level means all.
+fn log(level: &str, path: Option<&str>) -> Result<Box<dyn Layer<Registry> + Send + Sync>, Diagnostic> {
     let level = Some(level).filter(|level| level.starts_with(char::is_alphabetic)).and_then(|level| level.parse().ok());
-    let writer = match context.variable("TF_LOG_PATH") {
-        None => BoxMakeWriter::new(std::io::stderr),
+    let writer = match path {
+        None => BoxMakeWriter::new(|| Escaping(Stream::Error)),
         Some(path) => {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-            BoxMakeWriter::new(
-                file.map_err(|error| Diagnostic::error("Cannot open TF_LOG_PATH", format!("{path}: {error}.")))?,
-            )
+            let file =
+                file.map_err(|error| Diagnostic::error("Cannot open TF_LOG_PATH", format!("{path}: {error}.")))?;
+            BoxMakeWriter::new(Mutex::new(Escaping(file)))
         }
     };
     // Libraries would log requests, and with them credentials.
     let ours = Targets::new().with_target("terrane", level.unwrap_or(LevelFilter::TRACE));
-    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(writer).with_filter(ours)).init();
-    Ok(())
+    Ok(tracing_subscriber::fmt::layer().with_writer(writer).with_filter(ours).boxed())
 }

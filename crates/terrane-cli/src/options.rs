@@ -10,6 +10,8 @@ use terrane_run::model::{Diagnostic, InstanceAddr, PlanMode, PlanOptions, Target
 use terrane_run::store::Purpose;
 use terrane_run::{ClusterOptions, Context, Locking, VariableArgument};
 
+use crate::profile::ProfileOptions;
+
 const CLUSTER: &str = "Options for Kubernetes objects";
 
 /// The options of every command.
@@ -127,6 +129,9 @@ pub struct RunOptions {
     /// Show only the titles of warnings
     #[arg(long, switch = false)]
     pub compact_warnings: bool,
+
+    #[command(flatten)]
+    pub(crate) profile: ProfileOptions,
 
     #[command(flatten)]
     cluster: ClusterManners,

@@ -47,7 +47,7 @@ impl Output {
         })?;
         match () {
             () if self.json => console.line(&json::output_value(&output.value)?),
-            () if self.raw => console.write(&raw(name, &output.value)?),
+            () if self.raw => console.write_exactly(&raw(name, &output.value)?),
             () => console.line(&render::value(&output.value)),
         }
         Ok(Status::Success)

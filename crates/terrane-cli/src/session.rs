@@ -1,16 +1,25 @@
 //! What happens before, around and after a command.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::join;
 use terrane_run::model::{self, Diagnostic, Diagnostics, PlanMode, PlanOptions};
 use terrane_run::store::Purpose;
 use terrane_run::{Context, Input, Project, Run, Runner};
+use tracing::Instrument;
 
 use crate::console::Console;
 use crate::options::{GeneralOptions, RunOptions};
+use crate::profile::{Profile, phase};
 use crate::signals::Signals;
 use crate::view::{self, View};
 use crate::{Outcome, Status, logging};
+
+/// How long a run has to end once its providers have been killed.
+const TIDYING: Duration = Duration::from_secs(5);
+/// How long it then has to keep its state elsewhere, and to release the lock.
+const RESCUE: Duration = Duration::from_secs(2);
 
 /// What every command works with.
 #[non_exhaustive]
@@ -23,6 +32,7 @@ pub struct Session {
     pub console: Console,
     /// The command may change objects, so an interrupt must wait for it.
     orderly: bool,
+    profile: Option<Profile>,
 }
 
 impl Session {
@@ -42,33 +52,57 @@ impl Session {
             let mut context = context(general)?;
             run.inspect(|options| options.configure(&mut context));
             configure(&mut context)?;
-            logging::start(&context)?;
+            let profile = run.map_or(Ok(None), |options| Profile::start(&options.profile, &context.directory))?;
+            logging::start(&context, profile.as_ref().map(|profile| profile.recorder.clone()))?;
             context.observer = view.clone();
             context.downloads = Arc::new(view::Downloads::new(console));
-            Runner::new(context)
+            Runner::new(context).map(|runner| (runner, profile))
         };
-        let runner = runner().map_err(|errors| failure(&*view, &errors))?;
-        Ok(Self { runner, view, console, orderly: run.is_some() })
+        let (runner, profile) = runner().map_err(|errors| failure(&*view, &errors))?;
+        Ok(Self { runner, view, console, orderly: run.is_some(), profile })
     }
 
     /// Runs `command` while listening for signals, ends the providers, and shows any errors.
     pub async fn conduct(&self, command: impl Future<Output = Outcome>) -> Status {
         let outcome = self.until_cancelled(command).await;
-        self.runner.shutdown().await;
-        outcome.unwrap_or_else(|errors| failure(&*self.view, &errors))
+        self.runner.shutdown().instrument(phase("End the providers")).await;
+        let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
+        if let Some(Err(warning)) = self.profile.as_ref().map(|profile| profile.finish(self.console)) {
+            self.view.diagnostics(&warning.into());
+        }
+        status
     }
 
     async fn until_cancelled(&self, command: impl Future<Output = Outcome>) -> Outcome {
         let interrupt = &self.runner.context().interrupt;
         let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;
+        let abandon = async {
+            signals
+                .forward(interrupt, |text| {
+                    if self.orderly {
+                        self.view.note(text)
+                    }
+                })
+                .await;
+            // Their calls then fail, so the run can still save the state and release the lock.
+            self.runner.shutdown().await;
+            tokio::time::sleep(TIDYING).await;
+            interrupt.abandon();
+            tokio::time::sleep(RESCUE).await;
+        };
+        // These commands change no object, so there is nothing to wait for but a lock.
+        let cancel = async {
+            interrupt.requested().await;
+            self.runner.unlocked().await;
+        };
         tokio::select! {
+            biased;
             outcome = command => outcome,
-            () = signals.forward(interrupt, |text| if self.orderly { self.view.note(text) }) => {
-                let detail = "Finished operations are in the journal, and the next run names those that were under way.";
+            () = abandon => {
+                let detail = "What was saved is in the journal, and the next run names the operations that were under way.";
                 Err(Diagnostic::error("Operation cancelled", detail).into())
             }
-            // These commands change no object, so there is nothing to wait for.
-            () = interrupt.requested(), if !self.orderly => Err(Diagnostic::error("Operation cancelled", "").into()),
+            () = cancel, if !self.orderly => Err(Diagnostic::error("Operation cancelled", "").into()),
         }
     }
 
@@ -86,13 +120,20 @@ impl Session {
                 self.runner.prestart().await;
             }
         };
-        let mut project = tokio::join!(self.runner.load(input), prestart).0?;
-        if project.is_empty() && goal.mode != PlanMode::Destroy {
-            let detail = "The directory has no configuration, so a plan would delete everything. To do that, run `terrane destroy`.";
-            return Err(Diagnostic::error("No configuration files", detail).into());
-        }
+        let mut project = join(self.runner.load(input), prestart).instrument(phase("Read the configuration")).await.0?;
+        project.refuse_empty(goal.mode)?;
         self.ask_for_variables(&mut project, options).await;
-        self.runner.begin(project, options.lock.locking(purpose)).await
+        self.lock(project, options, purpose).await
+    }
+
+    pub(crate) async fn lock(
+        &self,
+        project: Project,
+        options: &RunOptions,
+        purpose: Purpose,
+    ) -> Result<Run, Diagnostics> {
+        let begin = self.runner.begin(project, options.lock.locking(purpose));
+        begin.instrument(phase("Lock and read the state, and install providers")).await
     }
 
     pub(crate) async fn ask_for_variables(&self, project: &mut Project, options: &RunOptions) {
@@ -117,7 +158,7 @@ impl Session {
             self.console.line("");
         }
         tokio::select! {
-            answer = self.console.prompt(secret) => answer,
+            answer = self.console.prompt(secret).instrument(phase("Wait for an answer")) => answer,
             () = self.runner.context().interrupt.requested() => None,
         }
     }
@@ -129,7 +170,7 @@ impl Session {
         if let Some(plan) =
             reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
         {
-            self.view.plan(plan, &run.catalogs());
+            phase("Show the plan").in_scope(|| self.view.plan(plan, &run.catalogs()));
         }
         let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
         let shown =
@@ -140,11 +181,10 @@ impl Session {
 
     /// Releases the lock, whatever the `outcome`.
     pub async fn finish(&self, run: Run, outcome: Outcome) -> Outcome {
-        let mut problems = Diagnostics::new();
-        let status = problems.absorb(outcome);
-        problems.extend(run.finish().await);
-        self.view.diagnostics(&problems.into_result()?);
-        Ok(status.unwrap_or(Status::Failure))
+        // Errors are shown first, as the user may not wait for a backend that does not answer.
+        let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
+        self.view.diagnostics(&run.finish().instrument(phase("Unlock the state")).await.into_result()?);
+        Ok(status)
     }
 }
 

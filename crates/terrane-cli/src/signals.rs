@@ -35,7 +35,8 @@ impl Signals {
         tell("Interrupt received. Nothing new starts; waiting for running operations. Interrupt again to cancel them.");
         let insisted = timeout(GRACE, self.next()).await.is_ok();
         interrupt.stop();
-        tell("Asking providers to cancel running operations...");
+        let why = if insisted { "Interrupted again" } else { "They are taking too long" };
+        tell(&format!("{why}. Asking providers to cancel running operations..."));
         if !insisted {
             self.next().await;
         }

@@ -61,8 +61,18 @@ impl Generated {
             return Err(Diagnostic::error("The directory holds other code", detail));
         }
         self.replace(&sources, &earlier).map_err(failed)?;
+        let warning = match (&manifest, &package.sdk_path) {
+            (Some(_), None) => Some(Diagnostic::warning(
+                "The SDK has no source",
+                "terrane-sdk is in no registry. Add `path` or `git` to its line in Cargo.toml.",
+            )),
+            (None, Some(path)) if !fs::read_to_string(&manifest_path).map_err(failed)?.contains(path) => {
+                Some(Diagnostic::warning("-sdk-path was not used", "Cargo.toml exists, and is kept as it is."))
+            }
+            _ => None,
+        };
         manifest.map_or(Ok(()), |text| fs::write(manifest_path, text)).map_err(failed)?;
-        Ok(format(&sources.join("lib.rs")).err().into_iter().collect())
+        Ok(warning.into_iter().chain(format(&sources.join("lib.rs")).err()).collect())
     }
 
     fn replace(&self, sources: &Path, earlier: &BTreeSet<PathBuf>) -> io::Result<()> {

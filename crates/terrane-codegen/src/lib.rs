@@ -1,5 +1,7 @@
 //! Writes a typed crate for terrane's SDK from a provider's schemas.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! Each type is a newtype over the SDK's dynamic values, with one line for each setter and getter. That is what keeps
 //! a crate of thousands of fields quick to compile.
 

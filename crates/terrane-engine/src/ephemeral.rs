@@ -32,7 +32,7 @@ impl Leases {
         for Open { addr, node, close, keeper } in all.into_iter().rev() {
             drop(close);
             let site = Site { node, instance: Some(&addr.instance), advisory: false };
-            let _reported = session.report(site, keeper.await.unwrap_or_default());
+            let _reported = session.relay(site, keeper.await.unwrap_or_default());
         }
     }
 }

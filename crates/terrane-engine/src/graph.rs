@@ -1,9 +1,8 @@
 //! A directed graph of things that wait for one another, and the scheduler that walks it.
 
-use std::collections::VecDeque;
-
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tracing::Instrument;
 
 /// Vertices are numbered from zero. An edge leads from a vertex to one that it waits for.
 #[derive(Clone, Debug, Default)]
@@ -82,24 +81,30 @@ impl Graph {
     }
 
     /// Visits each vertex once all that it waits for have succeeded, as many at once as are ready.
-    /// Returns which succeeded. No visit is ever dropped half way.
-    pub(crate) async fn walk<F: Future<Output = bool>>(&self, visit: impl Fn(usize) -> F) -> Vec<bool> {
+    /// Returns which succeeded. No visit is ever dropped half way. `name` is asked only for a profile.
+    pub(crate) async fn walk<F: Future<Output = bool>>(
+        &self,
+        name: impl Fn(usize) -> String,
+        visit: impl Fn(usize) -> F,
+    ) -> Vec<bool> {
+        tracing::trace!(target: "profile", edges = self.waits.iter().map(Vec::len).sum::<usize>());
         let dependents = self.reversed();
         let mut unmet: Vec<usize> = self.waits.iter().map(Vec::len).collect();
-        let mut ready: VecDeque<usize> = (0..self.len()).filter(|&vertex| unmet[vertex] == 0).collect();
+        // Each with the vertex that it waited for longest.
+        let mut ready: Vec<_> = (0..self.len()).filter(|&vertex| unmet[vertex] == 0).map(|it| (it, None)).collect();
         let mut succeeded = vec![false; self.len()];
         let mut running = FuturesUnordered::new();
         loop {
-            running.extend(ready.drain(..).map(|vertex| {
-                let work = visit(vertex);
-                async move { (vertex, work.await) }
+            running.extend(ready.drain(..).map(|(vertex, after): (_, Option<usize>)| {
+                let span = tracing::trace_span!(target: "profile", "step", what = name(vertex), vertex, after);
+                visit(vertex).instrument(span).map(move |success| (vertex, success))
             }));
             let Some((vertex, success)) = running.next().await else { return succeeded };
             succeeded[vertex] = success;
             for &dependent in dependents.waits(vertex).iter().filter(|_| success) {
                 unmet[dependent] -= 1;
                 if unmet[dependent] == 0 {
-                    ready.push_back(dependent);
+                    ready.push((dependent, Some(vertex)));
                 }
             }
         }

@@ -23,7 +23,7 @@ pub(crate) async fn inspect(engine: &Engine, state: &State) -> Result<Arc<dyn Ev
             NodeKind::Resource(resource) => publish(session, state, node, resource).await.is_ok(),
         }
     };
-    engine.structure.graph.walk(visit).await;
+    session.walk_outline(visit).await;
     Ok(Arc::clone(&session.evaluator))
 }
 

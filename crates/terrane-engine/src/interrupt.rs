@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 pub struct Interrupt {
     draining: CancellationToken,
     stopping: CancellationToken,
+    abandoning: CancellationToken,
 }
 
 impl Interrupt {
@@ -21,6 +22,12 @@ impl Interrupt {
         self.stopping.cancel();
     }
 
+    /// Stop, and wait no longer for the store either. The caller then gets the results as unsaved.
+    pub fn abandon(&self) {
+        self.stop();
+        self.abandoning.cancel();
+    }
+
     /// Whether an end has been asked for.
     pub fn is_requested(&self) -> bool {
         self.draining.is_cancelled()
@@ -31,7 +38,15 @@ impl Interrupt {
         self.draining.cancelled().await;
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
     pub(crate) async fn stopped(&self) {
         self.stopping.cancelled().await;
+    }
+
+    pub(crate) async fn abandoned(&self) {
+        self.abandoning.cancelled().await;
     }
 }

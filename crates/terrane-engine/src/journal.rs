@@ -9,27 +9,27 @@ use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use terrane_model::{Interrupted, ObjectAddr, Operation, OperationId, Record, State, Store, StoreError, StoredObject};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use tracing::{Instrument, trace_span};
 
+use crate::Engine;
 use crate::session::{Failed, Outcome};
 
 /// Other tools see only checkpoints, so one is made whenever results have waited this long for more.
 const QUIET: Duration = Duration::from_secs(2);
-/// The pauses between attempts at a write.
+/// The pauses between attempts at a write. The last is repeated while there is patience.
 const RETRIES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 pub(crate) type Writes = Vec<(ObjectAddr, Option<Arc<StoredObject>>)>;
 
-/// Identifies the finished work that a journal holds.
+/// Identifies what a journal holds. A create that has only begun counts too: a plan from before it has not warned of it.
 pub(crate) fn digest(journal: &[Record]) -> String {
-    let finished: Vec<_> = journal.iter().filter(|record| matches!(record, Record::End { .. })).collect();
-    if finished.is_empty() {
+    let counts = |record: &&Record| !matches!(record, Record::Begin(begun) if begun.operation != Operation::Create);
+    let records: Vec<_> = journal.iter().filter(counts).collect();
+    if records.is_empty() {
         return String::new();
     }
-    hex(&Sha256::digest(serde_json::to_vec(&finished).unwrap_or_default()))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(serde_json::to_vec(&records).unwrap_or_default()))
 }
 
 /// Gives `next` the lineage and the serial with which it follows `stored`. The serial grows if the content differs.
@@ -43,7 +43,7 @@ pub fn next_version(stored: &State, next: &mut State) -> Result<(), StoreError> 
             cause: cause.to_string().into(),
         };
         getrandom::fill(&mut bytes).map_err(failed)?;
-        next.lineage = [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes[part])).join("-");
+        next.lineage = [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-");
     }
     Ok(())
 }
@@ -67,10 +67,14 @@ impl Journal {
         (Self { records, next_id: AtomicU64::new(first_id) }, entries)
     }
 
+    /// Gives an operation its id.
+    pub(crate) fn operation(&self, object: &ObjectAddr, operation: Operation) -> Interrupted {
+        Interrupted::new(OperationId(self.next_id.fetch_add(1, Ordering::Relaxed)), object.clone(), operation)
+    }
+
     /// Notes that a runtime is about to be called. The operation needs an end even if this fails.
-    pub(crate) async fn begin(&self, object: &ObjectAddr, operation: Operation) -> (OperationId, Outcome<()>) {
-        let id = OperationId(self.next_id.fetch_add(1, Ordering::Relaxed));
-        (id, self.write(Record::Begin(Interrupted { id, object: object.clone(), operation })).await)
+    pub(crate) async fn begin(&self, operation: Interrupted) -> Outcome<()> {
+        self.write(Record::Begin(operation)).await
     }
 
     /// Notes a result. Even if this fails, the result reaches the final state.
@@ -87,8 +91,9 @@ impl Journal {
 
 /// The store's end of the journal: it batches whatever arrives during the previous write.
 pub(crate) struct Writer<'a> {
+    engine: &'a Engine,
     store: &'a mut dyn Store,
-    /// The last checkpoint.
+    /// The last checkpoint that was attempted.
     stored: State,
     /// With every result so far.
     pub(crate) state: State,
@@ -98,9 +103,15 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(store: &'a mut dyn Store, stored: State, state: State, open: &[Interrupted]) -> Self {
+    pub(crate) fn new(
+        engine: &'a Engine,
+        store: &'a mut dyn Store,
+        stored: State,
+        state: State,
+        open: &[Interrupted],
+    ) -> Self {
         let open = open.iter().map(|begun| (begun.id, begun.clone())).collect();
-        Self { store, stored, state, open, failure: None }
+        Self { engine, store, stored, state, open, failure: None }
     }
 
     /// Serves the journal until it is dropped. Returns the error that made the store unusable, if one did; `halt` is
@@ -139,12 +150,16 @@ impl<'a> Writer<'a> {
         if self.failure.is_some() {
             return Ok(());
         }
-        with_retries(self.store, &records, |store, records| store.append(records)).await?;
-        waiting.into_iter().for_each(|durable| durable.send(()).unwrap_or(()));
+        let span = trace_span!(target: "profile", "work", what = "Write the journal");
+        with_retries(self.engine, self.store, &records, |store, records| store.append(records))
+            .instrument(span)
+            .await?;
+        // A store without a journal has kept nothing yet.
         if self.store.wants_checkpoint() {
             *behind = false;
             self.checkpoint().await?;
         }
+        waiting.into_iter().for_each(|durable| durable.send(()).unwrap_or(()));
         Ok(())
     }
 
@@ -166,24 +181,42 @@ impl<'a> Writer<'a> {
     pub(crate) async fn checkpoint(&mut self) -> Result<(), StoreError> {
         next_version(&self.stored, &mut self.state)?;
         let open: Vec<_> = self.open.values().cloned().collect();
-        let next = (self.state.clone(), open);
-        with_retries(self.store, &next, |store, (state, open)| store.checkpoint(state, open)).await?;
-        self.stored = next.0;
-        Ok(())
+        // A write that fails may have been stored, so other content can never have its serial.
+        self.stored = self.state.clone();
+        let next = (&self.stored, open);
+        let span = trace_span!(target: "profile", "work", what = "Write the state");
+        let write = with_retries(self.engine, self.store, &next, |store, (state, open)| store.checkpoint(state, open));
+        write.instrument(span).await
     }
 }
 
 /// Repeats a write that fails, as the fault may pass.
 async fn with_retries<T>(
+    engine: &Engine,
     store: &mut dyn Store,
     data: &T,
     write: impl for<'a> Fn(&'a mut dyn Store, &'a T) -> BoxFuture<'a, Result<(), StoreError>>,
 ) -> Result<(), StoreError> {
-    for pause in RETRIES {
-        match write(store, data).await {
-            Err(StoreError::Write { .. }) => tokio::time::sleep(pause).await,
-            settled => return settled,
+    let (interrupt, began) = (&engine.surroundings.interrupt, Instant::now());
+    let attempts = async {
+        let mut pauses = RETRIES.into_iter();
+        loop {
+            let written = write(store, data).await;
+            let is_patient = began.elapsed() < engine.patience && !interrupt.is_stopping();
+            let pause = match &written {
+                Err(StoreError::Away { .. }) if is_patient => pauses.next().or(RETRIES.last().copied()),
+                Err(StoreError::Away { .. } | StoreError::Write { .. }) => pauses.next(),
+                _ => None,
+            };
+            let Some(pause) = pause else { return written };
+            tokio::time::sleep(pause).await;
         }
+    };
+    tokio::select! {
+        biased;
+        () = interrupt.abandoned() => {
+            Err(StoreError::Away { place: "the state".into(), cause: "the run was told not to wait for it".into() })
+        }
+        written = attempts => written,
     }
-    write(store, data).await
 }

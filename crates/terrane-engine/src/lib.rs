@@ -1,5 +1,7 @@
 //! The planner, step graph and applier of terrane.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! An [`Engine`] brings the objects behind some [`Runtimes`] in line with a [`Program`]. It knows no language, no
 //! protocol and no file system.
 //!
@@ -7,16 +9,19 @@
 //! [`Interrupt`] to end them early.
 
 mod apply;
+mod batches;
 mod ephemeral;
 mod graph;
 mod inspect;
 mod interrupt;
 mod journal;
 mod moves;
+mod notices;
 mod object;
 mod plan;
 mod providers;
 mod recovery;
+mod redaction;
 mod scope;
 mod selection;
 mod session;
@@ -28,6 +33,7 @@ mod validate;
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use terrane_model::value::Value;
@@ -35,12 +41,14 @@ use terrane_model::{
     Catalogs, Diagnostics, Evaluator, InstanceAddr, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell,
     State, Store, Stored, Tally,
 };
+use tracing::Instrument;
 
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::next_version;
 use crate::providers::Providers;
 pub use crate::recovery::{Finding, Missing, Recovery};
 use crate::structure::Structure;
+use crate::validate::{ProviderConfigs, validate};
 
 /// What an engine works with, besides its program.
 #[derive(Clone)]
@@ -63,6 +71,7 @@ pub struct Engine {
     structure: Structure,
     surroundings: Surroundings,
     recovery: Option<Arc<dyn Recovery>>,
+    patience: Duration,
     providers: Providers,
     known_configs: plan::KnownConfigs,
     /// The objects that the last plan only observed.
@@ -91,6 +100,7 @@ impl Engine {
             structure,
             surroundings,
             recovery: None,
+            patience: Duration::ZERO,
             providers: Providers::default(),
             known_configs: Mutex::default(),
             observed: Mutex::default(),
@@ -102,21 +112,33 @@ impl Engine {
         Self { recovery, ..self }
     }
 
+    /// Has an apply wait so long for a store that is away, before it leaves results unsaved.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
     /// Finds the mistakes that depend on neither inputs nor state.
     pub async fn validate(&self) -> Diagnostics {
-        validate::validate(self, validate::ProviderConfigs::Check).await
+        validate(self, ProviderConfigs::Check).instrument(phase("Validate")).await
     }
 
     /// Validates the program, then works out what an apply would do. It changes no object and writes nothing.
     ///
     /// With errors there may still be a plan, marked as [`Plan::errored`].
     pub async fn plan(&self, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
-        plan::plan(self, stored, options).await
+        let validated = match options.imports {
+            Some(_) => Diagnostics::new(),
+            None => validate(self, ProviderConfigs::LeaveToPlan).instrument(phase("Validate")).await,
+        };
+        if validated.has_errors() {
+            return Reply::failed(validated);
+        }
+        plan::plan(self, stored, options, validated).instrument(phase("Plan")).await
     }
 
     /// Carries out a plan that was made for the same program and the state that `store` still holds.
     pub async fn apply(&self, plan: &Plan, store: &mut dyn Store) -> Applied {
-        apply::apply(self, plan, store).await
+        apply::apply(self, plan, store).instrument(phase("Apply")).await
     }
 
     /// Evaluates the program against `state` as it is, and gives the evaluator for further questions. No runtime is
@@ -129,4 +151,8 @@ impl Engine {
     pub fn catalogs(&self) -> Catalogs {
         self.providers.catalogs()
     }
+}
+
+fn phase(what: &'static str) -> tracing::Span {
+    tracing::trace_span!(target: "profile", "phase", what)
 }

@@ -127,9 +127,11 @@ impl Session<'_> {
         let schema = providers.catalog(&provider.addr).ok_or(Failed)?.provider();
         let key = provider.key.clone();
         let config = match node {
-            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &schema.block)).await?.unmarked_deep(),
+            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &schema.block)).await?,
             None => schema.block.empty_value(),
         };
+        self.redaction.note(&config);
+        let config = config.unmarked_deep();
         if let Some(kept) = providers.configured.lock().get(provider).filter(|kept| kept.config == config) {
             return Ok(Arc::clone(&kept.runtime));
         }

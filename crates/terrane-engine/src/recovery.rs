@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use terrane_model::{Attributes, Diagnostic, InstanceAddr, Operation, Recovered, State, StoredObject};
+use terrane_model::{Attributes, Diagnostic, InstanceAddr, Recovered, State, StoredObject};
 
 use crate::Engine;
 use crate::session::provider_of;
@@ -66,8 +66,7 @@ pub(crate) async fn search(
     origins: &HashMap<InstanceAddr, InstanceAddr>,
 ) -> Result<Found, Diagnostic> {
     let Some(recovery) = &engine.recovery else { return Ok(Found::new()) };
-    let creates = recovered.interrupted.iter().filter(|begun| begun.operation == Operation::Create);
-    let interrupted: BTreeSet<_> = creates.map(|begun| begun.object.instance.clone()).collect();
+    let interrupted: BTreeSet<_> = recovered.interrupted_creates().map(|addr| addr.instance.clone()).collect();
     let mut instances: BTreeSet<_> = recovery.suspects().into_iter().chain(interrupted.iter().cloned()).collect();
     instances.retain(|instance| {
         !recovered.state.objects.contains_key(&instance.current()) && !origins.values().any(|old| old == instance)

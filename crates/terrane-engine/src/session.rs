@@ -1,6 +1,7 @@
 //! One phase of an engine: its evaluator, its limit on concurrency, and where its diagnostics go.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,10 +14,13 @@ use terrane_model::{
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::Engine;
+use crate::batches::Batches;
 use crate::ephemeral::Leases;
 use crate::providers::Connections;
+use crate::redaction::Redaction;
 use crate::scope::{Purpose, Scope};
 
 /// Work that did not succeed. The reason has been reported already, or the run is ending.
@@ -44,8 +48,10 @@ pub(crate) struct Session<'e> {
     pub(crate) engine: &'e Engine,
     pub(crate) scope: Arc<Scope>,
     pub(crate) evaluator: Arc<dyn Evaluator>,
+    pub(crate) batches: Batches,
     pub(crate) connections: Connections,
     pub(crate) leases: Leases,
+    pub(crate) redaction: Redaction,
     metas: HashMap<NodeId, Value>,
     slots: Semaphore,
     halted: AtomicBool,
@@ -77,8 +83,10 @@ impl<'e> Session<'e> {
             engine,
             evaluator: Arc::clone(&engine.program).evaluator(scope.clone()),
             scope,
+            batches: Batches::default(),
             connections: Connections::default(),
             leases: Leases::default(),
+            redaction: Redaction::default(),
             metas,
             slots: Semaphore::new(engine.surroundings.parallelism.get().min(Semaphore::MAX_PERMITS)),
             halted: AtomicBool::new(false),
@@ -111,6 +119,11 @@ impl<'e> Session<'e> {
         };
         self.leases.close_all(self).await;
         result
+    }
+
+    /// Visits the outline's nodes in the order of their needs. Returns which visits succeeded.
+    pub(crate) async fn walk_outline<F: Future<Output = bool>>(&self, visit: impl Fn(usize) -> F) -> Vec<bool> {
+        self.engine.structure.graph.walk(|index| self.outline()[NodeId(index)].name.clone(), visit).await
     }
 
     /// Starts nothing new, as after an interrupt.
@@ -153,13 +166,18 @@ impl<'e> Session<'e> {
         if failed { Err(Failed) } else { Ok(()) }
     }
 
+    /// Like [`report`](Self::report), for what a runtime said.
+    pub(crate) fn relay(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
+        self.report(site, self.redaction.apply(diagnostics))
+    }
+
     pub(crate) fn fail(&self, site: Site<'_>, errors: impl Into<Diagnostics>) -> Failed {
         self.report(site, errors.into()).err().unwrap_or(Failed)
     }
 
     /// Records a reply's diagnostics, and gives its value unless there was an error.
     pub(crate) fn accept<T>(&self, site: Site<'_>, reply: Reply<T>) -> Outcome<T> {
-        self.report(site, reply.diagnostics)?;
+        self.relay(site, reply.diagnostics)?;
         reply.value.ok_or_else(|| self.fail(site, Diagnostic::error("No answer", "The provider gave no result.")))
     }
 
@@ -170,7 +188,8 @@ impl<'e> Session<'e> {
         question: impl FnOnce(&dyn Evaluator) -> Result<T, Diagnostics> + Send + 'static,
     ) -> Outcome<T> {
         let evaluator = Arc::clone(&self.evaluator);
-        match tokio::task::spawn_blocking(move || question(evaluator.as_ref())).await {
+        let span = tracing::trace_span!(target: "profile", "work", what = "Evaluate");
+        match tokio::task::spawn_blocking(move || span.in_scope(|| question(evaluator.as_ref()))).await {
             Ok(answer) => answer.map_err(|errors| self.fail(site, errors)),
             // Unwinding here would drop running calls, and so lose their results.
             Err(panic) => Err(self.fail(site, Diagnostic::from_error("Evaluation failed unexpectedly", &panic))),
@@ -225,6 +244,11 @@ impl<'e> Session<'e> {
             }
         }
     }
+}
+
+/// The work on an object whose turn has come. It is made only now, and boxed, so that thousands that wait stay small.
+pub(crate) fn work_on<F: Future>(object: &impl Display, work: impl FnOnce() -> F) -> impl Future<Output = F::Output> {
+    Box::pin(work().instrument(tracing::trace_span!(target: "profile", "object", what = %object)))
 }
 
 /// The provider configuration that a resource block uses.

@@ -9,6 +9,9 @@
 //! 4. A delete is late if its object is create-before-destroy or deposed, or if a late delete records a dependency
 //!    on it.
 //!
+//! Dependencies are recorded by block, so what a failed run has left tainted may seem to need an object that was
+//! already on its way out: a deposed one, or an orphan. Rule 2 gives way between those two if it would close a cycle.
+//!
 //! Steps that are ordered alike share gates, so the number of edges grows with instances plus dependencies, not
 //! with their product.
 
@@ -17,7 +20,7 @@ use std::sync::Arc;
 
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, Diagnostics, InstanceAddr, ModuleInstance, NodeId, NodeKind, ObjectAddr,
-    Plan, ProviderAddr, ReplaceOrder,
+    Outline, Plan, ProviderAddr, ReplaceOrder,
 };
 
 use crate::Engine;
@@ -38,6 +41,18 @@ pub(crate) enum Step {
     Gate,
 }
 
+impl Step {
+    /// What users know it by. It is empty for the steps that only the engine needs.
+    pub(crate) fn name(&self, outline: &Outline) -> String {
+        match self {
+            Self::Settle(node) | Self::Expand(node) => outline[*node].name.clone(),
+            Self::Put(addr) | Self::Forget(addr) => addr.to_string(),
+            Self::Delete(addr) => format!("{addr} (destroy)"),
+            Self::Publish(_) | Self::Gate => String::new(),
+        }
+    }
+}
+
 pub(crate) struct Steps {
     pub(crate) steps: Vec<Step>,
     /// Its vertices are indexes into `steps`. Those below the outline's length finish the node of that number.
@@ -55,7 +70,12 @@ impl Steps {
         let optional = builder.order_sets();
         let Builder { steps, mut graph, .. } = builder;
         add_unless_cyclic(&mut graph, &optional);
-        graph.cycles().iter().map(|members| cycle(&steps, members)).collect::<Diagnostics>().into_result()?;
+        graph
+            .cycles()
+            .iter()
+            .map(|members| cycle(engine.program.outline(), &steps, members))
+            .collect::<Diagnostics>()
+            .into_result()?;
         Ok(Self { steps, graph, late })
     }
 
@@ -96,8 +116,11 @@ fn late_deletes(plan: &Plan) -> HashSet<ObjectAddr> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Role {
     Put,
-    EarlyDelete,
-    LateDelete,
+    Delete {
+        late: bool,
+        /// It is not half of a replacement.
+        alone: bool,
+    },
 }
 
 /// Steps that others wait for, or that wait for others, as one.
@@ -110,8 +133,14 @@ struct Set<'a> {
     end: Option<usize>,
 }
 
-/// What makes steps wait alike: their module instance, block, role and recorded dependencies.
-type Group<'a> = (&'a ModuleInstance, BlockAddr, Role, Arc<[BlockAddr]>);
+/// What makes steps wait alike: their module instance, block, role and what their objects record.
+type Group<'a> = (&'a ModuleInstance, BlockAddr, Role, Recorded);
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Recorded {
+    dependencies: Arc<[BlockAddr]>,
+    tainted: bool,
+}
 
 /// Each step is in one group, and in two targets: those of its block overall and within its module instance.
 #[derive(Default)]
@@ -122,7 +151,7 @@ struct Sets<'a> {
 }
 
 impl<'a> Sets<'a> {
-    fn join(&mut self, step: usize, addr: &'a InstanceAddr, change: &'a Change, role: Role, needs: Arc<[BlockAddr]>) {
+    fn join(&mut self, step: usize, addr: &'a InstanceAddr, change: &'a Change, role: Role, recorded: Recorded) {
         let block = addr.block();
         let mut create = || {
             self.all.push(Set { members: Vec::new(), provider: &change.provider.addr, start: None, end: None });
@@ -132,7 +161,7 @@ impl<'a> Sets<'a> {
         let sets = [
             *targets.entry((None, role)).or_insert_with(&mut create),
             *targets.entry((Some(&addr.module), role)).or_insert_with(&mut create),
-            *self.groups.entry((&addr.module, block, role, needs)).or_insert_with(&mut create),
+            *self.groups.entry((&addr.module, block, role, recorded)).or_insert_with(&mut create),
         ];
         sets.into_iter().for_each(|set| self.all[set].members.push(step));
     }
@@ -179,7 +208,8 @@ impl Builder<'_> {
         for (addr, change) in &plan.changes {
             let instance = &addr.instance;
             let recorded = plan.prior.objects.get(addr).filter(|_| change.action != Action::Read);
-            let recorded = recorded.map(|object| Arc::clone(&object.dependencies));
+            let recorded =
+                recorded.map(|it| Recorded { dependencies: Arc::clone(&it.dependencies), tainted: it.tainted });
             let puts = matches!(change.action, Action::Create | Action::Update | Action::Replace(_) | Action::Read);
             if let Some(node) = puts.then(|| structure.block(&instance.block())).flatten() {
                 let put = self.add(Step::Put(addr.clone()), [starts[&node]]);
@@ -189,16 +219,16 @@ impl Builder<'_> {
                     checks.push(put);
                     continue;
                 }
-                let needs = recorded.clone().unwrap_or_else(|| Arc::clone(structure.dependencies(node)));
-                self.sets.join(put, instance, change, Role::Put, needs);
+                let declared = || Recorded { dependencies: Arc::clone(structure.dependencies(node)), tainted: false };
+                self.sets.join(put, instance, change, Role::Put, recorded.clone().unwrap_or_else(declared));
                 work.push(put);
             }
             if deletes(change) {
                 let provider = structure.provider(&change.provider.addr).map(|node| node.0);
                 let delete = self.add(Step::Delete(addr.clone()), provider);
-                let role = if late.contains(addr) { Role::LateDelete } else { Role::EarlyDelete };
+                let role = Role::Delete { late: late.contains(addr), alone: change.action == Action::Delete };
                 match last_put.filter(|(owner, _)| *owner == instance) {
-                    Some((_, put)) if role == Role::LateDelete => self.graph.wait(delete, put),
+                    Some((_, put)) if late.contains(addr) => self.graph.wait(delete, put),
                     Some((_, put)) => self.graph.wait(put, delete),
                     None => {}
                 }
@@ -218,24 +248,27 @@ impl Builder<'_> {
 
     /// Rules 2 and 3. Returns, without adding them, the edges that may be left out to avoid a cycle.
     fn order_sets(&mut self) -> Vec<(usize, usize)> {
-        use Role::{EarlyDelete, LateDelete, Put};
+        use Role::{Delete, Put};
+        let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone }));
         let mut optional = Vec::new();
         let (groups, targets) = (std::mem::take(&mut self.sets.groups), std::mem::take(&mut self.sets.targets));
-        for ((module, block, role, dependencies), group) in &groups {
+        for ((module, block, role, Recorded { dependencies, tainted }), group) in &groups {
             for dependency in dependencies.iter().filter(|dependency| *dependency != block) {
                 let Some(targets) = targets.get(dependency) else { continue };
                 // Instances of one module cannot refer to each other.
                 let scope = (dependency.module == block.module).then_some(*module);
-                for other_role in [Put, EarlyDelete, LateDelete] {
+                for other_role in [Put].into_iter().chain(deletes.into_iter().flatten()) {
                     let Some(&other) = targets.get(&(scope, other_role)) else { continue };
                     let (first, then) = match (role, other_role) {
                         (Put, Put) => continue,
-                        (Put, EarlyDelete) | (LateDelete, Put) => (other, *group),
+                        (Put, Delete { late: false, .. }) | (Delete { late: true, .. }, Put) => (other, *group),
                         _ => (*group, other),
                     };
                     let edge = (self.start(then), self.end(first));
                     // A provider may be configured from the very object that is to wait for its deletes.
-                    if *role != Put && self.sets.all[first].provider != self.sets.all[then].provider {
+                    let crosses_providers = self.sets.all[first].provider != self.sets.all[then].provider;
+                    let is_doubtful = *tainted && matches!(other_role, Delete { alone: true, .. });
+                    if *role != Put && (crosses_providers || is_doubtful) {
                         optional.push(edge);
                     } else {
                         self.graph.wait(edge.0, edge.1);
@@ -279,13 +312,10 @@ fn add_unless_cyclic(graph: &mut Graph, edges: &[(usize, usize)]) {
     }
 }
 
-fn cycle(steps: &[Step], members: &[usize]) -> Diagnostic {
-    let named = members.iter().filter_map(|&member| match &steps[member] {
-        Step::Put(addr) => Some(addr.to_string()),
-        Step::Delete(addr) => Some(format!("{addr} (destroy)")),
-        _ => None,
-    });
-    let mut names: Vec<_> = named.collect();
+fn cycle(outline: &Outline, steps: &[Step], members: &[usize]) -> Diagnostic {
+    let changes =
+        members.iter().map(|&member| &steps[member]).filter(|it| matches!(it, Step::Put(_) | Step::Delete(_)));
+    let mut names: Vec<_> = changes.map(|step| step.name(outline)).collect();
     names.sort();
     Diagnostic::error(
         format!("Cycle: {}", names.join(", ")),

@@ -13,6 +13,9 @@ use tokio::time::Instant;
 use crate::object;
 use crate::session::{Failed, Outcome, Session, Site};
 
+/// An object may repeat its arguments, as `terraform_data` does, and must still be small enough to be read back.
+const MAX_ARGUMENTS: usize = terrane_model::value::MAX_SIZE / 4;
+
 /// One object, and the runtime that deals with it. The values that its methods take and give have their marks.
 pub(crate) struct Subject<'s> {
     pub(crate) session: &'s Session<'s>,
@@ -84,7 +87,7 @@ impl<'s> Subject<'s> {
 
     /// Fails if the runtime broke a rule of the protocol.
     pub(crate) fn blame(&self, summary: &str, findings: impl IntoIterator<Item = PathError>) -> Outcome<()> {
-        let errors = findings.into_iter().map(|PathError { path, message }| {
+        let errors = findings.into_iter().map(|PathError { path, message, .. }| {
             // The path into a set spells out the element, which may be secret.
             let place: Path = path.iter().take_while(|s| !matches!(s, Step::Element(_))).cloned().collect();
             let detail = format!(
@@ -132,12 +135,24 @@ impl<'s> Subject<'s> {
 
     /// Checks the instance's preconditions, and evaluates its configuration.
     pub(crate) async fn desired(&self) -> Outcome<Desired> {
-        let (node, addr, schema) = (self.node.ok_or(Failed)?, self.addr.instance.clone(), Arc::clone(&self.schema));
-        let question = move |evaluator: &dyn Evaluator| {
-            evaluator.preconditions(node, &addr)?;
-            evaluator.desired(node, &addr, &schema.block)
+        let node = self.node.ok_or(Failed)?;
+        let desired = match self.session.batched(node, &self.addr.instance, &self.schema).await {
+            Some(answer) => answer.map_err(|errors| self.session.fail(self.site(), errors))?,
+            None => {
+                let (addr, schema) = (self.addr.instance.clone(), Arc::clone(&self.schema));
+                let question = move |evaluator: &dyn Evaluator| {
+                    evaluator.preconditions(node, &addr)?;
+                    evaluator.desired(node, &addr, &schema.block)
+                };
+                self.session.ask(self.site(), question).await?
+            }
         };
-        self.session.ask(self.site(), question).await
+        if desired.config.size() > MAX_ARGUMENTS {
+            let detail = format!("The arguments of {} come to more than {} MiB.", self.addr, MAX_ARGUMENTS >> 20);
+            return Err(self.fail("Value too large", detail));
+        }
+        self.session.redaction.note(&desired.config);
+        Ok(desired)
     }
 
     pub(crate) async fn preconditions(&self) -> Outcome<()> {
@@ -155,7 +170,7 @@ impl<'s> Subject<'s> {
 
     pub(crate) async fn validate(&self, config: &Value) -> Outcome<()> {
         let mode = self.addr.instance.resource.mode;
-        self.session.report(self.site(), self.runtime.validate(mode, self.kind(), &config.unmarked_deep()).await)
+        self.session.relay(self.site(), self.runtime.validate(mode, self.kind(), &config.unmarked_deep()).await)
     }
 
     /// Decodes a stored object, which was of the type `stored_kind`, into the current schema.
@@ -176,7 +191,9 @@ impl<'s> Subject<'s> {
         // Null would be taken for an object that is gone, and so forgotten.
         self.blame("Invalid resource state upgrade", object.value.is_null().then(|| PathError::new("it is null")))?;
         let value = object::normalize(self.schema(), &self.schema().without_write_only(&object.value));
-        Ok(Object { value: self.schema().mark_sensitive(&stored.mark(value)), ..object })
+        let value = self.schema().mark_sensitive(&stored.mark(value));
+        self.session.redaction.note(&value);
+        Ok(Object { value, ..object })
     }
 
     /// Reads the object afresh. A null value means that it is gone.
@@ -277,7 +294,7 @@ impl<'s> Subject<'s> {
         let replace_paths = object::forcing_replacement(schema, &prior.value, &planned.value, &requires_replace)
             .or_else(|path| {
                 let message = "it is said to force a replacement, but does not exist".into();
-                self.blame(INVALID, [PathError { path, message }]).and(Err(Failed))
+                self.blame(INVALID, [PathError { path, message, limit: None }]).and(Err(Failed))
             })?;
         planned.value = object::marked_like(schema, &planned.value, &marked_config);
         Ok(Planned { object: planned, replace_paths })

@@ -40,7 +40,7 @@ pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs)
         // Going on after a failure finds every mistake in one pass.
         true
     };
-    session.run(engine.structure.graph.walk(visit)).await;
+    session.run(session.walk_outline(visit)).await;
     session.scope.take_diagnostics()
 }
 
@@ -56,7 +56,8 @@ async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> 
         let runtime = session.engine.surroundings.runtimes.unconfigured(provider).await;
         let runtime = runtime.map_err(|errors| session.fail(Site::default(), errors))?;
         let site = Site { instance: Some(&instance.addr), ..node.into() };
-        session.report(site, runtime.validate(mode, kind, &desired.config.unmarked_deep()).await)?;
+        session.redaction.note(&desired.config);
+        session.relay(site, runtime.validate(mode, kind, &desired.config.unmarked_deep()).await)?;
     }
     Ok(())
 }
@@ -71,8 +72,9 @@ async fn provider(session: &Session<'_>, node: NodeId, addr: &ProviderAddr, chec
         let schema = Arc::clone(&schema);
         let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &schema.block)).await?;
         if check == ProviderConfigs::Check {
+            session.redaction.note(&config);
             let found = session.engine.surroundings.runtimes.validate_config(addr, &config.unmarked_deep()).await;
-            session.report(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
+            session.relay(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Unpacking archives, within their folder and within limits.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,6 +13,12 @@ use tar::EntryType;
 use crate::disk;
 
 const MAX_ENTRIES: usize = 200_000;
+
+/// The most bytes that describe one entry of a tar archive. They are held in memory.
+const MAX_HEADERS: u64 = 1 << 20;
+
+/// The longest target of a link that Linux allows.
+const MAX_TARGET: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -35,6 +42,18 @@ pub(crate) fn unpack(mut archive: &File, format: Format, root: &Path, limit: u64
     .map_err(|error| io::Error::other(format!("the archive cannot be unpacked: {error}")))
 }
 
+/// Reads no more than its owner allows for the time being.
+struct Rationed<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        let left = self.1.get().checked_sub(length as u64);
+        self.1.set(left.ok_or_else(|| io::Error::other("an entry's name or attributes are too long"))?);
+        Ok(length)
+    }
+}
+
 struct Unpacker<'a> {
     root: &'a Path,
     limit: u64,
@@ -51,6 +70,7 @@ impl Unpacker<'_> {
         for index in 0..archive.len() {
             let mut entry = archive.by_index(index)?;
             let path = self.place(Path::new(&*entry.name()?))?;
+            self.check_room(entry.size())?;
             if entry.is_dir() {
                 fs::create_dir_all(path)?;
             } else {
@@ -61,10 +81,13 @@ impl Unpacker<'_> {
     }
 
     fn tar(&mut self, reader: impl Read) -> io::Result<()> {
-        // Long names are held in memory and are not counted as files, so the stream has a limit too.
-        let mut archive = tar::Archive::new(reader.take(2 * self.limit));
+        // Headers and padding are not counted as files, so the stream has a limit too.
+        let ration = Cell::new(MAX_HEADERS);
+        let mut archive = tar::Archive::new(Rationed(reader.take(2 * self.limit), &ration));
         for entry in archive.entries()? {
             let mut entry = entry?;
+            self.check_room(entry.size())?;
+            ration.set(entry.size() + MAX_HEADERS);
             let name = entry.path()?.into_owned();
             let (path, mode) = (self.place(&name)?, entry.header().mode().unwrap_or(0));
             let target = entry.link_name()?.unwrap_or_default().into_owned();
@@ -73,7 +96,7 @@ impl Unpacker<'_> {
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     self.file(&path, mode, &mut entry)?
                 }
-                EntryType::Symlink => self.links.push((path, target)),
+                EntryType::Symlink if target.as_os_str().len() <= MAX_TARGET => self.links.push((path, target)),
                 EntryType::Link => {
                     let mut original = File::open(self.place(&target)?)?;
                     self.file(&path, mode, &mut original)?;
@@ -81,9 +104,11 @@ impl Unpacker<'_> {
                 EntryType::XGlobalHeader => {}
                 _ => return Err(io::Error::other(format!("the entry {name:?} is no file, directory or link"))),
             }
+            io::copy(&mut entry, &mut io::sink())?;
+            ration.set(MAX_HEADERS);
         }
         // The checksum of a compressed stream comes after the last entry.
-        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+        io::copy(&mut archive.into_inner().0, &mut io::sink()).map(drop)
     }
 
     /// Where the entry `name` goes. Its directory exists afterwards.
@@ -106,11 +131,17 @@ impl Unpacker<'_> {
         let mut writer = io::BufWriter::with_capacity(256 << 10, &mut file);
         self.bytes += io::copy(&mut content.take(self.limit - self.bytes + 1), &mut writer)?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-        if self.bytes > self.limit {
-            return Err(io::Error::other(format!("its files come to more than {} MiB", self.limit >> 20)));
-        }
+        self.check_room(0)?;
         // See `checksum::Writer::Unpacker`.
         file.set_modified(SystemTime::now() - Duration::from_secs(10))
+    }
+
+    /// Checks that `more` bytes would fit. An entry may have more than it declares, so they are counted as well.
+    fn check_room(&self, more: u64) -> io::Result<()> {
+        if self.bytes.saturating_add(more) > self.limit {
+            return Err(io::Error::other(format!("its files come to more than {} MiB", self.limit >> 20)));
+        }
+        Ok(())
     }
 
     fn finish(&self) -> io::Result<()> {
@@ -136,5 +167,15 @@ mod tests {
         unpack(&archive, Format::Tar, &directory.path().join("fits"), 2 << 20).unwrap();
         let error = unpack(&archive, Format::Tar, &directory.path().join("over"), (2 << 20) - 1).unwrap_err();
         assert!(error.to_string().contains("its files come to more than"), "{error}");
+    }
+
+    #[test]
+    fn a_name_cannot_fill_the_memory() {
+        let mut builder = tar::Builder::new(tempfile::tempfile().unwrap());
+        builder.append_data(&mut tar::Header::new_gnu(), "a".repeat(2 << 20), io::empty()).unwrap();
+        let (archive, directory) = (builder.into_inner().unwrap(), tempfile::tempdir().unwrap());
+
+        let error = unpack(&archive, Format::Tar, &directory.path().join("a"), 1 << 30).unwrap_err();
+        assert!(error.to_string().contains("name or attributes are too long"), "{error}");
     }
 }

@@ -62,7 +62,7 @@ impl Checksums {
         names.sort();
         let mut listing = Sha256::new();
         for name in names {
-            listing.update(format!("{}  {name}\n", hex(&self.of_file_from(&directory.join(&name), writer)?)));
+            listing.update(format!("{}  {name}\n", hex::encode(self.of_file_from(&directory.join(&name), writer)?)));
         }
         Ok(format!("h1:{}", BASE64_STANDARD.encode(listing.finalize())))
     }
@@ -87,7 +87,7 @@ impl Checksums {
 
 /// The `zh:` hash of a zip archive.
 pub(crate) fn of_archive(archive: &File) -> io::Result<String> {
-    Ok(format!("zh:{}", hex(&hash::<Sha256>(archive)?)))
+    Ok(format!("zh:{}", hex::encode(hash::<Sha256>(archive)?)))
 }
 
 pub(crate) fn is_sha256(text: &str) -> bool {
@@ -130,8 +130,4 @@ fn list_files(directory: &Path, prefix: &str, names: &mut Vec<String>) -> io::Re
         }
     }
     Ok(())
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -128,7 +128,9 @@ pub(crate) fn follow_links(base: &Path, path: &Path) -> io::Result<PathBuf> {
     fn walk(base: &Path, path: &Path, reached: &mut PathBuf, links: &mut usize) -> io::Result<()> {
         for part in path.components() {
             step(reached, part);
-            if let (Component::Normal(_), Ok(target)) = (part, base.join(&reached).read_link()) {
+            if let Component::Normal(_) = part
+                && let Some(target) = link_target(&base.join(&reached))?
+            {
                 *links = links.checked_sub(1).ok_or_else(|| io::Error::other("its links form a loop"))?;
                 reached.pop();
                 walk(base, &target, reached, links)?;
@@ -139,6 +141,15 @@ pub(crate) fn follow_links(base: &Path, path: &Path) -> io::Result<PathBuf> {
     let (mut reached, mut links) = (PathBuf::new(), MAX_LINKS);
     walk(base, path, &mut reached, &mut links)?;
     Ok(reached)
+}
+
+/// Absent if `path` is no link. One that cannot be examined, as when it is too long, may be one.
+fn link_target(path: &Path) -> io::Result<Option<PathBuf>> {
+    use io::ErrorKind::{InvalidInput, NotADirectory, NotFound};
+    match path.read_link() {
+        Err(error) if matches!(error.kind(), InvalidInput | NotFound | NotADirectory) => Ok(None),
+        found => found.map(Some),
+    }
 }
 
 /// Whether a clean path leaves the directory that it starts at.

@@ -20,6 +20,7 @@ pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
     pub(crate) watcher: Arc<dyn Watcher>,
     pub(crate) stop: CancellationToken,
+    pub(crate) is_confined: bool,
 }
 
 impl Environment {
@@ -29,12 +30,18 @@ impl Environment {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { directory: directory.into(), variables, watcher: Arc::new(Unwatched), stop: CancellationToken::new() }
+        let (watcher, stop) = (Arc::new(Unwatched), CancellationToken::new());
+        Self { directory: directory.into(), variables, watcher, stop, is_confined: false }
     }
 
     /// Tells `watcher` of downloads.
     pub fn watched_by(self, watcher: Arc<dyn Watcher>) -> Self {
         Self { watcher, ..self }
+    }
+
+    /// If `is_confined`, no package comes from this machine's files. For Git, `GIT_ALLOW_PROTOCOL` may say otherwise.
+    pub fn confined(self, is_confined: bool) -> Self {
+        Self { is_confined, ..self }
     }
 
     /// Ends the programs and downloads that were begun with this or a clone of it, and allows no more.

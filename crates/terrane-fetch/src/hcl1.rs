@@ -155,7 +155,7 @@ impl Parser<'_> {
         loop {
             self.rest = self.rest.trim_start();
             self.rest = if self.rest.starts_with('#') || self.rest.starts_with("//") {
-                self.rest.split_once('\n').map_or("", |(_, rest)| rest)
+                self.rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest)
             } else if let Some((_, rest)) = self.rest.strip_prefix("/*").and_then(|rest| rest.split_once("*/")) {
                 rest
             } else {

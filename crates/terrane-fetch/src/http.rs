@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Certificate, Client, NoProxy, Proxy, Response, StatusCode, Url, redirect};
+use reqwest::{Certificate, Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
+use terrane_net::Proxies;
 
 use crate::cli_config::CliConfig;
 use crate::{Environment, Progress};
@@ -119,23 +120,12 @@ impl Http {
     }
 
     fn build(&self) -> Result<Client, String> {
-        let variable = |name: &str| self.environment.text(name).or_else(|| self.environment.text(&name.to_lowercase()));
         let mut builder = Client::builder()
             .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(self.timeout)
-            .read_timeout(STALL.max(self.timeout))
-            .no_proxy();
-        let direct = variable("NO_PROXY").unwrap_or_default();
-        for name in ["HTTPS_PROXY", "HTTP_PROXY"] {
-            if let Some(address) = variable(name).filter(|_| direct.trim() != "*") {
-                let proxy = if name == "HTTPS_PROXY" { Proxy::https(address) } else { Proxy::http(address) };
-                // The address may hold a password.
-                let proxy = proxy.map_err(|_| format!("{name} is not the URL of a proxy"))?;
-                builder =
-                    builder.proxy(proxy.no_proxy(NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{direct}"))));
-            }
-        }
+            .read_timeout(STALL.max(self.timeout));
+        builder = Proxies::of(|name| self.environment.text(name)).configure(builder).map_err(|why| why.to_string())?;
         // macOS keeps its certificates in the keychain. Elsewhere the library would consult the process's variables.
         let roots = self.certificates()?;
         builder =

@@ -1,5 +1,7 @@
 //! Installation of providers and modules, and the dependency lock file.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! An [`Installer`] turns a module's requirements into verified executables, and through [`Modules`] its calls into
 //! directories. It keeps `.terraform.lock.hcl`, `.terraform/providers` and `.terraform/modules` as OpenTofu does, so
 //! that either tool can go on where the other stopped.

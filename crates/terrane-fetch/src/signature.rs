@@ -6,8 +6,6 @@ use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey};
 use pgp::packet::{Signature, SignatureType};
 use pgp::types::{ExpirationDuration, KeyDetails, Tag, Timestamp};
 
-use crate::checksum::hex;
-
 /// The key that made a good signature.
 pub(crate) struct Signer {
     /// Of the primary key.
@@ -57,7 +55,7 @@ fn signer(key: &SignedPublicKey, signature: &Signature, document: &[u8]) -> Opti
         (!revoked && binding.key_flags().sign()).then_some(())?;
         expired |= has_passed(Some(subkey.key.created_at()), binding.key_expiration_time());
     }
-    Some(Signer { key_id: hex(primary.legacy_key_id().as_ref()).to_uppercase(), expired })
+    Some(Signer { key_id: hex::encode_upper(primary.legacy_key_id()), expired })
 }
 
 fn has_passed(start: Option<Timestamp>, lifetime: Option<ExpirationDuration>) -> bool {

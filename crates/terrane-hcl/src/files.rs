@@ -1,7 +1,12 @@
 //! The files that a configuration may read: its modules, and whatever it passes to `file` and its relatives.
 
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+
+use terrane_model::read_at_most;
+
+use crate::limits::MAX_TEXT;
 
 /// What a path leads to, after following symbolic links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,8 +21,13 @@ pub enum FileKind {
 
 /// A view of a file system. Relative paths start at [`Files::base`].
 pub trait Files: Send + Sync {
-    /// The whole contents of a file.
+    /// The whole contents of a file. If it is too large for that, the error's kind is `FileTooLarge`.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+
+    /// The contents of a file that may be too large to [`read`](Files::read).
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(Cursor::new(self.read(path)?)))
+    }
 
     /// What is at `path`. If nothing is, the error's kind is `NotFound`.
     fn kind(&self, path: &Path) -> io::Result<FileKind>;
@@ -53,7 +63,15 @@ impl DiskFiles {
 
 impl Files for DiskFiles {
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        fs::read(self.base.join(path))
+        read_at_most(File::open(self.base.join(path))?, MAX_TEXT)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        Ok(match self.kind(path)? {
+            FileKind::File => Box::new(File::open(self.base.join(path))?),
+            // A device or pipe may have no end.
+            _ => Box::new(Cursor::new(self.read(path)?)),
+        })
     }
 
     fn kind(&self, path: &Path) -> io::Result<FileKind> {
@@ -78,5 +96,23 @@ impl Files for DiskFiles {
 
     fn home(&self) -> Option<&Path> {
         self.home.as_deref()
+    }
+}
+
+/// The shortest equivalent path, found from the text alone.
+pub(crate) fn clean(path: &str) -> String {
+    let rooted = path.starts_with('/');
+    let mut kept = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." if kept.pop_if(|last| *last != "..").is_some() || rooted => {}
+            _ => kept.push(part),
+        }
+    }
+    match (rooted, kept.join("/")) {
+        (true, joined) => format!("/{joined}"),
+        (false, joined) if joined.is_empty() => ".".to_owned(),
+        (false, joined) => joined,
     }
 }

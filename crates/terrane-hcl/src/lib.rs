@@ -1,9 +1,12 @@
 //! The Terraform language: parser, expressions, functions and modules.
+//!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 
 pub mod config;
 pub mod eval;
 mod files;
 mod functions;
+mod limits;
 mod program;
 pub mod syntax;
 

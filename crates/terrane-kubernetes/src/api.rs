@@ -7,6 +7,7 @@ use http::{Method, Request};
 use kube::core::Status;
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 /// A little more than the minute after which the server itself gives up on a request.
 const TIME_LIMIT: Duration = Duration::from_secs(70);
@@ -122,7 +123,8 @@ impl Api {
         loop {
             let mut asked = None;
             let exchange = tokio::time::timeout(TIME_LIMIT, self.exchange(method.clone(), path, body, &mut asked));
-            let answer = self.stopping.run_until_cancelled(exchange).await.ok_or(Error::Stopped)?;
+            let span = tracing::trace_span!(target: "profile", "work", provider = "Kubernetes", what = %method);
+            let answer = self.stopping.run_until_cancelled(exchange).instrument(span).await.ok_or(Error::Stopped)?;
             match answer.unwrap_or(Err(Error::TimedOut)) {
                 Err(error) if attempt < error.retries() => {
                     self.pause(asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt)).min(LONGEST_PAUSE)).await?;

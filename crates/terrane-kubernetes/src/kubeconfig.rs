@@ -1,14 +1,13 @@
 //! From a provider's configuration to a client, with nothing taken from the process's own environment.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
-use kube::config::{ExecConfig, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use terrane_model::Diagnostic;
 use terrane_model::value::Value;
+use terrane_net::{Proxies, confine};
 
 use crate::Options;
 
@@ -22,17 +21,17 @@ pub(crate) async fn client(settings: &Value, options: &Options) -> Result<(kube:
         None => merged(&paths(setting("kubeconfig_paths"), options))?,
     };
     let context = setting("context").map(String::from).or_else(|| kubeconfig.current_context.clone());
-    let names_proxy = names_proxy(&kubeconfig, context.as_deref());
+    let own_proxy = own_proxy(&kubeconfig, context.as_deref());
     let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &choice).await;
     let mut config = config.map_err(|error| invalid("The kubeconfig", &error))?;
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(10));
-    if !names_proxy {
-        config.proxy_url = proxy(&config.cluster_url, options)?;
-    }
+    let proxies = Proxies::of(|name| variable(options, name)?.to_str());
+    let proxy = proxies.for_cluster(&config.cluster_url, own_proxy.as_deref());
+    config.proxy_url = proxy.map_err(|error| Diagnostic::error(INVALID, format!("{error}.")))?;
     if let Some(exec) = &mut config.auth_info.exec {
-        give_environment(exec, options);
+        confine(exec, &options.environment, &options.directory);
     }
 
     let server = config.cluster_url.to_string();
@@ -82,32 +81,7 @@ fn invalid(what: &str, error: &KubeconfigError) -> Diagnostic {
     Diagnostic::error(INVALID, detail)
 }
 
-fn names_proxy(kubeconfig: &Kubeconfig, context: Option<&str>) -> bool {
-    let url = || {
-        let context = kubeconfig.contexts.iter().find(|named| Some(&*named.name) == context)?.context.as_ref()?;
-        kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?.proxy_url.as_ref()
-    };
-    url().is_some_and(|url| !url.is_empty())
-}
-
-/// The proxy that the environment asks for. As with kubectl, loopback needs none.
-fn proxy(server: &http::Uri, options: &Options) -> Result<Option<http::Uri>, Diagnostic> {
-    let setting = |name: &str| variable(options, name).or_else(|| variable(options, &name.to_lowercase()))?.to_str();
-    let Some(url) = setting("HTTPS_PROXY") else { return Ok(None) };
-    let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let direct = format!("localhost,127.0.0.0/8,::1,{}", setting("NO_PROXY").unwrap_or_default());
-    let applies = Matcher::builder().https(url.clone()).no(direct).build().intercept(server).is_some();
-    applies.then(|| url.parse()).transpose().map_err(|_| Diagnostic::error(INVALID, "HTTPS_PROXY is not a URL."))
-}
-
-/// kube starts a plugin with the process's environment, so each variable of that is overridden or dropped.
-fn give_environment(exec: &mut ExecConfig, options: &Options) {
-    let given = options.environment.iter().filter_map(|(name, value)| {
-        Some(HashMap::from([("name".into(), name.to_str()?.to_owned()), ("value".into(), value.to_str()?.to_owned())]))
-    });
-    let all: Vec<_> = given.chain(exec.env.take().into_iter().flatten()).collect();
-    let kept = |name: &String| name == "KUBERNETES_EXEC_INFO" || all.iter().any(|pair| pair.get("name") == Some(name));
-    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    exec.drop_env = Some(inherited.filter(|name| !kept(name)).collect());
-    exec.env = Some(all);
+fn own_proxy(kubeconfig: &Kubeconfig, context: Option<&str>) -> Option<String> {
+    let context = kubeconfig.contexts.iter().find(|named| Some(&*named.name) == context)?.context.as_ref()?;
+    kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?.proxy_url.clone()
 }

@@ -1,5 +1,7 @@
 //! Kubernetes objects as a terrane runtime, by server-side apply.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! There is one resource type, [`KIND`]:
 //!
 //! | Attribute | Holds |

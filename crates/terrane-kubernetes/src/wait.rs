@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 use terrane_model::{Diagnostic, Diagnostics};
+use tracing::Instrument;
 
 use crate::api::Api;
 use crate::discovery::Located;
@@ -43,6 +44,10 @@ impl Watchlist {
     /// Ends at the first round that finds a failure, as the rest may be waiting for what has failed.
     pub(crate) async fn wait(&self, options: &Options, interrupt: impl Future<Output = ()>) -> Diagnostics {
         let mut all = std::mem::take(&mut *self.0.lock());
+        if all.is_empty() {
+            return Diagnostics::new();
+        }
+        let phase = tracing::trace_span!(target: "profile", "phase", what = "Wait for Kubernetes objects");
         all.sort_by(|a, b| a.identity.cmp(&b.identity));
         let mut pending: BTreeMap<_, _> = (0..all.len()).map(|index| (index, String::from("not looked at"))).collect();
         let mut problems = Diagnostics::new();
@@ -70,7 +75,7 @@ impl Watchlist {
         };
         let (summary, when) = tokio::select! {
             biased;
-            finished = tokio::time::timeout(options.timeout, rounds) => match finished {
+            finished = tokio::time::timeout(options.timeout, rounds.instrument(phase)) => match finished {
                 Ok(()) => return problems,
                 Err(_) => ("Timed out waiting for readiness", format!("after {:?}", options.timeout)),
             },

@@ -1,5 +1,7 @@
 //! The vocabulary of terrane: addresses, schemas, diagnostics, state, plans and the engine's traits.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! Three traits surround the engine. A [`Program`] says what should exist, a [`Runtime`] makes it so, and a
 //! [`Store`] remembers what was made.
 
@@ -12,6 +14,7 @@ mod outline;
 mod plan;
 mod program;
 mod provisioner;
+mod reading;
 mod runtime;
 mod schema;
 mod source;
@@ -33,6 +36,7 @@ pub use outline::{
 pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
 pub use program::{Desired, Evaluator, Expansion, Host, Instance, Phase, Program, ReplaceTrigger};
 pub use provisioner::{LocalExec, Provisioner, Shell, When};
+pub use reading::{MAX_STORED, read_at_most};
 pub use runtime::{
     ApplyRequest, Catalog, Catalogs, FunctionError, Lease, Object, Opened, Parameter, PlanRequest, Proposal, Reply,
     Runtime, Runtimes, Signature,
@@ -43,3 +47,7 @@ pub use state::{Attributes, Output, Sidecar, State, StoredObject};
 pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored};
 pub use terrane_value as value;
 pub use version::{Constraints, LANGUAGE_VERSION, Version, VersionError};
+
+/// The fewest bytes of a secret that is taken out of messages. Hiding every `1` and `on` would leave nothing to read, and
+/// would tell what the secret is.
+pub const SHORTEST_SECRET: usize = 4;

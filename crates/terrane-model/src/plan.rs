@@ -65,8 +65,8 @@ pub struct Plan {
     /// The state to start from: moved, refreshed, with imports and data sources read. It has the lineage and serial
     /// of the stored state.
     pub prior: State,
-    /// A digest of the finished work that the journal held beyond the stored state; empty if there was none. With
-    /// the lineage and the serial, it tells whether the plan is stale.
+    /// A digest of the results and the creates that the journal held; empty if there were none. With the lineage and
+    /// the serial, it tells whether the plan is stale.
     pub journal_digest: String,
     /// Every managed object, unchanged ones too, and each data source that is read during apply.
     pub changes: BTreeMap<ObjectAddr, Change>,

@@ -84,7 +84,7 @@ pub trait Evaluator: Send + Sync {
     /// The provisioners of an instance, in order, with `object` as `self`. Asked only while applying.
     ///
     /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
-    /// more, and `node` may be that of a [`Removal`](crate::Removal).
+    /// more, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have equally many.
     fn provisioners(
         &self,
         _node: NodeId,

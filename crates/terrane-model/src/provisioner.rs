@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use crate::Span;
 
 /// When a provisioner runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum When {
     /// After the object is created. If it fails, the object is tainted.
     Create,

@@ -117,7 +117,7 @@ pub struct StoredObject {
 impl StoredObject {
     /// The attributes with their sensitive marks. They must follow `schema`: no upgrade is done.
     pub fn decode(&self, schema: &Schema) -> Result<Value, PathError> {
-        let refuse = |message: &str| Err(PathError { path: Path::default(), message: message.to_owned() });
+        let refuse = |message: &str| Err(PathError::new(message));
         match &self.attributes {
             _ if self.schema_version != schema.version => refuse("it was stored by another version of its provider"),
             Attributes::Flat(_) => refuse("it is stored in the flat format of Terraform 0.11"),

@@ -29,6 +29,7 @@ pub enum Record {
 
 /// An operation that has begun. If the journal has no end for it, its outcome is not known.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Interrupted {
     /// Unique within the journal.
     pub id: OperationId,
@@ -36,6 +37,24 @@ pub struct Interrupted {
     pub object: ObjectAddr,
     /// A create, an update or a delete.
     pub operation: Operation,
+    /// For a create: the address still has the object that the new one is to replace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaces: bool,
+    /// For a create: the planned attributes by which a person could find the object, such as its name. No secrets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub clues: BTreeMap<String, String>,
+}
+
+impl Interrupted {
+    /// An operation of which nothing more is known.
+    pub fn new(id: OperationId, object: ObjectAddr, operation: Operation) -> Self {
+        Self { id, object, operation, replaces: false, clues: BTreeMap::new() }
+    }
+
+    /// Whether this is a create whose object has reached `state` in another way, as by an import.
+    pub fn has_arrived_in(&self, state: &State) -> bool {
+        self.operation == Operation::Create && !self.replaces && state.objects.contains_key(&self.object)
+    }
 }
 
 /// What a store holds.
@@ -54,8 +73,15 @@ pub struct Recovered {
     pub state: State,
     /// The objects that only the journal knew the latest of.
     pub replayed: Vec<ObjectAddr>,
-    /// The operations that never ended.
+    /// The operations that never ended, apart from creates whose objects are in the state by now.
     pub interrupted: Vec<Interrupted>,
+}
+
+impl Recovered {
+    /// The objects that may exist although the state lacks them.
+    pub fn interrupted_creates(&self) -> impl Iterator<Item = &ObjectAddr> {
+        self.interrupted.iter().filter(|begun| begun.operation == Operation::Create).map(|begun| &begun.object)
+    }
 }
 
 impl Stored {
@@ -78,7 +104,8 @@ impl Stored {
         }
         replayed.sort();
         replayed.dedup();
-        Recovered { state, replayed, interrupted: open.into_values().collect() }
+        let interrupted = open.into_values().filter(|begun| !begun.has_arrived_in(&state)).collect();
+        Recovered { state, replayed, interrupted }
     }
 }
 
@@ -114,8 +141,8 @@ pub enum StoreError {
     },
     /// Another tool wrote the state while the journal held finished work. Both are left as they are.
     #[error(
-        "the state was changed by another tool after an interrupted run, whose results are still in {journal}; \
-         import the objects that it names and that the state lacks, then delete it"
+        "another tool has written the state since an interrupted run, whose results are still in {journal}; \
+         `terrane state recover` shows the difference and resolves it"
     )]
     Diverged {
         /// Where the journal is.
@@ -139,6 +166,15 @@ pub enum StoreError {
         #[source]
         cause: Cause,
     },
+    /// The same, because its server is failing or out of reach. That may pass by itself.
+    #[error("cannot write {place}")]
+    Away {
+        /// What was being written.
+        place: String,
+        /// Why it failed.
+        #[source]
+        cause: Cause,
+    },
 }
 
 impl From<StoreError> for Diagnostic {
@@ -148,7 +184,7 @@ impl From<StoreError> for Diagnostic {
             StoreError::Unlock { .. } => "Error releasing the state lock",
             StoreError::Diverged { .. } => "The state and its journal disagree",
             StoreError::Read { .. } => "Error loading state",
-            StoreError::Write { .. } => "Failed to save state",
+            StoreError::Write { .. } | StoreError::Away { .. } => "Failed to save state",
         };
         Diagnostic::from_error(summary, &error)
     }
@@ -166,10 +202,16 @@ pub trait Store: Send {
     /// [`StoreError::Diverged`].
     async fn load(&mut self) -> Result<Stored, StoreError>;
 
+    /// As `load`, but gives the records of a journal that has diverged too, with whether it has. They then follow
+    /// another state than the one that is returned, and the journal stays diverged until a checkpoint replaces it.
+    async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
+        Ok((self.load().await?, false))
+    }
+
     /// Makes `batch` durable. Called only after `load`.
     ///
     /// After an error the batch may or may not be stored. Sending it again is safe. A store whose journal cannot take
-    /// the batch wants a checkpoint instead, which the caller makes before it appends again.
+    /// the batch wants a checkpoint instead, which the caller makes before it relies on the batch.
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError>;
 
     /// Stores `state` as it is, with the lineage and serial that the caller gave it, and replaces the journal by

@@ -1,5 +1,7 @@
 //! terrane as a Kubernetes operator.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! [`run`] serves the custom resources. Each controller turns its objects into the requests of [`execution`], which
 //! carries them out inside the operator or as Jobs.
 

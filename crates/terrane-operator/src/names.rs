@@ -4,6 +4,7 @@ use sha2::{Digest, Sha256};
 
 /// The longest name of a Job, and the longest value of a label.
 const LONGEST: usize = 63;
+const MORE: &str = " [...]";
 
 /// The SHA-256 of `parts`, in hexadecimal. No two sequences of parts have the same bytes.
 pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
@@ -12,7 +13,7 @@ pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Stri
         digest.update((part.as_ref().len() as u64).to_be_bytes());
         digest.update(part);
     }
-    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest.finalize())
 }
 
 /// `name` followed by `suffix`. If that is too long for a label, a digest stands for the end of `name`.
@@ -26,11 +27,15 @@ pub(crate) fn fitted(name: &str, suffix: &str) -> String {
 
 /// The start of `text`, in at most `limit` bytes, with a sign that there was more.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
-    const MORE: &str = " [...]";
     match text.len() <= limit {
         true => text.to_owned(),
         false => format!("{}{MORE}", &text[..text.floor_char_boundary(limit.saturating_sub(MORE.len()))]),
     }
+}
+
+/// Whether `text` looks like what [`shortened`] leaves of a longer one.
+pub(crate) fn is_shortened(text: &str, limit: usize) -> bool {
+    text.ends_with(MORE) && text.len() + char::MAX.len_utf8() > limit
 }
 
 #[cfg(test)]
@@ -48,5 +53,6 @@ mod tests {
     #[test]
     fn a_text_is_cut_between_characters() {
         assert_eq!(shortened("ééééééé", 11), "éé [...]");
+        assert!(is_shortened("éé [...]", 11) && !is_shortened("éé [...]", 100));
     }
 }

@@ -50,7 +50,7 @@ impl Cache {
     }
 
     fn schemas_path(&self) -> PathBuf {
-        self.root.join("schemas-v1").join(hex(&self.key))
+        self.root.join("schemas-v1").join(hex::encode(self.key))
     }
 
     /// The record of whether this binary has found nothing to say about `config`.
@@ -60,7 +60,7 @@ impl Cache {
         let mut digest = Hmac::<Sha256>::new_from_slice(&secret(&directory.join("key")).ok()?).ok()?;
         digest.update(&self.key);
         digest.update(config);
-        let digest = hex(&digest.finalize().into_bytes());
+        let digest = hex::encode(digest.finalize().into_bytes());
         // Entries share 4,096 slots, so configurations with short-lived tokens cannot fill the disk.
         Some(Validation { slot: directory.join(&digest[..3]), digest })
     }
@@ -107,10 +107,6 @@ fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.persist(path)?;
     Ok(())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use prost::Message;
 use terrane_model::value::{Path, PathError, Step, Type, Value, json, msgpack};
 use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+use tracing::Instrument;
 
 use crate::grpc::CallError;
 use crate::process::Process;
@@ -50,7 +51,7 @@ impl Connection {
         method: Method,
         request: &impl Message,
     ) -> Result<R, Diagnostic> {
-        let error = match self.process.call(method, request).await {
+        let error = match self.process.call(method, request).instrument(work(&self.source, method.name())).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -100,6 +101,11 @@ impl Connection {
     }
 }
 
+/// The span by which a profile knows something that a provider does.
+pub(crate) fn work(provider: &ProviderSource, what: &'static str) -> tracing::Span {
+    tracing::trace_span!(target: "profile", "work", provider = provider.short(), what)
+}
+
 pub(crate) fn encode(value: &Value, ty: &Type) -> Result<wire::Encoded, Diagnostic> {
     let msgpack = msgpack::encode(value, ty).map_err(|error| {
         let detail = format!("A value does not fit the provider's schema: {}.", describe(&error));
@@ -108,7 +114,7 @@ pub(crate) fn encode(value: &Value, ty: &Type) -> Result<wire::Encoded, Diagnost
     Ok(wire::Encoded { msgpack: msgpack.into(), ..Default::default() })
 }
 
-fn describe(PathError { path, message }: &PathError) -> String {
+fn describe(PathError { path, message, .. }: &PathError) -> String {
     if path.is_empty() { message.clone() } else { format!("{path}: {message}") }
 }
 

@@ -1,5 +1,7 @@
 //! A host for Terraform provider plugins, protocols 5 and 6.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! [`Plugins`] serves one run. It starts one process for each provider configuration and keeps it for all phases;
 //! the process that answered questions before anything was configured goes to the first configuration. What a
 //! provider says about itself is cached on disk, so a warm run asks for no schema and repeats no validation of a

@@ -11,11 +11,12 @@ use terrane_model::value::Value;
 use terrane_model::{Catalog, Diagnostic, Diagnostics, LANGUAGE_VERSION, Reply, Runtime};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
+use tracing::Instrument;
 
 use crate::cache::Cache;
 use crate::catalog::Schemas;
 use crate::child::Children;
-use crate::connection::{CAPABILITIES, Connection, diagnostics, encode};
+use crate::connection::{CAPABILITIES, Connection, diagnostics, encode, work};
 use crate::host::{Binary, Settings};
 use crate::process::{Launch, Process};
 use crate::protocol::{self, wire};
@@ -104,7 +105,7 @@ impl Plugin {
             environment: &self.settings.environment,
             children: &self.children,
         };
-        let process = Process::start(&launch).await.map_err(|error| {
+        let process = Process::start(&launch).instrument(work(source, "Start")).await.map_err(|error| {
             let Diagnostic { summary, detail, .. } = Diagnostic::from_error("Failed to load plugin schemas", &error);
             Diagnostic::error(summary, format!("The provider {} did not start: {detail}", source.short()))
         })?;

@@ -33,6 +33,13 @@ impl Files for BundledFiles {
         self.files.get(&plain(path)).map_or_else(|| self.disk.read(path), |text| Ok(text.clone().into_bytes()))
     }
 
+    fn open(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {
+        match self.files.get(&plain(path)) {
+            Some(text) => Ok(Box::new(io::Cursor::new(text.clone()))),
+            None => self.disk.open(path),
+        }
+    }
+
     fn kind(&self, path: &Path) -> io::Result<FileKind> {
         match () {
             () if self.files.contains_key(&plain(path)) => Ok(FileKind::File),

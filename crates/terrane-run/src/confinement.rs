@@ -90,6 +90,10 @@ impl Files for ConfinedFiles {
         self.disk.read(self.check(path)?)
     }
 
+    fn open(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {
+        self.disk.open(self.check(path)?)
+    }
+
     fn kind(&self, path: &Path) -> io::Result<FileKind> {
         self.disk.kind(self.check(path)?)
     }

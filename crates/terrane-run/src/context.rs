@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use terrane_engine::{Interrupt, Recovery};
 use terrane_fetch::{Environment, Unwatched, Watcher};
@@ -14,6 +15,7 @@ use terrane_plugin::Warm;
 use terrane_store::Host;
 
 use crate::confinement::ConfinedFiles;
+use crate::locking::HeldLocks;
 use crate::{ClusterOptions, Confinement, SpecOptions};
 
 /// Where a run works, and who watches it.
@@ -26,6 +28,8 @@ pub struct Context {
     pub start_directory: PathBuf,
     /// The whole environment of terrane, its providers and its provisioners.
     pub environment: BTreeMap<OsString, OsString>,
+    /// The workspace, instead of the one that the directory or the environment selects.
+    pub workspace: Option<String>,
     /// Is told of progress.
     pub observer: Arc<dyn Observer>,
     /// Is told of downloads.
@@ -38,12 +42,16 @@ pub struct Context {
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
     pub parallelism: NonZeroUsize,
+    /// For a run whose directory is thrown away: how long it waits for a backend that is away. Other runs give up
+    /// within seconds, and leave their state in the directory.
+    pub patience: Option<Duration>,
     /// Looks for the objects of interrupted creates, so that plans import them.
     pub recovery: Option<Arc<dyn Recovery>>,
     /// How a Spec's Kubernetes objects are applied.
     pub cluster: ClusterOptions,
     /// The options for a Spec's state that is run without the Spec.
     pub without_spec: SpecOptions,
+    pub(crate) locks: HeldLocks,
 }
 
 impl Context {
@@ -60,15 +68,18 @@ impl Context {
             start_directory: directory.clone(),
             directory,
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            workspace: None,
             observer: Arc::new(|_: Event| {}),
             downloads: Arc::new(Unwatched),
             confinement: None,
             warm: None,
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
+            patience: None,
             recovery: None,
             cluster: ClusterOptions::default(),
             without_spec: SpecOptions::default(),
+            locks: HeldLocks::default(),
         }
     }
 
@@ -83,7 +94,8 @@ impl Context {
     }
 
     pub(crate) fn user_files(&self) -> Environment {
-        Environment::new(&self.start_directory, self.environment.clone()).watched_by(Arc::clone(&self.downloads))
+        let environment = Environment::new(&self.start_directory, self.environment.clone());
+        environment.watched_by(Arc::clone(&self.downloads)).confined(self.confinement.is_some())
     }
 
     /// What a backend may know of the machine.

@@ -1,5 +1,7 @@
 //! Runs plans and applies: the wiring of terrane's parts, and the rendering of their results.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! ```no_run
 //! use terrane_run::model::{Diagnostics, PlanOptions};
 //! use terrane_run::{Context, Input, Locking, Runner};
@@ -29,15 +31,18 @@ mod builtin;
 mod bundled_files;
 mod confinement;
 mod context;
+mod divergence;
 mod gzip_notice;
 mod installing;
 pub mod json;
+mod locking;
 pub mod phrases;
 mod private_file;
 mod program;
 mod project;
 mod providers;
 pub mod render;
+mod rescue;
 mod run;
 mod runner;
 mod saved_plan;
@@ -58,9 +63,11 @@ pub use terrane_store as store;
 pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
 pub use crate::confinement::{AllowedProvider, Confinement};
 pub use crate::context::Context;
+pub use crate::divergence::{Difference, Divergence, Side};
+pub use crate::locking::Locking;
 pub use crate::program::{ProgramInput, Recorded};
 pub use crate::project::{Input, Project};
-pub use crate::run::{Locking, Run};
+pub use crate::run::Run;
 pub use crate::runner::Runner;
 pub use crate::saved_plan::SavedPlan;
 pub use crate::spec::{ClusterOptions, SpecOptions};

@@ -7,7 +7,9 @@ use serde_json::value::RawValue;
 use terrane_fetch::{Requirements, migrate_state};
 use terrane_hcl::HclProgram;
 use terrane_hcl::config::{Configuration, Inputs, ModuleResolver, Variable, VariableArgument};
-use terrane_model::{Catalogs, Diagnostic, Diagnostics, Program, ProviderAddr, SavedValue, Sidecar, Source, State};
+use terrane_model::{
+    Catalogs, Diagnostic, Diagnostics, PlanMode, Program, ProviderAddr, SavedValue, Sidecar, Source, State,
+};
 use terrane_store::{Backend, Settings};
 
 use crate::backend::selected_workspace;
@@ -141,6 +143,15 @@ impl Project {
         self.configuration().is_some_and(Configuration::is_empty)
     }
 
+    /// Fails if it is such a module and the plan is not a destroy: the directory is then more likely the wrong one.
+    pub fn refuse_empty(&self, mode: PlanMode) -> Result<(), Diagnostic> {
+        if self.is_empty() && mode != PlanMode::Destroy {
+            let detail = "The directory has no configuration, so a plan would delete everything. For a Spec, give -spec FILE. To delete everything, run `terrane destroy`.";
+            return Err(Diagnostic::error("No configuration files", detail));
+        }
+        Ok(())
+    }
+
     /// The root variables that still need a value.
     pub fn missing_variables(&self) -> Vec<&Variable> {
         self.configuration().into_iter().flat_map(Configuration::missing_variables).collect()
@@ -199,10 +210,7 @@ impl Project {
     }
 
     pub(crate) async fn backend(&self, context: &Context) -> Result<Arc<dyn Backend>, Diagnostics> {
-        match &self.fixed_backend {
-            Some(FixedBackend::Open(backend)) => Ok(Arc::clone(backend)),
-            _ => Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?.into()),
-        }
+        Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?)
     }
 
     pub(crate) fn backend_block(&self) -> Result<Option<terrane_hcl::config::Backend>, Diagnostics> {

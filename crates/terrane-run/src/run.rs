@@ -1,45 +1,22 @@
 //! Plans and applies while the state is locked.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
     Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Recovered, Reply, Sidecar, State,
-    Store, Stored, Version,
+    Stored, Tally, Version,
 };
-use terrane_store::{Purpose, Settings, codec};
+use terrane_store::Settings;
 
+use crate::locking::Locked;
 use crate::program::Safeguard;
 use crate::providers::Providers;
+use crate::rescue::Rescue;
 use crate::saved_plan::Bundle;
 use crate::spec::with_ids;
-use crate::{SavedPlan, gzip_notice, private_file};
-
-/// Where the state goes if its store will not take it.
-const RESCUE_FILE: &str = "errored.tfstate";
-
-/// Whether to lock the state.
-#[derive(Clone, Copy, Debug)]
-pub enum Locking {
-    /// Take the lock.
-    Wait {
-        /// What those who find it taken are told.
-        purpose: Purpose,
-        /// How long to wait if someone else has it.
-        timeout: Duration,
-    },
-    /// Do without, at the risk of two runs writing at once.
-    Off,
-}
-
-impl Default for Locking {
-    fn default() -> Self {
-        Self::Wait { purpose: Purpose::Apply, timeout: Duration::ZERO }
-    }
-}
+use crate::{SavedPlan, gzip_notice};
 
 pub(crate) struct Prepared {
     pub(crate) engine: Engine,
@@ -50,7 +27,7 @@ pub(crate) struct Prepared {
     pub(crate) safeguard: Safeguard,
     pub(crate) runtimes: Arc<Providers>,
     pub(crate) interrupt: Interrupt,
-    pub(crate) directory: PathBuf,
+    pub(crate) rescue: Rescue,
     pub(crate) workspace: String,
     pub(crate) backend: Settings,
     pub(crate) bundle: Bundle,
@@ -64,12 +41,12 @@ pub(crate) struct Prepared {
 /// interrupt ends them early.
 pub struct Run {
     prepared: Prepared,
-    store: Box<dyn Store>,
+    locked: Locked,
 }
 
 impl Run {
-    pub(crate) fn new(prepared: Prepared, store: Box<dyn Store>) -> Self {
-        Self { prepared, store }
+    pub(crate) fn new(prepared: Prepared, locked: Locked) -> Self {
+        Self { prepared, locked }
     }
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
@@ -87,6 +64,7 @@ impl Run {
             reply.diagnostics.extend(self.prepared.safeguard.enforce(plan));
         }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
+        warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored));
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
         Reply { diagnostics: with_ids(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
     }
@@ -115,9 +93,13 @@ impl Run {
 
     /// Carries out a plan of this run, and waits until the Kubernetes objects that it changed are ready.
     pub async fn apply(&mut self, plan: &Plan) -> Applied {
-        let mut applied = self.prepared.engine.apply(plan, self.store.as_mut()).await;
+        if let Some(Diagnostic { summary, detail, .. }) = self.prepared.rescue.reminder(&self.prepared.stored) {
+            let diagnostics = Diagnostic::error(summary, detail).into();
+            return Applied { state: plan.prior.clone(), unsaved: false, tally: Tally::default(), diagnostics };
+        }
+        let mut applied = self.prepared.engine.apply(plan, self.locked.store.as_mut()).await;
         if applied.unsaved {
-            applied.diagnostics.push(self.rescue(&applied.state));
+            applied.diagnostics.push(self.prepared.rescue.keep(&applied.state));
         }
         if !applied.diagnostics.has_errors() {
             let Prepared { runtimes, interrupt, .. } = &self.prepared;
@@ -151,22 +133,7 @@ impl Run {
 
     /// Releases the lock, and warns of anything unusual in how the state was kept.
     pub async fn finish(self) -> Diagnostics {
-        let warnings = self.store.warnings();
-        warnings.into_iter().chain(self.store.unlock().await.err().map(Diagnostic::from)).collect()
-    }
-
-    fn rescue(&self, state: &State) -> Diagnostic {
-        let bytes = codec::encode(state).map_err(std::io::Error::other);
-        let detail = match bytes
-            .and_then(|bytes| private_file::write(&self.prepared.directory.join(RESCUE_FILE), &bytes))
-        {
-            Ok(()) => format!(
-                "The state has been written to {RESCUE_FILE} instead. Store it with `terrane state push` before the next apply."
-            ),
-            Err(error) => format!(
-                "It could not be written to {RESCUE_FILE} either: {error}. The journal has what was saved before the failure."
-            ),
-        };
-        Diagnostic::error("Failed to persist state to backend", detail)
+        let warnings = self.locked.store.warnings();
+        warnings.into_iter().chain(self.locked.release().await.err()).collect()
     }
 }

@@ -8,11 +8,13 @@ use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
 use terrane_model::{
     Catalogs, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
 };
-use terrane_store::LockRequest;
+use terrane_store::Settings;
 
+use crate::locking::Locked;
 use crate::program::{self, Safeguard};
 use crate::project::Front;
 use crate::providers::Providers;
+use crate::rescue::Rescue;
 use crate::run::Prepared;
 use crate::shell::LocalShell;
 use crate::spec::with_ids;
@@ -68,7 +70,7 @@ impl Runner {
     /// Installs the providers of the project and of its state, and makes the lock file list exactly those.
     pub async fn init(&self, project: &Project, options: impl Into<InitOptions>) -> Result<Installation, Diagnostics> {
         let state = self.state(project).await?;
-        match project.with_spec(&self.context, &state, |spec| spec.program(&self.context, &state))? {
+        match project.spec_program(&self.context, &state)? {
             Some(spec) => self.install_spec(&spec).await,
             None => self.installer.init(&requirements(project, &state), options).await,
         }
@@ -128,14 +130,22 @@ impl Runner {
 
     /// Locks the state, and gets ready to plan and to apply.
     pub async fn begin(&self, project: Project, locking: Locking) -> Result<Run, Diagnostics> {
-        let mut store = self.lock(&project, locking).await?;
-        match self.prepare(project, store.as_mut()).await {
-            Ok(prepared) => Ok(Run::new(prepared, store)),
+        let resolved = project.resolve_backend(&self.context)?;
+        let backend = resolved.open(&self.context, &project.workspace).await?;
+        let mut locked = Locked::take(&self.context, &*backend, locking).await?;
+        match self.prepare(project, resolved.settings, locked.store.as_mut()).await {
+            Ok(prepared) => Ok(Run::new(prepared, locked)),
             Err(mut errors) => {
-                errors.absorb(store.unlock().await.map_err(Diagnostic::from));
+                errors.absorb(locked.release().await);
                 Err(errors)
             }
         }
+    }
+
+    /// Completes when none of its work holds a state's lock, or is asking for one. Until then, dropping that work
+    /// could leave the lock on a server.
+    pub async fn unlocked(&self) {
+        self.context.locks.none().await;
     }
 
     /// Ends every provider, and returns when nothing of them is left.
@@ -144,27 +154,16 @@ impl Runner {
         self.providers.shutdown().await;
     }
 
-    pub(crate) async fn lock(&self, project: &Project, locking: Locking) -> Result<Box<dyn Store>, Diagnostics> {
-        let backend = project.backend(&self.context).await?;
-        let open = async {
-            match locking {
-                Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await,
-                Locking::Off => backend.open_unlocked().await,
-            }
-        };
-        tokio::select! {
-            store = open => Ok(store.map_err(Diagnostic::from)?),
-            () = self.context.interrupt.requested() => {
-                Err(Diagnostic::error("Operation cancelled", "The state was not locked, and nothing has changed.").into())
-            }
-        }
-    }
-
-    async fn prepare(&self, project: Project, store: &mut dyn Store) -> Result<Prepared, Diagnostics> {
+    async fn prepare(
+        &self,
+        project: Project,
+        backend: Settings,
+        store: &mut dyn Store,
+    ) -> Result<Prepared, Diagnostics> {
         let mut stored: Stored = store.load().await.map_err(Diagnostic::from)?;
         project.migrate(&mut stored.state);
         let state = stored.recover().state;
-        let (workspace, backend) = (project.workspace.clone(), project.resolve_backend(&self.context)?.settings);
+        let workspace = project.workspace.clone();
         let is_module = matches!(project.front, Front::Module(_));
         let safeguard = Safeguard::of(&project, &state)?;
         let (mut compiled, installation) = match (self.compile_spec(&project, &state).await?, &project.front) {
@@ -184,7 +183,7 @@ impl Runner {
             sidecar: compiled.sidecar,
             runtimes: Arc::clone(&self.providers),
             interrupt: self.context.interrupt.clone(),
-            directory: self.context.directory.clone(),
+            rescue: Rescue::of(&self.context),
             workspace,
             backend,
             bundle: compiled.bundle,
@@ -199,7 +198,7 @@ impl Runner {
 
     /// Sees that the providers of `project` and `state` are installed, and makes them available.
     async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
-        if let Some(spec) = project.with_spec(&self.context, state, |spec| spec.program(&self.context, state))? {
+        if let Some(spec) = project.spec_program(&self.context, state)? {
             return self.install_spec(&spec).await;
         }
         if let Some(versions) = program::pinned_providers(project, state)? {
@@ -214,7 +213,8 @@ impl Runner {
         let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
         let shell = Arc::new(LocalShell { directory, environment });
         let surroundings = Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism };
-        Ok(Engine::new(program, surroundings)?.with_recovery(recovery))
+        let patience = self.context.patience.unwrap_or_default();
+        Ok(Engine::new(program, surroundings)?.with_recovery(recovery).with_patience(patience))
     }
 }
 

@@ -3,7 +3,7 @@
 //! It holds the plan and the sources that it was made from, so it applies the same after they have been edited.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -11,7 +11,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use terrane_model::value::Value;
-use terrane_model::{Diagnostic, Plan, ProviderSource, SavedValue, Version};
+use terrane_model::{Diagnostic, MAX_STORED, Plan, ProviderSource, SavedValue, Version, read_at_most};
 use terrane_store::Settings;
 
 use crate::SpecOptions;
@@ -76,7 +76,8 @@ impl SavedPlan {
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let refuse =
             |why: String| Diagnostic::error("Failed to load the plan file", format!("{}: {why}.", path.display()));
-        Self::decode(&std::fs::read(path).map_err(|error| refuse(error.to_string()))?).map_err(refuse)
+        let bytes = std::fs::File::open(path).and_then(|file| read_at_most(file, MAX_STORED));
+        Self::decode(&bytes.map_err(|error| refuse(error.to_string()))?).map_err(refuse)
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, String> {
@@ -85,10 +86,9 @@ impl SavedPlan {
         }
         let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or("it is not a saved plan")?;
         let body = rest.strip_prefix(FORMAT.as_bytes()).and_then(|rest| rest.strip_prefix(b"\n"));
-        let mut json = Vec::new();
-        GzDecoder::new(body.ok_or("it was saved by a newer terrane; use that, or plan again")?)
-            .read_to_end(&mut json)
-            .map_err(|error| format!("it is damaged ({error})"))?;
+        let body = body.ok_or("it was saved by a newer terrane; use that, or plan again")?;
+        let json =
+            read_at_most(GzDecoder::new(body), MAX_STORED).map_err(|error| format!("it is damaged ({error})"))?;
         serde_json::from_slice(&json).map_err(|error| format!("it is damaged (at byte {})", error.column()))
     }
 

@@ -1,10 +1,14 @@
 //! Reads and edits a state by itself, without providers and without the modules that the root calls.
 
-use terrane_engine::next_version;
-use terrane_model::{Diagnostic, Diagnostics, Recovered, State, Store};
+use std::path::PathBuf;
 
+use terrane_engine::next_version;
+use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Recovered, State, Store};
+
+use crate::backend::keep_state;
+use crate::locking::with_lock;
 use crate::runner::blocking;
-use crate::{Input, Locking, Project, Runner};
+use crate::{Divergence, Input, Locking, Project, Runner, surgery};
 
 /// The state of one workspace.
 pub struct StateAccess<'a> {
@@ -35,20 +39,66 @@ impl StateAccess<'_> {
         locking: Locking,
         edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostics> {
-        let mut store = self.runner.lock(&self.project, locking).await?;
-        let edited = rewrite(store.as_mut(), edit).await;
-        let unlocked = store.unlock().await;
-        Ok(edited.and_then(|result| unlocked.map(|()| result).map_err(Diagnostic::from))?)
+        self.locked(locking, async |store: &mut dyn Store| rewrite(store, |state, _| edit(state)).await).await
+    }
+
+    /// Locks the state and replaces it by `new`. Without `force`, that must descend from it, journal included.
+    pub async fn push(&self, locking: Locking, new: State, force: bool) -> Result<(), Diagnostics> {
+        let push = |state: &mut State, replayed: &[ObjectAddr]| {
+            let is_lost = |addr: &&ObjectAddr| state.objects.contains_key(addr) && !new.objects.contains_key(addr);
+            if let Some(addr) = replayed.iter().filter(|addr| !force && addr.deposed.is_none()).find(is_lost) {
+                let detail = format!(
+                    "The given state lacks {addr}, which an interrupted run has left in the journal. Pull the state \
+                     again, or use -force to forget that object."
+                );
+                return Err(Diagnostic::error("Failed to write state", detail));
+            }
+            surgery::replace(state, new, force)
+        };
+        self.locked(locking, async |store: &mut dyn Store| rewrite(store, push).await).await
+    }
+
+    /// Locks the state, and compares it with the journal of an interrupted run. If `decide` then says yes, the state
+    /// gets what was chosen and the journal is done with. Returns the file that keeps what was not chosen, if any.
+    pub async fn recover(
+        &self,
+        locking: Locking,
+        decide: impl AsyncFnOnce(&mut Divergence) -> Result<bool, Diagnostic>,
+    ) -> Result<Option<PathBuf>, Diagnostics> {
+        let recover = async |store: &mut dyn Store| {
+            let (stored, diverged) = store.load_diverged().await?;
+            let mut divergence = Divergence::of(&stored, diverged);
+            if !decide(&mut divergence).await? || stored.journal.is_empty() {
+                return Ok(None);
+            }
+            let (mut state, rejected, interrupted) = divergence.resolve(&stored)?;
+            next_version(&stored.state, &mut state)?;
+            let name = format!("rejected-{}-{}.tfstate", self.project.workspace, stored.state.serial);
+            let kept = rejected.map(|state| keep_state(self.runner.context(), &name, &state)).transpose()?;
+            store.checkpoint(&state, &interrupted).await?;
+            Ok(kept)
+        };
+        self.locked(locking, recover).await
+    }
+
+    async fn locked<T>(
+        &self,
+        locking: Locking,
+        work: impl AsyncFnOnce(&mut dyn Store) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostics> {
+        let backend = self.project.backend(self.runner.context()).await?;
+        Ok(with_lock(self.runner.context(), &*backend, locking, work).await?)
     }
 }
 
+/// `edit` is also told which objects only the journal knew.
 async fn rewrite<T>(
     store: &mut dyn Store,
-    edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
+    edit: impl FnOnce(&mut State, &[ObjectAddr]) -> Result<T, Diagnostic>,
 ) -> Result<T, Diagnostic> {
     let stored = store.load().await?;
-    let Recovered { mut state, interrupted, .. } = stored.recover();
-    let result = edit(&mut state)?;
+    let Recovered { mut state, interrupted, replayed } = stored.recover();
+    let result = edit(&mut state, &replayed)?;
     if state.lineage == stored.state.lineage || state.lineage.is_empty() {
         let wanted = state.serial;
         next_version(&stored.state, &mut state)?;

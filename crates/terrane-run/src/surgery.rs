@@ -125,7 +125,7 @@ pub fn set_tainted(state: &mut State, addr: &InstanceAddr, tainted: bool) -> Res
 }
 
 /// Replaces the state by `new`, which must descend from it unless `force` is set.
-pub fn replace(state: &mut State, new: State, force: bool) -> Result<(), Diagnostic> {
+pub(crate) fn replace(state: &mut State, new: State, force: bool) -> Result<(), Diagnostic> {
     let obstacle = match () {
         () if force || state.objects.is_empty() && state.outputs.is_empty() => None,
         () if new.lineage != state.lineage => Some(format!("its lineage {:?} is not {:?}", new.lineage, state.lineage)),

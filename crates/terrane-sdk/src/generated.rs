@@ -36,7 +36,7 @@ impl Arguments {
         self
     }
 
-    /// All of them as one object.
+    #[doc(hidden)]
     pub fn into_expr(self) -> Expr {
         Expr::new(Kind::Record(self.0))
     }
@@ -108,7 +108,7 @@ pub const fn only_field<T, Of>(name: &'static str) -> Field<T, Of> {
 
 /// What has attributes.
 pub trait Object {
-    /// Its value.
+    #[doc(hidden)]
     fn object(&self) -> &Expr;
 }
 
@@ -125,16 +125,19 @@ impl Object for Resource {
 }
 
 /// Any value, untyped.
+#[doc(hidden)]
 pub fn dynamic(value: impl Input<Json>) -> Output<Json> {
     Output::of(value.into_expr())
 }
 
 /// An untyped list.
+#[doc(hidden)]
 pub fn list<const N: usize>(items: [Output<Json>; N]) -> Output<Json> {
     Output::of(items.to_expr())
 }
 
 /// An untyped object.
+#[doc(hidden)]
 pub fn object<const N: usize>(members: [(&str, Output<Json>); N]) -> Output<Json> {
     Output::of(Input::<crate::Map<Json>>::into_expr(members))
 }

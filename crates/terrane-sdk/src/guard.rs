@@ -19,7 +19,7 @@ pub(crate) fn catch<T>(holds_secret: bool, work: impl FnOnce() -> T) -> Result<T
 }
 
 /// Keeps the process's panic hook from printing what may quote a secret.
-#[cfg(feature = "run")]
+#[cfg(feature = "engine")]
 pub(crate) fn silence_panics_over_secrets() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -29,7 +29,7 @@ pub(crate) fn silence_panics_over_secrets() {
     }));
 }
 
-#[cfg(all(test, feature = "run"))]
+#[cfg(all(test, feature = "engine"))]
 mod tests {
     use super::*;
 

@@ -20,9 +20,11 @@
 //! ```
 //!
 //! `terrane sdk generate` writes typed resources for a provider. The feature `run` adds the two ways to run a program:
-//! `main`, which makes it a command, and `Stack`, which runs it from async Rust.
+//! `main`, which makes it a command, and `Stack`, which runs it, a module or a Spec from async Rust. A crate that
+//! chooses a version of `k8s-openapi` itself takes the feature `engine` instead.
 
 mod data;
+mod diagnostic;
 mod evaluation;
 mod evaluator;
 mod expr;
@@ -36,21 +38,21 @@ pub mod mock;
 mod options;
 mod output;
 mod record;
-#[cfg(feature = "run")]
+#[cfg(feature = "engine")]
 mod run;
 mod site;
 mod value;
 
 pub use serde_json::{Value as Json, json};
-pub use terrane_model::{Diagnostic, Diagnostics, Severity};
 
 pub use crate::data::{Data, Input, ToOutput};
+pub use crate::diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use crate::field::Field;
 pub use crate::handles::{Component, Dependency, Plugin, ProviderHandle, Resource};
 pub use crate::options::Options;
 pub use crate::output::{Output, all};
 pub use crate::record::{Collection, Context};
-#[cfg(feature = "run")]
+#[cfg(feature = "engine")]
 pub use crate::run::{
     Action, Backend, Change, Event, Interrupt, Operation, ReplaceOrder, Report, Run, Stack, Tally, main,
 };

@@ -82,7 +82,7 @@ pub struct Registered {
     /// The paths whose changes are ignored, such as `labels["env"]`; or `*`.
     pub ignore_changes: Vec<String>,
     /// The id of the object to adopt or to get.
-    pub import: Option<String>,
+    pub import_id: Option<String>,
     /// Its own earlier names and addresses.
     pub aliases: Vec<String>,
     /// The addresses of those with which it is replaced.
@@ -156,21 +156,29 @@ impl<'a> Mocks<'a> {
 
     /// Gives the attributes of each lookup and each `get`, as an object. A preview asks only about those that depend
     /// on no new resource.
-    pub fn call(self, answer: impl Fn(&Call) -> crate::Result<Json> + 'a) -> Self {
+    pub fn lookup(self, answer: impl Fn(&Call) -> crate::Result<Json> + 'a) -> Self {
         Self { call: Box::new(answer), ..self }
     }
 
     /// Runs `program` as the preview of an empty stack would.
-    pub fn preview(&self, program: impl FnOnce(&mut Context) -> crate::Result<()>) -> Result<Mocked, Diagnostics> {
-        self.run(record(&self.stack, self.config.clone(), program)?, true)
+    pub fn preview(
+        &self,
+        program: impl FnOnce(&mut Context) -> crate::Result<()>,
+    ) -> Result<Mocked, crate::Diagnostics> {
+        self.run(program, true).map_err(crate::Diagnostics::of)
     }
 
     /// Runs `program` as the first `up` of a stack would.
-    pub fn up(&self, program: impl FnOnce(&mut Context) -> crate::Result<()>) -> Result<Mocked, Diagnostics> {
-        self.run(record(&self.stack, self.config.clone(), program)?, false)
+    pub fn up(&self, program: impl FnOnce(&mut Context) -> crate::Result<()>) -> Result<Mocked, crate::Diagnostics> {
+        self.run(program, false).map_err(crate::Diagnostics::of)
     }
 
-    fn run(&self, graph: Graph, is_preview: bool) -> Result<Mocked, Diagnostics> {
+    fn run(
+        &self,
+        program: impl FnOnce(&mut Context) -> crate::Result<()>,
+        is_preview: bool,
+    ) -> Result<Mocked, Diagnostics> {
+        let graph = record(&self.stack, self.config.clone(), program)?;
         let (graph, world) = (Arc::new(graph), Arc::new(Pretended { is_preview, objects: Mutex::default() }));
         let walk = Walk::new(Arc::clone(&graph), world.clone(), Phase::Plan);
         let mut run = MockRun { mocks: self, graph: &graph, world: &world, walk, mocked: Mocked::default() };
@@ -280,7 +288,7 @@ impl MockRun<'_> {
                 IgnoreChanges::All => vec!["*".into()],
                 IgnoreChanges::Paths(paths) => paths.iter().map(|it| it.to_string().split_off(1)).collect(),
             },
-            import: import_id,
+            import_id,
             aliases: declared.aliases.clone(),
             replace_with: self.walk.replace_with(node, &addr)?.iter().map(ToString::to_string).collect(),
         };

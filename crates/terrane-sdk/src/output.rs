@@ -32,6 +32,7 @@ pub fn all<J: ToOutput>(parts: J) -> Output<J::Value> {
     Output::of(parts.to_expr())
 }
 
+// A new public method would hide the generated getter of its name, and so break programs. Add a function instead.
 impl<T: Data> Output<T> {
     pub(crate) fn of(expr: Expr) -> Self {
         Self(expr.into())

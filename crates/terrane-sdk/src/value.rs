@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use terrane_model::Diagnostic;
 use terrane_model::value::{self as raw, Marks, Step, Type};
-use terrane_model::{Diagnostic, Diagnostics};
 
 use crate::Data;
 use crate::evaluation::select;
@@ -47,8 +47,10 @@ impl Value {
     }
 
     /// The value as a Rust value, even if it is secret. Fails if it is not known, or is of another type.
-    pub fn read<T: Data>(&self) -> Result<T, Diagnostics> {
-        let refuse = |why: String| Diagnostic::error("Invalid value", format!("It cannot be read: {why}.")).into();
+    pub fn read<T: Data>(&self) -> Result<T, crate::Diagnostics> {
+        let refuse = |why: String| {
+            crate::Diagnostics::of(Diagnostic::error("Invalid value", format!("It cannot be read: {why}.")))
+        };
         if !self.is_known() {
             return Err(refuse("it is not known until apply".into()));
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::Input;
 
 impl Input {
-    /// The CustomResourceDefinition that describes an Input to tools. Crossplane does not install it.
+    /// The CustomResourceDefinition that describes an Input to tools.
     pub fn crd() -> Value {
         let settings = SchemaSettings::openapi3().with(|settings| {
             settings.inline_subschemas = true;

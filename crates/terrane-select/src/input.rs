@@ -92,7 +92,8 @@ pub struct Entry {
     /// The objects' kind.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kind: String,
-    /// The namespace to look in. Without one, a Selector looks in all, and a Reference is to a cluster-scoped object.
+    /// The namespace to look in. Without one, a Selector looks in all, and a Reference is to a cluster-scoped object
+    /// or, on a Configuration, to one in its namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// A field of the composite that holds the namespace. Cannot be combined with namespace.

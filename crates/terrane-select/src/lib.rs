@@ -1,5 +1,7 @@
 //! Selects Kubernetes objects by name or label, as Crossplane's function-extra-resources does.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! This crate decides; its caller fetches. [`queries`] turns entries into [`Requirement`]s, and [`Query::select`]
 //! turns what was found into the result. Objects are read through [`Node`], so they can stay in the form in which they
 //! arrived. No error holds any of an object's content.

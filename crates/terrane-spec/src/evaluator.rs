@@ -5,10 +5,10 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use terrane_hcl::decode_body;
 use terrane_hcl::syntax::{Body, Expr};
-use terrane_model::value::{Marks, Type, Value};
+use terrane_model::value::{MAX_DEPTH, MAX_SIZE, Marks, Type, Value};
 use terrane_model::{
-    Block, Desired, Diagnostics, Evaluator, Expansion, Host, Instance, InstanceAddr, InstanceKey, ModuleInstance,
-    NodeId, Phase, Span,
+    Block, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, Instance, InstanceAddr, InstanceKey,
+    ModuleInstance, NodeId, Phase, Span,
 };
 
 use crate::document::{Details, Manifest};
@@ -101,6 +101,14 @@ impl Walk {
             (key.clone(), value)
         });
         let config = setting(schema, [("manifest", Value::object(members))]);
+        // Through references, each manifest could hold the one before it, or hold it twice.
+        if config.depth() > MAX_DEPTH || config.size() > MAX_SIZE {
+            let detail = format!(
+                "With what it refers to, a manifest nests at most {MAX_DEPTH} deep and comes to at most {} GiB.",
+                MAX_SIZE >> 30
+            );
+            problems.push(Diagnostic::error("Value too large", detail));
+        }
         problems.into_result().map(|_| config)
     }
 

@@ -1,5 +1,7 @@
 //! Kusion Specs as terrane programs.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! A Spec is a list of Kubernetes objects and Terraform resources, in YAML or JSON. [`Spec`] is its plain data. A
 //! [`Document`] also knows where each part is written, and becomes a [`SpecProgram`], in which each resource is one node
 //! with edges from `dependsOn` and from `$kusion_path.` references.

@@ -70,7 +70,7 @@ fn address(resource: &Terraform, earlier: &[ProviderUse]) -> ProviderAddr {
     }
     let digest =
         Sha256::digest(format!("{} {}", resource.version, text_of(resource.meta.as_ref()).unwrap_or_default()));
-    let alias = digest[..6].iter().fold("config_".to_owned(), |alias, byte| format!("{alias}{byte:02x}"));
+    let alias = format!("config_{}", hex::encode(&digest[..6]));
     ProviderAddr { alias: Some(alias.into()), ..default }
 }
 

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
-use terrane_hcl::syntax::MAX_DEPTH;
+use terrane_hcl::syntax::{MAX_DEPTH, check_length};
 use terrane_model::value::{Number, Str, Type, Value};
 use terrane_model::{Diagnostic, Source, Span};
 
-/// How many nodes all aliases together may stand for.
+/// How many nodes all aliases together may stand for, and how many bytes of text.
 const MAX_ALIASED_NODES: usize = 1_000_000;
+const MAX_ALIASED_TEXT: usize = 64 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -77,14 +78,28 @@ impl Node {
             .map(Node::measure)
             .fold((1, 1), |(nodes, depth), (more, below)| (nodes + more, depth.max(below + 1)))
     }
+
+    /// How many bytes its keys and strings have.
+    fn text_length(&self) -> usize {
+        let keys = self.entries().iter().map(|entry| entry.key.len());
+        self.as_str().map_or(0, str::len) + keys.chain(self.children().map(Node::text_length)).sum::<usize>()
+    }
 }
 
 /// The documents of `source` that are not empty.
 pub(crate) fn documents(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
+    check_length(source)?;
     let source = &source.to_confidential();
     let text = source.text().strip_prefix('\u{feff}').unwrap_or(source.text());
     let offset = source.text().len() - text.len();
-    let mut reader = Reader { source, offset, parser: Parser::new_from_str(text), anchors: HashMap::new(), aliased: 0 };
+    let mut reader = Reader {
+        source,
+        offset,
+        parser: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        aliased: 0,
+        aliased_text: 0,
+    };
     Ok(reader.items(0)?.into_iter().filter(|document| !document.is_null()).collect())
 }
 
@@ -95,6 +110,7 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     aliased: usize,
+    aliased_text: usize,
 }
 
 fn invalid(detail: impl Into<String>, span: &Span) -> Diagnostic {
@@ -137,8 +153,14 @@ impl Reader<'_> {
                         .ok_or_else(|| invalid("This alias lies within its own anchor.", &span))?;
                     let (nodes, below) = target.measure();
                     self.aliased += nodes;
+                    self.aliased_text += target.text_length();
                     if self.aliased > MAX_ALIASED_NODES {
                         return Err(invalid(format!("Aliases stand for more than {MAX_ALIASED_NODES} nodes."), &span));
+                    } else if self.aliased_text > MAX_ALIASED_TEXT {
+                        return Err(invalid(
+                            format!("Aliases stand for more than {} MiB of text.", MAX_ALIASED_TEXT >> 20),
+                            &span,
+                        ));
                     } else if depth + below > MAX_DEPTH {
                         return Err(too_deep());
                     }

@@ -45,6 +45,9 @@ pub enum CodecError {
     /// It has a format that this release does not know.
     #[error("it has format version {0}, which is newer than the version 4 that this terrane reads")]
     Newer(u64),
+    /// No later state could follow it.
+    #[error("its serial {0} is too large")]
+    Serial(u64),
     /// One entry makes no sense.
     #[error("its entry for {entry} is not valid: {why}")]
     Entry {
@@ -169,6 +172,9 @@ pub fn decode(bytes: &[u8]) -> Result<State, CodecError> {
         }
     };
 
+    if i64::try_from(file.serial).is_err() {
+        return Err(CodecError::Serial(file.serial));
+    }
     let mut state = State { lineage: file.lineage, serial: file.serial, ..State::default() };
     for (name, output) in file.outputs.unwrap_or_default() {
         let value = json::decode(output.value.get(), &output.ty);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use terrane_net::Proxies;
+
 /// Where a backend finds its files and variables. It does not look at those of the process.
 #[derive(Clone)]
 pub struct Host {
@@ -17,6 +19,10 @@ impl Host {
     /// The first of `names` that is set to some text.
     pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
+    }
+
+    pub(crate) fn proxies(&self) -> Proxies<'_> {
+        Proxies::of(|name| self.variable(&[name]))
     }
 
     /// A path as users write it, in which `~/` is their home.

@@ -12,7 +12,7 @@ use reqwest::{Client, ClientBuilder, Identity, Method, StatusCode, Url, redirect
 use terrane_model::StoreError;
 use terrane_model::value::Type;
 
-use crate::remote::web::{self, Answer, Proxies};
+use crate::remote::web::{self, Answer};
 use crate::remote::{self, Blob, FORCE_UNLOCK, Fault, Guard, Item, Medium, Retries};
 use crate::settings::{Given, object};
 use crate::{Backend, LockInfo, LockRequest, Workspaces};
@@ -81,7 +81,7 @@ fn client(given: Given) -> Result<ClientBuilder, Fault> {
         let parsed = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
         parsed.ok_or_else(|| format!("the header {name:?} has characters that HTTP does not allow"))
     };
-    let mut builder = (Proxies::of(given.host).client()?)
+    let mut builder = web::through(given.host.proxies())?
         .default_headers(headers.iter().map(header).collect::<Result<HeaderMap, _>>()?)
         .tls_danger_accept_invalid_certs(given.flag("skip_cert_verification", &[])?);
     if let Some(pem) = text("client_ca_certificate_pem") {

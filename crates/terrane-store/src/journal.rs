@@ -23,8 +23,8 @@ pub(crate) enum JournalError {
     Record(#[from] serde_json::Error),
 }
 
-/// Identifies a checkpoint. The digest decides; the rest is for people.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Identifies a checkpoint. The digest decides; the rest is for people. The default matches none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Base {
     pub(crate) lineage: String,
     pub(crate) serial: u64,
@@ -34,7 +34,7 @@ pub(crate) struct Base {
 impl Base {
     /// `bytes` are how `state` is stored.
     pub(crate) fn of(state: &State, bytes: &[u8]) -> Self {
-        let sha256 = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hex::encode(Sha256::digest(bytes));
         Self { lineage: state.lineage.clone(), serial: state.serial, sha256 }
     }
 }
@@ -59,8 +59,28 @@ pub(crate) fn start(base: &Base, records: &[Record]) -> Result<String, JournalEr
     Ok(HEADER.to_owned() + &Frame::Checkpoint(Cow::Borrowed(base), records.into()).encode()?)
 }
 
-/// The records that apply to the checkpoint `stored`. Nothing if another tool wrote it over finished work.
-pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Option<Vec<Record>>, JournalError> {
+/// What a journal holds beyond a checkpoint.
+#[derive(Default)]
+pub(crate) struct Replay {
+    pub(crate) records: Vec<Record>,
+    /// Another tool wrote the checkpoint over finished work, so the records follow an earlier one.
+    pub(crate) diverged: bool,
+}
+
+impl Replay {
+    /// The records, if they apply.
+    pub(crate) fn applicable(self) -> Vec<Record> {
+        if self.diverged { Vec::new() } else { self.records }
+    }
+
+    /// A whole journal that says the same of the checkpoint `stored`, without a torn tail.
+    pub(crate) fn rewritten(&self, stored: &Base) -> Result<String, JournalError> {
+        if self.diverged { start(&Base::default(), &self.records) } else { start(stored, &self.records) }
+    }
+}
+
+/// Reads the journal that lies beside the checkpoint `stored`.
+pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Replay, JournalError> {
     let mut frames = frames(journal)?;
     let own = frames.iter().rposition(|frame| matches!(frame, Frame::Checkpoint(base, _) if **base == *stored));
     let records: Vec<_> = (frames.drain(own.unwrap_or(0)..).enumerate())
@@ -71,7 +91,7 @@ pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Option<Vec<Record>
         })
         .collect();
     let has_work = records.iter().any(|record| matches!(record, Record::End { writes, .. } if !writes.is_empty()));
-    Ok((own.is_some() || !has_work).then_some(records))
+    Ok(Replay { records, diverged: own.is_none() && has_work })
 }
 
 /// Each frame is durable before the next is written, so only the last can be torn. It was never acknowledged.

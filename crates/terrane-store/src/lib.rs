@@ -1,5 +1,7 @@
 //! Terraform's v4 state format, and the stores that keep it.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! The [`Settings`] of a `backend` block lead to its [`Workspaces`].
 //! A [`Backend`] is the place of one workspace's state. Anyone may read it; locking it gives the [`Store`] that a
 //! run writes through. OpenTofu can use the same state, and is kept out by the same lock.
@@ -36,7 +38,8 @@ pub trait Backend: Send + Sync {
     /// Reads without the lock, and writes nothing. A journal that another tool's write has overtaken is left out.
     async fn read(&self) -> Result<Stored, StoreError>;
 
-    /// Takes the lock, waiting for as long as `request` allows. Dropping the future gives up the wait.
+    /// Takes the lock, waiting for as long as `request` allows. To give up, [withdraw](LockRequest::withdraw) the
+    /// request: dropping the future may leave a lock on a server.
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError>;
 
     /// Opens the state for writing without taking the lock, as `-lock=false` asks.

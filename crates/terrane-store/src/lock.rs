@@ -7,6 +7,7 @@ use nix::unistd::{Uid, User, gethostname};
 use serde::{Deserialize, Serialize};
 use terrane_model::{LANGUAGE_VERSION, StoreError};
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use crate::codec::as_go_writes;
 
@@ -25,15 +26,31 @@ pub enum Purpose {
 }
 
 /// Asks for a state's lock.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct LockRequest {
     /// Shown to whoever finds the state locked.
     pub purpose: Purpose,
     /// How long to wait if someone else holds the lock.
     pub timeout: Duration,
+    withdrawn: CancellationToken,
 }
 
 impl LockRequest {
+    /// Asks for the lock, and waits for up to `timeout` if someone else has it.
+    pub fn new(purpose: Purpose, timeout: Duration) -> Self {
+        Self { purpose, timeout, withdrawn: CancellationToken::new() }
+    }
+
+    /// Ends the wait for another run's lock. An attempt that is under way goes on, and may yet give the lock.
+    pub fn withdraw(&self) {
+        self.withdrawn.cancel();
+    }
+
+    /// Waits before another attempt. False if there is to be none.
+    pub(crate) async fn pause(&self, until: Instant) -> bool {
+        self.withdrawn.run_until_cancelled(sleep_until(until)).await.is_some()
+    }
+
     /// When a wait that begins now is over.
     pub(crate) fn deadline(&self) -> Instant {
         const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
@@ -48,11 +65,11 @@ impl LockRequest {
         let deadline = self.deadline();
         let mut pause = Duration::from_millis(50);
         loop {
-            match attempt().await {
-                Err(StoreError::Locked { .. }) if Instant::now() < deadline => {}
-                outcome => return outcome,
+            let outcome = attempt().await;
+            let may_wait = matches!(outcome, Err(StoreError::Locked { .. })) && Instant::now() < deadline;
+            if !may_wait || !self.pause(deadline.min(Instant::now() + pause)).await {
+                return outcome;
             }
-            sleep_until(deadline.min(Instant::now() + pause)).await;
             pause = (pause * 2).min(Duration::from_secs(2));
         }
     }

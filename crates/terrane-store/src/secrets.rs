@@ -2,77 +2,96 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use reqwest::{Client, Url};
 use serde_json::{Value as Json, json};
 use terrane_model::value::Value;
 
-use crate::remote::web::{self, Answer, Proxies};
+use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
-use crate::{Host, Settings, s3};
+use crate::s3::SecretsManager;
+use crate::{Host, Settings};
 
-/// `version` is a stage, `uuid/` followed by an id, or empty for the current one.
-pub async fn from_aws(
-    host: &Host,
-    region: Option<&str>,
-    profile: Option<&str>,
-    name: &str,
-    version: &str,
-) -> Result<Vec<u8>, String> {
-    let named = [("region", region), ("profile", profile)];
-    let named = named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Value::string(text?))));
-    let settings = Settings::new("s3", named.collect()).map_err(|error| error.to_string())?;
-    let input = match version.strip_prefix("uuid/") {
-        Some(id) => json!({ "SecretId": name, "VersionId": id }),
-        None => json!({ "SecretId": name, "VersionStage": if version.is_empty() { "AWSCURRENT" } else { version } }),
-    };
-    let output = s3::get_secret_value(settings.given(host), &input).await.map_err(|fault| fault.to_string())?;
-    let text = output["SecretString"].as_str().map(Vec::from);
-    let value = text.or_else(|| BASE64_STANDARD.decode(output["SecretBinary"].as_str()?).ok());
-    value.ok_or_else(|| "the secret has no value".into())
+/// Secrets Manager in one region. Its credentials are found once.
+pub struct Aws(SecretsManager);
+
+impl Aws {
+    /// What is not given comes from the environment.
+    pub async fn connect(host: &Host, region: Option<&str>, profile: Option<&str>) -> Result<Self, String> {
+        let named = [("region", region), ("profile", profile)];
+        let named = named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Value::string(text?))));
+        let settings = Settings::new("s3", named.collect()).map_err(|error| error.to_string())?;
+        SecretsManager::connect(settings.given(host)).await.map(Self).map_err(|fault| fault.to_string())
+    }
+
+    /// `version` is a stage, `uuid/` followed by an id, or empty for the current one.
+    pub async fn read(&self, name: &str, version: &str) -> Result<Vec<u8>, String> {
+        let stage = if version.is_empty() { "AWSCURRENT" } else { version };
+        let input = match version.strip_prefix("uuid/") {
+            Some(id) => json!({ "SecretId": name, "VersionId": id }),
+            None => json!({ "SecretId": name, "VersionStage": stage }),
+        };
+        let output = self.0.get_secret_value(&input).await.map_err(|fault| fault.to_string())?;
+        let text = output["SecretString"].as_str().map(Vec::from);
+        let value = text.or_else(|| BASE64_STANDARD.decode(output["SecretBinary"].as_str()?).ok());
+        value.ok_or_else(|| "the secret has no value".into())
+    }
 }
 
-/// The secret at `path` of a key/value engine, as a JSON object. Only a `versioned` engine has versions.
-pub async fn from_vault(
-    host: &Host,
-    server: &str,
-    path: &str,
-    versioned: bool,
-    version: &str,
-) -> Result<Vec<u8>, String> {
-    if !versioned && !version.is_empty() {
-        return Err("version 1 of the key/value engine keeps no versions".into());
-    }
-    let answer = ask_vault(host, server, path, version).await.map_err(|fault| fault.to_string())?;
-    let data = answer.pointer(if versioned { "/data/data" } else { "/data" }).filter(|data| data.is_object());
-    data.map(|data| data.to_string().into_bytes()).ok_or_else(|| "the answer holds no secret".into())
+/// One Vault server.
+pub struct Vault {
+    client: Client,
+    server: Url,
+    token: String,
+    namespace: Option<String>,
 }
 
-async fn ask_vault(host: &Host, server: &str, path: &str, version: &str) -> Result<Json, Fault> {
-    let token = host.variable(&["VAULT_SERVER_TOKEN", "VAULT_TOKEN"]).ok_or("VAULT_TOKEN is not set")?;
-    let mut url = web::url("server", server)?;
-    url.path_segments_mut()
-        .map_err(|()| "the server's URL has no path")?
-        .pop_if_empty()
-        .push("v1")
-        .extend(path.split('/'));
-    if !version.is_empty() {
-        url.query_pairs_mut().append_pair("version", version);
+impl Vault {
+    /// Takes the token, the namespace and the CA from the environment.
+    pub fn connect(host: &Host, server: &str) -> Result<Self, String> {
+        let connect = || -> Result<_, Fault> {
+            let token = host.variable(&["VAULT_SERVER_TOKEN", "VAULT_TOKEN"]).ok_or("VAULT_TOKEN is not set")?.into();
+            let (server, mut client) = (web::url("server", server)?, web::through(host.proxies())?);
+            if let Some(file) = host.variable(&["VAULT_CACERT"]) {
+                client = client.tls_certs_merge(web::certificates("VAULT_CACERT", &host.read(file)?)?);
+            }
+            let namespace = host.variable(&["VAULT_NAMESPACE"]).map(String::from);
+            Ok(Self { client: client.build()?, server, token, namespace })
+        };
+        connect().map_err(|fault| fault.to_string())
     }
-    let mut client = Proxies::of(host).client()?;
-    if let Some(file) = host.variable(&["VAULT_CACERT"]) {
-        client = client.tls_certs_merge(web::certificates("VAULT_CACERT", &host.read(file)?)?);
+
+    /// The secret at `path` of a key/value engine, as a JSON object. Only a `versioned` engine has versions.
+    pub async fn read(&self, path: &str, versioned: bool, version: &str) -> Result<Vec<u8>, String> {
+        if !versioned && !version.is_empty() {
+            return Err("version 1 of the key/value engine keeps no versions".into());
+        }
+        let answer = self.ask(path, version).await.map_err(|fault| fault.to_string())?;
+        let data = answer.pointer(if versioned { "/data/data" } else { "/data" }).filter(|data| data.is_object());
+        data.map(|data| data.to_string().into_bytes()).ok_or_else(|| "the answer holds no secret".into())
     }
-    let client = client.build()?;
-    let attempt = || async {
-        let mut request = client.get(url.clone()).header("x-vault-token", token);
-        if let Some(namespace) = host.variable(&["VAULT_NAMESPACE"]) {
-            request = request.header("x-vault-namespace", namespace);
+
+    async fn ask(&self, path: &str, version: &str) -> Result<Json, Fault> {
+        let mut url = self.server.clone();
+        url.path_segments_mut()
+            .map_err(|()| "the server's URL has no path")?
+            .pop_if_empty()
+            .push("v1")
+            .extend(path.split('/'));
+        if !version.is_empty() {
+            url.query_pairs_mut().append_pair("version", version);
         }
-        let answer = Answer::to(request).await?;
-        match answer.status.as_u16() {
-            200 => serde_json::from_slice(&answer.body).map_err(|_| "the answer is not JSON".into()),
-            404 => Err("it has no such secret".into()),
-            _ => Err(answer.refusal()),
-        }
-    };
-    Retries::times(2).run(attempt).await
+        let attempt = || async {
+            let mut request = self.client.get(url.clone()).header("x-vault-token", &self.token);
+            if let Some(namespace) = &self.namespace {
+                request = request.header("x-vault-namespace", namespace);
+            }
+            let answer = Answer::to(request).await?;
+            match answer.status.as_u16() {
+                200 => serde_json::from_slice(&answer.body).map_err(|_| "the answer is not JSON".into()),
+                404 => Err("it has no such secret".into()),
+                _ => Err(answer.refusal()),
+            }
+        };
+        Retries::times(2).run(attempt).await
+    }
 }

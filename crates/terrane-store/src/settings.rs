@@ -22,8 +22,6 @@ pub struct Settings {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// For programs that embed terrane. No `backend` block can name it.
-    ConfigMap,
     Http,
     Kubernetes,
     Local,
@@ -42,7 +40,6 @@ impl Kind {
 
     fn name(self) -> &'static str {
         match self {
-            Self::ConfigMap => "config_map",
             Self::Http => "http",
             Self::Kubernetes => "kubernetes",
             Self::Local => "local",
@@ -52,9 +49,8 @@ impl Kind {
 
     fn schema(self) -> Type {
         match self {
-            Self::ConfigMap => kubernetes::schema("name"),
             Self::Http => http::schema(),
-            Self::Kubernetes => kubernetes::schema("secret_suffix"),
+            Self::Kubernetes => kubernetes::schema(),
             Self::Local => local::schema(),
             Self::S3 => s3::schema(),
         }
@@ -72,17 +68,7 @@ impl Default for Settings {
 impl Settings {
     /// Checks the names and types of `given`, in which a nested block is an object.
     pub fn new(kind: &str, given: BTreeMap<String, Value>) -> Result<Self, Diagnostic> {
-        Self::of_kind(Kind::named(kind)?, given)
-    }
-
-    /// Those of a [`ConfigMapState`](crate::ConfigMapState). `cluster` has the settings with which the `kubernetes`
-    /// backend would reach its cluster.
-    pub fn config_map(namespace: &str, name: &str, mut cluster: BTreeMap<String, Value>) -> Result<Self, Diagnostic> {
-        cluster.extend([("namespace".into(), Value::string(namespace)), ("name".into(), Value::string(name))]);
-        Self::of_kind(Kind::ConfigMap, cluster)
-    }
-
-    fn of_kind(kind: Kind, given: BTreeMap<String, Value>) -> Result<Self, Diagnostic> {
+        let kind = Kind::named(kind)?;
         let value = conform(&Value::object(given), &kind.schema(), "").map_err(|why| invalid(kind, &why))?;
         Ok(Self { kind, value })
     }
@@ -112,7 +98,6 @@ impl Settings {
     pub async fn connect(&self, host: &Host) -> Result<Box<dyn Workspaces>, Diagnostic> {
         let given = self.given(host);
         let connected = match self.kind {
-            Kind::ConfigMap => kubernetes::config_map::connect(given).await,
             Kind::Http => http::connect(given),
             Kind::Kubernetes => kubernetes::connect(given).await,
             Kind::Local => Ok(local::connect(given)),
@@ -211,9 +196,7 @@ impl TryFrom<Written> for Settings {
         let config = written.config.and_then(|config| json::decode_plain(config.get()).ok());
         let given = config.as_ref().and_then(Value::entries).ok_or("the backend's settings are not an object")?;
         let given = given.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
-        let kind =
-            if written.kind == Kind::ConfigMap.name() { Ok(Kind::ConfigMap) } else { Kind::named(&written.kind) };
-        kind.and_then(|kind| Self::of_kind(kind, given)).map_err(|problem| problem.detail.clone())
+        Self::new(&written.kind, given).map_err(|problem| problem.detail.clone())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Terraform's type system: types, values, marks, conversion, msgpack and JSON.
 //!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
 //! It behaves as go-cty does, because plans must equal OpenTofu's, but it never panics on misuse.
 
 mod convert;
@@ -12,6 +14,7 @@ mod operations;
 mod path;
 mod refinements;
 mod set;
+mod size;
 mod text;
 mod types;
 mod value;
@@ -19,14 +22,17 @@ mod value;
 pub use convert::unify;
 pub use marks::Marks;
 pub use number::{Notation, Number, NumberError};
-pub use path::{Path, PathError, Step};
+pub use path::{Limit, Path, PathError, Step};
 pub use refinements::Refinements;
 pub use text::{Str, is_printable, normalize, quote};
-pub use types::{ObjectType, Type};
+pub use types::{Extent, ObjectType, Type};
 pub use value::{Data, Entries, Seq, Value};
 
 /// How deeply a value that users make may nest. Values are walked by recursion, so this bounds the stack.
 pub const MAX_DEPTH: usize = 200;
+
+/// The largest [`Value::size`] that users may make, and that is decoded.
+pub const MAX_SIZE: usize = 1 << 30;
 
 /// How deeply typed encodings may nest. Whatever was stored must read back: a value at [`MAX_DEPTH`] sits inside a
 /// resource, and its type takes two levels of JSON for each of its own.

@@ -32,6 +32,17 @@ pub struct PathError {
     pub path: Path,
     /// What is wrong with it, in lowercase and without a full stop.
     pub message: String,
+    /// Set if it is well formed, and only more than a decoder takes.
+    pub limit: Option<Limit>,
+}
+
+/// A bound on what is decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// How deeply it nests.
+    Depth,
+    /// How large it is.
+    Size,
 }
 
 impl Path {
@@ -54,7 +65,11 @@ impl Path {
 impl PathError {
     /// A problem with the value as a whole.
     pub fn new(message: impl Into<String>) -> PathError {
-        PathError { path: Path::default(), message: message.into() }
+        PathError { path: Path::default(), message: message.into(), limit: None }
+    }
+
+    pub(crate) fn beyond(limit: Limit, message: String) -> PathError {
+        PathError { limit: Some(limit), ..PathError::new(message) }
     }
 
     pub(crate) fn from_cause(cause: impl fmt::Display) -> PathError {

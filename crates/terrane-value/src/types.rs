@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
 use serde::de::{self, SeqAccess};
@@ -35,12 +35,52 @@ pub enum Type {
 }
 
 /// The attributes of an object type.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default)]
 pub struct ObjectType {
     /// The type of each attribute.
     pub attributes: BTreeMap<Str, Type>,
     /// The attributes that conversion fills with null when they are absent. Only constraints have any.
     pub optional: BTreeSet<Str>,
+    extent: OnceLock<Extent>,
+}
+
+impl ObjectType {
+    /// The `optional` names are among those of the `attributes`.
+    pub fn new(attributes: BTreeMap<Str, Type>, optional: BTreeSet<Str>) -> Self {
+        Self { attributes, optional, extent: OnceLock::new() }
+    }
+}
+
+impl PartialEq for ObjectType {
+    fn eq(&self, other: &Self) -> bool {
+        self.attributes == other.attributes && self.optional == other.optional
+    }
+}
+
+impl Eq for ObjectType {}
+
+impl Hash for ObjectType {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.attributes, &self.optional).hash(state);
+    }
+}
+
+/// How large a type is.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// How many types it is made of, itself included. One that is shared counts each time.
+    pub parts: usize,
+    /// How deeply they nest.
+    pub depth: usize,
+}
+
+impl Extent {
+    fn around<'a>(members: impl IntoIterator<Item = &'a Type>, most: usize) -> Option<Self> {
+        members.into_iter().try_fold(Self { parts: 1, depth: 0 }, |all, member| {
+            let Self { parts, depth } = member.extent(most.checked_sub(all.parts)?)?;
+            Some(Self { parts: all.parts + parts, depth: all.depth.max(depth + 1) })
+        })
+    }
 }
 
 impl Type {
@@ -67,7 +107,7 @@ impl Type {
     /// `object({attributes})`, with no optional attributes.
     pub fn object(attributes: impl IntoIterator<Item = (impl Into<Str>, Type)>) -> Type {
         let attributes = attributes.into_iter().map(|(name, ty)| (normalize_key(name), ty)).collect();
-        Type::Object(Arc::new(ObjectType { attributes, optional: BTreeSet::new() }))
+        Type::Object(Arc::new(ObjectType::new(attributes, BTreeSet::new())))
     }
 
     /// The element type of a list, set or map.
@@ -122,6 +162,18 @@ impl Type {
     /// Whether this is a list, set or map.
     pub fn is_collection(&self) -> bool {
         self.element().is_some()
+    }
+
+    /// Absent if it has more than `most` parts. An object type is walked only once.
+    pub fn extent(&self, most: usize) -> Option<Extent> {
+        let extent = match self {
+            Type::Tuple(elements) => Extent::around(elements.iter(), most),
+            Type::Object(object) => object.extent.get().copied().or_else(|| {
+                Extent::around(object.attributes.values(), most).map(|found| *object.extent.get_or_init(|| found))
+            }),
+            _ => Extent::around(self.element(), most),
+        };
+        extent.filter(|extent| extent.parts <= most)
     }
 
     /// Whether `Dynamic` appears anywhere in it.
@@ -287,7 +339,7 @@ impl<'de> de::Visitor<'de> for TypeVisitor {
             "object" => {
                 let attributes = next::<Option<_>, A>(&mut seq)?.unwrap_or_default();
                 let optional = seq.next_element()?.unwrap_or_default();
-                Ok(Type::Object(Arc::new(ObjectType { attributes, optional })))
+                Ok(Type::Object(Arc::new(ObjectType::new(attributes, optional))))
             }
             other => Err(de::Error::invalid_value(de::Unexpected::Str(other), &self)),
         }

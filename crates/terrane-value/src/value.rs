@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use crate::text::normalize_key;
-use crate::{Marks, Number, Refinements, Str, Type, normalize, set};
+use crate::{Marks, Number, Refinements, Str, Type, normalize, set, size};
 
 /// An immutable value with its marks. Cloning is cheap, and shares the contents.
 ///
@@ -65,17 +65,21 @@ pub(crate) struct Summary {
     pub(crate) has_unknown: bool,
     pub(crate) has_dynamic_unknown: bool,
     depth: u32,
+    pub(crate) size: u32,
 }
 
 impl Summary {
-    fn of<'a>(children: impl Iterator<Item = &'a Value>) -> Summary {
-        children.fold(Summary { depth: 1, ..Summary::default() }, |all, child| {
+    /// `own` is the size of the container without its children.
+    fn of<'a>(own: usize, children: impl Iterator<Item = &'a Value>) -> Summary {
+        let narrow = |size| u32::try_from(size).unwrap_or(u32::MAX);
+        children.fold(Summary { depth: 1, size: narrow(own), ..Summary::default() }, |all, child| {
             let one = child.summary();
             Summary {
                 marks: all.marks | one.marks | child.marks,
                 has_unknown: all.has_unknown || one.has_unknown,
                 has_dynamic_unknown: all.has_dynamic_unknown || one.has_dynamic_unknown,
                 depth: all.depth.max(one.depth + 1),
+                size: all.size.saturating_add(narrow(child.size())),
             }
         })
     }
@@ -83,14 +87,14 @@ impl Summary {
 
 impl Seq {
     pub(crate) fn new(children: Vec<Value>, ty: Option<Type>) -> Seq {
-        let summary = Summary::of(children.iter());
+        let summary = Summary::of(size::SEQUENCE, children.iter());
         Seq(Arc::new(Node { children, ty: ty.map(OnceLock::from).unwrap_or_default(), summary }))
     }
 }
 
 impl Entries {
     pub(crate) fn new(children: BTreeMap<Str, Value>, ty: Option<Type>) -> Entries {
-        let summary = Summary::of(children.values());
+        let summary = Summary::of(size::of_keys(children.keys()), children.values());
         Entries(Arc::new(Node { children, ty: ty.map(OnceLock::from).unwrap_or_default(), summary }))
     }
 }
@@ -251,7 +255,8 @@ impl Value {
 
     /// How many containers deep it is: 0 for a string, 1 for a list of strings.
     pub fn depth(&self) -> usize {
-        self.summary().depth as usize
+        // An unknown's summary takes a walk of its type.
+        if self.is_known() { self.summary().depth as usize } else { 0 }
     }
 
     /// The bool, if it is a known one.

@@ -18,7 +18,7 @@ Environment:
   TF_LOG, TF_LOG_PATH  Log at a level (error to trace), to standard error or a file
   TERRANE_CACHE_DIR    Moves the cache of providers and schemas";
 
-/// Plans and applies Terraform modules, driving their providers itself.
+/// Plans and applies Terraform modules and Kusion Specs, driving their providers itself.
 #[derive(Parser)]
 #[command(name = "terrane", args_override_self = true, disable_version_flag = true, after_help = AFTER_HELP)]
 pub(crate) struct Invocation {

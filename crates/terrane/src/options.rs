@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 pub(crate) use terrane_cli::options::{LockOptions, RunOptions, Switch, Variables};
-use terrane_run::model::{Diagnostic, Diagnostics, Source};
+use terrane_run::model::{Diagnostic, Diagnostics, MAX_STORED, Source, read_at_most};
 use terrane_run::{Context, Input, Runner, StateAccess};
 
 use crate::spec_options::SpecOverrides;
@@ -49,11 +49,18 @@ impl InputOptions {
     }
 }
 
+/// The bytes of a file that may be as large as a state.
+pub(crate) fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
+    read_at_most(std::fs::File::open(path)?, MAX_STORED)
+}
+
 /// The text of a file, or for `-` of standard input. `summary` is the title of a failure.
 pub(crate) fn read_file_or_input(context: &Context, path: &Path, summary: &str) -> Result<String, Diagnostic> {
-    let text = match path == Path::new("-") {
-        true => std::io::read_to_string(std::io::stdin()),
-        false => std::fs::read_to_string(context.directory.join(path)),
+    let bytes = if path == Path::new("-") {
+        read_at_most(std::io::stdin(), MAX_STORED)
+    } else {
+        read_file(&context.directory.join(path))
     };
+    let text = bytes.and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other));
     text.map_err(|error| Diagnostic::error(summary, format!("{}: {error}.", path.display())))
 }

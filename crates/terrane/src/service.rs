@@ -1,7 +1,7 @@
 //! What the commands share that serve until they are told to end.
 
-use terrane_cli::Status;
 use terrane_cli::console::Console;
+use terrane_cli::{Escaping, Status};
 use terrane_run::model::Diagnostic;
 use terrane_run::render;
 use tokio::signal::unix::{SignalKind, signal};
@@ -11,7 +11,7 @@ use tracing_subscriber::prelude::*;
 /// Logs `targets` to standard error, as lines of JSON. Libraries are best left out, as they could log requests.
 pub(crate) fn log_json(targets: Targets) {
     let log = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
-    tracing_subscriber::registry().with(log.with_writer(std::io::stderr).with_filter(targets)).init();
+    tracing_subscriber::registry().with(log.with_writer(|| Escaping(std::io::stderr())).with_filter(targets)).init();
 }
 
 /// Completes at the first SIGINT or SIGTERM from now on.

@@ -24,7 +24,8 @@ impl Applier<'_> {
             if addr.deposed.is_none() && !stored.tainted {
                 self.provision(&subject, &self.provisioners(&subject, When::Destroy, &change.before).await?).await?;
             }
-            let id = self.begin(&addr, Operation::Delete).await?;
+            let id = self.begin(self.journal.operation(&addr, Operation::Delete)).await?;
+            self.session.redaction.note(&change.before);
             let (prior, null) = (change.before.unmarked_deep(), subject.null());
             let planned = Object { value: null.clone(), private: change.private.clone() };
             let request = ApplyRequest {

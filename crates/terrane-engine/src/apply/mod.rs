@@ -11,16 +11,16 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, NodeId, ObjectAddr, Operation,
-    OperationId, Output, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject,
-    Tally,
+    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, ObjectAddr,
+    Operation, OperationId, Output, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored,
+    StoredObject, Tally, When,
 };
 
 use crate::journal::{self, Journal, Writer};
 use crate::plan::stored_value;
 use crate::scope::Purpose;
 use crate::selection::Selection;
-use crate::session::{Failed, Outcome, Session, Site, provider_of};
+use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
 use crate::steps::{Step, Steps};
 use crate::subject::Subject;
 use crate::{Applied, Engine};
@@ -44,8 +44,9 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let session = Session::start(engine, purpose, providers).await?;
 
     let mut open = stored.recover().interrupted;
-    open.retain(|begun| begun.operation == Operation::Create);
-    let mut writer = Writer::new(store, stored.state, plan.prior.clone(), &open);
+    // A whole plan has refreshed the objects of interrupted updates and deletes.
+    open.retain(|begun| begun.operation == Operation::Create || plan.options.is_partial());
+    let mut writer = Writer::new(engine, store, stored.state, plan.prior.clone(), &open);
     writer.checkpoint().await.map_err(Diagnostic::from)?;
 
     let (journal, entries) = Journal::new(&open);
@@ -63,8 +64,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     // The user has applied in spite of the warning, or the object has turned up: there is nothing more to tell.
     writer.retain_open(|begun, state| {
         let acknowledged = !failed && plan.options.mode != PlanMode::RefreshOnly && !plan.options.is_partial();
-        let arrived = state.objects.contains_key(&begun.object) && open.contains(begun);
-        !acknowledged && !arrived
+        !acknowledged && !begun.has_arrived_in(state)
     });
     let saved = writer.checkpoint().await;
     let unsaved = saved.is_err();
@@ -120,6 +120,8 @@ struct Applier<'a> {
     declared: Mutex<HashSet<InstanceAddr>>,
     /// The objects that puts have made or read, until their blocks are published.
     results: Mutex<HashMap<InstanceAddr, Value>>,
+    /// The blocks that have turned out to have no provisioners, so that their other instances need not ask.
+    unprovisioned: Mutex<HashSet<(NodeId, When)>>,
     tally: Mutex<Tally>,
 }
 
@@ -144,6 +146,7 @@ impl<'a> Applier<'a> {
             expansions: Mutex::default(),
             declared: Mutex::default(),
             results: Mutex::default(),
+            unprovisioned: Mutex::default(),
             tally: Mutex::new(Tally { import: plan.tally().import, ..Tally::default() }),
         }
     }
@@ -153,7 +156,9 @@ impl<'a> Applier<'a> {
         if self.plan.options.mode == PlanMode::RefreshOnly {
             return Vec::new();
         }
-        self.steps.graph.walk(|index| async move { self.step(&self.steps.steps[index]).await.is_ok() }).await
+        let Steps { steps, graph, .. } = self.steps;
+        let name = |index: usize| steps[index].name(self.session.outline());
+        graph.walk(name, |index| async move { self.step(&steps[index]).await.is_ok() }).await
     }
 
     async fn step(&self, step: &Step) -> Outcome<()> {
@@ -161,21 +166,15 @@ impl<'a> Applier<'a> {
         match step {
             Step::Settle(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
             Step::Settle(node) => session.settle(*node).await,
-            Step::Expand(node) => {
-                let instances = session.expand(*node).await?;
-                self.declared.lock().extend(instances.iter().map(|instance| instance.addr.clone()));
-                self.expansions.lock().insert(*node, instances);
-                Ok(())
-            }
+            Step::Expand(node) => self.expand(*node).await,
             Step::Publish(node) => Box::pin(self.publish(*node)).await,
-            // Boxed after the wait, so that thousands of waiting steps stay small.
             Step::Put(addr) => {
                 let slot = session.slot().await?;
-                Box::pin(self.put(addr, slot)).await
+                work_on(addr, || self.put(addr, slot)).await
             }
             Step::Delete(addr) => {
                 let slot = session.slot().await?;
-                Box::pin(self.delete(addr, slot)).await
+                work_on(addr, || self.delete(addr, slot)).await
             }
             Step::Forget(addr) => {
                 session.go_on()?;
@@ -185,6 +184,18 @@ impl<'a> Applier<'a> {
             }
             Step::Gate => Ok(()),
         }
+    }
+
+    async fn expand(&self, node: NodeId) -> Outcome<()> {
+        let session = self.session;
+        let instances = session.expand(node).await?;
+        let addrs = instances.iter().map(|instance| &instance.addr);
+        self.declared.lock().extend(addrs.clone().cloned());
+        // What the plan knew wholly does not depend on the time.
+        let timeless = addrs.filter(|addr| session.engine.known_configs.lock().contains_key(addr));
+        session.batches.allow(session.outline()[node].resource().ok_or(Failed)?, timeless);
+        self.expansions.lock().insert(node, instances);
+        Ok(())
     }
 
     async fn publish(&self, node: NodeId) -> Outcome<()> {
@@ -203,7 +214,7 @@ impl<'a> Applier<'a> {
         }
         if addr.resource.mode == Mode::Ephemeral || block.lifecycle.observe_only {
             let _slot = session.slot().await?;
-            return Box::pin(self.open(block, instance)).await;
+            return work_on(addr, || self.open(block, instance)).await;
         }
         let value = match self.plan.changes.get(&addr.current()) {
             Some(change) => change.before.clone(),
@@ -236,8 +247,9 @@ impl<'a> Applier<'a> {
     }
 
     /// Journals that a runtime is about to be called. If this fails, it must not be.
-    async fn begin(&self, addr: &ObjectAddr, operation: Operation) -> Outcome<OperationId> {
-        let (id, noted) = self.journal.begin(addr, operation).await;
+    async fn begin(&self, operation: Interrupted) -> Outcome<OperationId> {
+        let id = operation.id;
+        let noted = self.journal.begin(operation).await;
         // Checked after the wait for the disk: a call that starts after a stop is not cancelled, and may go wrong.
         let allowed = noted.and_then(|()| self.session.go_on());
         if allowed.is_err() {

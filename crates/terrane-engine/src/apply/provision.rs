@@ -18,8 +18,16 @@ impl Applier<'_> {
         let addr = subject.addr.instance.clone();
         let removal = || self.session.outline().removals.iter().rfind(|removal| removal.covers(&addr.block()));
         let Some(node) = subject.node.or_else(|| removal()?.provisioners) else { return Ok(Vec::new()) };
+        if self.unprovisioned.lock().contains(&(node, when)) {
+            return Ok(Vec::new());
+        }
         let object = object.clone();
-        self.session.ask(subject.site(), move |evaluator| evaluator.provisioners(node, &addr, when, &object)).await
+        let found = self
+            .session
+            .ask(subject.site(), move |evaluator| evaluator.provisioners(node, &addr, when, &object))
+            .await?;
+        self.unprovisioned.lock().extend(found.is_empty().then_some((node, when)));
+        Ok(found)
     }
 
     pub(super) async fn provision(&self, subject: &Subject<'_>, provisioners: &[Provisioner]) -> Outcome<()> {

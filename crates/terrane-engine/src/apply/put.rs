@@ -10,9 +10,9 @@ use tokio::sync::SemaphorePermit;
 
 use super::{Applier, known_config};
 use crate::journal::Writes;
-use crate::object;
 use crate::session::{Failed, Outcome};
 use crate::subject::{Planned, Subject, unmarked};
+use crate::{notices, object};
 
 impl Applier<'_> {
     pub(super) async fn put(&self, addr: &ObjectAddr, slot: SemaphorePermit<'_>) -> Outcome<()> {
@@ -89,7 +89,10 @@ impl Applier<'_> {
         subject.validate(config).await?;
         let Planned { object: planned, replace_paths } = subject.plan(prior, config, false).await?;
         let message = || "an update was planned, but now this forces a replacement".to_owned();
-        subject.blame(INCONSISTENT, replace_paths.into_iter().map(|path| PathError { path, message: message() }))?;
+        subject.blame(
+            INCONSISTENT,
+            replace_paths.into_iter().map(|path| PathError { path, limit: None, message: message() }),
+        )?;
         let broken =
             object::broken_promises(subject.schema(), &change.after.unmarked_deep(), &planned.value.unmarked_deep());
         subject.blame(INCONSISTENT, broken).map(|()| planned)
@@ -104,7 +107,12 @@ impl Applier<'_> {
         config: &Value,
         slot: SemaphorePermit<'_>,
     ) -> Outcome<Object> {
-        let id = self.begin(&subject.addr, operation).await?;
+        let mut begun = self.journal.operation(&subject.addr, operation);
+        if operation == Operation::Create {
+            (begun.replaces, begun.clues) = (self.steps.late.contains(&subject.addr), notices::clues(&planned.value));
+        }
+        let id = self.begin(begun).await?;
+        self.session.redaction.note(prior);
         let (prior, bare, config) = (prior.unmarked_deep(), unmarked(planned), config.unmarked_deep());
         let request =
             ApplyRequest { kind: subject.kind(), prior: &prior, planned: &bare, config: &config, meta: subject.meta() };
@@ -112,9 +120,13 @@ impl Applier<'_> {
 
         // A failed create may still have made something billable, so the object is recorded whatever the errors.
         // Without an answer that can be stored, the operation stays open in the journal, and the next run names it.
+        let is_refusal = reply.diagnostics.has_errors() && !self.session.engine.surroundings.interrupt.is_stopping();
         let (mut verdict, answer) = subject.examine(reply, &planned.value)?;
         let Some(object) = answer else {
-            self.journal.end(Some(id), Vec::new()).await?;
+            // After a claim of success, or from a call that was cancelled, null is no proof that nothing was made.
+            if is_refusal {
+                self.journal.end(Some(id), Vec::new()).await?;
+            }
             return Err(Failed);
         };
         let stored = subject.encode(&object)?;
@@ -150,7 +162,7 @@ impl Subject<'_> {
     pub(super) fn examine(&self, reply: Reply<Proposal>, planned: &Value) -> Outcome<(Outcome<()>, Option<Object>)> {
         const INVALID: &str = "Provider returned invalid result object after apply";
         let Some(answer) = reply.value else { return self.accept(reply).and(Err(Failed)) };
-        let mut verdict = self.session.report(self.site(), reply.diagnostics);
+        let mut verdict = self.session.relay(self.site(), reply.diagnostics);
         let Object { value, private } = answer.object;
         self.conforming(INVALID, &value)?;
         let finding = match (planned.is_null(), value.is_null()) {

@@ -75,7 +75,8 @@ impl Planner<'_> {
         let origin = self.origins.get(&addr.instance);
         let stored_kind = &origin.unwrap_or(&addr.instance).resource.kind;
         let before = subject.load(stored, stored_kind).await?;
-        let now = if self.options.skip_refresh { before.clone() } else { subject.refresh(&before).await? };
+        let trusted = self.options.skip_refresh && !self.unsettled.contains(origin.unwrap_or(&addr.instance));
+        let now = if trusted { before.clone() } else { subject.refresh(&before).await? };
 
         let action = match () {
             () if now.value.is_null() => Action::Delete,

@@ -14,33 +14,31 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, BlockAddr, Change, Diagnostic, Diagnostics, Instance, InstanceAddr, Mode, ModuleInstance, ModulePath,
-    NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Reply, ResourceNode, Schema,
-    State, Stored, StoredObject,
+    Action, BlockAddr, Change, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, ModuleInstance,
+    ModulePath, NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Recovered, Reply,
+    ResourceNode, Schema, State, Stored, StoredObject,
 };
 
 use crate::providers::custodian;
 use crate::recovery::{self, Found};
 use crate::scope::Purpose;
 use crate::selection::Selection;
-use crate::session::{Failed, Outcome, Session, Site, provider_of};
+use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
 use crate::steps::Steps;
 use crate::subject::Subject;
-use crate::validate::{ProviderConfigs, validate};
-use crate::{Engine, journal, moves};
+use crate::{Engine, journal, moves, notices};
 
 /// The wholly known configurations that the engine's last plan was made from, with what came of each. If both are
 /// the same at apply, the runtime need not plan again. They stay in memory, as they may hold write-only values.
 pub(crate) type KnownConfigs = Mutex<HashMap<InstanceAddr, (Value, Value)>>;
 
-pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
-    let validated = match options.imports {
-        Some(_) => Diagnostics::new(),
-        None => validate(engine, ProviderConfigs::LeaveToPlan).await,
-    };
-    if validated.has_errors() {
-        return Reply::failed(validated);
-    }
+/// `validated` holds the warnings of the validation that came before.
+pub(crate) async fn plan(
+    engine: &Engine,
+    stored: &Stored,
+    options: &PlanOptions,
+    validated: Diagnostics,
+) -> Reply<Plan> {
     engine.known_configs.lock().clear();
     engine.observed.lock().clear();
     let mut recovered = stored.recover();
@@ -52,8 +50,7 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
             Err(error) => return Reply::failed(error),
         };
     }
-    let notices = review::recovery_notices(&recovered);
-    let state = recovered.state;
+    let Recovered { state, replayed, interrupted } = recovered;
 
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
@@ -64,12 +61,13 @@ pub(crate) async fn plan(engine: &Engine, stored: &Stored, options: &PlanOptions
         Ok(session) => session,
         Err(errors) => return Reply::failed(errors),
     };
-    session.scope.record(validated.into_iter().chain(notices).chain(moved.warnings));
+    session.scope.record(validated.into_iter().chain(moved.warnings));
 
-    let planner = Planner::new(&session, options, &state, moved.origins, found);
+    let planner = Planner::new(&session, options, &state, moved.origins, found, &interrupted);
     let settled = session.run(planner.walk()).await;
     planner.review(&settled);
     let mut draft = std::mem::take(&mut *planner.draft.lock());
+    session.scope.record(notices::of_recovery(&replayed, &interrupted, &draft.prior, &draft.changes));
     let outputs = outputs::plan(&session, options, &settled, &mut draft.prior);
     let mut plan = Plan {
         options: options.clone(),
@@ -106,6 +104,8 @@ struct Planner<'a> {
     origins: HashMap<InstanceAddr, InstanceAddr>,
     /// The objects for which `stored` has only a stand-in.
     found: Found,
+    /// The instances that an earlier run left in the middle of an operation. They are refreshed whatever the options.
+    unsettled: HashSet<InstanceAddr>,
     /// The instances of the modules that have been asked about.
     modules: Mutex<HashMap<ModulePath, Arc<HashSet<ModuleInstance>>>>,
     draft: Mutex<Draft>,
@@ -132,6 +132,7 @@ impl<'a> Planner<'a> {
         stored: &'a State,
         origins: HashMap<InstanceAddr, InstanceAddr>,
         found: Found,
+        interrupted: &[Interrupted],
     ) -> Self {
         let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
         for addr in stored.objects.keys() {
@@ -139,7 +140,9 @@ impl<'a> Planner<'a> {
         }
         let selection = Selection::new(session.engine, options, stored);
         let (modules, draft) = Default::default();
-        let planner = Self { session, options, selection, stored, stored_by_block, origins, found, modules, draft };
+        let unsettled = interrupted.iter().map(|begun| begun.object.instance.clone()).collect();
+        let planner =
+            Self { session, options, selection, stored, stored_by_block, origins, found, unsettled, modules, draft };
         let mut prior = stored.clone();
         prior.objects.retain(|addr, _| planner.found_id(addr).is_none());
         planner.draft.lock().prior = prior;
@@ -163,7 +166,7 @@ impl<'a> Planner<'a> {
                 NodeKind::Resource(resource) => Box::pin(self.block(node, resource)).await.is_ok(),
             }
         };
-        let settled = structure.graph.walk(visit).await;
+        let settled = session.walk_outline(visit).await;
 
         // A block that failed, or was never reached, keeps its objects: only its absence makes them orphans.
         let unclaimed = self.stored_by_block.iter().filter(|(block, _)| match structure.block(block) {
@@ -184,6 +187,8 @@ impl<'a> Planner<'a> {
         let instances = session.expand(node).await?;
         let declared: Arc<HashSet<_>> = Arc::new(instances.iter().map(|instance| instance.addr.clone()).collect());
         self.draft.lock().declared.insert(node, Arc::clone(&declared));
+        // A plan does not know the time.
+        session.batches.allow(resource, instances.iter().map(|it| &it.addr).filter(|it| self.selection.includes(it)));
 
         let deferring = match resource.addr.resource.mode {
             Mode::Managed if !resource.lifecycle.awaits_changes => Vec::new(),
@@ -217,8 +222,7 @@ impl<'a> Planner<'a> {
             return Ok(stored_value(self.stored, &instance.addr, schema));
         }
         let _slot = self.session.slot().await?;
-        // Boxed after the wait, so that thousands of waiting instances stay small.
-        Box::pin(async {
+        work_on(&instance.addr, || async {
             let addr = provider_of(self.session.outline(), resource).ok_or(Failed)?.clone();
             let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
             let subject = Subject::new(self.session, instance.addr.current(), provider).await?;

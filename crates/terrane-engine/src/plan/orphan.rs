@@ -7,7 +7,7 @@ use terrane_model::{
 
 use super::Planner;
 use super::managed::Existing;
-use crate::session::Outcome;
+use crate::session::{Outcome, work_on};
 use crate::subject::Subject;
 
 impl Planner<'_> {
@@ -21,7 +21,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let _slot = self.session.slot().await?;
-        Box::pin(self.managed_orphan(addr)).await
+        work_on(addr, || self.managed_orphan(addr)).await
     }
 
     async fn managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {

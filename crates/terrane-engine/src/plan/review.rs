@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, Operation,
-    PlanMode, Recovered,
+    Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, PlanMode,
 };
 
 use super::Planner;
@@ -98,28 +97,4 @@ impl Planner<'_> {
             (None, _) => exists(&path, &from.module),
         }
     }
-}
-
-/// Tells what an earlier run left in the journal.
-pub(super) fn recovery_notices(recovered: &Recovered) -> Vec<Diagnostic> {
-    let mut notices = Vec::new();
-    if !recovered.replayed.is_empty() {
-        let detail = format!(
-            "An earlier run ended before it had saved the state. Its journal gave the results for {} objects, and \
-             the next apply saves them. Until then, other tools do not see them.",
-            recovered.replayed.len()
-        );
-        notices.push(Diagnostic::warning("Recovered from an interrupted run", detail));
-    }
-    // Refreshing shows what came of an update or a delete. Only a create can leave something that has no known id.
-    let creates = recovered.interrupted.iter().filter(|begun| begun.operation == Operation::Create);
-    notices.extend(creates.map(|begun| {
-        let addr = &begun.object.instance;
-        let detail = format!(
-            "An earlier run ended while it was creating {addr}, so the object may exist without being in the state. \
-             If it does, adopt it before you apply:\n\n  import {{\n    to = {addr}\n    id = \"...\"\n  }}"
-        );
-        Diagnostic::warning("A create was interrupted", detail)
-    }));
-    notices
 }

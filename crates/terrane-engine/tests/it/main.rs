@@ -8,4 +8,5 @@ mod lookup;
 mod order;
 mod planning;
 mod recovery;
+mod simulation;
 mod world;

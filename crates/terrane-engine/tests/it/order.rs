@@ -12,7 +12,7 @@ type Names = BTreeSet<String>;
 /// Whether it is a delete, and of which thing.
 type Step = (bool, String);
 
-fn reachable<T: Ord + Clone>(edges: &BTreeMap<T, BTreeSet<T>>, start: &T) -> BTreeSet<T> {
+pub(crate) fn reachable<T: Ord + Clone>(edges: &BTreeMap<T, BTreeSet<T>>, start: &T) -> BTreeSet<T> {
     let (mut seen, mut stack) = (BTreeSet::new(), vec![start]);
     while let Some(node) = stack.pop() {
         stack.extend(edges.get(node).into_iter().flatten().filter(|next| seen.insert((*next).clone())));
@@ -21,8 +21,9 @@ fn reachable<T: Ord + Clone>(edges: &BTreeMap<T, BTreeSet<T>>, start: &T) -> BTr
 }
 
 /// What each thing needs at any distance, and which things are create-before-destroy.
-fn closure(things: &[Thing]) -> (BTreeMap<String, Names>, Names) {
-    let direct = things.iter().map(|t| (t.name.clone(), t.depends_on.iter().cloned().collect())).collect();
+pub(crate) fn closure(things: &[Thing]) -> (BTreeMap<String, Names>, Names) {
+    let direct =
+        things.iter().map(|t| (t.name.clone(), t.depends_on.iter().chain(&t.reads).cloned().collect())).collect();
     let needs: BTreeMap<_, _> = things.iter().map(|t| (t.name.clone(), reachable(&direct, &t.name))).collect();
     let flagged = things.iter().filter(|t| t.create_first);
     let late = flagged.flat_map(|t| needs[&t.name].iter().chain([&t.name]).cloned()).collect();
@@ -171,4 +172,20 @@ async fn a_reversed_dependency_that_was_never_applied_does_not_prevent_a_destroy
     world.apply_with(&[thing("a").reading("b"), thing("b")], &destroy()).await;
 
     assert_eq!(world.cloud.log(), ["Delete b", "Delete a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deposed_object_does_not_wait_for_what_uses_its_successor() {
+    let b = Thing { create_first: true, ..thing("b") };
+    let world = World::with(&[thing("a"), b.clone().reading("a")]).await;
+    world.cloud.lose("a");
+    let reversed = [Thing { zone: 1, ..b }, thing("a").reading("b")];
+    world.cloud.fail("a", crate::world::Fault::HalfDone);
+    world.apply(&reversed).await;
+    assert_eq!(world.addresses().len(), 3);
+    world.cloud.heal();
+
+    world.converge(&reversed).await;
+
+    assert_eq!(world.cloud.log(), ["Create a", "Delete b", "Delete a"]);
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use terrane_model::PlanOptions;
+
 use crate::world::{Fault, Sketch, Thing, World, summary, thing, titles};
 
 fn chain() -> [Thing; 3] {
@@ -24,7 +26,8 @@ async fn a_crash_keeps_finished_creates_and_names_the_running_one() {
 
     assert_eq!(summary(&reply), ["thing.app Create", "thing.cluster Create"]);
     assert_eq!(titles(&reply.diagnostics), ["A create was interrupted", "Recovered from an interrupted run"]);
-    assert!(reply.diagnostics[0].detail.contains("to = thing.cluster"));
+    assert!(reply.diagnostics[0].detail.contains("to = thing.cluster\n    id = \"cluster\""));
+    assert!(reply.diagnostics[1].detail.contains("thing.network"));
 
     world.converge(&chain()).await;
     assert_eq!(titles(&world.plan(&chain()).await.diagnostics), [""; 0]);
@@ -53,6 +56,23 @@ async fn a_create_without_an_answer_is_named_by_the_next_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_create_that_was_cancelled_is_named_and_one_that_was_refused_is_not() {
+    let mut world = World::default();
+    world.cloud.fail("network", Fault::Refused);
+    world.apply(&chain()).await;
+    assert_eq!(titles(&world.plan(&chain()).await.diagnostics), [""; 0]);
+
+    let (things, interrupt) = (chain(), async {
+        world.cloud.changed.notified().await;
+        world.interrupt.stop();
+    });
+    tokio::join!(world.apply(&things), interrupt);
+
+    world.interrupt = Default::default();
+    assert_eq!(titles(&world.plan(&chain()).await.diagnostics), ["A create was interrupted"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_crash_in_a_provisioner_leaves_the_object_tainted() {
     let world = World::default();
 
@@ -75,6 +95,46 @@ async fn a_plan_is_stale_once_the_journal_has_more() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_plan_is_stale_once_one_of_its_creates_has_begun() {
+    let world = World::with(&[]).await;
+    let plan = world.plan(&chain()).await.value.unwrap();
+    world.cloud.fail("network", Fault::Stuck);
+    crash_after(&world, &chain(), Duration::from_secs(1)).await;
+    world.cloud.heal();
+
+    let applied = world.engine(Sketch::new(&chain())).apply(&plan, &mut world.store.clone()).await;
+
+    assert_eq!(titles(&applied.diagnostics), ["Saved plan is stale"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_delete_is_named_and_refreshed_even_when_nothing_else_is() {
+    let world = World::with(&[thing("a")]).await;
+    world.cloud.fail("a", Fault::Stuck);
+    crash_after(&world, &[], Duration::from_secs(1)).await;
+
+    let reply = world.plan_with(&[thing("a")], &PlanOptions { skip_refresh: true, ..PlanOptions::default() }).await;
+
+    assert_eq!(summary(&reply), ["thing.a Create"]);
+    assert!(reply.diagnostics[0].detail.contains("deleting thing.a"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_successor_is_not_mistaken_for_the_object_that_it_replaces() {
+    let server = |zone| [Thing { create_first: true, zone, ..thing("server") }];
+    let world = World::with(&server(0)).await;
+    world.cloud.fail("server", Fault::Crashed);
+    world.apply(&server(1)).await;
+    world.cloud.fail("server", Fault::Refused);
+    world.apply(&server(1)).await;
+
+    let reply = world.plan(&server(1)).await;
+
+    assert_eq!(titles(&reply.diagnostics), ["A create was interrupted"]);
+    assert!(reply.diagnostics[0].detail.contains("a replacement for thing.server"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn whichever_write_fails_no_object_goes_unrecorded() {
     for good_writes in 0.. {
         let world = World::default();
@@ -91,5 +151,23 @@ async fn whichever_write_fails_no_object_goes_unrecorded() {
             break;
         }
         assert_eq!(applied.unsaved, good_writes > 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_patient_apply_outlasts_an_outage_but_not_a_longer_one() {
+    for (minutes, objects) in [(9, 3), (30, 0)] {
+        let world = World::default();
+        let engine = world.engine(Sketch::new(&chain())).with_patience(Duration::from_mins(10));
+        let plan = engine.plan(&world.store.stored(), &PlanOptions::default()).await.value.unwrap();
+        world.store.fail_after(Some(2));
+        let outage = async {
+            tokio::time::sleep(Duration::from_mins(minutes)).await;
+            world.store.fail_after(None);
+        };
+
+        let (applied, ()) = tokio::join!(async { engine.apply(&plan, &mut world.store.clone()).await }, outage);
+
+        assert_eq!((world.addresses().len(), applied.unsaved), (objects, objects == 0));
     }
 }

@@ -9,7 +9,7 @@ use reqwest::Url;
 use super::address::{Address, Getter, Package, Remote};
 use super::git;
 use crate::archive::{self, Format};
-use crate::checksum::{hash, hex};
+use crate::checksum::hash;
 use crate::credentials;
 use crate::disk::{self, Staging};
 use crate::http::{Credential, Document};
@@ -49,6 +49,9 @@ impl Fetcher<'_> {
     fn fetch_within(&self, remote: &Remote, staging: &Staging, referrals: usize) -> io::Result<()> {
         if remote.getter == Getter::Git {
             return git::clone(remote, &staging.path(), &self.network.environment);
+        }
+        if remote.getter == Getter::File && self.network.environment.is_confined {
+            return Err(io::Error::other("here a module cannot come from outside the root module's source"));
         }
         let (url, checksum) = (without(&remote.url, &["archive", "checksum"]), remote.parameter("checksum"));
         let path = || url.to_file_path().map_err(|()| io::Error::other("a file URL cannot name a host"));
@@ -157,10 +160,10 @@ fn format(remote: &Remote) -> io::Result<Option<Format>> {
 fn verify(file: &File, checksum: &str) -> io::Result<()> {
     let (kind, expected) = checksum.split_once(':').unwrap_or(("", checksum));
     let found = match (kind, expected.len()) {
-        ("md5" | "", 32) => hex(&hash::<md5::Md5>(file)?),
-        ("sha1" | "", 40) => hex(&hash::<sha1::Sha1>(file)?),
-        ("sha256" | "", 64) => hex(&hash::<sha2::Sha256>(file)?),
-        ("sha512" | "", 128) => hex(&hash::<sha2::Sha512>(file)?),
+        ("md5" | "", 32) => hex::encode(hash::<md5::Md5>(file)?),
+        ("sha1" | "", 40) => hex::encode(hash::<sha1::Sha1>(file)?),
+        ("sha256" | "", 64) => hex::encode(hash::<sha2::Sha256>(file)?),
+        ("sha512" | "", 128) => hex::encode(hash::<sha2::Sha512>(file)?),
         _ => {
             return Err(io::Error::other(
                 "checksum must be md5:, sha1:, sha256: or sha512: and the whole digest in hexadecimal",

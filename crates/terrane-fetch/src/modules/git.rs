@@ -101,6 +101,9 @@ impl Git<'_> {
         for name in OF_ANOTHER_REPOSITORY {
             command.env_remove(name);
         }
+        if self.environment.is_confined && self.environment.get("GIT_ALLOW_PROTOCOL").is_none() {
+            command.env("GIT_ALLOW_PROTOCOL", "git:http:https:ssh");
+        }
         if let Some(key) = &self.key {
             // A shell reads this command, so the path goes in a variable.
             let mut ssh = OsString::from(self.environment.get("GIT_SSH_COMMAND").unwrap_or(OsStr::new("ssh")));

@@ -125,7 +125,7 @@ fn a_node_pool_has_every_surviving_field_and_shares_its_node_config_with_the_clu
 
 #[test]
 fn the_lookups_have_every_surviving_field() -> Result<()> {
-    let mocked = Mocks::new().call(|call| Ok(json!({ "id": call.kind }))).preview(|cx| {
+    let mocked = Mocks::new().lookup(|call| Ok(json!({ "id": call.kind }))).preview(|cx| {
         let found = data::Cluster::builder("main").project("p").location("a").lookup(cx, "it");
         export!(cx, found; node_locations addons_config cluster_ipv4_cidr description binary_authorization
             enable_kubernetes_alpha enable_legacy_abac enable_tpu initial_node_count ip_allocation_policy

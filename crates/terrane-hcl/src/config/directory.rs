@@ -1,6 +1,6 @@
 //! Picks and parses the files of one module.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use terrane_model::{Diagnostic, Diagnostics, Source};
@@ -103,13 +103,5 @@ pub(super) fn read_source(files: &dyn Files, path: &Path) -> Result<Arc<Source>,
 
 /// `path` without `.` and inner `..`, found from its text alone, as `path.module` shows it.
 pub(super) fn clean(path: &Path) -> PathBuf {
-    let mut kept = Vec::new();
-    for component in path.components() {
-        match (component, kept.last()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(kept.pop()),
-            _ => kept.push(component),
-        }
-    }
-    if kept.is_empty() { PathBuf::from(".") } else { kept.into_iter().collect() }
+    crate::files::clean(&path.to_string_lossy()).into()
 }

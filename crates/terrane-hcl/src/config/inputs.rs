@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use terrane_model::value::{Str, Value};
-use terrane_model::{Diagnostic, Diagnostics, Severity, Source, Span};
+use terrane_model::{Diagnostic, Diagnostics, Severity, Source};
 
 use super::directory::read_source;
 use super::{Module, Variable};
@@ -88,9 +88,6 @@ impl Inputs {
             Some((name.to_string(), given))
         });
         let values = values.collect();
-        // Nothing says which of the values are secret, so no line is quoted.
-        let unquoted = |span: Span| Span::new(&span.source().to_confidential(), span.range());
-        let problems = problems.map(|problem| Diagnostic { span: problem.span.map(unquoted), ..problem });
         problems.into_result().map(|_| values)
     }
 }
@@ -159,7 +156,8 @@ impl Given {
     fn read_file(&mut self, files: &dyn Files, path: &Path) {
         let source = read_source(files, path)
             .map_err(|problem| Diagnostic::error("Failed to read variables file", problem.detail));
-        let parsed = source.map_err(Diagnostics::from).and_then(|source| syntax::parse(&source));
+        // Any line may set a sensitive variable, and in JSON one line may set them all.
+        let parsed = source.map_err(Diagnostics::from).and_then(|source| syntax::parse(&source.to_confidential()));
         let Some(body) = self.unreadable.absorb(parsed) else { return };
         let attributes = body.attributes(&mut self.unreadable).into_iter();
         self.settings.extend(attributes.map(|attribute| (attribute.name.text.clone(), Setting::File(attribute))));

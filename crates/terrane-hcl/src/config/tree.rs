@@ -13,8 +13,14 @@ use super::reading::{suitable, version_constraints};
 use super::{Module, ModuleCall, Surroundings};
 use crate::syntax::Expr;
 
-/// How deeply modules may call one another. Only a loop through links or remote sources comes near it.
+/// How deeply modules may call one another.
 const MAX_CALL_DEPTH: usize = 64;
+
+/// How many calls there may be at all depths. Modules that each call the next twice pass it within 15 levels.
+const MAX_CALLS: usize = 20_000;
+
+/// How many things the modules may declare, counting a module once for each call.
+const MAX_DECLARATIONS: usize = 2_000_000;
 
 /// A call to a module.
 #[derive(Debug)]
@@ -83,6 +89,8 @@ pub(super) fn load(
         sources: Vec::new(),
         problems: Diagnostics::new(),
         wrong_versions: Diagnostics::new(),
+        calls: 0,
+        declarations: 0,
     };
     let root = loader.module(Path::new("."), None);
     let tree = match resolver {
@@ -105,6 +113,8 @@ struct Loader<'a> {
     sources: Vec<Arc<Source>>,
     problems: Diagnostics,
     wrong_versions: Diagnostics,
+    calls: usize,
+    declarations: usize,
 }
 
 impl Loader<'_> {
@@ -145,7 +155,12 @@ impl Loader<'_> {
             self.problems.absorb(scope.require_static(for_each));
         }
         let mut children = BTreeMap::new();
+        self.declarations +=
+            module.variables.len() + module.locals.len() + module.outputs.len() + module.resources.len();
         for (name, call) in &module.calls {
+            if !self.may_follow(call) {
+                break;
+            }
             let path = path.child(name.clone());
             let directory = self.directory(&path, call, scope);
             // What is missing from a broken module would only seem to be missing.
@@ -162,6 +177,21 @@ impl Loader<'_> {
             children.insert(name.clone(), self.tree(path, &scope.child(&callee, call), conditional));
         }
         Tree { path, module: module.clone(), children }
+    }
+
+    /// Counts `call`. The first that is past the limits is reported.
+    fn may_follow(&mut self, call: &ModuleCall) -> bool {
+        const SUMMARY: &str = "Too many module calls";
+        self.calls += 1;
+        let within = self.calls <= MAX_CALLS && self.declarations <= MAX_DECLARATIONS;
+        if !within && !self.problems.iter().any(|problem| problem.summary == SUMMARY) {
+            let detail = format!(
+                "A configuration has at most {MAX_CALLS} calls at all depths, to modules that declare at most \
+                {MAX_DECLARATIONS} things together. Split it."
+            );
+            self.problems.push(Diagnostic::error(SUMMARY, detail).at(&call.span));
+        }
+        within
     }
 
     fn directory(&self, path: &ModulePath, call: &ModuleCall, scope: &Early<'_>) -> Result<PathBuf, Diagnostics> {
@@ -187,7 +217,11 @@ impl Loader<'_> {
             );
         };
         let directory = clean(&directory);
-        if path.len() > MAX_CALL_DEPTH || scope.callers().any(|caller| caller.directory == directory) {
+        if path.len() > MAX_CALL_DEPTH {
+            let detail = format!("Module calls nest at most {MAX_CALL_DEPTH} deep. One of these may call itself.");
+            return invalid("Nesting too deep", &detail);
+        }
+        if scope.callers().any(|caller| caller.directory == directory) {
             return invalid(
                 "Module calls itself",
                 "This module is also one of its callers, so the calls would never end.",

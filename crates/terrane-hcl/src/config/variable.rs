@@ -6,6 +6,7 @@ use terrane_model::{Diagnostic, Diagnostics, Span};
 use super::Condition;
 use super::reading::check_name;
 use crate::eval::{Constraint, Mentions, Subject};
+use crate::limits::{check_result, check_type};
 use crate::syntax::{Block, Expr, ExprKind, suggestion};
 
 /// The names that mean something else in a `module` block.
@@ -121,6 +122,9 @@ impl Variable {
             let detail = format!("The given value is not suitable for var.{name}, declared at {}: {error}.", self.span);
             Diagnostic::error("Invalid value for input variable", detail)
         })?;
+        if converted.ty() != value.ty() {
+            check_result(&converted).and_then(|()| check_type(&converted.ty()))?;
+        }
         match &self.default {
             _ if self.nullable || !converted.is_null() => Ok(converted.with_marks(self.marks())),
             Some(default) => Ok(default.clone().with_marks(self.marks())),

@@ -13,10 +13,11 @@ impl Interpreter<'_> {
     /// Applies `steps` to `value`, one after the other.
     pub(crate) fn follow(&mut self, mut value: Value, steps: &[Access]) -> Value {
         for step in steps {
+            self.evaluations += 1;
             let next = match &step.kind {
                 AccessKind::Attribute(name) => attribute(&value, name),
                 AccessKind::Index(key) => index(&value, &self.eval(key)),
-                AccessKind::Splat(each) => Ok(self.splat(&value, each, &step.span)),
+                AccessKind::Splat(each) => Ok(self.measured(&step.span, |this| this.splat(&value, each, &step.span))),
             };
             value = next.unwrap_or_else(|mistake| {
                 self.problems.push(mistake.at(&step.span));

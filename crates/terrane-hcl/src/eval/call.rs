@@ -8,6 +8,7 @@ use terrane_model::{Diagnostic, Span};
 use super::world::CallSite;
 use super::{Callee, Interpreter, Scope};
 use crate::functions::{self, CallError};
+use crate::limits::check_result;
 use crate::syntax::{Call, Expr, ExprKind, Name, suggestion};
 
 impl<'a> Interpreter<'a> {
@@ -26,15 +27,16 @@ impl<'a> Interpreter<'a> {
         let Some(arguments) = self.spread(call) else { return Value::dynamic() };
         let problems = self.problems.len();
         let values = arguments.iter().map(|argument| self.eval(argument)).collect();
-        if self.problems.len() > problems {
+        if self.problems.len() > problems || self.has_ended() {
             return Value::dynamic();
         }
 
         let result = match &function {
             Callee::BuiltIn(function) => {
                 let varied = Cell::new(!function.is_pure());
-                let site = CallSite { environment: scope.environment(), depth: self.depth, varied };
+                let site = CallSite { environment: scope.environment(), budget: Cell::new(self.budget), varied };
                 let result = function.call(&site, values);
+                self.budget = site.budget.get();
                 if site.varied.get() {
                     self.varies();
                 }
@@ -42,6 +44,7 @@ impl<'a> Interpreter<'a> {
             }
             Callee::Plugin(function) => function.call(values),
         };
+        let result = result.and_then(|value| Ok(check_result(&value).map(|()| value)?));
         result.unwrap_or_else(|error| self.explain(error, &function, name, &arguments, span))
     }
 
@@ -91,6 +94,7 @@ impl<'a> Interpreter<'a> {
         let at = |index: usize| arguments.get(index).map_or(span, Expr::span);
         let sentence = |text: &str| format!("{}.", text.trim_end().trim_end_matches('.'));
         match error {
+            CallError::Excess(excess) => self.exceed(excess),
             CallError::TooFew { missing } => {
                 let missing = if missing.is_empty() { parameter(arguments.len()) } else { missing };
                 let detail = format!("Function \"{name}\" also needs a value for {missing:?}.");
@@ -124,7 +128,7 @@ impl<'a> Interpreter<'a> {
     fn first_success(&mut self, arguments: &[Expr], span: &Span) -> Value {
         let mut failures = Vec::new();
         for argument in arguments {
-            let (value, problems) = self.attempt(argument);
+            let (value, problems) = self.catch(argument);
             if problems.is_empty() {
                 // What is unknown now may fail later, and then another argument is the result.
                 return if value.is_wholly_known() { value } else { Value::dynamic() };
@@ -145,7 +149,7 @@ impl<'a> Interpreter<'a> {
                 if arguments.is_empty() { "Not enough function arguments" } else { "Too many function arguments" };
             return self.fail(summary, "Function \"can\" takes one expression.", span);
         };
-        match self.attempt(argument) {
+        match self.catch(argument) {
             (value, problems) if problems.is_empty() && !value.is_wholly_known() => Value::unknown(Type::Bool),
             (_, problems) => Value::bool(problems.is_empty()),
         }

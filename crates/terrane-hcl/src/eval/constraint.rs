@@ -1,6 +1,6 @@
 //! Type constraints, such as `map(object({ port = optional(number, 80) }))`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Data, ObjectType, PathError, Str, Type, Value, unify};
@@ -78,7 +78,7 @@ impl Constraint {
 
     fn object(attributes: &Expr) -> Result<Self, Diagnostics> {
         let pairs = attributes.pairs().map_err(|_| invalid("Write `object({ name = type, ... })`.", attributes))?;
-        let mut ty = ObjectType { attributes: BTreeMap::new(), optional: BTreeSet::new() };
+        let mut ty = ObjectType::default();
         let (mut own, mut inner) = (BTreeMap::new(), BTreeMap::new());
         for (key, value) in pairs {
             let name = key.keyword().ok_or_else(|| invalid("Write an attribute's name bare, without quotes.", key))?;

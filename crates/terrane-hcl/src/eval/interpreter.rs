@@ -7,6 +7,8 @@ use terrane_model::value::{Data, Marks, Str, Type, Value};
 use terrane_model::{Diagnostic, Diagnostics, Span};
 
 use super::Scope;
+use super::budget::Budget;
+use super::conditional::Conversions;
 use crate::syntax::{Access, Expr, ExprKind, JsonString, Traversal};
 
 /// Evaluates expressions, and gathers their mistakes.
@@ -21,32 +23,51 @@ pub(crate) struct Interpreter<'a> {
     /// The outermost changing thing that the current expression has used: 0 for the instance or the outside world,
     /// `n + 1` for binding `n`, and `usize::MAX` for nothing.
     reach: usize,
-    /// How many expressions are being evaluated, counting those of the templates that led here.
-    pub(super) depth: usize,
+    pub(super) budget: Budget,
+    /// The innermost expression that passed a limit.
+    pub(super) ended_at: Option<Span>,
     pub(super) problems: Vec<Diagnostic>,
+    /// How many expressions and steps of access have been evaluated.
+    pub(super) evaluations: u64,
 }
 
 /// The values of expressions that are the same for every instance of a block and every turn of a loop.
 ///
 /// Without it `element(aws_subnet.all[*].id, count.index)` would walk every subnet once for each instance.
 #[derive(Default)]
-pub(crate) struct Memo(Mutex<HashMap<usize, (Expr, Value)>>);
+pub(crate) struct Memo {
+    values: Mutex<HashMap<usize, (Expr, Value)>>,
+    pub(super) conversions: Conversions,
+}
 
 impl Memo {
     /// Each entry holds its expression, so that no other can come to have the same identity.
     fn entries(&self) -> MutexGuard<'_, HashMap<usize, (Expr, Value)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.values.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl<'a> Interpreter<'a> {
     pub(crate) fn new(scope: Option<&'a dyn Scope>) -> Self {
-        Self { scope, bindings: Vec::new(), reach: usize::MAX, depth: 0, problems: Vec::new() }
+        Self {
+            scope,
+            bindings: Vec::new(),
+            reach: usize::MAX,
+            budget: Budget::default(),
+            ended_at: None,
+            problems: Vec::new(),
+            evaluations: 0,
+        }
     }
 
     /// Gives `value`, unless there were mistakes on the way to it.
     pub(crate) fn finish<T>(self, value: T) -> Result<T, Diagnostics> {
-        if self.problems.is_empty() { Ok(value) } else { Err(self.problems.into_iter().collect()) }
+        tracing::trace!(target: "profile", evaluations = self.evaluations);
+        match self.ending() {
+            Some(ending) => Err(ending.into()),
+            None if self.problems.is_empty() => Ok(value),
+            None => Err(self.problems.into_iter().collect()),
+        }
     }
 
     /// Records a mistake, and gives a stand-in for the value that could not be had.
@@ -93,18 +114,20 @@ impl<'a> Interpreter<'a> {
     }
 
     pub(crate) fn eval(&mut self, expr: &Expr) -> Value {
-        self.depth += 1;
-        let value = self.remembered(expr);
-        self.depth -= 1;
+        self.evaluations += 1;
+        self.budget.depth += 1;
+        let value = self.measured(expr.span(), |this| this.remembered(expr));
+        self.budget.depth -= 1;
         value
     }
 
+    /// Where to remember what is worked out here, if it will be needed again.
+    pub(super) fn memo(&self) -> Option<&'a Memo> {
+        self.scope.filter(|scope| scope.repeats() || !self.bindings.is_empty())?.memo()
+    }
+
     fn remembered(&mut self, expr: &Expr) -> Value {
-        let memo = match self.scope {
-            Some(scope) if (scope.repeats() || !self.bindings.is_empty()) && is_costly(expr) => scope.memo(),
-            _ => None,
-        };
-        let Some(memo) = memo else { return self.compute(expr) };
+        let Some(memo) = self.memo().filter(|_| is_costly(expr)) else { return self.compute(expr) };
         if let Some((_, value)) = memo.entries().get(&expr.identity()) {
             return value.clone();
         }
@@ -149,7 +172,9 @@ impl<'a> Interpreter<'a> {
             return self.follow(self.bindings[index].1.clone(), steps);
         }
         let Some(scope) = self.scope else {
-            let detail = format!("Only constants can be used here. If `{root}` is meant as text, quote it.");
+            // It may be a password that lacks its quotes.
+            let shown = if span.source().is_confidential() { "this".to_owned() } else { format!("`{root}`") };
+            let detail = format!("Only constants can be used here. If {shown} is meant as text, quote it.");
             return self.fail("Variables not allowed", detail, span);
         };
         match scope.resolve(traversal) {
@@ -226,12 +251,10 @@ fn is_costly(expr: &Expr) -> bool {
 }
 
 /// The keys and values of a known collection, tuple or object. A set's elements are their own keys.
-pub(crate) fn key_value_pairs(collection: &Value) -> Vec<(Value, Value)> {
-    if let Some(entries) = collection.entries() {
-        return entries.iter().map(|(key, value)| (Value::string(key), value.clone())).collect();
-    }
+pub(crate) fn key_value_pairs(collection: &Value) -> impl Iterator<Item = (Value, Value)> {
+    let entries = collection.entries().into_iter().flatten().map(|(key, value)| (key.clone().into(), value.clone()));
     let is_set = matches!(collection.data(), Data::Set(_));
-    let key = |index: usize, element: &Value| if is_set { element.clone() } else { Value::number(index) };
+    let key = move |index: usize, element: &Value| if is_set { element.clone() } else { Value::number(index) };
     let elements = collection.elements().unwrap_or_default().iter().enumerate();
-    elements.map(|(index, element)| (key(index, element), element.clone())).collect()
+    entries.chain(elements.map(move |(index, element)| (key(index, element), element.clone())))
 }

@@ -6,6 +6,7 @@ use terrane_model::Span;
 use terrane_model::value::{Marks, Str, Type, Value};
 
 use super::{Interpreter, key_value_pairs, unknown};
+use crate::limits::check_text_length;
 use crate::syntax::{Expr, For};
 
 /// What a loop has produced so far.
@@ -35,6 +36,9 @@ impl Interpreter<'_> {
         let bindings = |key, value| {
             each.key_name.clone().map(|name| (name, key)).into_iter().chain([(each.value_name.clone(), value)])
         };
+        if !self.may_take(1 + collection.length_bounds().start()) {
+            return Value::dynamic();
+        }
         let problems = self.problems.len();
         // A condition that is wrong for any element is reported even if there are none.
         let condition_marks = each.condition.as_ref().map_or(Marks::NONE, |condition| {
@@ -48,6 +52,9 @@ impl Interpreter<'_> {
         let mut reported = None;
         for (key, value) in key_value_pairs(&collection) {
             self.with_bindings(bindings(key, value), |this| this.turn(each, &mut results));
+            if self.has_ended() {
+                return Value::dynamic();
+            }
             // The mistakes of one element are enough.
             match reported {
                 Some(count) => self.problems.truncate(count),
@@ -116,6 +123,7 @@ impl Interpreter<'_> {
             }
         }
         let result = match known {
+            _ if self.has_ended() => Value::dynamic(),
             true => Value::string(text),
             false if self.problems.len() > problems => unknown::not_null(Type::String),
             false => unknown::starting_with(&text),
@@ -138,7 +146,12 @@ impl Interpreter<'_> {
     fn append(&mut self, text: &mut String, value: &Value, span: &Span) {
         let detail = match value.convert(&Type::String) {
             Ok(string) => match string.as_str() {
-                Some(string) => return text.push_str(string),
+                Some(string) => {
+                    return match check_text_length(text.len() + string.len()) {
+                        Ok(()) => text.push_str(string),
+                        Err(excess) => drop(self.exceed(excess)),
+                    };
+                }
                 None => "This is null, and a null cannot be part of a string.".to_owned(),
             },
             Err(error) => format!("This cannot be part of a string: {error}."),

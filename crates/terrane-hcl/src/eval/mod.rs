@@ -1,7 +1,9 @@
 //! Evaluates expressions as OpenTofu does, with unknowns, refinements and marks.
 
 mod access;
+mod budget;
 mod call;
+mod conditional;
 mod constraint;
 mod interpreter;
 mod loops;
@@ -14,7 +16,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use terrane_model::value::{MAX_DEPTH, Str, Value};
+use terrane_model::value::{Str, Value};
 use terrane_model::{Diagnostic, Diagnostics, Source};
 
 pub use self::constraint::Constraint;
@@ -84,10 +86,6 @@ impl Expr {
     pub(crate) fn evaluate(&self, scope: Option<&dyn Scope>) -> Result<Value, Diagnostics> {
         let mut interpreter = Interpreter::new(scope);
         let value = interpreter.eval(self);
-        // Values are walked by recursion, and each local could wrap the one before.
-        if value.depth() > MAX_DEPTH {
-            interpreter.fail("Nesting too deep", format!("A value nests at most {MAX_DEPTH} deep."), self.span());
-        }
         interpreter.finish(value)
     }
 }

@@ -1,16 +1,16 @@
 //! Unary, binary and conditional operators.
 
-use terrane_model::value::{Number, NumberError, Type, Value, unify};
+use terrane_model::value::{Number, NumberError, Type, Value};
 use terrane_model::{Diagnostic, Span};
 
 use super::{Interpreter, unknown};
 use crate::syntax::{BinaryOp, Expr, UnaryOp};
 
 /// An evaluated operand. Its mistakes count only if the result depends on it.
-struct Operand {
-    value: Value,
-    problems: Vec<Diagnostic>,
-    span: Span,
+pub(super) struct Operand {
+    pub(super) value: Value,
+    pub(super) problems: Vec<Diagnostic>,
+    pub(super) span: Span,
 }
 
 impl BinaryOp {
@@ -46,7 +46,7 @@ impl BinaryOp {
 }
 
 impl Interpreter<'_> {
-    fn operand(&mut self, expr: &Expr) -> Operand {
+    pub(super) fn operand(&mut self, expr: &Expr) -> Operand {
         let (value, problems) = self.attempt(expr);
         Operand { value, problems, span: expr.span().clone() }
     }
@@ -115,51 +115,6 @@ impl Interpreter<'_> {
         self.fail("Operation failed", detail, span);
         Value::unknown(result_type)
     }
-
-    pub(super) fn conditional(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Value {
-        let (then, otherwise) = (self.operand(then), self.operand(otherwise));
-        let untyped_null = |value: &Value| value.is_null() && value.is_untyped() && value.marks().is_empty();
-        let ty = match (then.value.ty(), otherwise.value.ty()) {
-            (_, ty) if untyped_null(&then.value) => ty,
-            (ty, _) if untyped_null(&otherwise.value) => ty,
-            (Type::Dynamic, _) | (_, Type::Dynamic) => Type::Dynamic,
-            (a, b) if a == b => a,
-            (a, b) => match unify(&[a.clone(), b.clone()]) {
-                Some(ty) => ty,
-                None => {
-                    let secret = !(then.value.deep_marks() | otherwise.value.deep_marks()).is_empty();
-                    let detail = format!("Both results must convert to one type, but {}.", mismatch(&a, &b, secret));
-                    return self.fail("Inconsistent conditional result types", detail, &then.span.to(&otherwise.span));
-                }
-            },
-        };
-
-        let decision = self.eval(condition);
-        let marks = decision.marks() | then.value.marks() | otherwise.value.marks();
-        if !decision.is_known() {
-            return unknown::either(&then.value, &otherwise.value, ty).with_marks(marks);
-        }
-        let (summary, detail, span) = match decision.convert(&Type::Bool).map(|decision| decision.as_bool()) {
-            _ if decision.is_null() => {
-                ("Null condition", "A condition is true or false, and this is null.".into(), condition.span())
-            }
-            Ok(Some(decision)) => {
-                let taken = if decision { &then } else { &otherwise };
-                self.problems.extend(taken.problems.iter().cloned());
-                match taken.value.convert(&ty) {
-                    Ok(value) => return value.with_marks(marks),
-                    Err(error) => (
-                        "Inconsistent conditional result types",
-                        format!("This result has the wrong type: {error}."),
-                        &taken.span,
-                    ),
-                }
-            }
-            _ => ("Incorrect condition type", "A condition must be of type bool.".into(), condition.span()),
-        };
-        self.fail(summary, detail, span);
-        Value::unknown(ty)
-    }
 }
 
 /// The result of `&&` or `||` if one side settles it, with the mistakes of that side. Null counts as false here.
@@ -181,30 +136,5 @@ fn short_circuit<'a>(
         (None, _) => Some((unknown::not_null(Type::Bool), &mut left.problems)),
         (_, None) => Some((unknown::not_null(Type::Bool), &mut right.problems)),
         _ => None,
-    }
-}
-
-/// Says where two types first differ. With `secret`, it names no attributes, as the keys of a map may be secrets.
-fn mismatch(a: &Type, b: &Type, secret: bool) -> String {
-    match (a, b) {
-        (Type::Object(_), Type::Object(_)) if secret => "their attributes differ".to_owned(),
-        (Type::Object(x), Type::Object(y)) => {
-            let differs = |name: &&_| x.attributes.get(*name) != y.attributes.get(*name);
-            match x.attributes.keys().chain(y.attributes.keys()).find(differs) {
-                Some(name) if let Some((a, b)) = a.attribute(name).zip(b.attribute(name)) => {
-                    format!("in attribute {name:?} {}", mismatch(a, b, secret))
-                }
-                Some(name) => format!("only one of them has the attribute {name:?}"),
-                None => "their attributes differ".to_owned(),
-            }
-        }
-        (Type::Tuple(x), Type::Tuple(y)) => match x.iter().zip(y.iter()).enumerate().find(|(_, (a, b))| a != b) {
-            Some((index, (a, b))) if x.len() == y.len() => format!("in element {index} {}", mismatch(a, b, secret)),
-            _ => format!("the true tuple has length {} and the false tuple has length {}", x.len(), y.len()),
-        },
-        (Type::List(a), Type::List(b)) | (Type::Set(a), Type::Set(b)) | (Type::Map(a), Type::Map(b)) => {
-            format!("in their elements {}", mismatch(a, b, secret))
-        }
-        _ => format!("the true value is {a} and the false value is {b}"),
     }
 }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use terrane_model::value::{Str, Value};
 use terrane_model::{Diagnostic, Diagnostics, Source};
 
+use super::budget::Budget;
 use super::{Interpreter, Memo, Mentions, Resolved, Scope};
 use crate::Files;
 use crate::functions::World;
+use crate::limits::{Excess, TEMPLATE_TURNS};
 use crate::syntax::{self, MAX_DEPTH, Traversal};
 
 /// The outside world during one phase.
@@ -23,7 +25,7 @@ pub(crate) struct Environment {
 /// The surroundings of one call.
 pub(super) struct CallSite<'a> {
     pub(super) environment: &'a Environment,
-    pub(super) depth: usize,
+    pub(super) budget: Cell<Budget>,
     /// Set if a rendered template called an impure function.
     pub(super) varied: Cell<bool>,
 }
@@ -42,19 +44,25 @@ impl World for CallSite<'_> {
     }
 
     fn render_template(&self, name: &str, text: &str, variables: &BTreeMap<Str, Value>) -> Result<Value, Diagnostics> {
-        if self.depth > MAX_DEPTH {
-            let detail = format!("Templates include one another too deeply, perhaps without end. The last was {name}.");
-            return Err(Diagnostic::error("Maximum recursion depth reached", detail).into());
+        if self.budget.get().depth > MAX_DEPTH {
+            self.budget.set(self.budget.get().cut_short());
+            return Err(Diagnostic::from(Excess::Template).into());
         }
-        let template = syntax::parse_template(&Source::new(name, text))?;
+        let template = syntax::parse_template(&Source::new(name, text));
+        if template.as_ref().is_err_and(|errors| errors.iter().any(syntax::is_limit)) {
+            self.budget.set(self.budget.get().past(Excess::Template));
+        }
+        let template = template?;
         let scope = Variables::new(self.environment, variables);
         // A missing variable is a mistake even in a branch that is not taken.
         for traversal in Mentions::of([&template]).traversals() {
             scope.resolve(traversal)?;
         }
         let mut interpreter = Interpreter::new(Some(&scope));
-        interpreter.depth = self.depth;
+        interpreter.budget = self.budget.get();
+        interpreter.may_take(TEMPLATE_TURNS);
         let value = interpreter.eval(&template);
+        self.budget.set(interpreter.budget);
         self.varied.set(self.varied.get() || interpreter.has_varied());
         interpreter.finish(value)
     }

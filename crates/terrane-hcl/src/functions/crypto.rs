@@ -1,5 +1,7 @@
 //! Hashes, UUIDs and decryption.
 
+use std::io::{BufRead, BufReader};
+
 use md5::Md5;
 use rsa::pkcs1::DecodeRsaPrivateKey;
 use rsa::pkcs8::DecodePrivateKey;
@@ -9,25 +11,26 @@ use sha2::{Digest, Sha256, Sha512};
 use terrane_model::value::{Type, Value};
 
 use super::encoding::{base64_argument, from_base64, to_base64};
-use super::filesystem::read;
+use super::filesystem::reading;
 use super::function::{Call, Function, Group, Outcome, bad_argument, failed, number, string};
+use crate::limits::{Excess, MAX_BCRYPT_COST};
 
 pub(super) fn functions() -> Group {
     let of_text = |body| Function::new([string("str")], Type::String, body);
     let of_file = |body| Function::new([string("path")], Type::String, body);
     vec![
-        ("md5", of_text(|call| Ok(hex(&Md5::digest(call.str(0))).into()))),
-        ("sha1", of_text(|call| Ok(hex(&Sha1::digest(call.str(0))).into()))),
-        ("sha256", of_text(|call| Ok(hex(&Sha256::digest(call.str(0))).into()))),
-        ("sha512", of_text(|call| Ok(hex(&Sha512::digest(call.str(0))).into()))),
+        ("md5", of_text(|call| Ok(hex::encode(Md5::digest(call.str(0))).into()))),
+        ("sha1", of_text(|call| Ok(hex::encode(Sha1::digest(call.str(0))).into()))),
+        ("sha256", of_text(|call| Ok(hex::encode(Sha256::digest(call.str(0))).into()))),
+        ("sha512", of_text(|call| Ok(hex::encode(Sha512::digest(call.str(0))).into()))),
         ("base64sha256", of_text(|call| Ok(to_base64(&Sha256::digest(call.str(0))).into()))),
         ("base64sha512", of_text(|call| Ok(to_base64(&Sha512::digest(call.str(0))).into()))),
-        ("filemd5", of_file(|call| Ok(hex(&Md5::digest(read(call)?)).into()))),
-        ("filesha1", of_file(|call| Ok(hex(&Sha1::digest(read(call)?)).into()))),
-        ("filesha256", of_file(|call| Ok(hex(&Sha256::digest(read(call)?)).into()))),
-        ("filesha512", of_file(|call| Ok(hex(&Sha512::digest(read(call)?)).into()))),
-        ("filebase64sha256", of_file(|call| Ok(to_base64(&Sha256::digest(read(call)?)).into()))),
-        ("filebase64sha512", of_file(|call| Ok(to_base64(&Sha512::digest(read(call)?)).into()))),
+        ("filemd5", of_file(|call| Ok(hex::encode(file_digest::<Md5>(call)?).into()))),
+        ("filesha1", of_file(|call| Ok(hex::encode(file_digest::<Sha1>(call)?).into()))),
+        ("filesha256", of_file(|call| Ok(hex::encode(file_digest::<Sha256>(call)?).into()))),
+        ("filesha512", of_file(|call| Ok(hex::encode(file_digest::<Sha512>(call)?).into()))),
+        ("filebase64sha256", of_file(|call| Ok(to_base64(&file_digest::<Sha256>(call)?).into()))),
+        ("filebase64sha512", of_file(|call| Ok(to_base64(&file_digest::<Sha512>(call)?).into()))),
         ("bcrypt", of_text(bcrypt).rest(number("cost")).impure()),
         ("rsadecrypt", Function::new([string("ciphertext"), string("privatekey")], Type::String, rsa_decrypt)),
         ("uuid", Function::new([], Type::String, |_| Ok(uuid_text(&random()?))).impure()),
@@ -35,9 +38,17 @@ pub(super) fn functions() -> Group {
     ]
 }
 
-fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+/// The file is read in pieces, so it may be of any size.
+fn file_digest<D: Digest>(call: &Call<'_>) -> Outcome<Vec<u8>> {
+    reading(call, |files, path| {
+        let (mut file, mut digest) = (BufReader::with_capacity(64 << 10, files.open(path)?), D::new());
+        while let piece @ [_, ..] = file.fill_buf()? {
+            digest.update(piece);
+            let length = piece.len();
+            file.consume(length);
+        }
+        Ok(digest.finalize().to_vec())
+    })
 }
 
 fn random() -> Outcome<[u8; 16]> {
@@ -60,12 +71,15 @@ fn bcrypt(call: &Call<'_>) -> Outcome {
     if call.str(0).len() > 72 {
         return Err(bad_argument(0, "bcrypt takes at most 72 bytes"));
     }
+    if cost > MAX_BCRYPT_COST {
+        return Err(Excess::BcryptCost.into());
+    }
     let hash = bcrypt::hash_with_salt(call.str(0), cost, random()?).map_err(failed)?;
     Ok(hash.format_for_version(bcrypt::Version::TwoA).into())
 }
 
 fn uuid_text(bytes: &[u8]) -> Value {
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex(&bytes[range])).join("-").into()
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&bytes[range])).join("-").into()
 }
 
 /// Reads 32 hexadecimal digits, or the usual five groups, which may be in braces or follow `urn:uuid:`.

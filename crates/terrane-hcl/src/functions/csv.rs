@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use terrane_model::value::{Type, Value, quote};
+use terrane_model::value::{Str, Type, Value, quote};
 
 use super::function::{Call, Function, Group, Outcome, failed, string};
+use crate::limits::check_element_count;
 
 pub(super) fn functions() -> Group {
     vec![("csvdecode", Function::new([string("str")], Type::Dynamic, decode))]
@@ -23,6 +24,7 @@ fn decode(call: &Call<'_>) -> Outcome {
         if records.first().is_some_and(|header| header.len() != fields.len()) {
             return Err(problem(rest, "wrong number of fields"));
         }
+        check_element_count((records.len() + 1) * fields.len())?;
         records.push(fields);
         rest = after.trim_start_matches('\n');
     }
@@ -32,7 +34,8 @@ fn decode(call: &Call<'_>) -> Outcome {
     if let Some(name) = header.iter().find(|name| !seen.insert(*name)) {
         return Err(failed(format!("duplicate column name {}", call.show(0, quote(name)))));
     }
-    let names = || header.iter().map(String::as_str);
+    let names: Vec<_> = header.iter().map(|name| Str::from(name.as_str())).collect();
+    let names = || names.iter().cloned();
     let rows = rows.iter().map(|row| Value::object(names().zip(row.iter().map(Value::string))));
     Ok(Value::list(Type::object(names().map(|name| (name, Type::String))), rows))
 }

@@ -10,7 +10,8 @@ use flate2::write::GzEncoder;
 use terrane_model::value::{PathError, Type, Value, json};
 
 use super::charset::Charset;
-use super::function::{Call, Function, Group, MAX_TEXT, Outcome, any, bad_argument, check_text_length, failed, string};
+use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed, string};
+use crate::limits::{MAX_TEXT, check_encodable, check_text_length};
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
@@ -70,6 +71,7 @@ fn gunzip(call: &Call<'_>) -> Outcome {
 fn json_encode(call: &Call<'_>) -> Outcome {
     let value = &call.args[0];
     if value.is_wholly_known() {
+        check_encodable(value)?;
         return json::encode_plain(value).map(Value::string).map_err(|error| failed(error.message));
     }
     let prefix = match value.ty() {
@@ -93,8 +95,11 @@ fn json_type(args: &[Value]) -> Outcome<Type> {
 }
 
 fn json_decode(call: &Call<'_>) -> Outcome {
-    let explain =
-        |error: PathError| if call.is_secret(0) { failed("the string is not valid JSON") } else { failed(error) };
+    let explain = |error: PathError| match error.limit {
+        Some(limit) => crate::limits::Excess::from(limit).into(),
+        None if call.is_secret(0) => failed("the string is not valid JSON"),
+        None => failed(error),
+    };
     json::decode_plain(call.str(0)).map_err(explain)
 }
 

@@ -1,6 +1,6 @@
 //! Functions on paths and files.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use terrane_model::value::{Type, Value};
@@ -8,7 +8,9 @@ use terrane_model::value::{Type, Value};
 use super::encoding::to_base64;
 use super::function::{Call, Function, Group, Outcome, bad_argument, string};
 use super::glob;
-use crate::FileKind;
+use crate::files::clean;
+use crate::limits::Excess;
+use crate::{FileKind, Files};
 
 pub(super) fn functions() -> Group {
     let on_path = |body| Function::new([string("path")], Type::String, body);
@@ -30,24 +32,6 @@ fn like_path(call: &Call<'_>, result: impl Into<Value>) -> Value {
     result.into().with_marks(call.args.iter().map(Value::marks).collect())
 }
 
-/// The shortest equivalent path, found from the text alone.
-pub(super) fn clean(path: &str) -> String {
-    let rooted = path.starts_with('/');
-    let mut kept = Vec::new();
-    for part in path.split('/') {
-        match part {
-            "" | "." => {}
-            ".." if kept.pop_if(|last| *last != "..").is_some() || rooted => {}
-            _ => kept.push(part),
-        }
-    }
-    match (rooted, kept.join("/")) {
-        (true, joined) => format!("/{joined}"),
-        (false, joined) if joined.is_empty() => ".".to_owned(),
-        (false, joined) => joined,
-    }
-}
-
 fn basename(call: &Call<'_>) -> Outcome {
     let path = call.str(0);
     Ok(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(if path.is_empty() { "." } else { "/" }).into())
@@ -65,10 +49,16 @@ fn expanded(call: &Call<'_>) -> Outcome<String> {
 }
 
 /// The contents of the file that the first argument names.
-pub(super) fn read(call: &Call<'_>) -> Outcome<Vec<u8>> {
-    call.world.files().read(Path::new(&clean(&expanded(call)?))).map_err(|error| {
+fn read(call: &Call<'_>) -> Outcome<Vec<u8>> {
+    reading(call, |files, path| files.read(path))
+}
+
+/// Runs `read` on the file that the first argument names, and explains its failure.
+pub(super) fn reading<T>(call: &Call<'_>, read: impl FnOnce(&dyn Files, &Path) -> io::Result<T>) -> Outcome<T> {
+    read(call.world.files(), Path::new(&clean(&expanded(call)?))).map_err(|error| {
         let path = call.quoted(0);
         match error.kind() {
+            ErrorKind::FileTooLarge => Excess::File.into(),
             ErrorKind::NotFound => bad_argument(
                 0,
                 format!(
@@ -103,5 +93,5 @@ fn file_set(call: &Call<'_>) -> Outcome {
     let found = glob::find(call.world.files(), Path::new(&clean(call.str(0))), call.str(1));
     let found =
         found.map_err(|reason| bad_argument(1, format!("failed to glob pattern {}: {reason}", call.quoted(1))))?;
-    Ok(like_path(call, Value::set(Type::String, found.into_iter().map(Value::string))))
+    Ok(like_path(call, Value::set(Type::String, found.ok_or(Excess::Files)?.into_iter().map(Value::string))))
 }

@@ -2,9 +2,10 @@
 
 use terrane_model::value::{Notation, Number, Type, Value, json};
 
-use super::function::{Call, Function, Group, Outcome, any, bad_argument, check_text_length, failed, string};
+use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed, string};
 use super::lists::{has_known_length, is_sequence};
 use super::strings::{length, take};
+use crate::limits::{check_encodable, check_text_length};
 
 /// The largest width or precision, as in Go.
 const MAX_WIDTH: usize = 1_000_000;
@@ -50,7 +51,8 @@ fn format_list(call: &Call<'_>) -> Outcome {
         }
         let text = render(call, &args)?;
         total += text.len();
-        check_text_length(total).map(|()| Value::string(text))
+        check_text_length(total)?;
+        Ok(Value::string(text))
     };
     Ok(Value::list(Type::String, (0..rows.unwrap_or(1)).map(row).collect::<Outcome<Vec<_>>>()?))
 }
@@ -78,6 +80,7 @@ fn render(call: &Call<'_>, args: &[Value]) -> Outcome<String> {
                 args.len()
             ))
         })?;
+        check_encodable(arg)?;
         let text = verb
             .apply(arg)
             .map_err(|reason| failed(format!("unsupported value for {} at {offset}: {reason}", name())))?;

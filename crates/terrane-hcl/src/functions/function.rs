@@ -6,6 +6,7 @@ use terrane_model::Diagnostics;
 use terrane_model::value::{Marks, Number, Type, Value, quote};
 
 use super::World;
+use crate::limits::Excess;
 
 /// Why a call failed. No message quotes a marked argument.
 #[derive(Debug)]
@@ -15,6 +16,7 @@ pub(crate) enum CallError {
     Argument { index: usize, message: String },
     Failed(String),
     Diagnostics(Diagnostics),
+    Excess(Excess),
 }
 
 pub(super) type Outcome<T = Value> = Result<T, CallError>;
@@ -22,18 +24,9 @@ pub(super) type Outcome<T = Value> = Result<T, CallError>;
 /// Functions with their names.
 pub(super) type Group = Vec<(&'static str, Function)>;
 
-/// The most bytes in a string that a function makes from much smaller arguments.
-pub(super) const MAX_TEXT: usize = 64 << 20;
-
-/// The most elements in a value that a function makes from much smaller arguments.
-pub(super) const MAX_ELEMENTS: usize = 1 << 20;
-
-/// Fails if a string of `length` bytes would be over the limit.
-pub(super) fn check_text_length(length: usize) -> Outcome<()> {
-    if length <= MAX_TEXT {
-        Ok(())
-    } else {
-        Err(failed(format!("the result would be longer than {} MiB", MAX_TEXT >> 20)))
+impl From<Excess> for CallError {
+    fn from(excess: Excess) -> Self {
+        Self::Excess(excess)
     }
 }
 

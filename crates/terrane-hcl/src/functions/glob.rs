@@ -6,8 +6,8 @@ use std::path::Path;
 
 use regex::Regex;
 
-use super::filesystem::clean;
-use super::function::MAX_ELEMENTS;
+use crate::files::clean;
+use crate::limits::MAX_ELEMENTS;
 use crate::{FileKind, Files};
 
 const MAX_ALTERNATIVES: usize = 1024;
@@ -20,7 +20,8 @@ enum Segment {
 }
 
 /// The regular files that match `pattern` under `root`, as paths from there. Unreadable directories hold nothing.
-pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<BTreeSet<String>, &'static str> {
+/// Absent if there are too many paths to search.
+pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<Option<BTreeSet<String>>, &'static str> {
     let (mut found, mut visited) = (BTreeSet::new(), 0);
     for pattern in alternatives(pattern)? {
         let mut segments = clean(&format!("./{pattern}")).split('/').map(segment).collect::<Result<Vec<_>, _>>()?;
@@ -32,8 +33,8 @@ pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<BTre
         while let Some((path, segments)) = pending.pop() {
             // Symbolic links are followed, and can form loops.
             visited += 1;
-            if visited > 4 * MAX_ELEMENTS {
-                return Err("there are too many files to search");
+            if visited > MAX_ELEMENTS {
+                return Ok(None);
             }
             let child = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") };
             let names = || files.list(&root.join(&path)).unwrap_or_default().into_iter();
@@ -51,7 +52,7 @@ pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<BTre
         }
     }
     let root = clean(&files.base().join(root).to_string_lossy());
-    Ok(found.into_iter().map(|path| shortest(&root, path)).collect())
+    Ok(Some(found.into_iter().map(|path| shortest(&root, path)).collect()))
 }
 
 /// `path` without the steps that leave the absolute directory `root` only to come back.

@@ -1,9 +1,10 @@
 //! Functions on sets.
 
-use terrane_model::value::{Marks, Type, Value, unify};
+use terrane_model::value::{MAX_SIZE, Marks, Type, Value, unify};
 
-use super::function::{Call, Function, Group, MAX_ELEMENTS, Outcome, Parameter, any, bad_argument, failed};
+use super::function::{Call, Function, Group, Outcome, Parameter, any, bad_argument, failed};
 use super::lists::has_known_length;
+use crate::limits::{Excess, check_element_count};
 
 pub(super) fn functions() -> Group {
     let set = |name| Parameter::new(name, Type::set(Type::Dynamic));
@@ -69,8 +70,11 @@ fn product(call: &Call<'_>) -> Outcome {
         let bounded = if is_small { call.unknown()?.refine_length(least..=most) } else { call.unknown()? };
         return Ok(bounded.with_marks(marks));
     }
-    if most.saturating_mul(call.args.len()) > 4 * MAX_ELEMENTS {
-        return Err(failed(format!("the product would hold more than {} values", 4 * MAX_ELEMENTS)));
+    check_element_count(most.saturating_mul(call.args.len()))?;
+    // A set writes out each of its elements to sort them, so this cannot wait for the result.
+    let share = |(index, arg): (usize, &Value)| arg.size().saturating_mul(most / call.elements(index).len().max(1));
+    if call.args.iter().enumerate().map(share).fold(0, usize::saturating_add) > MAX_SIZE {
+        return Err(Excess::Size.into());
     }
 
     let row_type = call.ty.element().unwrap_or(&Type::Dynamic);

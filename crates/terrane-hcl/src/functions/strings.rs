@@ -3,7 +3,8 @@
 use terrane_model::value::{Type, Value};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::function::{Call, Function, Group, Outcome, bad_argument, check_text_length, failed, list, number, string};
+use super::function::{Call, Function, Group, Outcome, bad_argument, failed, list, number, string};
+use crate::limits::{check_element_count, check_text_length};
 
 pub(super) fn functions() -> Group {
     let unary = |body| Function::new([string("str")], Type::String, body);
@@ -133,7 +134,7 @@ fn join(call: &Call<'_>) -> Outcome {
             parts.push(item.as_str().ok_or_else(|| bad_argument(list, format!("element {index} is null")))?);
         }
     }
-    check_text_length(parts.len().saturating_mul(call.str(0).len()))?;
+    check_text_length(parts.iter().map(|part| part.len() + call.str(0).len()).sum())?;
     Ok(parts.join(call.str(0)).into())
 }
 
@@ -141,6 +142,7 @@ fn split(call: &Call<'_>) -> Outcome {
     let (separator, text) = (call.str(0), call.str(1));
     // An empty separator splits between code points, but not at the ends.
     let parts = text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
+    check_element_count(parts.clone().count())?;
     Ok(Value::list(Type::String, parts.map(Value::string)))
 }
 

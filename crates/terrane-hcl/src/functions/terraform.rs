@@ -7,6 +7,7 @@ use terrane_model::{Diagnostics, Source};
 
 use super::function::{Call, CallError, Function, Group, Outcome, any, bad_argument, failed, string};
 use super::strings::length;
+use crate::limits::{check_encodable, check_text_length};
 use crate::syntax::{self, is_identifier};
 
 pub(super) fn functions() -> Group {
@@ -43,18 +44,20 @@ fn encode_tfvars(call: &Call<'_>) -> Outcome {
     if !call.args[0].is_wholly_known() {
         return call.unknown();
     }
+    check_encodable(&call.args[0])?;
     let mut writer = Writer::default();
     attributes.iter().for_each(|(name, value)| writer.attribute(name, value));
-    Ok(writer.finish().into())
+    writer.finish()
 }
 
 fn encode_expr(call: &Call<'_>) -> Outcome {
     if !call.args[0].is_wholly_known() {
         return call.unknown();
     }
+    check_encodable(&call.args[0])?;
     let mut writer = Writer::default();
     writer.value(&call.args[0]);
-    Ok(writer.finish().into())
+    writer.finish()
 }
 
 #[derive(Default)]
@@ -113,11 +116,11 @@ impl Writer {
         }
     }
 
-    fn finish(mut self) -> String {
+    fn finish(mut self) -> Outcome {
         self.end_line();
         let aligns = |line: &Line| line.name.is_some() && line.opened == 0;
         // For each level of indentation, how many brackets hold it open.
-        let (mut levels, mut out) = (Vec::new(), Vec::new());
+        let (mut levels, mut out) = (Vec::new(), String::new());
         for run in self.lines.chunk_by(|a, b| aligns(a) && aligns(b)) {
             let width = run.iter().filter_map(|line| line.name.as_deref()).map(length).max().unwrap_or(0);
             for line in run {
@@ -126,11 +129,13 @@ impl Writer {
                     levels.pop_if(|brackets| *brackets == 0);
                 }
                 let name = line.name.as_ref().map(|name| format!("{name}{} = ", " ".repeat(width - length(name))));
-                out.push(["  ".repeat(levels.len()).as_str(), &name.unwrap_or_default(), &line.text].concat());
+                out.extend(["  ".repeat(levels.len()).as_str(), &name.unwrap_or_default(), &line.text, "\n"]);
+                check_text_length(out.len())?;
                 levels.extend((line.opened > 0).then_some(line.opened));
             }
         }
-        out.join("\n")
+        out.pop();
+        Ok(out.into())
     }
 }
 

@@ -74,7 +74,8 @@ impl Fields {
 impl Group {
     fn make<'e>(&self, entry: &'e Entry, interpreter: &mut Interpreter<'_>, outer: Context) -> Vec<Made<'e>> {
         let one = |interpreter: &mut Interpreter<'_>, label, context: Context| {
-            let value = entry.fields.decode(interpreter, context);
+            let value =
+                interpreter.measured(&entry.fields.span, |interpreter| entry.fields.decode(interpreter, context));
             let marks_whole = self.style == Style::Modern && !matches!(self.nesting, Nesting::Single | Nesting::Group);
             let value = if marks_whole { value.with_marks(context.marks) } else { value };
             Made { label, value, unknown: context.unknown, span: &entry.fields.span }
@@ -100,12 +101,13 @@ impl Group {
         if context.unknown {
             return vec![one(interpreter, None, context)];
         }
-        let blocks = key_value_pairs(&collection).into_iter().map(|(key, value)| {
+        let blocks = key_value_pairs(&collection).map_while(|(key, value)| {
             let binding = (iterator.clone(), Value::object([("key", key), ("value", value)]));
-            interpreter.with_bindings([binding], |interpreter| {
+            let made = interpreter.with_bindings([binding], |interpreter| {
                 let label = label.as_ref().and_then(|label| dynamic_label(label, interpreter));
                 one(interpreter, label, context)
-            })
+            });
+            interpreter.may_take(1).then_some(made)
         });
         blocks.collect()
     }

@@ -1,6 +1,7 @@
 //! `count`, `for_each` and `enabled`.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use terrane_model::value::{Marks, Type, Value};
 use terrane_model::{Diagnostic, Diagnostics, InstanceKey, Phase, Repetition};
@@ -10,7 +11,7 @@ use crate::config::{Repeat, instance_key};
 use crate::eval::key_value_pairs;
 use crate::syntax::Expr;
 
-/// The largest `count`. A mistyped number should be an error, and not use up the memory.
+/// The most instances of all blocks together. A mistyped number should be an error, and not use up the memory.
 const MAX_COUNT: usize = 1_000_000;
 
 /// What `count` or `each` is in one instance.
@@ -143,11 +144,17 @@ impl Place<'_> {
     /// The instances that `repeat` asks for, or while validating the one that stands for them.
     pub(super) fn instances(&self, repeat: &Repeat) -> Result<Instances, Unexpanded> {
         let found = match repeat {
-            Repeat::Single => Ok(Each::only(Each::Single)),
+            Repeat::Single => self.admit(1).map(|()| Each::only(Each::Single)),
             Repeat::Enabled(expr) => self.enabled(expr),
             Repeat::Count(expr) => self.count(expr),
             Repeat::ForEach(expr) => self.entries(expr, false),
         };
+        let found = found.map_err(|failure| match failure {
+            Unexpanded::Invalid(problems) => {
+                Unexpanded::Invalid(problems.map(|problem| problem.or_at(repeat.expr().map(Expr::span))))
+            }
+            unknown @ Unexpanded::Unknown(_) => unknown,
+        });
         self.or_stand_in(found, repeat.kind())
     }
 
@@ -169,11 +176,20 @@ impl Place<'_> {
         }
     }
 
+    /// Counts `more` instances, before they take any memory.
+    fn admit(&self, more: usize) -> Result<(), Unexpanded> {
+        if self.walk.instance_count.fetch_add(more, Ordering::Relaxed) + more <= MAX_COUNT {
+            return Ok(());
+        }
+        let detail = format!("A configuration has at most {MAX_COUNT} instances of resources and modules. Split it.");
+        Err(Unexpanded::Invalid(Diagnostic::error("Too many instances", detail).into()))
+    }
+
     fn enabled(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
         let (argument, value) = (Argument { name: "enabled", expr }, self.evaluate(expr)?);
         argument.refuse_marks(&value)?;
         match argument.convert(&value, &Type::Bool)?.as_bool() {
-            Some(true) => Ok(Each::only(Each::Single)),
+            Some(true) => self.admit(1).map(|()| Each::only(Each::Single)),
             Some(false) => Ok(Instances::new()),
             None => Err(argument.unknown("whether there is an instance is")),
         }
@@ -187,6 +203,7 @@ impl Place<'_> {
         let count = count.ok_or_else(|| {
             argument.invalid(&format!("must be a whole number from 0 to {MAX_COUNT}, and not negative"))
         })?;
+        self.admit(count)?;
         Ok((0..count).map(|index| (InstanceKey::Int(index), Each::Count(Value::number(index)))).collect())
     }
 
@@ -208,7 +225,8 @@ impl Place<'_> {
         if !keys_known {
             return Err(argument.unknown("the keys of the instances are"));
         }
-        let instances = key_value_pairs(&value).into_iter().map(|(key, value)| {
+        self.admit(*value.length_bounds().end())?;
+        let instances = key_value_pairs(&value).map(|(key, value)| {
             let instance = instance_key(&key).ok_or_else(|| argument.invalid("is a set that contains null"))?;
             Ok((instance, Each::Entry { key, value: Some(value) }))
         });

@@ -193,15 +193,15 @@ fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostic
 /// The type that an argument is converted to. In a nested attribute, what is not required may be left out.
 fn argument_type(attribute: &Attribute) -> Type {
     let Some(Nested { nesting, block, .. }) = &attribute.nested else { return attribute.ty.clone() };
-    let object = Type::Object(Arc::new(ObjectType {
-        attributes: block.attributes.iter().map(|(name, inner)| (name.clone(), argument_type(inner))).collect(),
-        optional: block
+    let object = Type::Object(Arc::new(ObjectType::new(
+        block.attributes.iter().map(|(name, inner)| (name.clone(), argument_type(inner))).collect(),
+        block
             .attributes
             .iter()
             .filter(|(_, inner)| inner.optional || inner.computed)
             .map(|(name, _)| name.clone())
             .collect(),
-    }));
+    )));
     match nesting {
         Nesting::Single | Nesting::Group => object,
         Nesting::List => Type::list(object),

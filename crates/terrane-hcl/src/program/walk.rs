@@ -1,6 +1,7 @@
 //! The evaluator of one phase, and what it remembers about each instance of a module.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use terrane_model::value::Value;
@@ -27,6 +28,8 @@ pub(super) struct Walk {
     /// The body of each resource node, matched to its schema.
     pub(super) forms: Vec<OnceLock<Form>>,
     pub(super) ledger: Ledger,
+    /// How many instances the blocks have been expanded to.
+    pub(super) instance_count: AtomicUsize,
     /// The data sources of checks that could not be read.
     pub(super) unreadable: Mutex<HashSet<(NodeId, ModuleInstance)>>,
 }
@@ -107,6 +110,7 @@ impl Walk {
             frames,
             forms,
             ledger: Ledger::default(),
+            instance_count: AtomicUsize::new(0),
             unreadable: Mutex::default(),
         };
         walk.set_frames(ROOT, [Frame::new(ModuleInstance::root(), ROOT, None, Each::Single)]);

@@ -1,6 +1,6 @@
 //! The grammar of native expressions.
 
-use terrane_model::value::{Number, Str, Type, Value};
+use terrane_model::value::{Number, NumberError, Str, Type, Value};
 use terrane_model::{Diagnostic, Span};
 
 use super::lexer::Kind;
@@ -157,6 +157,10 @@ impl Parser<'_> {
             Kind::OpenBracket => self.with_lines(false, Self::tuple),
             Kind::OpenBrace => self.with_lines(false, Self::object),
             Kind::End => Err(self.unexpected("Missing expression", "The text ends where an expression should be.")),
+            Kind::Less => Err(self.unexpected(
+                "Invalid expression",
+                "An expression should begin here. A heredoc's line must end right after <<WORD, without even a space.",
+            )),
             _ => Err(self.unexpected("Invalid expression", "An expression should begin here.")),
         };
         Ok(self.finish(kind?, start))
@@ -166,6 +170,9 @@ impl Parser<'_> {
         let Name { text, span } = self.name();
         match text.parse::<Number>() {
             Ok(number) => Ok(Expr::new(ExprKind::Literal(Value::number(number)), span)),
+            Err(NumberError::OutOfRange) => {
+                Err(mistake("Invalid number literal", "A number's exponent is at most about ±19728.", &span))
+            }
             Err(_) => Err(mistake("Invalid number literal", "This is not a number. If it is text, quote it.", &span)),
         }
     }

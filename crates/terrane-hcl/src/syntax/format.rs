@@ -5,7 +5,7 @@ use std::sync::Arc;
 use terrane_model::{Diagnostics, Source};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::lexer::{Kind, Mode, Token, tokenize};
+use super::lexer::{Kind, Mode, Token, number_length, tokenize};
 use super::modernize::modernize;
 
 /// The text of a native-syntax file in canonical form. Fails if it does not parse.
@@ -90,7 +90,7 @@ impl Line<'_> {
                 _ if self.assignment == Some(at) => 1,
                 _ => {
                     let earlier = at.checked_sub(2).map(|earlier| self.words[earlier].kind);
-                    usize::from(spaced(earlier, &self.words[at - 1], self.words[at].kind))
+                    usize::from(spaced(earlier, &self.words[at - 1], &self.words[at]))
                 }
             };
         }
@@ -117,9 +117,15 @@ impl Levels {
 }
 
 /// Whether a space goes between `left` and `right`. `earlier` is what stands before `left` on the line.
-fn spaced(earlier: Option<Kind>, left: &Word<'_>, right: Kind) -> bool {
+fn spaced(earlier: Option<Kind>, left: &Word<'_>, right: &Word<'_>) -> bool {
     use Kind::*;
-    match (left.kind, right) {
+    match (left.kind, right.kind) {
+        // Joined, `a.0 . 1` and `a.0 . e1` would each end in one number.
+        (Dot, Number | Identifier)
+            if earlier == Some(Number) && number_length(format!("0.{}", right.text).as_bytes()) > 1 =>
+        {
+            true
+        }
         (Identifier, OpenParen | DoubleColon) | (DoubleColon, Identifier) | (Dot, _) | (_, Dot | Comma | Ellipsis) => {
             false
         }

@@ -153,7 +153,11 @@ impl<'a> Lexer<'a> {
             }
             [b'\n', ..] => (Kind::Newline, 1),
             [b'\r', b'\n', ..] => (Kind::Newline, 2),
-            [b'#', ..] | [b'/', b'/', ..] => (Kind::Comment, rest.lines().next().map_or(0, str::len)),
+            [b'#', ..] | [b'/', b'/', ..] => {
+                let line = rest.lines().next().unwrap_or_default();
+                // A lone carriage return looks like the comment's end, so what follows it must not pass for comment.
+                (Kind::Comment, line.trim_end().find('\r').unwrap_or(line.len()))
+            }
             [b'/', b'*', ..] => {
                 rest[2..].find("*/").map_or((Kind::Invalid, rest.len()), |end| (Kind::Comment, end + 4))
             }
@@ -261,7 +265,7 @@ pub(super) fn identifier_length(text: &str) -> usize {
 }
 
 /// A number may hold any number of dots and exponents, so that `1.2.3` is one mistake, but never ends with a dot.
-fn number_length(bytes: &[u8]) -> usize {
+pub(super) fn number_length(bytes: &[u8]) -> usize {
     let (mut at, mut length) = (0, 0);
     loop {
         at += match &bytes[at..] {

@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 pub use body::{Attribute, Block, Body, Item, Name, Reader};
 pub use format::format;
-use terrane_model::{Diagnostics, Source, Span};
+use terrane_model::{Diagnostic, Diagnostics, Source, Span};
 pub use tree::{Access, AccessKind, BinaryOp, Call, Expr, ExprKind, For, JsonString, Traversal, UnaryOp};
 
 use self::lexer::Mode;
@@ -38,6 +38,25 @@ use self::parser::Parser;
 /// How deeply blocks and expressions may nest. It bounds the stack that parsing and evaluation use.
 pub const MAX_DEPTH: usize = 100;
 
+/// The most bytes in a text that is parsed. Its tree can take a hundred times as much memory.
+const MAX_LENGTH: usize = 32 << 20;
+
+const TOO_LONG: &str = "File too large";
+const TOO_DEEP: &str = "Nesting too deep";
+
+/// Whether the parser refused a text for its length or depth, rather than for a mistake.
+pub(crate) fn is_limit(error: &Diagnostic) -> bool {
+    [TOO_LONG, TOO_DEEP].contains(&error.summary.as_str())
+}
+
+/// Refuses a text that is too long to parse. Front ends that read another notation check theirs with it too.
+pub fn check_length(source: &Source) -> Result<(), Diagnostic> {
+    if source.text().len() <= MAX_LENGTH {
+        return Ok(());
+    }
+    Err(Diagnostic::error(TOO_LONG, format!("{} is larger than {} MiB. Split it.", source.name(), MAX_LENGTH >> 20)))
+}
+
 /// Parses a file: as JSON if its name ends in `.json`, and otherwise in the native syntax.
 pub fn parse(source: &Arc<Source>) -> Result<Body, Diagnostics> {
     if source.name().ends_with(".json") { parse_json(source) } else { parse_native(source) }
@@ -45,21 +64,25 @@ pub fn parse(source: &Arc<Source>) -> Result<Body, Diagnostics> {
 
 /// Parses a file in the native syntax. After a mistake it goes on with the next argument or block.
 pub fn parse_native(source: &Arc<Source>) -> Result<Body, Diagnostics> {
+    check_length(source)?;
     Parser::new(source, source.text(), 0, Mode::Code).file()
 }
 
 /// Parses a file in the JSON syntax.
 pub fn parse_json(source: &Arc<Source>) -> Result<Body, Diagnostics> {
+    check_length(source)?;
     Ok(Body::from_json_root(&json::parse(source)?)?)
 }
 
 /// Parses one expression, which may run over several lines.
 pub fn parse_expression(source: &Arc<Source>) -> Result<Expr, Diagnostics> {
+    check_length(source)?;
     Ok(Parser::new(source, source.text(), 0, Mode::Code).whole_expression()?)
 }
 
 /// Parses a whole text as a template, as `templatefile` does.
 pub fn parse_template(source: &Arc<Source>) -> Result<Expr, Diagnostics> {
+    check_length(source)?;
     Ok(Parser::new(source, source.text(), 0, Mode::Template).whole_template()?)
 }
 

@@ -10,6 +10,9 @@ use super::body::set_twice;
 use super::lexer::{Kind, Mode, Token, tokenize};
 use super::{Attribute, Block, Body, Item, MAX_DEPTH, Name};
 
+/// After this many mistakes, the rest of a file is not read.
+const MAX_PROBLEMS: usize = 100;
+
 /// The mistake is boxed because results pass through many frames of a deep recursion.
 pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
 
@@ -100,6 +103,13 @@ impl<'a> Parser<'a> {
             (Kind::Invalid, "'" | "`" | "“" | "”") => {
                 ("Invalid character", "Write strings in straight double quotes (\").")
             }
+            (Kind::Invalid, "\r") => {
+                // To those who show lines, this one runs on through all the others, which may hold secrets.
+                let range = self.token().range.clone();
+                let place = Span::new(&self.source.to_confidential(), self.span(range).range());
+                let detail = "A line ends here in a carriage return alone. Save the file with LF or CRLF line ends.";
+                return mistake("Invalid character", detail, &place);
+            }
             (Kind::Invalid, ";") => {
                 ("Invalid character", "Separate arguments with line breaks, and items with commas.")
             }
@@ -155,7 +165,7 @@ impl<'a> Parser<'a> {
         let (mut items, mut names) = (Vec::new(), HashSet::new());
         loop {
             while self.eat(Kind::Newline) {}
-            if [end, Kind::End].contains(&self.peek()) {
+            if [end, Kind::End].contains(&self.peek()) || self.problems.len() >= MAX_PROBLEMS {
                 return items;
             }
             let first = self.next;
@@ -164,6 +174,8 @@ impl<'a> Parser<'a> {
                     self.problems.push(set_twice("Attribute redefined", &name));
                 }
                 Ok(item) => items.push(item),
+                // The blocks that were left open by that are no news.
+                Err(_) if self.problems.len() >= MAX_PROBLEMS => return items,
                 Err(mistake) => {
                     self.problems.push(*mistake);
                     self.skip_item(first);
@@ -285,5 +297,5 @@ pub(super) fn mistake(summary: &str, detail: &str, span: &Span) -> Box<Diagnosti
 
 pub(super) fn too_deep(span: &Span) -> Diagnostic {
     let detail = format!("Blocks and expressions nest at most {MAX_DEPTH} deep. Move a part into a local value.");
-    Diagnostic::error("Nesting too deep", detail).at(span)
+    Diagnostic::error(super::TOO_DEEP, detail).at(span)
 }

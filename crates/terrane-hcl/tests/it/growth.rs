@@ -92,3 +92,15 @@ fn module_instances_share_an_argument_that_they_are_all_given() {
     let storage = |index: usize| walked.outputs["v"].elements().unwrap()[index].elements().unwrap().as_ptr();
     assert_eq!(storage(0), storage(1));
 }
+
+#[test]
+fn a_conditional_converts_a_large_branch_once_for_all_turns() {
+    let text = r#"[for big in [[for i in range(1000) : i]] : [for i in [0, 1, 2, 0, 1, 2] :
+        i == 0 ? big : i == 1 ? concat(big, ["a"]) : []]][0]"#;
+    let results = terrane_hcl::evaluate_expression(text, Memory::new("")).unwrap();
+    let results: Vec<_> = results.elements().unwrap().iter().map(|result| result.elements().unwrap()).collect();
+
+    assert_eq!(results.iter().map(|result| result.len()).collect::<Vec<_>>(), [1000, 1001, 0, 1000, 1001, 0]);
+    assert_eq!(results[3][7].as_str(), Some("7"));
+    assert_eq!(results[0].as_ptr(), results[3].as_ptr());
+}

@@ -108,3 +108,9 @@ fn what_is_not_supported_is_refused_by_name() {
         assert!(refusal.contains(word) && refusal.starts_with("main.tf:"), "{refusal}");
     }
 }
+
+#[test]
+fn an_invisible_space_after_the_start_of_a_heredoc_is_named() {
+    let refusal = load("locals {\n a = <<EOT \ntext\nEOT\n}").err().unwrap().to_string();
+    assert!(refusal.starts_with("main.tf:2") && refusal.contains("without even a space"), "{refusal}");
+}

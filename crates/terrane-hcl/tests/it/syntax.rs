@@ -113,6 +113,14 @@ fn a_template_that_includes_itself_is_refused() {
     assert!(walked.problems.to_string().contains("too deeply"), "{}", walked.problems);
 }
 
+/// Found by fuzzing.
+#[test]
+fn formatting_does_not_join_an_index_to_the_number_before_it() {
+    for (text, expected) in [("b.0 . 1", "b.0. 1"), ("b.0 . e1", "b.0. e1"), ("b.0 . e", "b.0.e")] {
+        assert_eq!(syntax::format(&Source::new("a.tf", format!("a = {text}"))).unwrap(), format!("a = {expected}"));
+    }
+}
+
 const FRAGMENTS: &[&str] = &[
     "a", "é", "for", "in", "if", "1", "1.", "e", " ", "\n", "\r\n", "\r", "=", "=>", "{", "}", "[", "]", "(", ")",
     "\"", "\\", "${", "%{", "$", "~}", "<<E\n", "<<-E\n", "E\n", ".", "*", "...", ",", ":", "::", "?", "-", "#", "/*",

@@ -58,18 +58,12 @@ fn write_escaped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
             '\t' => f.write_str("\\t")?,
             '"' | '\\' => write!(f, "\\{c}")?,
             '$' | '%' if chars.peek() == Some(&'{') => write!(f, "{c}{c}")?,
-            c if is_printable(c) => f.write_char(c)?,
+            c if terrane_value::is_printable(c) => f.write_char(c)?,
             '\0'..='\u{ffff}' => write!(f, "\\u{:04x}", u32::from(c))?,
             c => write!(f, "\\U{:08x}", u32::from(c))?,
         }
     }
     Ok(())
-}
-
-fn is_printable(c: char) -> bool {
-    // The standard library's table is reachable only through escaping, which leaves a combining mark alone
-    // unless it comes first.
-    if c.is_ascii() { !c.is_ascii_control() } else { format!(" {c}").escape_debug().count() == 2 }
 }
 
 /// A place in the tree of module calls: `module.a.module.b`. The root is empty.

@@ -17,7 +17,9 @@ impl Pass<'_> {
         let inputs = self.gather().await?;
         let connection = self.connection_secret()?;
         let digest = self.inputs.insert(inputs.digest(&self.ledger.salt)).clone();
-        self.ledger.notice(&digest, inputs.intent(&self.ledger.salt), policy.interval.is_some());
+        if policy.interval.is_some() {
+            self.ledger.notice(&digest, inputs.intent(&self.ledger.salt));
+        }
         let is_suspended = self.configuration.spec.suspend == Some(true);
 
         let mut wake = None;

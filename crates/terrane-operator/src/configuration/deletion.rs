@@ -264,6 +264,7 @@ impl Pass<'_> {
         self.amend(json!({ "metadata": { "finalizers": finalizers } })).await?;
         self.controller.watches.forget(self.subject);
         tracing::info!(configuration = %self.subject, "deleted");
+        // The delete event would do this too, but it never comes while another finalizer holds the object.
         Ok(Book::discard(self.operator, &self.configuration.uid().unwrap_or_default()).await?)
     }
 }

@@ -192,7 +192,7 @@ impl Pass<'_> {
     }
 }
 
-fn source(spec: &ConfigurationSpec, github_blocked: bool) -> Result<Source, &'static str> {
+pub(super) fn source(spec: &ConfigurationSpec, github_blocked: bool) -> Result<Source, &'static str> {
     match (given(&spec.hcl), given(&spec.remote), &spec.resources) {
         (None, None, None) => Err("spec.HCL or spec.Remote should be set"),
         // The slip is terraform-controller's, and tools may match on the text.

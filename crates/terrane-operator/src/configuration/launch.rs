@@ -48,9 +48,8 @@ impl<'a> Pass<'a> {
         request.gate.holds = policy.holds(&self.ledger, purpose);
         request.gate.seal = digest.into();
         let held = self.ledger.held(digest).map(|plan| &plan.id);
-        request.gate.approved =
-            held.filter(|id| policy.approvals.contains(id)).or(self.ledger.approved.as_ref()).cloned();
-        request.gate.approved.take_if(|id| !policy.approvals.contains(id));
+        let mut candidates = held.into_iter().chain(&self.ledger.approved);
+        request.gate.approved = candidates.find(|id| policy.approvals.contains(id)).cloned();
         match purpose {
             Purpose::Apply => {}
             Purpose::Check => request.pins = Some(self.ledger.pins.clone()),

@@ -182,14 +182,14 @@ impl Ledger {
         self.failed.as_ref().filter(|failed| failed.inputs == inputs)
     }
 
-    /// Notes the current inputs. Where drift `is_checked`, new credentials alone call for a check and not for an apply,
-    /// which would carry out whatever has drifted.
-    pub(super) fn notice(&mut self, inputs: &str, intent: String, is_checked: bool) {
+    /// Notes the current inputs, where drift is checked. New credentials alone then call for a check and not for an
+    /// apply, which would carry out whatever has drifted.
+    pub(super) fn notice(&mut self, inputs: &str, intent: String) {
         let is_rotation = self.intent.as_ref().is_some_and(|(of, known)| self.has_applied(of) && *known == intent);
-        if is_rotation && is_checked && self.running.is_none() && !self.has_applied(inputs) {
+        if is_rotation && self.running.is_none() && !self.has_applied(inputs) {
             (self.applied, self.check_is_due) = (Some(inputs.into()), true);
         }
-        if is_checked && self.has_applied(inputs) {
+        if self.has_applied(inputs) {
             self.intent = Some((inputs.into(), intent));
         }
     }

@@ -22,6 +22,8 @@ mod schedule;
 mod selected;
 mod standing;
 mod status;
+#[cfg(test)]
+mod stored_formats;
 mod terraform;
 mod text;
 
@@ -32,6 +34,7 @@ use kube::ResourceExt;
 use kube::runtime::reflector::Store;
 
 use self::ledger::{Book, Moment};
+pub(crate) use self::outputs::is_whole_output;
 use self::pass::Pass;
 use crate::Error;
 use crate::api::Configuration;

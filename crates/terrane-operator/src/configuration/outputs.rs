@@ -13,7 +13,7 @@ use super::text::text_of;
 use crate::Error;
 use crate::api::{OutputStatus, given};
 use crate::execution::{EnvValue, HeldPlan};
-use crate::names::{fitted, shortened};
+use crate::names::{fitted, is_shortened, shortened};
 use crate::objects::metadata;
 
 pub(super) const CREATED_BY: &str = "terraform.core.oam.dev/created-by";
@@ -22,6 +22,11 @@ const OWNED_NAMESPACE: &str = "terraform.core.oam.dev/owned-namespace";
 const WITHHELD: &str = "<sensitive>";
 /// In the status, all of which must fit into one object.
 const LONGEST_OUTPUT: usize = 64 << 10;
+
+/// Whether the text of an output in a status is all of its value.
+pub(crate) fn is_whole_output(shown: &str) -> bool {
+    shown != WITHHELD && !is_shortened(shown, LONGEST_OUTPUT)
+}
 
 /// A namespace and a name.
 type Place = (String, String);

@@ -78,7 +78,7 @@ impl Pass<'_> {
 
 /// Stores `old` unless there is a state already. False if that one is not as far on as `old`.
 async fn continue_in(new: &InCluster, mut old: Recovered) -> Result<bool, StoreError> {
-    let request = LockRequest { purpose: Purpose::Command("move"), timeout: std::time::Duration::ZERO };
+    let request = LockRequest::new(Purpose::Command("move"), std::time::Duration::ZERO);
     let mut store = new.open().lock(&request).await?;
     let stored = async {
         let found = store.load().await?.state;

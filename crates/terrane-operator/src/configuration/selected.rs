@@ -53,7 +53,7 @@ impl Pass<'_> {
                     return Err(State::InvalidExtraResources.because(message).into());
                 }
             };
-            let Some(objects) = self.choose(query, entry, found)? else { continue };
+            let Some(objects) = self.choose(query, entry, found, request)? else { continue };
             if objects.iter().any(is_secret) {
                 request.sensitive_variables.insert(entry.into.clone());
             }
@@ -63,7 +63,13 @@ impl Pass<'_> {
     }
 
     /// Nothing, if the entry is optional and left out.
-    fn choose(&self, query: &Query<'_>, entry: &Entry, found: &[Arc<Json>]) -> Result<Option<Vec<Json>>, Halt> {
+    fn choose(
+        &self,
+        query: &Query<'_>,
+        entry: &Entry,
+        found: &[Arc<Json>],
+        request: &RunRequest,
+    ) -> Result<Option<Vec<Json>>, Halt> {
         let before = self.last_selected(query.name());
         let by_uid: HashMap<_, _> = before.iter().filter_map(|object| Some((uid(object)?, object))).collect();
         // A Configuration has no outputs while it is applied again. It stays as it was until it has new ones.
@@ -71,28 +77,43 @@ impl Pass<'_> {
             uid(object).filter(|_| is_unsettled(object)).and_then(|uid| by_uid.get(uid).copied()).unwrap_or(object)
         });
         let objects = match query.select(candidates) {
-            Ok(Some(objects)) => objects,
-            Ok(None) => return Ok(None),
+            Ok(objects) => objects,
             Err(error) if error.problem.is_shortage() => return Err(waiting(query, &error.problem.to_string())),
             Err(error) => return Err(State::InvalidExtraResources.because(error.to_string()).into()),
         };
-        if let Some(unsettled) = objects.iter().find(|object| is_unsettled(object)) {
+        if let Some(unsettled) = objects.iter().flatten().find(|object| is_unsettled(object)) {
             let [namespace, name] =
                 ["namespace", "name"].map(|key| unsettled["metadata"][key].as_str().unwrap_or_default());
             return Err(waiting(query, &format!("the Configuration {namespace}/{name} is not Available")));
         }
-        let allows_none =
-            entry.r#type == EntryType::Selector && entry.selector.as_ref().is_some_and(|it| it.min_match == Some(0));
-        if objects.is_empty() && !before.is_empty() && !allows_none {
-            return Err(waiting(query, "nothing matches any more. To apply an empty list, set selector.minMatch to 0"));
+        let allows_none = entry.selector.as_ref().is_some_and(|it| it.min_match == Some(0));
+        let is_guarded = entry.r#type == EntryType::Selector && !allows_none;
+        if is_guarded && objects.iter().all(Vec::is_empty) && self.could_lose(query.name(), objects.is_none(), request)
+        {
+            return Err(waiting(query, "nothing matches. To go on without objects, set selector.minMatch to 0"));
         }
-        Ok(Some(objects.into_iter().cloned().collect()))
+        Ok(objects.map(|objects| objects.into_iter().cloned().collect()))
     }
 
-    /// The list that the last run which may have changed something had in a variable.
+    /// Whether resources may stand for something that was in `variable`, if `next` has it empty or `left_out`.
+    fn could_lose(&self, variable: &str, left_out: bool, next: &RunRequest) -> bool {
+        let Some(last) = self.last_request() else { return false };
+        if last.variables.contains_key(variable) {
+            return !self.last_selected(variable).is_empty();
+        }
+        // Its value came from the spec, from the module's default, or from an entry of another name.
+        let name = format!("TF_VAR_{variable}");
+        let is_unchanged = left_out && last.environment.get(&name) == next.environment.get(&name);
+        !is_unchanged && !self.ledger.is_empty
+    }
+
+    /// That of the last run which may have changed something.
+    fn last_request(&self) -> Option<&RunRequest> {
+        self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref()).map(|inputs| &inputs.request)
+    }
+
     fn last_selected(&self, variable: &str) -> &[Json] {
-        let inputs = self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref());
-        inputs.and_then(|inputs| inputs.request.variables.get(variable)?.as_array()).map_or(&[], Vec::as_slice)
+        self.last_request().and_then(|last| last.variables.get(variable)?.as_array()).map_or(&[], Vec::as_slice)
     }
 
     /// Whether it is this Configuration, or something that its runs write. Reading that would make each start the next.

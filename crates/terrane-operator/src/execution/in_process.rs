@@ -18,9 +18,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::benches::{Bench, Benches};
 use super::kubeconfig::kubeconfig;
 use super::perform::{Site, perform};
+use super::warm::{WarmDirectory, WarmPool};
 use super::{EnvValue, Launch, Outcome, Progress, RunReport, RunRequest, Slot, Source, Stage, wind_down};
 use crate::Error;
 use crate::names::digest;
@@ -96,7 +96,7 @@ pub(super) struct Pool {
     settings: InProcessSettings,
     grace: Duration,
     places: Semaphore,
-    benches: Option<Benches>,
+    pool: Option<WarmPool>,
     tasks: Mutex<HashMap<Slot, Task>>,
     tracker: TaskTracker,
 }
@@ -104,8 +104,8 @@ pub(super) struct Pool {
 impl Pool {
     pub(super) fn new(client: Client, cluster: kube::Config, settings: InProcessSettings, grace: Duration) -> Self {
         let places = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
-        let benches = Benches::new(settings.directory.clone(), settings.warm_providers.clone(), settings.concurrency);
-        Self { client, cluster, settings, grace, places, benches, tasks: Mutex::default(), tracker: TaskTracker::new() }
+        let pool = WarmPool::new(settings.directory.clone(), settings.warm_providers.clone(), settings.concurrency);
+        Self { client, cluster, settings, grace, places, pool, tasks: Mutex::default(), tracker: TaskTracker::new() }
     }
 
     /// Calls `ended` once the report is there. With a `refusal`, that is the report.
@@ -159,13 +159,13 @@ impl Pool {
             Ok(kubeconfig) => kubeconfig,
             Err(error) => return RunReport::failure(Stage::Init, Error::explain(&error)),
         };
-        let bench = self.bench_for(&how, &request);
+        let kept = self.warm_directory_for(&how, &request);
         // The same for each run, as a module may put its own path into an object.
         let own = self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16]));
         let site = Site {
             client: self.client.clone(),
-            directory: bench.as_ref().map_or(own, |bench| bench.directory().into()),
-            warm: bench.as_ref().map(|bench| Arc::clone(&bench.warm)),
+            directory: kept.as_ref().map_or(own, |kept| kept.directory().into()),
+            warm: kept.as_ref().map(|kept| Arc::clone(&kept.warm)),
             environment: self.settings.environment.clone(),
             kubeconfig,
             confinement: (!how.built_in).then(|| self.confinement()),
@@ -173,22 +173,20 @@ impl Pool {
         };
         let report = wind_down(perform(request, site), &interrupt, self.grace).await;
         // Whatever made a run fail may be in its processes.
-        if let (Some(benches), Some(bench), false) =
-            (&self.benches, bench, matches!(report.outcome, Outcome::Failed(_)))
-        {
-            benches.give_back(bench);
+        if let (Some(pool), Some(kept), false) = (&self.pool, kept, matches!(report.outcome, Outcome::Failed(_))) {
+            pool.give_back(kept);
         }
         report
     }
 
     /// A checkout's root module is not where the processes were started.
-    fn bench_for(&self, how: &InProcess, request: &RunRequest) -> Option<Bench> {
+    fn warm_directory_for(&self, how: &InProcess, request: &RunRequest) -> Option<WarmDirectory> {
         let is_at_top = matches!(&request.source, Source::Spec(_))
             || matches!(&request.source, Source::Files { path, .. } if path.is_empty());
-        let (benches, tenant) = (self.benches.as_ref().filter(|_| is_at_top)?, how.tenant.as_deref()?);
+        let (pool, tenant) = (self.pool.as_ref().filter(|_| is_at_top)?, how.tenant.as_deref()?);
         let variables = request.known_environment().filter(|(name, _)| !name.starts_with("TF_VAR_"));
         let identity = [(tenant, how.service_account.as_deref().unwrap_or_default())].into_iter().chain(variables);
-        benches.lease(digest(identity.flat_map(<[&str; 2]>::from))).ok()
+        pool.lease(digest(identity.flat_map(<[&str; 2]>::from))).ok()
     }
 
     fn confinement(&self) -> Confinement {
@@ -251,7 +249,7 @@ impl Pool {
         self.tracker.close();
         self.tasks.lock().values().for_each(|task| task.interrupt.drain());
         self.tracker.wait().await;
-        self.benches.iter().for_each(Benches::clear);
+        self.pool.iter().for_each(WarmPool::clear);
     }
 }
 

@@ -3,7 +3,6 @@
 //! A controller either awaits [`Executors::run`], or calls [`Executors::start`], asks for the [`Progress`] whenever
 //! [`Executors::endings`] or the Job says that there is news, and ends with [`Executors::release`].
 
-mod benches;
 mod in_process;
 mod jobs;
 mod kubeconfig;
@@ -14,6 +13,7 @@ mod report;
 mod request;
 mod state;
 mod verdict;
+mod warm;
 mod worker;
 mod workplace;
 

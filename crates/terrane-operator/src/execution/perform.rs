@@ -25,6 +25,8 @@ use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RecoveryHook, RunRe
 
 /// Longer than it takes for the lock of a killed run to be free again.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
+/// How long a run waits for a backend that is away. Its files go with it, so results that it cannot store are lost.
+const PATIENCE: Duration = Duration::from_mins(15);
 const MOST_WARNINGS: usize = 5;
 
 /// What a run has from the process that it is in.
@@ -103,6 +105,7 @@ impl Work {
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
         });
+        context.patience = Some(PATIENCE);
         context.warm.clone_from(&site.warm);
         context.interrupt = site.interrupt.clone();
         let (redaction, span) = (self.redaction.clone(), tracing::Span::current());
@@ -119,7 +122,7 @@ impl Work {
             let hosts = format!("-o UserKnownHostsFile=\"$HOME/{KNOWN_HOSTS}\" -o StrictHostKeyChecking=yes");
             variables.insert("GIT_SSH_COMMAND".into(), format!("{ssh} {login} {hosts}").into());
         }
-        let git = Environment::new(workplace.home(), variables);
+        let git = Environment::new(workplace.home(), variables).confined(context.confinement.is_some());
         let (request, workplace, stoppable) = (Arc::clone(&self.request), Arc::clone(workplace), git.clone());
         let mut furnishing = spawn_blocking(move || workplace.furnish(&request, &git));
         let furnished = tokio::select! {

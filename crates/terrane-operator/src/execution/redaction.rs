@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
+use terrane_run::model::SHORTEST_SECRET;
 use terrane_run::model::{Diagnostic, Diagnostics};
 use terrane_run::render;
 
@@ -11,8 +12,6 @@ use super::{EnvValue, RunRequest};
 use crate::names::shortened;
 
 const STAND_IN: &str = "(sensitive value)";
-/// Hiding every `1` and `on` would leave nothing to read, and would tell what the secret is.
-const SHORTEST: usize = 4;
 /// Of a message that goes into a status.
 const LONGEST_MESSAGE: usize = 4096;
 
@@ -48,7 +47,7 @@ impl Redaction {
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= 16);
         for form in [text.trim(), &quoted[1..quoted.len() - 1]].into_iter().chain(lines) {
             let place = self.0.binary_search_by_key(&(Reverse(form.len()), form), |it| (Reverse(it.len()), it));
-            if let (Err(place), SHORTEST..) = (place, form.len()) {
+            if let (Err(place), SHORTEST_SECRET..) = (place, form.len()) {
                 self.0.insert(place, form.into());
             }
         }

@@ -1,6 +1,6 @@
 //! Whether a plan may be applied, and the id by which it is approved.
 
-use terrane_run::model::{Diagnostic, Operation, Plan, Recovered, SavedValue};
+use terrane_run::model::{Diagnostic, Plan, Recovered, SavedValue};
 
 use super::{Gate, Hold};
 use crate::names::digest;
@@ -35,6 +35,5 @@ pub(crate) fn is_blank(Recovered { state, replayed, .. }: &Recovered) -> bool {
 
 /// The addresses of objects that may exist although the state lacks them.
 pub(crate) fn interrupted_creates(recovered: &Recovered) -> impl Iterator<Item = String> {
-    let creates = recovered.interrupted.iter().filter(|begun| begun.operation == Operation::Create);
-    creates.map(|begun| terrane_run::show_ids(&begun.object.to_string()).into_owned())
+    recovered.interrupted_creates().map(|addr| terrane_run::show_ids(&addr.to_string()).into_owned())
 }

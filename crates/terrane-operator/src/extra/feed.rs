@@ -14,11 +14,9 @@ use terrane_select::Requirement;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::reader::{Account, Failure, Reader};
+use super::reader::{Account, Failure, LARGEST, Reader};
 use super::view::as_input;
 
-/// Of the objects' JSON. One tenant's selection of a whole cluster must not fill the operator's memory.
-const LARGEST: usize = 4 << 20;
 /// Nothing tells of a new right or a new kind, so a failure is tried again, after pauses that double.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 /// Longer than the API server keeps a watch open, so the connection has died.
@@ -50,8 +48,7 @@ impl Found {
     }
 
     fn check_size(&self) -> Result<(), Failure> {
-        let too_large = || Failure::Refused(format!("the objects that match are over {} MiB", LARGEST >> 20));
-        if self.size > LARGEST { Err(too_large()) } else { Ok(()) }
+        if self.size > LARGEST { Err(Failure::too_large()) } else { Ok(()) }
     }
 }
 

@@ -121,7 +121,7 @@ impl Watches {
         let readers = Arc::<Mutex<HashSet<Subject>>>::default();
         let (operator, woken) = (Arc::clone(&self.operator), Arc::clone(&readers));
         let feed = Feed {
-            client: operator.client.clone(),
+            client: operator.bare_client.clone(),
             account,
             requirement,
             confined: operator.settings.no_cross_namespace_refs,

@@ -1,9 +1,10 @@
 //! Lists and watches the objects of one requirement, as a service account.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{AsyncReadExt, Stream, StreamExt};
 use http::header::HeaderValue;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList, ListMeta};
 use kube::Client;
@@ -14,6 +15,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use terrane_select::{Match, Requirement};
 
+/// Of the objects' JSON. One tenant's selection of a whole cluster must not fill the operator's memory.
+pub(super) const LARGEST: usize = 4 << 20;
+/// Of one response, whose objects still have their bookkeeping, with up to two more copies of their fields.
+const LARGEST_RESPONSE: u64 = 4 * LARGEST as u64;
 const PAGE: u32 = 250;
 /// The API server's own limit for a request. A connection that has died in silence would be awaited far longer.
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -37,6 +42,12 @@ pub(super) enum Failure {
     /// The API server no longer has the changes since the last list.
     #[error("the objects change faster than they can be listed")]
     Expired,
+}
+
+impl Failure {
+    pub(super) fn too_large() -> Self {
+        Self::Refused(format!("the objects that match are over {} MiB", LARGEST >> 20))
+    }
 }
 
 impl From<kube::Error> for Failure {
@@ -81,17 +92,26 @@ impl Impersonator {
         request
     }
 
-    async fn read<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> kube::Result<T> {
-        // `Client::request` would log a body that it cannot decode.
-        let text = in_time(self.client.request_text(self.sign(request))).await?;
-        serde_json::from_str(&text).map_err(kube::Error::SerdeError)
+    /// Nothing, if the response is too large.
+    async fn read<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> kube::Result<Option<T>> {
+        // `Client::request` would take a body of any size, and log one that it cannot decode.
+        in_time(async {
+            let mut body = pin!(self.client.request_stream(self.sign(request)).await?.take(LARGEST_RESPONSE));
+            let mut json = Vec::new();
+            body.read_to_end(&mut json).await.map_err(kube::Error::ReadEvents)?;
+            (body.limit() > 0).then(|| serde_json::from_slice(&json)).transpose().map_err(kube::Error::SerdeError)
+        })
+        .await
     }
 
     /// The resource of `kind` in the group version at `root`.
     async fn discover(&self, root: &str, kind: &str) -> kube::Result<Option<APIResource>> {
         let request = http::Request::get(root).body(Vec::new()).map_err(kube::Error::HttpError)?;
         match self.read::<APIResourceList>(request).await {
-            Ok(served) => Ok(served.resources.into_iter().find(|it| it.kind == kind && !it.name.contains('/'))),
+            Ok(served) => Ok(served
+                .into_iter()
+                .flat_map(|all| all.resources)
+                .find(|it| it.kind == kind && !it.name.contains('/'))),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(error) => Err(error),
         }
@@ -155,7 +175,7 @@ impl Reader {
     pub(super) async fn list(&self, continue_token: Option<String>) -> Result<Page, Failure> {
         let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
         let options = ListParams { field_selector, label_selector, continue_token, ..ListParams::default() };
-        Ok(self.impersonator.read(self.collection.list(&options.limit(PAGE))?).await?)
+        self.impersonator.read(self.collection.list(&options.limit(PAGE))?).await?.ok_or_else(Failure::too_large)
     }
 
     /// The changes after `version`. The API server ends the stream after five minutes at most, and so checks the

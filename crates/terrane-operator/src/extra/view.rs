@@ -5,6 +5,7 @@ use serde_json::{Value as Json, json};
 use terrane_select::Requirement;
 
 use crate::api::Configuration;
+use crate::configuration::is_whole_output;
 
 /// A copy of the rest of the object.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -29,7 +30,9 @@ pub(super) fn as_input(mut object: Json, requirement: &Requirement) -> Json {
         // Its times and conditions change with every run, and its outputs are there only while it is Available.
         let (status, generation) = (&object["status"], &object["metadata"]["generation"]);
         let is_available = status["apply"]["state"] == "Available" && status["observedGeneration"] == *generation;
-        let outputs = status["apply"].get("outputs").cloned().unwrap_or_else(|| json!({}));
+        let mut outputs = status["apply"]["outputs"].as_object().cloned().unwrap_or_default();
+        // A module would take a placeholder for the value.
+        outputs.retain(|_, output| output["value"].as_str().is_none_or(is_whole_output));
         let available = json!({ "apply": { "state": "Available", "outputs": outputs } });
         object["status"] = if is_available { available } else { Json::Null };
     }

@@ -27,6 +27,8 @@ use crate::{Controller, Error, Settings, configuration, infrastructure, provider
 
 pub(crate) struct Operator {
     pub(crate) client: Client,
+    /// For requests in a tenant's name. It impersonates nobody by itself, or the tenant would gain those rights.
+    pub(crate) bare_client: Client,
     /// The namespace that it runs in, where tenants have no rights.
     pub(crate) namespace: String,
     pub(crate) settings: Settings,
@@ -64,11 +66,19 @@ impl Reader<'_> {
     }
 }
 
+fn without_impersonation(mut cluster: kube::Config) -> kube::Config {
+    let login = &mut cluster.auth_info;
+    (login.impersonate, login.impersonate_uid, login.impersonate_groups, login.impersonate_user_extra) =
+        Default::default();
+    cluster
+}
+
 /// Runs the controllers until `shutdown` completes, or leadership is lost.
 ///
 /// It then waits until the runs inside the operator have saved what they finished. Jobs go on, for the next operator.
 pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-    let client = Client::try_from(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
+    let connect = |cluster| Client::try_from(cluster).map_err(Error::api("make a client for the cluster"));
+    let (client, bare_client) = (connect(cluster.clone())?, connect(without_impersonation(cluster.clone()))?);
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let operator = Arc::new(Operator {
         namespace: cluster.default_namespace.clone(),
@@ -78,6 +88,7 @@ pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Futur
         triggers: Triggers::default(),
         stopping: CancellationToken::new(),
         client,
+        bare_client,
         settings,
     });
     let _server = operator.metrics.serve(operator.settings.metrics_address).await?;

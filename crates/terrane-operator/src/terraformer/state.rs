@@ -83,7 +83,7 @@ impl Terraformer {
     pub async fn final_state(&self) -> Result<StateText, Error> {
         self.make_room(None).await?;
         self.with_journal(async {
-            let request = LockRequest { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT };
+            let request = LockRequest::new(Purpose::Apply, LOCK_TIMEOUT);
             let mut store = self.store().backend().lock(&request).await?;
             let stored = store.load().await;
             store.unlock().await.and(stored)

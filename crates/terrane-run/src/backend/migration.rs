@@ -2,9 +2,10 @@
 
 use terrane_engine::next_version;
 use terrane_model::{Diagnostic, Recovered, State, Store};
-use terrane_store::{DEFAULT_WORKSPACE, Workspaces, codec};
+use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
 
-use super::{open, with_lock, write_data_file};
+use super::{keep_state, open};
+use crate::locking::with_lock;
 use crate::{Context, Locking};
 
 /// A state that the new backend lacks.
@@ -39,9 +40,9 @@ pub(super) async fn transfers(
     };
     let mut all = Vec::new();
     for from in names {
-        let state = open(old, &from)?.read().await?.recover().state;
+        let Recovered { state, interrupted, .. } = open(old, &from)?.read().await?.recover();
         let to = if new.has_names() { from.clone() } else { DEFAULT_WORKSPACE.into() };
-        if is_blank(&state) && to == DEFAULT_WORKSPACE {
+        if is_blank(&state) && interrupted.is_empty() && to == DEFAULT_WORKSPACE {
             continue;
         }
         let found = open(new, &to)?.read().await?.recover().state;
@@ -66,10 +67,12 @@ impl Transfer {
         let (source, destination) = (open(old, &self.from)?, open(new, &self.to)?);
         let copy = async |source: &mut dyn Store| {
             let recovered = source.load().await?.recover();
-            with_lock(&*destination, locking, async |store: &mut dyn Store| self.put(context, store, recovered).await)
-                .await
+            with_lock(context, &*destination, locking, async |store: &mut dyn Store| {
+                self.put(context, store, recovered).await
+            })
+            .await
         };
-        with_lock(&*source, locking, copy).await
+        with_lock(context, &*source, locking, copy).await
     }
 
     async fn put(&self, context: &Context, store: &mut dyn Store, recovered: Recovered) -> Result<(), Diagnostic> {
@@ -80,8 +83,7 @@ impl Transfer {
             return Err(Diagnostic::error("Failed to migrate the state", detail));
         }
         if self.replaces.is_some() {
-            let bytes = codec::encode(&found).map_err(|why| Diagnostic::from_error("Failed to keep a backup", &why))?;
-            write_data_file(context, &format!("replaced-{}-{}.tfstate", self.to, found.serial), &bytes)?;
+            keep_state(context, &format!("replaced-{}-{}.tfstate", self.to, found.serial), &found)?;
         }
         state.serial += u64::from(!replayed.is_empty());
         if state.lineage.is_empty() {

@@ -8,37 +8,40 @@ mod record;
 mod setup;
 mod workspaces;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use terrane_hcl::config::Backend as Block;
-use terrane_model::{Diagnostic, Diagnostics, Store};
-use terrane_store::{Backend, DEFAULT_WORKSPACE, LockRequest, Settings, Workspaces};
+use terrane_model::{Diagnostic, Diagnostics, State};
+use terrane_store::{Backend, DEFAULT_WORKSPACE, Settings, Workspaces, codec};
 
 pub use self::migration::Transfer;
 use self::record::Record;
 pub use self::setup::{BackendChange, BackendSetup};
 pub use self::workspaces::WorkspaceAccess;
 pub(crate) use self::workspaces::selected_workspace;
+use crate::Context;
 use crate::project::FixedBackend;
-use crate::{Context, Locking};
 
 /// The settings in force in a directory.
 pub(crate) struct Resolved {
     pub(crate) settings: Settings,
     /// They come from a block that the directory has not used before.
     is_new: bool,
+    /// The caller has opened the backend, and the settings say nothing.
+    opened: Option<Arc<dyn Backend>>,
 }
 
 impl Resolved {
     /// Settings that hold whatever the directory remembers.
     pub(crate) fn fixed(settings: Settings) -> Self {
-        Self { settings, is_new: false }
+        Self { settings, is_new: false, opened: None }
     }
 
     pub(crate) fn of(context: &Context, block: Option<&Block>) -> Result<Self, Diagnostic> {
         match (block.map(settings_of).transpose()?, Record::read(context)?) {
             (None, None) => Ok(Self::fixed(Settings::default())),
-            (Some(settings), None) => Ok(Self { settings, is_new: true }),
+            (Some(settings), None) => Ok(Self { is_new: true, ..Self::fixed(settings) }),
             (Some(written), Some(record)) if record.is_of(&written) => Ok(Self::fixed(record.settings)),
             (written, Some(record)) => Err(needs_init(&change(&record.settings, written.as_ref()))),
         }
@@ -49,8 +52,11 @@ impl Resolved {
         Ok(Record::read(context)?.map(|record| record.settings).unwrap_or_default())
     }
 
-    pub(crate) async fn open(&self, context: &Context, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
-        open(&*self.connect(context, workspace).await?, workspace)
+    pub(crate) async fn open(&self, context: &Context, workspace: &str) -> Result<Arc<dyn Backend>, Diagnostic> {
+        match &self.opened {
+            Some(backend) => Ok(Arc::clone(backend)),
+            None => Ok(open(&*self.connect(context, workspace).await?, workspace)?.into()),
+        }
     }
 
     /// For a new block this does what `init` would, unless that has something to ask.
@@ -111,19 +117,10 @@ fn open(states: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Di
     Ok(states.open(workspace))
 }
 
-/// Does `work` on the locked state, and releases the lock whatever comes of it.
-async fn with_lock<T>(
-    backend: &dyn Backend,
-    locking: Locking,
-    work: impl AsyncFnOnce(&mut dyn Store) -> Result<T, Diagnostic>,
-) -> Result<T, Diagnostic> {
-    let mut store = match locking {
-        Locking::Wait { purpose, timeout } => backend.lock(&LockRequest { purpose, timeout }).await?,
-        Locking::Off => backend.open_unlocked().await?,
-    };
-    let done = work(store.as_mut()).await;
-    let unlocked = store.unlock().await;
-    done.and_then(|result| Ok(unlocked.map(|()| result)?))
+/// Keeps a state that is being displaced in `.terraform`, and says where.
+pub(crate) fn keep_state(context: &Context, name: &str, state: &State) -> Result<PathBuf, Diagnostic> {
+    let bytes = codec::encode(state).map_err(|why| Diagnostic::from_error("Failed to keep a backup", &why))?;
+    write_data_file(context, name, &bytes).map(|()| context.data_directory().join(name))
 }
 
 /// Writes a file in `.terraform`, whole or not at all.
@@ -144,14 +141,11 @@ impl crate::Project {
     pub(crate) fn resolve_backend(&self, context: &Context) -> Result<Resolved, Diagnostics> {
         match &self.fixed_backend {
             Some(FixedBackend::Settings(settings)) => Ok(Resolved::fixed(settings.clone())),
-            Some(FixedBackend::Open(_)) => Ok(Resolved::fixed(Settings::default())),
+            Some(FixedBackend::Open(backend)) => {
+                Ok(Resolved { opened: Some(Arc::clone(backend)), ..Resolved::fixed(Settings::default()) })
+            }
             None => Ok(Resolved::of(context, self.backend_block()?.as_ref())?),
         }
-    }
-
-    /// Keeps the state where `settings` say, whatever the module says and the directory remembers.
-    pub fn set_backend(&mut self, settings: Settings) {
-        self.fixed_backend = Some(FixedBackend::Settings(settings));
     }
 
     /// Keeps the state in `backend`. A module that has a `backend` block is refused, as its objects may be there.
@@ -168,6 +162,6 @@ impl crate::Project {
 
     /// Ignores the `backend` block in favour of the backend that the directory last used, as `-backend=false` asks.
     pub fn keep_last_backend(&mut self, context: &Context) -> Result<(), Diagnostic> {
-        Resolved::last_used(context).map(|settings| self.set_backend(settings))
+        Resolved::last_used(context).map(|settings| self.fixed_backend = Some(FixedBackend::Settings(settings)))
     }
 }

@@ -138,15 +138,23 @@ fn overridden(
     for argument in overrides.iter().filter(|argument| !argument.is_empty()) {
         block.settings.extend(match argument.split_once('=') {
             Some((name, text)) if written.is_structured(name.trim()) => {
-                let value = terrane_hcl::evaluate_expression(text, context.files())?;
+                let value = terrane_hcl::evaluate_expression(text, context.files()).map_err(|problems| {
+                    // It may hold credentials.
+                    let detail = format!("The value of -backend-config={}=... is not a valid expression.", name.trim());
+                    problems.map(|problem| Diagnostic::error(problem.summary, &detail))
+                })?;
                 BTreeMap::from([(name.trim().into(), value)])
             }
             Some((name, text)) => BTreeMap::from([(name.trim().into(), Value::string(text))]),
             None => {
-                let text = std::fs::read_to_string(context.directory.join(argument)).map_err(|error| {
-                    Diagnostic::error("Failed to read file", format!("-backend-config={argument}: {error}."))
-                })?;
-                Block::settings_in(&Source::new(argument, text))?
+                let text = context
+                    .files()
+                    .read(argument.as_ref())
+                    .and_then(|bytes| std::io::read_to_string(&bytes[..]))
+                    .map_err(|error| {
+                        Diagnostic::error("Failed to read file", format!("-backend-config={argument}: {error}."))
+                    })?;
+                Block::settings_in(&Source::new(argument, text).to_confidential())?
             }
         });
     }

@@ -6,7 +6,8 @@ use terrane_engine::next_version;
 use terrane_model::{Diagnostic, Diagnostics, State, Store};
 use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
 
-use super::{open, with_lock, write_data_file};
+use super::{open, write_data_file};
+use crate::locking::with_lock;
 use crate::runner::blocking;
 use crate::{Context, Input, Locking, Project, Runner};
 
@@ -15,7 +16,7 @@ const OVERRIDE: &str = "TF_WORKSPACE";
 
 /// The workspace that `TF_WORKSPACE` names, or else the one last selected in this directory.
 pub(crate) fn selected_workspace(context: &Context) -> Result<String, Diagnostic> {
-    if let Some(name) = context.variable(OVERRIDE) {
+    if let Some(name) = context.workspace.as_deref().or_else(|| context.variable(OVERRIDE)) {
         return Ok(name.to_owned());
     }
     match std::fs::read_to_string(context.data_directory().join(SELECTION)) {
@@ -101,7 +102,7 @@ impl WorkspaceAccess<'_> {
             }
             Ok(store.checkpoint(&state, &[]).await?)
         };
-        with_lock(&*open(&*self.states, name)?, locking, begin).await?;
+        with_lock(self.context, &*open(&*self.states, name)?, locking, begin).await?;
         remember(self.context, name)
     }
 
@@ -113,10 +114,12 @@ impl WorkspaceAccess<'_> {
             return Err(Diagnostic::error(format!("Workspace {name:?} cannot be deleted"), detail));
         }
         let inspect = async |store: &mut dyn Store| {
-            Ok(store.load().await?.recover().state.managed().map(|(addr, _)| addr.to_string()).collect::<Vec<_>>())
+            let recovered = store.load().await?.recover();
+            let possible = recovered.interrupted_creates().map(|addr| format!("{addr}, whose create was interrupted"));
+            Ok(recovered.state.managed().map(|(addr, _)| addr.to_string()).chain(possible).collect::<Vec<_>>())
         };
         // The lock is among the things to delete, so it only shows that no run is at work.
-        let objects = with_lock(&*open(&*self.states, name)?, locking, inspect).await?;
+        let objects = with_lock(self.context, &*open(&*self.states, name)?, locking, inspect).await?;
         if !objects.is_empty() && !force {
             let detail = format!(
                 "The state of {name:?} has these objects:\n  {}\nDestroy them first, or add -force to forget them.",

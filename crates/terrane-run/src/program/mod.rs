@@ -28,8 +28,6 @@ type Recorder = dyn Fn(&str) -> Result<Recorded, Diagnostics> + Send + Sync;
 #[non_exhaustive]
 pub struct ProgramInput {
     record: Arc<Recorder>,
-    /// The workspace, instead of the one that is selected.
-    pub workspace: Option<String>,
     /// The backend, instead of the one that a `backend` block in the run's directory describes.
     pub backend: Option<Settings>,
 }
@@ -38,7 +36,7 @@ impl ProgramInput {
     /// `record` is given the workspace's name, on a thread where it may block. It is not called for work that needs
     /// only the state.
     pub fn new(record: impl Fn(&str) -> Result<Recorded, Diagnostics> + Send + Sync + 'static) -> Self {
-        Self { record: Arc::new(record), workspace: None, backend: None }
+        Self { record: Arc::new(record), backend: None }
     }
 }
 
@@ -94,7 +92,7 @@ impl Context {
 impl Project {
     /// Unless told to `record` the program, it is only as much as says where the state is.
     pub(crate) fn of_program(context: &Context, input: &ProgramInput, record: bool) -> Result<Self, Diagnostics> {
-        let workspace = input.workspace.clone().map_or_else(|| selected_workspace(context), Ok)?;
+        let workspace = selected_workspace(context)?;
         let load = || Configuration::load_root(context.files(), &inputs(context, Vec::new(), &workspace));
         let root = input.backend.is_none().then(load).transpose()?;
         if record && root.as_ref().is_some_and(Configuration::declares_objects) {

@@ -139,3 +139,19 @@ impl Safeguard {
         doomed.map(refusal).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_opens_whole() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/program-sidecar-1.tfstate");
+        let state = terrane_store::codec::decode(&std::fs::read(file).unwrap()).unwrap();
+
+        let notes = Remembered::read(&state).unwrap();
+
+        assert_eq!(notes.protected, ["module.shop.random_pet.db".parse().unwrap()].into());
+        assert_eq!(notes.providers, [(ProviderSource::implied("random"), "3.9.0".parse().unwrap())].into());
+    }
+}

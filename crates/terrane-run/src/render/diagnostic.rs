@@ -1,5 +1,7 @@
 //! Errors and warnings, with the source that they are about.
 
+use std::borrow::Cow;
+
 use terrane_model::{Diagnostic, Span};
 
 use super::style::{Paint, Style, WIDTH, harmless, wrap};
@@ -7,6 +9,9 @@ use crate::json::enclosing_block;
 
 /// The most lines of source that one diagnostic shows.
 const MAX_LINES: usize = 12;
+
+/// The most bytes shown before, of and after the text at fault on one line. A generated file can be a single line.
+const MAX_PART: usize = 500;
 
 /// A diagnostic, ending in a line break. In colour it has a rule down its side, and the text at fault is underlined.
 pub fn diagnostic(diagnostic: &Diagnostic, colour: bool) -> String {
@@ -49,10 +54,20 @@ fn source(span: &Span, paint: Paint) -> String {
         }
         let line = whole.strip_suffix('\r').unwrap_or(whole);
         let [from, to] = [fault.start, fault.end].map(|offset| offset.saturating_sub(start).min(line.len()));
-        let [before, within, after] = [&line[..from], &line[from..to], &line[to..]].map(harmless);
+        let [before, within, after] = [end_of(&line[..from]), start_of(&line[from..to]), start_of(&line[to..])];
         let before = before.trim_start_matches('\u{feff}');
         out += &format!("{:4}: {before}{}{after}\n", first + index, paint.with(Style::Underline, within));
         start += whole.len() + 1;
     }
     out
+}
+
+fn start_of(part: &str) -> Cow<'_, str> {
+    let shown = harmless(&part[..part.floor_char_boundary(MAX_PART)]);
+    if part.len() > MAX_PART { format!("{shown}...").into() } else { shown }
+}
+
+fn end_of(part: &str) -> Cow<'_, str> {
+    let shown = harmless(&part[part.ceil_char_boundary(part.len().saturating_sub(MAX_PART))..]);
+    if part.len() > MAX_PART { format!("...{shown}").into() } else { shown }
 }

@@ -35,10 +35,15 @@ impl Paint {
     }
 }
 
+/// Whether `c` could drive a terminal, break a line, or change the direction in which text is shown.
+pub fn is_harmful(c: char) -> bool {
+    let is_directional =
+        matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    (c.is_control() && c != '\t') || is_directional || matches!(c, '\u{2028}' | '\u{2029}')
+}
+
 /// One line of text with escapes in place of line breaks, control characters and overrides of its direction.
 pub fn harmless(text: &str) -> Cow<'_, str> {
-    let is_harmful =
-        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_harmful) {
         return text.into();
     }

@@ -118,6 +118,11 @@ impl Project {
             }
         }
     }
+
+    /// The program of that Spec, whose secrets are yet to be looked up.
+    pub(crate) fn spec_program(&self, context: &Context, state: &State) -> Result<Option<SpecProgram>, Diagnostics> {
+        self.with_spec(context, state, |spec| spec.program(context, state))
+    }
 }
 
 impl Runner {

@@ -1,16 +1,25 @@
 //! Looks up a Spec's `ref://` references, before anything changes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use futures_util::{StreamExt, stream};
 use terrane_model::{Diagnostic, Diagnostics};
-use terrane_spec::{SecretRef, SecretStore, SpecProgram, VaultVersion};
-use terrane_store::{Host, secrets};
+use terrane_spec::{FakeSecret, SecretRef, SecretStore, SpecProgram, VaultVersion};
+use terrane_store::Host;
+use terrane_store::secrets::{Aws, Vault};
 
 use crate::Context;
 
 pub(super) async fn resolve(context: &Context, program: &mut SpecProgram) -> Result<(), Diagnostics> {
-    let host = &context.host();
-    let lookups = program.secrets()?.into_iter().map(|((store, reference), span)| async move {
-        let found = look_up(host, &store, &reference).await.map_err(|why| {
+    let (host, wanted) = (context.host(), Vec::from_iter(program.secrets()?));
+    let mut readers = BTreeMap::new();
+    for store in BTreeSet::from_iter(wanted.iter().map(|((store, _), _)| store.clone())) {
+        readers.insert(store.clone(), Reader::connect(&host, store).await);
+    }
+    let readers = &readers;
+    let lookups = wanted.into_iter().map(|((store, reference), span)| async move {
+        let read = async { readers[&store].as_ref()?.read(&reference).await };
+        let found = read.await.map_err(|why: String| {
             let detail = format!("{reference} cannot be read from the {} store: {why}.", store.name());
             Diagnostic::error("Unresolved secret reference", detail).or_at(span.as_ref())
         });
@@ -25,23 +34,43 @@ pub(super) async fn resolve(context: &Context, program: &mut SpecProgram) -> Res
     problems.into_result().map(drop)
 }
 
-async fn look_up(host: &Host, store: &SecretStore, reference: &SecretRef) -> Result<Vec<u8>, String> {
-    let SecretRef { name, property, version } = reference;
-    let whole = match store {
-        SecretStore::Fake { data } => {
-            let found = data.iter().find(|secret| secret.key == *name && secret.version == *version);
-            found.ok_or("it has no such key and version")?.value.clone().into_bytes()
-        }
-        SecretStore::Aws { region, profile } => {
-            secrets::from_aws(host, region.as_deref(), profile.as_deref(), name, version).await?
-        }
-        SecretStore::Vault { server, path, version: engine } => {
-            let versioned = *engine == Some(VaultVersion::V2);
-            secrets::from_vault(host, server, &vault_path(path.as_deref(), name, versioned), versioned, version).await?
-        }
-        _ => return Err("terrane does not support it; it has fake, vault and aws".into()),
-    };
-    reference.select(whole).ok_or_else(|| format!("the secret has no property {property:?}"))
+/// A store that is ready to be asked.
+enum Reader {
+    Fake(Vec<FakeSecret>),
+    Aws(Aws),
+    Vault { vault: Vault, mount: Option<String>, versioned: bool },
+}
+
+impl Reader {
+    async fn connect(host: &Host, store: SecretStore) -> Result<Self, String> {
+        Ok(match store {
+            SecretStore::Fake { data } => Self::Fake(data),
+            SecretStore::Aws { region, profile } => {
+                Self::Aws(Aws::connect(host, region.as_deref(), profile.as_deref()).await?)
+            }
+            SecretStore::Vault { server, path: mount, version } => Self::Vault {
+                vault: Vault::connect(host, &server)?,
+                mount,
+                versioned: version == Some(VaultVersion::V2),
+            },
+            _ => return Err("terrane does not support it; it has fake, vault and aws".into()),
+        })
+    }
+
+    async fn read(&self, reference: &SecretRef) -> Result<Vec<u8>, String> {
+        let SecretRef { name, property, version } = reference;
+        let whole = match self {
+            Self::Fake(data) => {
+                let found = data.iter().find(|secret| secret.key == *name && secret.version == *version);
+                found.ok_or("it has no such key and version")?.value.clone().into_bytes()
+            }
+            Self::Aws(aws) => aws.read(name, version).await?,
+            Self::Vault { vault, mount, versioned } => {
+                vault.read(&vault_path(mount.as_deref(), name, *versioned), *versioned, version).await?
+            }
+        };
+        reference.select(whole).ok_or_else(|| format!("the secret has no property {property:?}"))
+    }
 }
 
 /// Where Vault keeps the secret `name`. The name may repeat the mount, or begin with it if the store names none.

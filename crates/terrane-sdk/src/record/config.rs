@@ -37,6 +37,17 @@ impl Config {
         self.insert(key.into(), Setting { readings, if_unused: Some(Severity::Error) });
     }
 
+    /// Each key with its first reading, for a front end that is not a program.
+    #[cfg(feature = "engine")]
+    pub(crate) fn into_values(self) -> Result<Vec<(String, Value)>, Diagnostic> {
+        let first = |(key, setting): (String, Setting)| {
+            let detail = format!("The value of {key:?} nests too deeply.");
+            let value = setting.readings.into_iter().next();
+            value.map(|value| (key, value)).ok_or_else(|| Diagnostic::error("Invalid value for input variable", detail))
+        };
+        self.settings.into_iter().map(first).collect()
+    }
+
     /// The keys that are missing, or whose values are of no use.
     pub(super) fn faults(&self) -> Diagnostics {
         self.faults.clone()

@@ -34,7 +34,7 @@ pub(crate) enum Declaration {
 }
 
 /// What a program has declared.
-#[cfg_attr(not(feature = "run"), expect(dead_code, reason = "mocks install nothing"))]
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "mocks install nothing"))]
 pub(crate) struct Graph {
     pub(crate) outline: Outline,
     /// Indexed like the outline's nodes.

@@ -9,7 +9,7 @@ use terrane_cli::{Apply, Outcome, Session, Status};
 use terrane_model::Diagnostics;
 use terrane_run::{GivenValue, Input};
 
-use super::{Backend, Job, Program};
+use super::{Backend, Job, Program, workspace};
 use crate::record::{Config, Setting};
 use crate::{Context, guard};
 
@@ -35,8 +35,10 @@ enum Command {
     /// Create, change and delete objects to match the program
     Up(With<Apply>),
     /// Bring the state up to date with the objects, without asking
+    #[command(mut_args = Apply::refresh_help)]
     Refresh(With<Apply>),
     /// Delete every object in the state
+    #[command(mut_args = Apply::destroy_help)]
     Destroy(With<Apply>),
     /// Print what the program exported
     Output(With<terrane_cli::Output>),
@@ -87,12 +89,16 @@ pub fn main(program: impl Fn(&mut Context) -> crate::Result<()> + Send + Sync + 
 }
 
 async fn run(Invocation { general, command }: Invocation, program: Program) -> Status {
-    let options = match &command {
-        Command::Preview(it) => Some(&it.own.run),
-        Command::Up(it) | Command::Refresh(it) | Command::Destroy(it) => Some(&it.own.run),
-        Command::Output(_) => None,
+    let (options, stack) = match &command {
+        Command::Preview(it) => (Some(&it.own.run), &it.stack),
+        Command::Up(it) | Command::Refresh(it) | Command::Destroy(it) => (Some(&it.own.run), &it.stack),
+        Command::Output(it) => (None, &it.stack),
     };
-    match Session::start(&general, options, |_| Ok(())) {
+    let configure = |context: &mut terrane_run::Context| {
+        context.workspace = workspace(stack.stack.as_ref(), stack.backend().as_ref());
+        Ok(())
+    };
+    match Session::start(&general, options, configure) {
         Ok(session) => session.conduct(Box::pin(command.run(&session, program))).await,
         Err(status) => status,
     }
@@ -112,11 +118,15 @@ impl Command {
 }
 
 impl StackOptions {
+    fn backend(&self) -> Option<Backend> {
+        self.state.as_ref().map(Backend::file)
+    }
+
     fn input(self, context: &terrane_run::Context, program: Program) -> Result<Input, Diagnostics> {
-        let mut config = Config::default();
+        let (mut config, backend) = (Config::default(), self.backend());
         for (key, GivenValue { value, parsed, if_unused }) in context.given_values(self.variables.0)? {
             config.insert(key, Setting { readings: [value].into_iter().chain(parsed).collect(), if_unused });
         }
-        Ok(Job { program, config, stack: self.stack, backend: self.state.map(Backend::file) }.into_input(context)?)
+        Ok(Job { program, config, stack: self.stack, backend }.into_input(context)?)
     }
 }

@@ -1,6 +1,7 @@
 //! Runs programs with the engine: as a command, or from async Rust.
 
 mod command;
+mod event;
 mod operation;
 mod report;
 mod stack;
@@ -8,16 +9,16 @@ mod stack;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-pub use terrane_model::{Action, Event, Operation, ReplaceOrder, Tally};
-pub use terrane_run::Interrupt;
+use terrane_model::Diagnostic;
 use terrane_run::{ProgramInput, Recorded};
 
 pub use self::command::main;
-pub use self::operation::Run;
-pub use self::report::{Change, Report};
+pub use self::event::{Event, Operation};
+pub use self::operation::{Interrupt, Run};
+pub use self::report::{Action, Change, ReplaceOrder, Report, Tally};
 pub use self::stack::{Backend, Stack};
+use crate::Context;
 use crate::record::{Config, Declaration, Graph, record};
-use crate::{Context, Diagnostic};
 
 type Program = Arc<dyn Fn(&mut Context) -> crate::Result<()> + Send + Sync>;
 
@@ -33,15 +34,19 @@ struct Job {
 impl Job {
     fn into_input(self, context: &terrane_run::Context) -> Result<terrane_run::Input, Diagnostic> {
         let Self { program, config, stack, backend } = self;
-        let (name, kubeconfig) = (stack.clone(), context.variable("KUBECONFIG").map(String::from));
+        let kubeconfig = context.variable("KUBECONFIG").map(String::from);
         let mut input = ProgramInput::new(move |workspace| {
-            let graph = record(name.as_deref().unwrap_or(workspace), config.clone(), |cx| program(cx))?;
+            let graph = record(stack.as_deref().unwrap_or(workspace), config.clone(), |cx| program(cx))?;
             Ok(recorded(Graph { kubeconfig: kubeconfig.clone(), ..graph }))
         });
-        input.workspace = backend.as_ref().and_then(Backend::workspace).or(stack);
         input.backend = backend.as_ref().map(Backend::settings).transpose()?;
         Ok(terrane_run::Input::Program(input))
     }
+}
+
+/// The workspace of a stack, unless the directory decides.
+fn workspace(stack: Option<&String>, backend: Option<&Backend>) -> Option<String> {
+    backend.and_then(Backend::workspace).or(stack.cloned())
 }
 
 fn recorded(graph: Graph) -> Recorded {

@@ -4,11 +4,11 @@ use std::pin::Pin;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use terrane_model::{AddressError, Diagnostic, Diagnostics, Event, Observer, PlanMode, PlanOptions};
+use terrane_model::{AddressError, Diagnostic, Diagnostics, Observer, PlanMode, PlanOptions};
 use terrane_run::store::Purpose;
-use terrane_run::{Input, Interrupt, Locking, Runner};
+use terrane_run::{Input, Locking, Runner};
 
-use super::{Report, Stack};
+use super::{Event, Report, Stack};
 use crate::guard;
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -30,8 +30,9 @@ pub struct Run {
 
 impl Run {
     pub(super) fn new(stack: Stack, mode: PlanMode) -> Self {
-        let (options, observer) = (PlanOptions { mode, ..PlanOptions::default() }, Arc::new(|_: Event| {}));
-        let (interrupt, problems) = Default::default();
+        let (options, observer) =
+            (PlanOptions { mode, ..PlanOptions::default() }, Arc::new(|_: terrane_model::Event| {}));
+        let (interrupt, problems) = (Interrupt::new(), Diagnostics::new());
         Self { stack, options, is_dry: false, observer, approver: None, interrupt, problems }
     }
 
@@ -67,7 +68,8 @@ impl Run {
     /// Tells `observe` of progress. It is called on the run's thread, and must not block for long.
     pub fn on_event(self, observe: impl Fn(Event) + Send + Sync + 'static) -> Self {
         // Unwinding would drop running calls, and so lose their results.
-        Self { observer: Arc::new(move |event| drop(guard::catch(false, || observe(event)))), ..self }
+        let observer = move |event| drop(guard::catch(false, || Event::of(event).map(&observe)));
+        Self { observer: Arc::new(observer), ..self }
     }
 
     /// Asks `decide` before it changes anything, if there is anything to change. The state stays locked meanwhile,
@@ -79,7 +81,8 @@ impl Run {
         Self { approver: Some(Box::new(|report| Box::pin(async { decide(report).await }))), ..self }
     }
 
-    /// What ends this run early, from anywhere. Go on awaiting the run, to learn how far it came.
+    /// What ends this run early, from anywhere. Go on awaiting the run: it fails if work was left, and its events tell
+    /// what had finished.
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()
     }
@@ -88,7 +91,7 @@ impl Run {
         self.problems.absorb(terrane_cli::options::check_goal(&self.options));
         std::mem::take(&mut self.problems).into_result()?;
         let (mut context, input) = self.stack.prepare()?;
-        (context.observer, context.interrupt) = (Arc::clone(&self.observer), self.interrupt.clone());
+        (context.observer, context.interrupt) = (Arc::clone(&self.observer), self.interrupt.0.clone());
         let runner = Runner::new(context)?;
         let outcome = self.locked(&runner, input).await;
         runner.shutdown().await;
@@ -98,12 +101,14 @@ impl Run {
     async fn locked(self, runner: &Runner, input: Input) -> Result<Report, Diagnostics> {
         let purpose = if self.is_dry { Purpose::Plan } else { Purpose::Apply };
         let locking = Locking::Wait { purpose, timeout: self.stack.lock_timeout };
-        let mut run = runner.begin(runner.load(input).await?, locking).await?;
+        let project = runner.load(input).await?;
+        project.refuse_empty(self.options.mode)?;
+        let mut run = runner.begin(project, locking).await?;
         let mut said = Diagnostics::new();
         let report = self.plan_and_apply(&mut run, &mut said).await;
         said.extend(run.finish().await);
         match report {
-            Some(report) => Ok(Report { warnings: said.into_result()?, ..report }),
+            Some(report) => Ok(Report { warnings: crate::Diagnostics::of(said.into_result()?), ..report }),
             None => Err(said),
         }
     }
@@ -113,14 +118,14 @@ impl Run {
         let planned = run.plan(&self.options).await;
         said.extend(planned.diagnostics);
         let plan = planned.value.filter(|plan| !plan.errored)?;
-        let report = Report::of_plan(&self.stack.name, &plan, &run.catalogs(), said.clone());
+        let report = Report::of_plan(&self.stack.name, &plan, &run.catalogs(), crate::Diagnostics::of(said.clone()));
         if self.is_dry {
             return Some(report);
         }
         if let Some(approver) = self.approver.filter(|_| plan.has_changes()) {
             let is_approved = tokio::select! {
                 answer = tokio::spawn(approver(report.clone())) => answer.unwrap_or(false),
-                () = self.interrupt.requested() => false,
+                () = self.interrupt.0.requested() => false,
             };
             if !is_approved {
                 said.push(Diagnostic::error("Operation cancelled", "The plan was not approved. Nothing has changed."));
@@ -139,7 +144,7 @@ fn parse<A: FromStr<Err = AddressError>>(address: &str) -> Result<A, Diagnostic>
 }
 
 impl IntoFuture for Run {
-    type Output = Result<Report, Diagnostics>;
+    type Output = Result<Report, crate::Diagnostics>;
     type IntoFuture = Boxed<Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
@@ -150,6 +155,26 @@ impl IntoFuture for Run {
 impl std::fmt::Debug for Run {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Run").field("stack", &self.stack).field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+/// Ends a run early. Clones share their effect.
+#[derive(Clone, Debug)]
+pub struct Interrupt(terrane_run::Interrupt);
+
+impl Interrupt {
+    pub(super) fn new() -> Self {
+        Self(terrane_run::Interrupt::default())
+    }
+
+    /// Starts nothing new. Running calls finish, and their results are saved.
+    pub fn drain(&self) {
+        self.0.drain();
+    }
+
+    /// Drains, and also asks providers to cut running calls short. What they answer is saved.
+    pub fn stop(&self) {
+        self.0.stop();
     }
 }
 
@@ -166,13 +191,15 @@ impl Drop for DrainOnDrop {
 pub(super) async fn detached<T: Send + 'static, F: Future<Output = Result<T, Diagnostics>>>(
     interrupt: Interrupt,
     work: impl FnOnce() -> F + Send + 'static,
-) -> Result<T, Diagnostics> {
-    let failed = |why: &dyn std::error::Error| Diagnostic::from_error("The run failed unexpectedly", why);
+) -> Result<T, crate::Diagnostics> {
+    let failed = |why: &dyn std::error::Error| {
+        crate::Diagnostics::of(Diagnostic::from_error("The run failed unexpectedly", why))
+    };
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let thread = std::thread::Builder::new().name("terrane".into()).stack_size(terrane_cli::THREAD_STACK);
     thread.spawn(move || drop(sender.send(terrane_cli::block_on(work())))).map_err(|why| failed(&why))?;
     let mut watch = DrainOnDrop(Some(interrupt));
     let outcome = receiver.await;
     watch.0 = None;
-    outcome.map_err(|why| failed(&why))?.map_err(|why| failed(&why))?
+    outcome.map_err(|why| failed(&why))?.map_err(|why| failed(&why))?.map_err(crate::Diagnostics::of)
 }

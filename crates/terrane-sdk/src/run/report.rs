@@ -1,10 +1,10 @@
 //! What a run has done, or would do.
 
-use terrane_model::{Action, Catalogs, Diagnostics, Plan, PlanMode, State, Tally};
+use terrane_model::{self as engine, Catalogs, Plan, PlanMode, State};
 use terrane_run::{Applied, render};
 
 use crate::handles::urn;
-use crate::{Map, Value};
+use crate::{Diagnostics, Map, Value};
 
 /// What a run has done, or would do. `Debug` shows no secret.
 #[derive(Clone, Debug)]
@@ -43,13 +43,80 @@ pub struct Change {
     pub import_id: Option<String>,
 }
 
+/// What is done to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Action {
+    /// Nothing.
+    NoOp,
+    /// It is created.
+    Create,
+    /// A lookup is made during the apply.
+    Read,
+    /// It is changed in place.
+    Update,
+    /// It is deleted, and another is created.
+    Replace(ReplaceOrder),
+    /// It is deleted.
+    Delete,
+    /// It leaves the state, and goes on existing.
+    Forget,
+}
+
+/// Which half of a replacement comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReplaceOrder {
+    /// The old object is deleted first.
+    DeleteFirst,
+    /// The new object is created first.
+    CreateFirst,
+}
+
+/// How many objects a run touches. A replacement adds one and destroys one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Adopted.
+    pub import: usize,
+    /// Created.
+    pub add: usize,
+    /// Updated in place.
+    pub change: usize,
+    /// Deleted.
+    pub destroy: usize,
+    /// Removed from the state and left in place.
+    pub forget: usize,
+}
+
+impl Action {
+    fn of(action: engine::Action) -> Self {
+        match action {
+            engine::Action::NoOp => Self::NoOp,
+            engine::Action::Create => Self::Create,
+            engine::Action::Read => Self::Read,
+            engine::Action::Update => Self::Update,
+            engine::Action::Replace(engine::ReplaceOrder::DeleteFirst) => Self::Replace(ReplaceOrder::DeleteFirst),
+            engine::Action::Replace(engine::ReplaceOrder::CreateFirst) => Self::Replace(ReplaceOrder::CreateFirst),
+            engine::Action::Delete => Self::Delete,
+            engine::Action::Forget => Self::Forget,
+        }
+    }
+}
+
+impl Tally {
+    fn of(engine::Tally { import, add, change, destroy, forget }: engine::Tally) -> Self {
+        Self { import, add, change, destroy, forget }
+    }
+}
+
 impl Report {
     pub(super) fn of_plan(stack: &str, plan: &Plan, catalogs: &Catalogs, warnings: Diagnostics) -> Self {
         let all = if plan.options.mode == PlanMode::RefreshOnly { &plan.drift } else { &plan.changes };
         let changes = all.iter().filter(|(_, change)| change.is_notable()).map(|(addr, change)| Change {
             address: addr.to_string(),
             urn: urn(stack, &addr.instance),
-            action: change.action,
+            action: Action::of(change.action),
             before: Value(change.before.clone()),
             after: Value(change.after.clone()),
             moved_from: change.moved_from.as_ref().map(ToString::to_string),
@@ -60,11 +127,11 @@ impl Report {
         outputs.extend(plan.outputs.iter().map(|(name, change)| (name.clone(), Value(change.after.clone()))));
         outputs.retain(|_, value| !value.is_null());
         let diff = render::plan(plan, catalogs, false);
-        Self { changes: changes.collect(), tally: plan.tally(), outputs, diff, warnings }
+        Self { changes: changes.collect(), tally: Tally::of(plan.tally()), outputs, diff, warnings }
     }
 
     pub(super) fn applied(self, applied: &Applied) -> Self {
-        Self { tally: applied.tally, outputs: outputs(&applied.state), ..self }
+        Self { tally: Tally::of(applied.tally), outputs: outputs(&applied.state), ..self }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A program with a place for its state.
+//! A program, a module or a Spec, with a place for its state.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,16 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use terrane_model::{Diagnostic, Diagnostics, PlanMode};
+use terrane_model::{Diagnostic, PlanMode, Source};
 use terrane_run::store::{DEFAULT_WORKSPACE, Settings};
-use terrane_run::{ClusterOptions, Input, Interrupt};
+use terrane_run::{ClusterOptions, Input, SpecOptions, VariableArgument};
 
 use super::operation::detached;
 use super::report::outputs;
-use super::{Job, Program, Run};
+use super::{Interrupt, Job, Program, Run, workspace};
 use crate::data::from_json;
 use crate::record::Config;
-use crate::{Context, Json, Map, Value, json};
+use crate::{Context, Diagnostics, Json, Map, Value, json};
 
 /// Where states are kept.
 #[derive(Clone)]
@@ -72,7 +72,7 @@ impl fmt::Debug for Backend {
     }
 }
 
-/// A program with a name, its config and a place for its state, to be run from async Rust.
+/// A program, a module or a Spec, with a name, its config and a place for its state, to be run from async Rust.
 ///
 /// Stacks share nothing, so one process can run many at once. Each run has a thread of its own, and works under any
 /// executor.
@@ -94,13 +94,20 @@ impl fmt::Debug for Backend {
 pub struct Stack {
     pub(super) name: String,
     pub(super) lock_timeout: Duration,
-    backend: Backend,
-    program: Program,
+    front: Front,
     config: Config,
     directory: PathBuf,
     environment: BTreeMap<OsString, OsString>,
     parallelism: NonZeroUsize,
     cluster: ClusterOptions,
+}
+
+/// What says which objects should exist.
+#[derive(Clone)]
+enum Front {
+    Program(Program, Backend),
+    Module,
+    Spec(Arc<Source>),
 }
 
 impl Stack {
@@ -110,11 +117,36 @@ impl Stack {
         backend: Backend,
         program: impl Fn(&mut Context) -> crate::Result<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::of(name.into(), Front::Program(Arc::new(program), backend))
+    }
+
+    /// The Terraform module in `directory`, run as the `terrane` command would run it there in the workspace `name`.
+    ///
+    /// So its `backend` block says where the state is, and the usual workspace is `default`. Its variables come from
+    /// [`Stack::config`], and else from `terraform.tfvars` and `TF_VAR_*`.
+    ///
+    /// ```no_run
+    /// # async fn example() -> terrane_sdk::Result<()> {
+    /// let network = terrane_sdk::Stack::module("default", "infra/network").config("zones", ["a", "b"]);
+    /// let id: String = network.up().await?.outputs["id"].read()?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn module(name: impl Into<String>, directory: impl Into<PathBuf>) -> Self {
+        Self::of(name.into(), Front::Module).directory(directory)
+    }
+
+    /// The Kusion Spec in `text`, which is YAML or JSON, run as `terrane -spec` would run it in the workspace `name`.
+    /// A Spec takes no config.
+    pub fn spec(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::of(name.into(), Front::Spec(Source::new("spec", text)))
+    }
+
+    fn of(name: String, front: Front) -> Self {
         Self {
-            name: name.into(),
+            name,
             lock_timeout: Duration::ZERO,
-            backend,
-            program: Arc::new(program),
+            front,
             config: Config::default(),
             directory: ".".into(),
             environment: std::env::vars_os().collect(),
@@ -123,7 +155,7 @@ impl Stack {
         }
     }
 
-    /// Gives the program a value for `key`. Nothing else does: no file and no `TF_VAR_*` is read.
+    /// Gives a value for `key`. For a program nothing else does: no file and no `TF_VAR_*` is read.
     pub fn config(mut self, key: &str, value: impl Into<Json>) -> Self {
         self.config.insert_json(key, &value.into());
         self
@@ -189,12 +221,12 @@ impl Stack {
 
     /// What the program exported in its last `up`. This neither runs it nor takes the lock.
     pub async fn outputs(&self) -> Result<Map<Value>, Diagnostics> {
-        let (context, input) = self.prepare()?;
+        let (context, input) = self.prepare().map_err(Diagnostics::of)?;
         let read = async move || {
             let runner = terrane_run::Runner::new(context)?;
             Ok(outputs(&runner.state_access(input).await?.read().await?))
         };
-        detached(Interrupt::default(), read).await
+        detached(Interrupt::new(), read).await
     }
 
     pub(super) fn prepare(&self) -> Result<(terrane_run::Context, Input), Diagnostic> {
@@ -203,8 +235,25 @@ impl Stack {
         })?;
         let mut context = terrane_run::Context::new(directory, self.environment.clone());
         (context.parallelism, context.cluster) = (self.parallelism, self.cluster);
-        let Self { name, backend, program, config, .. } = self.clone();
-        let input = Job { program, config, stack: Some(name), backend: Some(backend) }.into_input(&context)?;
+        let Self { name, front, config, .. } = self.clone();
+        context.workspace = Some(name.clone());
+        let input = match front {
+            Front::Program(program, backend) => {
+                context.workspace = workspace(Some(&name), Some(&backend));
+                Job { program, config, stack: Some(name), backend: Some(backend) }.into_input(&context)?
+            }
+            Front::Module => {
+                let values = config.into_values()?.into_iter();
+                Input::Module(values.map(|(key, value)| VariableArgument::Value(key, value)).collect())
+            }
+            Front::Spec(source) => {
+                if let Some((key, _)) = config.into_values()?.first() {
+                    let detail = format!("{key:?} is set, but a Spec has no variables.");
+                    return Err(Diagnostic::error("Value for undeclared variable", detail));
+                }
+                Input::Spec(source, SpecOptions::default())
+            }
+        };
         Ok((context, input))
     }
 }
@@ -212,6 +261,6 @@ impl Stack {
 /// Shows neither config nor environment, as they may be secret.
 impl fmt::Debug for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stack").field("name", &self.name).field("backend", &self.backend).finish_non_exhaustive()
+        f.debug_struct("Stack").field("name", &self.name).finish_non_exhaustive()
     }
 }

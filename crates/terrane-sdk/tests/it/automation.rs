@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use generated_random::{Password, Pet};
 use parking_lot::Mutex;
-use terrane_run::model::PlanOptions;
-use terrane_run::{Input as Front, Locking};
 use terrane_sdk::prelude::*;
-use terrane_sdk::{Backend, Event, Operation};
+use terrane_sdk::{Backend, Event, Operation, Stack};
 
 use crate::lab::{Lab, actions, note};
 
@@ -31,7 +29,7 @@ async fn a_generated_crate_is_previewed_applied_changed_and_destroyed() -> Resul
 
     let up = stack.up().on_event(move |event| seen.lock().push(event)).await?;
     let finished = |event: &Event| match event {
-        Event::Finished { object, operation: Operation::Create, failed: false, .. } => Some(object.to_string()),
+        Event::Finished { address, operation: Operation::Create, failed: false, .. } => Some(address.clone()),
         _ => None,
     };
     assert_eq!(Vec::from_iter(events.lock().iter().filter_map(finished)), ["random_pet.name", "random_password.admin"]);
@@ -148,10 +146,58 @@ async fn the_command_does_not_take_a_directory_without_resources_for_the_program
     let lab = Lab::new();
     lab.stack(chain).up().await?;
     std::fs::write(lab.path("backend.tf"), "terraform {}\n")?;
-    let runner = lab.runner();
 
-    let mut run = runner.begin(runner.load(Front::Module(Vec::new())).await?, Locking::default()).await?;
+    let errors = lab.host(Stack::module("default", ".")).up().await.unwrap_err();
 
-    assert_eq!(run.plan(&PlanOptions::default()).await.diagnostics[0].summary, "The state belongs to a program");
+    assert_eq!(errors[0].summary, "The state belongs to a program");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_module_runs_as_the_command_would_run_it() -> Result<()> {
+    let lab = Lab::new();
+    let module = r#"
+        variable "zones" {}
+        variable "word" {}
+        resource "terraform_data" "note" {
+          input = "${terraform.workspace} ${var.word} ${var.zones[1]}"
+          provisioner "local-exec" { command = "echo made" }
+        }
+        output "note" { value = terraform_data.note.output }
+    "#;
+    std::fs::write(lab.path("main.tf"), module)?;
+    std::fs::write(lab.path("terraform.tfvars"), "word = \"file\"\nzones = []\n")?;
+    let stack = lab.host(Stack::module("dev", ".")).config("zones", ["a", "${b}"]);
+    let (told, heard) = std::sync::mpsc::channel();
+
+    let up = stack.up().on_event(move |event| told.send(event).unwrap()).await?;
+
+    assert_eq!(up.outputs["note"].read::<String>()?, "dev file ${b}");
+    assert!(heard.try_iter().any(|event| matches!(event, Event::Printed { line, .. } if line == "made")));
+    assert!(lab.path("terraform.tfstate.d/dev/terraform.tfstate").is_file());
+    assert_eq!(stack.outputs().await?, up.outputs);
+    assert_eq!(stack.clone().config("typo", 1).up().await.unwrap_err()[0].summary, "Value for undeclared variable");
+    std::fs::remove_file(lab.path("main.tf"))?;
+    let emptied = lab.host(Stack::module("dev", "."));
+    assert_eq!(emptied.up().await.unwrap_err()[0].summary, "No configuration files");
+    assert_eq!(emptied.destroy().await?.tally.destroy, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_spec_runs_from_its_text() -> Result<()> {
+    let lab = Lab::new();
+    let spec = json!({ "resources": [{
+        "id": "hashicorp:random:random_pet:name",
+        "type": "Terraform",
+        "attributes": { "length": 1 },
+        "extensions": { "provider": "registry.terraform.io/hashicorp/random/3.9.0", "resourceType": "random_pet" },
+    }] });
+    let stack = lab.host(Stack::spec("default", spec.to_string()));
+
+    assert_eq!(stack.up().await?.tally.add, 1);
+    assert!(stack.preview().await?.changes.is_empty());
+    assert_eq!(stack.clone().config("a", 1).up().await.unwrap_err()[0].summary, "Value for undeclared variable");
+    assert_eq!(stack.destroy().await?.tally.destroy, 1);
     Ok(())
 }

@@ -43,7 +43,12 @@ impl Lab {
             program(cx);
             Ok(())
         };
-        Stack::new(name, backend, infallible).directory(self.path("")).environment(self.environment())
+        self.host(Stack::new(name, backend, infallible))
+    }
+
+    /// Has `stack` run here.
+    pub(crate) fn host(&self, stack: Stack) -> Stack {
+        stack.directory(self.path("")).environment(self.environment())
     }
 
     pub(crate) fn runner(&self) -> Runner {

@@ -11,9 +11,9 @@ const SOURCE: &str = include_str!("mistakes.rs");
 /// Each diagnostic's summary, after the mark of the line that it points at.
 fn marked(errors: &Diagnostics) -> Vec<String> {
     let one = |error: &terrane_sdk::Diagnostic| {
-        let span = error.span.as_ref().unwrap_or_else(|| panic!("{error} has no place"));
-        assert_eq!(span.source().name(), file!());
-        let line = SOURCE.lines().nth(span.start().line - 1).unwrap();
+        let location = error.location.as_ref().unwrap_or_else(|| panic!("{error} has no place"));
+        assert_eq!(location.file, file!());
+        let line = SOURCE.lines().nth(location.line - 1).unwrap();
         format!("{}: {}", line.rsplit("// ").next().unwrap(), error.summary)
     };
     errors.iter().filter(|it| it.is_error()).map(one).collect()
@@ -122,7 +122,7 @@ async fn what_a_schema_or_a_provider_refuses_points_at_its_call() {
     let mut got = marked(&errors);
     got.dedup();
     assert_eq!(got, wanted);
-    assert_eq!(errors[0].path.as_ref().unwrap().to_string(), ".length");
+    assert_eq!(errors[0].path.as_deref(), Some(".length"));
     assert_eq!(errors[0].address.as_deref(), Some("random_password.short"));
 }
 

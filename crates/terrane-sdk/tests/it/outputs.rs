@@ -169,7 +169,7 @@ fn children_inherit_from_their_components() -> Result<()> {
 #[test]
 fn a_preview_reads_only_the_lookups_that_need_nothing_new() -> Result<()> {
     let preview =
-        Mocks::new().call(|call| Ok(json!({ "seen": call.inputs.read::<Json>()? }))).preview(plain(|cx| {
+        Mocks::new().lookup(|call| Ok(json!({ "seen": call.inputs.read::<Json>()? }))).preview(plain(|cx| {
             let fresh = note(cx, "fresh", 1, Options::new());
             let early = cx.lookup("terraform_remote_state", "early", value!({ "list": [1, -2, null, { "a": [] }] }));
             let late = cx.lookup_with("terraform_remote_state", "late", value!({}), Options::new().depends_on(&fresh));

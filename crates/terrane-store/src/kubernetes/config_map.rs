@@ -6,7 +6,6 @@
 //! | ConfigMap `NAME.journal` | What happened since the checkpoint. |
 //! | Lease `NAME.lock` | The lock. |
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,12 +14,11 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use terrane_model::StoreError;
 
-use super::connection::{self, ask};
+use super::connection::ask;
 use super::lock::LeaseSlot;
 use super::secrets::delete;
 use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};
-use crate::settings::Given;
-use crate::{Backend, LockRequest, Workspaces};
+use crate::{Backend, LockRequest};
 
 /// The most that a ConfigMap holds.
 const CAPACITY: usize = 1 << 20;
@@ -32,11 +30,6 @@ pub struct ConfigMapState {
     namespace: String,
     name: String,
     slot: Arc<LeaseSlot>,
-}
-
-pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fault> {
-    let (namespace, name) = (given.required("namespace", &[])?, given.required("name", &[])?);
-    Ok(Box::new(ConfigMapState::new(connection::client(given).await?, namespace, name)))
 }
 
 impl ConfigMapState {
@@ -80,26 +73,6 @@ fn lock_name(state: &str) -> String {
 fn ours(name: String) -> ObjectMeta {
     let labels = [(super::MANAGER.to_owned(), "terrane".to_owned())].into();
     ObjectMeta { name: Some(name), labels: Some(labels), ..ObjectMeta::default() }
-}
-
-#[async_trait]
-impl Workspaces for ConfigMapState {
-    fn has_names(&self) -> bool {
-        false
-    }
-
-    fn open(&self, _name: &str) -> Box<dyn Backend> {
-        self.backend()
-    }
-
-    async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
-        Ok(BTreeSet::new())
-    }
-
-    async fn delete(&self, name: &str) -> Result<(), StoreError> {
-        let cause = format!("it holds one state, and no workspace {name:?}").into();
-        Err(StoreError::Write { place: self.place(Item::State), cause })
-    }
 }
 
 #[async_trait]

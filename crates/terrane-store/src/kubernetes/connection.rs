@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper_util::client::proxy::matcher::Matcher;
 use kube::client::AuthError;
 use kube::config::{
     AuthInfo, Cluster, Context, ExecConfig, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext,
@@ -12,7 +11,7 @@ use kube::config::{
 use kube::{Client, Config};
 
 use crate::Host;
-use crate::remote::web::{CONNECT_TIMEOUT, Proxies};
+use crate::remote::web::CONNECT_TIMEOUT;
 use crate::remote::{Fault, Retries};
 use crate::settings::Given;
 
@@ -27,9 +26,9 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
     };
     override_with(given, &mut cluster, &mut user)?;
     if let Some(exec) = &mut user.exec {
-        confine(exec, given.host);
+        terrane_net::confine(exec, &given.host.environment, &given.host.directory);
     }
-    let own_proxy = cluster.proxy_url.clone().filter(|url| !url.is_empty());
+    let own_proxy = cluster.proxy_url.clone();
 
     let name = || "backend".to_owned();
     let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
@@ -43,19 +42,7 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
     .map_err(|error| Fault::chain(&error))?;
 
     // The library has taken a proxy from the variables of the process, which need not be the run's.
-    let proxies = Proxies::of(given.host);
-    let inherited = if config.cluster_url.scheme_str() == Some("https") { proxies.https } else { proxies.http };
-    let inherited = inherited.filter(|url| {
-        Matcher::builder()
-            .all(url.to_string())
-            .no(proxies.exceptions())
-            .build()
-            .intercept(&config.cluster_url)
-            .is_some()
-    });
-    let proxy = own_proxy.as_deref().or(inherited);
-    let proxy = proxy.map(|url| if url.contains("://") { url.parse() } else { format!("http://{url}").parse() });
-    config.proxy_url = proxy.transpose().map_err(|_| "the proxy's address is not a URL")?;
+    config.proxy_url = given.host.proxies().for_cluster(&config.cluster_url, own_proxy.as_deref())?;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     config.default_retry = false;
 
@@ -151,20 +138,6 @@ fn override_with(given: Given, cluster: &mut Cluster, user: &mut AuthInfo) -> Re
 
 fn exec_variable(name: &str, value: &str) -> HashMap<String, String> {
     [("name".into(), name.into()), ("value".into(), value.into())].into()
-}
-
-/// Gives a credential program the run's environment and directory in place of those of the process.
-fn confine(exec: &mut ExecConfig, host: &Host) {
-    let inherited =
-        host.environment.iter().filter_map(|(name, value)| Some(exec_variable(name.to_str()?, value.to_str()?)));
-    let all: Vec<_> = inherited.chain(exec.env.take().into_iter().flatten()).collect();
-    let is_foreign = |name: &String| !all.iter().any(|variable| variable.get("name") == Some(name));
-    exec.drop_env =
-        Some(std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_foreign).collect());
-    exec.env = Some(all);
-    if let Some(command) = exec.command.as_mut().filter(|command| command.contains('/')) {
-        *command = host.path(command).to_string_lossy().into_owned();
-    }
 }
 
 impl From<kube::Error> for Fault {

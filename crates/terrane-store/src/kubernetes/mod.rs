@@ -37,13 +37,11 @@ const SUFFIX: &str = "tfstateSecretSuffix";
 const WORKSPACE: &str = "tfstateWorkspace";
 const MANAGER: &str = "app.kubernetes.io/managed-by";
 
-/// `own` are the names of the text settings that say where in the cluster the state is.
-pub(crate) fn schema(own: &str) -> Type {
+pub(crate) fn schema() -> Type {
     let (texts, pairs) = (Type::list(Type::String), Type::map(Type::String));
     let exec = object([(Type::String, "api_version command"), (texts.clone(), "args"), (pairs.clone(), "env")]);
     object([
-        (Type::String, own),
-        (Type::String, "namespace host username password token"),
+        (Type::String, "secret_suffix namespace host username password token"),
         (Type::String, "client_certificate client_key cluster_ca_certificate"),
         (Type::String, "config_path config_context config_context_auth_info config_context_cluster"),
         // OpenTofu accepts `load_config_file`, and never looks at it.
@@ -211,8 +209,16 @@ impl Medium for Workspace {
         if stream.len() <= PIECE {
             return self.state.write(&stream, over).await;
         }
-        self.copy.write(&stream, self.copy.read().await?.1.as_deref()).await?;
-        let version = self.state.write(&stream, over).await?;
+        let (Blob { mut version, torn, .. }, (copy, of_copy)) = (self.read(item).await?, self.copy.read().await?);
+        if version.as_deref() != over {
+            return Err(Fault::Conflict);
+        }
+        // Only the copy makes a torn state readable, so that is mended before the copy is replaced.
+        if torn {
+            version = self.state.write(&copy, over).await?;
+        }
+        self.copy.write(&stream, of_copy.as_deref()).await?;
+        let version = self.state.write(&stream, version.as_deref()).await?;
         let _harmless_if_left = self.copy.remove_from(0).await;
         Ok(version)
     }

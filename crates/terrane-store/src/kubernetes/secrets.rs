@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
+use terrane_model::{MAX_STORED, read_at_most};
 
 use super::connection::ask;
 use crate::remote::Fault;
@@ -142,9 +143,5 @@ pub(super) fn pack(bytes: &[u8]) -> Result<Vec<u8>, Fault> {
 }
 
 pub(super) fn unpack(stream: &[u8]) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if !stream.is_empty() {
-        GzDecoder::new(stream).read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
+    if stream.is_empty() { Ok(Vec::new()) } else { read_at_most(GzDecoder::new(stream), MAX_STORED) }
 }

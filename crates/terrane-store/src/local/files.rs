@@ -1,13 +1,14 @@
 //! The files of a local state, and the ways to write them that survive a crash.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use terrane_model::{MAX_STORED, read_at_most};
 
 /// The first byte of a state file that is being rewritten. No tool takes such a file for a state, nor for an
 /// empty one, and terrane knows to read the copy instead.
@@ -16,7 +17,7 @@ pub(super) const UNFINISHED: u8 = b'#';
 #[derive(Clone, Debug)]
 pub(super) struct Paths {
     pub(super) state: PathBuf,
-    pub(super) backup: Option<PathBuf>,
+    pub(super) backup: PathBuf,
     pub(super) journal: PathBuf,
     pub(super) copy: PathBuf,
     pub(super) lock_info: PathBuf,
@@ -26,7 +27,7 @@ impl Paths {
     pub(super) fn beside(state: PathBuf) -> Self {
         let name = state.file_name().unwrap_or_default().to_string_lossy();
         Self {
-            backup: Some(state.with_added_extension("backup")),
+            backup: state.with_added_extension("backup"),
             journal: state.with_added_extension("journal"),
             copy: state.with_added_extension("next"),
             lock_info: state.with_file_name(format!(".{}.lock.info", name.strip_prefix('.').unwrap_or(&name))),
@@ -80,10 +81,8 @@ impl StateFile {
     }
 
     pub(super) fn read(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
         self.file.rewind()?;
-        self.file.read_to_end(&mut bytes)?;
-        Ok(bytes)
+        read_at_most(&self.file, MAX_STORED)
     }
 
     /// Whenever this is cut short, the file has its old content, its new content, or begins with [`UNFINISHED`].
@@ -119,7 +118,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
 
 /// A missing file is as good as an empty one.
 pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
-    if_found(fs::read(path)).map(Option::unwrap_or_default)
+    if_found(File::open(path).and_then(|file| read_at_most(file, MAX_STORED))).map(Option::unwrap_or_default)
 }
 
 pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {

@@ -20,7 +20,7 @@ use terrane_model::{Store, StoreError, Stored};
 use self::files::Paths;
 use self::store::LocalStore;
 pub(crate) use self::workspaces::{connect, schema};
-use crate::{Backend, DEFAULT_WORKSPACE, LockRequest};
+use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Purpose};
 
 /// The state of one workspace, in a file that need not exist yet.
 #[derive(Clone, Debug)]
@@ -42,19 +42,14 @@ impl Local {
         })
     }
 
-    /// Keeps the backup at `path` instead of beside the state, or keeps none.
-    pub fn with_backup(self, path: Option<PathBuf>) -> Self {
-        Self(Paths { backup: path, ..self.0 })
-    }
-
     /// The state file.
     pub fn path(&self) -> &Path {
         &self.0.state
     }
 
-    async fn open(&self, request: Option<LockRequest>) -> Result<Box<dyn Store>, StoreError> {
+    async fn open(&self, purpose: Option<Purpose>) -> Result<Box<dyn Store>, StoreError> {
         let paths = self.0.clone();
-        Ok(Box::new(blocking(move || LocalStore::open(paths, request.map(|request| request.purpose))).await?))
+        Ok(Box::new(blocking(move || LocalStore::open(paths, purpose)).await?))
     }
 }
 
@@ -66,7 +61,7 @@ impl Backend for Local {
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
-        request.persist(|| self.open(Some(*request))).await
+        request.persist(|| self.open(Some(request.purpose))).await
     }
 
     async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {

@@ -11,7 +11,7 @@ use terrane_model::{Interrupted, Record, State, Store, StoreError, Stored};
 
 use super::blocking;
 use super::files::{self, Paths, StateFile, UNFINISHED, if_found};
-use crate::journal::{self, Base, Frame};
+use crate::journal::{self, Base, Frame, Replay};
 use crate::{LockInfo, Purpose, codec};
 
 /// Below this size a journal is never worth a checkpoint.
@@ -99,6 +99,14 @@ fn locked(paths: &Paths) -> StoreError {
 #[async_trait]
 impl Store for LocalStore {
     async fn load(&mut self) -> Result<Stored, StoreError> {
+        self.with(|open| match open.load()? {
+            (stored, false) => Ok(stored),
+            (_, true) => Err(StoreError::Diverged { journal: open.paths.journal.display().to_string() }),
+        })
+        .await
+    }
+
+    async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
         self.with(Open::load).await
     }
 
@@ -123,7 +131,7 @@ impl Store for LocalStore {
 }
 
 impl Open {
-    fn load(&mut self) -> Result<Stored, StoreError> {
+    fn load(&mut self) -> Result<(Stored, bool), StoreError> {
         let Paths { state: path, journal: journal_path, copy, .. } = &self.paths;
         let found = self.file.as_mut().map_or_else(|| files::read(path), StateFile::read).map_err(reading(path))?;
         let finished = finished_copy(&self.paths, &found)?;
@@ -134,13 +142,12 @@ impl Open {
             files::remove(copy).map_err(writing(copy))?;
         }
         let journal = replay(&self.paths, &base)?;
-        let journal = journal.ok_or_else(|| StoreError::Diverged { journal: journal_path.display().to_string() })?;
 
-        self.journal = journal::start(&base, &journal).map_err(reading(journal_path))?;
+        self.journal = journal.rewritten(&base).map_err(reading(journal_path))?;
         self.journal_file = None;
         self.original = finished.unwrap_or(found);
         self.stored = Some((base, self.original.len()));
-        Ok(Stored { state, journal })
+        Ok((Stored { state, journal: journal.records }, journal.diverged))
     }
 
     fn append(&mut self, frame: &Frame) -> Result<(), StoreError> {
@@ -149,6 +156,7 @@ impl Open {
             return Err(writing(path)("the state has not been loaded"));
         }
         let line = frame.encode().map_err(writing(path))?;
+        tracing::trace!(target: "profile", bytes_written = line.len());
         let file = match self.journal_file.take() {
             Some(mut file) => file.write_all(line.as_bytes()).and_then(|()| file.sync_data()).map(|()| file),
             None => files::replace(path, [self.journal.as_str(), &line].concat().as_bytes()),
@@ -182,12 +190,13 @@ impl Open {
     fn store(&mut self, state: &State, begun: &[Record]) -> Result<Base, StoreError> {
         let paths = self.paths.clone();
         let bytes = codec::encode(state).map_err(writing(&paths.state))?;
+        tracing::trace!(target: "profile", bytes_written = bytes.len());
         let base = Base::of(state, &bytes);
         if !self.file()?.is_in_place().map_err(writing(&paths.state))? {
             return Err(writing(&paths.state)("another program replaced or removed the file during this run"));
         }
-        if let Some(backup) = paths.backup.as_ref().filter(|_| !self.original.is_empty()) {
-            files::replace(backup, &self.original).map_err(writing(backup))?;
+        if !self.original.is_empty() {
+            files::replace(&paths.backup, &self.original).map_err(writing(&paths.backup))?;
         }
         self.original = Vec::new();
 
@@ -231,10 +240,10 @@ fn decode(paths: &Paths, bytes: &[u8]) -> Result<(State, Base), StoreError> {
     Ok((state, base))
 }
 
-fn replay(paths: &Paths, base: &Base) -> Result<Option<Vec<Record>>, StoreError> {
+fn replay(paths: &Paths, base: &Base) -> Result<Replay, StoreError> {
     match if_found(fs::read(&paths.journal)).map_err(reading(&paths.journal))? {
         Some(journal) => journal::replay(&journal, base).map_err(reading(&paths.journal)),
-        None => Ok(Some(Vec::new())),
+        None => Ok(Replay::default()),
     }
 }
 
@@ -245,7 +254,7 @@ pub(super) fn read_unlocked(paths: &Paths) -> Result<Stored, StoreError> {
     loop {
         let stored = finished_copy(paths, &found).and_then(|finished| {
             let (state, base) = decode(paths, finished.as_ref().unwrap_or(&found))?;
-            Ok(Stored { state, journal: replay(paths, &base)?.unwrap_or_default() })
+            Ok(Stored { state, journal: replay(paths, &base)?.applicable() })
         });
         let again = read()?;
         if again == found {

@@ -63,7 +63,7 @@ pub(crate) async fn take(
     let mut guards: Vec<Box<dyn Guard>> = Vec::new();
     for slot in slots {
         let claim = Claim { slot, info: info.clone(), renewed: Mutex::new(Instant::now()) };
-        let error = match claim.acquire(deadline).await {
+        let error = match claim.acquire(request, deadline).await {
             Ok(None) => {
                 guards.push(Box::new(Lease::keep(claim)));
                 continue;
@@ -135,7 +135,7 @@ impl Claim {
     }
 
     /// Returns the holder if someone else still has the lock at `deadline`.
-    async fn acquire(&self, deadline: Instant) -> Result<Option<Holder>, Fault> {
+    async fn acquire(&self, request: &LockRequest, deadline: Instant) -> Result<Option<Holder>, Fault> {
         let mut watched: Option<(String, Instant)> = None;
         let mut stopped = None;
         let mut unexplained = 0;
@@ -156,13 +156,12 @@ impl Claim {
                     stopped = Some(holder);
                     break;
                 }
-                if Instant::now() >= deadline && (moved || !overdue) {
+                if Instant::now() >= deadline && (moved || !overdue) || !request.pause(Instant::now() + POLL).await {
                     return Ok(Some(holder));
                 }
-                sleep(POLL).await;
             }
             unexplained += 1;
-            if unexplained > 5 && Instant::now() >= deadline {
+            if unexplained > 5 && (Instant::now() >= deadline || !request.pause(Instant::now() + POLL).await) {
                 return Err("the server keeps refusing the lock, and names no live holder".into());
             }
         }

@@ -12,7 +12,7 @@ use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, S
 
 use super::{Blob, Fault, Guard, Item, Medium};
 use crate::codec;
-use crate::journal::{self, Base, Frame};
+use crate::journal::{self, Base, Frame, Replay};
 
 /// Each batch sends the whole journal, so it is kept small.
 const JOURNAL_LIMIT: usize = 128 << 10;
@@ -23,6 +23,8 @@ pub(super) struct RemoteStore {
     /// What the server was last known to hold.
     state: Blob,
     stored_journal: Blob,
+    /// States whose writes failed, and which the server may hold all the same.
+    unanswered: Vec<Vec<u8>>,
     /// Identifies `state`, once that has been loaded.
     base: Option<Base>,
     /// What the journal holds, or would hold if it existed.
@@ -37,16 +39,15 @@ pub(super) struct RemoteStore {
 
 impl RemoteStore {
     pub(super) fn new(medium: Arc<dyn Medium>, guards: Vec<Box<dyn Guard>>) -> Self {
-        let (state, stored_journal, journal) = Default::default();
-        let (journal_in_doubt, behind) = (false, false);
-        Self { medium, guards, state, stored_journal, base: None, journal, journal_in_doubt, denied: None, behind }
+        let (state, stored_journal, unanswered, base, journal, journal_in_doubt, denied, behind) = Default::default();
+        Self { medium, guards, state, stored_journal, unanswered, base, journal, journal_in_doubt, denied, behind }
     }
 
     /// Reads while a run may be writing. A checkpoint is announced in the journal before it is stored, so the two
     /// agree unless one falls between our readings; the state is then complete up to that checkpoint.
     pub(super) async fn peek(mut self) -> Result<Stored, StoreError> {
         let (state, _, records) = self.fetch().await?;
-        Ok(Stored { state, journal: records.unwrap_or_default() })
+        Ok(Stored { state, journal: records.applicable() })
     }
 
     fn reading<E: Into<Box<dyn Error + Send + Sync>>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
@@ -57,12 +58,18 @@ impl RemoteStore {
         move |cause| StoreError::Write { place: self.medium.place(item), cause: cause.into() }
     }
 
+    fn failed_write(&self, item: Item, fault: Fault) -> StoreError {
+        match fault {
+            Fault::Passing(_) => StoreError::Away { place: self.medium.place(item), cause: fault.into() },
+            _ => self.writing(item)(fault),
+        }
+    }
+
     fn has_journal(&self) -> bool {
         self.medium.has_journal() && self.denied.is_none()
     }
 
-    /// The records are absent if another tool's write has overtaken them.
-    async fn fetch(&mut self) -> Result<(State, Base, Option<Vec<Record>>), StoreError> {
+    async fn fetch(&mut self) -> Result<(State, Base, Replay), StoreError> {
         let journal = match self.has_journal() {
             true => self.medium.get(Item::Journal).await,
             false => Ok(Blob::default()),
@@ -78,7 +85,7 @@ impl RemoteStore {
         let state = codec::decode(&self.state.bytes).map_err(self.reading(Item::State))?;
         let base = Base::of(&state, &self.state.bytes);
         let records = match self.stored_journal.bytes.as_slice() {
-            [] => Some(Vec::new()),
+            [] => Replay::default(),
             journal => journal::replay(journal, &base).map_err(self.reading(Item::Journal))?,
         };
         Ok((state, base, records))
@@ -93,12 +100,18 @@ impl RemoteStore {
 
     async fn put(&mut self, item: Item, bytes: Vec<u8>) -> Result<(), Fault> {
         self.confirm().await?;
+        tracing::trace!(target: "profile", bytes_written = bytes.len());
         let lock_id = self.guards.first().map(|guard| guard.id());
         let known = if item == Item::State { &mut self.state } else { &mut self.stored_journal };
+        if item == Item::State && !self.unanswered.contains(&bytes) {
+            self.unanswered.push(bytes.clone());
+        }
         let version = match self.medium.put(item, &bytes, known.version.as_deref(), lock_id).await {
             // It is no conflict if only metadata has changed, or if a write of ours went through unanswered.
             Err(Fault::Conflict) => match self.medium.get(item).await? {
-                found if found.bytes == known.bytes || found.bytes == bytes => {
+                found
+                    if found.bytes == known.bytes || found.bytes == bytes || self.unanswered.contains(&found.bytes) =>
+                {
                     self.medium.put(item, &bytes, found.version.as_deref(), lock_id).await?
                 }
                 _ => return Err(Fault::Conflict),
@@ -106,6 +119,9 @@ impl RemoteStore {
             written => written?,
         };
         *known = Blob { bytes, version, torn: false };
+        if item == Item::State {
+            self.unanswered.clear();
+        }
         Ok(())
     }
 
@@ -116,7 +132,7 @@ impl RemoteStore {
         }
         if self.journal_in_doubt {
             let found = self.medium.get(Item::Journal).await;
-            self.stored_journal = found.map_err(self.writing(Item::Journal))?;
+            self.stored_journal = found.map_err(|fault| self.failed_write(Item::Journal, fault))?;
             self.journal_in_doubt = false;
         }
         match self.put(Item::Journal, text.clone().into_bytes()).await {
@@ -125,7 +141,7 @@ impl RemoteStore {
             Err(Fault::Denied(why)) if self.stored_journal.bytes.is_empty() => self.denied = Some(why),
             Err(fault) => {
                 self.journal_in_doubt = matches!(fault, Fault::Passing(_));
-                return Err(self.writing(Item::Journal)(fault));
+                return Err(self.failed_write(Item::Journal, fault));
             }
         }
         Ok(self.has_journal())
@@ -160,23 +176,29 @@ impl RemoteStore {
 #[async_trait]
 impl Store for RemoteStore {
     async fn load(&mut self) -> Result<Stored, StoreError> {
-        let (state, base, records) = self.fetch().await?;
-        let journal = records.ok_or_else(|| StoreError::Diverged { journal: self.medium.place(Item::Journal) })?;
+        match self.load_diverged().await? {
+            (stored, false) => Ok(stored),
+            (_, true) => Err(StoreError::Diverged { journal: self.medium.place(Item::Journal) }),
+        }
+    }
+
+    async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
+        let (state, base, journal) = self.fetch().await?;
         // Without the lock, the unfinished write may be one that a live run is making.
         if self.state.torn && !self.guards.is_empty() {
             let repaired = self.put(Item::State, self.state.bytes.clone()).await;
             repaired.map_err(self.writing(Item::State))?;
         }
-        self.journal = journal::start(&base, &journal).map_err(self.reading(Item::Journal))?;
+        self.journal = journal.rewritten(&base).map_err(self.reading(Item::Journal))?;
         self.base = Some(base);
-        Ok(Stored { state, journal })
+        Ok((Stored { state, journal: journal.records }, journal.diverged))
     }
 
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         self.loaded()?;
         if !self.extend_journal(Frame::Batch(batch.into())).await? {
             let confirmed = self.confirm().await;
-            confirmed.map_err(self.writing(Item::State))?;
+            confirmed.map_err(|fault| self.failed_write(Item::State, fault))?;
             self.behind |= self.has_journal() || batch.iter().any(|record| matches!(record, Record::End { .. }));
         }
         Ok(())
@@ -192,7 +214,7 @@ impl Store for RemoteStore {
                 self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
             }
             let written = self.put(Item::State, bytes).await;
-            written.map_err(self.writing(Item::State))?;
+            written.map_err(|fault| self.failed_write(Item::State, fault))?;
             self.base = Some(base.clone());
         }
         self.behind = false;
@@ -201,7 +223,7 @@ impl Store for RemoteStore {
             self.put_journal(self.journal.clone()).await?;
         } else if self.journal_exists() {
             let dropped = self.drop_journal().await;
-            dropped.map_err(self.writing(Item::Journal))?;
+            dropped.map_err(|fault| self.failed_write(Item::Journal, fault))?;
         }
         Ok(())
     }

@@ -132,3 +132,15 @@ async fn another_tools_write_is_never_overwritten() {
     assert!(matches!(store.checkpoint(&state_with(2), &[]).await, Err(StoreError::Write { .. })));
     assert_eq!(medium.get(Item::State).await.unwrap().bytes, theirs);
 }
+
+#[tokio::test]
+async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
+    let medium = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
+    let mut store = RemoteStore::new(medium.clone(), Vec::new());
+    store.load().await.unwrap();
+    assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Away { .. })));
+
+    store.checkpoint(&state_with(2), &[]).await.unwrap();
+
+    assert_eq!(medium.get(Item::State).await.unwrap().bytes, codec::encode(&state_with(2)).unwrap());
+}

@@ -3,46 +3,21 @@
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Certificate, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
+use terrane_model::MAX_STORED;
+use terrane_net::{InvalidProxy, Proxies};
 
 use super::Fault;
-use crate::Host;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a whole request, which may carry a large state.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_mins(3);
 
-pub(crate) struct Proxies<'a> {
-    pub(crate) http: Option<&'a str>,
-    pub(crate) https: Option<&'a str>,
-    pub(crate) except: Option<&'a str>,
+pub(crate) fn through(proxies: Proxies<'_>) -> Result<ClientBuilder, Fault> {
+    Ok(proxies.configure(direct())?)
 }
 
-impl<'a> Proxies<'a> {
-    pub(crate) fn of(host: &'a Host) -> Self {
-        Self {
-            http: host.variable(&["HTTP_PROXY", "http_proxy"]),
-            https: host.variable(&["HTTPS_PROXY", "https_proxy"]),
-            except: host.variable(&["NO_PROXY", "no_proxy"]),
-        }
-    }
-
-    /// Go never sends requests for loopback through a proxy.
-    pub(crate) fn exceptions(&self) -> String {
-        format!("localhost,127.0.0.0/8,::1,{}", self.except.unwrap_or_default())
-    }
-
-    /// A client that follows no redirect: most would turn a write into a read that succeeds.
-    pub(crate) fn client(&self) -> Result<ClientBuilder, Fault> {
-        let mut builder = direct();
-        for proxy in [self.http.map(Proxy::http), self.https.map(Proxy::https)].into_iter().flatten() {
-            let proxy = proxy.map_err(|_| "the proxy's address is not a URL")?;
-            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&self.exceptions())));
-        }
-        Ok(builder)
-    }
-}
-
+/// A client that follows no redirect: most would turn a write into a read that succeeds.
 pub(crate) fn direct() -> ClientBuilder {
     ClientBuilder::new()
         .no_proxy()
@@ -67,6 +42,12 @@ pub(crate) fn shown(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
+impl From<InvalidProxy> for Fault {
+    fn from(error: InvalidProxy) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
@@ -84,9 +65,16 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
-        let response = request.send().await?;
+        let mut response = request.send().await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Self { status, headers, body: response.bytes().await?.into() })
+        let mut body = Vec::new();
+        while let Some(piece) = response.chunk().await? {
+            if body.len() + piece.len() > MAX_STORED {
+                return Err(format!("the server's answer is larger than {} MiB", MAX_STORED >> 20).into());
+            }
+            body.extend_from_slice(&piece);
+        }
+        Ok(Self { status, headers, body })
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {

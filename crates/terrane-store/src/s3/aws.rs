@@ -11,9 +11,10 @@ use aws_sigv4::sign::v4;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, Url};
 use serde_json::Value as Json;
+use terrane_net::Proxies;
 
 use super::profiles::Profiles;
-use crate::remote::web::{self, Answer, Proxies};
+use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
 use crate::settings::Given;
 
@@ -89,13 +90,13 @@ pub(super) struct Service {
 
 /// The client that all services share.
 pub(super) fn client(given: Given) -> Result<Client, Fault> {
-    let inherited = Proxies::of(given.host);
+    let inherited = given.host.proxies();
     let proxies = Proxies {
         http: given.text("http_proxy", &[]).or(inherited.http),
         https: given.text("https_proxy", &[]).or(inherited.https),
         except: given.text("no_proxy", &[]).or(inherited.except),
     };
-    let mut builder = proxies.client()?.tls_danger_accept_invalid_certs(given.flag("insecure", &[])?);
+    let mut builder = web::through(proxies)?.tls_danger_accept_invalid_certs(given.flag("insecure", &[])?);
     if let Some(path) = given.text("custom_ca_bundle", &["AWS_CA_BUNDLE"]) {
         builder = builder.tls_certs_merge(web::certificates("custom_ca_bundle", &given.host.read(path)?)?);
     }

@@ -8,6 +8,7 @@
 //! | Item `BUCKET/KEY` | The lock of `dynamodb_table`. |
 //! | Item `BUCKET/KEY-md5` | The digest of the checkpoint, without which OpenTofu refuses it. |
 
+mod account;
 mod aws;
 mod bucket;
 mod chain;
@@ -20,15 +21,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use md5::{Digest, Md5};
-use serde_json::Value as Json;
 use terrane_model::StoreError;
 use terrane_model::value::{Type, Value};
 
-use self::aws::Service;
+use self::account::Account;
+pub(crate) use self::account::SecretsManager;
 use self::bucket::{Bucket, Headers, LockFile};
-use self::chain::Chain;
 use self::credentials::Identity;
-use self::profiles::Profiles;
 use self::table::{Entry, Table};
 use crate::remote::lease::{self, Slot};
 use crate::remote::{self, Blob, Fault, Guard, Item, Medium, Retries};
@@ -84,15 +83,15 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
         return Err("\"retry_mode\" must be \"standard\" or \"adaptive\"".into());
     }
 
-    let (profiles, client) = (Profiles::read(given).await?, aws::client(given)?);
-    let service = |name| Service::new(name, given, &profiles, &client);
-    let s3 = service("s3")?;
-    let identity = Arc::new(Identity::new(Chain::of(given, &profiles)?, service("sts"), given.host.clone()));
+    let account = Account::of(given).await?;
+    let (s3, identity) = (account.service("s3")?, account.identity()?);
     let bucket = Arc::new(Bucket::new(given, s3, Arc::clone(&identity))?);
     let table = match given.text("dynamodb_table", &[]) {
-        Some(name) => {
-            Some(Arc::new(Table { name: name.into(), service: service("dynamodb")?, identity: Arc::clone(&identity) }))
-        }
+        Some(name) => Some(Arc::new(Table {
+            name: name.into(),
+            service: account.service("dynamodb")?,
+            identity: Arc::clone(&identity),
+        })),
         None => None,
     };
     identity.keys().await?;
@@ -106,14 +105,6 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
         state_tags: bucket::tagging(given, "state_tags"),
         lock_tags: bucket::tagging(given, "lock_tags"),
     }))
-}
-
-/// Asks Secrets Manager, with the credentials that a backend of these settings would have.
-pub(crate) async fn get_secret_value(given: Given<'_>, input: &Json) -> Result<Json, Fault> {
-    let (profiles, client) = (Profiles::read(given).await?, aws::client(given)?);
-    let service = |name| Service::new(name, given, &profiles, &client);
-    let identity = Identity::new(Chain::of(given, &profiles)?, service("sts"), given.host.clone());
-    service("secretsmanager")?.call("secretsmanager.GetSecretValue".into(), "1.1", input, &identity.keys().await?).await
 }
 
 async fn check_account(given: Given<'_>, identity: &Identity) -> Result<(), Fault> {
@@ -214,7 +205,7 @@ struct Workspace {
 }
 
 fn digest_of(bytes: &[u8]) -> String {
-    Md5::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Md5::digest(bytes))
 }
 
 impl Workspace {

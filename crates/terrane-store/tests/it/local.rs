@@ -17,7 +17,9 @@ use terrane_store::{Backend, Local, LockRequest, Purpose, codec};
 
 use crate::{tofu, tofu_command};
 
-const NOW: LockRequest = LockRequest { purpose: Purpose::Apply, timeout: Duration::ZERO };
+fn now() -> LockRequest {
+    LockRequest::new(Purpose::Apply, Duration::ZERO)
+}
 
 struct Place {
     directory: TempDir,
@@ -42,19 +44,19 @@ impl Place {
     }
 
     async fn loaded(&self) -> Box<dyn Store> {
-        let mut store = self.backend.lock(&NOW).await.unwrap();
+        let mut store = self.backend.lock(&now()).await.unwrap();
         store.load().await.unwrap();
         store
     }
 
     async fn load(&self) -> Result<Stored, StoreError> {
-        self.backend.lock(&NOW).await?.load().await
+        self.backend.lock(&now()).await?.load().await
     }
 }
 
 fn begun(index: u64) -> Interrupted {
     let object = format!("terraform_data.x[{index}]").parse().unwrap();
-    Interrupted { id: OperationId(index), object, operation: Operation::Create }
+    Interrupted::new(OperationId(index), object, Operation::Create)
 }
 
 fn ended(index: u64) -> Record {
@@ -104,7 +106,7 @@ async fn tofus_lock_keeps_us_out_until_it_is_released() {
 
     let Err(StoreError::Locked { holder }) = place.load().await else { panic!("the lock did not hold") };
     assert!(holder.contains("OperationTypeApply"), "{holder}");
-    let patient = LockRequest { timeout: Duration::MAX, ..NOW };
+    let patient = LockRequest::new(Purpose::Apply, Duration::MAX);
     let answer = async { apply.stdin.take().unwrap().write_all(b"yes\n").unwrap() };
     let (store, ()) = tokio::join!(place.backend.lock(&patient), answer);
     assert_eq!(store.unwrap().load().await.unwrap().state.objects.len(), 1);
@@ -201,6 +203,15 @@ async fn another_tools_write_is_a_conflict_only_over_finished_work() {
     assert!(matches!(place.load().await, Err(StoreError::Diverged { .. })));
     assert!(place.file("journal").exists());
     assert_eq!(place.backend.read().await.unwrap().recover().state, state(6));
+
+    // A resolution that is cut short after it has announced its checkpoint must leave the conflict as it was.
+    let mut store = place.backend.lock(&now()).await.unwrap();
+    let (stored, diverged) = store.load_diverged().await.unwrap();
+    assert_eq!((stored.journal.last(), diverged), (Some(&ended(1)), true));
+    fs::create_dir(place.file("next")).unwrap();
+    store.checkpoint(&state(7), &[]).await.unwrap_err();
+    drop(store);
+    assert!(matches!(place.load().await, Err(StoreError::Diverged { .. })));
 }
 
 #[tokio::test]
@@ -221,7 +232,7 @@ async fn without_the_lock_nothing_is_made_until_it_is_written() {
 
     store.append(&[ended(0)]).await.unwrap();
     store.checkpoint(&state(1), &[]).await.unwrap();
-    assert_eq!(backend.lock(&NOW).await.unwrap().load().await.unwrap().state, state(1));
+    assert_eq!(backend.lock(&now()).await.unwrap().load().await.unwrap().state, state(1));
 }
 
 #[test]

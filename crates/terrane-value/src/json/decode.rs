@@ -38,13 +38,13 @@ fn plain(reader: &mut Reader<'_>) -> Result<Value, PathError> {
         Token::String(text) => Ok(Value::string(text)),
         Token::Array => {
             let mut items = Vec::new();
-            reader.elements(|reader| plain(reader).map(|item| items.push(item)))?;
+            reader.elements(|reader| reader.counted(plain).map(|item| items.push(item)))?;
             Ok(Value::tuple(items))
         }
         Token::Object => {
             let mut attributes = BTreeMap::<Str, Value>::new();
             reader.members(|reader, key| {
-                let item = plain(reader)?;
+                let item = reader.counted(plain)?;
                 match attributes.insert(key.into(), item.clone()) {
                     Some(earlier) if earlier.ty() != item.ty() => {
                         Err(PathError::new(format!("duplicate {} property in JSON object", quote(key))))
@@ -94,7 +94,8 @@ fn elements(reader: &mut Reader<'_>, ty: &Type) -> Result<Vec<Value>, PathError>
         let index = items.len();
         let element =
             ty.at_index(index).ok_or_else(|| PathError::new(format!("too many tuple elements (need {index})")))?;
-        items.push(typed(reader, element).map_err(|error| error.within(Step::Index(index)))?);
+        let item = reader.counted(|reader| typed(reader, element));
+        items.push(item.map_err(|error| error.within(Step::Index(index)))?);
         Ok(())
     })?;
     Ok(items)
@@ -104,7 +105,7 @@ fn entries(reader: &mut Reader<'_>, ty: &Type) -> Result<BTreeMap<Str, Value>, P
     let mut entries = Vec::new();
     reader.members(|reader, key| {
         let (key, element) = ty.entry(&normalize(key))?;
-        let item = typed(reader, element).map_err(|error| error.within(ty.step_to(&key)))?;
+        let item = reader.counted(|reader| typed(reader, element)).map_err(|error| error.within(ty.step_to(&key)))?;
         entries.push((key, item));
         Ok(())
     })?;

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::PathError;
+use crate::size::Decoded;
+use crate::{PathError, Value};
 
 /// A scalar, or the opening bracket of a container.
 pub(super) enum Token<'a> {
@@ -20,6 +21,7 @@ pub(super) struct Reader<'a> {
     position: usize,
     depth: usize,
     max_depth: usize,
+    decoded: Decoded,
 }
 
 impl<'a> Reader<'a> {
@@ -29,10 +31,21 @@ impl<'a> Reader<'a> {
         max_depth: usize,
         read: impl FnOnce(&mut Self) -> Result<T, PathError>,
     ) -> Result<T, PathError> {
-        let mut reader = Reader { text, position: 0, depth: 0, max_depth };
+        let mut reader = Reader { text, position: 0, depth: 0, max_depth, decoded: Decoded::default() };
         let value = read(&mut reader)?;
         reader.skip_space();
         if reader.rest().is_empty() { Ok(value) } else { Err(reader.expected("nothing more")) }
+    }
+
+    /// Reads a value with `read`, and counts it towards the limit of size.
+    pub(super) fn counted(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<Value, PathError>,
+    ) -> Result<Value, PathError> {
+        let before = self.decoded;
+        let value = read(self)?;
+        self.decoded = before.and(&value)?;
+        Ok(value)
     }
 
     /// Begins a value. After `Array` or `Object`, the caller reads the rest with `elements` or `members`.
@@ -84,7 +97,10 @@ impl<'a> Reader<'a> {
     ) -> Result<(), PathError> {
         self.depth += 1;
         if self.depth > self.max_depth {
-            return Err(PathError::new(format!("the JSON is nested more than {} levels deep", self.max_depth)));
+            return Err(PathError::beyond(
+                crate::Limit::Depth,
+                format!("the JSON is nested more than {} levels deep", self.max_depth),
+            ));
         }
         self.skip_space();
         let mut more = !self.eat(close);

@@ -7,20 +7,37 @@ use rmp::Marker;
 use rmp::decode as get;
 
 use super::{IS_NULL, LOWER_BOUND, MAX_LENGTH, MIN_LENGTH, PREFIX, REFINED_UNKNOWN, UPPER_BOUND};
+use crate::size::Decoded;
 use crate::{MAX_ENCODED_DEPTH, Number, PathError, Step, Str, Type, Value, json, normalize};
 
 /// Decodes a value of `ty`.
 pub fn decode(mut bytes: &[u8], ty: &Type) -> Result<Value, PathError> {
-    let value = read(&mut bytes, &ty.without_optional(), 0)?;
+    let value = read(&mut bytes, &ty.without_optional(), Around::default())?;
     if bytes.is_empty() { Ok(value) } else { Err(PathError::new("there is more data after the value")) }
+}
+
+/// What the containers around a value amount to so far.
+#[derive(Clone, Copy, Default)]
+struct Around {
+    depth: usize,
+    decoded: Decoded,
+}
+
+impl Around {
+    /// Reads the next value inside a container.
+    fn child(&mut self, input: &mut &[u8], ty: &Type) -> Result<Value, PathError> {
+        let value = read(input, ty, Around { depth: self.depth + 1, ..*self })?;
+        self.decoded = self.decoded.and(&value)?;
+        Ok(value)
+    }
 }
 
 fn peek(input: &[u8]) -> Option<Marker> {
     input.first().copied().map(Marker::from_u8)
 }
 
-fn read(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, PathError> {
-    if depth > MAX_ENCODED_DEPTH {
+fn read(input: &mut &[u8], ty: &Type, mut around: Around) -> Result<Value, PathError> {
+    if around.depth > MAX_ENCODED_DEPTH {
         return Err(PathError::new(format!("the value is nested more than {MAX_ENCODED_DEPTH} levels deep")));
     }
     let value = match (peek(input).ok_or_else(|| PathError::new("the data ends too soon"))?, ty) {
@@ -32,13 +49,13 @@ fn read(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, PathError> 
         (_, Type::Bool) => get::read_bool(input).ok().map(Value::bool),
         (_, Type::Number) => number(input).map(Value::number),
         (_, Type::String) => bytes(input).map(|text| Value::string(String::from_utf8_lossy(text))),
-        (_, Type::List(element)) => elements(input, ty, depth)?.map(|items| Value::list(Type::clone(element), items)),
-        (_, Type::Set(element)) => elements(input, ty, depth)?.map(|items| Value::set(Type::clone(element), items)),
+        (_, Type::List(element)) => elements(input, ty, around)?.map(|items| Value::list(Type::clone(element), items)),
+        (_, Type::Set(element)) => elements(input, ty, around)?.map(|items| Value::set(Type::clone(element), items)),
         (_, Type::Tuple(types)) => {
-            elements(input, ty, depth)?.filter(|items| items.len() == types.len()).map(Value::tuple)
+            elements(input, ty, around)?.filter(|items| items.len() == types.len()).map(Value::tuple)
         }
-        (_, Type::Map(element)) => entries(input, ty, depth)?.map(|entries| Value::map(Type::clone(element), entries)),
-        (_, Type::Object(object)) => match entries(input, ty, depth)? {
+        (_, Type::Map(element)) => entries(input, ty, around)?.map(|entries| Value::map(Type::clone(element), entries)),
+        (_, Type::Object(object)) => match entries(input, ty, around)? {
             Some(entries) if entries.len() != object.attributes.len() => {
                 let (wanted, given) = (object.attributes.len(), entries.len());
                 return Err(PathError::new(format!("an object with {wanted} attributes is required ({given} given)")));
@@ -49,27 +66,27 @@ fn read(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, PathError> 
             let own = get::read_array_len(input).ok().filter(|&length| length == 2).and_then(|_| bytes(input));
             let own = own.ok_or_else(|| PathError::new("a pair of a type and a value is required"))?;
             let own = json::decode_type(&String::from_utf8_lossy(own))?;
-            return read(input, &own.without_optional(), depth + 1);
+            return around.child(input, &own.without_optional());
         }
     };
     value.ok_or_else(|| PathError::new(format!("{} is required", ty.kind())))
 }
 
 /// The elements of an array, or `None` if there is no array that fits `ty`.
-fn elements(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Option<Vec<Value>>, PathError> {
+fn elements(input: &mut &[u8], ty: &Type, mut around: Around) -> Result<Option<Vec<Value>>, PathError> {
     let Ok(length) = get::read_array_len(input) else { return Ok(None) };
     let element =
-        |index| Some(read(input, ty.at_index(index)?, depth + 1).map_err(|error| error.within(Step::Index(index))));
+        |index| Some(around.child(input, ty.at_index(index)?).map_err(|error| error.within(Step::Index(index))));
     (0..length as usize).map(element).map(Option::transpose).collect()
 }
 
 /// The entries of a map, or `None` if there is no map with string keys.
-fn entries(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Option<BTreeMap<Str, Value>>, PathError> {
+fn entries(input: &mut &[u8], ty: &Type, mut around: Around) -> Result<Option<BTreeMap<Str, Value>>, PathError> {
     let Ok(length) = get::read_map_len(input) else { return Ok(None) };
     let entry = |_| {
         let Some(key) = bytes(input) else { return Ok(None) };
         let (key, element) = ty.entry(&normalize(&String::from_utf8_lossy(key)))?;
-        let item = read(input, element, depth + 1).map_err(|error| error.within(ty.step_to(&key)))?;
+        let item = around.child(input, element).map_err(|error| error.within(ty.step_to(&key)))?;
         Ok(Some((key, item)))
     };
     (0..length).map(entry).collect()

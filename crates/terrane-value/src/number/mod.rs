@@ -159,6 +159,14 @@ impl Number {
         Ok(Binary { negative, mantissa, exponent: 0 }.into_number(precision))
     }
 
+    /// About how many more digits it prints with than a machine integer does.
+    pub(crate) fn extra_digits(&self) -> usize {
+        match &self.repr {
+            Repr::Wide(binary) => (binary.magnitude().unsigned_abs() as usize + binary.mantissa.bit_len()) / 3,
+            Repr::Small(_) | Repr::Infinite { .. } => 0,
+        }
+    }
+
     /// The lowercase digits of a whole number in a base from 2 to 36, without its sign.
     pub fn digits_in_radix(&self, radix: u8) -> Option<String> {
         let binary = self.binary().filter(|binary| binary.exponent >= 0 && (2..=36).contains(&radix))?;

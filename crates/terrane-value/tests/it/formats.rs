@@ -59,6 +59,19 @@ fn deep_or_oversized_input_is_refused() {
 }
 
 #[test]
+fn a_short_encoding_cannot_decode_to_a_huge_value() {
+    let nulls = (0..1000).map(|n| (format!("{n:01000}"), Type::Bool));
+    let objects = format!("[{}{{}}]", "{},".repeat(100_000));
+    let error = json::decode(&objects, &Type::list(Type::object(nulls))).unwrap_err();
+    assert!(error.message.contains("larger than 1 GiB"), "{error}");
+
+    let million_unknowns = b"\xc7\x0f\x0c\x83\x01\xc2\x05\xce\0\x10\0\0\x06\xce\0\x10\0\0";
+    let bytes = [b"\xdc\xff\xff".to_vec(), million_unknowns.repeat(0xffff)].concat();
+    let error = msgpack::decode(&bytes, &Type::list(Type::list(Type::Bool))).unwrap_err();
+    assert!(error.message.contains("larger than 1 GiB"), "{error}");
+}
+
+#[test]
 fn debug_output_hides_what_is_marked() {
     let value = Value::object([("a", Value::string("hunter2").with_marks(Marks::SENSITIVE))]);
     assert_eq!(format!("{value:?}"), r#"Object({"a": (sensitive)})"#);

@@ -101,7 +101,7 @@ impl Fmt {
             console.write(&diff.unified_diff().header(&format!("old/{name}"), &format!("new/{name}")).to_string());
         }
         if !list && !write && !self.diff && !self.check {
-            console.write(&formatted);
+            console.write_exactly(&formatted);
         }
         Ok(differs)
     }

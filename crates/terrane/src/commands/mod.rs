@@ -15,6 +15,7 @@ mod operator;
 mod output;
 mod plan;
 mod providers;
+mod recover;
 mod sdk;
 mod show;
 mod spec;
@@ -29,6 +30,7 @@ use clap::Subcommand;
 use terrane_cli::{Outcome, Session};
 use terrane_run::Context;
 use terrane_run::model::Diagnostic;
+use tracing::subscriber::NoSubscriber;
 
 use crate::Status;
 use crate::arguments::Invocation;
@@ -47,12 +49,14 @@ pub(crate) enum Command {
     /// Create, change and delete objects to match the configuration
     Apply(apply::Apply),
     /// Delete every object in the state
+    #[command(mut_args = terrane_cli::Apply::destroy_help)]
     Destroy(apply::Apply),
     /// Print the root module's outputs
     Output(output::Output),
     /// Print the state or a saved plan
     Show(show::Show),
     /// Bring the state up to date with the objects, without asking
+    #[command(mut_args = terrane_cli::Apply::refresh_help)]
     Refresh(apply::Apply),
     /// Adopt an existing object
     Import(import::Import),
@@ -159,7 +163,10 @@ pub(crate) async fn run(Invocation { general, command }: Invocation) -> Status {
     };
     let options = command.run_options();
     let configure = |context: &mut Context| options.map_or(Ok(()), |(run, source)| source.configure(run, context));
-    match Session::start(&general, options.map(|(run, _)| run), configure) {
+    let started = Session::start(&general, options.map(|(run, _)| run), configure);
+    // Until there is a subscriber, every span has its fields computed, for the `log` crate.
+    let _the_session_has_one = tracing::subscriber::set_global_default(NoSubscriber::new());
+    match started {
         Ok(session) => session.conduct(Box::pin(command.run(&session))).await,
         Err(status) => status,
     }

@@ -39,7 +39,7 @@ impl Show {
                         format!("{}: {why}.", file.display()),
                     )
                 };
-                let bytes = std::fs::read(&path).map_err(|error| refuse(error.to_string()))?;
+                let bytes = crate::options::read_file(&path).map_err(|error| refuse(error.to_string()))?;
                 match SavedPlan::is_plan(&bytes) {
                     true => self.plan(session, &path).await?,
                     false => {

@@ -68,6 +68,8 @@ pub(crate) enum StateCommand {
         #[command(flatten)]
         edit: EditOptions,
     },
+    /// Show what the journal of an interrupted run has that the state lacks, and store it
+    Recover(super::recover::Recover),
     #[command(external_subcommand)]
     Other(Vec<OsString>),
 }
@@ -140,6 +142,7 @@ impl StateCommand {
                     say(session, &format!("Successfully removed {} resource instance(s).", removed.len()));
                 }
             }
+            Self::Recover(command) => return command.run(session).await,
             Self::Other(words) => return Err(lacking("state ", &words).into()),
             Self::Pull { source } => {
                 let state = source.state_access(&session.runner).await?.read().await?;
@@ -154,7 +157,8 @@ impl StateCommand {
                 let text = read_file_or_input(session.runner.context(), &file, SUMMARY)?;
                 let new = codec::decode(text.as_bytes()).map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
                 existing(&new).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", file.display())))?;
-                edit.edit(session, ("state-push", false), |state| surgery::replace(state, new, force)).await?;
+                let access = edit.source.state_access(&session.runner).await?;
+                access.push(edit.lock.locking(Purpose::Command("state-push")), new, force).await?;
             }
         }
         Ok(Status::Success)

@@ -104,6 +104,6 @@ impl Workspace {
 
 fn read_state(path: PathBuf) -> Result<State, Diagnostic> {
     let summary = format!("Failed to read {}", path.display());
-    let bytes = std::fs::read(&path).map_err(|error| Diagnostic::from_error(&summary, &error))?;
+    let bytes = crate::options::read_file(&path).map_err(|error| Diagnostic::from_error(&summary, &error))?;
     codec::decode(&bytes).map_err(|error| Diagnostic::from_error(&summary, &error))
 }

@@ -41,11 +41,13 @@ fn one_signal_lets_running_work_finish_and_saves_it() {
 fn a_second_signal_cancels_running_calls() {
     let sandbox = Sandbox::with(SLOW);
     let mut apply = sandbox.start("apply -auto-approve");
-    apply.wait_for("time_sleep.slow: Creating");
+    // "Creating" comes before the call, which one signal would still prevent.
+    apply.wait_for("time_sleep.slow: Still creating");
 
     apply.signal(Signal::SIGINT);
     apply.wait_for("Interrupt received");
     apply.signal(Signal::SIGINT);
+    apply.wait_for("Interrupted again");
 
     apply.finish().failed();
     assert_says(&sandbox.ok("plan"), &["time_sleep.slow will be created", "1 to add"]);
@@ -125,4 +127,20 @@ fn a_closed_pipe_does_not_end_an_apply() {
 
     assert!(child.wait().unwrap().success());
     sandbox.ok("plan -detailed-exitcode");
+}
+
+#[test]
+fn a_reader_that_stalls_does_not_stall_an_apply() {
+    let sandbox =
+        Sandbox::with(r#"resource "terraform_data" "x" { input = [for i in range(999) : format("%999d", i)] }"#);
+    let apply = sandbox.start("apply -auto-approve");
+
+    let is_saved = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::fs::read_to_string(sandbox.path("terraform.tfstate")).is_ok_and(|state| state.contains("terraform_data"))
+    };
+    assert!((0..1200).any(is_saved));
+
+    let shown = apply.finish().succeeded();
+    assert!(shown.len() > 1 << 19 && shown.contains("1 added"));
 }

@@ -25,6 +25,13 @@ impl Ran {
         self.out
     }
 
+    /// All that a command which must succeed has printed, with its warnings.
+    #[track_caller]
+    pub(crate) fn all(self) -> String {
+        let warnings = self.err.clone();
+        self.succeeded() + &warnings
+    }
+
     #[track_caller]
     pub(crate) fn failed(self) -> String {
         assert_eq!(self.code, Some(1), "{}{}", self.out, self.err);

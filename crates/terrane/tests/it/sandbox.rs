@@ -94,6 +94,12 @@ impl Sandbox {
         self.run(line).succeeded()
     }
 
+    /// The output and the warnings of a command that must succeed, on one line.
+    #[track_caller]
+    pub(crate) fn said(&self, line: &str) -> String {
+        self.run(line).all().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
     /// The errors of a command that must fail, on one line.
     #[track_caller]
     pub(crate) fn fails(&self, line: &str) -> String {

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod manual;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 

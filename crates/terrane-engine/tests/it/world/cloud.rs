@@ -37,8 +37,22 @@ pub(crate) struct Call {
     pub(crate) ended: Instant,
 }
 
+/// Sees every change, may hold it up, and decides how it goes wrong.
+#[async_trait]
+pub(crate) trait Weather: Send + Sync {
+    /// The request for `object`, which is the old one for a delete, has not reached the cloud yet.
+    async fn request(&self, operation: Operation, object: &Value) -> Option<Fault>;
+
+    /// The answer has not reached the engine yet.
+    async fn answer(&self, operation: Operation, object: &Value, fault: Option<Fault>);
+
+    /// A provisioner is running.
+    async fn provision(&self) -> Result<(), String>;
+}
+
 #[derive(Default)]
 pub(crate) struct Cloud {
+    weather: Option<Arc<dyn Weather>>,
     inner: Mutex<Inner>,
     /// Is notified whenever a change has been made but not yet answered.
     pub(crate) changed: Notify,
@@ -57,6 +71,18 @@ struct Inner {
 }
 
 impl Cloud {
+    /// Another cloud with the same objects.
+    pub(crate) fn fork(&self, weather: Arc<dyn Weather>) -> Self {
+        let inner = self.inner.lock();
+        let inner = Inner { objects: inner.objects.clone(), made: inner.made, ..Inner::default() };
+        Self { weather: Some(weather), inner: Mutex::new(inner), ..Self::default() }
+    }
+
+    /// By their ids.
+    pub(crate) fn objects(&self) -> BTreeMap<String, Value> {
+        self.inner.lock().objects.clone()
+    }
+
     pub(crate) fn fail(&self, name: &str, fault: Fault) {
         self.inner.lock().faults.insert(name.into(), fault);
     }
@@ -124,7 +150,7 @@ impl Cloud {
     }
 }
 
-fn text(object: &Value, name: &str) -> String {
+pub(crate) fn text(object: &Value, name: &str) -> String {
     object.get(name).unwrap().as_str().unwrap().into()
 }
 
@@ -192,7 +218,11 @@ impl Runtime for Cloud {
             _ => (Operation::Update, text(request.config, "name")),
         };
         let began = Instant::now();
-        let fault = self.inner.lock().faults.get(&name).copied();
+        let subject = if operation == Operation::Delete { request.prior } else { &request.planned.value };
+        let fault = match &self.weather {
+            Some(weather) => weather.request(operation, subject).await,
+            None => self.inner.lock().faults.get(&name).copied(),
+        };
         let object =
             if fault == Some(Fault::Refused) { Value::null(request.prior.ty()) } else { self.change(&request) };
         let stopped = self.stopped.notified();
@@ -203,6 +233,9 @@ impl Runtime for Cloud {
         let delay = self.inner.lock().delays.pop().unwrap_or(0);
         tokio::time::sleep(Duration::from_millis(1 + delay)).await;
         self.inner.lock().calls.push(Call { operation, name, began, ended: Instant::now() });
+        if let Some(weather) = &self.weather {
+            weather.answer(operation, subject, fault).await;
+        }
 
         let error = Diagnostic::error("The cloud failed", "");
         match fault {
@@ -222,6 +255,9 @@ impl Runtime for Cloud {
 #[async_trait]
 impl Shell for Cloud {
     async fn run(&self, exec: &LocalExec, _output: &(dyn Fn(String) + Send + Sync)) -> Result<(), String> {
+        if let Some(weather) = &self.weather {
+            return weather.provision().await;
+        }
         match exec.command.as_str() {
             "false" => Err("exit status 1".into()),
             "hang" => std::future::pending().await,
@@ -230,7 +266,7 @@ impl Shell for Cloud {
     }
 }
 
-pub(super) struct Providers(pub(super) Arc<Cloud>);
+pub(crate) struct Providers(pub(crate) Arc<Cloud>);
 
 #[async_trait]
 impl Runtimes for Providers {

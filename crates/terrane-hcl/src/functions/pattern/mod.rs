@@ -8,10 +8,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use regex::{Captures, Regex, RegexBuilder};
 use terrane_model::value::{Type, Value};
 
-use super::function::{Call, Function, Group, Outcome, bad_argument, check_text_length, failed, string};
+use super::function::{Call, Function, Group, Outcome, bad_argument, failed, string};
 use super::strings::replace_all;
+use crate::limits::{check_element_count, check_text_length};
 
 const MAX_CACHED: usize = 256;
+
+/// Few patterns compile to more bytes than this, and of those only a few are kept.
+const USUAL_COMPILED: usize = 1 << 20;
+const MAX_CACHED_LARGE: usize = 4;
 
 /// Enough bytes for a Unicode class repeated 1,000 times, which is the most that Go allows.
 const MAX_COMPILED: usize = 96 << 20;
@@ -32,6 +37,7 @@ struct Pattern {
     regex: Regex,
     /// For each capture group, its name or an empty string. Go allows names that `regex` does not.
     names: Vec<String>,
+    is_large: bool,
 }
 
 impl Pattern {
@@ -43,14 +49,19 @@ impl Pattern {
         }
         let invalid = |reason: &str| bad_argument(index, format!("invalid regexp pattern: {reason}"));
         let (translated, names) = syntax::translate(source).map_err(invalid)?;
+        let build = |limit| RegexBuilder::new(&translated).size_limit(limit).build();
+        let usual = build(USUAL_COMPILED);
+        let is_large = usual.is_err();
         // The last line of an error has the reason. The lines before it quote the pattern, which may be sensitive.
-        let regex = RegexBuilder::new(&translated).size_limit(MAX_COMPILED).build().map_err(|error| {
+        let regex = usual.or_else(|_| build(MAX_COMPILED)).map_err(|error| {
             invalid(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
         })?;
-        let pattern = Arc::new(Pattern { regex, names });
+        let pattern = Arc::new(Pattern { regex, names, is_large });
         let mut cache = cache();
         if cache.len() >= MAX_CACHED {
             cache.clear();
+        } else if is_large && cache.values().filter(|other| other.is_large).count() >= MAX_CACHED_LARGE {
+            cache.retain(|_, other| !other.is_large);
         }
         cache.insert(source.to_owned(), Arc::clone(&pattern));
         Ok(pattern)
@@ -85,7 +96,7 @@ impl Pattern {
             }
         }
         out.push_str(template);
-        check_text_length(out.len())
+        Ok(check_text_length(out.len())?)
     }
 
     fn group<'t>(&self, captures: &Captures<'t>, name: &str) -> Option<&'t str> {
@@ -125,8 +136,15 @@ fn first_match(call: &Call<'_>) -> Outcome {
 
 fn all_matches(call: &Call<'_>) -> Outcome {
     let pattern = Pattern::compile(call.str(0), 0)?;
-    let found = pattern.regex.captures_iter(call.str(1)).map(|captures| pattern.value(&captures));
-    Ok(call.unknown()?.with_elements(found.collect()))
+    let (mut found, mut length) = (Vec::new(), 0);
+    for captures in pattern.regex.captures_iter(call.str(1)) {
+        // Groups can nest, so together they can be far longer than the text.
+        length += captures.iter().skip(1).flatten().map(|group| group.len()).sum::<usize>();
+        check_text_length(length)?;
+        check_element_count((found.len() + 1) * captures.len())?;
+        found.push(pattern.value(&captures));
+    }
+    Ok(call.unknown()?.with_elements(found))
 }
 
 fn replace(call: &Call<'_>) -> Outcome {

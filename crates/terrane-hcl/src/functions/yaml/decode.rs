@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
-use terrane_model::value::{MAX_DEPTH, Number, Str, Type, Value, quote};
+use terrane_model::value::{MAX_DEPTH, MAX_SIZE, Number, Str, Type, Value, quote};
 
 use crate::functions::encoding::from_base64;
-use crate::functions::function::MAX_ELEMENTS;
+use crate::functions::function::{CallError, Outcome};
 use crate::functions::time::Moment;
+use crate::limits::{Excess, MAX_ALIASED_NODES};
 
 type Decoded<T = Value> = Result<T, String>;
 
@@ -23,10 +24,14 @@ struct Decoder<'a> {
     /// Nodes so far, counting all that each alias stands for.
     nodes: usize,
     aliased_nodes: usize,
+    /// The size of the values so far.
+    size: usize,
+    /// The limit that ended the decoding.
+    excess: Option<Excess>,
 }
 
 /// The one document in `text`.
-pub(super) fn document(text: &str) -> Decoded {
+pub(super) fn document(text: &str) -> Outcome {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let parser = Parser::new_from_str(text);
     let unterminated = (!text.trim_end_matches(' ').ends_with('\n')).then(|| text.chars().count());
@@ -38,8 +43,13 @@ pub(super) fn document(text: &str) -> Decoded {
         anchors: HashMap::new(),
         nodes: 0,
         aliased_nodes: 0,
+        size: 0,
+        excess: None,
     };
-    decoder.stream().map_err(|reason| format!("on line {}: {reason}", decoder.line))
+    let decoded = decoder.stream();
+    decoded.map_err(|reason| {
+        decoder.excess.map_or(CallError::Failed(format!("on line {}: {reason}", decoder.line)), Into::into)
+    })
 }
 
 impl<'a> Decoder<'a> {
@@ -78,12 +88,16 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    fn exceed(&mut self, excess: Excess) -> Decoded {
+        self.excess = Some(excess);
+        Err(String::new())
+    }
+
     fn node(&mut self, event: Event<'a>, depth: usize) -> Decoded {
-        let too_deep = || format!("the document is nested more than {MAX_DEPTH} levels deep");
         if depth > MAX_DEPTH {
-            return Err(too_deep());
+            return self.exceed(Excess::Depth);
         }
-        let before = self.nodes;
+        let (before, size_before) = (self.nodes, self.size);
         self.nodes += 1;
         let (value, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -104,13 +118,17 @@ impl<'a> Decoder<'a> {
                 let (value, nodes) = self.anchors.get(&anchor_id).ok_or("an alias is inside its own anchor")?;
                 self.nodes += nodes;
                 self.aliased_nodes += nodes;
-                if self.aliased_nodes > MAX_ELEMENTS {
-                    return Err(format!("aliases expand to more than {MAX_ELEMENTS} values"));
+                if self.aliased_nodes > MAX_ALIASED_NODES {
+                    return self.exceed(Excess::Aliases);
                 }
-                return if depth + value.depth() > MAX_DEPTH { Err(too_deep()) } else { Ok(value.clone()) };
+                return if depth + value.depth() > MAX_DEPTH { self.exceed(Excess::Depth) } else { Ok(value.clone()) };
             }
             _ => return Err("a value is required".to_owned()),
         };
+        self.size = size_before + value.size();
+        if self.size > MAX_SIZE {
+            return self.exceed(Excess::Size);
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, (value.clone(), self.nodes - before));
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::limits::MAX_TEXT;
 use terrane_model::value::{Data, Value};
 
 /// A quoted string is folded at the first space beyond this column.
@@ -26,7 +27,7 @@ struct Emitter {
     column: usize,
 }
 
-/// A wholly known value as a YAML document.
+/// A wholly known value as a YAML document. One that is over the limit of length lacks its later indentation.
 pub(super) fn document(value: &Value) -> String {
     let mut emitter = Emitter::default();
     emitter.node(value, 0, After::Nothing);
@@ -62,7 +63,9 @@ impl Emitter {
         if self.column > 0 {
             self.out.push('\n');
         }
-        self.out.extend(std::iter::repeat_n(' ', indent));
+        if self.out.len() <= MAX_TEXT {
+            self.out.extend(std::iter::repeat_n(' ', indent));
+        }
         self.column = indent;
     }
 

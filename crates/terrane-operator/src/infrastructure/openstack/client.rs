@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::{Certificate, ClientBuilder, Method, NoProxy, Proxy, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, StatusCode, Url, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use terrane_net::Proxies;
 
 use super::credentials::Credentials;
 use crate::infrastructure::problem::with_causes;
@@ -203,11 +204,7 @@ pub(super) fn certificates(pem: &str) -> Option<Vec<Certificate>> {
 }
 
 fn http_client(keystone: Keystone<'_>, environment: &BTreeMap<String, String>) -> Result<reqwest::Client, Problem> {
-    let variable = |name: &str| {
-        [name, &name.to_lowercase()].into_iter().find_map(|name| environment.get(name).filter(|it| !it.is_empty()))
-    };
     let mut builder = ClientBuilder::new()
-        .no_proxy()
         .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
@@ -216,14 +213,8 @@ fn http_client(keystone: Keystone<'_>, environment: &BTreeMap<String, String>) -
     if let Some(roots) = certificates(keystone.ca) {
         builder = builder.tls_certs_only(roots);
     }
-    // The provider never sends requests for loopback through a proxy.
-    let exceptions = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").map_or("", String::as_str));
-    for proxy in
-        [variable("HTTP_PROXY").map(Proxy::http), variable("HTTPS_PROXY").map(Proxy::https)].into_iter().flatten()
-    {
-        let proxy = proxy.map_err(|error| Problem::internal(&error.without_url()))?;
-        builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&exceptions)));
-    }
+    let proxies = Proxies::of(|name| environment.get(name).map(String::as_str));
+    let builder = proxies.configure(builder).map_err(|error| Problem::internal(&error))?;
     builder.build().map_err(|error| Problem::internal(&error))
 }
 

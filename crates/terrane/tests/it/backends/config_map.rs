@@ -1,8 +1,8 @@
-//! The state in a ConfigMap, which only a program that embeds terrane can choose.
+//! The state in a ConfigMap, as Gardener's controller keeps it.
 
+use kube::config::Kubeconfig;
 use terrane_run::model::PlanOptions;
-use terrane_run::model::value::Value;
-use terrane_run::store::Settings;
+use terrane_run::store::ConfigMapState;
 use terrane_run::{Context, Input, Locking, Runner};
 
 use super::*;
@@ -12,14 +12,12 @@ use crate::cluster::Namespace;
 async fn a_project_keeps_its_state_there_as_plain_json_and_under_a_lock() {
     let (namespace, sandbox) = (Namespace::new(), Sandbox::with(r#"resource "terraform_data" "note" {}"#));
     namespace.kubectl("create configmap app --from-literal other=kept", "").succeeded();
-    let cluster = [("config_path".into(), Value::string(namespace.kubeconfig.to_str().unwrap()))].into();
-    let settings = Settings::config_map(&namespace.name, "app", cluster).unwrap();
-    // A saved plan holds them in this form.
-    let settings: Settings = serde_json::from_str(&serde_json::to_string(&settings).unwrap()).unwrap();
+    let cluster = kube::Config::try_from(Kubeconfig::read_from(namespace.kubeconfig).unwrap()).unwrap();
+    let place = ConfigMapState::new(cluster.try_into().unwrap(), &namespace.name, "app");
     let runner = Runner::new(Context::new(sandbox.path(""), [("HOME", sandbox.path(""))])).unwrap();
     let begin = async || {
         let mut project = runner.load(Input::Module(Vec::new())).await.unwrap();
-        project.set_backend(settings.clone());
+        project.keep_state_in(place.backend().into()).unwrap();
         runner.begin(project, Locking::default()).await
     };
 
@@ -35,9 +33,4 @@ async fn a_project_keeps_its_state_there_as_plain_json_and_under_a_lock() {
     assert_eq!((&state["resources"][0]["name"], &data["other"]), (&"note".into(), &"kept".into()));
     assert_eq!(namespace.get("configmap/app.journal"), None);
     assert_eq!(namespace.get("lease/app.lock").unwrap()["spec"].get("holderIdentity"), None);
-}
-
-#[test]
-fn a_backend_block_cannot_name_it() {
-    assert_says(&module("config_map", "name = \"app\"").fails("plan"), &["Unsupported backend type"]);
 }

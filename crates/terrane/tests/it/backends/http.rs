@@ -1,4 +1,3 @@
-use super::server::Server;
 use super::*;
 use crate::cluster::Namespace;
 

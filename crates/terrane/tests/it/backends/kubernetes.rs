@@ -5,7 +5,7 @@ use crate::cluster::Namespace;
 
 const KIND: &str = "kubernetes";
 
-fn settings(namespace: &Namespace) -> String {
+pub(super) fn settings(namespace: &Namespace) -> String {
     format!("secret_suffix = \"app\"\nnamespace = {:?}\nconfig_path = {:?}\n", namespace.name, namespace.kubeconfig)
 }
 

@@ -1,14 +1,19 @@
 //! Backends, shared with OpenTofu: a real Kubernetes control plane, moto for AWS, and a stand-in for an HTTP server.
 
 mod config_map;
+mod faults;
+mod gate;
 mod http;
 mod init;
 mod kubernetes;
 mod s3;
 mod server;
+mod stored_formats;
 
 use serde_json::Value as Json;
 
+pub(crate) use self::s3::Aws;
+pub(crate) use self::server::Server;
 use crate::sandbox::{Running, Sandbox, assert_says};
 
 const APPLY: &str = "apply -auto-approve -no-color";
@@ -169,6 +174,8 @@ fn check_fencing(kind: &str, settings: &str) {
     assert_says(&running.finish().failed(), &["has lost its lock", "errored.tfstate"]);
     assert_eq!(pulled(&sandbox)["resources"], before);
     assert_says(&sandbox.read("errored.tfstate"), &["\"slow\""]);
+    let permissions = sandbox.path("errored.tfstate").metadata().unwrap().permissions();
+    assert_eq!(std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777, 0o600);
 }
 
 /// `put` and `get` reach the stored state behind terrane's back.

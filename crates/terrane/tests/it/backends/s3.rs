@@ -1,18 +1,17 @@
 use serde_json::json;
 
-use super::server::Server;
 use super::*;
 use crate::moto::Moto;
 
-const KEYS: &str = "access_key = \"testing\"\nsecret_key = \"testing\"\n";
-const FILE: &str = "use_lockfile = true\n";
+pub(super) const KEYS: &str = "access_key = \"testing\"\nsecret_key = \"testing\"\n";
+pub(super) const FILE: &str = "use_lockfile = true\n";
 const TABLE: &str = "dynamodb_table = \"locks\"\n";
 
 /// moto with the bucket `states` and the table `locks`.
-struct Aws(Moto);
+pub(crate) struct Aws(pub(crate) Moto);
 
 impl Aws {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let aws = Self(Moto::start());
         aws.request("s3", "PUT", "states", &[], "");
         let table = json!({
@@ -25,7 +24,7 @@ impl Aws {
     }
 
     /// The head and the body of the answer. moto reads the service from the signature, which it does not check.
-    fn request(&self, service: &str, method: &str, path: &str, headers: &[&str], body: &str) -> String {
+    pub(super) fn request(&self, service: &str, method: &str, path: &str, headers: &[&str], body: &str) -> String {
         let scratch = Sandbox::new();
         let mut curl =
             scratch.command("curl", &format!("-q --silent --include --fail -X {method} {}/{path}", self.0.url));
@@ -46,7 +45,7 @@ impl Aws {
         self.request("s3", "GET", "states/team/app.tfstate", &[], "")
     }
 
-    fn settings(&self, more: &[&str]) -> String {
+    pub(super) fn settings(&self, more: &[&str]) -> String {
         let url = &self.0.url;
         format!(
             "bucket = \"states\"\nkey = \"team/app.tfstate\"\nregion = \"us-east-1\"\nuse_path_style = true\n\

@@ -9,22 +9,22 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 
 #[derive(Default)]
-pub(super) struct Held {
-    pub(super) state: String,
-    pub(super) lock: Option<Json>,
+pub(crate) struct Held {
+    pub(crate) state: String,
+    pub(crate) lock: Option<Json>,
     /// The statuses with which the next writes of the state are answered, to no effect.
-    pub(super) faults: Vec<u16>,
+    pub(crate) faults: Vec<u16>,
     /// Those of the last request, with their names in lower case.
-    pub(super) headers: BTreeMap<String, String>,
+    pub(crate) headers: BTreeMap<String, String>,
 }
 
-pub(super) struct Server {
-    pub(super) url: String,
-    pub(super) held: Arc<Mutex<Held>>,
+pub(crate) struct Server {
+    pub(crate) url: String,
+    pub(crate) held: Arc<Mutex<Held>>,
 }
 
 impl Server {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { url: format!("http://{}/state", listener.local_addr().unwrap()), held: Arc::default() };
         let held = Arc::clone(&server.held);
@@ -32,7 +32,7 @@ impl Server {
         server
     }
 
-    pub(super) fn settings(&self) -> String {
+    pub(crate) fn settings(&self) -> String {
         ["address", "lock_address", "unlock_address"].map(|name| format!("{name} = {:?}\n", self.url)).concat()
     }
 }

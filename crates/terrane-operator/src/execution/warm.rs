@@ -14,52 +14,57 @@ use tokio::time::Instant;
 const LONGEST_IDLE: Duration = Duration::from_mins(2);
 
 /// Dropping it ends its processes, and removes its files.
-pub(super) struct Bench {
+pub(super) struct WarmDirectory {
     pub(super) warm: Arc<Warm>,
     directory: TempDir,
     tenant: String,
     idle_since: Instant,
 }
 
-impl Bench {
+impl WarmDirectory {
     pub(super) fn directory(&self) -> &Path {
         self.directory.path()
     }
 }
 
-pub(super) struct Benches {
+pub(super) struct WarmPool {
     parent: PathBuf,
     providers: Vec<ProviderSource>,
     most_idle: usize,
     /// The one that was used last comes last.
-    idle: Arc<Mutex<Vec<Bench>>>,
+    idle: Arc<Mutex<Vec<WarmDirectory>>>,
 }
 
-impl Benches {
+impl WarmPool {
     /// There are none without `providers`.
     pub(super) fn new(parent: PathBuf, providers: Vec<ProviderSource>, most_idle: usize) -> Option<Self> {
         (!providers.is_empty()).then(|| Self { parent, providers, most_idle, idle: Arc::default() })
     }
 
-    /// A bench only ever serves one tenant.
-    pub(super) fn lease(&self, tenant: String) -> io::Result<Bench> {
+    /// A directory only ever serves one tenant.
+    pub(super) fn lease(&self, tenant: String) -> io::Result<WarmDirectory> {
         let mut idle = self.idle.lock();
-        if let Some(index) = idle.iter().rposition(|bench| bench.tenant == tenant) {
+        if let Some(index) = idle.iter().rposition(|kept| kept.tenant == tenant) {
             return Ok(idle.remove(index));
         }
         let directory = tempfile::Builder::new().prefix("terrane-").tempdir_in(&self.parent)?;
-        Ok(Bench { warm: Arc::new(Warm::new(self.providers.clone())), directory, tenant, idle_since: Instant::now() })
+        Ok(WarmDirectory {
+            warm: Arc::new(Warm::new(self.providers.clone())),
+            directory,
+            tenant,
+            idle_since: Instant::now(),
+        })
     }
 
-    pub(super) fn give_back(&self, bench: Bench) {
+    pub(super) fn give_back(&self, kept: WarmDirectory) {
         let mut idle = self.idle.lock();
-        idle.push(Bench { idle_since: Instant::now(), ..bench });
+        idle.push(WarmDirectory { idle_since: Instant::now(), ..kept });
         let surplus = idle.len().saturating_sub(self.most_idle);
         idle.drain(..surplus);
         let all = Arc::downgrade(&self.idle);
         tokio::spawn(async move {
             tokio::time::sleep(LONGEST_IDLE).await;
-            all.upgrade().inspect(|all| all.lock().retain(|bench| bench.idle_since.elapsed() < LONGEST_IDLE));
+            all.upgrade().inspect(|all| all.lock().retain(|kept| kept.idle_since.elapsed() < LONGEST_IDLE));
         });
     }
 

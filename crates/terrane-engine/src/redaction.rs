@@ -1,0 +1,47 @@
+//! Runtimes are sent values without their marks, and quote them in their messages. This takes them out again.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use terrane_model::value::{Data, Str, Value, quote};
+use terrane_model::{Diagnostic, Diagnostics, SHORTEST_SECRET};
+
+/// The marked strings that runtimes have been sent, as they are and as Go quotes them. The longest come first, as one
+/// may be a part of another.
+#[derive(Default)]
+pub(crate) struct Redaction(Mutex<BTreeSet<(Reverse<usize>, Str)>>);
+
+impl Redaction {
+    /// Notes the marked strings in `value`.
+    pub(crate) fn note(&self, value: &Value) {
+        self.note_within(value, false);
+    }
+
+    fn note_within(&self, value: &Value, in_marked: bool) {
+        let is_marked = in_marked || !value.marks().is_empty();
+        match value.data() {
+            _ if !is_marked && value.deep_marks().is_empty() => {}
+            Data::String(text) if text.trim().len() >= SHORTEST_SECRET => {
+                let quoted = quote(text);
+                let forms = [&quoted[1..quoted.len() - 1], text.trim()];
+                self.0.lock().extend(forms.map(|form| (Reverse(form.len()), form.into())));
+            }
+            Data::List(items) | Data::Set(items) | Data::Tuple(items) => {
+                items.iter().for_each(|item| self.note_within(item, is_marked))
+            }
+            Data::Map(items) | Data::Object(items) => items.values().for_each(|item| self.note_within(item, is_marked)),
+            _ => {}
+        }
+    }
+
+    /// `diagnostics` without the noted strings.
+    pub(crate) fn apply(&self, diagnostics: Diagnostics) -> Diagnostics {
+        let hide = |text: String| {
+            self.0.lock().range((Reverse(text.len()), Str::from(""))..).fold(text, |text, (_, secret)| {
+                if text.contains(&**secret) { text.replace(&**secret, "(sensitive value)") } else { text }
+            })
+        };
+        diagnostics.map(|found| Diagnostic { summary: hide(found.summary), detail: hide(found.detail), ..found })
+    }
+}

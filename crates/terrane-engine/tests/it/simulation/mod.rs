@@ -1,0 +1,77 @@
+//! Seeded histories: a random program is applied and edited, and the apply of the edit is played once for each of its
+//! steps, with a random mishap at that step. A later run must then find everything, and converge.
+//!
+//! `TERRANE_HISTORIES` says how many to run at least, and `TERRANE_SEED` where to begin. A seed fixes the programs,
+//! the delays and the mishaps. Evaluations run on a thread, so those of one instant may end in another order.
+
+mod audit;
+mod fate;
+mod history;
+mod scenario;
+mod store;
+
+use std::collections::BTreeMap;
+
+use self::history::Sabotage;
+
+/// What a campaign went through.
+#[derive(Debug, Default)]
+struct Census {
+    scenarios: u64,
+    histories: u64,
+    /// How often each mishap struck, and each outcome of note came about.
+    events: BTreeMap<String, u64>,
+}
+
+impl Census {
+    fn count(&mut self, event: impl ToString) {
+        *self.events.entry(event.to_string()).or_default() += 1;
+    }
+}
+
+fn campaign(first_seed: u64, histories: u64, sabotage: Option<Sabotage>) -> Result<Census, String> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_time().start_paused(true).max_blocking_threads(1).build().unwrap();
+    let mut census = Census::default();
+    while census.histories < histories {
+        let seed = first_seed + census.scenarios;
+        let explored = runtime.block_on(history::explore(seed, sabotage, &mut census));
+        explored.map_err(|violation| format!("TERRANE_SEED={seed}: {violation}"))?;
+        census.scenarios += 1;
+    }
+    Ok(census)
+}
+
+#[test]
+#[allow(clippy::print_stdout)]
+fn no_history_forgets_or_misorders_anything() {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let census = campaign(setting("TERRANE_SEED", 0), setting("TERRANE_HISTORIES", 250), None);
+    println!("{:#?}", census.unwrap_or_else(|violation| panic!("{violation}")));
+}
+
+#[track_caller]
+fn assert_caught(sabotage: Sabotage, complaint: &str) {
+    let violation = campaign(0, 5000, Some(sabotage)).unwrap_err();
+    assert!(violation.contains(complaint), "{violation}");
+}
+
+#[test]
+fn a_store_that_does_not_sync_results_is_caught() {
+    assert_caught(Sabotage::UnsyncedResults, "was reported as done, and is forgotten");
+}
+
+#[test]
+fn a_store_that_does_not_sync_beginnings_is_caught() {
+    assert_caught(Sabotage::UnsyncedBeginnings, "is neither in the state nor named");
+}
+
+#[test]
+fn puts_that_do_not_wait_are_caught() {
+    assert_caught(Sabotage::IgnoredDependsOn, "did not wait for");
+}
+
+#[test]
+fn deletes_that_do_not_wait_are_caught() {
+    assert_caught(Sabotage::ErasedDependencies, "was still in use");
+}

@@ -1,0 +1,12 @@
+//! The proxies and credential programs with which a run reaches servers.
+//!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
+//! Client libraries take both from the process's environment. One process serves many runs, so this crate puts a
+//! run's own in its place.
+
+mod credential_program;
+mod proxies;
+
+pub use crate::credential_program::confine;
+pub use crate::proxies::{InvalidProxy, Proxies};

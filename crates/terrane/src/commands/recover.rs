@@ -1,0 +1,133 @@
+//! `terrane state recover`.
+
+use clap::{Args, ValueEnum};
+use terrane_run::model::{Diagnostic, TargetAddr};
+use terrane_run::store::Purpose;
+use terrane_run::{Divergence, Side, render};
+
+use super::{Outcome, Session};
+use crate::Status;
+use crate::options::{InputOptions, LockOptions, Switch};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Preference {
+    Journal,
+    State,
+}
+
+#[derive(Args)]
+pub(crate) struct Recover {
+    /// Which object to keep wherever the journal and the state each have one
+    #[arg(long, value_name = "SIDE")]
+    prefer: Option<Preference>,
+
+    /// Go by the journal for this instance, resource or module
+    #[arg(long, value_name = "ADDRESS")]
+    from_journal: Vec<TargetAddr>,
+
+    /// Go by the state for this instance, resource or module
+    #[arg(long, value_name = "ADDRESS")]
+    from_state: Vec<TargetAddr>,
+
+    /// Only show the difference
+    #[arg(long, switch = false)]
+    dry_run: bool,
+
+    /// Do not ask for approval
+    #[arg(long, switch = false)]
+    auto_approve: bool,
+
+    #[command(flatten)]
+    source: InputOptions,
+
+    #[command(flatten)]
+    lock: LockOptions,
+}
+
+impl Recover {
+    pub(super) async fn run(self, session: &Session) -> Outcome {
+        let access = self.source.state_access(&session.runner).await?;
+        let mut changed = false;
+        let decide = async |divergence: &mut Divergence| {
+            self.choose(divergence)?;
+            account(divergence).split('\n').for_each(|line| session.console.line(&render::harmless(line)));
+            changed = divergence.overtaken || !divergence.differences.is_empty();
+            changed = changed && !self.dry_run && self.approve(session, divergence).await.map(|()| true)?;
+            Ok(changed)
+        };
+        let rejected = access.recover(self.lock.locking(Purpose::Command("state-recover")), decide).await?;
+        if changed {
+            session.console.line(&session.console.good("The state has been recovered. Run a plan next."));
+        }
+        if let Some(path) = rejected {
+            let detail = format!(
+                "Unless the state has them elsewhere, nothing manages them any more. {} lists them.",
+                path.display()
+            );
+            session.view.diagnostics(&Diagnostic::warning("Some objects were given up", detail).into());
+        }
+        Ok(Status::Success)
+    }
+
+    fn choose(&self, divergence: &mut Divergence) -> Result<(), Diagnostic> {
+        let preferred = self.prefer.map(|side| match side {
+            Preference::Journal => Side::Journal,
+            Preference::State => Side::State,
+        });
+        let refuse = |detail: String| Err(Diagnostic::error("Invalid address to recover", detail));
+        let differs = |target: &TargetAddr| divergence.differences.iter().any(|it| target.contains(&it.instance));
+        if let Some(target) = self.from_journal.iter().chain(&self.from_state).find(|target| !differs(target)) {
+            return refuse(format!("The journal and the state do not differ at {target}."));
+        }
+        for difference in &mut divergence.differences {
+            let names = |targets: &[TargetAddr]| targets.iter().any(|target| target.contains(&difference.instance));
+            difference.choice = match (names(&self.from_journal), names(&self.from_state)) {
+                (true, true) => {
+                    return refuse(format!("Both -from-journal and -from-state name {}.", difference.instance));
+                }
+                (true, false) => Some(Side::Journal),
+                (false, true) => Some(Side::State),
+                (false, false) => difference.choice.or(preferred),
+            };
+        }
+        Ok(())
+    }
+
+    async fn approve(&self, session: &Session, divergence: &Divergence) -> Result<(), Diagnostic> {
+        if divergence.differences.iter().any(|difference| difference.choice.is_none()) {
+            let detail = "An address holds one object. Say which with -from-journal=ADDRESS or -from-state=ADDRESS, or \
+                          for all with -prefer=journal or -prefer=state. Nothing has changed.";
+            return Err(Diagnostic::error("The state and its journal disagree", detail));
+        }
+        let explanation = "No object will change. Only 'yes' will be accepted to approve.";
+        let agrees = async || {
+            let answer = session.ask("Do you want to store this state?", explanation, false).await;
+            answer.is_some_and(|answer| answer.trim() == "yes")
+        };
+        if self.auto_approve || agrees().await {
+            return Ok(());
+        }
+        Err(Diagnostic::error("Recovery cancelled", "Nothing has changed. To do it without asking, use -auto-approve."))
+    }
+}
+
+fn account(divergence: &Divergence) -> String {
+    let mut text = String::from(match (divergence.overtaken, divergence.differences.is_empty()) {
+        (false, true) => "No run has left results that the state lacks.\n",
+        (false, false) => "An interrupted run has left results that the state lacks:\n\n",
+        (true, true) => "Another tool has written the state since an interrupted run. The two agree on every object.\n",
+        (true, false) => "Another tool has written the state since an interrupted run:\n\n",
+    });
+    for difference in &divergence.differences {
+        let verdict = match difference.choice {
+            Some(Side::Journal) => "journal",
+            Some(Side::State) => "state",
+            None => "CONFLICT",
+        };
+        text += &format!("  {verdict:8}  {}: {}\n", difference.instance, difference.description);
+    }
+    for instance in &divergence.interrupted {
+        text += &format!("  unknown   {instance}: its create was interrupted, and a plan says how to adopt it\n");
+    }
+    text
+}

@@ -1,0 +1,249 @@
+//! What users meet after a kill or on a full disk, and how they go on.
+
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+use crate::sandbox::{Running, Sandbox, assert_says};
+
+const APPLY: &str = "apply -auto-approve";
+
+fn id(sandbox: &Sandbox, name: &str) -> String {
+    sandbox.instance(name)["attributes"]["id"].as_str().unwrap().into()
+}
+
+/// `NAME: ID` for each create that `output` reports.
+fn completed(output: &str) -> Vec<(&str, &str)> {
+    let lines =
+        output.lines().filter_map(|line| line.strip_prefix("terraform_data.")?.split_once(": Creation complete"));
+    lines.map(|(name, rest)| (name, rest.split_once("[id=").unwrap().1.trim_end_matches(']'))).collect()
+}
+
+/// `a`, `b` and `c` are made, and only the journal knows. Gives their ids.
+fn killed() -> (Sandbox, [String; 3]) {
+    let declare = |name| format!("resource \"terraform_data\" {name:?} {{}}\n");
+    let things = ["a", "b", "c"].map(declare).concat();
+    // On a busy machine the pause before a checkpoint may pass before the kill.
+    loop {
+        let sandbox = Sandbox::with(&things);
+        sandbox.write(
+            "killer.tf",
+            r#"resource "terraform_data" "killer" {
+              depends_on = [terraform_data.a, terraform_data.b, terraform_data.c]
+              provisioner "local-exec" { command = "echo begun; while kill -0 $PPID; do sleep 0.1; done" }
+            }"#,
+        );
+        let mut apply = sandbox.start(APPLY);
+        apply.wait_for("(local-exec): begun");
+        apply.child.kill().unwrap();
+        let ran = apply.finish();
+        assert_eq!(ran.code, None, "{ran:?}");
+        sandbox.write("killer.tf", &declare("killer"));
+        if sandbox.resources().is_empty() {
+            let made = completed(&ran.out);
+            return (sandbox, ["a", "b", "c"].map(|name| made.iter().find(|it| it.0 == name).unwrap().1.into()));
+        }
+    }
+}
+
+#[test]
+fn the_next_run_says_what_it_recovered_and_recover_shows_it_to_other_tools() {
+    let (sandbox, [a, ..]) = killed();
+
+    assert_says(&sandbox.said("plan"), &["Recovered from an interrupted run", "terraform_data.a, terraform_data.b"]);
+    assert_says(
+        &sandbox.ok("state recover -dry-run"),
+        &[&format!("\n  journal   terraform_data.a: applied, id={a}\n")],
+    );
+    assert_says(&sandbox.answer("state recover", "no\n").failed(), &["Recovery cancelled"]);
+    assert!(sandbox.resources().is_empty());
+
+    sandbox.answer("state recover", "yes\n").succeeded();
+    assert_says(&sandbox.tofu("state show -no-color terraform_data.a").succeeded(), &[&a]);
+    assert!(!sandbox.path("terraform.tfstate.journal").exists());
+    assert_says(&sandbox.ok("state recover"), &["No run has left results"]);
+}
+
+#[test]
+fn after_a_write_by_tofu_a_run_stops_and_recover_settles_the_difference() {
+    let (sandbox, [a, b, c]) = killed();
+    // It makes another `a`, and adopts `b` under a new name.
+    sandbox.write("main.tf", &sandbox.read("main.tf").replace("\"b\"", "\"renamed\""));
+    sandbox.tofu("apply -auto-approve -target=terraform_data.a").succeeded();
+    sandbox.tofu(&format!("import terraform_data.renamed {b}")).succeeded();
+    let files = || ["terraform.tfstate", "terraform.tfstate.journal"].map(|name| sandbox.read(name));
+    let (before, second_a) = (files(), id(&sandbox, "a"));
+
+    for command in [APPLY, "plan", "state rm terraform_data.a"] {
+        assert_says(&sandbox.fails(command), &["The state and its journal disagree", "terrane state recover"]);
+    }
+    assert_says(
+        &sandbox.ok("state recover -dry-run"),
+        &[
+            &format!("CONFLICT  terraform_data.a: the journal has id={a}, and the state has id={second_a}"),
+            &format!(
+                "state     terraform_data.b: the journal has id={b}, which the state has as terraform_data.renamed"
+            ),
+            &format!("journal   terraform_data.c: the run created id={c}"),
+        ],
+    );
+    assert_says(&sandbox.fails("state recover -auto-approve"), &["-prefer=journal"]);
+    assert_says(&sandbox.fails("state recover -from-state=terraform_data.typo"), &["do not differ"]);
+    assert_eq!(files(), before);
+
+    let said = sandbox.said("state recover -auto-approve -prefer=journal -from-state=terraform_data.killer");
+
+    assert_eq!(["a", "renamed", "c"].map(|name| id(&sandbox, name)), [a, b, c]);
+    let rejected = said.split_whitespace().find(|word| word.contains("/rejected-default-")).unwrap();
+    assert_says(&sandbox.read(rejected), &[&second_a, "\"killer\""]);
+    assert_says(&sandbox.ok(APPLY), &["1 added, 0 changed, 0 destroyed"]);
+    sandbox.tofu("plan -detailed-exitcode").succeeded();
+}
+
+#[test]
+fn recover_tells_passwords_apart_although_they_share_an_id() {
+    let password = |name| format!("resource \"random_password\" {name:?} {{ length = 9 }}\n");
+    let (sandbox, made) = loop {
+        let sandbox = Sandbox::with(&(password("old") + &password("new") + &password("both")));
+        sandbox.ok(&format!("{APPLY} -target=random_password.old"));
+        sandbox.write(
+            "slow.tf",
+            r#"resource "time_sleep" "slow" {
+              depends_on      = [random_password.new, random_password.both]
+              create_duration = "1h"
+            }"#,
+        );
+        let mut apply = sandbox.start(APPLY);
+        apply.wait_for("time_sleep.slow: Creating");
+        apply.child.kill().unwrap();
+        apply.finish();
+        if sandbox.resources().len() == 1 {
+            let pulled = serde_json::from_str::<Json>(&sandbox.ok("state pull")).unwrap();
+            let made = pulled["resources"].as_array().unwrap().iter().find(|it| it["name"] == "new").unwrap().clone();
+            break (sandbox, made);
+        }
+    };
+    sandbox.tofu("init").succeeded();
+    sandbox.tofu("apply -auto-approve -target=random_password.both").succeeded();
+
+    assert_says(&sandbox.ok("state recover -auto-approve -prefer=state"), &["journal   random_password.new"]);
+
+    assert_eq!(sandbox.instance("new")["attributes"], made["instances"][0]["attributes"]);
+    let serial = sandbox.state()["serial"].as_u64().unwrap() - 1;
+    assert_says(&sandbox.read(&format!(".terraform/rejected-default-{serial}.tfstate")), &["\"both\""]);
+}
+
+#[test]
+fn a_push_does_not_erase_what_only_the_journal_has() {
+    let (sandbox, [a, ..]) = killed();
+    let mut state = sandbox.state();
+    state["serial"] = 100.into();
+    sandbox.write("edited", &state.to_string());
+
+    assert_says(&sandbox.fails("state push edited"), &["lacks terraform_data.a", "-force"]);
+
+    assert_says(&sandbox.ok("state pull"), &[&a]);
+    state["serial"] = u64::MAX.into();
+    sandbox.write("edited", &state.to_string());
+    assert_says(&sandbox.fails("state push -force edited"), &["serial", "too large"]);
+}
+
+#[test]
+fn an_interrupted_first_create_is_not_forgotten_with_its_workspace_or_backend() {
+    let sandbox = Sandbox::with(r#"resource "time_sleep" "slow" { create_duration = "1h" }"#);
+    for (choose, journal) in [("new w", "terraform.tfstate.d/w/"), ("select default", "")] {
+        sandbox.ok(&format!("workspace {choose}"));
+        let mut apply = sandbox.start(APPLY);
+        while !sandbox.path(&format!("{journal}terraform.tfstate.journal")).exists() {
+            assert!(apply.child.try_wait().unwrap().is_none(), "{:?}", apply.finish());
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        apply.child.kill().unwrap();
+        apply.finish();
+    }
+
+    assert_says(&sandbox.fails("workspace delete w"), &["time_sleep.slow, whose create was interrupted"]);
+
+    sandbox.write("backend.tf", "terraform {\n backend \"local\" { path = \"moved\" }\n}\n");
+    sandbox.ok("init -force-copy");
+    assert_says(&sandbox.said("plan"), &["A create was interrupted"]);
+}
+
+/// A limit on the size of files stands for the disk. It stops in turn the journal, the state and `errored.tfstate`.
+#[test]
+fn wherever_the_disk_fills_up_nothing_that_was_reported_is_lost() {
+    let link = |n: usize| format!("resource \"terraform_data\" \"t{}\" {{ input = terraform_data.t{n}.id }}\n", n + 1);
+    let module = "resource \"terraform_data\" \"t0\" {}\n".to_owned() + &(0..5).map(link).collect::<String>();
+    for blocks in 0.. {
+        let sandbox = Sandbox::with(&module);
+        let mut limited = sandbox.command("sh", "-c");
+        limited
+            .arg(format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {APPLY}"))
+            .arg(env!("CARGO_BIN_EXE_terrane"));
+        let ran = Running::of(limited.env("TMPDIR", sandbox.path(""))).finish();
+        if ran.code == Some(0) {
+            assert!(blocks > 5);
+            break;
+        }
+        let reported = ran.out.clone();
+        let error = ran.failed();
+        assert_says(&error, &["File too large"]);
+        if error.contains("state push errored.tfstate") {
+            sandbox.ok("state push errored.tfstate");
+        }
+
+        sandbox.ok(APPLY);
+
+        for (name, made) in completed(&reported) {
+            assert_eq!(id(&sandbox, name), made, "with {blocks} blocks");
+        }
+        assert_eq!(sandbox.resources().len(), 6);
+    }
+}
+
+struct Gke(Child);
+
+impl Drop for Gke {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn the_offered_import_block_adopts_a_cluster_whose_create_was_killed() {
+    const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/gke");
+    let sandbox = Sandbox::with(&std::fs::read_to_string(format!("{STAND_IN}/gke.tf")).unwrap());
+    let mut server = sandbox.command("python3", "");
+    let mut server =
+        Gke(server.arg(format!("{STAND_IN}/gke_api.py")).args(["--log=log", "--op-seconds=3"]).spawn().unwrap());
+    let api = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let start = |line| Running::of(sandbox.terrane(line).env("TF_VAR_api", &api).env("HTTPS_PROXY", &api));
+    let changes = |method: &str| {
+        let log = sandbox.read("log");
+        let requests = log.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
+        let is_of_cluster = |path: &str| path.ends_with("/clusters") || path.ends_with("/clusters/main");
+        requests.filter(|it| it["method"] == method && is_of_cluster(it["path"].as_str().unwrap())).count()
+    };
+    let mut apply = start(APPLY);
+    apply.wait_for("google_container_cluster.main: Creating");
+    while changes("POST") == 0 {
+        assert!(apply.child.try_wait().unwrap().is_none(), "{:?}", apply.finish());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    apply.child.kill().unwrap();
+    apply.child.wait().unwrap();
+
+    let warned = start("plan").finish().all();
+    assert_says(&warned, &["A create was interrupted", "creating google_container_cluster.main"]);
+    let offered = warned.split_once("import {").unwrap().1.split_once('}').unwrap().0;
+    sandbox.write("adopt.tf", &format!("import {{{offered}}}"));
+    let adopted = start(APPLY).finish().all();
+
+    assert_says(&adopted, &["1 imported, 1 added", "0 destroyed"]);
+    assert!(!adopted.contains("interrupted"), "{adopted}");
+    assert_eq!((changes("POST"), changes("DELETE")), (1, 0));
+    start("plan -detailed-exitcode").finish().succeeded();
+}
