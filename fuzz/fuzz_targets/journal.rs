@@ -1,0 +1,34 @@
+//! The journal: any bytes are refused or replayed, and what was replayed reads back the same after it is written again.
+//!
+//! An input is tried as it is, and with its checksums made right, without which no change would get past them.
+
+#![no_main]
+
+// The module is private, and its crate brings every backend's client with it.
+#[path = "../../crates/terrane-store/src/journal.rs"]
+#[allow(dead_code, reason = "only reading and writing are fuzzed")]
+mod journal;
+
+use journal::Base;
+use terrane_model::State;
+
+fn with_right_checksums(input: &str) -> String {
+    let mend = |(place, line): (usize, &str)| match line.split_once(' ') {
+        Some((_, json)) if place > 0 => format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes())),
+        _ => format!("{line}\n"),
+    };
+    input.lines().enumerate().map(mend).collect()
+}
+
+fn check(bytes: &[u8]) {
+    let stored = Base::of(&State::default(), b"");
+    let Ok(found) = journal::replay(bytes, &stored) else { return };
+    let rewritten = found.rewritten(&stored).expect("what was read can be written");
+    let again = journal::replay(rewritten.as_bytes(), &stored).expect("what was written can be read");
+    assert_eq!((again.records, again.diverged), (found.records, found.diverged));
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    check(input);
+    check(with_right_checksums(&String::from_utf8_lossy(input)).as_bytes());
+});
