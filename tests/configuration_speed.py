@@ -11,16 +11,16 @@ import argparse
 import json
 import os
 import re
-import resource
 import statistics
-import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
 
+import usage
 import workloads
-from cli import ORACLE, finish, program_path
-from vela.cluster import cluster, until
+from cli import ORACLE, Workdir, program_path
+from expectations import until
+from figures import Table
+from vela.cluster import cluster
 from vela.operator import Operator
 from vela.world import RANDOM, World
 
@@ -33,19 +33,14 @@ WRITES = re.compile(
 
 def cpu(pid: int, own: bool = True) -> float:
     """The seconds that a process, unless left out, and its children have used, be they running or ended."""
-    ticks = 0
-    for process in filter(str.isdigit, os.listdir("/proc")):
+    if not own:
+        return usage.process(pid).children_cpu
+    seconds = 0.0
+    for other in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(FileNotFoundError, ProcessLookupError):
-            fields = Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)[1].split()
-            if int(process) == pid:
-                ticks += sum(map(int, fields[11 if own else 13 : 15]))
-            elif int(fields[1]) == pid and own:
-                ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+            found = usage.process(other)
+            seconds += (found.own_cpu + found.children_cpu) * (pid in (other, found.parent))
+    return seconds
 
 
 def writes(world: World) -> float:
@@ -64,11 +59,8 @@ def tofu_cpu(world: World, module: str) -> float:
         }
         (directory / "backend.tf.json").write_text(json.dumps({"terraform": {"backend": {"kubernetes": settings}}}))
         (directory / "main.tf").write_text(module)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        for command in (["init"], ["apply", "-auto-approve"]):
-            subprocess.run([ORACLE, *command], cwd=directory, check=True, stdout=subprocess.DEVNULL)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        tofu = Workdir(ORACLE, directory)
+        return usage.timed(lambda: (tofu.run("init"), tofu.run("apply", "-auto-approve"))).cpu
 
     return statistics.median(map(once, range(5)))
 
@@ -101,47 +93,43 @@ def available(operator: Operator) -> int:
     return int(found[1]) if found else 0
 
 
-def fleet(world: World, module: str, count: int, warm: list[str]) -> list[bool]:
+def fleet(table: Table, world: World, name: str, count: int, warm: list[str]) -> None:
+    module = MODULES[name]
     peer, operator = tofu_cpu(world, module), world.operator(inProcess={"warmProviders": warm})
     pid = operator.pods[-1].pid
     world.configure("warm-up", hcl=module).reaches("Available")
     alone = latency(world, module, "alone")
 
-    began, before, already = time.monotonic(), cpu(pid), available(operator)
+    before, already = cpu(pid), available(operator)
     for number in range(count):
         make(world, f"fleet-{number}", module)
     for share in range(1, 11):
         goal = already + count * share // 10
         until(f"{goal} to be Available", lambda goal=goal: available(operator) >= goal, pause=1)  # type: ignore[misc]
-    each, took = (cpu(pid) - before) / count, time.monotonic() - began
+    each = (cpu(pid) - before) / count
 
     time.sleep(3)
-    written, before = writes(world), cpu(pid)
+    written = writes(world)
     time.sleep(IDLE_SECONDS)
-    written, idle = writes(world) - written, cpu(pid) - before
-    beside, memory = latency(world, module, "beside"), peak_mib(pid)
+    written = writes(world) - written
+    beside, memory = latency(world, module, "beside"), usage.memory_mib(pid)
 
-    results = {
-        f"CPU per Configuration: {each * 1000:.1f} ms, tofu {peer * 1000:.0f} ms, {peer / each:.1f}x (goal 20x); "
-        f"{count} took {took:.0f} s": peer / each >= 20,
-        f"peak memory of the operator: {memory:.0f} MiB (goal under 150)": memory < 150,
-        f"idle for {IDLE_SECONDS} s: {written:.0f} writes (goal 0), {idle:.2f} s of CPU": written == 0,
-        f"until Available: {alone * 1000:.0f} ms alone, {beside * 1000:.0f} ms beside {count} (goal 2x)": beside
-        <= 2 * alone,
-    }
-    for text, is_met in results.items():
-        print("  ok  " if is_met else "  MISS", text, flush=True)
-    return list(results.values())
+    ratio = f"{each * 1000:.0f} ms; tofu {peer * 1000:,.0f} ms; {peer / each:.1f}x"
+    table.check(name, "CPU for each Configuration", ratio, goal="20x", met=peer / each >= 20)
+    table.check("", "Peak memory of the operator", f"{memory:.0f} MiB", goal="under 150 MiB", met=memory < 150)
+    table.check("", f"API writes in {IDLE_SECONDS} idle seconds", f"{written:.0f}", goal="0", met=written == 0)
+    waits = f"Until `Available`, alone and beside {count:,}", f"{alone * 1000:.0f} ms, {beside * 1000:.0f} ms"
+    table.check("", *waits, goal="within 2x", met=beside <= 2 * alone)
 
 
-def jobs(world: World, module: str) -> None:
+def jobs(world: World, module: str) -> tuple[str, str]:
     pid = world.operator().pods[-1].pid
     world.configure("warm-up", hcl=module).reaches("Available")
     own, pods = cpu(pid), cpu(world.cluster.kubelet, own=False)
     seconds = latency(world, module, "job")
     own, pods = (cpu(pid) - own) / SAMPLES, (cpu(world.cluster.kubelet, own=False) - pods) / SAMPLES
-    print(f"       as a Job: {pods * 1000:.0f} ms of CPU in the Pod, {own * 1000:.0f} ms in the operator, ", end="")
-    print(f"{seconds:.1f} s until Available, without scheduling or starting a container", flush=True)
+    figures = f"{pods * 1000:.0f} ms, {own * 1000:.0f} ms; {seconds:.1f} s"
+    return "As a Job: CPU in the Pod and in the operator; until `Available`", figures
 
 
 def main() -> None:
@@ -151,16 +139,16 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--cold", action="store_true", help="without --keep-warm")
     args = parser.parse_intermixed_args()
-    results = []
+    table = Table("operator", "Module", "Measure", "Result")
     for name in args.modules:
-        print(name, flush=True)
         with cluster(args.engine) as shared:
             with (world := World(shared, "jobs", "job")).stack:
-                jobs(world, MODULES[name])
+                as_a_job = jobs(world, MODULES[name])
                 world.operators[0].stop()
             with (world := World(shared, "fleet", "in-process")).stack:
-                results += fleet(world, MODULES[name], args.count, [] if args.cold else ["local", "random", "tls"])
-    finish(results.count(True), results.count(False))
+                fleet(table, world, name, args.count, [] if args.cold else ["local", "random", "tls"])
+        table.note("", *as_a_job)
+    table.finish()
 
 
 if __name__ == "__main__":

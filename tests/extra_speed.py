@@ -10,8 +10,10 @@ import argparse
 import time
 from statistics import median
 
-from cli import finish, program_path
-from vela.cluster import cluster, until
+from cli import program_path
+from expectations import until
+from figures import Table
+from vela.cluster import cluster
 from vela.extra import EACH, PICKED, allow, pick, picked
 from vela.world import World
 
@@ -36,8 +38,10 @@ def main() -> None:
             return time.perf_counter() - began
 
         times = [seconds(number) for number in range(1, ROUNDS + 1)]
-    print(f"label to output, {ROUNDS} times: median {median(times):.2f} s, longest {max(times):.2f} s; goal {GOAL} s")
-    finish(int(max(times) <= GOAL), int(max(times) > GOAL))
+    table = Table("extra", "Measure", "Median", "Longest")
+    cells = f"From a new label to the new output, {ROUNDS} times", f"{median(times):.2f} s", f"{max(times):.2f} s"
+    table.check(*cells, goal=f"{GOAL:.0f} s", met=max(times) <= GOAL)
+    table.finish()
 
 
 if __name__ == "__main__":

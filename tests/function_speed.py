@@ -10,19 +10,19 @@ from __future__ import annotations
 import argparse
 import math
 import random
-import re
 import sys
 import time
 from collections import deque
-from pathlib import Path
 from statistics import median
 
 import grpc
 from google.protobuf import json_format
 
-from cli import expect_same, finish, program_path
+from cli import expect_same, program_path
+from figures import Table
 from function_check import DEFAULT_KEY, Json, connect
 from function_server import HERE, LOOPBACK, METHOD, call, request, serving
+from usage import memory_mib
 
 IN_FLIGHT = 4
 LABELS = [{"type": "Value", "key": "env", "value": "prod"}]
@@ -68,10 +68,6 @@ def calls_a_second(address: str, size: int, seconds: float, in_flight: int = IN_
         return median(one_round() for _ in range(3))
 
 
-def resident_mib(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", type=program_path)
@@ -79,9 +75,9 @@ def main() -> None:
     args = parser.parse_args()
 
     with serving(args.engine, "function", *LOOPBACK, "--insecure", "--max-recv-message-size=16") as server:
-        fresh = resident_mib(server.pid)
+        fresh = memory_mib(server.pid, "VmRSS")
         ours = calls_a_second(server.address, 100, args.seconds)
-        idle = resident_mib(server.pid)
+        idle = memory_mib(server.pid, "VmRSS")
         small, large = (1000 / calls_a_second(server.address, size, args.seconds, 1) for size in (1000, 10000))
     with serving(sys.executable, HERE / "function_peer.py") as server:
         theirs = calls_a_second(server.address, 100, args.seconds)
@@ -90,14 +86,15 @@ def main() -> None:
 
     # Half as much again, as the larger request does not fit the processor's caches.
     allowed = 1.5 * 10 * math.log(10000) / math.log(1000)
-    print(f"100 objects: engine {ours:.0f} calls/s; Python SDK {theirs:.0f}; {ours / theirs:.1f}x, goal 10x")
-    print(f"  Python on the messages, without the SDK's dicts: {tuned:.0f} calls/s; {ours / tuned:.1f}x, no goal")
-    print(f"idle: {fresh:.1f} MiB at the start, {idle:.1f} MiB after those calls; goal under 20 MiB")
-    print(
-        f"a call: {small:.2f} ms on 1,000 objects, {large:.2f} ms on 10,000; {large / small:.1f}x, goal {allowed:.0f}x"
-    )
-    goals = [ours >= 10 * theirs, idle < 20, large <= allowed * small]
-    finish(goals.count(True), goals.count(False))
+    table = Table("function", "Measure", "Result")
+    rates = f"{ours:,.0f}; a Python-SDK function {theirs:,.0f}; {ours / theirs:.1f}x"
+    table.check("Calls a second on 100 objects", rates, goal="10x", met=ours >= 10 * theirs)
+    table.note("The same beside Python without the SDK's dicts", f"{tuned:,.0f}; {ours / tuned:.1f}x")
+    memory = "Idle memory, at the start and after those calls", f"{fresh:.1f} MiB, {idle:.1f} MiB"
+    table.check(*memory, goal="under 20 MiB", met=idle < 20)
+    growth = "One call on 1,000 and on 10,000 objects", f"{small:.1f} ms, {large:.1f} ms"
+    table.check(*growth, goal=f"within {allowed:.0f}x", met=large <= allowed * small)
+    table.finish()
 
 
 if __name__ == "__main__":

@@ -10,24 +10,17 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import resource
-import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from cli import finish, program_path
+import usage
+from cli import ORACLE, Workdir, program_path
+from figures import Table
 from gardener.seed import SSH_KEY, WORKERS, Operator, Seed, Shoot
 from gardener.testbed import DOMAIN, REGION, Project, Testbed
 
 GOAL = 5
-
-
-def cpu_of(pid: int) -> list[float]:
-    """Of a process that is running, and then of the children that it has waited for."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return [sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") for ticks in (fields[11:13], fields[13:15])]
 
 
 def tofus_cpu(shoot: Shoot, directory: Path) -> float:
@@ -50,12 +43,12 @@ def tofus_cpu(shoot: Shoot, directory: Path) -> float:
     for name, text in files.items():
         (directory / name).write_text(text)
 
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    for command in (["init"], ["apply", "-auto-approve", "-parallelism=4"]):
-        said = subprocess.check_output(["tofu", *command, "-no-color", "-input=false"], cwd=directory, text=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert "0 added, 0 changed, 0 destroyed" in said, said
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    def reconcile() -> None:
+        (tofu := Workdir(ORACLE, directory)).run("init")
+        said = tofu.run("apply", "-auto-approve", "-parallelism=4")
+        assert "0 added, 0 changed, 0 destroyed" in said, said
+
+    return usage.timed(reconcile).cpu
 
 
 def main() -> None:
@@ -70,16 +63,18 @@ def main() -> None:
         shoot.create()
         cloud = shoot.project.contents()
 
-        before = cpu_of(operator.process.pid)
+        before = usage.process(operator.process.pid)
         for _ in range(args.runs):
             shoot.reconcile()
-        own, providers = ((b - a) / args.runs for a, b in zip(before, cpu_of(operator.process.pid), strict=True))
+        after = usage.process(operator.process.pid)
+        ours = (after.own_cpu + after.children_cpu - before.own_cpu - before.children_cpu) / args.runs
         theirs = sum(tofus_cpu(shoot, top / f"tofu-{run}") for run in range(args.runs)) / args.runs
         assert shoot.project.contents() == cloud
-    ratio = theirs / (own + providers)
-    ours = f"operator {own:.3f} s and its providers {providers:.3f} s"
-    print(f"No changes, CPU, mean of {args.runs}: tofu {theirs:.2f} s; {ours}; {ratio:.1f}x, goal {GOAL}x")
-    finish(int(ratio >= GOAL), int(ratio < GOAL))
+    table = Table("gardener", "Measure", "`tofu init` and `apply`", "terrane", "Ratio")
+    cells = f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.1f}x"
+    measure = f"CPU of a reconcile without changes, mean of {args.runs}"
+    table.check(measure, *cells, goal=f"{GOAL}x", met=theirs >= GOAL * ours)
+    table.finish()
 
 
 if __name__ == "__main__":

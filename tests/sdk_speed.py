@@ -8,37 +8,25 @@ from __future__ import annotations
 
 import argparse
 import os
-import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cli import Workdir, finish, program_path
+from cli import Workdir, program_path
+from figures import Table
+from usage import Cost, timed
 
 ROOT = Path(__file__).parents[1]
 COMPILE_SECONDS = 5
 PREVIEW_RATIO = 4
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """Wall time, and the CPU time of child processes."""
-
-    def cpu() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    began, used = time.perf_counter(), cpu()
-    work()
-    return time.perf_counter() - began, cpu() - used
-
-
-def compiles_quickly(runs: int) -> bool:
+def compilation(table: Table, runs: int) -> None:
     """A debug build from nothing but its dependencies, in a target directory of its own."""
     target = str(ROOT / ".cache/sdk-speed")
     environment = os.environ | {"CARGO_TARGET_DIR": target, "CARGO_BUILD_BUILD_DIR": target, "CARGO_INCREMENTAL": "0"}
@@ -49,13 +37,13 @@ def compiles_quickly(runs: int) -> bool:
 
     def again() -> float:
         cargo("clean")
-        return timed(lambda: cargo("build"))[1]
+        return timed(lambda: cargo("build")).cpu
 
     cargo("build")
     seconds = statistics.median(again() for _ in range(runs))
     heavy = {"tonic", "kube"} & set(cargo("tree", "--prefix=none").split())
-    print(f"terrane-gke compiles in {seconds:.1f} s of CPU, goal {COMPILE_SECONDS} s; it needs {heavy or 'no engine'}")
-    return seconds < COMPILE_SECONDS and not heavy
+    cells = "Compiling the GKE crate", "", f"{seconds:.1f} s of CPU", f"It needs {heavy or 'no engine'}"
+    table.check(*cells, goal=f"under {COMPILE_SECONDS} s", met=seconds < COMPILE_SECONDS and not heavy)
 
 
 @contextmanager
@@ -68,7 +56,7 @@ def stand_in() -> Iterator[str]:
             server.terminate()
 
 
-def previews(program: str, words: tuple[str, str], runs: int) -> dict[str, tuple[float, float]]:
+def previews(program: str, words: tuple[str, str], runs: int) -> dict[str, Cost]:
     """Median wall and CPU time before anything exists, and with no changes. `words` are its plan and its apply."""
     plan, apply = words
     with tempfile.TemporaryDirectory() as scratch, stand_in() as api:
@@ -78,10 +66,9 @@ def previews(program: str, words: tuple[str, str], runs: int) -> dict[str, tuple
             shutil.copy(ROOT / "tests/gke/gke.tf", scratch)
             work.run("init")
 
-        def median(*args: str) -> tuple[float, float]:
+        def median(*args: str) -> Cost:
             work.run(*args)
-            walls, cpus = zip(*(timed(lambda: work.run(*args)) for _ in range(runs)), strict=True)
-            return statistics.median(walls), statistics.median(cpus)
+            return timed(lambda: work.run(*args), runs)
 
         before = median(plan)
         work.run(apply, "-auto-approve")
@@ -93,16 +80,14 @@ def main() -> None:
     parser.add_argument("example", type=program_path, help="the built example-gke")
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
-    verdicts = [compiles_quickly(args.runs)]
+    table = Table("sdk", "Measure", "`tofu plan`: wall, CPU", "terrane", "Result")
+    compilation(table, args.runs)
     theirs, ours = previews("tofu", ("plan", "apply"), args.runs), previews(args.example, ("preview", "up"), args.runs)
-    for row, (wall, cpu) in ours.items():
-        peer_wall, peer_cpu = theirs[row]
-        verdicts.append(min(peer_wall / wall, peer_cpu / cpu) >= PREVIEW_RATIO)
-        print(
-            f"preview, {row}: tofu {peer_wall:.2f} s wall, {peer_cpu:.2f} s CPU; example {wall:.2f}, {cpu:.2f};"
-            f" {peer_wall / wall:.1f}x and {peer_cpu / cpu:.1f}x, goal {PREVIEW_RATIO}x"
-        )
-    finish(sum(verdicts), verdicts.count(False))
+    for row, cost in ours.items():
+        ratios = theirs[row].ratios_to(cost)
+        cells = f"`preview`, {row}", str(theirs[row]), str(cost), "{:.1f}x, {:.1f}x".format(*ratios)
+        table.check(*cells, goal=f"{PREVIEW_RATIO}x", met=min(ratios) >= PREVIEW_RATIO)
+    table.finish()
 
 
 if __name__ == "__main__":

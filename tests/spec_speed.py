@@ -14,23 +14,17 @@ import os
 import subprocess
 import tempfile
 import threading
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import workloads
-from cli import Workdir, finish, program_path
+from cli import Workdir, program_path
+from figures import Table
+from usage import timed
 
 CLUSTER = Path(__file__).parents[1] / "scripts/cluster.sh"
 APPLY = ("apply", "-auto-approve", "-spec", "spec.json")
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def replay(resources: list[dict[str, Any]], stack: Path) -> None:
@@ -71,14 +65,14 @@ def replay(resources: list[dict[str, Any]], stack: Path) -> None:
         list(pool.map(create, resources))
 
 
-def terraform_row(engine: str, scratch: Path) -> bool:
+def terraform_row(table: Table, engine: str, scratch: Path) -> None:
     work = Workdir(engine, scratch / "terraform")
     workloads.main(["workloads.py", "spec", "100", str(work.path)])
     work.run("plan", "-spec", "spec.json")  # Warms the caches on disk.
-    ours = seconds(lambda: work.run(*APPLY))
-    theirs = seconds(lambda: replay(json.loads((work.path / "spec.json").read_text())["resources"], work.path))
-    print(f"100 Terraform resources: replay {theirs:.1f} s; engine {ours:.2f} s; {theirs / ours:.0f}x, goal 100x")
-    return theirs >= 100 * ours
+    ours = timed(lambda: work.run(*APPLY)).wall
+    theirs = timed(lambda: replay(json.loads((work.path / "spec.json").read_text())["resources"], work.path)).wall
+    cells = f"Kusion's commands, {theirs:.1f} s", f"{ours:.2f} s", f"{theirs / ours:.0f}x"
+    table.check("Create 100 Terraform resources", "1", *cells, goal="100x", met=theirs >= 100 * ours)
 
 
 def config_maps(namespace: str) -> list[dict[str, Any]]:
@@ -86,7 +80,7 @@ def config_maps(namespace: str) -> list[dict[str, Any]]:
     return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": it, "data": {"key": "value"}} for it in metadata]
 
 
-def kubernetes_row(engine: str, scratch: Path) -> bool:
+def kubernetes_row(table: Table, engine: str, scratch: Path) -> None:
     def kubectl(*args: str) -> None:
         subprocess.run(["kubectl", f"--cache-dir={scratch}/kubectl", *args], check=True, capture_output=True)
 
@@ -104,8 +98,8 @@ def kubernetes_row(engine: str, scratch: Path) -> bool:
             for it in config_maps(ours)
         ]
         (work.path / "spec.json").write_text(json.dumps(resources))
-        peer = seconds(lambda: kubectl("apply", "--server-side", "-f", str(work.path / "list.json")))
-        return peer, seconds(lambda: work.run(*APPLY))
+        peer = timed(lambda: kubectl("apply", "--server-side", "-f", str(work.path / "list.json")))
+        return peer.wall, timed(lambda: work.run(*APPLY)).wall
 
     try:
         subprocess.run([CLUSTER, "up", scratch / "cluster"], check=True, capture_output=True)
@@ -113,9 +107,8 @@ def kubernetes_row(engine: str, scratch: Path) -> bool:
         theirs, ours = (sorted(times)[1] for times in zip(*map(one_run, range(3)), strict=True))
     finally:
         subprocess.run([CLUSTER, "down", scratch / "cluster"], check=True, capture_output=True)
-    ratio: float = theirs / ours
-    print(f"500 Kubernetes objects, median of 3: kubectl {theirs:.2f} s; engine {ours:.2f} s; {ratio:.2f}x, goal 1x")
-    return ratio >= 1
+    cells = f"`kubectl apply --server-side`, {theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.1f}x"
+    table.check("Create 500 ConfigMaps", "3", *cells, goal="1x", met=theirs >= ours)
 
 
 def main() -> None:
@@ -124,9 +117,11 @@ def main() -> None:
     parser.add_argument("engine", type=program_path)
     parser.add_argument("--only", choices=rows)
     args = parser.parse_args()
+    table = Table("specs", "Workload", "Runs", "Peer", "terrane", "Ratio")
     with tempfile.TemporaryDirectory() as scratch:
-        met = [row(args.engine, Path(scratch)) for name, row in rows.items() if args.only in (None, name)]
-    finish(sum(met), len(met) - sum(met))
+        for name in [args.only] if args.only else rows:
+            rows[name](table, args.engine, Path(scratch))
+    table.finish()
 
 
 if __name__ == "__main__":
