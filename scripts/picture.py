@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Prints the README's picture: a real plan of tests/gke/gke.tf, with the google provider and the stand-in for GKE."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from html import escape
+from pathlib import Path
+
+GKE = Path(__file__).parents[1] / "tests/gke"
+PLAN = ["plan", "-var", "node_count=5", "-var", "machine_type=e2-standard-8"]
+STYLES = {"1": 'font-weight="bold"', "4": 'text-decoration="underline"'} | {
+    code: f'fill="{colour}"'
+    for code, colour in {"31": "#ff7b72", "32": "#56d364", "33": "#e3b341", "36": "#56d4dd", "90": "#8b949e"}.items()
+}
+# In pixels.
+COLUMN, ROW, MARGIN = 7.9, 18, 16
+
+
+def plan(program: Path) -> str:
+    stand_in = subprocess.Popen([sys.executable, GKE / "gke_api.py"], stdout=subprocess.PIPE, text=True)
+    try:
+        assert stand_in.stdout
+        api = stand_in.stdout.readline().strip()
+        env = os.environ | {
+            "TF_VAR_api": api,
+            "HTTPS_PROXY": api,
+            "NO_PROXY": "",
+            "no_proxy": "",
+            "CLICOLOR_FORCE": "1",
+        }
+        with tempfile.TemporaryDirectory() as work:
+            # The lookups at the end of the file would fill a screen.
+            resources = (GKE / "gke.tf").read_text().partition('data "google_container_cluster"')[0]
+            Path(work, "gke.tf").write_text(resources)
+            subprocess.check_output([program, "apply", "-auto-approve"], cwd=work, env=env)
+            return subprocess.check_output([program, *PLAN], cwd=work, env=env, text=True)
+    finally:
+        stand_in.terminate()
+
+
+def svg(text: str) -> str:
+    rows, columns = [], 0
+    for number, line in enumerate(text.splitlines(), start=1):
+        spans, styles = "", list[str]()
+        parts = re.split(r"\x1b\[(\d+)m", line)
+        for code, part in zip(["0", *parts[1::2]], parts[::2], strict=True):
+            styles = [] if code == "0" else [*styles, STYLES[code]]
+            spans += f"<tspan {' '.join(styles)}>{escape(part)}</tspan>" if styles and part else escape(part)
+        columns = max(columns, len("".join(parts[::2])))
+        rows.append(f'<text x="{MARGIN}" y="{MARGIN + number * ROW - 5}" xml:space="preserve">{spans}</text>')
+    size = f'width="{round(columns * COLUMN) + 2 * MARGIN}" height="{len(rows) * ROW + 2 * MARGIN}"'
+    font = 'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="13" fill="#e6edf3"'
+    head = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>', f'<rect {size} rx="8" fill="#0d1117"/>']
+    return "\n".join([*head, *rows, "</svg>"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    print(svg(f"\x1b[1m$ terrane {' '.join(PLAN)}\x1b[0m\n{plan(parser.parse_args().program.resolve())}"))
+
+
+if __name__ == "__main__":
+    main()
