@@ -22,14 +22,13 @@ const RETRIES: [Duration; 3] = [Duration::from_millis(100), Duration::from_milli
 
 pub(crate) type Writes = Vec<(ObjectAddr, Option<Arc<StoredObject>>)>;
 
-/// Identifies what a journal holds. A create that has only begun counts too: a plan from before it has not warned of it.
+/// Identifies what a journal holds. An operation that has only begun counts too: a plan from before it has neither
+/// named it nor read its object afresh.
 pub(crate) fn digest(journal: &[Record]) -> String {
-    let counts = |record: &&Record| !matches!(record, Record::Begin(begun) if begun.operation != Operation::Create);
-    let records: Vec<_> = journal.iter().filter(counts).collect();
-    if records.is_empty() {
+    if journal.is_empty() {
         return String::new();
     }
-    hex::encode(Sha256::digest(serde_json::to_vec(&records).unwrap_or_default()))
+    hex::encode(Sha256::digest(serde_json::to_vec(journal).unwrap_or_default()))
 }
 
 /// Gives `next` the lineage and the serial with which it follows `stored`. The serial grows if the content differs.

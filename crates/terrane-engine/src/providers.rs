@@ -125,12 +125,12 @@ impl Session<'_> {
         let providers = &self.engine.providers;
         let site = Site { node, ..Site::default() };
         let schema = providers.catalog(&provider.addr).ok_or(Failed)?.provider();
-        let key = provider.key.clone();
+        let (key, shared) = (provider.key.clone(), Arc::clone(&schema));
         let config = match node {
-            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &schema.block)).await?,
+            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &shared.block)).await?,
             None => schema.block.empty_value(),
         };
-        self.redaction.note(&config);
+        self.redaction.note_config(&schema.block, &config);
         let config = config.unmarked_deep();
         if let Some(kept) = providers.configured.lock().get(provider).filter(|kept| kept.config == config) {
             return Ok(Arc::clone(&kept.runtime));

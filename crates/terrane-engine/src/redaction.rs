@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use terrane_model::value::{Data, Str, Value, quote};
-use terrane_model::{Diagnostic, Diagnostics, SHORTEST_SECRET};
+use terrane_model::{Block, Diagnostic, Diagnostics, SHORTEST_SECRET};
 
 /// The marked strings that runtimes have been sent, as they are and as Go quotes them. The longest come first, as one
 /// may be a part of another.
@@ -16,6 +16,11 @@ impl Redaction {
     /// Notes the marked strings in `value`.
     pub(crate) fn note(&self, value: &Value) {
         self.note_within(value, false);
+    }
+
+    /// Notes the strings in `config` that are marked, or that `schema` calls sensitive.
+    pub(crate) fn note_config(&self, schema: &Block, config: &Value) {
+        self.note(&schema.mark_sensitive(config));
     }
 
     fn note_within(&self, value: &Value, in_marked: bool) {

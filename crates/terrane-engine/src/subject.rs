@@ -151,7 +151,7 @@ impl<'s> Subject<'s> {
             let detail = format!("The arguments of {} come to more than {} MiB.", self.addr, MAX_ARGUMENTS >> 20);
             return Err(self.fail("Value too large", detail));
         }
-        self.session.redaction.note(&desired.config);
+        self.session.redaction.note_config(self.schema(), &desired.config);
         Ok(desired)
     }
 

@@ -51,12 +51,12 @@ async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> 
     let provider = provider_of(session.outline(), resource).ok_or(Failed)?;
     let (mode, kind) = (resource.addr.resource.mode, &resource.addr.resource.kind);
     for instance in instances?.into_iter().filter(|_| !resource.lifecycle.observe_only) {
-        let (addr, schema) = (instance.addr.clone(), Arc::clone(&schema));
-        let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &schema.block)).await?;
+        let (addr, shared) = (instance.addr.clone(), Arc::clone(&schema));
+        let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &shared.block)).await?;
         let runtime = session.engine.surroundings.runtimes.unconfigured(provider).await;
         let runtime = runtime.map_err(|errors| session.fail(Site::default(), errors))?;
         let site = Site { instance: Some(&instance.addr), ..node.into() };
-        session.redaction.note(&desired.config);
+        session.redaction.note_config(&schema.block, &desired.config);
         session.relay(site, runtime.validate(mode, kind, &desired.config.unmarked_deep()).await)?;
     }
     Ok(())
@@ -69,10 +69,10 @@ async fn provider(session: &Session<'_>, node: NodeId, addr: &ProviderAddr, chec
     }
     let schema = session.engine.providers.catalog(addr).ok_or(Failed)?.provider();
     for key in session.ask(node.into(), move |evaluator| evaluator.provider_keys(node)).await? {
-        let schema = Arc::clone(&schema);
-        let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &schema.block)).await?;
+        let shared = Arc::clone(&schema);
+        let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &shared.block)).await?;
         if check == ProviderConfigs::Check {
-            session.redaction.note(&config);
+            session.redaction.note_config(&schema.block, &config);
             let found = session.engine.surroundings.runtimes.validate_config(addr, &config.unmarked_deep()).await;
             session.relay(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
         }

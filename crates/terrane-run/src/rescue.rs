@@ -51,6 +51,12 @@ impl Rescue {
         Diagnostic::error("Failed to persist state to backend", detail)
     }
 
+    /// Fails if there is a [reminder](Self::reminder). Any other state that is stored now would take the serial of the
+    /// rescued one, which could then not be pushed.
+    pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<(), Diagnostic> {
+        self.reminder(stored).map_or(Ok(()), |warning| Err(Diagnostic::error(warning.summary, warning.detail)))
+    }
+
     /// Warns if an earlier run has left results here that `stored` lacks.
     pub(crate) fn reminder(&self, stored: &Stored) -> Option<Diagnostic> {
         let rescued = codec::decode(&fs::read(&self.file).ok()?).ok()?;

@@ -93,8 +93,8 @@ impl Run {
 
     /// Carries out a plan of this run, and waits until the Kubernetes objects that it changed are ready.
     pub async fn apply(&mut self, plan: &Plan) -> Applied {
-        if let Some(Diagnostic { summary, detail, .. }) = self.prepared.rescue.reminder(&self.prepared.stored) {
-            let diagnostics = Diagnostic::error(summary, detail).into();
+        if let Err(refusal) = self.prepared.rescue.allow_writing(&self.prepared.stored) {
+            let diagnostics = refusal.into();
             return Applied { state: plan.prior.clone(), unsaved: false, tally: Tally::default(), diagnostics };
         }
         let mut applied = self.prepared.engine.apply(plan, self.locked.store.as_mut()).await;

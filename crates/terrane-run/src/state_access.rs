@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use terrane_engine::next_version;
-use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Recovered, State, Store};
+use terrane_model::{Diagnostic, Diagnostics, Interrupted, ObjectAddr, Recovered, State, Store};
 
 use crate::backend::keep_state;
+use crate::divergence::identity;
 use crate::locking::with_lock;
+use crate::rescue::Rescue;
 use crate::runner::blocking;
 use crate::{Divergence, Input, Locking, Project, Runner, surgery};
 
@@ -39,23 +41,41 @@ impl StateAccess<'_> {
         locking: Locking,
         edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostics> {
-        self.locked(locking, async |store: &mut dyn Store| rewrite(store, |state, _| edit(state)).await).await
+        let rewrite = async |store: &mut dyn Store| {
+            let stored = store.load().await?;
+            Rescue::of(self.runner.context()).allow_writing(&stored)?;
+            let Recovered { mut state, interrupted, .. } = stored.recover();
+            let result = edit(&mut state)?;
+            save(store, &stored.state, state, &interrupted).await.map(|()| result)
+        };
+        self.locked(locking, rewrite).await
     }
 
     /// Locks the state and replaces it by `new`. Without `force`, that must descend from it, journal included.
     pub async fn push(&self, locking: Locking, new: State, force: bool) -> Result<(), Diagnostics> {
-        let push = |state: &mut State, replayed: &[ObjectAddr]| {
-            let is_lost = |addr: &&ObjectAddr| state.objects.contains_key(addr) && !new.objects.contains_key(addr);
+        let push = async |store: &mut dyn Store| {
+            let stored = store.load().await?;
+            let Recovered { mut state, mut interrupted, replayed } = stored.recover();
+            let at = |state: &State, addr: &ObjectAddr| state.objects.get(addr).map(|object| identity(addr, object));
+            let is_lost = |addr: &&ObjectAddr| {
+                let (journalled, pushed) = (at(&state, addr), at(&new, addr));
+                journalled.is_some() && pushed != journalled && (pushed.is_none() || pushed == at(&stored.state, addr))
+            };
             if let Some(addr) = replayed.iter().filter(|addr| !force && addr.deposed.is_none()).find(is_lost) {
                 let detail = format!(
-                    "The given state lacks {addr}, which an interrupted run has left in the journal. Pull the state \
+                    "The given state lacks {addr} as an interrupted run has left it in the journal. Pull the state \
                      again, or use -force to forget that object."
                 );
                 return Err(Diagnostic::error("Failed to write state", detail));
             }
-            surgery::replace(state, new, force)
+            // A rescued state has the results that the journal could not take.
+            let is_replaced =
+                |addr: &ObjectAddr| at(&state, addr).zip(at(&new, addr)).is_some_and(|(old, new)| old != new);
+            interrupted.retain(|begun| !(begun.replaces && is_replaced(&begun.object)));
+            surgery::replace(&mut state, new, force)?;
+            save(store, &stored.state, state, &interrupted).await
         };
-        self.locked(locking, async |store: &mut dyn Store| rewrite(store, push).await).await
+        self.locked(locking, push).await
     }
 
     /// Locks the state, and compares it with the journal of an interrupted run. If `decide` then says yes, the state
@@ -67,6 +87,10 @@ impl StateAccess<'_> {
     ) -> Result<Option<PathBuf>, Diagnostics> {
         let recover = async |store: &mut dyn Store| {
             let (stored, diverged) = store.load_diverged().await?;
+            // A diverged journal stops a push too, so it is settled first.
+            if !diverged {
+                Rescue::of(self.runner.context()).allow_writing(&stored)?;
+            }
             let mut divergence = Divergence::of(&stored, diverged);
             if !decide(&mut divergence).await? || stored.journal.is_empty() {
                 return Ok(None);
@@ -91,19 +115,12 @@ impl StateAccess<'_> {
     }
 }
 
-/// `edit` is also told which objects only the journal knew.
-async fn rewrite<T>(
-    store: &mut dyn Store,
-    edit: impl FnOnce(&mut State, &[ObjectAddr]) -> Result<T, Diagnostic>,
-) -> Result<T, Diagnostic> {
-    let stored = store.load().await?;
-    let Recovered { mut state, interrupted, replayed } = stored.recover();
-    let result = edit(&mut state, &replayed)?;
-    if state.lineage == stored.state.lineage || state.lineage.is_empty() {
+/// Stores `state` as the successor of `stored`.
+async fn save(store: &mut dyn Store, stored: &State, mut state: State, open: &[Interrupted]) -> Result<(), Diagnostic> {
+    if state.lineage == stored.lineage || state.lineage.is_empty() {
         let wanted = state.serial;
-        next_version(&stored.state, &mut state)?;
+        next_version(stored, &mut state)?;
         state.serial = state.serial.max(wanted);
     }
-    store.checkpoint(&state, &interrupted).await?;
-    Ok(result)
+    Ok(store.checkpoint(&state, open).await?)
 }

@@ -134,3 +134,14 @@ async fn stopping_cuts_a_create_short_and_keeps_its_answer() {
     assert!(applied.diagnostics.has_errors());
     assert!(world.object("thing.slow").tainted);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_hides_an_argument_that_only_the_schema_calls_sensitive() {
+    let world = World::default();
+    world.cloud.make_names_secret();
+    world.cloud.fail("password", Fault::Refused);
+
+    let applied = world.apply(&[thing("password")]).await;
+
+    assert_eq!(applied.diagnostics[0].detail, "It is about (sensitive value).");
+}

@@ -108,6 +108,21 @@ async fn a_plan_is_stale_once_one_of_its_creates_has_begun() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_plan_is_stale_once_an_update_or_a_delete_has_begun() {
+    for other in [vec![], vec![Thing { size: 7, ..thing("a") }]] {
+        let world = World::with(&[thing("a")]).await;
+        let things = [thing("a"), thing("b").reading("a")];
+        let plan = world.plan(&things).await.value.unwrap();
+        world.cloud.fail("a", Fault::Stuck);
+        crash_after(&world, &other, Duration::from_secs(1)).await;
+
+        let applied = world.engine(Sketch::new(&things)).apply(&plan, &mut world.store.clone()).await;
+
+        assert_eq!(titles(&applied.diagnostics), ["Saved plan is stale"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_interrupted_delete_is_named_and_refreshed_even_when_nothing_else_is() {
     let world = World::with(&[thing("a")]).await;
     world.cloud.fail("a", Fault::Stuck);

@@ -92,7 +92,7 @@ impl Impersonator {
         request
     }
 
-    /// Nothing, if the response is too large.
+    /// Nothing, if the response is too large to be read.
     async fn read<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> kube::Result<Option<T>> {
         // `Client::request` would take a body of any size, and log one that it cannot decode.
         in_time(async {
@@ -105,15 +105,13 @@ impl Impersonator {
     }
 
     /// The resource of `kind` in the group version at `root`.
-    async fn discover(&self, root: &str, kind: &str) -> kube::Result<Option<APIResource>> {
+    async fn discover(&self, root: &str, kind: &str) -> Result<Option<APIResource>, Failure> {
         let request = http::Request::get(root).body(Vec::new()).map_err(kube::Error::HttpError)?;
         match self.read::<APIResourceList>(request).await {
-            Ok(served) => Ok(served
-                .into_iter()
-                .flat_map(|all| all.resources)
-                .find(|it| it.kind == kind && !it.name.contains('/'))),
+            Ok(Some(served)) => Ok(served.resources.into_iter().find(|it| it.kind == kind && !it.name.contains('/'))),
+            Ok(None) => Err(Failure::Refused(format!("the list of the kinds at {root} is too large"))),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         }
     }
 }

@@ -150,6 +150,60 @@ fn a_push_does_not_erase_what_only_the_journal_has() {
     assert_says(&sandbox.fails("state push -force edited"), &["serial", "too large"]);
 }
 
+/// Starts to replace `slow` by one whose create takes an hour, after `quick` has been replaced, and kills that apply.
+fn killed_while_replacing() -> Sandbox {
+    let module = |generation: u8, time| {
+        format!(
+            r#"resource "terraform_data" "quick" {{ triggers_replace = {generation} }}
+            resource "time_sleep" "slow" {{
+              triggers        = {{ after = terraform_data.quick.id }}
+              create_duration = "{time}"
+              lifecycle {{ create_before_destroy = true }}
+            }}"#
+        )
+    };
+    loop {
+        let sandbox = Sandbox::with(&module(1, "1ms"));
+        sandbox.ok(APPLY);
+        let before = sandbox.state();
+        sandbox.write("main.tf", &module(2, "1h"));
+        let mut apply = sandbox.start(APPLY);
+        apply.wait_for("time_sleep.slow: Creating");
+        while !sandbox.read("terraform.tfstate.journal").contains("time_sleep") {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        apply.child.kill().unwrap();
+        apply.finish();
+        if sandbox.instance("quick")["attributes"] == attributes(&mut before.clone(), "quick").take() {
+            return sandbox;
+        }
+    }
+}
+
+fn attributes<'a>(state: &'a mut Json, name: &str) -> &'a mut Json {
+    let resource = state["resources"].as_array_mut().unwrap().iter_mut().find(|it| it["name"] == name).unwrap();
+    &mut resource["instances"][0]["attributes"]
+}
+
+#[test]
+fn a_push_keeps_a_finished_replacement_and_settles_an_interrupted_one() {
+    let sandbox = killed_while_replacing();
+    let push = |mut state: Json| {
+        state["serial"] = (sandbox.state()["serial"].as_u64().unwrap() + 1).into();
+        sandbox.write("edited", &state.to_string());
+        "state push edited"
+    };
+    assert_says(&sandbox.fails(push(sandbox.state())), &["lacks terraform_data.quick"]);
+
+    let mut pulled: Json = serde_json::from_str(&sandbox.ok("state pull")).unwrap();
+    sandbox.ok(push(pulled.clone()));
+    assert_says(&sandbox.said("plan"), &["a replacement for time_sleep.slow"]);
+
+    attributes(&mut pulled, "slow")["id"] = "2030-01-01T00:00:00Z".into();
+    sandbox.ok(push(pulled));
+    assert!(!sandbox.said("plan").contains("interrupted"));
+}
+
 #[test]
 fn an_interrupted_first_create_is_not_forgotten_with_its_workspace_or_backend() {
     let sandbox = Sandbox::with(r#"resource "time_sleep" "slow" { create_duration = "1h" }"#);

@@ -68,6 +68,7 @@ struct Inner {
     calls: Vec<Call>,
     plans: usize,
     configurations: Vec<String>,
+    names_are_secret: bool,
 }
 
 impl Cloud {
@@ -85,6 +86,11 @@ impl Cloud {
 
     pub(crate) fn fail(&self, name: &str, fault: Fault) {
         self.inner.lock().faults.insert(name.into(), fault);
+    }
+
+    /// Has the schema call names sensitive.
+    pub(crate) fn make_names_secret(&self) {
+        self.inner.lock().names_are_secret = true;
     }
 
     pub(crate) fn heal(&self) {
@@ -168,7 +174,7 @@ impl Catalog for Cloud {
     fn resource(&self, _mode: Mode, _kind: &str) -> Option<Arc<Schema>> {
         let block = Block::of([
             ("id", Attribute::computed(Type::String)),
-            ("name", Attribute::required(Type::String)),
+            ("name", Attribute { sensitive: self.inner.lock().names_are_secret, ..Attribute::required(Type::String) }),
             ("size", Attribute::required(Type::Number)),
             ("upstream", Attribute::required(Type::list(Type::String))),
             ("zone", Attribute::required(Type::Number)),
@@ -232,12 +238,12 @@ impl Runtime for Cloud {
         }
         let delay = self.inner.lock().delays.pop().unwrap_or(0);
         tokio::time::sleep(Duration::from_millis(1 + delay)).await;
+        let error = Diagnostic::error("The cloud failed", format!("It is about {name}."));
         self.inner.lock().calls.push(Call { operation, name, began, ended: Instant::now() });
         if let Some(weather) = &self.weather {
             weather.answer(operation, subject, fault).await;
         }
 
-        let error = Diagnostic::error("The cloud failed", "");
         match fault {
             None => Reply::ok(Object::from(object).into()),
             Some(Fault::Fickle) => Reply::ok(Object::from(with(&object, "size", 99.into())).into()),

@@ -1,7 +1,10 @@
 //! Compares the journal of an interrupted run with a state that another tool may have written since.
 //!
 //! Where both know the same object the state is left alone, as a refresh brings it up to date. What matters is an
-//! object that only one of them knows.
+//! object that only one of them knows, and what no refresh gives back: the result of a create, and a taint.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -57,7 +60,7 @@ fn plain(object: &StoredObject) -> Option<Value> {
 
 /// Equal for two records of one object, wherever they are. Without an id, only equal attributes show that. Ids need
 /// not be unique, so this never suffices to drop a record unannounced.
-fn identity(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
+pub(crate) fn identity(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
     let id = plain(object).and_then(|value| Some(value.get("id")?.as_str()?.to_owned()));
     // Every `random_password` has the id "none".
     let id = id.filter(|id| !matches!(id.as_str(), "" | "none"));
@@ -101,7 +104,14 @@ impl Divergence {
                     let said = format!("the run deleted an object, and the state has {}", shown(theirs));
                     (Some(Side::State), said + ", which a plan will look for")
                 }
-                (Some(ours), Some(theirs)) if identity(&addr, ours) == identity(&addr, theirs) => return None,
+                (Some(ours), Some(theirs)) if identity(&addr, ours) == identity(&addr, theirs) => {
+                    // An id that comes from a name is the same for an object and its replacement.
+                    let may_be_another = created.contains(instance) && plain(ours) != plain(theirs);
+                    if !may_be_another && ours.tainted == theirs.tainted {
+                        return None;
+                    }
+                    (None, format!("the journal and the state have different records of {}", shown(ours)))
+                }
                 (Some(ours), Some(theirs)) => {
                     (None, format!("the journal has {}, and the state has {}", shown(ours), shown(theirs)))
                 }
@@ -125,15 +135,23 @@ impl Divergence {
 
     /// Gives the new state, the objects that were given up, and the operations that are still open.
     pub(crate) fn resolve(self, stored: &Stored) -> Result<(State, Option<State>, Vec<Interrupted>), Diagnostic> {
-        let recovered = stored.recover();
         let mut state = stored.state.clone();
         let mut rejected = State { lineage: state.lineage.clone(), serial: state.serial, ..State::default() };
+        let held: HashSet<_> =
+            stored.state.managed().map(|(addr, object)| (&addr.instance, identity(addr, object))).collect();
         for Difference { instance, choice, writes, .. } in self.differences {
             let detail = format!("The journal and the state have different objects for {instance}. Choose one.");
             let choice = choice.ok_or_else(|| Diagnostic::error("The state and its journal disagree", detail))?;
             for (addr, ours) in writes {
+                // A plan deletes what is deposed, and the other tool may have moved this object or handed it over.
+                let has_left = |old: &StoredObject| !held.contains(&(&instance, identity(&addr, old)));
                 let loser = match choice {
                     Side::State => ours,
+                    Side::Journal
+                        if self.overtaken && addr.deposed.is_some() && ours.as_deref().is_some_and(has_left) =>
+                    {
+                        ours
+                    }
                     Side::Journal => {
                         let theirs = state.objects.get(&addr).filter(|_| self.overtaken).cloned();
                         state.write(addr.clone(), ours);
@@ -147,6 +165,9 @@ impl Divergence {
         rejected
             .objects
             .retain(|addr, object| kept.get(&identity(addr, object)).is_none_or(|it| plain(it) != plain(object)));
-        Ok((state, (!rejected.objects.is_empty()).then_some(rejected), recovered.interrupted))
+        // The run had freed these addresses, so an object that the state has there is not what it was creating.
+        let mut interrupted = stored.recover().interrupted;
+        interrupted.iter_mut().for_each(|begun| begun.replaces |= begun.has_arrived_in(&state));
+        Ok((state, (!rejected.objects.is_empty()).then_some(rejected), interrupted))
     }
 }
