@@ -152,9 +152,11 @@ async fn spawn_from_lasting_thread(mut command: Command) -> io::Result<tokio::pr
     static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
         let (sender, jobs) = mpsc::channel::<Job>();
         // If the thread cannot start, the receiver is dropped and each spawn fails below.
-        let _ = std::thread::Builder::new()
-            .name("provider-spawner".into())
-            .spawn(|| jobs.into_iter().for_each(|job| job()));
+        let _ = std::thread::Builder::new().name("provider-spawner".into()).spawn(|| {
+            #[cfg(target_os = "linux")]
+            relax_timers();
+            jobs.into_iter().for_each(|job| job());
+        });
         sender
     });
     let runtime = Handle::current();
@@ -164,6 +166,14 @@ async fn spawn_from_lasting_thread(mut command: Command) -> io::Result<tokio::pr
         let _ = answer.send(command.spawn());
     }));
     answered.await.map_err(|_| io::Error::other("no thread is available to start processes"))?
+}
+
+/// Lets timers fire up to 2 ms late in the processes that this thread starts. Go's runtime otherwise wakes every 20 µs
+/// to look at its threads, which is a sixth of a short run's CPU time.
+#[cfg(target_os = "linux")]
+fn relax_timers() {
+    // A sandbox that forbids the call only makes providers cost more.
+    let _ = nix::sys::prctl::set_timerslack(2_000_000);
 }
 
 /// The part of stderr that explains an exit: a Go panic from its first line, or else the last few lines.

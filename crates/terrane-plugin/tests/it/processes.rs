@@ -106,6 +106,17 @@ async fn a_provider_sees_only_the_environment_that_it_was_given() {
     assert_eq!(read.get("result").unwrap().get("seen"), Some(&expected.into()));
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_providers_timers_are_relaxed_and_the_hosts_are_not() {
+    let own = || nix::sys::prctl::get_timerslack().unwrap();
+    let before = own();
+    let (host, _script) = scripted("exec cat /proc/self/timerslack_ns");
+    let errors = host.plugins.catalog(&host.addr).await.err().unwrap().to_string();
+    assert!(errors.contains("\"2000000\""), "{errors}");
+    assert_eq!(own(), before);
+}
+
 #[tokio::test]
 async fn a_provider_that_ignores_the_socket_directory_is_moved_into_it() {
     let (host, _script) = scripted(&format!("unset PLUGIN_UNIX_SOCKET_DIR; exec '{}'", mirrored("random").display()));
