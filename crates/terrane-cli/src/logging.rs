@@ -60,3 +60,17 @@ fn log(level: &str, path: Option<&str>) -> Result<Box<dyn Layer<Registry> + Send
     let ours = Targets::new().with_target("terrane", level.unwrap_or(LevelFilter::TRACE));
     Ok(tracing_subscriber::fmt::layer().with_writer(writer).with_filter(ours).boxed())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_with_its_own_subscriber_runs_until_a_log_is_asked_for() {
+        tracing_subscriber::registry().init();
+        let context = |variable| Context::new(".", [(variable, "debug")]);
+
+        assert!(start(&context("OTHER"), None).is_ok());
+        assert_eq!(start(&context("TF_LOG"), None).unwrap_err().summary, "Cannot log or profile");
+    }
+}

@@ -3,6 +3,7 @@
 //! The crates below report spans with the target `profile`. A span's name is its [`Kind`](recorder::Kind), and its
 //! field `what` says which one it is. The numbers in events with that target are added up. None holds a value.
 
+mod cpu;
 mod recorder;
 mod timings;
 mod trace;

@@ -13,6 +13,8 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::cpu::Cpu;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Kind {
     /// A part of the command.
@@ -58,6 +60,7 @@ pub(super) struct Recording {
     pub(super) spans: Vec<Span>,
     pub(super) counters: BTreeMap<&'static str, u64>,
     pub(super) length: Duration,
+    pub(super) cpu: Cpu,
 }
 
 impl Recording {
@@ -85,6 +88,7 @@ impl Recording {
 #[derive(Clone)]
 pub(crate) struct Recorder {
     began: Instant,
+    cpu_before: Cpu,
     recording: Arc<Mutex<Recording>>,
 }
 
@@ -93,12 +97,13 @@ struct Index(usize);
 
 impl Recorder {
     pub(super) fn new() -> Self {
-        Self { began: Instant::now(), recording: Arc::default() }
+        Self { began: Instant::now(), cpu_before: Cpu::so_far(), recording: Arc::default() }
     }
 
     /// What is still open ends now.
     pub(super) fn take(&self) -> Recording {
-        let mut recording = Recording { length: self.began.elapsed(), ..std::mem::take(&mut *self.recording.lock()) };
+        let (length, cpu) = (self.began.elapsed(), Cpu::so_far().since(self.cpu_before));
+        let mut recording = Recording { length, cpu, ..std::mem::take(&mut *self.recording.lock()) };
         recording.spans.iter_mut().for_each(|span| span.end = span.end.min(recording.length));
         recording
     }

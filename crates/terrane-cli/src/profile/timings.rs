@@ -4,16 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
-
+use super::cpu::Cpu;
 use super::recorder::{Kind, Recording};
 
 /// How many rows a table may have.
 const ROWS: usize = 12;
 
 pub(super) fn report(recording: &Recording) -> Vec<String> {
-    let (total, own, children) = (recording.length, cpu(UsageWho::RUSAGE_SELF), cpu(UsageWho::RUSAGE_CHILDREN));
+    let (total, Cpu { own, children }) = (recording.length, recording.cpu);
     let mut lines = vec![
         String::new(),
         format!("Timings: {} in all. CPU: {} in terrane, {} in providers.", time(total), time(own), time(children)),
@@ -75,11 +73,6 @@ fn critical_path(recording: &Recording, phase: usize) -> Vec<String> {
     let heading =
         format!("{:>10}{:>10}{:>10}  Critical path: {}{part}", "Ready at", "Took", "Queued", spans[phase].what);
     [String::new(), heading].into_iter().chain(rows).collect()
-}
-
-fn cpu(who: UsageWho) -> Duration {
-    let micros = getrusage(who).map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
-    Duration::from_micros(micros.unsigned_abs())
 }
 
 fn time(length: Duration) -> String {

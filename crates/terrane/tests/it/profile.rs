@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value as Json;
 
-use crate::sandbox::{Sandbox, assert_says};
+use crate::sandbox::{Running, Sandbox, assert_says};
 
 /// `last` waits for both of the others, and `slow` is the one that keeps it waiting.
 const DIAMOND: &str = r#"
@@ -97,6 +97,16 @@ fn timings_name_what_a_run_waited_for_and_stay_out_of_its_output() {
     );
     assert!(path.contains("terraform_data.slow") && !path.contains("random_pet.quick"), "{path}");
     assert!(ran.succeeded().lines().all(|line| serde_json::from_str::<Json>(line).is_ok()));
+}
+
+#[test]
+fn timings_leave_out_what_a_wrapper_script_ran() {
+    let sandbox = Sandbox::with("output \"x\" { value = 1 }");
+    sandbox.write("wrapper", "python3 -c pass; exec \"$1\" plan -timings");
+
+    let ran = Running::of(sandbox.command("sh", "wrapper").arg(env!("CARGO_BIN_EXE_terrane"))).finish();
+
+    assert_says(&ran.err, &[", 0.0 ms in providers."]);
 }
 
 #[test]
