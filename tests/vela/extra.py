@@ -285,11 +285,10 @@ def extra_resources_are_listed_in_pages_and_limited_in_size(world: World) -> Non
         world.delete(f"configmaps/{name}")
     it.shows(count="260")
 
-    # More than one response may hold.
     for number in range(17):
         world.create(f"configmaps/huge{number}", {"labels": {"size": "huge"}}, data={"value": "x" * 1_000_000})
     huge = picked(world, matchLabels=[{"key": "size", "type": "Value", "value": "huge"}])
-    it.change(extraResources=[huge]).reaches(INVALID, "over 4 MiB")
+    it.change(extraResources=[huge]).reaches(INVALID, "one page of the objects that match is over 16 MiB")
 
 
 @in_process

@@ -173,7 +173,9 @@ impl Reader {
     pub(super) async fn list(&self, continue_token: Option<String>) -> Result<Page, Failure> {
         let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
         let options = ListParams { field_selector, label_selector, continue_token, ..ListParams::default() };
-        self.impersonator.read(self.collection.list(&options.limit(PAGE))?).await?.ok_or_else(Failure::too_large)
+        let too_large = || format!("one page of the objects that match is over {} MiB", LARGEST_RESPONSE >> 20);
+        let page = self.impersonator.read(self.collection.list(&options.limit(PAGE))?).await?;
+        page.ok_or_else(|| Failure::Refused(too_large()))
     }
 
     /// The changes after `version`. The API server ends the stream after five minutes at most, and so checks the
