@@ -81,7 +81,8 @@ fn create(begun: &Interrupted, change: Option<&Change>) -> Diagnostic {
     } else if begun.replaces {
         format!(
             "An earlier run ended while it was creating a replacement for {addr}, so the new object may exist beside \
-             the one in the state.{clues} If it does, delete it by hand: an apply makes another."
+             the one in the state.{clues} Compare their ids, as another tool may have adopted it since. If it is not \
+             the state's object, delete it by hand."
         )
     } else {
         let (id, caveat) = match likely_id(begun) {

@@ -1,16 +1,16 @@
 //! Runtimes are sent values without their marks, and quote them in their messages. This takes them out again.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use terrane_model::value::{Data, Str, Value, quote};
 use terrane_model::{Block, Diagnostic, Diagnostics, SHORTEST_SECRET};
 
-/// The marked strings that runtimes have been sent, as they are and as Go quotes them. The longest come first, as one
-/// may be a part of another.
+/// The marked strings that runtimes have been sent, as they are and as Go quotes them. They are kept by their
+/// first bytes, as a run can have a secret and a warning for each of its resources.
 #[derive(Default)]
-pub(crate) struct Redaction(Mutex<BTreeSet<(Reverse<usize>, Str)>>);
+pub(crate) struct Redaction(Mutex<HashMap<[u8; SHORTEST_SECRET], BTreeSet<Str>>>);
 
 impl Redaction {
     /// Notes the marked strings in `value`.
@@ -29,8 +29,11 @@ impl Redaction {
             _ if !is_marked && value.deep_marks().is_empty() => {}
             Data::String(text) if text.trim().len() >= SHORTEST_SECRET => {
                 let quoted = quote(text);
-                let forms = [&quoted[1..quoted.len() - 1], text.trim()];
-                self.0.lock().extend(forms.map(|form| (Reverse(form.len()), form.into())));
+                for form in [&quoted[1..quoted.len() - 1], text.trim()] {
+                    if let Some(opening) = form.as_bytes().first_chunk() {
+                        self.0.lock().entry(*opening).or_default().insert(form.into());
+                    }
+                }
             }
             Data::List(items) | Data::Set(items) | Data::Tuple(items) => {
                 items.iter().for_each(|item| self.note_within(item, is_marked))
@@ -43,9 +46,14 @@ impl Redaction {
     /// `diagnostics` without the noted strings.
     pub(crate) fn apply(&self, diagnostics: Diagnostics) -> Diagnostics {
         let hide = |text: String| {
-            self.0.lock().range((Reverse(text.len()), Str::from(""))..).fold(text, |text, (_, secret)| {
-                if text.contains(&**secret) { text.replace(&**secret, "(sensitive value)") } else { text }
-            })
+            let secrets = self.0.lock();
+            let openings: BTreeSet<_> =
+                text.as_bytes().array_windows().filter(|it| secrets.contains_key(*it)).collect();
+            let candidates = openings.into_iter().flat_map(|opening| &secrets[opening]);
+            let mut found: Vec<_> = candidates.filter(|secret| text.contains(&***secret)).collect();
+            // One may be a part of another.
+            found.sort_by_key(|secret| Reverse(secret.len()));
+            found.into_iter().fold(text, |text, secret| text.replace(&**secret, "(sensitive value)"))
         };
         diagnostics.map(|found| Diagnostic { summary: hide(found.summary), detail: hide(found.detail), ..found })
     }

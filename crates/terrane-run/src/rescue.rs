@@ -57,9 +57,22 @@ impl Rescue {
         self.reminder(stored).map_or(Ok(()), |warning| Err(Diagnostic::error(warning.summary, warning.detail)))
     }
 
+    /// As [`allow_writing`](Self::allow_writing), unless `new` has just what was rescued.
+    pub(crate) fn allow_pushing(&self, stored: &Stored, new: &State) -> Result<(), Diagnostic> {
+        if self.read().is_some_and(|rescued| rescued.objects == new.objects) {
+            Ok(())
+        } else {
+            self.allow_writing(stored)
+        }
+    }
+
+    fn read(&self) -> Option<State> {
+        codec::decode(&fs::read(&self.file).ok()?).ok()
+    }
+
     /// Warns if an earlier run has left results here that `stored` lacks.
     pub(crate) fn reminder(&self, stored: &Stored) -> Option<Diagnostic> {
-        let rescued = codec::decode(&fs::read(&self.file).ok()?).ok()?;
+        let rescued = self.read()?;
         let follows = rescued.lineage == stored.state.lineage && rescued.serial > stored.state.serial;
         let detail = format!(
             "{FILE} has results of an earlier run that the backend lacks. Store it with `terrane state push {FILE}` \

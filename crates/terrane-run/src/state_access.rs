@@ -6,7 +6,7 @@ use terrane_engine::next_version;
 use terrane_model::{Diagnostic, Diagnostics, Interrupted, ObjectAddr, Recovered, State, Store};
 
 use crate::backend::keep_state;
-use crate::divergence::identity;
+use crate::divergence::{identity, plain};
 use crate::locking::with_lock;
 use crate::rescue::Rescue;
 use crate::runner::blocking;
@@ -55,22 +55,16 @@ impl StateAccess<'_> {
     pub async fn push(&self, locking: Locking, new: State, force: bool) -> Result<(), Diagnostics> {
         let push = async |store: &mut dyn Store| {
             let stored = store.load().await?;
-            let Recovered { mut state, mut interrupted, replayed } = stored.recover();
-            let at = |state: &State, addr: &ObjectAddr| state.objects.get(addr).map(|object| identity(addr, object));
-            let is_lost = |addr: &&ObjectAddr| {
-                let (journalled, pushed) = (at(&state, addr), at(&new, addr));
-                journalled.is_some() && pushed != journalled && (pushed.is_none() || pushed == at(&stored.state, addr))
-            };
-            if let Some(addr) = replayed.iter().filter(|addr| !force && addr.deposed.is_none()).find(is_lost) {
-                let detail = format!(
-                    "The given state lacks {addr} as an interrupted run has left it in the journal. Pull the state \
-                     again, or use -force to forget that object."
-                );
-                return Err(Diagnostic::error("Failed to write state", detail));
+            let recovered = stored.recover();
+            if !force {
+                Rescue::of(self.runner.context()).allow_pushing(&stored, &new)?;
+                check_nothing_is_forgotten(&stored.state, &recovered, &new)?;
             }
+            let Recovered { mut state, mut interrupted, .. } = recovered;
             // A rescued state has the results that the journal could not take.
-            let is_replaced =
-                |addr: &ObjectAddr| at(&state, addr).zip(at(&new, addr)).is_some_and(|(old, new)| old != new);
+            let is_replaced = |addr: &ObjectAddr| {
+                identity_at(&state, addr).zip(identity_at(&new, addr)).is_some_and(|(old, new)| old != new)
+            };
             interrupted.retain(|begun| !(begun.replaces && is_replaced(&begun.object)));
             surgery::replace(&mut state, new, force)?;
             save(store, &stored.state, state, &interrupted).await
@@ -113,6 +107,32 @@ impl StateAccess<'_> {
         let backend = self.project.backend(self.runner.context()).await?;
         Ok(with_lock(self.runner.context(), &*backend, locking, work).await?)
     }
+}
+
+fn identity_at(state: &State, addr: &ObjectAddr) -> Option<(String, String)> {
+    state.objects.get(addr).map(|object| identity(addr, object))
+}
+
+/// Fails if `new` lacks a result that only the journal after `checkpoint` has.
+fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &State) -> Result<(), Diagnostic> {
+    let is_forgotten = |addr: &&ObjectAddr| {
+        let [before, journalled, pushed] =
+            [checkpoint, &recovered.state, new].map(|state| state.objects.get(*addr).map(|object| plain(object)));
+        if journalled.is_none() || pushed == journalled {
+            return false;
+        }
+        // An operation that has no end in the journal may have given a rescued state another object.
+        let is_open = recovered.interrupted.iter().any(|begun| begun.object == **addr);
+        let is_another = identity_at(new, addr) != identity_at(&recovered.state, addr);
+        pushed.is_none() || pushed == before || (is_another && !is_open)
+    };
+    recovered.replayed.iter().filter(|addr| addr.deposed.is_none()).find(is_forgotten).map_or(Ok(()), |addr| {
+        let detail = format!(
+            "The given state lacks {addr} as an interrupted run has left it in the journal. Pull the state again, or \
+             use -force to forget that object."
+        );
+        Err(Diagnostic::error("Failed to write state", detail))
+    })
 }
 
 /// Stores `state` as the successor of `stored`.

@@ -51,7 +51,7 @@ pub struct Divergence {
 
 type Writes = BTreeMap<ObjectAddr, Option<Arc<StoredObject>>>;
 
-fn plain(object: &StoredObject) -> Option<Value> {
+pub(crate) fn plain(object: &StoredObject) -> Option<Value> {
     match &object.attributes {
         Attributes::Json(text) => json::decode_plain(text).ok(),
         Attributes::Flat(attributes) => Some(Value::object([("id", attributes.get("id")?.as_str().into())])),
@@ -165,7 +165,7 @@ impl Divergence {
         rejected
             .objects
             .retain(|addr, object| kept.get(&identity(addr, object)).is_none_or(|it| plain(it) != plain(object)));
-        // The run had freed these addresses, so an object that the state has there is not what it was creating.
+        // The run had freed these addresses, so an object that the state has there may be the old one.
         let mut interrupted = stored.recover().interrupted;
         interrupted.iter_mut().for_each(|begun| begun.replaces |= begun.has_arrived_in(&state));
         Ok((state, (!rejected.objects.is_empty()).then_some(rejected), interrupted))

@@ -61,7 +61,8 @@ impl Recover {
         }
         if let Some(path) = rejected {
             let detail = format!(
-                "Unless the state has them elsewhere, nothing manages them any more. {} lists them.",
+                "{} lists them. One whose id the state still has may be a second record of a managed object, and must \
+                 not be deleted. Nothing manages the others any more.",
                 path.display()
             );
             session.view.diagnostics(&Diagnostic::warning("Some objects were given up", detail).into());
@@ -127,7 +128,7 @@ fn account(divergence: &Divergence) -> String {
         text += &format!("  {verdict:8}  {}: {}\n", difference.instance, difference.description);
     }
     for instance in &divergence.interrupted {
-        text += &format!("  unknown   {instance}: its create was interrupted, and a plan says how to adopt it\n");
+        text += &format!("  unknown   {instance}: its create was interrupted, and a plan says what to do\n");
     }
     text
 }

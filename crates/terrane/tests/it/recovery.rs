@@ -128,8 +128,9 @@ fn recover_tells_passwords_apart_although_they_share_an_id() {
     sandbox.tofu("init").succeeded();
     sandbox.tofu("apply -auto-approve -target=random_password.both").succeeded();
 
-    assert_says(&sandbox.ok("state recover -auto-approve -prefer=state"), &["journal   random_password.new"]);
+    let said = sandbox.said("state recover -auto-approve -prefer=state");
 
+    assert_says(&said, &["journal   random_password.new", "must not be deleted"]);
     assert_eq!(sandbox.instance("new")["attributes"], made["instances"][0]["attributes"]);
     let serial = sandbox.state()["serial"].as_u64().unwrap() - 1;
     assert_says(&sandbox.read(&format!(".terraform/rejected-default-{serial}.tfstate")), &["\"both\""]);
@@ -144,19 +145,30 @@ fn a_push_does_not_erase_what_only_the_journal_has() {
 
     assert_says(&sandbox.fails("state push edited"), &["lacks terraform_data.a", "-force"]);
 
-    assert_says(&sandbox.ok("state pull"), &[&a]);
+    let pulled = sandbox.ok("state pull");
+    assert_says(&pulled, &[&a]);
+    let mut other: Json = serde_json::from_str(&pulled.replace(&a, "made-elsewhere")).unwrap();
+    other["serial"] = 100.into();
+    sandbox.write("edited", &other.to_string());
+    assert_says(&sandbox.fails("state push edited"), &["lacks terraform_data.a"]);
+
     state["serial"] = u64::MAX.into();
     sandbox.write("edited", &state.to_string());
     assert_says(&sandbox.fails("state push -force edited"), &["serial", "too large"]);
 }
 
-/// Starts to replace `slow` by one whose create takes an hour, after `quick` has been replaced, and kills that apply.
+/// Starts to replace `slow` by one whose create takes an hour, after the others have been replaced, and kills that apply.
 fn killed_while_replacing() -> Sandbox {
     let module = |generation: u8, time| {
         format!(
             r#"resource "terraform_data" "quick" {{ triggers_replace = {generation} }}
+            resource "random_integer" "same_id" {{
+              min     = 1
+              max     = 1
+              keepers = {{ after = terraform_data.quick.id }}
+            }}
             resource "time_sleep" "slow" {{
-              triggers        = {{ after = terraform_data.quick.id }}
+              triggers        = random_integer.same_id.keepers
               create_duration = "{time}"
               lifecycle {{ create_before_destroy = true }}
             }}"#
@@ -193,11 +205,15 @@ fn a_push_keeps_a_finished_replacement_and_settles_an_interrupted_one() {
         sandbox.write("edited", &state.to_string());
         "state push edited"
     };
-    assert_says(&sandbox.fails(push(sandbox.state())), &["lacks terraform_data.quick"]);
-
     let mut pulled: Json = serde_json::from_str(&sandbox.ok("state pull")).unwrap();
+    for (kind, name) in [("terraform_data", "quick"), ("random_integer", "same_id")] {
+        let mut stale = pulled.clone();
+        *attributes(&mut stale, name) = attributes(&mut sandbox.state(), name).take();
+        assert_says(&sandbox.fails(push(stale)), &[&format!("lacks {kind}.{name}")]);
+    }
+
     sandbox.ok(push(pulled.clone()));
-    assert_says(&sandbox.said("plan"), &["a replacement for time_sleep.slow"]);
+    assert_says(&sandbox.said("plan"), &["a replacement for time_sleep.slow", "Compare their ids"]);
 
     attributes(&mut pulled, "slow")["id"] = "2030-01-01T00:00:00Z".into();
     sandbox.ok(push(pulled));

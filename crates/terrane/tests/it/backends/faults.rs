@@ -67,7 +67,8 @@ fn check_failures(kind: &str, settings: &str, gate: &Gate) {
             let id = error.split_once("(lock id ").unwrap().1.split_once(')').unwrap().0;
             sandbox.ok(&format!("force-unlock -force {id}"));
             assert_says(&sandbox.said("plan"), &["A state was not saved", "terraform_data.slow is tainted"]);
-            for write in [APPLY, "state recover -auto-approve", "untaint terraform_data.slow"] {
+            sandbox.write("pulled", &sandbox.ok("state pull"));
+            for write in [APPLY, "state recover -auto-approve", "untaint terraform_data.slow", "state push pulled"] {
                 assert_says(&sandbox.fails(write), &["A state was not saved"]);
             }
             sandbox.ok("state push errored.tfstate");
