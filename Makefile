@@ -161,7 +161,7 @@ bench: lab
 	export BENCH_PAGE=docs/performance.md; failed=0; \
 	measure() { $(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" "$$@" || failed=1; }; \
 	measure tests/speed.py "$(TARGET)/release/terrane" $(if $(VPC),--vpc "$(VPC)"); \
-	for name in growth spec configuration infrastructure function extra; do \
+	for name in growth floor spec configuration infrastructure function extra; do \
 		measure tests/$${name}_speed.py "$(TARGET)/release/terrane"; \
 	done; \
 	measure tests/sdk_speed.py "$(TARGET)/release/example-gke"; \

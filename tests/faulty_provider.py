@@ -11,13 +11,13 @@ from __future__ import annotations
 
 import os
 import signal
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import grpc
+
+import relay
 
 
 def field(content: bytes) -> bytes:
@@ -40,45 +40,24 @@ ANSWERS = {
 
 
 def main() -> None:
-    real = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True)
-    assert real.stdout
-    handshake = real.stdout.readline().strip().split("|")
-    channel = grpc.insecure_channel(f"unix:{handshake[3]}", options=[("grpc.default_authority", "localhost")])
+    real = relay.Provider(sys.argv[1:])
 
-    def end(status: int) -> None:
-        real.kill()
-        os._exit(status)
-
-    def relay(method: str, request: bytes, context: Any) -> bytes:
-        if method.endswith("/Shutdown"):
-            end(0)
-        if method.startswith("/plugin."):
-            return b""
-        answer: bytes = channel.unary_unary(method)(request)
+    def spoil(method: str, request: bytes, answer: bytes, context: Any) -> bytes:
         if not (method.endswith("/ApplyResourceChange") and b"victim" in request and Path("fault").exists()):
             return answer
         Path("made").touch()
         fault = Path("fault").read_text()
         if fault == "crash":
             print("panic: the victim", file=sys.stderr, flush=True)
-            end(2)
+            real.end_with_relay(2)
         if fault == "hang":
-            real.kill()
+            real.process.kill()
             os.kill(os.getpid(), signal.SIGSTOP)
         if fault == "status":
             context.abort(grpc.StatusCode.INTERNAL, "the victim")
         return ANSWERS[fault]
 
-    class Relay(grpc.GenericRpcHandler):  # type: ignore[misc]
-        def service(self, call: Any) -> Any:
-            return grpc.unary_unary_rpc_method_handler(lambda request, context: relay(call.method, request, context))
-
-    server = grpc.server(ThreadPoolExecutor(8), handlers=[Relay()])
-    handshake[3] += "-relay"
-    server.add_insecure_port(f"unix:{handshake[3]}")
-    server.start()
-    print("|".join(handshake), flush=True)
-    server.wait_for_termination()
+    relay.serve(real, spoil)
 
 
 if __name__ == "__main__":
