@@ -130,7 +130,7 @@ fn recover_tells_passwords_apart_although_they_share_an_id() {
 
     let said = sandbox.said("state recover -auto-approve -prefer=state");
 
-    assert_says(&said, &["journal   random_password.new", "must not be deleted"]);
+    assert_says(&said, &["journal random_password.new", "must not be deleted"]);
     assert_eq!(sandbox.instance("new")["attributes"], made["instances"][0]["attributes"]);
     let serial = sandbox.state()["serial"].as_u64().unwrap() - 1;
     assert_says(&sandbox.read(&format!(".terraform/rejected-default-{serial}.tfstate")), &["\"both\""]);
