@@ -26,6 +26,12 @@ def machine() -> str:
     return f"The figures are from {len(os.sched_getaffinity(0))} cores of an {processor}, with {memory:.0f} GiB."
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """Of the whole machine since it started: those that its host gave to others, and all."""
+    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return ticks[-1], sum(ticks)
+
+
 class Table:
     """Its last column is each row's goal."""
 
@@ -33,6 +39,7 @@ class Table:
         self.name = name
         self.lines: list[str] = []
         self.verdicts: list[bool] = []
+        self.ticks = cpu_ticks()
         self._write(*headings, "Goal")
         self._write(*["---"] * (len(headings) + 1))
 
@@ -50,6 +57,10 @@ class Table:
 
     def finish(self) -> None:
         """Exits, and fails if a goal was missed."""
+        stolen, passed = (now - then for now, then in zip(cpu_ticks(), self.ticks, strict=True))
+        if stolen > 0.02 * passed:
+            self.lines += ["", f"The machine's host withheld {stolen / passed:.0%} of its CPU time during these runs."]
+            print(self.lines[-1])
         publish("machine", machine())
         publish(self.name, "\n".join(self.lines))
         finish(self.verdicts.count(True), self.verdicts.count(False))
