@@ -12,6 +12,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,8 @@ def main() -> None:
         if fault == "hang":
             real.process.kill()
             os.kill(os.getpid(), signal.SIGSTOP)
+            # Another thread may take the signal, and this one would answer before the process has stopped.
+            threading.Event().wait()
         if fault == "status":
             context.abort(grpc.StatusCode.INTERNAL, "the victim")
         return ANSWERS[fault]
