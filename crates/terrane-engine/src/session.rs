@@ -23,6 +23,10 @@ use crate::providers::Connections;
 use crate::redaction::Redaction;
 use crate::scope::{Purpose, Scope};
 
+/// How many evaluations run at once, each on a thread with a large stack. The limit is not on the runtime's pool of
+/// threads: an evaluation may wait for a provider's schema, whose loading needs a thread of that pool too.
+const MAX_EVALUATIONS: usize = 8;
+
 /// Work that did not succeed. The reason has been reported already, or the run is ending.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Failed;
@@ -54,6 +58,7 @@ pub(crate) struct Session<'e> {
     pub(crate) redaction: Redaction,
     metas: HashMap<NodeId, Value>,
     slots: Semaphore,
+    evaluations: Semaphore,
     halted: AtomicBool,
 }
 
@@ -89,6 +94,7 @@ impl<'e> Session<'e> {
             redaction: Redaction::default(),
             metas,
             slots: Semaphore::new(engine.surroundings.parallelism.get().min(Semaphore::MAX_PERMITS)),
+            evaluations: Semaphore::new(MAX_EVALUATIONS),
             halted: AtomicBool::new(false),
         })
     }
@@ -187,6 +193,7 @@ impl<'e> Session<'e> {
         site: Site<'_>,
         question: impl FnOnce(&dyn Evaluator) -> Result<T, Diagnostics> + Send + 'static,
     ) -> Outcome<T> {
+        let _turn = self.evaluations.acquire().await;
         let evaluator = Arc::clone(&self.evaluator);
         let span = tracing::trace_span!(target: "profile", "work", what = "Evaluate");
         match tokio::task::spawn_blocking(move || span.in_scope(|| question(evaluator.as_ref()))).await {
