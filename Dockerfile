@@ -1,9 +1,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-# Without the feature `fixed-address`: a server starts seldom, and so keeps its address randomisation.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --release --package terrane --no-default-features && cp target/release/terrane /terrane
+    cargo build --locked --release --package terrane && cp target/release/terrane /terrane
 
 # A Crossplane package, which is an image with a package.yaml, and the function that it runs.
 FROM debian:bookworm-slim AS function
