@@ -29,7 +29,7 @@ inProcess:
 watchNamespace: ""
 selector: ""
 noCrossNamespaceRefs: false
-# How long a run that is stopped has to finish its calls.
+# How long a run that is stopped has to end its calls and save their results.
 gracePeriodSeconds: 600
 
 # Variables for the operator that runs have too, such as HTTPS_PROXY. A module's author can read them.

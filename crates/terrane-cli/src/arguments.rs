@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::Parser;
 use clap::error::ErrorKind;
 
-use crate::Status;
 use crate::console::Console;
+use crate::{Status, stdio};
 
 /// Help that was asked for, or a mistake in the command line.
 pub struct Usage(clap::Error);
@@ -27,7 +27,7 @@ impl Usage {
         let (console, text) = (Console::new(true), text.trim_end());
         if self.0.kind() == ErrorKind::DisplayHelp {
             console.line(text);
-            return Status::Success;
+            return stdio::unless_failed(Status::Success);
         }
         console.error(text);
         Status::Failure

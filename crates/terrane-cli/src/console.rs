@@ -1,11 +1,12 @@
 //! Standard input, output and error.
 
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, IsTerminal};
 
 use nix::sys::termios::{self, LocalFlags, SetArg};
 
 use crate::escaping::escaped;
 use crate::outlet::Stream;
+use crate::stdio;
 
 /// Writes lines, and neither fails nor waits for their reader.
 #[derive(Clone, Copy)]
@@ -70,7 +71,7 @@ impl Console {
 
     /// Absent at the end of the input.
     pub async fn read_line(&self) -> Option<String> {
-        tokio::task::spawn_blocking(|| io::stdin().lock().lines().next()).await.ok()??.ok()
+        tokio::task::spawn_blocking(stdio::read_line).await.ok()?
     }
 }
 

@@ -16,6 +16,7 @@ mod plan;
 mod profile;
 mod session;
 mod signals;
+mod stdio;
 pub mod view;
 
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ use crate::outlet::Outlet;
 pub use crate::output::Output;
 pub use crate::plan::Plan;
 pub use crate::session::Session;
+pub use crate::signals::Signals;
+pub use crate::stdio::StandardError;
 
 /// Evaluation recurses as deep as the language's limits allow, which a debug build needs this much stack for.
 pub const THREAD_STACK: usize = 32 << 20;
@@ -65,10 +68,12 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     Ok(result)
 }
 
-/// Runs a command to its end.
+/// Runs a command to its end. It has failed if any of its output was lost.
 pub fn run(command: impl Future<Output = Status>) -> Status {
-    Outlet::open().and_then(|_open| block_on(command)).unwrap_or_else(|error| {
+    terrane_run::open_files::raise_limit();
+    let status = Outlet::open().and_then(|_open| block_on(command)).unwrap_or_else(|error| {
         Console::new(true).error(&format!("terrane cannot start: {error}"));
         Status::Failure
-    })
+    });
+    stdio::unless_failed(status)
 }

@@ -1,6 +1,6 @@
 //! `TF_LOG` and `TF_LOG_PATH`.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Mutex;
@@ -16,6 +16,7 @@ use tracing_subscriber::{Layer, Registry};
 use crate::escaping::escaped;
 use crate::outlet::Stream;
 use crate::profile::Recorder;
+use crate::stdio;
 
 /// Keeps what providers wrote from driving the terminal of a log's reader. It is given one whole entry at a time.
 pub struct Escaping<W>(pub W);
@@ -23,6 +24,22 @@ pub struct Escaping<W>(pub W);
 impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
         self.0.write_all(escaped(&String::from_utf8_lossy(entry), false).as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// The file of `TF_LOG_PATH`. The logging library would pass over a write that fails.
+struct LogFile(File);
+
+impl Write for LogFile {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        if let Err(error) = self.0.write_all(entry) {
+            stdio::note_failure("TF_LOG_PATH could not be written", &error);
+        }
+        Ok(entry.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -53,7 +70,7 @@ fn log(level: &str, path: Option<&str>) -> Result<Box<dyn Layer<Registry> + Send
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
             let file =
                 file.map_err(|error| Diagnostic::error("Cannot open TF_LOG_PATH", format!("{path}: {error}.")))?;
-            BoxMakeWriter::new(Mutex::new(Escaping(file)))
+            BoxMakeWriter::new(Mutex::new(Escaping(LogFile(file))))
         }
     };
     // Libraries would log requests, and with them credentials.

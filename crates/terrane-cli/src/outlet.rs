@@ -9,6 +9,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::stdio;
+
 /// After a write, lines gather for this long, so that thousands of them wake the reader only now and then.
 const GATHER: Duration = Duration::from_millis(10);
 
@@ -21,7 +23,7 @@ pub(crate) enum Stream {
 }
 
 impl Stream {
-    /// Writes at once if there is no [`Outlet`]. It never fails: a closed pipe must not end an apply half way.
+    /// Writes at once if there is no [`Outlet`]. A failure is reported when the command has ended.
     pub(crate) fn send(self, text: String) {
         let queued = match &*queue() {
             Some(queue) => queue.send((self, text)),
@@ -31,10 +33,10 @@ impl Stream {
     }
 
     fn write_now(self, text: &str) {
-        let _closed = match self {
-            Self::Output => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
-            Self::Error => io::stderr().write_all(text.as_bytes()),
-        };
+        match self {
+            Self::Output => stdio::write_output(text.as_bytes()),
+            Self::Error => stdio::write_error(text.as_bytes()),
+        }
     }
 }
 

@@ -1,45 +1,78 @@
-//! Turns Ctrl-C and SIGTERM into an orderly end.
+//! Turns Ctrl-C, SIGTERM and SIGHUP into an orderly end.
 
+use std::io;
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
+use nix::libc;
 use terrane_run::Interrupt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::timeout;
+use tokio::time::Instant;
 
-/// How long running calls may go on undisturbed. Kubernetes waits 30 seconds before it kills.
-const GRACE: Duration = Duration::from_secs(10);
-/// How long they have to answer once the user has asked twice.
+/// `timeout` signals its child and then its whole group, so a SIGTERM this soon after a signal is the same request.
+const SAME_REQUEST: Duration = Duration::from_secs(1);
+/// How long providers have to answer once the user has asked twice.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Signals {
+/// The signals that ask a process to end.
+pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// Absent under `nohup`.
+    hangup: Option<Signal>,
 }
 
 impl Signals {
-    pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+    /// From now on these signals no longer kill the process.
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: if is_ignored(libc::SIGHUP) { None } else { Some(signal(SignalKind::hangup())?) },
+        })
     }
 
-    async fn next(&mut self) {
+    /// Waits for one of them.
+    pub async fn next(&mut self) -> SignalKind {
+        let hangup = async { self.hangup.as_mut()?.recv().await };
         tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
+            _ = self.terminate.recv() => SignalKind::terminate(),
+            Some(()) = hangup => SignalKind::hangup(),
         }
     }
 
     /// Passes signals on to the run. Completes when the user will wait for it no longer.
+    ///
+    /// Providers are asked to cancel at once, as in OpenTofu. Nothing says how soon SIGKILL follows, and only a provider
+    /// that has answered has told us of the object that it was waiting for.
     pub(crate) async fn forward(mut self, interrupt: &Interrupt, tell: impl Fn(&str)) {
         self.next().await;
-        interrupt.drain();
-        tell("Interrupt received. Nothing new starts; waiting for running operations. Interrupt again to cancel them.");
-        let insisted = timeout(GRACE, self.next()).await.is_ok();
         interrupt.stop();
-        let why = if insisted { "Interrupted again" } else { "They are taking too long" };
-        tell(&format!("{why}. Asking providers to cancel running operations..."));
-        if !insisted {
-            self.next().await;
-        }
+        tell("Interrupt received. Cancelling running operations and saving their results. Please wait.");
+        self.second_request().await;
+        tell("Two interrupts received. Providers that do not answer within five seconds are killed.");
         tokio::time::sleep(LAST_CHANCE).await;
+    }
+
+    /// A hangup is never one: when a terminal closes, both the shell and the kernel send it.
+    async fn second_request(&mut self) {
+        let first = Instant::now();
+        loop {
+            let kind = self.next().await;
+            if kind == SignalKind::interrupt() || kind == SignalKind::terminate() && first.elapsed() > SAME_REQUEST {
+                return;
+            }
+        }
+    }
+}
+
+#[expect(unsafe_code, reason = "no safe call reads a signal's action")]
+fn is_ignored(signal: libc::c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: without a new action the call changes nothing. It fills `action`, which is read only if it succeeded.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0
+            && action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

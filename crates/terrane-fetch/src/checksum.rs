@@ -17,7 +17,7 @@ const TOO_NEW: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Writer {
     Anyone,
-    /// We did, where nobody else looks, and dated it back: so any later write shows, however soon it comes.
+    /// We did, and dated it back: so while it has that date, any later write shows, however soon it comes.
     Unpacker,
 }
 
@@ -48,7 +48,10 @@ impl Checksums {
 
         let digest: [u8; 32] = hash::<Sha256>(&file)?.into();
         let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(before.ctime().try_into().unwrap_or(0));
-        if let Some(entry) = entry.filter(|_| writer == Writer::Unpacker || changed + TOO_NEW < began) {
+        let is_dated_back = writer == Writer::Unpacker && before.modified()? + TOO_NEW < began;
+        if let Some(entry) = entry
+            && (is_dated_back || changed + TOO_NEW < began)
+        {
             // Failing to remember only costs time.
             let _ = remember(&entry, &[stamp(&before).as_bytes(), &digest].concat());
         }

@@ -192,3 +192,22 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
         fs::copy(from, to).map(drop)
     }
 }
+
+/// Gives a package a second place that outlasts the first: by hard links, or on another disk by copies.
+pub(crate) fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
+    let original = from.symlink_metadata()?;
+    if original.is_symlink() {
+        std::os::unix::fs::symlink(from.read_link()?, to)
+    } else if original.is_dir() {
+        fs::create_dir(to)?;
+        from.read_dir()?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            duplicate(&from.join(&name), &to.join(&name))
+        })
+    } else if fs::hard_link(from, to).is_ok() {
+        Ok(())
+    } else {
+        fs::copy(from, to)?;
+        File::open(to)?.set_modified(original.modified()?)
+    }
+}

@@ -21,6 +21,7 @@ pub struct Environment {
     pub(crate) watcher: Arc<dyn Watcher>,
     pub(crate) stop: CancellationToken,
     pub(crate) is_confined: bool,
+    pub(crate) is_scratch: bool,
 }
 
 impl Environment {
@@ -31,7 +32,7 @@ impl Environment {
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let (watcher, stop) = (Arc::new(Unwatched), CancellationToken::new());
-        Self { directory: directory.into(), variables, watcher, stop, is_confined: false }
+        Self { directory: directory.into(), variables, watcher, stop, is_confined: false, is_scratch: false }
     }
 
     /// Tells `watcher` of downloads.
@@ -42,6 +43,11 @@ impl Environment {
     /// If `is_confined`, no package comes from this machine's files. For Git, `GIT_ALLOW_PROTOCOL` may say otherwise.
     pub fn confined(self, is_confined: bool) -> Self {
         Self { is_confined, ..self }
+    }
+
+    /// If `is_scratch`, the data directory never leaves this machine, so its providers may be links into the cache.
+    pub fn scratch(self, is_scratch: bool) -> Self {
+        Self { is_scratch, ..self }
     }
 
     /// Ends the programs and downloads that were begun with this or a clone of it, and allows no more.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource, Version};
-use tokio::task::spawn_blocking;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli_config::{CliConfig, Location};
@@ -16,6 +17,9 @@ use crate::package::Package;
 use crate::search::Search;
 use crate::store::Store;
 use crate::{Environment, LockFile, Locked, disk, migrate, mirror, platform};
+
+/// How many providers are installed at once. Each takes a thread with a large stack.
+const MAX_INSTALLS: usize = 8;
 
 /// The providers that a configuration and its state need. The built-in one may be among them, and is passed over.
 pub type Requirements = BTreeMap<ProviderSource, Constraints>;
@@ -40,6 +44,41 @@ pub struct InitOptions {
     pub read_only_lock_file: bool,
     /// If there are any, providers come from these directories alone, until the next `init`.
     pub plugin_directories: Vec<PathBuf>,
+    /// What the module's tests need. It is not installed, but stays in the lock file for `tofu test`.
+    pub tests: TestRequirements,
+}
+
+/// The providers of a module's test files, and of the modules that those run.
+#[derive(Clone, Debug, Default)]
+pub struct TestRequirements {
+    /// Those that were found.
+    pub providers: Requirements,
+    /// A file or a module could not be read, so any provider may be among them.
+    pub is_incomplete: bool,
+}
+
+impl TestRequirements {
+    /// `requirements`, within the versions that the tests allow too.
+    fn constrain(&self, requirements: &Requirements) -> Requirements {
+        let mut all = requirements.clone();
+        for (source, allowed) in &mut all {
+            allowed.merge(&self.providers.get(source).cloned().unwrap_or_default());
+        }
+        all
+    }
+
+    /// Adds to `locks` the entries of `before` that only tests need.
+    fn keep(&self, before: &LockFile, locks: &mut LockFile) {
+        let of_terraform = |sources: &mut dyn Iterator<Item = &ProviderSource>| -> BTreeSet<_> {
+            sources.filter_map(migrate::in_terraforms_registry).collect()
+        };
+        let (carried_over, pinned) = (of_terraform(&mut locks.0.keys()), of_terraform(&mut self.providers.keys()));
+        for (source, locked) in before.0.iter().filter(|(source, _)| !carried_over.contains(source)) {
+            if self.is_incomplete || self.providers.contains_key(source) || pinned.contains(source) {
+                locks.0.entry(source.clone()).or_insert_with(|| locked.clone());
+            }
+        }
+    }
 }
 
 impl From<Upgrade> for InitOptions {
@@ -100,6 +139,7 @@ pub(crate) struct Settings {
     pub(crate) root: PathBuf,
     pub(crate) network: Network,
     store: Store,
+    turns: Arc<Semaphore>,
 }
 
 /// What installing all that was required came to.
@@ -118,7 +158,8 @@ impl Installer {
         environment.stop = CancellationToken::new();
         let config = CliConfig::load(&environment, &root)?;
         let network = Network::new(environment, config);
-        Ok(Self(Arc::new(Settings { store: Store::new(&root, &network), network, root })))
+        let turns = Arc::new(Semaphore::new(MAX_INSTALLS));
+        Ok(Self(Arc::new(Settings { store: Store::new(&root, &network), network, root, turns })))
     }
 
     /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
@@ -132,14 +173,17 @@ impl Installer {
         requirements: &Requirements,
         options: impl Into<InitOptions>,
     ) -> Result<Installation, Diagnostics> {
-        let InitOptions { upgrade, read_only_lock_file, plugin_directories } = options.into();
+        let InitOptions { upgrade, read_only_lock_file, plugin_directories, tests } = options.into();
         self.0.remember_plugin_directories(&plugin_directories).map_err(|error| {
             Diagnostic::error(
                 "Error saving -plugin-dir values",
                 format!("{}: {error}.", self.0.plugin_path().display()),
             )
         })?;
-        let Chosen { before, locks, mut installation } = self.install_all(requirements, upgrade).await?;
+        let Chosen { before, mut locks, mut installation } =
+            self.install_all(&tests.constrain(requirements), upgrade).await?;
+        tests.keep(&before, &mut locks);
+        self.detach(installation.providers.clone()).await?;
         if !read_only_lock_file {
             return self.record(&before, &locks, installation);
         }
@@ -183,10 +227,18 @@ impl Installer {
             let released =
                 locks.0.iter().filter(|(source, _)| !settings.network.config.dev_overrides.contains_key(source));
             released
-                .filter_map(|(source, locked)| settings.store.reuse(source, &locked.version, &locked.hashes))
+                .filter_map(|(source, locked)| settings.store.reuse((source, &locked.version), &locked.hashes))
                 .collect()
         };
         spawn_blocking(find).await.unwrap_or_default()
+    }
+
+    /// Has the data directory hold `providers` itself, so that it can be handed to another machine.
+    async fn detach(&self, providers: Vec<Installed>) -> Result<(), Diagnostic> {
+        let settings = Arc::clone(&self.0);
+        let detach = move || providers.iter().try_for_each(|it| settings.store.detach((&it.source, &it.version)));
+        let detached = spawn_blocking(detach).await.map_err(interrupted)?;
+        detached.map_err(|error| Diagnostic::from_error("Failed to install provider", &error))
     }
 
     async fn install_all(&self, requirements: &Requirements, upgrade: Upgrade) -> Result<Chosen, Diagnostics> {
@@ -197,7 +249,7 @@ impl Installer {
         for (source, allowed) in requirements.iter().filter(|(source, _)| !source.is_builtin()) {
             let locked = migrate::lock_of(&before, source, &mut said);
             let (settings, source, allowed) = (Arc::clone(&self.0), source.clone(), allowed.clone());
-            tasks.push(spawn_blocking(move || settings.install(&source, allowed, locked, upgrade)));
+            tasks.push(self.in_turn(move || settings.install(&source, allowed, locked, upgrade)).await);
         }
 
         let (mut providers, mut locks) = (Vec::new(), LockFile::default());
@@ -210,6 +262,15 @@ impl Installer {
         }
         let installation = Installation { providers, wrote_lock_file: false, warnings: said.into_result()? };
         Ok(Chosen { before, locks, installation })
+    }
+
+    /// Starts `work` on a thread, once few enough others are at work.
+    pub(crate) async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        let turn = Arc::clone(&self.0.turns).acquire_owned().await;
+        spawn_blocking(move || {
+            let _turn = turn;
+            work()
+        })
     }
 
     fn record(
@@ -241,13 +302,13 @@ impl Settings {
         let version = search.version(&allowed, locked.as_ref().filter(|_| upgrade == Upgrade::No), &platform())?;
         let mut hashes =
             locked.filter(|locked| locked.version == version).map(|locked| locked.hashes).unwrap_or_default();
-        let at_hand =
-            self.store.reuse(source, &version, &hashes).or_else(|| self.store.link_cached(source, &version, &hashes));
+        let release = (source, &version);
+        let at_hand = self.store.reuse(release, &hashes).or_else(|| self.store.install_cached(release, &hashes));
         let installed = if let Some(installed) = at_hand {
             installed
         } else {
             let package = search.package(&version, &platform())?;
-            let (installed, found) = (self.store.install(&self.network, (source, &version), &package, &hashes))
+            let (installed, found) = (self.store.install(&self.network, release, &package, &hashes))
                 .map_err(|why| search.failure(&version, &package.place(), &why))?;
             hashes.extend(found);
             installed
@@ -272,8 +333,7 @@ impl Settings {
         };
         match &package {
             Package::Directory(directory) => self.store.describe(
-                source,
-                &version,
+                (source, &version),
                 directory,
                 origin.unwrap_or_else(|| Origin::Mirror(directory.clone())),
             ),
@@ -284,7 +344,7 @@ impl Settings {
 
     fn overridden(&self, source: &ProviderSource) -> Result<Option<Installed>, Diagnostic> {
         let Some(directory) = self.network.config.dev_overrides.get(source) else { return Ok(None) };
-        self.store.describe(source, &Version::default(), directory, Origin::Override).map(Some).map_err(|why| {
+        self.store.describe((source, &Version::default()), directory, Origin::Override).map(Some).map_err(|why| {
             let detail = format!("dev_overrides has {} in {}: {why}.", source.short(), directory.display());
             Diagnostic::error("Failed to load provider development override", detail)
         })

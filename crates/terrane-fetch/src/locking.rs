@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
-use tokio::task::spawn_blocking;
 
 use crate::checksum::Checksums;
 use crate::cli_config::Location;
@@ -68,7 +67,7 @@ impl Installer {
             let (provider, allowed) = (source.clone(), allowed.clone());
             tasks.push((
                 source,
-                spawn_blocking(move || settings.lock(&provider, allowed, locked, location, &platforms)),
+                self.in_turn(move || settings.lock(&provider, allowed, locked, location, &platforms)).await,
             ));
         }
         let mut locks = LockFile::default();

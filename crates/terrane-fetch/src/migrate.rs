@@ -1,4 +1,4 @@
-//! Taking over from Terraform, whose default registry is another, by the rules that OpenTofu follows.
+//! Taking over from Terraform, whose default registry is another.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,14 +21,19 @@ pub fn migrate_state(state: &mut State, configured: &Requirements) {
     }
 }
 
-/// The entry for `source`. Failing that, it carries over the version that Terraform chose for one of HashiCorp's
-/// providers. The two registries offer different builds, so the checksums cannot come along.
+/// What Terraform calls a provider of the default registry.
+pub(crate) fn in_terraforms_registry(source: &ProviderSource) -> Option<ProviderSource> {
+    let is_default = &*source.host == ProviderSource::DEFAULT_HOST;
+    is_default.then(|| ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() })
+}
+
+/// The entry for `source`. Failing that, it carries over the version that Terraform chose, which OpenTofu does only for
+/// HashiCorp's providers. The two registries may offer different builds, so the checksums cannot come along.
 pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, said: &mut Diagnostics) -> Option<Locked> {
     if let Some(locked) = locks.0.get(source) {
         return Some(locked.clone());
     }
-    (&*source.host == ProviderSource::DEFAULT_HOST && &*source.namespace == "hashicorp").then_some(())?;
-    let old = ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() };
+    let old = in_terraforms_registry(source)?;
     let locked = Locked { hashes: BTreeSet::new(), ..locks.0.get(&old)?.clone() };
     let detail =
         format!("{source} takes the version {} from the entry for {old}, with checksums of its own.", locked.version);

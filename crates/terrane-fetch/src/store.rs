@@ -1,9 +1,14 @@
-//! Where providers are kept: `.terraform/providers`, and the cache that its entries may be links into.
+//! Where providers are kept: `.terraform/providers`, and the caches that downloads go through.
+//!
+//! Two mirrors may serve different builds of one version, and a run may start its provider at any time. So a package in
+//! a cache is never replaced by another.
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use terrane_model::{ProviderSource, Version};
 
 use crate::checksum::{Checksums, Writer};
@@ -11,132 +16,204 @@ use crate::disk::{self, Staging};
 use crate::network::Network;
 use crate::package::{self, Hashes, Package};
 use crate::remote::Download;
-use crate::{Installed, Origin, mirror};
+use crate::{Environment, Installed, Origin, mirror};
+
+/// One version of one provider.
+type Release<'a> = (&'a ProviderSource, &'a Version);
 
 pub(crate) struct Store {
     pub(crate) providers: PathBuf,
-    /// Shared by all of a user's modules, and laid out as OpenTofu's plugin cache, which it may be.
-    cache: Option<PathBuf>,
+    /// The user's `plugin_cache_dir`, in OpenTofu's layout, which has room for one build of each version.
+    plugin_cache: Option<PathBuf>,
+    /// terrane's cache directory. Below OpenTofu's layout, each build is in a directory named by its checksum.
+    own_cache: Option<PathBuf>,
     checksums: Checksums,
+    environment: Environment,
 }
 
 impl Store {
     pub(crate) fn new(root: &Path, network: &Network) -> Self {
-        let own = network.environment.cache_directory();
+        let environment = network.environment.clone();
+        let providers = environment.data_directory(root).join("providers");
         Self {
-            providers: network.environment.data_directory(root).join("providers"),
-            cache: network.config.plugin_cache.clone().or_else(|| Some(own.as_ref()?.join("providers-v1"))),
-            checksums: Checksums::new(own),
+            plugin_cache: network.config.plugin_cache.clone().filter(|cache| disk::clean(cache) != providers),
+            own_cache: environment.cache_directory(),
+            checksums: Checksums::new(environment.cache_directory()),
+            providers,
+            environment,
         }
     }
 
+    fn target(&self, (source, version): Release<'_>) -> PathBuf {
+        mirror::unpacked(&self.providers, source, version)
+    }
+
+    fn in_plugin_cache(&self, (source, version): Release<'_>) -> Option<PathBuf> {
+        Some(mirror::unpacked(self.plugin_cache.as_ref()?, source, version))
+    }
+
+    fn builds(&self, (source, version): Release<'_>) -> Option<PathBuf> {
+        Some(mirror::unpacked(&self.own_cache.as_ref()?.join("providers-v2"), source, version))
+    }
+
+    fn has_hash(&self, directory: &Path, files: &str) -> bool {
+        self.checksums.of_package(directory, Writer::Anyone).is_ok_and(|hash| hash == files)
+    }
+
     /// The installed package, if it has one of the `locked` hashes.
-    pub(crate) fn reuse(
-        &self,
-        source: &ProviderSource,
-        version: &Version,
-        locked: &BTreeSet<String>,
-    ) -> Option<Installed> {
-        let directory = mirror::unpacked(&self.providers, source, version);
-        self.matches(&directory, locked).then(|| self.describe(source, version, &directory, Origin::Reused).ok())?
+    pub(crate) fn reuse(&self, release: Release<'_>, locked: &BTreeSet<String>) -> Option<Installed> {
+        let directory = self.target(release);
+        if locked.is_empty() || !locked.contains(&self.checksums.of_package(&directory, Writer::Anyone).ok()?) {
+            return None;
+        }
+        self.describe(release, &directory, Origin::Reused).ok()
     }
 
-    /// Installs the cache's package, if it has one of the `locked` hashes.
-    pub(crate) fn link_cached(
-        &self,
-        source: &ProviderSource,
-        version: &Version,
-        locked: &BTreeSet<String>,
-    ) -> Option<Installed> {
-        let cached = mirror::unpacked(self.cache.as_ref()?, source, version);
-        let target = mirror::unpacked(&self.providers, source, version);
-        self.matches(&cached, locked).then(|| link(&cached, &target).ok())??;
-        self.describe(source, version, &target, Origin::Cache).ok()
+    /// Installs a cache's package that has one of the `locked` hashes.
+    pub(crate) fn install_cached(&self, release: Release<'_>, locked: &BTreeSet<String>) -> Option<Installed> {
+        locked.iter().filter(|hash| hash.starts_with("h1:")).find(|files| self.take_from_cache(release, files))?;
+        self.describe(release, &self.target(release), Origin::Cache).ok()
     }
 
-    fn matches(&self, directory: &Path, locked: &BTreeSet<String>) -> bool {
-        !locked.is_empty()
-            && self.checksums.of_package(directory, Writer::Anyone).is_ok_and(|hash| locked.contains(&hash))
+    /// Whether a cache had the package whose hash is `files`, which is then installed.
+    fn take_from_cache(&self, release: Release<'_>, files: &str) -> bool {
+        let target = self.target(release);
+        if let Some(cached) = self.in_plugin_cache(release).filter(|cached| self.has_hash(cached, files)) {
+            return link(&cached, &target).is_ok();
+        }
+        let cached = self.builds(release).and_then(|builds| build_in(&builds, files).ok());
+        cached.is_some_and(|cached| cached.is_dir() && self.take(&cached, &target, files).is_ok())
+    }
+
+    /// Installs a package of our own cache so that the directory works on a machine without it.
+    fn take(&self, cached: &Path, target: &Path, files: &str) -> io::Result<()> {
+        let damaged = || io::Error::other(format!("{} has been changed", cached.display()));
+        if self.environment.is_scratch {
+            return if self.has_hash(cached, files) { link(cached, target) } else { Err(damaged()) };
+        }
+        let _lock = disk::lock(target, &self.environment)?;
+        if !target.is_symlink() && self.has_hash(target, files) {
+            return Ok(());
+        }
+        let staging = Staging::under_lock(target)?;
+        disk::duplicate(cached, &staging.path())?;
+        if self.checksums.of_package(&staging.path(), Writer::Unpacker)? != files {
+            return Err(damaged());
+        }
+        staging.commit(target)
+    }
+
+    /// If the installed package is only a link into our own cache, puts its files there.
+    pub(crate) fn detach(&self, release: Release<'_>) -> io::Result<()> {
+        let target = self.target(release);
+        let Ok(cached) = target.read_link() else { return Ok(()) };
+        let is_in = |cache: &Option<PathBuf>| cache.as_ref().is_some_and(|cache| cached.starts_with(cache));
+        if is_in(&self.own_cache) && !is_in(&self.plugin_cache) {
+            self.take(&cached, &target, &self.checksums.of_package(&cached, Writer::Anyone)?)?;
+        }
+        Ok(())
     }
 
     /// Installs a package, and gives the hashes to lock. If it fails a check, what was installed is as it was.
     pub(crate) fn install(
         &self,
         network: &Network,
-        (source, version): (&ProviderSource, &Version),
+        release: Release<'_>,
         package: &Package,
         locked: &BTreeSet<String>,
     ) -> io::Result<(Installed, BTreeSet<String>)> {
-        let target = mirror::unpacked(&self.providers, source, version);
-        let cached = self.cache.as_ref().map(|cache| mirror::unpacked(cache, source, version));
-        let locking = |home: PathBuf| disk::lock(&home, &network.environment).map(|lock| (home, lock));
-        let (home, _lock) = match (package, cached) {
-            (Package::Remote(download), Some(cached)) => match locking(cached.clone()) {
-                // A read-only cache still serves what it has.
-                Err(_) if self.holds(&cached, download) => (cached, locking(target.clone())?.1),
-                // A cache that nobody asked for must not fail a run whose home directory is read-only.
-                Err(_) if network.config.plugin_cache.is_none() => locking(target.clone())?,
-                other => other.map_err(|why| io::Error::other(format!("the plugin cache cannot be used: {why}")))?,
-            },
-            (Package::Directory(directory), _) if is_same(directory, &target) && !target.is_symlink() => {
-                return Err(io::Error::other("the mirror is the directory that providers are installed into"));
-            }
-            _ => locking(target.clone())?,
-        };
-
-        let present = self.checksums.of_package(&home, Writer::Anyone).ok();
-        let known = match (package, &present) {
-            (Package::Remote(download), Some(files)) => self.recognise(download, files),
-            _ => None,
-        };
-        let origin = match package {
-            Package::Directory(path) | Package::Archive(path) => Origin::Mirror(path.clone()),
-            Package::Remote(_) if known.is_some() => Origin::Cache,
-            Package::Remote(_) => Origin::Download,
-        };
-        let hashes = if let Some(hashes) = known {
-            hashes.check(locked)?;
-            hashes
-        } else {
-            let staging = Staging::under_lock(&home)?;
-            let hashes =
-                package.stage(&format!("{} v{version}", source.short()), &staging, network, &self.checksums)?;
+        let target = self.target(release);
+        let stage = |staging: &Staging| {
+            let (source, version) = release;
+            let hashes = package.stage(&format!("{} v{version}", source.short()), staging, network, &self.checksums)?;
             hashes.check(locked)?;
             package::executable(&staging.path(), &source.name)?;
-            // Another run may be about to start the program that is there.
-            if present.as_ref() != Some(&hashes.files) {
-                staging.commit(&home)?;
+            Ok(hashes)
+        };
+        let (hashes, origin) = match package {
+            Package::Directory(directory) if is_same(directory, &target) && !target.is_symlink() => {
+                return Err(io::Error::other("the mirror is the directory that providers are installed into"));
+            }
+            Package::Directory(path) | Package::Archive(path) => {
+                (self.install_directly(&target, stage)?, Origin::Mirror(path.clone()))
+            }
+            Package::Remote(download) => self.download(release, download, locked, stage)?,
+        };
+        Ok((self.describe(release, &target, origin)?, package.lockable(&hashes)))
+    }
+
+    fn install_directly(&self, target: &Path, stage: impl Fn(&Staging) -> io::Result<Hashes>) -> io::Result<Hashes> {
+        let _lock = disk::lock(target, &self.environment)?;
+        let staging = Staging::under_lock(target)?;
+        let hashes = stage(&staging)?;
+        self.commit(staging, target, &hashes)?;
+        Ok(hashes)
+    }
+
+    fn download(
+        &self,
+        release: Release<'_>,
+        download: &Download,
+        locked: &BTreeSet<String>,
+        stage: impl Fn(&Staging) -> io::Result<Hashes>,
+    ) -> io::Result<(Hashes, Origin)> {
+        // Of the runs that want one release, the first downloads it. A read-only cache still serves what it has.
+        let lock = |home: PathBuf| disk::lock(&home, &self.environment).map(|lock| (home, lock));
+        let (shared, own) = (self.in_plugin_cache(release).map(lock), self.builds(release).map(lock));
+        for archive in &download.expected {
+            if let Some(files) = self.checksums.content_of(archive) {
+                let hashes = Hashes { files, archive: Some(archive.clone()) };
+                if hashes.check(locked).is_ok() && self.take_from_cache(release, &hashes.files) {
+                    return Ok((hashes, Origin::Cache));
+                }
+            }
+        }
+
+        let target = self.target(release);
+        let shared =
+            shared.transpose().map_err(|why| io::Error::other(format!("the plugin cache cannot be used: {why}")))?;
+        let hashes = if let Some((vacant, _lock)) = &shared
+            && package::executable(vacant, &release.0.name).is_err()
+        {
+            let staging = Staging::under_lock(vacant)?;
+            let hashes = stage(&staging)?;
+            staging.commit(vacant)?;
+            link(vacant, &target)?;
+            hashes
+        } else if let Some(Ok((builds, _lock))) = &own {
+            let staging = Staging::under_lock(builds)?;
+            let hashes = stage(&staging)?;
+            if !self.take_from_cache(release, &hashes.files) {
+                let cached = build_in(builds, &hashes.files)?;
+                std::fs::create_dir_all(builds)?;
+                self.commit(staging, &cached, &hashes)?;
+                self.take(&cached, &target, &hashes.files)?;
             }
             hashes
+        } else {
+            // A cache that nobody asked for must not fail a run whose home directory is read-only.
+            self.install_directly(&target, stage)?
         };
-        if home != target {
-            link(&home, &target)?;
-        }
-        Ok((self.describe(source, version, &target, origin)?, package.lockable(&hashes)))
+        Ok((hashes, Origin::Download))
     }
 
-    fn holds(&self, directory: &Path, download: &Download) -> bool {
-        let files = self.checksums.of_package(directory, Writer::Anyone);
-        files.is_ok_and(|files| self.recognise(download, &files).is_some())
+    /// Leaves the same files alone, as another run may be about to start the program among them.
+    fn commit(&self, staging: Staging, home: &Path, hashes: &Hashes) -> io::Result<()> {
+        if self.has_hash(home, &hashes.files) { Ok(()) } else { staging.commit(home) }
     }
 
-    /// The hashes of `download`, if it is known to hold the files whose hash is `files`.
-    fn recognise(&self, download: &Download, files: &str) -> Option<Hashes> {
-        let archive = download.expected.iter().find(|zh| self.checksums.content_of(zh).as_deref() == Some(files))?;
-        Some(Hashes { files: files.into(), archive: Some(archive.clone()) })
-    }
-
-    pub(crate) fn describe(
-        &self,
-        source: &ProviderSource,
-        version: &Version,
-        directory: &Path,
-        origin: Origin,
-    ) -> io::Result<Installed> {
+    pub(crate) fn describe(&self, release: Release<'_>, directory: &Path, origin: Origin) -> io::Result<Installed> {
+        let (source, version) = release;
         let executable = package::executable(directory, &source.name)?;
         let checksum = self.checksums.of_file(&executable)?;
         Ok(Installed { source: source.clone(), version: version.clone(), executable, checksum, origin })
     }
+}
+
+/// The directory among `builds` of the one whose `h1:` hash is `files`.
+fn build_in(builds: &Path, files: &str) -> io::Result<PathBuf> {
+    let digest = BASE64_STANDARD.decode(files.trim_start_matches("h1:")).map_err(io::Error::other)?;
+    Ok(builds.join(hex::encode(digest)))
 }
 
 fn link(cached: &Path, target: &Path) -> io::Result<()> {
@@ -144,7 +221,7 @@ fn link(cached: &Path, target: &Path) -> io::Result<()> {
         return Ok(());
     }
     let staging = Staging::beside(target)?;
-    std::os::unix::fs::symlink(cached, staging.path())?;
+    symlink(cached, staging.path())?;
     staging.commit(target)
 }
 

@@ -14,6 +14,8 @@ use tokio::process::{ChildStderr, ChildStdout, Command};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, oneshot, watch};
 
+use crate::open_files;
+
 /// How long to wait for the end of stderr after the exit. A grandchild can hold the pipe open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
@@ -73,6 +75,7 @@ impl Child {
     /// `directory` is removed once the process has ended.
     async fn spawn(mut command: Command, directory: TempDir) -> io::Result<(Self, ChildStdout)> {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+        open_files::with_original_limit(&mut command);
         #[cfg(target_os = "linux")]
         die_with_host(&mut command);
         let mut process = spawn_from_lasting_thread(command).await?;

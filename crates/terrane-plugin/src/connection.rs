@@ -1,10 +1,12 @@
 //! Calls to one provider process, and the translation of what they carry.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use prost::Message;
 use terrane_model::value::{Path, PathError, Step, Type, Value, json, msgpack};
 use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+use tokio::sync::watch;
 use tracing::Instrument;
 
 use crate::grpc::CallError;
@@ -15,6 +17,8 @@ use crate::protocol::{self, Method, wire};
 pub(crate) const CAPABILITIES: Option<wire::HostCapabilities> =
     Some(wire::HostCapabilities { write_only_attributes: true });
 
+const STOP_AGAIN: Duration = Duration::from_secs(1);
+
 /// A process whose failures are diagnostics.
 pub(crate) struct Connection {
     pub(crate) source: ProviderSource,
@@ -24,6 +28,8 @@ pub(crate) struct Connection {
     crash_is_reported: AtomicBool,
     /// A call has failed, or the provider was told to stop, which it never takes back.
     is_spent: AtomicBool,
+    /// Each call in flight holds a receiver.
+    calls: watch::Sender<()>,
 }
 
 impl Connection {
@@ -34,6 +40,7 @@ impl Connection {
             has_given_schemas: false.into(),
             crash_is_reported: false.into(),
             is_spent: false.into(),
+            calls: watch::Sender::new(()),
         }
     }
 
@@ -42,7 +49,23 @@ impl Connection {
         !self.is_spent.load(Ordering::Relaxed) && self.process.is_running()
     }
 
-    pub(crate) fn mark_spent(&self) {
+    /// Asks the provider to cancel its calls, until all of them have ended. One request is not enough: HashiCorp's SDKs
+    /// cancel only the calls that they have begun, and one may still be on its way.
+    pub(crate) async fn stop(&self) {
+        self.mark_spent();
+        loop {
+            // If the process is gone, the calls that this was meant for have failed already.
+            let reply = self.process.call::<wire::StopReply>(protocol::STOP, &wire::Empty {}).await;
+            if let Some(error) = reply.ok().map(|reply| reply.error).filter(|error| !error.is_empty()) {
+                tracing::warn!(provider = %self.source, error, "a provider could not stop");
+            }
+            if tokio::time::timeout(STOP_AGAIN, self.calls.closed()).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    fn mark_spent(&self) {
         self.is_spent.store(true, Ordering::Relaxed);
     }
 
@@ -51,6 +74,7 @@ impl Connection {
         method: Method,
         request: &impl Message,
     ) -> Result<R, Diagnostic> {
+        let _in_flight = self.calls.subscribe();
         let error = match self.process.call(method, request).instrument(work(&self.source, method.name())).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,

@@ -62,6 +62,8 @@ pub struct Binary {
     pub executable: PathBuf,
     /// The SHA-256 of the executable, by which the cache knows it.
     pub checksum: [u8; 32],
+    /// It comes from `dev_overrides`, and may start anything. Nothing is remembered about it.
+    pub is_override: bool,
 }
 
 /// Runs provider plugins for one run, inside a Tokio runtime.

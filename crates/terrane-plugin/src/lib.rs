@@ -3,9 +3,8 @@
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
 //! [`Plugins`] serves one run. It starts one process for each provider configuration and keeps it for all phases;
-//! the process that answered questions before anything was configured goes to the first configuration. What a
-//! provider says about itself is cached on disk, so a warm run asks for no schema and repeats no validation of a
-//! provider's configuration.
+//! the process that answered questions before anything was configured goes to the first configuration. A
+//! provider's schemas are cached on disk, where that cannot change a result.
 //!
 //! Like OpenTofu 1.11, the host does not use resource identities or deferred answers.
 
@@ -15,6 +14,7 @@ mod child;
 mod connection;
 mod grpc;
 mod host;
+pub mod open_files;
 mod plugin;
 mod process;
 mod protocol;

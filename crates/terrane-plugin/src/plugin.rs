@@ -51,7 +51,7 @@ impl Plugin {
         let idle = settings.warm.as_ref().and_then(|warm| warm.take(&binary, &settings));
         let provider = idle.as_ref().map(|idle| &idle.provider);
         Self {
-            cache: settings.cache.as_ref().map(|root| Cache::new(root, &binary.checksum, &settings.environment)),
+            cache: settings.cache.as_ref().and_then(|root| Cache::new(root, &binary, &settings.environment)),
             binary,
             settings,
             schemas: Once::new_with(provider.map(|provider| Ok(Arc::clone(&provider.schemas)))),
@@ -86,7 +86,10 @@ impl Plugin {
         let packed = Bytes::from(SchemaFile::pack(connection.process.protocol, reply));
         let file = SchemaFile::open(packed.clone()).ok_or_else(|| unusable(&"it cannot be packed"))?;
         let schemas = Schemas::new(file).map_err(|error| unusable(&error))?;
-        if let Some(cache) = self.cache.clone() {
+        // With this capability a provider says that its schemas may be cached.
+        if schemas.capabilities().schema_call_optional
+            && let Some(cache) = self.cache.clone()
+        {
             let _ = spawn_blocking(move || cache.remember_schemas(&packed)).await;
         }
         Ok(Arc::new(schemas))
@@ -137,10 +140,9 @@ impl Plugin {
         said.get_or_init(async || self.ask_to_validate(config).await.unwrap_or_else(|errors| errors)).await.clone()
     }
 
-    /// This one call takes the aws provider over four seconds, so a clean pass is remembered.
     async fn ask_to_validate(&self, config: wire::Encoded) -> Result<Diagnostics, Diagnostics> {
         let record = self.cache.as_ref().and_then(|cache| cache.validation(&config.msgpack));
-        if record.as_ref().is_some_and(|record| record.has_passed()) {
+        if record.as_ref().is_some_and(|record| record.read().is_some()) {
             return Ok(Diagnostics::new());
         }
         let request = wire::ValidateProviderRequest { config: Some(config) };
@@ -148,7 +150,7 @@ impl Plugin {
         let reply: wire::ValidateProviderReply =
             provider.connection.call(protocol::VALIDATE_PROVIDER, &request).await?;
         if let Some(record) = record.filter(|_| reply.problems.is_empty()) {
-            record.remember_pass();
+            record.write(&[]);
         }
         Ok(diagnostics(reply.problems))
     }

@@ -275,12 +275,7 @@ impl Runtime for Provider {
     }
 
     async fn stop(&self) {
-        self.connection.mark_spent();
-        // If the process is gone, the calls that this was meant for have failed already.
-        let reply = self.connection.process.call::<wire::StopReply>(protocol::STOP, &wire::Empty {}).await;
-        if let Some(error) = reply.ok().map(|reply| reply.error).filter(|error| !error.is_empty()) {
-            tracing::warn!(provider = %self.connection.source, error, "a provider could not stop");
-        }
+        self.connection.stop().await;
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Context {
     pub downloads: Arc<dyn Watcher>,
     /// Limits what the run may use.
     pub confinement: Option<Arc<Confinement>>,
+    /// The directory is thrown away and never handed on, so it need not hold its providers itself.
+    pub is_scratch: bool,
     /// Provider processes of earlier runs in the same directory, to which this run's are left.
     pub warm: Option<Arc<Warm>>,
     /// Ends the run early.
@@ -72,6 +74,7 @@ impl Context {
             observer: Arc::new(|_: Event| {}),
             downloads: Arc::new(Unwatched),
             confinement: None,
+            is_scratch: false,
             warm: None,
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
@@ -95,7 +98,10 @@ impl Context {
 
     pub(crate) fn user_files(&self) -> Environment {
         let environment = Environment::new(&self.start_directory, self.environment.clone());
-        environment.watched_by(Arc::clone(&self.downloads)).confined(self.confinement.is_some())
+        environment
+            .watched_by(Arc::clone(&self.downloads))
+            .confined(self.confinement.is_some())
+            .scratch(self.is_scratch)
     }
 
     /// What a backend may know of the machine.

@@ -1,10 +1,14 @@
 //! Connects the reading of a configuration with the installation of its modules and the locking of its providers.
 
+mod test_files;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use terrane_fetch::{Installation, Installed, LockOutcome, LockSource, ModulePolicy, Modules, Requirements};
+use terrane_fetch::{
+    Installation, Installed, LockOutcome, LockSource, ModulePolicy, Modules, Requirements, TestRequirements,
+};
 use terrane_hcl::config::{LocalOnly, ModuleRequest, ModuleResolver};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
 
@@ -15,6 +19,12 @@ impl Runner {
     /// Reads a module tree, installs its modules as `policy` says, and records every call for OpenTofu.
     pub async fn get(&self, input: Input, policy: ModulePolicy) -> Result<Project, Diagnostics> {
         self.load_with_modules(input, Some(policy)).await
+    }
+
+    /// What `tofu test` needs in the project's directory.
+    pub async fn test_requirements(&self, project: &Project) -> Result<TestRequirements, Diagnostics> {
+        let (context, workspace) = (self.context().clone(), project.workspace.clone());
+        blocking(move || Ok(test_files::requirements(&context, &workspace))).await
     }
 
     /// Adds checksums for `platforms` to the lock file: of the providers in `only`, or if it is empty, of all that

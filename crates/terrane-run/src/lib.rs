@@ -56,7 +56,7 @@ pub use terrane_fetch as fetch;
 pub use terrane_hcl::config::{GivenValue, Variable, VariableArgument};
 pub use terrane_hcl::syntax;
 pub use terrane_model as model;
-pub use terrane_plugin::Warm;
+pub use terrane_plugin::{Warm, open_files};
 pub use terrane_spec::names::show_ids;
 pub use terrane_store as store;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use terrane_fetch::{Installed, Installer};
+use terrane_fetch::{Installed, Installer, Origin};
 use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
 use terrane_model::{
@@ -81,7 +81,12 @@ impl Providers {
 }
 
 fn binary(installed: &Installed) -> Binary {
-    Binary { source: installed.source.clone(), executable: installed.executable.clone(), checksum: installed.checksum }
+    Binary {
+        source: installed.source.clone(),
+        executable: installed.executable.clone(),
+        checksum: installed.checksum,
+        is_override: installed.origin == Origin::Override,
+    }
 }
 
 #[async_trait]

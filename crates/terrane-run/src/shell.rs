@@ -8,6 +8,7 @@ use std::process::{ExitStatus, Stdio};
 
 use async_trait::async_trait;
 use terrane_model::{LocalExec, Shell};
+use terrane_plugin::open_files;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
@@ -36,7 +37,7 @@ impl LocalShell {
         let arguments = exec.arguments();
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
-        let mut child = Command::new(arguments[0])
+        let mut child = open_files::with_original_limit(&mut Command::new(arguments[0]))
             .args(&arguments[1..])
             .current_dir(self.directory.join(exec.working_dir.as_deref().unwrap_or_default()))
             .env_clear()

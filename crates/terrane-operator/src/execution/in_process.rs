@@ -121,7 +121,7 @@ impl Pool {
         let (tell, progress) = watch::channel(Progress::Pending(None));
         self.tasks.lock().insert(slot.clone(), Task { ticket, interrupt: interrupt.clone(), progress });
         if self.tracker.is_closed() {
-            interrupt.drain();
+            interrupt.stop();
         }
         let (pool, span) = (Arc::clone(self), tracing::info_span!(parent: None, "run", %slot));
         let run = async move {
@@ -244,10 +244,11 @@ impl Pool {
         self.tasks.lock().remove(slot).is_some()
     }
 
-    /// Stops every run, and waits until each has saved what it finished.
+    /// Cancels every run, and waits until each has saved its results. A node that shuts down or evicts may kill the
+    /// Pod long before its grace period is over, so nothing is left to finish.
     pub(super) async fn shutdown(&self) {
         self.tracker.close();
-        self.tasks.lock().values().for_each(|task| task.interrupt.drain());
+        self.tasks.lock().values().for_each(|task| task.interrupt.stop());
         self.tracker.wait().await;
         self.pool.iter().for_each(WarmPool::clear);
     }

@@ -208,7 +208,7 @@ impl Executors {
         }
     }
 
-    /// Has the run in `slot` start nothing new, finish its calls and save their results. It does not wait for that.
+    /// Has the run in `slot` start nothing new, end its calls and save their results. It does not wait for that.
     pub async fn stop(&self, slot: &Slot) -> Result<(), Error> {
         if self.pool.stop(slot) { Ok(()) } else { self.jobs.stop(slot).await }
     }
@@ -283,11 +283,11 @@ impl Executors {
     }
 }
 
-/// Awaits `run`. Once that is told to end, its providers are left in peace for most of the `grace` period.
+/// Awaits `run`. If the operator drains it, no kill follows, so its calls have the `grace` period to finish.
 async fn wind_down<T>(run: impl Future<Output = T>, interrupt: &Interrupt, grace: Duration) -> T {
     let insist = async {
         interrupt.requested().await;
-        tokio::time::sleep(grace - (grace / 3).min(Duration::from_secs(30))).await;
+        tokio::time::sleep(grace).await;
         interrupt.stop();
         std::future::pending().await
     };

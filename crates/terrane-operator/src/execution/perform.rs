@@ -101,6 +101,7 @@ impl Work {
             (confinement.root, confinement.kubeconfig) = (workplace.source(), kubeconfig);
             context.confinement = Some(Arc::new(confinement));
         }
+        context.is_scratch = true;
         context.parallelism = self.request.parallelism.unwrap_or(context.parallelism);
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())

@@ -75,7 +75,7 @@ impl Job {
         let grace = self.grace.unwrap_or(grace);
         let mut pod = match &self.foreign {
             Some(pod) => PodSpec::clone(pod),
-            None => manifest(terrane_pod(launch, settings, grace))?,
+            None => manifest(terrane_pod(launch, settings))?,
         };
         // The operator retries, after it has told the user why, and with a growing pause.
         pod.restart_policy = Some("Never".into());
@@ -112,7 +112,7 @@ pub(super) fn ticket_label(slot: &Slot, ticket: &str) -> String {
     digest([&slot.name, ticket])[..32].into()
 }
 
-fn terrane_pod(launch: &Launch, settings: &JobSettings, grace: Duration) -> Json {
+fn terrane_pod(launch: &Launch, settings: &JobSettings) -> Json {
     let references = launch.request.environment.iter().filter_map(|(variable, value)| match value {
         EnvValue::SecretKey { name, key } => {
             Some(json!({ "name": variable, "valueFrom": { "secretKeyRef": { "name": name, "key": key } } }))
@@ -130,8 +130,7 @@ fn terrane_pod(launch: &Launch, settings: &JobSettings, grace: Duration) -> Json
         cache = CACHE.into();
     }
     env.push(json!({ "name": "TERRANE_CACHE_DIR", "value": cache }));
-    let (secret, grace) =
-        (format!("{}/{}", launch.slot.namespace, launch.slot.companion()), grace.as_secs().to_string());
+    let secret = format!("{}/{}", launch.slot.namespace, launch.slot.companion());
     json!({
         "enableServiceLinks": false,
         "securityContext": {
@@ -144,7 +143,7 @@ fn terrane_pod(launch: &Launch, settings: &JobSettings, grace: Duration) -> Json
         "containers": [{
             "name": "terraform-executor",
             "image": settings.image,
-            "args": ["operator", "job", "--secret", secret, "--directory", WORK, "--grace-seconds", grace],
+            "args": ["operator", "job", "--secret", secret, "--directory", WORK],
             "env": env,
             "volumeMounts": mounts,
             "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },

@@ -12,7 +12,7 @@ use terrane_run::Interrupt;
 use super::jobs::{REPORT, REQUEST};
 use super::kubeconfig::kubeconfig;
 use super::perform::{Site, perform};
-use super::{EnvValue, Outcome, RunRequest, wind_down};
+use super::{EnvValue, Outcome, RunRequest};
 use crate::Error;
 use crate::objects::Objects;
 use crate::packed::Packed;
@@ -27,15 +27,13 @@ pub struct Assignment<'a> {
     pub directory: &'a Path,
     /// The Pod's variables.
     pub environment: BTreeMap<OsString, OsString>,
-    /// To be drained when the Pod is told to end.
+    /// To be stopped when the Pod is told to end.
     pub interrupt: Interrupt,
-    /// How long the Pod has from then on.
-    pub grace: Duration,
 }
 
 /// Takes the request out of its Secret, carries it out, and puts the report in its place.
 pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
-    let Assignment { cluster, secret: (namespace, name), directory, environment, interrupt, grace } = assignment;
+    let Assignment { cluster, secret: (namespace, name), directory, environment, interrupt } = assignment;
     let client = Client::try_from(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
     let secrets = Objects::<Secret>::new(&client, namespace);
     let unreadable = || format!("read the request in the {}", secrets.describe(name));
@@ -59,9 +57,9 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
         kubeconfig: Some(kubeconfig(&cluster, &cluster.auth_info, namespace)),
         confinement: None,
         warm: None,
-        interrupt: interrupt.clone(),
+        interrupt,
     };
-    let report = wind_down(perform(request, site), &interrupt, grace).await;
+    let report = perform(request, site).await;
 
     secret.data = Some(BTreeMap::from([(REPORT.into(), report.pack().map_err(Error::other("encode the report"))?)]));
     // A write that is repeated may have gone through the first time.

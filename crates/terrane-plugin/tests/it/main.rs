@@ -30,7 +30,10 @@ impl Host {
         let checksum = Sha256::digest(name).into();
         let scratch = tempfile::tempdir().unwrap();
         std::fs::create_dir(scratch.path().join("tmp")).unwrap();
-        Self::new(Binary { source: ProviderSource::implied(name), executable, checksum }, Arc::new(scratch))
+        Self::new(
+            Binary { source: ProviderSource::implied(name), executable, checksum, is_override: false },
+            Arc::new(scratch),
+        )
     }
 
     /// The next run in the same place.

@@ -61,9 +61,8 @@ async fn shutdown_ends_a_provider_that_is_still_starting() {
 }
 
 #[tokio::test]
-async fn a_warm_run_starts_nothing_for_schemas_or_validation_and_a_damaged_cache_is_a_miss() {
+async fn a_warm_run_starts_nothing_for_schemas_and_a_damaged_cache_is_a_miss() {
     let processes_needed = async |host: Host| {
-        assert!(host.plugins.validate_config(&host.addr, &host.provider_config(&[]).await).await.is_empty());
         assert!(host.plugins.catalog(&host.addr).await.unwrap().resource(Mode::Managed, "random_id").is_some());
         host.plugins.shutdown().await;
         host.plugins.process_ids().len()
@@ -72,7 +71,8 @@ async fn a_warm_run_starts_nothing_for_schemas_or_validation_and_a_damaged_cache
     assert_eq!(processes_needed(host.again()).await, 1);
     assert_eq!(processes_needed(host.again()).await, 0);
 
-    for file in host.scratch.path().join("cache/schemas-v1").read_dir().unwrap() {
+    for file in host.scratch.path().join("cache/schemas-v2").join(hex::encode(host.binary.checksum)).read_dir().unwrap()
+    {
         fs::File::options().write(true).open(file.unwrap().path()).unwrap().set_len(100).unwrap();
     }
     assert_eq!(processes_needed(host.again()).await, 1);

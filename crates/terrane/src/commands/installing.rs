@@ -47,6 +47,7 @@ impl InstallOptions {
         let Session { runner, console, view, .. } = session;
         let mut options = InitOptions::from(if self.upgrade { Upgrade::Yes } else { Upgrade::No });
         options.read_only_lock_file = self.lockfile.is_some();
+        options.tests = runner.test_requirements(project).await?;
         options.plugin_directories =
             self.plugin_dir.iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
 

@@ -149,7 +149,7 @@ fn a_download_must_match_the_lock_file_and_a_mirrors_checksum() {
     user.write("main.tf", &needing(&["acme/badsum"]));
     user.configure(r#"provider_installation { network_mirror { url = "https://HOST/mirror" } }"#);
     assert_says(&user.run("init").failed(), &["the download has the checksum h1:"]);
-    assert!(files(&user.sandbox.path("../cache/providers-v1")).is_empty());
+    assert!(files(&user.sandbox.path("../cache/providers-v2")).is_empty());
 }
 
 #[test]
@@ -251,7 +251,7 @@ fn an_interrupt_ends_a_download_and_the_next_run_tidies_up() {
     kill(Pid::from_raw(running.child.id().try_into().unwrap()), Signal::SIGINT).unwrap();
     assert_says(&running.finish().failed(), &["Operation cancelled"]);
 
-    let cached = "../cache/providers-v1/registry.opentofu.org/acme/stalled/1.1.0";
+    let cached = "../cache/providers-v2/registry.opentofu.org/acme/stalled/1.1.0";
     user.write(&format!("{cached}/.staging-{}~killed/new/half", platform()), "");
     user.run("plan").succeeded();
     assert_eq!(files(&user.sandbox.path(cached)).len(), 2);

@@ -68,7 +68,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     job_cache_volume: Option<serde_json::Map<String, serde_json::Value>>,
 
-    /// How long a run that is stopped has to finish its calls
+    /// How long a run that is stopped has to end its calls and save their results
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = duration)]
     grace_period: Duration,
 

@@ -4,7 +4,6 @@ mod flags;
 mod infrastructure;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use terrane_cli::Status;
@@ -40,8 +39,6 @@ enum Task {
         secret: String,
         #[arg(long)]
         directory: PathBuf,
-        #[arg(long)]
-        grace_seconds: u64,
     },
 }
 
@@ -53,9 +50,7 @@ impl Operator {
                 Console::new(true).line(yaml.trim_end());
                 Status::Success
             }),
-            Some(Task::Job { secret, directory, grace_seconds }) => {
-                job(&secret, directory, Duration::from_secs(grace_seconds)).await
-            }
+            Some(Task::Job { secret, directory }) => job(&secret, directory).await,
         })
     }
 }
@@ -68,21 +63,18 @@ async fn serve(flags: Flags) -> Result<Status, Diagnostic> {
     Ok(Status::Success)
 }
 
-async fn job(secret: &str, directory: PathBuf, grace: Duration) -> Result<Status, Diagnostic> {
+async fn job(secret: &str, directory: PathBuf) -> Result<Status, Diagnostic> {
     log(LevelFilter::INFO);
     let (interrupt, told_to_end) = (Interrupt::default(), end_signal()?);
-    let draining = interrupt.clone();
+    let stopping = interrupt.clone();
     tokio::spawn(async move {
         told_to_end.await;
-        tracing::info!("stopping: running operations finish, and nothing new starts");
-        draining.drain();
+        tracing::info!("stopping: running operations are cancelled, and their results are saved");
+        stopping.stop();
     });
     let (cluster, secret) = (cluster().await?, secret.split_once('/').unwrap_or_default());
     let environment = std::env::vars_os().collect();
-    match work(Assignment { cluster, secret, directory: &directory, environment, interrupt, grace })
-        .await
-        .map_err(failed)?
-    {
+    match work(Assignment { cluster, secret, directory: &directory, environment, interrupt }).await.map_err(failed)? {
         Outcome::Converged(changes) => tracing::info!(%changes, "converged"),
         Outcome::Held(plan) => tracing::info!(id = plan.id, changes = %plan.changes, "the plan is held"),
         Outcome::Failed(failure) => {
