@@ -101,15 +101,11 @@ pub(crate) async fn search(
 fn stand_in(engine: &Engine, instance: &InstanceAddr) -> Option<StoredObject> {
     let (outline, structure) = (engine.program.outline(), &engine.structure);
     let node = structure.block(&instance.block())?;
+    let provider = provider_of(outline, outline[node].resource()?)?.clone().into();
     Some(StoredObject {
-        provider: provider_of(outline, outline[node].resource()?)?.clone().into(),
-        tainted: false,
-        schema_version: 0,
-        // No schema decodes these, so a reference to an object that the plan leaves out is unknown.
-        attributes: Attributes::Flat(BTreeMap::new()),
-        sensitive_paths: Vec::new(),
-        private: Vec::new(),
         dependencies: Arc::clone(structure.dependencies(node)),
         create_before_destroy: structure.creates_first(node),
+        // No schema decodes these attributes, so a reference to an object that the plan leaves out is unknown.
+        ..StoredObject::new(provider, 0, Attributes::Flat(BTreeMap::new()))
     })
 }

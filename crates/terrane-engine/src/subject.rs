@@ -323,25 +323,19 @@ impl<'s> Subject<'s> {
         let structure = &self.session.engine.structure;
         let managed = self.node.filter(|_| self.addr.instance.resource.mode == Mode::Managed);
         Ok(StoredObject {
-            provider: self.provider.clone(),
-            tainted: false,
-            schema_version: self.schema.version,
-            attributes: Attributes::Json(text.into()),
             sensitive_paths: object.value.marked_paths().into_iter().map(|(path, _)| path).collect(),
             private: object.private.clone(),
             dependencies: managed.map(|node| Arc::clone(structure.dependencies(node))).unwrap_or_default(),
             create_before_destroy: managed.is_some_and(|node| structure.creates_first(node)),
+            ..StoredObject::new(self.provider.clone(), self.schema.version, Attributes::Json(text.into()))
         })
     }
 
     /// The stored form of a new reading of `stored`. Only the attributes and the provider change.
     pub(crate) fn reencode(&self, stored: &StoredObject, object: &Object) -> Outcome<StoredObject> {
-        Ok(StoredObject {
-            tainted: stored.tainted,
-            dependencies: Arc::clone(&stored.dependencies),
-            create_before_destroy: stored.create_before_destroy,
-            ..self.encode(object)?
-        })
+        let StoredObject { provider, schema_version, attributes, sensitive_paths, private, .. } =
+            self.encode(object)?;
+        Ok(StoredObject { provider, schema_version, attributes, sensitive_paths, private, ..stored.clone() })
     }
 }
 

@@ -24,6 +24,12 @@ pub struct State {
     pub checks: Vec<CheckResult>,
     /// What a front end needs in order to delete objects that have left its program, in a format of its own.
     pub sidecar: Option<Sidecar>,
+    /// What a newer tool wrote at the top of the file.
+    #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
+    pub unknown_fields: UnknownFields,
+    /// What it wrote beside the value of each output.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unknown_output_fields: BTreeMap<String, UnknownFields>,
 }
 
 impl State {
@@ -33,6 +39,7 @@ impl State {
             && self.outputs == other.outputs
             && self.checks == other.checks
             && self.sidecar == other.sidecar
+            && self.unknown_fields == other.unknown_fields
     }
 
     /// The objects of managed resources.
@@ -54,6 +61,35 @@ impl State {
             Some(object) => self.objects.insert(addr, object),
             None => self.objects.remove(&addr),
         };
+    }
+}
+
+/// The fields of a JSON object in a state that this release does not know, in their order. They are written back as
+/// they were read, and are as secret as the state.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnknownFields(Arc<[(String, String)]>);
+
+impl UnknownFields {
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The name of each field, and its value as JSON.
+    pub fn iter(&self) -> impl Iterator<Item = &(String, String)> {
+        self.0.iter()
+    }
+}
+
+impl FromIterator<(String, String)> for UnknownFields {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(fields: I) -> Self {
+        Self(fields.into_iter().collect())
+    }
+}
+
+impl fmt::Debug for UnknownFields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
     }
 }
 
@@ -112,9 +148,35 @@ pub struct StoredObject {
     pub dependencies: Arc<[BlockAddr]>,
     /// Whether it is deleted after the changes around it, not before.
     pub create_before_destroy: bool,
+    /// It is forgotten where it would be deleted. OpenTofu 1.12 records `lifecycle { destroy = false }` in this way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_destroy: bool,
+    /// What a newer tool wrote about this object, such as its `identity`. A replacement does not inherit it.
+    #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
+    pub unknown_fields: UnknownFields,
+    /// What it wrote about the resource as a whole.
+    #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
+    pub unknown_resource_fields: UnknownFields,
 }
 
 impl StoredObject {
+    /// An object of which nothing more is recorded.
+    pub fn new(provider: ProviderInstance, schema_version: u64, attributes: Attributes) -> Self {
+        Self {
+            provider,
+            tainted: false,
+            schema_version,
+            attributes,
+            sensitive_paths: Vec::new(),
+            private: Vec::new(),
+            dependencies: Arc::default(),
+            create_before_destroy: false,
+            skip_destroy: false,
+            unknown_fields: UnknownFields::default(),
+            unknown_resource_fields: UnknownFields::default(),
+        }
+    }
+
     /// The attributes with their sensitive marks. They must follow `schema`: no upgrade is done.
     pub fn decode(&self, schema: &Schema) -> Result<Value, PathError> {
         let refuse = |message: &str| Err(PathError::new(message));

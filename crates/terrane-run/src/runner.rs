@@ -72,7 +72,7 @@ impl Runner {
         let state = self.state(project).await?;
         match project.spec_program(&self.context, &state)? {
             Some(spec) => self.install_spec(&spec).await,
-            None => self.installer.init(&requirements(project, &state), options).await,
+            None => self.installer.init(&requirements(project, &state)?, options).await,
         }
     }
 
@@ -204,7 +204,7 @@ impl Runner {
         if let Some(versions) = program::pinned_providers(project, state)? {
             return self.install_pinned(versions).await;
         }
-        let installation = self.install_locked(&requirements(project, state)).await?;
+        let installation = self.install_locked(&requirements(project, state)?).await?;
         installation.providers.iter().for_each(|installed| self.providers.add(installed));
         Ok(installation)
     }
@@ -218,12 +218,21 @@ impl Runner {
     }
 }
 
-fn requirements(project: &Project, state: &State) -> Requirements {
+fn requirements(project: &Project, state: &State) -> Result<Requirements, Diagnostic> {
     let mut all = project.requirements();
-    for object in state.objects.values() {
-        all.entry(object.provider.addr.source.clone()).or_default();
+    for (addr, object) in &state.objects {
+        let source = &object.provider.addr.source;
+        if source.is_legacy() {
+            let detail = format!(
+                "The state is from before Terraform 0.13, and does not say who publishes {name:?}, the provider of \
+                 {addr}. Say so with `tofu state replace-provider -- -/{name} NAMESPACE/{name}`.",
+                name = source.name
+            );
+            return Err(Diagnostic::error("Invalid legacy provider address", detail));
+        }
+        all.entry(source.clone()).or_default();
     }
-    all
+    Ok(all)
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -17,7 +17,9 @@ use terrane_store::Settings;
 use crate::SpecOptions;
 
 const MAGIC: &str = "terrane plan, format ";
-const FORMAT: &str = "1";
+const FORMAT: &str = "2\n";
+/// Format 1 differs only in that it lacks some fields.
+const FORMAT_1: &str = "1\n";
 
 /// A plan with all that is needed to show or apply it in another process. It is as secret as the state.
 #[derive(Serialize, Deserialize)]
@@ -85,7 +87,7 @@ impl SavedPlan {
             return Err("it was saved by OpenTofu or Terraform, whose plans terrane cannot read; plan again".into());
         }
         let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or("it is not a saved plan")?;
-        let body = rest.strip_prefix(FORMAT.as_bytes()).and_then(|rest| rest.strip_prefix(b"\n"));
+        let body = [FORMAT, FORMAT_1].iter().find_map(|format| rest.strip_prefix(format.as_bytes()));
         let body = body.ok_or("it was saved by a newer terrane; use that, or plan again")?;
         let json =
             read_at_most(GzDecoder::new(body), MAX_STORED).map_err(|error| format!("it is damaged ({error})"))?;
@@ -95,7 +97,7 @@ impl SavedPlan {
     /// Writes the file at `path`, which only its owner may read.
     pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         let encode = || -> io::Result<Vec<u8>> {
-            let mut encoder = GzEncoder::new(format!("{MAGIC}{FORMAT}\n").into_bytes(), Compression::fast());
+            let mut encoder = GzEncoder::new(format!("{MAGIC}{FORMAT}").into_bytes(), Compression::fast());
             encoder.write_all(&serde_json::to_vec(self)?)?;
             encoder.finish()
         };

@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use terrane_model::{Record, State};
 
-const HEADER: &str = "terrane journal 1\n";
+const HEADER: &str = "terrane journal 2\n";
+/// Version 1 differs only in that its objects have no `skip_destroy` and no unknown fields.
+const HEADER_1: &str = "terrane journal 1\n";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum JournalError {
-    #[error("it is not a journal of version 1; a newer terrane may have written it")]
+    #[error("it is not a journal of version 1 or 2; a newer terrane may have written it")]
     Version,
     #[error("line {0} is damaged")]
     Damaged(usize),
@@ -96,7 +98,8 @@ pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Replay, JournalErr
 
 /// Each frame is durable before the next is written, so only the last can be torn. It was never acknowledged.
 fn frames(journal: &[u8]) -> Result<Vec<Frame<'static>>, JournalError> {
-    let body = journal.strip_prefix(HEADER.as_bytes()).ok_or(JournalError::Version)?;
+    let body = [HEADER, HEADER_1].iter().find_map(|header| journal.strip_prefix(header.as_bytes()));
+    let body = body.ok_or(JournalError::Version)?;
     let lines: Vec<_> = body.split_inclusive(|byte| *byte == b'\n').map(checked).collect();
     match lines.iter().position(Option::is_none) {
         Some(bad) if bad == 0 || bad + 1 < lines.len() => Err(JournalError::Damaged(bad + 2)),

@@ -64,7 +64,10 @@ impl Applier<'_> {
             }
             // Only sensitivity has changed, which is no concern of the runtime.
             let object = Object { value: planned.value.clone(), private: prior.private.clone() };
-            self.journal.end(None, self.writes(subject, subject.encode(&object)?)).await.map(|()| object)
+            self.journal
+                .end(None, self.writes(subject, self.encode(subject, &object, operation)?))
+                .await
+                .map(|()| object)
         };
         let made = subject.track(operation, Identifier::of(&prior.value), work).await?;
         let mut tally = self.tally.lock();
@@ -129,7 +132,7 @@ impl Applier<'_> {
             }
             return Err(Failed);
         };
-        let stored = subject.encode(&object)?;
+        let stored = self.encode(subject, &object, operation)?;
         let mut provisioners = Vec::new();
         if operation == Operation::Create && verdict.is_ok() {
             verdict = self.provisioners(subject, When::Create, &object.value).await.map(|found| provisioners = found);
@@ -144,6 +147,19 @@ impl Applier<'_> {
             self.journal.end(None, self.writes(subject, stored)).await?;
         }
         Ok(object)
+    }
+
+    /// The stored form of an object that `operation` has made or changed, with what a newer tool recorded of it.
+    fn encode(&self, subject: &Subject<'_>, object: &Object, operation: Operation) -> Outcome<StoredObject> {
+        let mut stored = subject.encode(object)?;
+        if let Some(old) = self.stored(&subject.addr) {
+            stored.unknown_resource_fields = old.unknown_resource_fields.clone();
+            if operation == Operation::Update {
+                stored.skip_destroy = old.skip_destroy;
+                stored.unknown_fields = old.unknown_fields.clone();
+            }
+        }
+        Ok(stored)
     }
 
     /// Stores an instance's new object. An old one that is to be deleted later is deposed in the same record, so a

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, InstanceAddr, Object, PlanMode, Reason, ReplaceOrder, ReplaceTrigger,
-    ResourceNode, StoredObject,
+    ResourceNode, StoredObject, UnknownFields,
 };
 
 use super::Planner;
@@ -56,8 +56,13 @@ impl Planner<'_> {
                 object.value
             }
             (PlanMode::Destroy, Some(Existing { object, stored })) => {
+                let keeps = stored.skip_destroy;
                 self.store(&subject.addr, Some(stored));
-                self.delete(subject, &object, None).await?;
+                if keeps {
+                    self.forget(subject, &object, None)?;
+                } else {
+                    self.delete(subject, &object, None).await?;
+                }
                 return Ok(object.value);
             }
         };
@@ -91,7 +96,12 @@ impl Planner<'_> {
             self.store(addr, None);
             return Ok(None);
         }
-        Ok(Some(Existing { stored: subject.reencode(stored, &now)?, object: now }))
+        let mut stored = subject.reencode(stored, &now)?;
+        if **stored_kind != *subject.kind() {
+            // An identity follows the schema of the old type.
+            stored.unknown_fields = UnknownFields::default();
+        }
+        Ok(Some(Existing { stored, object: now }))
     }
 
     /// Adds what its block says today to what an object recorded. Until it is changed or found to need no change,
@@ -157,6 +167,13 @@ impl Planner<'_> {
             None if existing.is_none() => Action::Create,
             None => object::in_place(&before.value, &planned.value),
         };
+        if reason.is_some() && existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy) {
+            let detail = format!(
+                "The plan would replace {addr}, but the state says that it must never be destroyed (skip_destroy, from \
+                 `destroy = false`). To keep the object and create another, remove it from the state with `state rm`."
+            );
+            return Err(subject.fail("Instance cannot be destroyed", detail));
+        }
         match action {
             // The first answer still carries the old object's computed values.
             Action::Replace(_) if !tainted => {

@@ -31,25 +31,32 @@ impl Planner<'_> {
         if self.options.mode == PlanMode::Destroy && addr.deposed.is_none() {
             self.adopt(&subject, &mut stored);
         }
-        self.store(addr, Some(stored));
-
         let block = addr.instance.block();
         let removal = self.session.outline().removals.iter().rfind(|removal| removal.covers(&block));
+        // A `removed` block is a later word than the one in the state.
+        let keeps = removal.map_or(stored.skip_destroy, |removal| !removal.destroy);
+        self.store(addr, Some(stored));
+
         let observed = subject.block().is_some_and(|block| block.lifecycle.observe_only);
         let explained = self.options.mode == PlanMode::Normal && addr.deposed.is_none() && !observed;
         let reason = explained.then(|| self.reason(&addr.instance, subject.block()));
-        match () {
-            () if self.options.mode == PlanMode::RefreshOnly => Ok(()),
-            () if observed || removal.is_some_and(|removal| !removal.destroy) => {
-                let detail = format!(
-                    "After the apply, {addr} goes on existing but is no longer managed. To manage it again, import it."
-                );
-                self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
-                let change = Change::new(Action::Forget, subject.provider.clone(), object.value, subject.null());
-                self.propose(&subject, Change { reason, ..change })
-            }
-            () => self.delete(&subject, &object, reason).await,
+        if self.options.mode == PlanMode::RefreshOnly {
+            Ok(())
+        } else if observed || keeps {
+            self.forget(&subject, &object, reason)
+        } else {
+            self.delete(&subject, &object, reason).await
         }
+    }
+
+    pub(super) fn forget(&self, subject: &Subject<'_>, object: &Object, reason: Option<Reason>) -> Outcome<()> {
+        let detail = format!(
+            "After the apply, {} goes on existing but is no longer managed. To manage it again, import it.",
+            subject.addr
+        );
+        self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
+        let change = Change::new(Action::Forget, subject.provider.clone(), object.value.clone(), subject.null());
+        self.propose(subject, Change { reason, ..change })
     }
 
     pub(super) async fn delete(&self, subject: &Subject<'_>, object: &Object, reason: Option<Reason>) -> Outcome<()> {

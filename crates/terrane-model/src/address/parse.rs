@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{
     BlockAddr, DeposedKey, InstanceAddr, InstanceKey, Mode, ModuleInstance, ModulePath, ModuleStep, ObjectAddr,
-    ProviderAddr, ProviderInstance, ResourceAddr, TargetAddr,
+    ProviderAddr, ProviderInstance, ProviderSource, ResourceAddr, TargetAddr,
 };
 use crate::value::{Str, Value};
 
@@ -200,7 +200,8 @@ impl FromStr for ProviderInstance {
             }
             _ => return Err(AddressError::new(text, "provider[\"SOURCE\"], with an optional alias")),
         };
-        Ok(Self { addr: ProviderAddr { module: without_keys(text, &module)?, source: source.parse()?, alias }, key })
+        let source = ProviderSource::parse_stored(source)?;
+        Ok(Self { addr: ProviderAddr { module: without_keys(text, &module)?, source, alias }, key })
     }
 }
 

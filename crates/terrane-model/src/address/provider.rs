@@ -7,6 +7,8 @@ use super::resource::dot_after;
 use super::{AddressError, InstanceKey, ModulePath};
 use crate::value::Str;
 
+const LEGACY_NAMESPACE: &str = "-";
+
 /// Where a provider comes from: `registry.opentofu.org/hashicorp/aws`. All parts are in lower case.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProviderSource {
@@ -27,6 +29,27 @@ impl ProviderSource {
         match name {
             "terraform" => Self::builtin(),
             _ => Self { host: Self::DEFAULT_HOST.into(), namespace: "hashicorp".into(), name: name.into() },
+        }
+    }
+
+    /// A provider as states named it before Terraform 0.13, without saying who publishes it.
+    pub fn legacy(name: &str) -> Self {
+        match name {
+            "terraform" => Self::builtin(),
+            _ => Self { namespace: LEGACY_NAMESPACE.into(), ..Self::implied(name) },
+        }
+    }
+
+    /// Whether its publisher is not known. Only a state can name such a provider.
+    pub fn is_legacy(&self) -> bool {
+        &*self.namespace == LEGACY_NAMESPACE
+    }
+
+    /// Reads a source in a provider's address, where it may be a legacy one.
+    pub(super) fn parse_stored(text: &str) -> Result<Self, AddressError> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [_, LEGACY_NAMESPACE, name] if is_label(name) => Ok(Self::legacy(name)),
+            _ => text.parse(),
         }
     }
 

@@ -93,16 +93,7 @@ async fn functions_work_before_configuration() {
 #[tokio::test]
 async fn a_move_between_types_reaches_the_provider() {
     let host = Host::of("random");
-    let stored = StoredObject {
-        provider: host.addr.clone().into(),
-        tainted: false,
-        schema_version: 0,
-        attributes: Attributes::Json(r#"{"id":"x"}"#.into()),
-        sensitive_paths: Vec::new(),
-        private: Vec::new(),
-        dependencies: [].into(),
-        create_before_destroy: false,
-    };
+    let stored = StoredObject::new(host.addr.clone().into(), 0, Attributes::Json(r#"{"id":"x"}"#.into()));
 
     // No provider in the mirror can take over another type, but the refusal repeats what it was sent.
     let said = host.configured().await.convert("random_id", "random_pet", &stored).await.diagnostics.to_string();

@@ -9,16 +9,8 @@ fn at(name: &str) -> ObjectAddr {
 }
 
 fn thing(id: &str, secret: &str) -> Arc<StoredObject> {
-    Arc::new(StoredObject {
-        provider: ProviderAddr::default_for(ProviderSource::builtin()).into(),
-        tainted: false,
-        schema_version: 0,
-        attributes: Attributes::Json(format!(r#"{{"id":{id:?},"secret":{secret:?}}}"#).into()),
-        sensitive_paths: Vec::new(),
-        private: Vec::new(),
-        dependencies: Arc::default(),
-        create_before_destroy: false,
-    })
+    let attributes = Attributes::Json(format!(r#"{{"id":{id:?},"secret":{secret:?}}}"#).into());
+    Arc::new(StoredObject::new(ProviderAddr::default_for(ProviderSource::builtin()).into(), 0, attributes))
 }
 
 /// The records of an operation on `thing.x`. Without `writes` it has not ended.

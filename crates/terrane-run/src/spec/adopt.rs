@@ -71,13 +71,7 @@ fn stored(recorded: &Recorded, catalogs: &Catalogs) -> Result<StoredObject, Diag
     });
     let text = json::encode(attributes, &Type::object(types)).map_err(|error| refuse(&error.message))?;
     Ok(StoredObject {
-        provider: provider.clone().into(),
-        tainted: false,
-        schema_version: schema.version,
-        attributes: Attributes::Json(text.into()),
         sensitive_paths: attributes.marked_paths().into_iter().map(|(path, _)| path).collect(),
-        private: Vec::new(),
-        dependencies: Arc::default(),
-        create_before_destroy: false,
+        ..StoredObject::new(provider.clone().into(), schema.version, Attributes::Json(text.into()))
     })
 }

@@ -90,10 +90,56 @@ fn flat_attributes_and_private_bytes_survive() {
 }
 
 #[test]
-fn spacing_a_byte_order_mark_and_unknown_fields_change_nothing() {
-    let plain = with_instances(r#"{"attributes":{"a":["x y\\","\u003c"]}}"#);
-    let saved = with_instances("{\"identity\": {},\r\n \"attributes\": {\r\n \"a\": [ \"x y\\\\\", \"<\" ] }}");
+fn spacing_and_a_byte_order_mark_change_nothing() {
+    let plain = with_instances(r#"{"identity":{"b":1},"attributes":{"a":["x y\\","\u003c"]}}"#);
+    let saved =
+        with_instances("{\"identity\": { \"b\": 1 },\r\n \"attributes\": {\r\n \"a\": [ \"x y\\\\\", \"<\" ] }}");
     assert_eq!(decode(format!("\u{feff}{saved}").as_bytes()).unwrap(), decode(plain.as_bytes()).unwrap());
+}
+
+#[test]
+fn fields_of_a_newer_tool_are_written_back_at_every_level() {
+    let instance = r#"{"schema_version":0,"attributes":{},"sensitive_attributes":[],"skip_destroy":true,"#.to_owned()
+        + r#""identity":{"n":18446744073709551617.5},"identity_schema_version":0}"#;
+    let text = with_instances(&instance)
+        .replace(r#""outputs":{}"#, r#""outputs":{"o":{"value":1,"type":"number","of_output":[null]}}"#)
+        .replace(r#"}],"check_results":null"#, r#","of_resource":"r"}],"check_results":null,"of_file":{"z":1,"a":2}"#);
+
+    let state = decode(text.as_bytes()).unwrap();
+
+    assert!(state.objects.values().all(|object| object.skip_destroy));
+    assert_eq!(String::from_utf8(encode(&state).unwrap()).unwrap(), text);
+}
+
+const VERSION_3: &str = r#"{"version": 3, "serial": 7, "lineage": "l", "modules": [
+  {"path": ["root"],
+   "outputs": {"list": {"type": "list", "value": ["a", "b"]}, "mixed": {"type": "list", "value": ["a", ["b"]]},
+               "map": {"type": "map", "sensitive": true, "value": {"k": ["v"]}}, "empty": {"type": "map", "value": {}}},
+   "resources": {
+     "null_resource.a.1": {"provider": "provider.null.east", "depends_on": ["null_resource.b"],
+       "primary": {"id": "1", "attributes": {"triggers.%": "0"}, "meta": {"schema_version": "2", "t": 1}, "tainted": true},
+       "deposed": [{"id": "0", "attributes": null}]},
+     "data.terraform_remote_state.b": {"provider": "", "primary": {"id": "r", "attributes": {"id": "s"}}}}},
+  {"path": ["root", "m"], "outputs": {"inner": {"type": "string", "value": "x"}},
+   "resources": {"random_id.c": {"provider": "random.west", "primary": {"id": "c"}}}}]}"#;
+
+const FROM_0_12: &str = r#"{"version": 4, "serial": 7, "lineage": "l", "outputs": {}, "resources": [
+  {"module": "module.m", "mode": "managed", "type": "null_resource", "name": "a", "each": "list",
+   "provider": "module.m.provider.null.east", "instances": [{"index_key": 0, "attributes": {"id": "1"}}]}]}"#;
+
+#[test]
+fn old_states_are_read_as_tofu_reads_them() {
+    for old in [VERSION_3, FROM_0_12] {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("terraform.tfstate"), old).unwrap();
+        let pulled = tofu(directory.path(), "state pull");
+        assert!(pulled.status.success(), "{}", String::from_utf8_lossy(&pulled.stderr));
+
+        let ours = encode(&decode(old.as_bytes()).unwrap()).unwrap();
+
+        assert_eq!(str::from_utf8(&ours).unwrap().trim(), str::from_utf8(&pulled.stdout).unwrap().trim());
+        assert_eq!(decode(&ours).unwrap(), decode(old.as_bytes()).unwrap());
+    }
 }
 
 #[test]
@@ -101,7 +147,7 @@ fn an_unreadable_state_is_never_empty() {
     let error = |text: &str| decode(text.as_bytes()).unwrap_err();
     assert!(matches!(error(r#"{"serial":1,"encrypted_data":"","encryption_version":"v0"}"#), CodecError::Encrypted));
     assert!(matches!(error(r#"{"version":5,"resources":7}"#), CodecError::Newer(5)));
-    assert!(matches!(error(r#"{"version":3,"modules":[]}"#), CodecError::Older(3)));
+    assert!(matches!(error(r#"{"version":2,"modules":[]}"#), CodecError::Older(2)));
     assert!(matches!(error("{}"), CodecError::NoVersion));
     assert!(error(&with_instances("{},{}")).to_string().contains("a_b.c appears twice"));
     assert!(error(&with_instances(r#"{"status":"odd"}"#)).to_string().contains("odd"));

@@ -60,16 +60,8 @@ fn begun(index: u64) -> Interrupted {
 }
 
 fn ended(index: u64) -> Record {
-    let object = StoredObject {
-        provider: ProviderAddr::default_for(ProviderSource::builtin()).into(),
-        tainted: false,
-        schema_version: 0,
-        attributes: Attributes::Json(format!(r#"{{"id":"{index}"}}"#).into()),
-        sensitive_paths: Vec::new(),
-        private: Vec::new(),
-        dependencies: [].into(),
-        create_before_destroy: false,
-    };
+    let attributes = Attributes::Json(format!(r#"{{"id":"{index}"}}"#).into());
+    let object = StoredObject::new(ProviderAddr::default_for(ProviderSource::builtin()).into(), 0, attributes);
     Record::End { id: Some(OperationId(index)), writes: vec![(begun(index).object, Some(Arc::new(object)))] }
 }
 

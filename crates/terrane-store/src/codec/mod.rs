@@ -1,7 +1,9 @@
 //! Version 4 of the state format, written byte for byte as OpenTofu writes it.
 //!
-//! Fields that OpenTofu 1.11 does not know, such as Terraform's resource identities, are accepted and dropped, as
-//! OpenTofu drops them.
+//! Fields that terrane does not know, such as resource identities, are kept. Version 3 is read too.
+
+mod legacy;
+mod unknown;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -16,6 +18,8 @@ use terrane_model::{
     Attributes, BlockAddr, CheckResult, DeposedKey, InstanceAddr, InstanceKey, LANGUAGE_VERSION, Mode, ModuleInstance,
     ObjectAddr, Output, ProviderInstance, ResourceAddr, Sidecar, State, StoredObject,
 };
+
+use self::unknown::WithUnknown;
 
 const VERSION: u64 = 4;
 
@@ -39,7 +43,7 @@ pub enum CodecError {
     /// It does not say which format it has.
     #[error("it has no \"version\", so it is not a state file")]
     NoVersion,
-    /// It has a format from before Terraform 0.12.
+    /// It has a format from before Terraform 0.7.
     #[error("it has the old format version {0}; apply once with OpenTofu to upgrade it to version 4")]
     Older(u64),
     /// It has a format that this release does not know.
@@ -80,9 +84,9 @@ struct File<'a> {
     serial: u64,
     #[serde(default)]
     lineage: String,
-    outputs: Option<BTreeMap<String, FileOutput>>,
+    outputs: Option<BTreeMap<String, WithUnknown<FileOutput>>>,
     #[serde(borrow)]
-    resources: Option<Vec<Resource<'a>>>,
+    resources: Option<Vec<WithUnknown<Resource<'a>>>>,
     check_results: Option<Vec<Box<RawValue>>>,
 }
 
@@ -110,10 +114,13 @@ struct Resource<'a> {
     #[serde(rename = "type")]
     kind: String,
     name: String,
+    /// Terraform 0.12 repeated here which kind of keys the instances have. Kept, it could come to contradict them.
+    #[serde(rename = "each", skip_serializing)]
+    _each: Option<IgnoredAny>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    provider: Option<ProviderInstance>,
+    provider: Option<String>,
     #[serde(borrow)]
-    instances: Option<Vec<Instance<'a>>>,
+    instances: Option<Vec<WithUnknown<Instance<'a>>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,6 +147,8 @@ struct Instance<'a> {
     dependencies: Option<&'a RawValue>,
     #[serde(default, skip_serializing_if = "is_default")]
     create_before_destroy: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    skip_destroy: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -153,30 +162,35 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Reads a state. No bytes at all mean that there is no state yet; anything else must be a whole v4 state.
+/// Reads a state. No bytes at all mean that there is no state yet; anything else must be a whole state.
 pub fn decode(bytes: &[u8]) -> Result<State, CodecError> {
     if bytes.is_empty() {
         return Ok(State::default());
     }
     let text = str::from_utf8(bytes)?.trim_start_matches('\u{feff}');
-    let file = match serde_json::from_str::<File>(text) {
-        Ok(file) if file.version == VERSION => file,
-        other => {
-            return Err(match (serde_json::from_str(text)?, other) {
-                (Header { encryption_version: Some(_), .. }, _) => CodecError::Encrypted,
-                (Header { version: None, .. }, _) => CodecError::NoVersion,
-                (Header { version: Some(VERSION), .. }, Err(error)) => error.into(),
-                (Header { version: Some(old @ ..VERSION), .. }, _) => CodecError::Older(old),
-                (Header { version: Some(new), .. }, _) => CodecError::Newer(new),
-            });
-        }
-    };
-
-    if i64::try_from(file.serial).is_err() {
-        return Err(CodecError::Serial(file.serial));
+    let state = match serde_json::from_str::<WithUnknown<File>>(text) {
+        Ok(file) if file.known.version == VERSION => decode_file(file),
+        other => match (serde_json::from_str(text)?, other) {
+            (Header { encryption_version: Some(_), .. }, _) => Err(CodecError::Encrypted),
+            (Header { version: None, .. }, _) => Err(CodecError::NoVersion),
+            (Header { version: Some(VERSION), .. }, Err(error)) => Err(error.into()),
+            (Header { version: Some(3), .. }, _) => legacy::decode_version_3(text),
+            (Header { version: Some(old @ ..VERSION), .. }, _) => Err(CodecError::Older(old)),
+            (Header { version: Some(new), .. }, _) => Err(CodecError::Newer(new)),
+        },
+    }?;
+    if i64::try_from(state.serial).is_err() {
+        return Err(CodecError::Serial(state.serial));
     }
-    let mut state = State { lineage: file.lineage, serial: file.serial, ..State::default() };
-    for (name, output) in file.outputs.unwrap_or_default() {
+    Ok(state)
+}
+
+fn decode_file(WithUnknown { known: file, unknown }: WithUnknown<File<'_>>) -> Result<State, CodecError> {
+    let mut state = State { lineage: file.lineage, serial: file.serial, unknown_fields: unknown, ..State::default() };
+    for (name, WithUnknown { known: output, unknown }) in file.outputs.unwrap_or_default() {
+        if !unknown.is_empty() {
+            state.unknown_output_fields.insert(name.clone(), unknown);
+        }
         let value = json::decode(output.value.get(), &output.ty);
         let value = value.map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
         match value.as_str().filter(|_| name == SIDECAR) {
@@ -190,7 +204,7 @@ pub fn decode(bytes: &[u8]) -> Result<State, CodecError> {
     }
     let mut dependencies = HashMap::new();
     for resource in file.resources.unwrap_or_default() {
-        let entry = format!("{}.{}.{}", resource.module, resource.kind, resource.name);
+        let entry = format!("{}.{}.{}", resource.known.module, resource.known.kind, resource.known.name);
         decode_resource(resource, &mut dependencies, &mut state)
             .map_err(|why| in_entry(entry.trim_start_matches('.'), why))?;
     }
@@ -202,7 +216,7 @@ pub fn decode(bytes: &[u8]) -> Result<State, CodecError> {
 
 /// `dependencies` holds the lists read so far by their text: the instances of a block nearly always share one.
 fn decode_resource<'a>(
-    resource: Resource<'a>,
+    WithUnknown { known: resource, unknown: unknown_resource_fields }: WithUnknown<Resource<'a>>,
     dependencies: &mut HashMap<&'a str, Arc<[BlockAddr]>>,
     state: &mut State,
 ) -> Result<(), Fault> {
@@ -210,8 +224,9 @@ fn decode_resource<'a>(
     let mode = mode.ok_or_else(|| format!("it has the mode {:?}", resource.mode))?;
     let module: ModuleInstance = resource.module.parse()?;
     let block = ResourceAddr::new(mode, resource.kind, resource.name);
+    let provider = resource.provider.as_deref().map(legacy::provider).transpose()?;
 
-    for instance in resource.instances.unwrap_or_default() {
+    for WithUnknown { known: instance, unknown: unknown_fields } in resource.instances.unwrap_or_default() {
         let key = match instance.index_key {
             None => InstanceKey::None,
             Some(Key::Int(index)) => InstanceKey::Int(index),
@@ -225,7 +240,7 @@ fn decode_resource<'a>(
             dependencies.insert(listed, blocks.into());
         }
         let object = StoredObject {
-            provider: instance.provider.or_else(|| resource.provider.clone()).ok_or("it names no provider")?,
+            provider: instance.provider.or_else(|| provider.clone()).ok_or("it names no provider")?,
             tainted: match instance.status.as_str() {
                 "" => false,
                 "tainted" => true,
@@ -240,6 +255,9 @@ fn decode_resource<'a>(
             private: BASE64_STANDARD.decode(instance.private.unwrap_or_default())?,
             dependencies: Arc::clone(&dependencies[listed]),
             create_before_destroy: instance.create_before_destroy,
+            skip_destroy: instance.skip_destroy,
+            unknown_fields,
+            unknown_resource_fields: unknown_resource_fields.clone(),
         };
         let addr = ObjectAddr {
             instance: InstanceAddr { module: module.clone(), resource: block.clone(), key },
@@ -262,15 +280,14 @@ pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
             let ty = output.value.ty();
             let value =
                 json::encode(&output.value, &ty).map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
-            Ok((
-                name.clone(),
-                FileOutput {
-                    value: RawValue::from_string(value)?,
-                    ty,
-                    sensitive: output.sensitive,
-                    deprecated: output.deprecated.clone(),
-                },
-            ))
+            let known = FileOutput {
+                value: RawValue::from_string(value)?,
+                ty,
+                sensitive: output.sensitive,
+                deprecated: output.deprecated.clone(),
+            };
+            let unknown = state.unknown_output_fields.get(name).cloned().unwrap_or_default();
+            Ok((name.clone(), WithUnknown { known, unknown }))
         });
 
     let mut dependencies = HashMap::new();
@@ -289,7 +306,7 @@ pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
         .map(|objects| encode_resource(objects, &dependencies).map_err(|why| in_entry(objects[0].0, why)))
         .collect::<Result<Vec<_>, _>>()?;
     // OpenTofu orders modules by their text. The sort is stable, and within a module the order is right already.
-    resources.sort_by(|a, b| a.module.cmp(&b.module));
+    resources.sort_by(|a, b| a.known.module.cmp(&b.known.module));
 
     let checks = state.checks.iter().map(to_raw_value).collect::<Result<Vec<_>, _>>()?;
     let file = File {
@@ -301,6 +318,7 @@ pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
         resources: Some(resources),
         check_results: (!checks.is_empty()).then_some(checks),
     };
+    let file = WithUnknown { known: file, unknown: state.unknown_fields.clone() };
     Ok((as_go_writes(&serde_json::to_string(&file)?) + "\n").into_bytes())
 }
 
@@ -308,7 +326,7 @@ pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
 fn encode_resource<'a>(
     objects: &[(&'a ObjectAddr, &'a Arc<StoredObject>)],
     dependencies: &'a HashMap<&[BlockAddr], Box<RawValue>>,
-) -> Result<Resource<'a>, Fault> {
+) -> Result<WithUnknown<Resource<'a>>, Fault> {
     // The format has one provider configuration for a whole resource; only its instance key may vary.
     let (first, owner) = objects.iter().find(|(addr, _)| addr.deposed.is_none()).unwrap_or(&objects[0]);
     let provider = |key: &InstanceKey| ProviderInstance { addr: owner.provider.addr.clone(), key: key.clone() };
@@ -319,7 +337,7 @@ fn encode_resource<'a>(
             Attributes::Json(text) => (Some(serde_json::from_str(text)?), None),
             Attributes::Flat(flat) => (None, Some(flat.clone())),
         };
-        Ok(Instance {
+        let known = Instance {
             index_key: match &addr.instance.key {
                 InstanceKey::None => None,
                 InstanceKey::Int(index) => Some(Key::Int(*index)),
@@ -335,17 +353,23 @@ fn encode_resource<'a>(
             private: (!object.private.is_empty()).then(|| BASE64_STANDARD.encode(&object.private)),
             dependencies: dependencies.get(&*object.dependencies).map(|names| &**names),
             create_before_destroy: object.create_before_destroy,
-        })
+            skip_destroy: object.skip_destroy,
+        };
+        Ok(WithUnknown { known, unknown: object.unknown_fields.clone() })
     });
     let InstanceAddr { module, resource, .. } = &first.instance;
-    Ok(Resource {
+    let known = Resource {
         module: module.to_string(),
         mode: resource.mode.as_str().into(),
         kind: resource.kind.to_string(),
         name: resource.name.to_string(),
-        provider: (!keyed).then(|| provider(&InstanceKey::None)),
+        _each: None,
+        provider: (!keyed).then(|| provider(&InstanceKey::None).to_string()),
         instances: Some(instances.collect::<Result<_, Fault>>()?),
-    })
+    };
+    // An instance that was made later has none.
+    let unknown = objects.iter().map(|(_, object)| &object.unknown_resource_fields).find(|fields| !fields.is_empty());
+    Ok(WithUnknown { known, unknown: unknown.cloned().unwrap_or_default() })
 }
 
 /// Valid JSON without its spacing, and with the characters escaped that Go escapes for the sake of HTML.
