@@ -6,7 +6,8 @@ and applied. A step with a file `FAILS` must be refused, with that word, and lea
 After each step, each program must also take over the other's directory and plan what its owner does.
 A case may record the order of its operations in `order.log`, which is compared too.
 
-OpenTofu's own side of a case is recorded once, under TERRANE_ORACLE_CACHE (default: .cache/oracle).
+OpenTofu's own side of a case is recorded once, under TERRANE_ORACLE_CACHE (default: .cache/oracle). The same runs
+give formats.py the JSON that it compares.
 """
 
 from __future__ import annotations
@@ -23,13 +24,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from cli import ORACLE, Mismatch, Workdir, brief, expect_same, finish, outline, plan_as, program_path
+from cli import ORACLE, Mismatch, Workdir, brief, expect_same, finish, outline, plan_as, program_path, resource_changes
 
 Step = dict[str, bytes]
 
 CACHE = Path(os.environ.get("TERRANE_ORACLE_CACHE") or Path(__file__).parents[1] / ".cache/oracle")
 # Part of each recording's key: raise it when what is recorded changes.
-RECORDING_FORMAT = 1
+RECORDING_FORMAT = 2
 DESTROY = ("destroy", "-auto-approve", "-input=false")
 
 
@@ -83,8 +84,33 @@ def apply(work: Workdir) -> dict[str, Any]:
     return {"outputs": work.json("output"), **effects(work)}
 
 
+def all_json(work: Workdir) -> dict[str, str]:
+    """Plans and applies, and gives every kind of JSON that the program prints on the way."""
+    work.run("init", "-input=false")
+    log = work.path / "order.log"
+    order = log.read_bytes() if log.exists() else None
+    printed = {"validate": work.attempt("validate", "-json").stdout}
+    if work.state():
+        printed |= {"state": work.attempt("show", "-json").stdout or "null", "output": work.run("output", "-json")}
+        for mode in ("-destroy", "-refresh-only"):
+            if (planned := work.attempt("plan", "-json", "-out=saved.plan", mode)).returncode == 0:
+                printed[f"plan {mode} stream"] = planned.stdout
+                printed[f"plan {mode}"] = work.run("show", "-json", "saved.plan")
+    # Those plans are no part of the case, and a data source may have logged them.
+    if order is None:
+        log.unlink(missing_ok=True)
+    else:
+        log.write_bytes(order)
+    printed["plan stream"] = work.run("plan", "-json", "-out=saved.plan")
+    printed["plan"] = work.run("show", "-json", "saved.plan")
+    printed["apply stream"] = work.run("apply", "-json", "saved.plan")
+    return printed
+
+
 def record(steps: list[Step], into: Path) -> None:
-    """Writes what the oracle does to `observed.json`, and its directory after step N to the folder N."""
+    """Writes what the oracle does to `observed.json`, its JSON of step N to `N.json`, and its
+    directory after that step to the folder N.
+    """
     observed: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch:
         oracle = Workdir(ORACLE, Path(scratch))
@@ -93,7 +119,10 @@ def record(steps: list[Step], into: Path) -> None:
             if "FAILS" in step:
                 expect_refusal(oracle, step["FAILS"].decode().strip())
                 continue
-            plan, applied = outline(oracle.plan()), apply(oracle)
+            printed = all_json(oracle)
+            (into / f"{number}.json").write_text(json.dumps(printed))
+            plan = outline(resource_changes(json.loads(printed["plan"])))
+            applied = {"outputs": oracle.json("output"), **effects(oracle)}
             observed[str(number)] = {"plan": plan, "applied": applied, "following": plan_as(ORACLE, oracle)}
             oracle.copy_to(into / str(number))
         if oracle.attempt(*DESTROY).returncode == 0:

@@ -1,13 +1,9 @@
 #!/usr/bin/env python3
 """Compares an engine's JSON with OpenTofu's, field by field: plans, states, outputs, validation and event streams.
 
-It uses the cases of differential.py. For each step both programs start from the directory that OpenTofu left after
-the step before, so they see the same ids. What is left out of the comparison is named
-in `comparable` and `comparable_plan`.
-
-Plans with `-refresh-only` are compared where OpenTofu can make one. Destroy plans are compared only on request, as they
-are known to differ: before one, terrane does not evaluate outputs or data sources that no deletion needs; and the plan
-shows moves and drift, and obeys `removed` blocks.
+It uses the cases and the recordings of differential.py. For each step the engine starts from the directory that
+OpenTofu left after the step before, so both see the same ids. Destroy and refresh-only plans are compared wherever there
+is a state and OpenTofu can make one. What is left out of the comparison is named in `comparable` and `comparable_plan`.
 """
 
 from __future__ import annotations
@@ -22,14 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from cli import ORACLE, Mismatch, Workdir, differences, finish, program_path
-from differential import Step, lay, oracle_version, read_steps, recording
-
-# Part of each recording's name: raise it when what is recorded changes.
-RECORDING_FORMAT = 2
-
-# In a refresh-only plan, an instance that is not in the state is unknown to terrane. OpenTofu leaves it out of its
-# block's value, so an output that is built from the block differs.
-KNOWN = {("import-blocks", 1, "plan -refresh-only")}
+from differential import Step, all_json, lay, oracle_version, read_steps, recording
 
 
 def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, str]:
@@ -40,17 +29,7 @@ def observe(program: str, before: Path | None, steps: list[Step]) -> dict[str, s
             Workdir(ORACLE, before).copy_to(work.path)
         for step in steps:
             lay(step, work)
-        work.run("init", "-input=false")
-        printed = {
-            "validate": work.run("validate", "-json"),
-            "state": work.attempt("show", "-json").stdout or "null",
-            "output": work.run("output", "-json"),
-        }
-        for flags in (["-destroy"], ["-refresh-only"], []):
-            name, planned = " ".join(["plan", *flags]), work.attempt("plan", "-json", "-out=saved.plan", *flags)
-            if planned.returncode == 0:
-                printed[f"{name} stream"], printed[name] = planned.stdout, work.run("show", "-json", "saved.plan")
-        return printed | {"apply stream": work.run("apply", "-json", "saved.plan")}
+        return all_json(work)
 
 
 def parse(text: str) -> Any:
@@ -142,25 +121,19 @@ def comparable(printed: dict[str, str]) -> dict[str, Any]:
     return found
 
 
-def check_case(case: Path, recorded: Path, program: str | None, destroy: bool) -> list[str]:
+def check_case(case: Path, recorded: Path, program: str) -> list[str]:
     found: list[str] = []
     before, pending = None, []
     for number, step in enumerate(read_steps(case), 1):
         pending.append(step)
         if "FAILS" in step:
             continue
-        expected = recorded / f"formats-{RECORDING_FORMAT}-{number}.json"
-        if not expected.exists():
-            printed = json.dumps(observe(ORACLE, before, pending))
-            with tempfile.NamedTemporaryFile("w", dir=recorded, delete=False) as partial:
-                partial.write(printed)
-            Path(partial.name).rename(expected)
-        if program:
-            theirs, ours = comparable(json.loads(expected.read_text())), comparable(observe(program, before, pending))
-            for name, part in theirs.items():
-                # OpenTofu cannot show a state that Terraform wrote until it has applied.
-                if part is not None and (destroy or "-destroy" not in name) and (case.stem, number, name) not in KNOWN:
-                    found += (f"step {number}: {difference}" for difference in differences(part, ours.get(name), name))
+        theirs = comparable(json.loads((recorded / f"{number}.json").read_text()))
+        ours = comparable(observe(program, before, pending))
+        for name, part in theirs.items():
+            # OpenTofu cannot show a state that Terraform wrote until it has applied.
+            if part is not None:
+                found += (f"step {number}: {difference}" for difference in differences(part, ours.get(name), name))
         before, pending = recorded / str(number), []
     return found
 
@@ -170,14 +143,12 @@ def main() -> None:
     parser.add_argument("engine", type=program_path)
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("--jobs", type=int, default=2, help="how many cases run at once")
-    parser.add_argument("--record", action="store_true", help="only record tofu's side")
-    parser.add_argument("--destroy", action="store_true", help="compare destroy plans too")
     args = parser.parse_args()
     version = oracle_version()
 
     def passes(case: Path) -> bool:
         try:
-            found = check_case(case, recording(case, version), None if args.record else args.engine, args.destroy)
+            found = check_case(case, recording(case, version), args.engine)
         except Mismatch as error:
             found = [str(error)]
         print("".join(f"FAIL {case.stem}: {difference}\n" for difference in found), end="", flush=True)
