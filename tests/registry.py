@@ -201,7 +201,10 @@ def answer(path: str, port: int, first: bool) -> Reply:
         case ["releases", name, version, platform]:
             content = package(name, "0.0.1" if name == "badsum" else version, platform)
             return Reply(content, cut=name == "cut" or (name == "flaky" and first), stalled=name == "stalled" and first)
-        case ["mirror", _, _, _, "index.json"]:
+        case ["rebuilt", _, _, name, file] if file != "index.json":  # Other builds of the same versions.
+            version = file.removesuffix(".json")
+            return as_json({"archives": {it: mirrored(f"{name}_again", version, it) for it in PLATFORMS}})
+        case ["mirror" | "rebuilt", _, _, _, "index.json"]:
             return as_json({"versions": {it: {} for it in VERSIONS}})
         case ["mirror", _, _, name, file]:
             return as_json({"archives": {it: mirrored(name, file.removesuffix(".json"), it) for it in PLATFORMS}})

@@ -45,7 +45,8 @@ impl Plan {
         if let Some(path) = out {
             let applicable = plan.has_changes() && !plan.errored;
             run.save(plan).write(&session.runner.context().directory.join(path))?;
-            if applicable {
+            // Automation compares the text of two plans, whose files have different paths.
+            if applicable && session.runner.context().variable("TF_IN_AUTOMATION").is_none() {
                 session.view.saved(path);
             }
         }

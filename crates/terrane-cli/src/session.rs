@@ -133,7 +133,9 @@ impl Session {
         purpose: Purpose,
     ) -> Result<Run, Diagnostics> {
         let begin = self.runner.begin(project, options.lock.locking(purpose));
-        begin.instrument(phase("Lock and read the state, and install providers")).await
+        let run = begin.instrument(phase("Lock and read the state, and install providers")).await?;
+        self.view.use_labels(run.labels());
+        Ok(run)
     }
 
     pub(crate) async fn ask_for_variables(&self, project: &mut Project, options: &RunOptions) {

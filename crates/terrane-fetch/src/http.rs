@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Certificate, Client, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
-use terrane_net::Proxies;
+use terrane_net::{Certificate, Proxies, Tls};
 
 use crate::cli_config::CliConfig;
 use crate::{Environment, Progress};
@@ -20,6 +20,10 @@ const MAX_DOCUMENT: u64 = 32 << 20;
 /// How long a download may wait for its next bytes.
 const STALL: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Go's words for two faults, on which Terragrunt and Terratest run a command again. An indented line is not wrapped.
+const TIMED_OUT: &str = ":\n  tcp: i/o timeout (Client.Timeout exceeded while awaiting headers)";
+const RESET: &str = ":\n  tcp: read: connection reset by peer";
 
 pub(crate) struct Http {
     environment: Environment,
@@ -73,7 +77,7 @@ impl Http {
                 receive(response, &mut body, MAX_DOCUMENT, |_| {}).await?;
                 Ok(Document { url, headers, body })
             };
-            let late = |_| Fault::Passing(format!("did not answer within {} s", self.timeout.as_secs()));
+            let late = |_| Fault::Passing(format!("did not answer within {} s{TIMED_OUT}", self.timeout.as_secs()));
             tokio::time::timeout(self.timeout, read).await.map_err(late)?
         })
     }
@@ -127,9 +131,8 @@ impl Http {
             .read_timeout(STALL.max(self.timeout));
         builder = Proxies::of(|name| self.environment.text(name)).configure(builder).map_err(|why| why.to_string())?;
         // macOS keeps its certificates in the keychain. Elsewhere the library would consult the process's variables.
-        let roots = self.certificates()?;
-        builder =
-            if cfg!(target_os = "macos") { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) };
+        let tls = Tls { without_system: !cfg!(target_os = "macos"), ..Tls::only(self.certificates()?) };
+        builder = tls.configure(builder);
         builder.build().map_err(|error| format!("no HTTP client can be made: {}", cause(error)))
     }
 
@@ -149,9 +152,7 @@ impl Http {
         found.extend(std::env::split_paths(directories).flat_map(|directory| load(None, Some(&absolute(directory)))));
         found.sort_by(|a, b| a[..].cmp(&b[..]));
         found.dedup();
-        // Systems ship a few that rustls cannot parse, and one of those would fail the whole client.
-        found.retain(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
-        Ok(found.iter().filter_map(|der| Certificate::from_der(der).ok()).collect())
+        Ok(found)
     }
 }
 
@@ -242,10 +243,16 @@ impl Document {
 /// The innermost reason, which is the one that says something.
 fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    let first: &(dyn Error + 'static) = &error;
+    let innermost = std::iter::successors(Some(first), |&error| error.source()).last().unwrap_or(first);
+    let is_reset = innermost.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::ConnectionReset);
+    if error.is_timeout() {
+        format!("{innermost}{TIMED_OUT}")
+    } else if is_reset {
+        format!("{innermost}{RESET}")
+    } else {
+        innermost.to_string()
+    }
 }
 
 /// A URL without its user, password and query, any of which may be a secret.

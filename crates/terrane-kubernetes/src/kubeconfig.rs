@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use terrane_model::Diagnostic;
 use terrane_model::value::Value;
-use terrane_net::{Proxies, confine};
+use terrane_net::{Proxies, confine, kubernetes_client};
 
 use crate::Options;
 
@@ -36,7 +36,7 @@ pub(crate) async fn client(settings: &Value, options: &Options) -> Result<(kube:
 
     let server = config.cluster_url.to_string();
     // Building a client runs its credential plugin.
-    match tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(Box::new)).await {
+    match tokio::task::spawn_blocking(|| kubernetes_client(config).map_err(Box::new)).await {
         Ok(Ok(client)) => Ok((client, server)),
         Ok(Err(error)) => Err(Diagnostic::error(INVALID, format!("No client can be made for {server}: {error}."))),
         Err(error) => Err(Diagnostic::from_error(INVALID, &error)),

@@ -1,12 +1,17 @@
-//! The proxies and credential programs with which a run reaches servers.
+//! The proxies, certificates and credential programs with which a run reaches servers.
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! Client libraries take both from the process's environment. One process serves many runs, so this crate puts a
+//! Client libraries take these from the process's environment. One process serves many runs, so this crate puts a
 //! run's own in its place.
 
 mod credential_program;
+mod kubernetes;
 mod proxies;
+mod tls;
+mod trust;
 
 pub use crate::credential_program::confine;
+pub use crate::kubernetes::kubernetes_client;
 pub use crate::proxies::{InvalidProxy, Proxies};
+pub use crate::tls::{Certificate, Identity, Tls, certificates};

@@ -44,7 +44,8 @@ pub(crate) enum LaunchError {
     Directory(#[source] io::Error),
     #[error("{} could not be run", .0.display())]
     Spawn(PathBuf, #[source] io::Error),
-    #[error("it did not announce itself within {} seconds. {}", HANDSHAKE_DEADLINE.as_secs(), .0.describe())]
+    /// Terratest tries again on the indented words, which are not wrapped.
+    #[error("after {} seconds there was a\n  timeout while waiting for plugin to start.\n{}", HANDSHAKE_DEADLINE.as_secs(), .0.describe())]
     Timeout(Exit),
     #[error("it did not announce itself. {}", .0.describe())]
     Silent(Exit),

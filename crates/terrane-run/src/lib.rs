@@ -57,7 +57,6 @@ pub use terrane_hcl::config::{GivenValue, Variable, VariableArgument};
 pub use terrane_hcl::syntax;
 pub use terrane_model as model;
 pub use terrane_plugin::{Warm, open_files};
-pub use terrane_spec::names::show_ids;
 pub use terrane_store as store;
 
 pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};

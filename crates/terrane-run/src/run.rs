@@ -13,6 +13,7 @@ use terrane_store::Settings;
 use crate::locking::Locked;
 use crate::program::Safeguard;
 use crate::providers::Providers;
+use crate::render::Labels;
 use crate::rescue::Rescue;
 use crate::saved_plan::Bundle;
 use crate::spec::with_ids;
@@ -66,7 +67,16 @@ impl Run {
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
         warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored));
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
-        Reply { diagnostics: with_ids(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
+        Reply { diagnostics: self.labelled(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
+    }
+
+    /// What its front end calls objects.
+    pub fn labels(&self) -> Labels {
+        if matches!(self.prepared.bundle, Bundle::Spec { .. }) { Labels::SpecIds } else { Labels::Addresses }
+    }
+
+    fn labelled(&self, diagnostics: Diagnostics) -> Diagnostics {
+        if self.labels() == Labels::SpecIds { with_ids(diagnostics) } else { diagnostics }
     }
 
     /// The name of the workspace.
@@ -105,7 +115,7 @@ impl Run {
             let Prepared { runtimes, interrupt, .. } = &self.prepared;
             applied.diagnostics.extend(runtimes.kubernetes.wait_until_ready(interrupt.requested()).await);
         }
-        Applied { diagnostics: with_ids(applied.diagnostics), ..applied }
+        Applied { diagnostics: self.labelled(applied.diagnostics), ..applied }
     }
 
     /// The state as it was when the run began, and what an earlier run left unfinished.

@@ -4,8 +4,6 @@
 //! `-2f` and the like for each other byte that a name cannot hold. No two ids share a name, and each name gives back
 //! its id.
 
-use std::borrow::Cow;
-
 const PREFIX: &str = "_kusion_";
 
 /// The name for an id.
@@ -30,31 +28,27 @@ pub fn id_of(name: &str) -> Option<String> {
     String::from_utf8(id).ok()
 }
 
-/// `text` with the Spec's own id in the place of each address or name that stands for one.
-pub fn show_ids(text: &str) -> Cow<'_, str> {
-    if !text.contains(PREFIX) {
-        return text.into();
-    }
-    let (mut shown, mut rest) = (String::with_capacity(text.len()), text);
+/// The message of a diagnostic about a Spec, with the Spec's own id in the place of each address or name that stands
+/// for one. The engine has put those into its sentences. Only whole words count.
+pub fn message_with_ids(message: &str) -> String {
+    let (mut shown, mut rest) = (String::with_capacity(message.len()), message);
     while let Some(start) = rest.find(PREFIX) {
         let (before, from_name) = rest.split_at(start);
-        let (name, after) = from_name.split_at(from_name.find(|c| !is_word(c) && c != '-').unwrap_or(from_name.len()));
-        match id_of(name).filter(|id| !id.contains(char::is_control)) {
-            Some(id) => shown.extend([without_type(before), &id]),
-            None => shown.extend([before, name]),
+        let (name, after) = from_name.split_at(from_name.find(|c| !is_in_name(c)).unwrap_or(from_name.len()));
+        match id_of(name) {
+            Some(id) if !before.ends_with(is_in_name) => {
+                let without_type = before.strip_suffix('.').map_or(before, |typed| typed.trim_end_matches(is_word));
+                shown.extend([without_type, &id]);
+            }
+            _ => shown.extend([before, name]),
         }
         rest = after;
     }
-    (shown + rest).into()
+    shown + rest
 }
 
-/// `text` without the `TYPE.` that it ends in. A colour's escape sequence before the type ends in a letter too.
-fn without_type(text: &str) -> &str {
-    let Some(typed) = text.strip_suffix('.') else { return text };
-    let kept = typed.trim_end_matches(is_word);
-    let in_escape = kept.trim_end_matches(|c: char| c.is_ascii_digit() || c == ';').ends_with("\x1b[");
-    let colour = typed[kept.len()..].find('m').filter(|_| in_escape).map_or(0, |end| end + 1);
-    &typed[..kept.len() + colour]
+fn is_in_name(c: char) -> bool {
+    is_word(c) || c == '-'
 }
 
 fn is_word(c: char) -> bool {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use parking_lot::Mutex;
 use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
-use terrane_run::render;
-use terrane_run::{Applied, phrases, show_ids};
+use terrane_run::render::{self, Labels};
+use terrane_run::{Applied, phrases};
 
 use super::View;
 use super::progress::Progress;
@@ -14,21 +15,27 @@ pub(crate) struct Human {
     console: Console,
     progress: Progress,
     compact_warnings: bool,
+    labels: Mutex<Labels>,
 }
 
 impl Human {
     pub(crate) fn new(console: Console, compact_warnings: bool) -> Self {
-        Self { console, progress: Progress::new(console), compact_warnings }
+        Self { console, progress: Progress::new(console), compact_warnings, labels: Mutex::default() }
     }
 }
 
 impl Observer for Human {
     fn event(&self, event: Event) {
-        self.progress.show(&event);
+        let labels = *self.labels.lock();
+        self.progress.show(&event, labels);
     }
 }
 
 impl View for Human {
+    fn use_labels(&self, labels: Labels) {
+        *self.labels.lock() = labels;
+    }
+
     fn diagnostics(&self, diagnostics: &Diagnostics) {
         let console = &self.console;
         for diagnostic in diagnostics.iter() {
@@ -48,11 +55,12 @@ impl View for Human {
     }
 
     fn plan(&self, plan: &Plan, catalogs: &Catalogs) {
-        self.console.write(&show_ids(&render::plan(plan, catalogs, self.console.colour)));
+        self.console.write(&render::plan(plan, catalogs, self.console.colour));
     }
 
     fn saved(&self, path: &Path) {
         let shown = path.display();
+        self.console.line(&format!("\n{}", render::rule()));
         self.console
             .line(&format!("\nSaved the plan to: {shown}\n\nTo do exactly this, run:\n    terrane apply {path:?}"));
     }

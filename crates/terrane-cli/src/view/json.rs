@@ -2,35 +2,45 @@
 
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use terrane_run::Applied;
 use terrane_run::json::stream::{self, Message};
 use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+use terrane_run::render::Labels;
 
 use super::View;
 use crate::console::Console;
 
-pub(crate) struct Json(Console);
+pub(crate) struct Json {
+    console: Console,
+    labels: Mutex<Labels>,
+}
 
 impl Json {
     /// Begins the stream.
     pub(crate) fn new(console: Console) -> Self {
-        let view = Self(console);
+        let view = Self { console, labels: Mutex::default() };
         view.send([stream::version()]);
         view
     }
 
     fn send(&self, messages: impl IntoIterator<Item = Message>) {
-        messages.into_iter().for_each(|message| self.0.line(&message.line(SystemTime::now())));
+        messages.into_iter().for_each(|message| self.console.line(&message.line(SystemTime::now())));
     }
 }
 
 impl Observer for Json {
     fn event(&self, event: Event) {
-        self.send(stream::event(&event));
+        let labels = *self.labels.lock();
+        self.send(stream::event(&event, labels));
     }
 }
 
 impl View for Json {
+    fn use_labels(&self, labels: Labels) {
+        *self.labels.lock() = labels;
+    }
+
     fn diagnostics(&self, diagnostics: &Diagnostics) {
         self.send(diagnostics.iter().map(stream::diagnostic));
     }

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use terrane_run::Applied;
 use terrane_run::model::{Catalogs, Diagnostics, Observer, Plan, PlanMode};
+use terrane_run::render::Labels;
 
 pub(crate) use self::downloads::Downloads;
 pub(crate) use self::human::Human;
@@ -16,6 +17,9 @@ pub(crate) use self::json::Json;
 
 /// Shows what a run has to say.
 pub trait View: Observer {
+    /// Says what objects are called in the events from now on.
+    fn use_labels(&self, labels: Labels);
+
     /// Errors and warnings.
     fn diagnostics(&self, diagnostics: &Diagnostics);
 

@@ -8,8 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
 use terrane_run::phrases::clock;
-use terrane_run::render::harmless;
-use terrane_run::show_ids;
+use terrane_run::render::{Labels, harmless};
 
 use crate::console::Console;
 
@@ -38,8 +37,8 @@ impl Progress {
         }
     }
 
-    pub(super) fn show(&self, event: &Event) {
-        let text = describe(event).map(|text| harmless(&show_ids(&text)).into_owned());
+    pub(super) fn show(&self, event: &Event, labels: Labels) {
+        let text = describe(event, labels).map(|text| harmless(&text).into_owned());
         match (&self.live, event) {
             (Some(live), Event::Started { object, operation, .. }) => {
                 let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
@@ -65,25 +64,40 @@ impl Progress {
 }
 
 /// The event in OpenTofu's words, which scripts look for.
-fn describe(event: &Event) -> Option<String> {
+fn describe(event: &Event, labels: Labels) -> Option<String> {
     let known_as = |id: &Option<Identifier>| id.as_ref().map(|Identifier { key, value }| format!("{key}={value}"));
     let suffix = |id| known_as(id).map(|id| format!(" [{id}]")).unwrap_or_default();
     Some(match event {
-        Event::Started { object, operation, id } => format!("{object}: {}...{}", words(*operation).0, suffix(id)),
+        Event::Started { object, operation, id } => {
+            format!("{}: {}...{}", labels.object(object), words(*operation).0, suffix(id))
+        }
         Event::Running { object, operation, id, elapsed } => {
             let id = known_as(id).map(|id| id + ", ").unwrap_or_default();
-            format!("{object}: Still {}... [{id}{} elapsed]", words(*operation).0.to_lowercase(), clock(*elapsed))
+            format!(
+                "{}: Still {}... [{id}{} elapsed]",
+                labels.object(object),
+                words(*operation).0.to_lowercase(),
+                clock(*elapsed)
+            )
         }
         Event::Finished { failed: true, .. } | Event::ProvisionerFinished { .. } => return None,
         Event::Finished { object, operation, id, elapsed, .. } => {
-            format!("{}: {} complete after {}{}", object.instance, words(*operation).1?, clock(*elapsed), suffix(id))
+            format!(
+                "{}: {} complete after {}{}",
+                labels.instance(&object.instance),
+                words(*operation).1?,
+                clock(*elapsed),
+                suffix(id)
+            )
         }
         Event::Configuring { provider, elapsed } => {
             format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed))
         }
         Event::Waiting { object, awaited } => format!("{object}: Waiting for {awaited}..."),
-        Event::ProvisionerStarted { instance } => format!("{instance}: Provisioning with 'local-exec'..."),
-        Event::ProvisionerOutput { instance, line } => format!("{instance} (local-exec): {line}"),
+        Event::ProvisionerStarted { instance } => {
+            format!("{}: Provisioning with 'local-exec'...", labels.instance(instance))
+        }
+        Event::ProvisionerOutput { instance, line } => format!("{} (local-exec): {line}", labels.instance(instance)),
     })
 }
 

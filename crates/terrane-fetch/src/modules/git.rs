@@ -132,6 +132,8 @@ impl Git<'_> {
                 said = said.replace(&format!("{secret}@"), "redacted@");
             }
         }
-        Err(io::Error::other(format!("git {verb} failed: {}", said.trim().trim_end_matches('.'))))
+        // Indented lines are not wrapped, so tools that retry on Git's words find them whole.
+        let said = said.trim().trim_end_matches('.').replace('\n', "\n  ");
+        Err(io::Error::other(format!("git {verb} failed:\n  {said}")))
     }
 }

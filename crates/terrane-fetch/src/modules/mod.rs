@@ -159,7 +159,8 @@ impl Modules {
             }
         };
         let failed = |why: io::Error| {
-            Diagnostic::error("Failed to download module", format!("{call} cannot be installed from {remote}: {why}."))
+            // Terragrunt looks for "Could not download module" and Git's status 429.
+            Diagnostic::error("Failed to download module", format!("Could not download {call} from {remote}: {why}."))
         };
         let key = key(call);
         let home = self.directory.join(&key);

@@ -192,15 +192,15 @@ async fn an_archive_must_match_the_lock_and_stay_in_its_folder() {
 async fn terraforms_choice_of_version_is_kept_under_the_default_registry() {
     let home = Home::new();
     for version in ["1.0.0", "1.1.0"] {
-        home.offer("mirror/registry.opentofu.org/hashicorp/thing", version);
+        home.offer("mirror/registry.opentofu.org/acme/thing", version);
     }
-    let lock = "provider \"registry.terraform.io/hashicorp/thing\" {\nversion = \"1.0.0\"\nhashes = [\"h1:AA==\"]\n}";
+    let lock = "provider \"registry.terraform.io/acme/thing\" {\nversion = \"1.0.0\"\nhashes = [\"h1:AA==\"]\n}";
     home.write("root/.terraform.lock.hcl", lock);
 
-    let done = home.init(&[("hashicorp/thing", "")], Upgrade::No).await;
+    let done = home.init(&[("acme/thing", "")], Upgrade::No).await;
     assert_eq!((versions(&done), done.warnings.len()), (vec!["1.0.0".into()], 1));
     let sources: Vec<_> = LockFile::read(&home.path("root")).unwrap().0.into_keys().collect();
-    assert_eq!(sources, ["hashicorp/thing".parse().unwrap()]);
+    assert_eq!(sources, ["acme/thing".parse().unwrap()]);
 }
 
 #[tokio::test]

@@ -202,16 +202,10 @@ fn body(written: &Body, schema: &Block) -> Fields {
     let ignored = &mut Diagnostics::new();
     let mut reader = written.reader(ignored);
     let mut fields = Fields::default();
-    for name in schema.attributes.keys() {
-        // Older providers let a list of objects be written as blocks.
-        let as_blocks = written.items().iter().filter_map(|item| match item {
-            Item::Block(block) if block.kind.text == *name => Some(Mentions::of_body(&block.body)),
-            _ => None,
-        });
-        let as_blocks: Vec<_> = as_blocks.collect();
+    for (name, attribute) in &schema.attributes {
+        let as_blocks = blocks_named(written, name);
         if !as_blocks.is_empty() {
-            let all: Vec<_> = as_blocks.iter().flat_map(references).collect();
-            fields = fields.always(name, &Fields::default().with("references", &all));
+            fields = fields.always(name, &attribute_as_blocks(&as_blocks, &attribute.ty));
         } else if let Some(argument) = reader.attribute(name) {
             fields = fields.always(name, &expression(&argument.value));
         }
@@ -230,6 +224,47 @@ fn body(written: &Body, schema: &Block) -> Fields {
         };
     }
     fields
+}
+
+fn blocks_named<'a>(written: &'a Body, name: &str) -> Vec<&'a Body> {
+    let body = |item: &'a Item| match item {
+        Item::Block(block) if &*block.kind.text == name => Some(&block.body),
+        _ => None,
+    };
+    written.items().iter().filter_map(body).collect()
+}
+
+/// Older providers let a list or set of objects be written as blocks. Those count as one expression, whose constant
+/// value policies read: the `ingress` rules of a security group are such.
+fn attribute_as_blocks(blocks: &[&Body], ty: &Type) -> Fields {
+    let arguments = blocks.iter().flat_map(|block| block.items()).filter_map(|item| match item {
+        Item::Attribute(argument) => Some(&argument.value),
+        Item::Block(_) | Item::Property(_) => None,
+    });
+    let references = references(&Mentions::of(arguments));
+    Fields::default().constant("constant_value", constant_blocks(blocks, ty).as_ref()).with("references", &references)
+}
+
+/// The objects of the collection `ty` in the order of their blocks, if all of their arguments are constants.
+fn constant_blocks(blocks: &[&Body], ty: &Type) -> Option<Value> {
+    let element = ty.element()?;
+    let Type::Object(object) = element else { return None };
+    let one = |block: &&Body| {
+        let mut values: BTreeMap<_, _> =
+            object.attributes.iter().map(|(name, ty)| (name.clone(), Value::null(ty.clone()))).collect();
+        for item in block.items() {
+            let name = &item.name().text;
+            // A `dynamic` block ends the search here.
+            let ty = element.attribute(name)?;
+            let value = match item {
+                Item::Attribute(argument) | Item::Property(argument) => argument.value.constant().ok()?,
+                Item::Block(_) => constant_blocks(&blocks_named(block, name), ty)?,
+            };
+            values.insert(name.clone(), value.convert(ty).ok()?);
+        }
+        Some(Value::object(values))
+    };
+    Some(Value::list(element.clone(), blocks.iter().map(one).collect::<Option<Vec<_>>>()?))
 }
 
 fn expression(expr: &Expr) -> Fields {

@@ -223,7 +223,7 @@ impl Work {
         if let Some(reason) = hold.filter(|_| plan.has_changes()) {
             let id = request.gate.id_of(&plan, self.report.pins.revision.as_deref())?;
             if request.gate.approved.as_ref() != Some(&id) {
-                let text = self.redaction.text(&terrane_run::show_ids(&render::plan(&plan, &run.catalogs(), false)));
+                let text = self.redaction.text(&render::plan(&plan, &run.catalogs(), false));
                 return Ok(Outcome::Held(HeldPlan { id, reason, changes: plan.tally().into(), text }));
             }
         }

@@ -35,5 +35,6 @@ pub(crate) fn is_blank(Recovered { state, replayed, .. }: &Recovered) -> bool {
 
 /// The addresses of objects that may exist although the state lacks them.
 pub(crate) fn interrupted_creates(recovered: &Recovered) -> impl Iterator<Item = String> {
-    recovered.interrupted_creates().map(|addr| terrane_run::show_ids(&addr.to_string()).into_owned())
+    let labels = terrane_run::render::Labels::of(&recovered.state);
+    recovered.interrupted_creates().map(move |addr| labels.object(addr))
 }

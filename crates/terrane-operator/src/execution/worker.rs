@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
+use terrane_net::kubernetes_client;
 use terrane_run::Interrupt;
 
 use super::jobs::{REPORT, REQUEST};
@@ -34,7 +34,7 @@ pub struct Assignment<'a> {
 /// Takes the request out of its Secret, carries it out, and puts the report in its place.
 pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
     let Assignment { cluster, secret: (namespace, name), directory, environment, interrupt } = assignment;
-    let client = Client::try_from(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
+    let client = kubernetes_client(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
     let secrets = Objects::<Secret>::new(&client, namespace);
     let unreadable = || format!("read the request in the {}", secrets.describe(name));
 

@@ -77,7 +77,8 @@ fn without_impersonation(mut cluster: kube::Config) -> kube::Config {
 ///
 /// It then waits until the runs inside the operator have saved what they finished. Jobs go on, for the next operator.
 pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-    let connect = |cluster| Client::try_from(cluster).map_err(Error::api("make a client for the cluster"));
+    let connect =
+        |cluster| terrane_net::kubernetes_client(cluster).map_err(Error::api("make a client for the cluster"));
     let (client, bare_client) = (connect(cluster.clone())?, connect(without_impersonation(cluster.clone()))?);
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let operator = Arc::new(Operator {

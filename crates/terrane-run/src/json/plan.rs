@@ -14,6 +14,7 @@ use terrane_model::{
 use super::state::{self, Instance, OutputValue, Resource, Values, schema_of};
 use super::values::{Known, sensitive_parts, steps, unknown_parts};
 use super::{checks, compact};
+use crate::render::Labels;
 
 /// What a plan's JSON tells that is not in the plan.
 #[derive(Clone, Copy)]
@@ -30,13 +31,14 @@ pub struct PlanContext<'a> {
 pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic> {
     let variable = |value: &Value| Variable { value: Known(value.clone()) };
     let time = jiff::Timestamp::try_from(plan.time).unwrap_or_default();
+    let labels = Labels::of(&plan.prior);
     compact(&Document {
         format_version: "1.2",
         terraform_version: LANGUAGE_VERSION,
         variables: context.variables.iter().map(|(name, value)| (name.as_str(), variable(value))).collect(),
-        planned_values: planned_values(plan, context.catalogs)?,
-        resource_drift: ResourceChange::sorted(drift(plan)),
-        resource_changes: ResourceChange::sorted(changes(plan)),
+        planned_values: planned_values(plan, context.catalogs, labels)?,
+        resource_drift: ResourceChange::sorted(drift(plan), labels),
+        resource_changes: ResourceChange::sorted(changes(plan), labels),
         output_changes: plan.outputs.iter().map(|(name, it)| (name.as_str(), Difference::of_output(it))).collect(),
         prior_state: state::Document::of(&prior_state(plan), context.catalogs)?,
         configuration: context.configuration,
@@ -72,11 +74,11 @@ fn prior_state(plan: &Plan) -> State {
     prior
 }
 
-fn planned_values(plan: &Plan, catalogs: &Catalogs) -> Result<Values, Diagnostic> {
+fn planned_values(plan: &Plan, catalogs: &Catalogs, labels: Labels) -> Result<Values, Diagnostic> {
     let remaining = changes(plan).filter(|(addr, change)| addr.deposed.is_none() && change.action != Action::Delete);
     let resources = remaining.map(|(addr, change)| {
         let version = schema_of(catalogs, &change.provider, addr)?.version;
-        Ok(Resource::new(&addr.instance, &change.provider, version, change.after.clone()))
+        Ok(Resource::new(Instance::new(&addr.instance, &change.provider, labels), version, change.after.clone()))
     });
     let mut resources = resources.collect::<Result<Vec<_>, Diagnostic>>()?;
     resources.sort_by_cached_key(|resource| resource.instance.address.to_string());
@@ -131,11 +133,11 @@ struct ResourceChange {
 
 impl ResourceChange {
     /// Shallow modules come first; otherwise the order is that of addresses.
-    fn sorted<'a>(changes: impl Iterator<Item = (&'a ObjectAddr, &'a Change)>) -> Vec<Self> {
+    fn sorted<'a>(changes: impl Iterator<Item = (&'a ObjectAddr, &'a Change)>, labels: Labels) -> Vec<Self> {
         let mut changes: Vec<_> = changes.collect();
         changes.sort_by_key(|(addr, _)| addr.instance.module.len());
         let one = |(addr, change): (&ObjectAddr, &Change)| Self {
-            instance: Instance::new(&addr.instance, &change.provider),
+            instance: Instance::new(&addr.instance, &change.provider, labels),
             previous_address: change.moved_from.clone(),
             module_address: addr.instance.module.to_string(),
             deposed: addr.deposed,

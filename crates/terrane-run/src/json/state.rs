@@ -13,6 +13,7 @@ use terrane_model::{
 
 use super::values::{self, Known, sensitive_parts};
 use super::{checks, compact, is_false, unwritable};
+use crate::render::Labels;
 
 /// `show -json` of a state.
 pub fn state(state: &State, catalogs: &Catalogs) -> Result<String, Diagnostic> {
@@ -46,11 +47,12 @@ struct Content {
 
 impl Document {
     pub(super) fn of(state: &State, catalogs: &Catalogs) -> Result<Self, Diagnostic> {
+        let labels = Labels::of(state);
         let resources = state.objects.iter().map(|(addr, object)| {
             let (schema, value) = decode_object(catalogs, addr, object)?;
             let mut depends_on: Vec<_> = object.dependencies.iter().map(ToString::to_string).collect();
             depends_on.sort();
-            let plain = Resource::new(&addr.instance, &object.provider, schema.version, value);
+            let plain = Resource::new(Instance::new(&addr.instance, &object.provider, labels), schema.version, value);
             Ok(Resource { depends_on, tainted: object.tainted, deposed_key: addr.deposed, ..plain })
         });
         let values = Values::new(OutputValue::all(&state.outputs), resources.collect::<Result<_, Diagnostic>>()?);
@@ -165,7 +167,7 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(address: &InstanceAddr, provider: &ProviderInstance) -> Self {
+    pub(super) fn new(address: &InstanceAddr, provider: &ProviderInstance, labels: Labels) -> Self {
         Self {
             address: address.clone(),
             mode: address.resource.mode.as_str(),
@@ -173,7 +175,7 @@ impl Instance {
             name: address.resource.name.clone(),
             index: values::key(&address.key),
             provider_name: provider.addr.source.clone(),
-            spec_id: terrane_spec::names::id_of(&address.resource.name),
+            spec_id: labels.spec_id(&address.resource),
         }
     }
 }
@@ -195,10 +197,10 @@ pub(super) struct Resource {
 }
 
 impl Resource {
-    pub(super) fn new(address: &InstanceAddr, provider: &ProviderInstance, schema_version: u64, value: Value) -> Self {
+    pub(super) fn new(instance: Instance, schema_version: u64, value: Value) -> Self {
         let has_values = value.entries().is_some_and(|members| members.values().any(Value::is_known));
         Self {
-            instance: Instance::new(address, provider),
+            instance,
             schema_version,
             sensitive_values: sensitive_parts(&value),
             values: has_values.then_some(Known(value)),

@@ -12,11 +12,11 @@ use terrane_model::{
     Action, Change, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, ObjectAddr, Operation, Output, Plan,
     PlanMode, Reason, Tally,
 };
-use terrane_spec::names;
 
 use super::state::OutputValue;
 use super::{TERRANE_VERSION, values};
 use crate::phrases::{clock, completed, counts};
+use crate::render::Labels;
 
 const PROVISIONER: &str = "local-exec";
 
@@ -38,7 +38,7 @@ pub struct Message {
 
 impl Message {
     fn new(kind: &'static str, text: String, fields: Json) -> Self {
-        Self { level: "info", text: names::show_ids(&text).into_owned(), kind, fields, outputs: None }
+        Self { level: "info", text, kind, fields, outputs: None }
     }
 
     /// The line for a message that is sent at `time`.
@@ -78,9 +78,10 @@ pub fn diagnostic(diagnostic: &Diagnostic) -> Message {
 
 /// The drift, the changes, their summary, and what happens to outputs.
 pub fn plan(plan: &Plan) -> Vec<Message> {
+    let labels = Labels::of(&plan.prior);
     let drift = super::plan::drift(plan).map(|(addr, change)| {
-        let text = format!("{}: Drift detected ({})", addr.instance, action_of(change));
-        Message::new("resource_drift", text, json!({"change": describe(addr, change)}))
+        let text = format!("{}: Drift detected ({})", labels.instance(&addr.instance), action_of(change));
+        Message::new("resource_drift", text, json!({"change": describe(addr, change, labels)}))
     });
     let tally = plan.tally();
     let text = counts(tally, ["to import", "to add", "to change", "to destroy", "to forget"]);
@@ -91,7 +92,11 @@ pub fn plan(plan: &Plan) -> Vec<Message> {
         Message::new("outputs", format!("Outputs: {}", plan.outputs.len()), json!({"outputs": each.collect::<Json>()}))
     });
     drift
-        .chain(super::plan::changes(plan).filter(|(_, change)| change.is_notable()).map(planned_change))
+        .chain(
+            super::plan::changes(plan)
+                .filter(|(_, change)| change.is_notable())
+                .map(move |change| planned_change(change, labels)),
+        )
         .chain([summary(tally, "plan", format!("Plan: {text}."))])
         .chain(outputs)
         .collect()
@@ -99,12 +104,15 @@ pub fn plan(plan: &Plan) -> Vec<Message> {
 
 /// The changes alone, with which the apply of a saved plan begins. Mere moves and imports are not repeated.
 pub fn planned_changes(plan: &Plan) -> impl Iterator<Item = Message> {
-    super::plan::changes(plan).filter(|(_, change)| change.action != Action::NoOp).map(planned_change)
+    let labels = Labels::of(&plan.prior);
+    super::plan::changes(plan)
+        .filter(|(_, change)| change.action != Action::NoOp)
+        .map(move |change| planned_change(change, labels))
 }
 
-fn planned_change((addr, change): (&ObjectAddr, &Change)) -> Message {
-    let text = format!("{}: Plan to {}", addr.instance, action_of(change));
-    Message::new("planned_change", text, json!({"change": describe(addr, change)}))
+fn planned_change((addr, change): (&ObjectAddr, &Change), labels: Labels) -> Message {
+    let text = format!("{}: Plan to {}", labels.instance(&addr.instance), action_of(change));
+    Message::new("planned_change", text, json!({"change": describe(addr, change, labels)}))
 }
 
 /// The summary of an apply. `mode` is `Destroy` for the command of that name.
@@ -120,74 +128,77 @@ pub fn outputs(outputs: &BTreeMap<String, Output>) -> Message {
 }
 
 /// Progress, where the format has a message for it.
-pub fn event(event: &Event) -> Option<Message> {
+pub fn event(event: &Event, labels: Labels) -> Option<Message> {
     let provisioner = json!({"provisioner": PROVISIONER});
     Some(match event {
-        Event::Started { object, operation, id } => started(&object.instance, *operation, id.as_ref())?,
+        Event::Started { object, operation, id } => started(&object.instance, labels, *operation, id.as_ref())?,
         Event::Running { object, operation, elapsed, .. } => {
             let (action, verb, _) = words(*operation)?;
             let text = format!("Still {}... [{} elapsed]", verb.to_lowercase(), clock(*elapsed));
             hook(
                 "apply_progress",
                 &object.instance,
+                labels,
                 &text,
                 json!({"action": action, "elapsed_seconds": elapsed.as_secs()}),
             )
         }
         Event::Finished { object, operation, id, elapsed, failed } => {
-            finished(&object.instance, *operation, id.as_ref(), *elapsed, *failed)?
+            finished(&object.instance, labels, *operation, id.as_ref(), *elapsed, *failed)?
         }
         Event::Configuring { provider, elapsed } => {
             log(format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)))
         }
         Event::Waiting { object, awaited } => log(format!("{object}: Waiting for {awaited}...")),
         Event::ProvisionerStarted { instance } => {
-            hook("provision_start", instance, &format!("Provisioning with '{PROVISIONER}'..."), provisioner)
+            hook("provision_start", instance, labels, &format!("Provisioning with '{PROVISIONER}'..."), provisioner)
         }
         Event::ProvisionerOutput { instance, line } => {
             let line = Some(line.trim_end()).filter(|line| !line.is_empty())?;
             let fields = json!({"provisioner": PROVISIONER, "output": line});
-            hook("provision_progress", instance, &format!("({PROVISIONER}): {line}"), fields)
+            hook("provision_progress", instance, labels, &format!("({PROVISIONER}): {line}"), fields)
         }
         Event::ProvisionerFinished { instance, failed: false } => {
-            hook("provision_complete", instance, &format!("({PROVISIONER}) Provisioning complete"), provisioner)
+            hook("provision_complete", instance, labels, &format!("({PROVISIONER}) Provisioning complete"), provisioner)
         }
         Event::ProvisionerFinished { instance, failed: true } => {
-            hook("provision_errored", instance, &format!("({PROVISIONER}) Provisioning errored"), provisioner)
+            hook("provision_errored", instance, labels, &format!("({PROVISIONER}) Provisioning errored"), provisioner)
         }
     })
 }
 
-fn started(instance: &InstanceAddr, operation: Operation, id: Option<&Identifier>) -> Option<Message> {
+fn started(instance: &InstanceAddr, labels: Labels, operation: Operation, id: Option<&Identifier>) -> Option<Message> {
     if let Some((text, _)) = ephemeral_words(operation) {
-        return Some(hook("ephemeral_action_started", instance, text, json!({"Msg": text})));
+        return Some(hook("ephemeral_action_started", instance, labels, text, json!({"Msg": text})));
     }
     if operation == Operation::Refresh {
-        return Some(hook("refresh_start", instance, "Refreshing state...", json!({})).identified(true_id(id)));
+        return Some(hook("refresh_start", instance, labels, "Refreshing state...", json!({})).identified(true_id(id)));
     }
     let (action, verb, _) = words(operation)?;
-    Some(hook("apply_start", instance, &format!("{verb}..."), json!({"action": action})).identified(id))
+    Some(hook("apply_start", instance, labels, &format!("{verb}..."), json!({"action": action})).identified(id))
 }
 
 fn finished(
     instance: &InstanceAddr,
+    labels: Labels,
     operation: Operation,
     id: Option<&Identifier>,
     elapsed: Duration,
     failed: bool,
 ) -> Option<Message> {
     if let Some((_, text)) = ephemeral_words(operation) {
-        return Some(hook("ephemeral_action_complete", instance, text, json!({"Msg": text})));
+        return Some(hook("ephemeral_action_complete", instance, labels, text, json!({"Msg": text})));
     }
     if operation == Operation::Refresh {
-        return (!failed)
-            .then(|| hook("refresh_complete", instance, "Refresh complete", json!({})).identified(true_id(id)));
+        return (!failed).then(|| {
+            hook("refresh_complete", instance, labels, "Refresh complete", json!({})).identified(true_id(id))
+        });
     }
     // A data source that cannot be read is reported by its diagnostic alone.
     let (action, _, noun) = words(operation).filter(|_| !(failed && operation == Operation::Read))?;
     let (kind, how) = if failed { ("apply_errored", "errored") } else { ("apply_complete", "complete") };
     let fields = json!({"action": action, "elapsed_seconds": elapsed.as_secs()});
-    let message = hook(kind, instance, &format!("{noun} {how} after {}", clock(elapsed)), fields);
+    let message = hook(kind, instance, labels, &format!("{noun} {how} after {}", clock(elapsed)), fields);
     Some(message.identified(true_id(id).filter(|_| !failed)))
 }
 
@@ -196,9 +207,9 @@ fn true_id(id: Option<&Identifier>) -> Option<&Identifier> {
     id.filter(|id| id.key == "id")
 }
 
-fn hook(kind: &'static str, instance: &InstanceAddr, text: &str, mut fields: Json) -> Message {
-    fields["resource"] = resource(instance);
-    Message::new(kind, format!("{instance}: {text}"), json!({"hook": fields}))
+fn hook(kind: &'static str, instance: &InstanceAddr, labels: Labels, text: &str, mut fields: Json) -> Message {
+    fields["resource"] = resource(instance, labels);
+    Message::new(kind, format!("{}: {text}", labels.instance(instance)), json!({"hook": fields}))
 }
 
 impl Message {
@@ -232,7 +243,7 @@ fn ephemeral_words(operation: Operation) -> Option<(&'static str, &'static str)>
     }
 }
 
-fn resource(instance: &InstanceAddr) -> Json {
+fn resource(instance: &InstanceAddr, labels: Labels) -> Json {
     let InstanceAddr { module, resource, key } = instance;
     let mut described = json!({
         "addr": instance,
@@ -243,16 +254,16 @@ fn resource(instance: &InstanceAddr) -> Json {
         "resource_name": resource.name,
         "resource_key": values::key(key),
     });
-    if let Some(id) = names::id_of(&resource.name) {
+    if let Some(id) = labels.spec_id(resource) {
         described["spec_id"] = id.into();
     }
     described
 }
 
-fn describe(addr: &ObjectAddr, change: &Change) -> Json {
-    let mut described = json!({"resource": resource(&addr.instance), "action": action_of(change)});
+fn describe(addr: &ObjectAddr, change: &Change, labels: Labels) -> Json {
+    let mut described = json!({"resource": resource(&addr.instance, labels), "action": action_of(change)});
     if let Some(previous) = &change.moved_from {
-        described["previous_resource"] = resource(previous);
+        described["previous_resource"] = resource(previous, labels);
     }
     if let Some(id) = &change.import_id {
         described["importing"] = json!({"id": id});
@@ -306,7 +317,8 @@ mod tests {
         let object = "a_b.c[0]".parse().unwrap();
         let running =
             Event::Running { object, operation: Operation::Update, id: None, elapsed: Duration::from_secs(3610) };
-        let line: Json = serde_json::from_str(&event(&running).unwrap().line(SystemTime::UNIX_EPOCH)).unwrap();
+        let line: Json =
+            serde_json::from_str(&event(&running, Labels::default()).unwrap().line(SystemTime::UNIX_EPOCH)).unwrap();
 
         assert_eq!(line["@message"], "a_b.c[0]: Still modifying... [1h0m10s elapsed]");
         assert_eq!(line["@timestamp"], "1970-01-01T00:00:00.000000Z");

@@ -5,6 +5,7 @@
 mod diagnostic;
 mod diff;
 mod graph;
+mod labels;
 mod layout;
 mod plan;
 mod state;
@@ -14,7 +15,8 @@ mod value;
 
 pub use self::diagnostic::diagnostic;
 pub use self::graph::graph;
-pub use self::plan::plan;
+pub use self::labels::Labels;
+pub use self::plan::{plan, rule};
 pub use self::state::state;
 pub use self::style::{harmless, is_harmful};
 pub use self::value::{outputs, value};

@@ -1,13 +1,16 @@
-//! A plan: what changes, how and why. Headings that people and tools search for are OpenTofu's.
-
-use std::fmt::Display;
+//! A plan: what changes, how and why.
+//!
+//! Headings and closing sentences are OpenTofu's, its name included: tfcmt, Atlantis, Terratest and dflook's actions
+//! cut a plan at them.
 
 use terrane_model::value::quote;
-use terrane_model::{Action, Catalogs, Change, InstanceKey, ObjectAddr, Plan, PlanMode, Reason, ReplaceOrder};
+use terrane_model::{
+    Action, Catalogs, Change, InstanceAddr, InstanceKey, ObjectAddr, Plan, PlanMode, Reason, ReplaceOrder,
+};
 
+use super::Labels;
 use super::diff::{Edit, Pair};
 use super::layout::Layout;
-use super::state::block_header;
 use super::style::{Paint, Style, WIDTH, harmless, name, wrap};
 use crate::phrases;
 
@@ -21,16 +24,25 @@ const LEGEND: [(Action, &str); 7] = [
     (Action::Forget, "forget"),
 ];
 
+const LEGEND_HEADING: &str = "OpenTofu used the selected providers to generate the following execution plan. Resource \
+    actions are indicated with the following symbols:";
+const ONLY_OUTPUTS: &str = "You can apply this plan to save these new output values to the OpenTofu state, without \
+    changing any real infrastructure.";
+
+/// The line that ends a plan when advice follows.
+pub fn rule() -> String {
+    "─".repeat(WIDTH - 1)
+}
+
 /// A plan as `plan` prints it. Changes made outside terrane show only in a refresh-only plan.
 pub fn plan(plan: &Plan, catalogs: &Catalogs, colour: bool) -> String {
-    let writer = Writer { plan, catalogs, paint: Paint(colour) };
+    let writer = Writer { plan, catalogs, labels: Labels::of(&plan.prior), paint: Paint(colour) };
     let (drift, changes, outputs) = (writer.drift(), writer.changes(), writer.outputs());
     if changes.is_empty() && outputs.is_empty() && (drift.is_empty() || plan.errored) {
         return drift + &writer.nothing_to_do();
     }
     let only_outputs = changes.is_empty() && !outputs.is_empty() && !plan.errored;
-    let note = only_outputs
-        .then(|| paragraph("Applying this plan saves these outputs in the state, and changes no real infrastructure."));
+    let note = only_outputs.then(|| paragraph(ONLY_OUTPUTS));
     [drift, changes, outputs, note.unwrap_or_default()].concat()
 }
 
@@ -38,20 +50,23 @@ fn paragraph(text: &str) -> String {
     format!("\n{}", wrap(text, WIDTH))
 }
 
-fn shown(address: impl Display) -> String {
-    harmless(&address.to_string()).into_owned()
-}
-
 struct Writer<'a> {
     plan: &'a Plan,
     catalogs: &'a Catalogs,
+    labels: Labels,
     paint: Paint,
 }
 
 impl Writer<'_> {
+    fn shown(&self, instance: &InstanceAddr) -> String {
+        harmless(&self.labels.instance(instance)).into_owned()
+    }
+
     fn nothing_to_do(&self) -> String {
         let (style, verdict, reason) = match self.plan.options.mode {
-            _ if self.plan.errored => (Style::Red, "Planning failed.", "terrane met an error while making this plan."),
+            _ if self.plan.errored => {
+                (Style::Red, "Planning failed.", "OpenTofu encountered an error while generating this plan.")
+            }
             PlanMode::Normal => (Style::Green, "No changes.", "Your infrastructure matches the configuration."),
             PlanMode::RefreshOnly => {
                 (Style::Green, "No changes.", "Your infrastructure still matches the configuration.")
@@ -65,7 +80,7 @@ impl Writer<'_> {
         if self.plan.options.mode != PlanMode::RefreshOnly || self.plan.drift.is_empty() {
             return String::new();
         }
-        let title = self.paint.with(Style::Bold, "Objects have changed outside of terrane");
+        let title = self.paint.with(Style::Bold, "Objects have changed outside of OpenTofu");
         let objects: String = self.plan.drift.iter().map(|(addr, change)| self.object(addr, change, true)).collect();
         let note = paragraph(
             "This is a refresh-only plan. Applying it records these changes in the state, and does nothing to undo them.",
@@ -81,12 +96,12 @@ impl Writer<'_> {
         let used = LEGEND.iter().filter(|(action, _)| changes.iter().any(|(_, change)| change.action == *action));
         let mut out: String = used.map(|(action, meaning)| format!("{} {meaning}\n", self.symbol(*action))).collect();
         if !out.is_empty() {
-            out.insert_str(0, "\nResource actions are indicated with the following symbols:\n");
+            out.insert_str(0, &paragraph(LEGEND_HEADING));
         }
         out += if self.plan.errored {
-            "\nterrane planned the following actions, but then encountered a problem:\n"
+            "\nOpenTofu planned the following actions, but then encountered a problem:\n"
         } else {
-            "\nterrane will perform the following actions:\n"
+            "\nOpenTofu will perform the following actions:\n"
         };
         out.extend(changes.iter().map(|(addr, change)| self.object(addr, change, false)));
         let counts =
@@ -140,19 +155,24 @@ impl Writer<'_> {
             None => pair.untyped(),
         };
         let notes: String = self.notes(addr, change).iter().map(|note| format!("  # {note}\n")).collect();
-        let (headline, header) = (self.headline(addr, change, is_drift), block_header(&addr.instance.resource));
+        let (headline, header) =
+            (self.headline(addr, change, is_drift), self.labels.block_header(&addr.instance.resource));
         format!("\n{headline}\n{notes}{} {header} {}\n", self.symbol(change.action), layout.diff(&diff))
     }
 
     fn headline(&self, addr: &ObjectAddr, change: &Change, is_drift: bool) -> String {
         let deposed = addr.deposed.map(|key| format!(" (deposed object {key})")).unwrap_or_default();
-        let address = shown(&addr.instance) + &deposed;
+        let address = self.shown(&addr.instance) + &deposed;
         let subject = |address: &str| self.paint.with(Style::Bold, format_args!("  # {address}"));
         let alarm = |word| self.paint.strong(Style::Red, word);
         let fate = match (change.action, change.reason) {
             (Action::NoOp, _) => match &change.moved_from {
                 Some(from) => {
-                    return format!("{} has moved to {}", subject(&shown(from)), self.paint.with(Style::Bold, address));
+                    return format!(
+                        "{} has moved to {}",
+                        subject(&self.shown(from)),
+                        self.paint.with(Style::Bold, address)
+                    );
                 }
                 None => "will be imported".to_owned(),
             },
@@ -173,7 +193,7 @@ impl Writer<'_> {
             (Action::Replace(_), _) => format!("must be {}", alarm("replaced")),
             (Action::Delete, _) => format!("will be {}", alarm("destroyed")),
             (Action::Forget, _) => {
-                format!("will be removed from the terrane state {}", alarm("but will not be destroyed"))
+                format!("will be removed from the OpenTofu state {}", alarm("but will not be destroyed"))
             }
         };
         format!("{} {fate}", subject(&address))
@@ -182,11 +202,15 @@ impl Writer<'_> {
     fn notes(&self, addr: &ObjectAddr, change: &Change) -> Vec<String> {
         let acts = change.action != Action::NoOp;
         let notes = [
-            explanation(addr, change),
+            explanation(addr, change, self.labels),
             addr.deposed
                 .filter(|_| acts)
                 .map(|_| "left over from a partially-failed replacement of this instance".to_owned()),
-            change.moved_from.as_ref().filter(|_| acts).map(|from| format!("moved from {from}")),
+            change
+                .moved_from
+                .as_ref()
+                .filter(|_| acts)
+                .map(|from| format!("moved from {}", self.labels.instance(from))),
             change
                 .import_id
                 .as_ref()
@@ -201,7 +225,7 @@ impl Writer<'_> {
 }
 
 /// Why an object is deleted, or a data source is read late.
-fn explanation(addr: &ObjectAddr, change: &Change) -> Option<String> {
+fn explanation(addr: &ObjectAddr, change: &Change, labels: Labels) -> Option<String> {
     let instance = &addr.instance;
     if !matches!(change.action, Action::Delete | Action::Read) {
         return None;
@@ -210,10 +234,13 @@ fn explanation(addr: &ObjectAddr, change: &Change) -> Option<String> {
         Reason::ReadBecauseConfigUnknown => "config refers to values not yet known".to_owned(),
         Reason::ReadBecauseDependencyPending => "depends on a resource or a module with changes pending".to_owned(),
         Reason::ReadBecauseCheckNested => "config will be reloaded to verify a check block".to_owned(),
-        Reason::DeleteBecauseNoResourceConfig => format!("because {} is not in configuration", instance.resource),
+        Reason::DeleteBecauseNoResourceConfig => {
+            format!("because {} is not in configuration", labels.resource(&instance.resource))
+        }
         Reason::DeleteBecauseNoModule => format!("because {} is not in configuration", instance.module),
         Reason::DeleteBecauseNoMoveTarget => {
-            format!("because {} was moved to {instance}, which is not in configuration", change.moved_from.as_ref()?)
+            let from = labels.instance(change.moved_from.as_ref()?);
+            format!("because {from} was moved to {}, which is not in configuration", labels.instance(instance))
         }
         Reason::DeleteBecauseWrongRepetition => match instance.key {
             InstanceKey::None => "because resource uses count or for_each".to_owned(),

@@ -1,8 +1,8 @@
 //! A state, as the configuration that would describe it.
 
-use terrane_model::value::quote;
-use terrane_model::{Catalogs, Diagnostic, Mode, ResourceAddr, State};
+use terrane_model::{Catalogs, Diagnostic, State};
 
+use super::Labels;
 use super::diff::Pair;
 use super::layout::Layout;
 use super::style::{Paint, harmless};
@@ -14,6 +14,7 @@ pub fn state(state: &State, catalogs: &Catalogs, colour: bool) -> Result<String,
         return Ok("The state file is empty. No resources are represented.\n".to_owned());
     }
     let layout = Layout { paint: Paint(colour), without_symbols: true, show_unchanged: true, ..Layout::default() };
+    let labels = Labels::of(state);
     let mut sections = Vec::new();
     for (addr, object) in &state.objects {
         let (schema, value) = decode_object(catalogs, addr, object)?;
@@ -22,8 +23,9 @@ pub fn state(state: &State, catalogs: &Catalogs, colour: bool) -> Result<String,
             None => if object.tainted { " (tainted)" } else { "" }.to_owned(),
         };
         let body = layout.diff(&Pair::new(&value, &value, &[]).body(&schema.block));
-        let address = addr.instance.to_string();
-        sections.push(format!("# {}:{status}\n{} {body}\n", harmless(&address), block_header(&addr.instance.resource)));
+        let address = labels.instance(&addr.instance);
+        let header = labels.block_header(&addr.instance.resource);
+        sections.push(format!("# {}:{status}\n{header} {body}\n", harmless(&address)));
     }
     if !state.outputs.is_empty() {
         let lines = state.outputs.iter().map(|(name, output)| {
@@ -33,10 +35,4 @@ pub fn state(state: &State, catalogs: &Catalogs, colour: bool) -> Result<String,
         sections.push(format!("\nOutputs:\n\n{}", lines.collect::<String>()));
     }
     Ok(sections.join("\n"))
-}
-
-/// `resource "kind" "name"`.
-pub(super) fn block_header(resource: &ResourceAddr) -> String {
-    let keyword = if resource.mode == Mode::Managed { "resource" } else { "data" };
-    format!("{keyword} {} {}", quote(&resource.kind), quote(&resource.name))
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use terrane_fetch::Installation;
 use terrane_hcl::config::Configuration;
 use terrane_model::{Constraints, Diagnostic, Diagnostics, Source, State, Version};
-use terrane_spec::names::show_ids;
+use terrane_spec::names::message_with_ids;
 use terrane_spec::{Document, SpecProgram, Surroundings};
 
 use crate::project::{Compiled, Front};
@@ -83,11 +83,11 @@ impl SpecFront {
     }
 }
 
-/// Has diagnostics name a Spec's resources by their ids.
+/// Has the diagnostics of a Spec's run name its resources by their ids.
 pub(crate) fn with_ids(diagnostics: Diagnostics) -> Diagnostics {
     diagnostics.map(|mut diagnostic| {
         for text in [&mut diagnostic.summary, &mut diagnostic.detail].into_iter().chain(&mut diagnostic.address) {
-            *text = show_ids(text).into_owned();
+            *text = message_with_ids(text);
         }
         diagnostic
     })

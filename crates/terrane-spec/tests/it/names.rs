@@ -1,5 +1,5 @@
 use terrane_hcl::syntax::is_identifier;
-use terrane_spec::names::{id_of, of_id, show_ids};
+use terrane_spec::names::{id_of, message_with_ids, of_id};
 
 #[test]
 fn each_id_has_a_name_that_gives_it_back() {
@@ -18,13 +18,10 @@ fn each_id_has_a_name_that_gives_it_back() {
 }
 
 #[test]
-fn text_shows_ids_in_the_place_of_addresses() {
+fn a_message_shows_ids_in_the_place_of_whole_names() {
     let name = of_id("v1:Service:shop:web");
 
-    assert_eq!(
-        show_ids(&format!("# kubernetes_object.{name} will be created")),
-        "# v1:Service:shop:web will be created"
-    );
-    assert_eq!(show_ids(&format!("\x1b[1mkubernetes_object.{name}.id")), "\x1b[1mv1:Service:shop:web.id");
-    assert_eq!(show_ids(&format!("resource \"x\" \"{name}\" {{")), "resource \"x\" \"v1:Service:shop:web\" {");
+    assert_eq!(message_with_ids(&format!("kubernetes_object.{name}.id is gone")), "v1:Service:shop:web.id is gone");
+    assert_eq!(message_with_ids(&format!("no block \"{name}\"")), "no block \"v1:Service:shop:web\"");
+    assert_eq!(message_with_ids("no bucket acme_kusion_state"), "no bucket acme_kusion_state");
 }

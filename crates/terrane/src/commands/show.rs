@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use terrane_run::SavedPlan;
 use terrane_run::json::{self, PlanContext};
 use terrane_run::model::{Diagnostic, Diagnostics, State};
 use terrane_run::render;
 use terrane_run::store::codec;
-use terrane_run::{SavedPlan, show_ids};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -49,7 +49,7 @@ impl Show {
                 }
             }
         };
-        session.console.line(if self.json { text.into() } else { show_ids(&text) }.trim_end());
+        session.console.line(text.trim_end());
         Ok(Status::Success)
     }
 

@@ -1,57 +1,14 @@
-//! Signals, crashes and failures in the middle of an apply.
-
-use nix::sys::signal::Signal;
+//! Crashes and failures in the middle of an apply.
 
 use crate::sandbox::{Sandbox, assert_says};
 
 /// Its provisioner waits until the file `go` exists.
-const WAITING: &str = r#"
+pub(crate) const WAITING: &str = r#"
 resource "terraform_data" "first" {
   provisioner "local-exec" { command = "printf 'wait%s\\n' ing; until [ -e go ]; do sleep 0.05; done" }
 }
 resource "terraform_data" "second" { input = terraform_data.first.id }
 "#;
-
-const SLOW: &str = r#"
-resource "terraform_data" "kept" {}
-resource "time_sleep" "slow" {
-  create_duration = "1h"
-  depends_on      = [terraform_data.kept]
-}
-"#;
-
-#[test]
-fn one_signal_lets_running_work_finish_and_saves_it() {
-    for kind in [Signal::SIGINT, Signal::SIGTERM] {
-        let sandbox = Sandbox::with(WAITING);
-        let mut apply = sandbox.start("apply -auto-approve");
-        apply.wait_for("waiting");
-
-        apply.signal(kind);
-        apply.wait_for("Interrupt received");
-        sandbox.write("go", "");
-
-        assert_says(&apply.finish().failed(), &["Operation cancelled"]);
-        assert_eq!(sandbox.resources(), ["terraform_data.first"]);
-        assert!(sandbox.instance("first")["status"].is_null());
-    }
-}
-
-#[test]
-fn a_second_signal_cancels_running_calls() {
-    let sandbox = Sandbox::with(SLOW);
-    let mut apply = sandbox.start("apply -auto-approve");
-    // "Creating" comes before the call, which one signal would still prevent.
-    apply.wait_for("time_sleep.slow: Still creating");
-
-    apply.signal(Signal::SIGINT);
-    apply.wait_for("Interrupt received");
-    apply.signal(Signal::SIGINT);
-    apply.wait_for("Interrupted again");
-
-    apply.finish().failed();
-    assert_says(&sandbox.ok("plan"), &["time_sleep.slow will be created", "1 to add"]);
-}
 
 #[test]
 fn the_lock_keeps_out_a_second_run_of_either_tool() {
@@ -119,13 +76,15 @@ fn an_unreadable_state_is_never_taken_for_empty() {
 }
 
 #[test]
-fn a_closed_pipe_does_not_end_an_apply() {
+fn a_closed_pipe_does_not_end_an_apply_and_is_reported_at_its_end() {
     let sandbox = Sandbox::with(r#"resource "terraform_data" "x" { count = 20 }"#);
-    let mut child = sandbox.terrane("apply -auto-approve").spawn().unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
 
-    drop(child.stdout.take());
+    let ran = sandbox.terrane("apply -auto-approve").stdout(writer).output().unwrap();
 
-    assert!(child.wait().unwrap().success());
+    assert_eq!(ran.status.code(), Some(1));
+    assert_says(&String::from_utf8_lossy(&ran.stderr), &["Standard output could not be written"]);
     sandbox.ok("plan -detailed-exitcode");
 }
 

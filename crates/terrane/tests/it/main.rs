@@ -23,6 +23,7 @@ mod sandbox;
 mod saved_plans;
 mod sdk;
 mod secrets;
+mod signals;
 mod specs;
 mod state;
 mod stored_formats;

@@ -268,3 +268,63 @@ fn a_plugin_directory_stays_the_only_source_until_the_next_init() {
     assert_eq!(registry.requests(), "");
     assert_says(&user.run("init").succeeded(), &["acme/other v1.1.0"]);
 }
+
+#[test]
+fn a_data_directory_works_on_a_machine_without_the_cache_and_the_registry() {
+    let registry = Registry::start();
+    let planner = registry.user("resource \"null_resource\" \"a\" {}");
+    planner.run("plan -out=saved").succeeded();
+    let applier = registry.user("");
+    copy_files(&planner, &applier);
+    drop(planner);
+
+    let before = registry.requests();
+    assert_says(&applier.run("apply saved").succeeded(), &["1 added"]);
+    assert_eq!(registry.requests(), before);
+}
+
+fn copy_files(from: &User<'_>, to: &User<'_>) {
+    assert!(from.sandbox.command("cp", "-a .").arg(to.sandbox.path("")).status().unwrap().success());
+}
+
+#[test]
+fn a_link_into_an_earlier_cache_still_works_and_init_replaces_it_with_the_files() {
+    let registry = Registry::start();
+    let user = registry.user("resource \"null_resource\" \"a\" {}");
+    user.run("init").succeeded();
+    let place = format!("registry.opentofu.org/hashicorp/null/1.1.0/{}", platform());
+    let installed = user.sandbox.path(&format!(".terraform/providers/{place}"));
+    let cached = user.sandbox.path(&format!("../cache/providers-v1/{place}"));
+    std::fs::remove_dir_all(user.sandbox.path("../cache")).unwrap();
+    std::fs::create_dir_all(cached.parent().unwrap()).unwrap();
+    std::fs::rename(&installed, &cached).unwrap();
+    std::os::unix::fs::symlink(&cached, &installed).unwrap();
+
+    let before = registry.requests();
+    user.run("plan").succeeded();
+    user.run("init").succeeded();
+    assert!(installed.is_dir() && !installed.is_symlink());
+    assert_eq!(registry.requests(), before);
+}
+
+#[test]
+fn another_build_of_the_same_version_replaces_nothing_in_a_cache() {
+    let registry = Registry::start();
+    for variable in ["TERRANE_CACHE_DIR", "TF_PLUGIN_CACHE_DIR"] {
+        let cache = tempfile::tempdir().unwrap();
+        let users = ["mirror", "rebuilt"].map(|mirror| {
+            let mut user = registry.user(&needing(&["acme/thing"]));
+            user.configure(&format!(
+                "provider_installation {{ network_mirror {{ url = \"https://HOST/{mirror}/\" }} }}"
+            ));
+            user.set(variable, cache.path().to_str().unwrap());
+            user.run("init").succeeded();
+            user
+        });
+
+        assert_ne!(users[0].lock_file(), users[1].lock_file());
+        for user in &users {
+            assert_says(&user.run("init").succeeded(), &["previously-installed"]);
+        }
+    }
+}

@@ -3,9 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::ResourceExt;
 use serde::de::IgnoredAny;
+use terrane_net::certificates;
 use terrane_run::model::State;
 
-use super::client::{Cloud, Named, Service, certificates, url_below};
+use super::client::{Cloud, Named, Service, url_below};
 use super::config::{CONFIG, Config, reject, subnet_pattern};
 use super::flow::Flow;
 use super::module::{Layout, Part, output, stored_pool};

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{ClientBuilder, Method, RequestBuilder, StatusCode, Url, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use terrane_net::Proxies;
+use terrane_net::{Proxies, Tls, certificates};
 
 use super::credentials::Credentials;
 use crate::infrastructure::problem::with_causes;
@@ -198,23 +198,16 @@ pub(super) fn url_below(base: &str, version: Option<&str>, path: &[&str]) -> Res
     Ok(url)
 }
 
-/// The certificates of a bundle that has any.
-pub(super) fn certificates(pem: &str) -> Option<Vec<Certificate>> {
-    Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty())
-}
-
 fn http_client(keystone: Keystone<'_>, environment: &BTreeMap<String, String>) -> Result<reqwest::Client, Problem> {
-    let mut builder = ClientBuilder::new()
+    let builder = ClientBuilder::new()
         .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
-        .timeout(Duration::from_mins(2))
-        .tls_danger_accept_invalid_certs(keystone.insecure);
-    if let Some(roots) = certificates(keystone.ca) {
-        builder = builder.tls_certs_only(roots);
-    }
+        .timeout(Duration::from_mins(2));
+    let tls =
+        Tls { skip_verification: keystone.insecure, ..certificates(keystone.ca).map(Tls::only).unwrap_or_default() };
     let proxies = Proxies::of(|name| environment.get(name).map(String::as_str));
-    let builder = proxies.configure(builder).map_err(|error| Problem::internal(&error))?;
+    let builder = proxies.configure(tls.configure(builder)).map_err(|error| Problem::internal(&error))?;
     builder.build().map_err(|error| Problem::internal(&error))
 }
 

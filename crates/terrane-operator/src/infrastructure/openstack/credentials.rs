@@ -6,8 +6,9 @@ use std::fmt;
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, Secret, SecretKeySelector, SecretReference};
 use kube::ResourceExt;
 use serde_json::{Value, json};
+use terrane_net::certificates;
 
-use super::client::{Keystone, certificates, url_below};
+use super::client::{Keystone, url_below};
 use crate::infrastructure::Problem;
 
 const DOMAIN: &str = "domainName";
