@@ -66,22 +66,23 @@ def report_7_a_restarted_operator_adopts_a_job_and_lets_it_finish(world: World) 
 
 
 @in_process
-def report_7_sigterm_lets_running_calls_finish_and_frees_the_lock(world: World) -> None:
+def report_7_sigterm_cancels_running_calls_saves_them_and_frees_the_lock(world: World) -> None:
     operator = world.operator()
     later = world.marked("later").replace("content", "depends_on = [terraform_data.gate]\n content")
     it = world.configure("db", hcl=noted(world) + later)
     world.appears("reached")
 
     os.kill(operator.pods[-1].pid, signal.SIGTERM)
-    operator.pods[-1].logged("stopping")
-    world.file("open").touch()
 
     same(operator.pods[-1].ended(), 0)
     same(set(attributes(stored_state(world, "db"))), {"random_id.a", "terraform_data.gate"})
     same(world.get("leases/lock-tfstate-default-db")["spec"], {})
+    world.file("open").touch()
     operator.start()
     it.reaches("Available")
-    same((world.file("reached").read_text(), world.file("later").exists()), ("\n", True))
+    # The gate's provisioner was ended, so the gate was replaced.
+    same((world.file("reached").read_text(), world.file("later").exists()), ("\n\n", True))
+    same([it.outputs()["id"]], world.file("ids").read_text().split())
 
 
 @in_process
@@ -161,10 +162,14 @@ def a_pod_whose_job_is_deleted_keeps_its_rights_until_it_has_saved(world: World)
     world.appears("reached")
     pod = world.pod_of("db-apply")
 
+    os.kill(pod.pid, signal.SIGSTOP)
     world.delete("jobs/db-apply")
-    pod.logged("stopping: running operations finish, and nothing new starts")
+    until("the Pod's deletion", lambda: "deletionTimestamp" in world.get(f"pods/{pod.name}")["metadata"])
     it.change(variable={"unused": 1}).reaches("ConfigurationReloading")
+    os.kill(pod.pid, signal.SIGCONT)
+    # This is logged once the state and the report have been written.
+    says(pod.logged("failed")["error"], "interrupted")
     world.file("open").touch()
 
     it.reaches("Available")
-    same(world.file("reached").read_text(), "\n")
+    same([it.outputs()["id"]], world.file("ids").read_text().split())

@@ -57,12 +57,10 @@ fn tls(config: &mut Config) -> Result<ClientConfig, Error> {
     {
         identity.present_in(&mut tls);
     }
-    // Inside a Pod the authority is a file, which kube reads again when it is rotated.
-    if config.root_cert_file.is_none() {
-        let trusted = config.root_cert.iter().flatten().cloned().map(Certificate::from).collect();
-        let verifier = Verifier::new(trusted, config.root_cert.is_none(), config.accept_invalid_certs);
-        tls.dangerous().set_certificate_verifier(Arc::new(verifier));
-    }
+    let trusted = config.root_cert.iter().flatten().cloned().map(Certificate::from).collect();
+    let with_system = config.root_cert.is_none() && config.root_cert_file.is_none();
+    let verifier = Verifier::new(trusted, with_system, config.accept_invalid_certs);
+    tls.dangerous().set_certificate_verifier(Arc::new(verifier.following(config.root_cert_file.clone())));
     Ok(tls)
 }
 

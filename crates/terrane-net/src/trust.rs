@@ -3,6 +3,7 @@
 //! As in Go, a certificate that is itself among the trusted ones needs no chain. rustls alone refuses it if it is marked
 //! as an authority, which is what `openssl req -x509` makes. Its names, dates and purposes still count.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use der::asn1::{AnyRef, GeneralizedTime, ObjectIdentifier, UtcTime};
@@ -14,7 +15,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::tls::{Certificate, provider};
+use crate::tls::{Certificate, certificates, provider};
 
 const EXTENDED_KEY_USAGE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29.37");
 const ANY_PURPOSE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29.37.0");
@@ -24,6 +25,8 @@ const SERVER_PURPOSE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.5
 pub(crate) struct Verifier {
     trusted: Vec<Certificate>,
     roots: RootCertStore,
+    /// Read at each handshake, in place of the two above unless it cannot be.
+    file: Option<PathBuf>,
     /// Absent if the system's certificates do not count. They are read at the first handshake, as that takes a while.
     system: Option<OnceLock<Result<rustls_platform_verifier::Verifier, Error>>>,
     skip_verification: bool,
@@ -35,7 +38,19 @@ impl Verifier {
         // Bundles hold a few certificates that rustls cannot parse, which must not fail the whole client.
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
-        Self { trusted, roots, system: with_system.then(OnceLock::new), skip_verification, provider: provider() }
+        Self {
+            trusted,
+            roots,
+            file: None,
+            system: with_system.then(OnceLock::new),
+            skip_verification,
+            provider: provider(),
+        }
+    }
+
+    /// Trusts what is in `file` at the time. A Pod's authority is such a file, and may be rotated.
+    pub(crate) fn following(self, file: Option<PathBuf>) -> Self {
+        Self { file, ..self }
     }
 }
 
@@ -50,6 +65,9 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if self.skip_verification {
             return Ok(ServerCertVerified::assertion());
+        }
+        if let Some(trusted) = self.file.as_ref().and_then(|file| certificates(&std::fs::read_to_string(file).ok()?)) {
+            return Self::new(trusted, false, false).verify_server_cert(certificate, intermediates, name, ocsp, now);
         }
         let parsed = ParsedCertificate::try_from(certificate)?;
         verify_server_name(&parsed, name)?;
@@ -163,4 +181,42 @@ fn seconds(time: AnyRef<'_>) -> der::Result<u64> {
         _ => time.decode_as::<GeneralizedTime>()?.to_unix_duration(),
     };
     Ok(since_epoch.as_secs())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::time::Duration;
+
+    use super::*;
+
+    const DAY: i64 = 86_400;
+
+    /// Valid for two days, and marked as an authority.
+    fn self_signed(extension: &str) -> Certificate {
+        let line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 2 -subj /CN=test \
+            -addext subjectAltName=DNS:store.test -addext";
+        let made = Command::new("openssl").args(line.split_whitespace()).arg(extension).output().unwrap();
+        certificates(&String::from_utf8_lossy(&made.stdout)).unwrap().remove(0)
+    }
+
+    fn verdict(trusted: &Certificate, shown: &Certificate, name: &str, in_seconds: i64) -> Result<(), Error> {
+        let now = Duration::from_secs(UnixTime::now().as_secs().saturating_add_signed(in_seconds));
+        let (verifier, name) = (Verifier::new(vec![trusted.clone()], false, false), name.try_into().unwrap());
+        verifier.verify_server_cert(shown, &[], &name, &[], UnixTime::since_unix_epoch(now)).map(drop)
+    }
+
+    #[test]
+    fn a_trusted_certificate_serves_only_its_own_names_dates_and_purposes() {
+        let [own, other] = [(); 2].map(|()| self_signed("extendedKeyUsage=serverAuth"));
+        let for_clients = self_signed("extendedKeyUsage=clientAuth");
+
+        assert_eq!(verdict(&own, &own, "store.test", DAY), Ok(()));
+        assert!(verdict(&own, &own, "other.test", DAY).is_err());
+        assert!(verdict(&own, &other, "store.test", DAY).is_err());
+        assert_eq!(verdict(&own, &own, "store.test", 3 * DAY), Err(CertificateError::Expired.into()));
+        assert_eq!(verdict(&own, &own, "store.test", -DAY), Err(CertificateError::NotValidYet.into()));
+        let purpose = verdict(&for_clients, &for_clients, "store.test", DAY);
+        assert_eq!(purpose, Err(CertificateError::InvalidPurpose.into()));
+    }
 }

@@ -86,6 +86,11 @@ impl Runner {
     }
 
     fn admit<'a>(&self, sources: impl IntoIterator<Item = &'a ProviderSource>) -> Result<(), Diagnostics> {
+        // A provider's acceptance tests set it, and would otherwise test the released provider without a word.
+        if self.context().variable("TF_REATTACH_PROVIDERS").is_some() {
+            let detail = "terrane does not attach to running providers. Unset it, and use dev_overrides.";
+            return Err(Diagnostic::error("Unsupported variable TF_REATTACH_PROVIDERS", detail).into());
+        }
         self.context().confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit(sources))
     }
 

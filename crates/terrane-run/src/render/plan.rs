@@ -24,10 +24,11 @@ const LEGEND: [(Action, &str); 7] = [
     (Action::Forget, "forget"),
 ];
 
-const LEGEND_HEADING: &str = "OpenTofu used the selected providers to generate the following execution plan. Resource \
-    actions are indicated with the following symbols:";
-const ONLY_OUTPUTS: &str = "You can apply this plan to save these new output values to the OpenTofu state, without \
-    changing any real infrastructure.";
+/// These two break where OpenTofu's do without a terminal.
+const LEGEND_HEADING: &str = "OpenTofu used the selected providers to generate the following execution\n\
+    plan. Resource actions are indicated with the following symbols:";
+const ONLY_OUTPUTS: &str = "You can apply this plan to save these new output values to the OpenTofu\n\
+    state, without changing any real infrastructure.";
 
 /// The line that ends a plan when advice follows.
 pub fn rule() -> String {

@@ -47,7 +47,7 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
     config.default_retry = false;
 
     // This runs the credential program, if there is one.
-    let client = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Fault::from)).await;
+    let client = tokio::task::spawn_blocking(|| terrane_net::kubernetes_client(config).map_err(Fault::from)).await;
     client.map_err(|error| error.to_string())?
 }
 
