@@ -1,7 +1,7 @@
 //! The limits that keep a few lines of a module from using up the stack, the memory or the day.
 
 use terrane_model::Diagnostic;
-use terrane_model::value::{Data, Limit, MAX_DEPTH, MAX_SIZE, Type, Value};
+use terrane_model::value::{Data, Limit, MAX_DEPTH, MAX_SHARED_SIZE, MAX_SIZE, Type, Value};
 
 /// The most bytes in a string that is computed, and in a file that is read whole.
 pub(crate) const MAX_TEXT: usize = 64 << 20;
@@ -25,7 +25,11 @@ pub(crate) const MAX_BCRYPT_COST: u32 = 20;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Excess {
     Depth,
+    Memory,
+    /// Past [`MAX_SIZE`], where shared parts are written out.
     Size,
+    SharedSize,
+    Number,
     Text,
     File,
     Elements,
@@ -41,6 +45,7 @@ impl From<Limit> for Excess {
         match limit {
             Limit::Depth => Self::Depth,
             Limit::Size => Self::Size,
+            Limit::Number => Self::Number,
         }
     }
 }
@@ -49,12 +54,24 @@ impl From<Excess> for Diagnostic {
     fn from(excess: Excess) -> Self {
         let (summary, detail) = match excess {
             Excess::Depth => ("Nesting too deep", format!("A value or its type nests at most {MAX_DEPTH} levels deep.")),
+            Excess::Memory => ("Value too large", format!("The values here take more than {} GiB.", MAX_SIZE >> 30)),
             Excess::Size => (
                 "Value too large",
                 format!(
-                    "The values here come to more than {} GiB, counting what is repeated each time.",
+                    "What is repeated in the values here would have to be written out each time, and they would come to more than {} GiB.",
                     MAX_SIZE >> 30
                 ),
+            ),
+            Excess::SharedSize => (
+                "Value too large",
+                format!(
+                    "This value comes to more than {} GiB, counting what is repeated each time.",
+                    MAX_SHARED_SIZE >> 30
+                ),
+            ),
+            Excess::Number => (
+                "Value too large",
+                "A number here is too large or too close to zero: its exponent is at most about ±19728.".into(),
             ),
             Excess::Text => ("Value too large", format!("This string would be longer than {} MiB.", MAX_TEXT >> 20)),
             Excess::File => (
@@ -93,6 +110,17 @@ pub(crate) fn check_element_count(count: usize) -> Result<(), Excess> {
     if count <= MAX_ELEMENTS { Ok(()) } else { Err(Excess::Elements) }
 }
 
+/// Passes if `values` may be written out, with a copy of each shared part.
+pub(crate) fn check_written_out<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<(), Excess> {
+    let size = values.into_iter().map(Value::size).fold(0, usize::saturating_add);
+    if size <= MAX_SIZE { Ok(()) } else { Err(Excess::Size) }
+}
+
+/// Passes if a list may hold `count` values that exist already.
+pub(crate) fn check_gathered_count(count: usize) -> Result<(), Excess> {
+    if count <= MAX_SIZE / Value::bool(true).size() { Ok(()) } else { Err(Excess::Memory) }
+}
+
 /// Fails if `value` is sure to be too long as JSON, YAML or HCL. What passes may be a few times too long, but no more.
 pub(crate) fn check_encodable(value: &Value) -> Result<(), Excess> {
     fn least_length(value: &Value) -> usize {
@@ -114,7 +142,7 @@ pub(crate) fn check_type(ty: &Type) -> Result<(), Excess> {
 pub(crate) fn check_result(value: &Value) -> Result<(), Excess> {
     match value.data() {
         Data::String(text) => check_text_length(text.len()),
-        _ if value.size() > MAX_SIZE => Err(Excess::Size),
+        _ if value.size() > MAX_SHARED_SIZE => Err(Excess::SharedSize),
         Data::Tuple(_) | Data::Object(_) => Ok(()),
         _ => check_type(&value.ty()),
     }

@@ -31,8 +31,11 @@ pub use value::{Data, Entries, Seq, Value};
 /// How deeply a value that users make may nest. Values are walked by recursion, so this bounds the stack.
 pub const MAX_DEPTH: usize = 200;
 
-/// The largest [`Value::size`] that users may make, and that is decoded.
+/// The most memory that users' values may take, and the largest [`Value::size`] that is decoded or written out.
 pub const MAX_SIZE: usize = 1 << 30;
+
+/// The largest [`Value::size`] of a value whose parts are shared. It bounds the time that a walk takes.
+pub const MAX_SHARED_SIZE: usize = 16 * MAX_SIZE;
 
 /// How deeply typed encodings may nest. Whatever was stored must read back: a value at [`MAX_DEPTH`] sits inside a
 /// resource, and its type takes two levels of JSON for each of its own.

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::{Data, Str, Type, Value, json, quote};
+use crate::{Data, NumberError, Str, Type, Value, json, quote};
 
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,17 +32,19 @@ pub struct PathError {
     pub path: Path,
     /// What is wrong with it, in lowercase and without a full stop.
     pub message: String,
-    /// Set if it is well formed, and only more than a decoder takes.
+    /// Set if it is well formed, and only past a limit.
     pub limit: Option<Limit>,
 }
 
-/// A bound on what is decoded.
+/// A bound on what is decoded or converted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
     /// How deeply it nests.
     Depth,
     /// How large it is.
     Size,
+    /// How large or how close to zero a number is.
+    Number,
 }
 
 impl Path {
@@ -193,5 +195,12 @@ impl<'de> Deserialize<'de> for Step {
             (_, Some(key)) => Step::Key(key.into()),
             _ => Step::Element(key),
         })
+    }
+}
+
+impl From<NumberError> for PathError {
+    fn from(error: NumberError) -> PathError {
+        let limit = (error == NumberError::OutOfRange).then_some(Limit::Number);
+        PathError { limit, ..PathError::from_cause(error) }
     }
 }

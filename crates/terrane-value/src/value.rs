@@ -65,21 +65,20 @@ pub(crate) struct Summary {
     pub(crate) has_unknown: bool,
     pub(crate) has_dynamic_unknown: bool,
     depth: u32,
-    pub(crate) size: u32,
+    pub(crate) size: usize,
 }
 
 impl Summary {
     /// `own` is the size of the container without its children.
     fn of<'a>(own: usize, children: impl Iterator<Item = &'a Value>) -> Summary {
-        let narrow = |size| u32::try_from(size).unwrap_or(u32::MAX);
-        children.fold(Summary { depth: 1, size: narrow(own), ..Summary::default() }, |all, child| {
+        children.fold(Summary { depth: 1, size: own, ..Summary::default() }, |all, child| {
             let one = child.summary();
             Summary {
                 marks: all.marks | one.marks | child.marks,
                 has_unknown: all.has_unknown || one.has_unknown,
                 has_dynamic_unknown: all.has_dynamic_unknown || one.has_dynamic_unknown,
                 depth: all.depth.max(one.depth + 1),
-                size: all.size.saturating_add(narrow(child.size())),
+                size: all.size.saturating_add(child.size()),
             }
         })
     }

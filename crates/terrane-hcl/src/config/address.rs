@@ -23,7 +23,7 @@ impl WrittenAddr {
                 "An address is like `aws_vpc.main`, `aws_vpc.main[0]`, `module.net` or `module.net.aws_vpc.main`.";
             Diagnostic::error("Invalid address", detail).at(expr.span())
         };
-        let unquoted = expr.unquoted();
+        let unquoted = expr.as_name();
         let traversal = unquoted.as_traversal().ok_or_else(|| not_static(expr))?;
         let mut segments = vec![(traversal.root.clone(), None)];
         for step in traversal.steps {

@@ -47,6 +47,8 @@ impl Module {
         let (newer_settings, overrides): (Vec<_>, Vec<_>) = directory.overrides.into_iter().partition(is_settings);
         let (newer_locals, overrides): (Vec<_>, Vec<_>) =
             overrides.into_iter().partition(|block| &*block.kind.text == "locals");
+        let (newer_variables, overrides): (Vec<_>, Vec<_>) =
+            overrides.into_iter().partition(|block| &*block.kind.text == "variable");
 
         let settings = Settings::read(&settings, &newer_settings, problems);
         let mut module = Self { directory: path, settings, complete: directory.complete, ..Self::default() };
@@ -55,8 +57,11 @@ impl Module {
             overrides.iter().for_each(|newer| overrides::apply(&mut blocks, newer, problems));
         }
         blocks.iter().for_each(|block| module.add(block, problems));
-        for newer in newer_locals.iter().filter(|_| directory.complete) {
-            module.override_locals(newer, problems);
+        if module.complete {
+            newer_locals.iter().for_each(|newer| module.override_locals(newer, problems));
+            for newer in &newer_variables {
+                overrides::apply_to_variable(&mut module.variables, newer, problems);
+            }
         }
         module.warn_of_shared_for_each(problems);
         module

@@ -2,6 +2,7 @@
 
 use terrane_model::{Diagnostic, Diagnostics, When};
 
+use super::overrides;
 use super::reading::bare;
 use crate::eval::{Mentions, Reference, Subject};
 use crate::syntax::{Block, Body, Reader};
@@ -12,7 +13,7 @@ pub(crate) struct Provisioner {
     pub(crate) when: When,
     pub(crate) continue_on_failure: bool,
     pub(crate) body: Body,
-    /// `local-exec` makes no connection, but what this block refers to is still a dependency.
+    /// `local-exec` makes no connection, but this block is still checked, and what it refers to is a dependency.
     pub(crate) connection: Option<Body>,
 }
 
@@ -20,6 +21,14 @@ impl Provisioner {
     pub(super) fn read_all(reader: &mut Reader<'_>) -> Vec<Self> {
         let blocks = reader.blocks("provisioner", &["type"]);
         blocks.iter().filter_map(|block| Self::read(block, reader.problems())).collect()
+    }
+
+    /// Its own `connection` block, laid over that of its resource.
+    pub(crate) fn connection_over(&self, shared: Option<&Body>) -> Option<Body> {
+        match (shared, &self.connection) {
+            (Some(shared), Some(own)) => Some(overrides::merge(shared, own)),
+            (shared, own) => shared.or(own.as_ref()).cloned(),
+        }
     }
 
     fn read(block: &Block, problems: &mut Diagnostics) -> Option<Self> {

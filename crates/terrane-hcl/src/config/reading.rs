@@ -1,7 +1,5 @@
 //! Reads the arguments that many kinds of block share.
 
-use std::borrow::Cow;
-
 use terrane_model::value::{Type, Value};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, Span};
 
@@ -48,7 +46,7 @@ impl<'a> Reader<'a> {
         let problems = self.problems();
         let items = problems.absorb(list.items()).unwrap_or_default();
         let entries = items.iter().filter_map(|item| {
-            let entry = bare(item, "references", problems).into_owned();
+            let entry = bare(item, "references", problems);
             problems.absorb(check_dependency(&entry)).map(|()| entry)
         });
         entries.collect()
@@ -100,14 +98,14 @@ pub(super) fn version_constraints<E: std::fmt::Display>(
 }
 
 /// The reference or keyword that `expr` is. Old modules put these in quotes, which still works.
-pub(super) fn bare<'e>(expr: &'e Expr, what: &str, problems: &mut Diagnostics) -> Cow<'e, Expr> {
+pub(super) fn bare(expr: &Expr, what: &str, problems: &mut Diagnostics) -> Expr {
     match expr.kind() {
         ExprKind::Literal(text) if let Some(inner) = text.as_str().and_then(|text| parse_quoted(text, expr.span())) => {
             let summary = format!("Quoted {what} are deprecated");
             problems.push(Diagnostic::warning(summary, "Remove the quotes.").at(expr.span()));
-            Cow::Owned(inner)
+            inner.with_keyword_as_name()
         }
-        _ => expr.unquoted(),
+        _ => expr.as_name(),
     }
 }
 

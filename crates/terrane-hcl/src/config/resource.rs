@@ -185,7 +185,7 @@ impl Resource {
                 problems.push(Diagnostic::error("Invalid ignore_changes wildcard", detail).at(entry.span()));
                 continue;
             }
-            let entry = bare(entry, "references", problems).into_owned();
+            let entry = bare(entry, "references", problems);
             paths.extend(problems.absorb(entry.as_path().ok_or_else(|| not_static(&entry))));
             self.ignored.push(entry);
         }

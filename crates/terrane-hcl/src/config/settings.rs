@@ -7,7 +7,7 @@ use terrane_model::{Constraints, Diagnostic, Diagnostics, LANGUAGE_VERSION, Prov
 
 use super::provider::check_local_name;
 use super::reading::version_constraints;
-use super::{ProviderName, ProviderRef};
+use super::{ProviderName, ProviderRef, overrides};
 use crate::eval::{Interpreter, Scope};
 use crate::syntax::{Attribute, Block, Body, Expr, ExprKind, Item, Reader};
 
@@ -48,7 +48,9 @@ impl Settings {
         for block in overrides {
             let newer = Self::merged(std::slice::from_ref(block), problems);
             settings.requirements.extend(newer.requirements);
-            settings.metas.extend(newer.metas);
+            for body in newer.metas.values() {
+                problems.push(overrides::ignored("provider_meta", body.span()));
+            }
             settings.backend = newer.backend.or(settings.backend);
             if !newer.versions.is_empty() {
                 settings.versions = newer.versions;
@@ -78,6 +80,11 @@ impl Settings {
                 }
             }
             for meta in reader.blocks("provider_meta", &["provider"]) {
+                let problems = reader.problems();
+                check_local_name(&meta.labels[0].text, &meta.labels[0].span, problems);
+                for argument in meta.body.attributes(problems) {
+                    problems.absorb(argument.value.constant());
+                }
                 if let Some(first) = settings.metas.insert(meta.labels[0].text.clone(), meta.body.clone()) {
                     let detail = format!("This provider has a provider_meta block at {} already.", first.span());
                     reader.refuse("Duplicate provider_meta block", detail, meta.span());
@@ -203,7 +210,10 @@ fn evaluate_body(body: &Body, interpreter: &mut Interpreter<'_>) -> BTreeMap<Str
     for item in body.items() {
         let name = item.name();
         let value = match item {
-            Item::Attribute(attribute) | Item::Property(attribute) => interpreter.checked(&attribute.value),
+            Item::Attribute(attribute) | Item::Property(attribute) => {
+                let value = interpreter.checked(&attribute.value);
+                value.map(|value| interpreter.written_out(&name.span, |_| value))
+            }
             Item::Block(block) => Some(Value::object(evaluate_body(&block.body, interpreter))),
         };
         let detail = match value {

@@ -257,11 +257,12 @@ fn check_refactoring(root: &Tree, problems: &mut Diagnostics) {
                     format!("To import into {block}, first write a resource block for it."),
                 ),
                 Some(resource)
-                    if import.provider.as_ref().is_some_and(|provider| provider.name != resource.provider_name()) =>
+                    if let Some(provider) = &import.provider
+                        && resource.provider.as_ref().is_none_or(|own| own.name != provider.name) =>
                 {
                     (
                         "Invalid import provider argument",
-                        format!("The import must use the provider of {block}. Set `provider` there only."),
+                        format!("An import's `provider` can only repeat that of {block}. Set `provider` there only."),
                     )
                 }
                 Some(_) => continue,

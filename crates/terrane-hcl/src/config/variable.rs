@@ -3,8 +3,8 @@
 use terrane_model::value::{Marks, PathError, Str, Type, Value};
 use terrane_model::{Diagnostic, Diagnostics, Span};
 
-use super::Condition;
 use super::reading::check_name;
+use super::{Condition, overrides};
 use crate::eval::{Constraint, Mentions, Subject};
 use crate::limits::{check_result, check_type};
 use crate::syntax::{Block, Expr, ExprKind, suggestion};
@@ -79,15 +79,49 @@ impl Variable {
         variable
     }
 
+    /// Takes over what the `block` of an override file sets.
+    ///
+    /// As in OpenTofu, each default is first converted to the type in its own block, and values that are given later
+    /// get the optional attributes' defaults of the first block, whatever the type has become.
+    pub(super) fn merge(&mut self, block: &Block, problems: &mut Diagnostics) {
+        let newer = Self::read(block, problems);
+        for item in block.body.items() {
+            match &**item.target() {
+                "description" => self.description.clone_from(&newer.description),
+                "default" => self.default.clone_from(&newer.default),
+                "nullable" => self.nullable = newer.nullable,
+                "sensitive" => self.sensitive = newer.sensitive,
+                "ephemeral" => self.ephemeral = newer.ephemeral,
+                "deprecated" => self.deprecated.clone_from(&newer.deprecated),
+                "type" => {
+                    self.parses_text = newer.parses_text;
+                    self.constraint = self.constraint.with_type(newer.constraint.ty().clone());
+                    if !self.constraint.has_defaults_of(&newer.constraint) {
+                        problems.push(overrides::ignored("a default in a variable's type", &item.name().span));
+                    }
+                }
+                _ => {}
+            }
+        }
+        if let Some(default) = &self.default {
+            let converted = self.checked_default(default.convert(self.constraint.ty()), block.span());
+            self.default = Some(problems.absorb(converted).unwrap_or_else(Value::dynamic));
+        }
+    }
+
     fn read_default(&self, expr: &Expr) -> Result<Value, Diagnostics> {
-        let detail = match self.constraint.apply(&expr.constant()?) {
+        self.checked_default(self.constraint.apply(&expr.constant()?), expr.span())
+    }
+
+    fn checked_default(&self, converted: Result<Value, PathError>, span: &Span) -> Result<Value, Diagnostics> {
+        let detail = match converted {
             Ok(value) if value.is_null() && !self.nullable => {
                 "With `nullable = false`, the default cannot be null.".to_owned()
             }
             Ok(value) => return Ok(value),
             Err(error) => format!("The default does not suit the variable's type: {error}."),
         };
-        Err(Diagnostic::error("Invalid default value for variable", detail).at(expr.span()).into())
+        Err(Diagnostic::error("Invalid default value for variable", detail).at(span).into())
     }
 
     /// The marks that its value has inside the module.

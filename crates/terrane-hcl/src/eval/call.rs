@@ -33,10 +33,16 @@ impl<'a> Interpreter<'a> {
 
         let result = match &function {
             Callee::BuiltIn(function) => {
-                let varied = Cell::new(!function.is_pure());
-                let site = CallSite { environment: scope.environment(), budget: Cell::new(self.budget), varied };
+                let environment = scope.environment();
+                let site = CallSite {
+                    environment,
+                    budget: Cell::new(self.budget),
+                    varied: Cell::new(!function.is_pure()),
+                    has_read_files: Cell::new(function.reads_files() && environment.applying),
+                };
                 let result = function.call(&site, values);
                 self.budget = site.budget.get();
+                self.has_read_files |= site.has_read_files.get();
                 if site.varied.get() {
                     self.varies();
                 }

@@ -104,8 +104,10 @@ impl Interpreter<'_> {
         // The result may have a type that is larger than itself. Those of large results are looked at only once.
         if !typing.checked && (memory.is_some() || taken.is_none_or(|taken| taken.value.ty() != typing.common)) {
             match check_type(&typing.common) {
-                Ok(()) => typing.checked = true,
-                Err(excess) => return self.exceed(excess),
+                Err(excess) if taken.is_none_or(|taken| taken.value.ty() != typing.common) => {
+                    return self.exceed(excess);
+                }
+                checked => typing.checked = checked.is_ok(),
             }
         }
         let outcome = match taken {
@@ -117,6 +119,7 @@ impl Interpreter<'_> {
             Some(taken) => {
                 self.problems.extend(taken.problems.iter().cloned());
                 typing.convert(&taken.value).map_err(|error| {
+                    self.note_limit(&error);
                     let error = if taken.value.deep_marks().is_empty() { error.to_string() } else { error.message };
                     let detail = format!("This result has the wrong type: {error}.");
                     ("Inconsistent conditional result types", detail, &taken.span)

@@ -16,7 +16,7 @@ pub struct Constraint {
 }
 
 /// Follows the shape of a type, as far as there are defaults inside it.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Defaults {
     Collection(Arc<Defaults>),
     Tuple(Vec<Option<Arc<Defaults>>>),
@@ -115,8 +115,19 @@ impl Constraint {
         &self.ty
     }
 
+    /// Another type, with the same defaults.
+    pub(crate) fn with_type(&self, ty: Type) -> Self {
+        Self { ty, defaults: self.defaults.clone() }
+    }
+
+    /// Whether `other` has the same defaults, or none.
+    pub(crate) fn has_defaults_of(&self, other: &Self) -> bool {
+        other.defaults.is_none() || other.defaults == self.defaults
+    }
+
     /// Fills in defaults and converts.
     pub fn apply(&self, value: &Value) -> Result<Value, PathError> {
+        value.check_conversion_size(&self.ty)?;
         fill(self.defaults.as_ref(), value).convert(&self.ty)
     }
 }

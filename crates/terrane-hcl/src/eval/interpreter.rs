@@ -23,6 +23,10 @@ pub(crate) struct Interpreter<'a> {
     /// The outermost changing thing that the current expression has used: 0 for the instance or the outside world,
     /// `n + 1` for binding `n`, and `usize::MAX` for nothing.
     reach: usize,
+    /// Whether the current expression has read a file during an apply, in which providers and provisioners write files.
+    pub(super) has_read_files: bool,
+    /// Where such expressions are remembered instead, for this evaluation alone.
+    from_files: Memo,
     pub(super) budget: Budget,
     /// The innermost expression that passed a limit.
     pub(super) ended_at: Option<Span>,
@@ -53,6 +57,8 @@ impl<'a> Interpreter<'a> {
             scope,
             bindings: Vec::new(),
             reach: usize::MAX,
+            has_read_files: false,
+            from_files: Memo::default(),
             budget: Budget::default(),
             ended_at: None,
             problems: Vec::new(),
@@ -76,8 +82,17 @@ impl<'a> Interpreter<'a> {
         Value::dynamic()
     }
 
+    /// Records those of `problems` that are not recorded yet.
+    pub(crate) fn report(&mut self, problems: &Diagnostics) {
+        for problem in problems.iter() {
+            if !self.problems.contains(problem) {
+                self.problems.push(problem.clone());
+            }
+        }
+    }
+
     /// Evaluates `expr`, and hands over its mistakes instead of recording them.
-    pub(super) fn attempt(&mut self, expr: &Expr) -> (Value, Vec<Diagnostic>) {
+    pub(crate) fn attempt(&mut self, expr: &Expr) -> (Value, Vec<Diagnostic>) {
         let before = self.problems.len();
         let value = self.eval(expr);
         (value, self.problems.split_off(before))
@@ -131,11 +146,19 @@ impl<'a> Interpreter<'a> {
         if let Some((_, value)) = memo.entries().get(&expr.identity()) {
             return value.clone();
         }
-        let (outer_reach, problems) = (std::mem::replace(&mut self.reach, usize::MAX), self.problems.len());
+        if let Some((_, value)) = self.from_files.entries().get(&expr.identity()) {
+            self.has_read_files = true;
+            return value.clone();
+        }
+        let outer_reach = std::mem::replace(&mut self.reach, usize::MAX);
+        let had_read_files = std::mem::take(&mut self.has_read_files);
+        let problems = self.problems.len();
         let value = self.compute(expr);
         if self.reach > self.bindings.len() && self.problems.len() == problems {
+            let memo = if self.has_read_files { &self.from_files } else { memo };
             memo.entries().insert(expr.identity(), (expr.clone(), value.clone()));
         }
+        self.has_read_files |= had_read_files;
         self.reach = self.reach.min(outer_reach);
         value
     }

@@ -25,6 +25,7 @@ pub(crate) use self::provider::{Callee, PluginFunction};
 pub(crate) use self::reference::{Mentions, Reference, Subject};
 pub(crate) use self::world::{Environment, Variables};
 use crate::Files;
+use crate::limits::check_written_out;
 use crate::syntax::{self, Access, Expr, Name, Traversal};
 
 /// Evaluates an expression that uses functions but no names, as it would be at apply time.
@@ -40,7 +41,9 @@ pub fn evaluate_with(
 ) -> Result<Value, Diagnostics> {
     let environment = Environment { files, applying: true, plan_time: Some(jiff::Timestamp::now()) };
     let expr = syntax::parse_expression(&Source::new("<expression>", text))?;
-    expr.evaluate(Some(&Variables::new(&environment, variables)))
+    let value = expr.evaluate(Some(&Variables::new(&environment, variables)))?;
+    check_written_out([&value]).map_err(Diagnostic::from)?;
+    Ok(value)
 }
 
 /// What the names in an expression mean.

@@ -4,6 +4,7 @@ use terrane_model::value::{Number, NumberError, Type, Value};
 use terrane_model::{Diagnostic, Span};
 
 use super::{Interpreter, unknown};
+use crate::limits::Excess;
 use crate::syntax::{BinaryOp, Expr, UnaryOp};
 
 /// An evaluated operand. Its mistakes count only if the result depends on it.
@@ -56,6 +57,7 @@ impl Interpreter<'_> {
         match operand.value.convert(ty) {
             Ok(value) => operand.value = value,
             Err(error) => {
+                self.note_limit(&error);
                 self.fail(
                     "Invalid operand",
                     format!("This operand does not suit its operator: {error}."),
@@ -110,6 +112,7 @@ impl Interpreter<'_> {
                 "An operator's argument must not be null.".to_owned()
             }
             Ok(value) => return value.with_marks(left.value.deep_marks() | right.value.deep_marks()),
+            Err(NumberError::OutOfRange) => return self.exceed(Excess::Number),
             Err(error) => format!("This has no result: {error}."),
         };
         self.fail("Operation failed", detail, span);

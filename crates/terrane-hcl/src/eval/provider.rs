@@ -6,6 +6,7 @@ use terrane_model::value::{Marks, Value};
 use terrane_model::{Host, ProviderAddr, Signature};
 
 use crate::functions::{CallError, Function};
+use crate::limits::check_written_out;
 
 /// What a call runs.
 pub(crate) enum Callee<'a> {
@@ -36,13 +37,14 @@ impl PluginFunction<'_> {
         if arguments.len() > parameters.len() && variadic.is_none() {
             return Err(CallError::TooMany { expected: parameters.len() });
         }
+        check_written_out(&arguments)?;
         let marks: Marks = arguments.iter().map(Value::deep_marks).collect();
         let mut known = true;
         for (index, (argument, parameter)) in
             arguments.iter_mut().zip(parameters.iter().chain(variadic.iter().cycle())).enumerate()
         {
             let converted = argument.unmarked_deep().convert(&parameter.ty);
-            *argument = converted.map_err(|error| CallError::Argument { index, message: error.message })?;
+            *argument = converted.map_err(|error| CallError::unconverted(index, &error, &error.message))?;
             if argument.is_null() && !parameter.allow_null {
                 return Err(CallError::Argument { index, message: "argument must not be null".to_owned() });
             }

@@ -106,6 +106,11 @@ pub(crate) struct Mentions {
     doubtful: Vec<Expr>,
     /// The names of calls to providers' functions.
     pub(crate) provider_calls: Vec<Name>,
+    /// What the content of each dynamic block mentions, with the place of its `for_each`. It is a mistake only if the
+    /// block is expanded.
+    pub(crate) contents: Vec<(Span, Mentions)>,
+    /// The `for_each` and `labels` of dynamic blocks inside a content, which are checked even if that is not expanded.
+    headers: Vec<Expr>,
     bound: Vec<Str>,
 }
 
@@ -119,6 +124,7 @@ impl Mentions {
     pub(crate) fn of_body(body: &Body) -> Self {
         let mut mentions = Self::default();
         mentions.add_body(body);
+        mentions.traversals.append(&mut mentions.headers);
         mentions
     }
 
@@ -128,7 +134,8 @@ impl Mentions {
 
     /// Every well-formed reference that evaluation may follow.
     pub(crate) fn references(&self) -> impl Iterator<Item = Reference<'_>> {
-        let all = self.traversals.iter().chain(&self.doubtful);
+        let parts = [self].into_iter().chain(self.contents.iter().map(|(_, content)| content));
+        let all = parts.flat_map(|part| part.traversals.iter().chain(&part.doubtful));
         all.filter_map(|expr| Reference::parse(expr.as_traversal()?).ok())
     }
 
@@ -221,11 +228,20 @@ impl Mentions {
         let ignored = &mut terrane_model::Diagnostics::new();
         let mut reader = body.reader(ignored);
         let iterator = reader.attribute("iterator").and_then(|iterator| iterator.value.keyword());
-        if let Some(for_each) = reader.attribute("for_each") {
-            self.add(&for_each.value);
-        }
+        let Some(for_each) = reader.attribute("for_each") else { return };
+        let before = self.traversals.len();
+        self.add(&for_each.value);
         self.bound.push(iterator.unwrap_or_else(|| kind.text.clone()));
-        self.add_body(&reader.rest());
+        if let Some(labels) = reader.attribute("labels") {
+            self.add(&labels.value);
+        }
+        self.headers.extend(self.traversals.drain(before..));
+
+        let mut content = Self { bound: self.bound.clone(), ..Self::default() };
         self.bound.pop();
+        content.add_body(&reader.rest());
+        self.headers.append(&mut content.headers);
+        self.contents.append(&mut content.contents);
+        self.contents.push((for_each.value.span().clone(), content));
     }
 }

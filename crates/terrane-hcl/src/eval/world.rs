@@ -28,6 +28,8 @@ pub(super) struct CallSite<'a> {
     pub(super) budget: Cell<Budget>,
     /// Set if a rendered template called an impure function.
     pub(super) varied: Cell<bool>,
+    /// Set if the call, or a template that it rendered, read a file during an apply.
+    pub(super) has_read_files: Cell<bool>,
 }
 
 impl World for CallSite<'_> {
@@ -64,6 +66,7 @@ impl World for CallSite<'_> {
         let value = interpreter.eval(&template);
         self.budget.set(interpreter.budget);
         self.varied.set(self.varied.get() || interpreter.has_varied());
+        self.has_read_files.set(self.has_read_files.get() || interpreter.has_read_files);
         interpreter.finish(value)
     }
 }

@@ -2,7 +2,7 @@
 
 use terrane_model::value::{Marks, Type, Value};
 
-use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed};
+use super::function::{Call, CallError, Function, Group, Outcome, any, bad_argument, failed};
 
 pub(super) fn functions() -> Group {
     let to = |returns| Function::generic([any("v").null().untyped().marked()], returns, convert).nullable();
@@ -39,7 +39,7 @@ fn convert(call: &Call<'_>) -> Outcome {
             Type::Number => format!("cannot convert {} to number; it must be written in decimal", call.quoted(0)),
             _ => format!("cannot convert {} to {}: {}", call.args[0].ty(), call.ty.constraint_name(), error.message),
         };
-        bad_argument(0, reason)
+        CallError::unconverted(0, &error, reason)
     })
 }
 

@@ -1,16 +1,16 @@
 //! JSON, base64, gzip, URL and character encodings.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
 use terrane_model::value::{PathError, Type, Value, json};
 
 use super::charset::Charset;
 use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed, string};
+use super::gzip;
 use crate::limits::{MAX_TEXT, check_encodable, check_text_length};
 
 const BASE64: GeneralPurpose =
@@ -22,7 +22,7 @@ pub(super) fn functions() -> Group {
     vec![
         ("base64encode", unary(|call| Ok(to_base64(call.str(0).as_bytes()).into()))),
         ("base64decode", decoder(base64_decode)),
-        ("base64gzip", unary(gzip)),
+        ("base64gzip", unary(|call| Ok(to_base64(&gzip::compress(call.str(0).as_bytes())).into()))),
         ("base64gunzip", decoder(gunzip)),
         ("jsonencode", Function::new([any("val").null().unknown().untyped()], Type::String, json_encode)),
         ("jsondecode", Function::generic([string("str")], json_type, json_decode).nullable()),
@@ -51,13 +51,6 @@ fn base64_decode(call: &Call<'_>) -> Outcome {
     let text =
         String::from_utf8(base64_argument(call)?).map_err(|_| failed("the decoded bytes are not valid UTF-8"))?;
     Ok(Value::string(text).with_marks(call.args[0].marks()))
-}
-
-/// The compressed bytes may differ from OpenTofu's, as they do between its own builds.
-fn gzip(call: &Call<'_>) -> Outcome {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-    let compressed = encoder.write_all(call.str(0).as_bytes()).and_then(|()| encoder.finish());
-    Ok(to_base64(&compressed.map_err(failed)?).into())
 }
 
 fn gunzip(call: &Call<'_>) -> Outcome {

@@ -1,11 +1,11 @@
 //! `format` and `formatlist`.
 
-use terrane_model::value::{Notation, Number, Type, Value, json};
+use terrane_model::value::{Notation, Number, PathError, Type, Value, json};
 
 use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed, string};
 use super::lists::{has_known_length, is_sequence};
 use super::strings::{length, take};
-use crate::limits::{check_encodable, check_text_length};
+use crate::limits::{Excess, check_encodable, check_text_length};
 
 /// The largest width or precision, as in Go.
 const MAX_WIDTH: usize = 1_000_000;
@@ -81,9 +81,10 @@ fn render(call: &Call<'_>, args: &[Value]) -> Outcome<String> {
             ))
         })?;
         check_encodable(arg)?;
-        let text = verb
-            .apply(arg)
-            .map_err(|reason| failed(format!("unsupported value for {} at {offset}: {reason}", name())))?;
+        let text = verb.apply(arg).map_err(|error| match error.limit {
+            Some(limit) => Excess::from(limit).into(),
+            None => failed(format!("unsupported value for {} at {offset}: {}", name(), error.message)),
+        })?;
         out.push_str(&text);
         check_text_length(out.len())?;
         next = index + 1;
@@ -134,12 +135,12 @@ impl<'a> Verb<'a> {
         self.flags.contains(flag)
     }
 
-    fn apply(&self, arg: &Value) -> Result<String, String> {
+    fn apply(&self, arg: &Value) -> Result<String, PathError> {
         if self.letter == 'v' {
             return Ok(self.pad(&match (arg.as_str(), arg.as_number()) {
                 (Some(text), _) if !self.has('#') => text.to_owned(),
                 (_, Some(number)) if !self.has('#') => number.to_text(Notation::General, None),
-                _ => json::encode_plain(arg).map_err(|error| error.message)?,
+                _ => json::encode_plain(arg)?,
             }));
         }
         let ty = match self.letter {
@@ -147,7 +148,7 @@ impl<'a> Verb<'a> {
             's' | 'q' => Type::String,
             _ => Type::Number,
         };
-        let arg = arg.convert(&ty).map_err(|error| error.message)?;
+        let arg = arg.convert(&ty)?;
         match (arg.as_bool(), arg.as_str(), arg.as_number()) {
             (Some(value), ..) => Ok(value.to_string()),
             (_, Some(text), _) => {
@@ -155,10 +156,10 @@ impl<'a> Verb<'a> {
                 Ok(if self.letter == 'q' { self.pad(&json::quote(text)) } else { self.pad(text) })
             }
             (.., Some(number)) if "bdoxX".contains(self.letter) => {
-                self.integer(number).ok_or_else(|| "an integer is required".to_owned())
+                self.integer(number).ok_or_else(|| PathError::new("an integer is required"))
             }
             (.., Some(number)) => Ok(self.float(number)),
-            _ => Err("null value cannot be formatted".to_owned()),
+            _ => Err(PathError::new("null value cannot be formatted")),
         }
     }
 

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use terrane_model::Diagnostics;
-use terrane_model::value::{Marks, Number, Type, Value, quote};
+use terrane_model::value::{MAX_SIZE, Marks, Number, NumberError, PathError, Type, Value, quote};
 
 use super::World;
-use crate::limits::Excess;
+use crate::limits::{Excess, check_written_out};
 
 /// Why a call failed. No message quotes a marked argument.
 #[derive(Debug)]
@@ -27,6 +27,19 @@ pub(super) type Group = Vec<(&'static str, Function)>;
 impl From<Excess> for CallError {
     fn from(excess: Excess) -> Self {
         Self::Excess(excess)
+    }
+}
+
+impl From<NumberError> for CallError {
+    fn from(error: NumberError) -> Self {
+        if error == NumberError::OutOfRange { Excess::Number.into() } else { failed(error) }
+    }
+}
+
+impl CallError {
+    /// The argument at `index` did not convert: either it is past a limit, or `message` says what is wrong with it.
+    pub(crate) fn unconverted(index: usize, error: &PathError, message: impl fmt::Display) -> Self {
+        error.limit.map_or_else(|| bad_argument(index, message), |limit| Excess::from(limit).into())
     }
 }
 
@@ -115,6 +128,8 @@ pub(crate) struct Function {
     returns: Returns,
     nullable: bool,
     pure: bool,
+    reads_files: bool,
+    shares_parts: bool,
     blames_arguments: bool,
     body: fn(&Call<'_>) -> Outcome,
 }
@@ -139,6 +154,8 @@ impl Function {
             returns,
             nullable: false,
             pure: true,
+            reads_files: false,
+            shares_parts: false,
             blames_arguments: true,
             body,
         }
@@ -168,6 +185,16 @@ impl Function {
         Self { pure: false, ..self }
     }
 
+    /// Its result depends on files, which an apply may change.
+    pub(super) fn reading_files(self) -> Self {
+        Self { reads_files: true, ..self }
+    }
+
+    /// It passes the parts of its arguments on as they are, so that what is shared in them stays shared.
+    pub(super) fn sharing_parts(self) -> Self {
+        Self { shares_parts: true, ..self }
+    }
+
     /// What it finds wrong with an argument is an error in the call as a whole.
     pub(super) fn blaming_the_call(self) -> Self {
         Self { blames_arguments: false, ..self }
@@ -182,9 +209,13 @@ impl Function {
         }
     }
 
-    /// Whether equal arguments give equal results throughout a plan or an apply.
+    /// Whether equal arguments give equal results, as long as no file changes.
     pub(crate) fn is_pure(&self) -> bool {
         self.pure
+    }
+
+    pub(crate) fn reads_files(&self) -> bool {
+        self.reads_files
     }
 
     /// The name of the parameter that takes the argument at `index`.
@@ -201,6 +232,9 @@ impl Function {
             return Err(CallError::TooMany { expected: self.parameters.len() });
         }
 
+        if !self.shares_parts {
+            check_written_out(&args)?;
+        }
         let marks: Vec<_> = args.iter().map(Value::deep_marks).collect();
         let (mut lifted, mut untyped, mut unknown) = (Marks::NONE, false, !self.pure && !world.is_applying());
         let parameters = self.parameters.iter().chain(self.rest.iter().cycle());
@@ -208,15 +242,19 @@ impl Function {
             *arg = arg.convert(&parameter.ty).map_err(|error| {
                 // The keys that the error names are part of the value.
                 if marks[index].is_empty() {
-                    bad_argument(index, error)
+                    CallError::unconverted(index, &error, &error)
                 } else {
-                    bad_argument(index, format!("{} required", parameter.ty.constraint_name()))
+                    CallError::unconverted(index, &error, format!("{} required", parameter.ty.constraint_name()))
                 }
             })?;
             if arg.is_null() && !parameter.null && !untyped {
                 return Err(bad_argument(index, "argument must not be null"));
             }
             if !parameter.marked {
+                // Taking marks off the parts copies them.
+                if arg.size() > MAX_SIZE && !arg.clone().unmarked().deep_marks().is_empty() {
+                    return Err(Excess::Size.into());
+                }
                 lifted |= arg.deep_marks();
                 *arg = arg.unmarked_deep();
             }

@@ -6,6 +6,7 @@ use terrane_model::value::{Data, Marks, Type, Value, unify};
 
 use super::function::{Call, CallError, Function, Group, Outcome, any, bad_argument, failed, integer, list, number};
 use super::strings;
+use crate::limits::check_gathered_count;
 
 pub(super) fn functions() -> Group {
     let texts = || Type::list(Type::String);
@@ -92,7 +93,7 @@ fn coalesce_type(args: &[Value]) -> Outcome<Type> {
 
 fn coalesce(call: &Call<'_>) -> Outcome {
     for (index, arg) in call.args.iter().enumerate() {
-        let arg = arg.convert(&call.ty).map_err(|error| bad_argument(index, error.message))?;
+        let arg = arg.convert(&call.ty).map_err(|error| CallError::unconverted(index, &error, &error.message))?;
         if !arg.is_known() {
             return call.unknown();
         }
@@ -155,9 +156,10 @@ fn concat_type(args: &[Value]) -> Outcome<Type> {
 
 fn concat(call: &Call<'_>) -> Outcome {
     let target = if call.ty.is_collection() { &call.ty } else { &Type::Dynamic };
+    check_gathered_count(call.args.iter().map(|arg| arg.elements().map_or(0, <[_]>::len)).sum())?;
     let mut items = Vec::new();
     for (index, arg) in call.args.iter().enumerate() {
-        let arg = arg.convert(target).map_err(|error| bad_argument(index, error.message))?;
+        let arg = arg.convert(target).map_err(|error| CallError::unconverted(index, &error, &error.message))?;
         items.extend_from_slice(arg.elements().unwrap_or_default());
     }
     Ok(sequence(&call.ty, items).with_marks(call.args.iter().map(Value::marks).collect()))
@@ -208,23 +210,24 @@ fn element(call: &Call<'_>) -> Outcome {
 
 fn flatten(call: &Call<'_>) -> Outcome {
     /// Returns whether all the lengths were known.
-    fn collect(nested: &Value, flat: &mut Vec<Value>, marks: &mut Marks) -> bool {
+    fn collect(nested: &Value, flat: &mut Vec<Value>, marks: &mut Marks) -> Outcome<bool> {
+        check_gathered_count(flat.len())?;
         *marks |= nested.marks();
         let mut known = has_known_length(nested);
         for item in nested.elements().unwrap_or_default() {
             if item.elements().is_some() || (!item.is_known() && (item.is_untyped() || is_sequence(&item.ty()))) {
-                known &= collect(item, flat, marks);
+                known &= collect(item, flat, marks)?;
             } else {
                 flat.push(item.clone());
             }
         }
-        known
+        Ok(known)
     }
     if call.args[0].elements().is_none() {
         return Err(bad_argument(0, "can only flatten lists, sets and tuples"));
     }
     let (mut flat, mut marks) = (Vec::new(), Marks::NONE);
-    let known = collect(&call.args[0], &mut flat, &mut marks);
+    let known = collect(&call.args[0], &mut flat, &mut marks)?;
     Ok(if known { Value::tuple(flat) } else { Value::dynamic() }.with_marks(marks))
 }
 
@@ -277,7 +280,9 @@ fn match_keys(call: &Call<'_>) -> Outcome {
         return call.unknown();
     }
     let ty = key_list_type(&call.args)?;
-    let convert = |index: usize| call.args[index].convert(&ty).map_err(|error| bad_argument(index, error.message));
+    let convert = |index: usize| {
+        call.args[index].convert(&ty).map_err(|error| CallError::unconverted(index, &error, &error.message))
+    };
     let (keys, wanted) = (convert(1)?, convert(2)?);
     let wanted = Value::set(Type::Dynamic, wanted.elements().unwrap_or_default().iter().cloned());
     let pairs = call.elements(0).iter().zip(keys.elements().unwrap_or_default());

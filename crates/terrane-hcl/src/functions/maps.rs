@@ -67,7 +67,7 @@ fn lookup_type(args: &[Value]) -> Outcome<Type> {
         return Err(failed("two or three arguments are required"));
     }
     match (args[0].ty(), args.get(2)) {
-        (Type::Map(element), Some(default)) if default.convert(&element).is_err() => {
+        (Type::Map(element), Some(default)) if default.convert(&element).is_err_and(|error| error.limit.is_none()) => {
             Err(bad_argument(2, "the default value must have the same type as the map elements"))
         }
         (Type::Map(element), _) => Ok(Type::clone(&element)),
@@ -82,7 +82,9 @@ fn lookup_type(args: &[Value]) -> Outcome<Type> {
 fn lookup(call: &Call<'_>) -> Outcome {
     let found = match (call.args[0].get(call.str(1)), call.args.get(2)) {
         (Some(found), _) => found.clone(),
-        (None, Some(default)) => default.convert(&call.ty).map_err(|error| bad_argument(2, error.message))?,
+        (None, Some(default)) => {
+            default.convert(&call.ty).map_err(|error| CallError::unconverted(2, &error, &error.message))?
+        }
         (None, None) if matches!(call.args[0].data(), Data::Object(_)) => {
             return Err(bad_argument(0, format!("the given object has no attribute {}", call.quoted(1))));
         }

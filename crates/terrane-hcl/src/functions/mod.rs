@@ -9,6 +9,7 @@ mod filesystem;
 mod format;
 mod function;
 mod glob;
+mod gzip;
 mod lists;
 mod maps;
 mod network;
@@ -21,7 +22,7 @@ mod terraform;
 mod time;
 mod yaml;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use terrane_model::Diagnostics;
@@ -51,6 +52,12 @@ const BLAMING_THE_CALL: &str = "bcrypt chunklist cidrcontains cidrhost cidrnetma
     filebase64sha256 filebase64sha512 filemd5 fileset filesha1 filesha256 filesha512 flatten indent index log merge \
     pathexpand pow replace signum sort substr timeadd urldecode uuidv5 values zipmap";
 
+const READING_FILES: &str = "file filebase64 filebase64sha256 filebase64sha512 fileexists filemd5 fileset filesha1 \
+    filesha256 filesha512 templatefile";
+
+const SHARING_PARTS: &str = "chunklist coalesce coalescelist concat contains element flatten index issensitive keys length \
+    lookup merge nonsensitive one reverse sensitive slice templatefile templatestring tolist tomap values zipmap";
+
 static CORE: LazyLock<Table> = LazyLock::new(|| {
     let groups = [
         conversion::functions,
@@ -70,10 +77,19 @@ static CORE: LazyLock<Table> = LazyLock::new(|| {
         time::functions,
         yaml::functions,
     ];
-    let blaming: BTreeSet<_> = BLAMING_THE_CALL.split(' ').collect();
-    let all = groups.into_iter().flat_map(|group| group());
-    all.map(|(name, function)| (name, if blaming.contains(name) { function.blaming_the_call() } else { function }))
-        .collect()
+    let mut table: Table = groups.into_iter().flat_map(|group| group()).collect();
+    let traits = [
+        (BLAMING_THE_CALL, Function::blaming_the_call as fn(Function) -> Function),
+        (READING_FILES, Function::reading_files),
+        (SHARING_PARTS, Function::sharing_parts),
+    ];
+    for (names, change) in traits {
+        for name in names.split(' ') {
+            let changed = table.remove(name).map(|function| (name, change(function)));
+            table.extend(changed);
+        }
+    }
+    table
 });
 
 static TERRAFORM: LazyLock<Table> = LazyLock::new(|| terraform::functions().into_iter().collect());

@@ -4,7 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use terrane_model::value::{Number, NumberError, Type, Value};
 
-use super::function::{Call, Function, Group, Outcome, any, bad_argument, failed, number};
+use super::function::{Call, CallError, Function, Group, Outcome, any, bad_argument, failed, number};
 
 /// The most elements that `range` makes, as in OpenTofu.
 const MAX_RANGE: usize = 1024;
@@ -109,7 +109,7 @@ fn parseint(call: &Call<'_>) -> Outcome {
         NumberError::Invalid => {
             bad_argument(0, format!("cannot parse {} as a base {} integer", call.quoted(0), call.show(1, base)))
         }
-        other => bad_argument(0, other),
+        other => other.into(),
     })
 }
 
@@ -131,20 +131,22 @@ fn range(call: &Call<'_>) -> Outcome {
             return Err(failed(format!("the range has more than {MAX_RANGE} values; narrow it or use a larger step")));
         }
         numbers.push(Value::number(next.clone()));
-        next = next.plus(&step).map_err(failed)?;
+        next = next.plus(&step)?;
     }
     Ok(Value::list(Type::Number, numbers))
 }
 
 fn sum(call: &Call<'_>) -> Outcome {
-    let not_numbers = || bad_argument(0, "a list, set or tuple of numbers is required");
+    const REQUIRED: &str = "a list, set or tuple of numbers is required";
+    let not_numbers = || bad_argument(0, REQUIRED);
     let items = call.args[0].elements().ok_or_else(not_numbers)?;
     if !call.args[0].is_wholly_known() {
         return call.unknown();
     }
     let mut numbers = items.iter().map(|item| {
-        item.convert(&Type::Number).ok().and_then(|number| number.as_number().cloned()).ok_or_else(not_numbers)
+        let number = item.convert(&Type::Number).map_err(|error| CallError::unconverted(0, &error, REQUIRED))?;
+        number.as_number().cloned().ok_or_else(not_numbers)
     });
     let first = numbers.next().ok_or_else(|| bad_argument(0, "cannot sum an empty list"))??;
-    numbers.try_fold(first, |total, next| total.plus(&next?).map_err(failed)).map(Value::number)
+    numbers.try_fold(first, |total, next| Ok(total.plus(&next?)?)).map(Value::number)
 }

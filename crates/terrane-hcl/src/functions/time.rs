@@ -63,32 +63,40 @@ impl<'a> Fields<'a> {
         jiff::civil::Time::new(hour, minute, second, format!("{fraction:0<9.9}").parse().ok()?).ok()
     }
 
-    fn offset(&mut self) -> Option<i32> {
+    fn offset(&mut self, most_hours: i32, most_minutes: i32) -> Option<i32> {
         let sign = match self.symbol("Z+-")? {
             'Z' => return Some(0),
             '+' => 1,
             _ => -1,
         };
         let (hours, minutes): (i32, i32) = (self.number(2..=2)?, self.field(":", 2)?.into());
-        (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes))
+        (hours <= most_hours && minutes <= most_minutes).then_some(sign * (hours * 60 + minutes))
     }
 }
 
 impl Moment {
     fn parse(text: &str) -> Option<Moment> {
         let mut fields = Fields(text);
-        let moment = Moment { local: fields.date(2)?.to_datetime(fields.time("T", 2)?), offset: fields.offset()? };
+        let moment =
+            Moment { local: fields.date(2)?.to_datetime(fields.time("T", 2)?), offset: fields.offset(23, 59)? };
         fields.0.is_empty().then_some(moment)
     }
 
     /// Reads a YAML timestamp: fields may be short, and a date alone or a time after a space is in UTC.
     pub(super) fn parse_yaml(text: &str) -> Option<Moment> {
-        let mut fields = Fields(text);
+        // Go also takes a comma before the fraction, more than one space, and an offset of up to 24:60.
+        let text = text.replacen(',', ".", 1);
+        let mut fields = Fields(&text);
         let date = fields.date(1)?;
-        let moment = match fields.0.chars().next() {
-            None => Moment { local: date.into(), offset: 0 },
-            Some(' ') => Moment { local: date.to_datetime(fields.time(" ", 1)?), offset: 0 },
-            Some(_) => Moment { local: date.to_datetime(fields.time("Tt", 1)?), offset: fields.offset()? },
+        let moment = if fields.0.is_empty() {
+            Moment { local: date.into(), offset: 0 }
+        } else if fields.0.starts_with(' ') {
+            while fields.0.starts_with("  ") {
+                fields.symbol(" ");
+            }
+            Moment { local: date.to_datetime(fields.time(" ", 1)?), offset: 0 }
+        } else {
+            Moment { local: date.to_datetime(fields.time("Tt", 1)?), offset: fields.offset(24, 60)? }
         };
         fields.0.is_empty().then_some(moment)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use terrane_model::value::{Marks, Step, Str, Type, Value, unify};
 use terrane_model::{Block, Diagnostics, Nesting, Span};
 
-use super::form::{Entry, Fields, Form, Group, Source, Style};
+use super::form::{Dynamic, Entry, Fields, Form, Group, Source, Style};
 use crate::Files;
 use crate::eval::{Environment, Interpreter, Variables, key_value_pairs};
 use crate::syntax::{Body, Expr, Item};
@@ -21,17 +21,29 @@ pub fn decode_body(body: &Body, schema: &Block, files: Arc<dyn Files>, applying:
 }
 
 impl Form {
-    pub(super) fn decode(&self, mut interpreter: Interpreter<'_>) -> Result<Value, Diagnostics> {
-        let value = self.fields.decode(&mut interpreter, Context::default());
+    pub(super) fn decode(&self, interpreter: Interpreter<'_>) -> Result<Value, Diagnostics> {
+        self.decode_checking(interpreter, &|_| Diagnostics::new())
+    }
+
+    /// `check_content` is given the `for_each` of each dynamic block that makes blocks, and checks its references.
+    pub(super) fn decode_checking(
+        &self,
+        mut interpreter: Interpreter<'_>,
+        check_content: &dyn Fn(&Span) -> Diagnostics,
+    ) -> Result<Value, Diagnostics> {
+        let context = Context { check_content, marks: Marks::NONE, unknown: false };
+        let value = self.fields.decode(&mut interpreter, context);
         let mut problems = self.problems.clone();
         problems.absorb(interpreter.finish(()));
         problems.into_result().map(|_| value)
     }
 }
 
-/// What a block takes from the dynamic block that makes it.
-#[derive(Clone, Copy, Default)]
-struct Context {
+/// What a block takes from those around it.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    check_content: &'a dyn Fn(&Span) -> Diagnostics,
+    /// Those of the collection of the dynamic block that makes it.
     marks: Marks,
     /// The collection is unknown, so this block stands for any number of them, and nothing in it is evaluated.
     unknown: bool,
@@ -46,11 +58,15 @@ struct Made<'a> {
 }
 
 impl Fields {
-    fn decode(&self, interpreter: &mut Interpreter<'_>, context: Context) -> Value {
+    fn decode(&self, interpreter: &mut Interpreter<'_>, context: Context<'_>) -> Value {
         let mut members = self.unset.clone();
         for (name, expr, ty) in &self.arguments {
-            let value =
-                if context.unknown { Value::dynamic() } else { interpreter.eval(expr) }.with_marks(context.marks);
+            let value = if context.unknown {
+                Value::dynamic()
+            } else {
+                interpreter.written_out(expr.span(), |interpreter| interpreter.eval(expr))
+            };
+            let value = value.with_marks(context.marks);
             let converted = value.convert(ty).unwrap_or_else(|error| {
                 // The keys in a path are part of the value.
                 let error = if value.deep_marks().is_empty() { error.to_string() } else { error.message };
@@ -72,22 +88,33 @@ impl Fields {
 }
 
 impl Group {
-    fn make<'e>(&self, entry: &'e Entry, interpreter: &mut Interpreter<'_>, outer: Context) -> Vec<Made<'e>> {
-        let one = |interpreter: &mut Interpreter<'_>, label, context: Context| {
+    fn make<'e>(&self, entry: &'e Entry, interpreter: &mut Interpreter<'_>, outer: Context<'_>) -> Vec<Made<'e>> {
+        let one = |interpreter: &mut Interpreter<'_>, label, context: Context<'_>| {
             let value =
-                interpreter.measured(&entry.fields.span, |interpreter| entry.fields.decode(interpreter, context));
+                interpreter.written_out(&entry.fields.span, |interpreter| entry.fields.decode(interpreter, context));
             let marks_whole = self.style == Style::Modern && !matches!(self.nesting, Nesting::Single | Nesting::Group);
             let value = if marks_whole { value.with_marks(context.marks) } else { value };
             Made { label, value, unknown: context.unknown, span: &entry.fields.span }
         };
-        let (for_each, iterator, label) = match &entry.source {
+        let Dynamic { for_each, iterator, label, problems, reference_problems } = match &entry.source {
             Source::Static { label } => {
                 return vec![one(interpreter, label.clone(), Context { marks: Marks::NONE, ..outer })];
             }
-            Source::Dynamic { for_each, iterator, label } => (for_each, iterator, label),
+            Source::Dynamic(dynamic) => dynamic,
         };
-        let collection =
-            if outer.unknown { None } else { interpreter.checked(for_each) }.unwrap_or_else(Value::dynamic);
+        let is_empty = |collection: &Value| collection.depth() > 0 && key_value_pairs(collection).next().is_none();
+        let collection = if outer.unknown {
+            // All that matters here is whether the content is switched off in every block around it.
+            let (collection, mistakes) = interpreter.attempt(for_each);
+            (mistakes.is_empty() && is_empty(&collection)).then_some(collection)
+        } else {
+            interpreter.checked(for_each)
+        };
+        let collection = collection.unwrap_or_else(Value::dynamic);
+        if is_empty(&collection) {
+            return Vec::new();
+        }
+        interpreter.report(problems);
         if collection.is_null() || collection.ty().is_primitive() {
             let what = if collection.is_null() { "null".to_owned() } else { format!("a {}", collection.ty()) };
             let detail =
@@ -97,9 +124,18 @@ impl Group {
         let context = Context {
             marks: collection.marks(),
             unknown: collection.elements().is_none() && collection.entries().is_none(),
+            ..outer
         };
-        if context.unknown {
-            return vec![one(interpreter, None, context)];
+        let mut is_evaluated = !context.unknown;
+        if is_evaluated {
+            let mistakes = reference_problems.get_or_init(|| (outer.check_content)(for_each.span()));
+            interpreter.report(mistakes);
+            is_evaluated = mistakes.is_empty();
+        }
+        if !is_evaluated {
+            let binding = (iterator.clone(), Value::object([("key", Value::dynamic()), ("value", Value::dynamic())]));
+            let context = Context { unknown: true, ..context };
+            return vec![interpreter.with_bindings([binding], |interpreter| one(interpreter, None, context))];
         }
         let blocks = key_value_pairs(&collection).map_while(|(key, value)| {
             let binding = (iterator.clone(), Value::object([("key", key), ("value", value)]));

@@ -1,7 +1,7 @@
 //! Matches a body to a schema. This is done once for a block, however many instances it has.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use terrane_model::value::{ObjectType, Str, Type, Value};
 use terrane_model::{Attribute, Block, Diagnostic, Diagnostics, Nested, Nesting, Span};
@@ -58,7 +58,18 @@ pub(super) struct Entry {
 
 pub(super) enum Source {
     Static { label: Option<Str> },
-    Dynamic { for_each: Expr, iterator: Str, label: Option<Expr> },
+    Dynamic(Dynamic),
+}
+
+/// What a `dynamic` block has beside its content. Mistakes in the content do not count while it makes no blocks.
+pub(super) struct Dynamic {
+    pub(super) for_each: Expr,
+    pub(super) iterator: Str,
+    pub(super) label: Option<Expr>,
+    /// Those found in matching the content to the schema.
+    pub(super) problems: Diagnostics,
+    /// Those in its references, once it has made a block.
+    pub(super) reference_problems: OnceLock<Diagnostics>,
 }
 
 impl Form {
@@ -139,9 +150,9 @@ impl Group {
             entries.push((block.kind.span.range().start, Entry { fields, source: Source::Static { label } }));
         }
         for block in dynamic.extract_if(.., |block| block.labels[0].text == *name) {
-            let Some((source, content)) = read_dynamic(&block, labelled, reader.problems()) else { continue };
-            let fields = Fields::read(&content, &nested.block, legacy, reader.problems());
-            entries.push((block.kind.span.range().start, Entry { fields, source }));
+            let Some((mut dynamic, content)) = read_dynamic(&block, labelled, reader.problems()) else { continue };
+            let fields = Fields::read(&content, &nested.block, legacy, &mut dynamic.problems);
+            entries.push((block.kind.span.range().start, Entry { fields, source: Source::Dynamic(dynamic) }));
         }
         // Blocks of one type all come from one file, as an override replaces them together.
         entries.sort_by_key(|(offset, _)| *offset);
@@ -160,7 +171,7 @@ impl Group {
 }
 
 /// What a dynamic block goes through, and its content.
-fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostics) -> Option<(Source, Body)> {
+fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostics) -> Option<(Dynamic, Body)> {
     let mut reader = block.body.reader(problems);
     let (for_each, iterator) = (reader.required("for_each"), reader.attribute("iterator"));
     let labels = if labelled { reader.required("labels") } else { None };
@@ -187,7 +198,14 @@ fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostic
     };
     let (iterator, label, content) =
         (problems.absorb(iterator), problems.absorb(label.transpose()), problems.absorb(content));
-    Some((Source::Dynamic { for_each: for_each?.value, iterator: iterator?, label: label? }, content?))
+    let dynamic = Dynamic {
+        for_each: for_each?.value,
+        iterator: iterator?,
+        label: label?,
+        problems: Diagnostics::new(),
+        reference_problems: OnceLock::new(),
+    };
+    Some((dynamic, content?))
 }
 
 /// The type that an argument is converted to. In a nested attribute, what is not required may be left out.

@@ -49,6 +49,10 @@ impl Walk {
                 return Err(Diagnostic::error(summary, detail).at(&import.span).into());
             }
         }
+        // An empty id imports nothing, so that a variable can switch the block off.
+        for id in targets.into_values() {
+            id.take_if(|id| id.is_empty());
+        }
         Ok(())
     }
 }
@@ -57,7 +61,7 @@ impl Walk {
 fn import_id(import: &Import, place: &Place<'_>) -> Result<Option<String>, Diagnostics> {
     let complaint = match place.evaluate(&import.id)?.convert(&Type::String) {
         Err(error) => format!("is unsuitable: {error}"),
-        Ok(id) if id.is_null() || id.as_str() == Some("") => "cannot be null or empty".to_owned(),
+        Ok(id) if id.is_null() => "cannot be null".to_owned(),
         Ok(id) if !id.marks().is_empty() => "is shown and stored, so it cannot be sensitive or ephemeral".to_owned(),
         Ok(_) if place.walk.phase == Phase::Validate => return Ok(None),
         Ok(id) if id.is_known() => return Ok(id.as_str().map(str::to_owned)),

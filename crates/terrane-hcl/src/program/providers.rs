@@ -169,7 +169,9 @@ impl Walk {
             let detail = format!("{} has no instance {key}. Add that key to its for_each.", block.name);
             Diagnostic::error("Provider instance not present", detail).at(block.body.span())
         })?;
-        Form::new(&block.body, schema).decode(Interpreter::new(Some(&self.place(frame, each))))
+        let place = self.place(frame, each);
+        let check_content = |for_each: &Span| self.check_content(node, for_each);
+        Form::new(&block.body, schema).decode_checking(Interpreter::new(Some(&place)), &check_content)
     }
 
     fn empty_configuration(&self, node: NodeId, schema: &Block) -> Result<Value, Diagnostics> {

@@ -12,6 +12,7 @@ use super::place::Place;
 use super::walk::Walk;
 use crate::config;
 use crate::eval::Interpreter;
+use crate::syntax::Body;
 
 static LOCAL_EXEC: LazyLock<Block> = LazyLock::new(|| {
     Block::of([
@@ -23,6 +24,21 @@ static LOCAL_EXEC: LazyLock<Block> = LazyLock::new(|| {
     ])
 });
 
+/// The arguments of every type of connection together.
+static CONNECTION: LazyLock<Block> = LazyLock::new(|| {
+    const STRINGS: &str = "type user password timeout script_path target_platform private_key certificate host_key \
+        agent_identity proxy_scheme proxy_host proxy_user_name proxy_user_password bastion_host bastion_host_key \
+        bastion_user bastion_password bastion_private_key bastion_certificate cacert";
+    let groups = [
+        (STRINGS, Type::String),
+        ("port proxy_port bastion_port", Type::Number),
+        ("agent https insecure use_ntlm", Type::Bool),
+    ];
+    let optional =
+        groups.iter().flat_map(|(names, ty)| names.split(' ').map(|name| (name, Attribute::optional(ty.clone()))));
+    Block::of(optional.chain([("host", Attribute::required(Type::String))]))
+});
+
 impl Walk {
     pub(super) fn commands(
         &self,
@@ -32,40 +48,51 @@ impl Walk {
         object: &Value,
     ) -> Result<Vec<Provisioner>, Diagnostics> {
         let task = &self.program.tasks[node.0];
-        let blocks = match &task.work {
-            Work::Resource(work) => work.resource.provisioners.as_slice(),
-            Work::Removal(removed) => &removed.provisioners,
-            _ => &[],
+        let (blocks, connection) = match &task.work {
+            Work::Resource(work) => (work.resource.provisioners.as_slice(), work.resource.connection.as_ref()),
+            Work::Removal(removed) => (removed.provisioners.as_slice(), None),
+            _ => return Ok(Vec::new()),
         };
         let commands = blocks.iter().filter(|block| block.when == when).map(|block| match when {
             When::Create => {
                 let (frame, each) = self.instance(node, addr)?;
-                command(block, &self.place(frame, &each).knowing(node, &addr.key, object))
+                command(block, connection, &self.place(frame, &each).knowing(node, &addr.key, object))
             }
             When::Destroy => command(
                 block,
+                connection,
                 &self.detached_place(task.module, &Each::of_key(&addr.key)).knowing(node, &addr.key, object),
             ),
         });
         commands.collect()
     }
 
-    /// Checks the form of provisioners, and also their values if there is a `place` to evaluate them in.
-    pub(super) fn check_provisioners(
-        &self,
-        blocks: &[config::Provisioner],
-        place: Option<&Place<'_>>,
-    ) -> Result<(), Diagnostics> {
-        let problems = blocks.iter().flat_map(|block| match (Form::new(&block.body, &LOCAL_EXEC), place) {
-            (form, Some(place)) => form.decode(Interpreter::new(Some(place))).err().unwrap_or_default(),
-            (form, None) => form.into_problems(),
-        });
-        self.conclude(problems.collect())
+    /// Checks the provisioners of a resource with their connections, up to the first that has a mistake.
+    pub(super) fn check_provisioners(&self, resource: &config::Resource, place: &Place<'_>) -> Result<(), Diagnostics> {
+        resource
+            .provisioners
+            .iter()
+            .try_for_each(|block| settings(block, resource.connection.as_ref(), place).map(drop))
+    }
+
+    /// Checks only the form of those in a `removed` block, which has no object to evaluate them for.
+    pub(super) fn check_removal(&self, removed: &config::Removed) -> Result<(), Diagnostics> {
+        let forms = removed.provisioners.iter().map(|block| Form::new(&block.body, &LOCAL_EXEC));
+        self.conclude(forms.flat_map(Form::into_problems).collect())
     }
 }
 
-fn command(block: &config::Provisioner, place: &Place<'_>) -> Result<Provisioner, Diagnostics> {
+/// The arguments of a provisioner. `shared` is the `connection` block of its resource.
+fn settings(block: &config::Provisioner, shared: Option<&Body>, place: &Place<'_>) -> Result<Value, Diagnostics> {
     let settings = Form::new(&block.body, &LOCAL_EXEC).decode(Interpreter::new(Some(place)))?;
+    if let Some(connection) = block.connection_over(shared) {
+        Form::new(&connection, &CONNECTION).decode(Interpreter::new(Some(place)))?;
+    }
+    Ok(settings)
+}
+
+fn command(block: &config::Provisioner, shared: Option<&Body>, place: &Place<'_>) -> Result<Provisioner, Diagnostics> {
+    let settings = settings(block, shared, place)?;
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let command =
         settings.get("command").and_then(text).filter(|command| !command.is_empty() && settings.is_wholly_known());

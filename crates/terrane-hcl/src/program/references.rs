@@ -7,7 +7,7 @@ use terrane_model::{
 
 use super::outline::{ModuleId, ModuleNodes, Site, Work, target};
 use super::walk::Walk;
-use crate::eval::{Callee, Interpreter, PluginFunction, Reference, Subject};
+use crate::eval::{Callee, Interpreter, Mentions, PluginFunction, Reference, Subject};
 use crate::functions;
 use crate::syntax::{Access, Name, suggestion};
 
@@ -16,16 +16,34 @@ impl Walk {
     pub(super) fn check_references(&self, node: NodeId) -> Result<(), Diagnostics> {
         let mut problems = Diagnostics::new();
         for site in self.program.tasks[node.0].sites.iter().filter(|_| self.phase != Phase::Apply) {
-            for traversal in site.mentions.traversals() {
-                let checked = Reference::parse(traversal).map_err(Diagnostics::from);
-                problems.absorb(checked.and_then(|reference| self.check_reference(node, site, &reference)));
-            }
-            for name in &site.mentions.provider_calls {
-                let found = self.provider_function(site.module, name);
-                problems.absorb(found.map_err(|found| found.map(|problem| problem.or_at(Some(&name.span)))));
+            problems.extend(self.check_mentions(node, site, &site.mentions));
+            for name in site.mentions.contents.iter().flat_map(|(_, content)| &content.provider_calls) {
+                problems.absorb(self.function_provider(site.module, name).map_err(|problem| problem.at(&name.span)));
             }
         }
         self.conclude(problems)
+    }
+
+    /// Checks what the content of one of `node`'s dynamic blocks mentions. That block is named by its `for_each`.
+    pub(super) fn check_content(&self, node: NodeId, for_each: &Span) -> Diagnostics {
+        let found = self.program.tasks[node.0].sites.iter().flat_map(|site| {
+            let contents = site.mentions.contents.iter().filter(|(span, _)| span == for_each);
+            contents.flat_map(move |(_, content)| self.check_mentions(node, site, content))
+        });
+        found.collect()
+    }
+
+    fn check_mentions(&self, node: NodeId, site: &Site, mentions: &Mentions) -> Diagnostics {
+        let mut problems = Diagnostics::new();
+        for traversal in mentions.traversals() {
+            let checked = Reference::parse(traversal).map_err(Diagnostics::from);
+            problems.absorb(checked.and_then(|reference| self.check_reference(node, site, &reference)));
+        }
+        for name in &mentions.provider_calls {
+            let found = self.provider_function(site.module, name);
+            problems.absorb(found.map_err(|found| found.map(|problem| problem.or_at(Some(&name.span)))));
+        }
+        problems
     }
 
     fn check_reference(&self, node: NodeId, site: &Site, reference: &Reference<'_>) -> Result<(), Diagnostics> {
@@ -160,27 +178,35 @@ impl Walk {
         Err(Diagnostic::error(summary, format!("The {name:?} blocks {detail}.")).at(&step.span).into())
     }
 
-    /// The function that `provider::NAME::FUNCTION` or `provider::NAME::ALIAS::FUNCTION` means in `module`.
-    pub(super) fn provider_function(&self, module: ModuleId, name: &Name) -> Result<Callee<'_>, Diagnostics> {
+    /// The provider and the function that `provider::NAME::FUNCTION` or `provider::NAME::ALIAS::FUNCTION` name.
+    fn function_provider<'n>(&self, module: ModuleId, name: &'n Name) -> Result<(ProviderAddr, &'n str), Diagnostic> {
         let (local, alias, function) = match name.text.split("::").collect::<Vec<_>>()[..] {
             [_, local, function] => (local, None, function),
             [_, local, alias, function] => (local, Some(Str::from(alias)), function),
-            _ => return Err(Diagnostic::error("Invalid function format", "Write `provider::NAME::FUNCTION`.").into()),
+            _ => return Err(Diagnostic::error("Invalid function format", "Write `provider::NAME::FUNCTION`.")),
         };
         let Some(requirement) = self.program.modules[module].module.settings.requirements.get(local) else {
             let detail =
                 format!("To call its functions, list the provider {local:?} in this module's required_providers.");
-            return Err(Diagnostic::error("Unknown function provider", detail).into());
+            return Err(Diagnostic::error("Unknown function provider", detail));
         };
+        Ok((ProviderAddr { alias, ..ProviderAddr::default_for(requirement.source.clone()) }, function))
+    }
+
+    /// The function that a `name` which begins with `provider::` means in `module`.
+    pub(super) fn provider_function(&self, module: ModuleId, name: &Name) -> Result<Callee<'_>, Diagnostics> {
+        let (provider, function) = self.function_provider(module, name)?;
         let missing = |known: Vec<Str>| {
-            let hint = suggestion(function, known.iter().map(|name| &**name));
-            let detail = format!("The provider {local:?} has no function named {function:?}.{hint}");
+            let mut hint = suggestion(function, known.iter().map(|name| &**name));
+            if hint.is_empty() && !provider.source.is_builtin() {
+                hint.push_str(" terrane does not support functions that a provider offers only once it is configured.");
+            }
+            let detail = format!("The provider {} has no function named {function:?}.{hint}", provider.source.short());
             Diagnostics::from(Diagnostic::error("Function not found in provider", detail))
         };
-        if requirement.source.is_builtin() {
+        if provider.source.is_builtin() {
             return functions::lookup_terraform(function).map(Callee::BuiltIn).ok_or_else(|| missing(Vec::new()));
         }
-        let provider = ProviderAddr { alias, ..ProviderAddr::default_for(requirement.source.clone()) };
         let catalog = self.host.catalog(&provider)?;
         let signature = catalog.function(function).ok_or_else(|| missing(catalog.functions()))?;
         Ok(Callee::Plugin(PluginFunction { host: &*self.host, provider, name: function.to_owned(), signature }))

@@ -122,8 +122,8 @@ impl Walk {
         let (frame, each) = self.instance(node, addr)?;
         let place = self.place(frame, &each);
         let form = self.forms[node.0].get_or_init(|| Form::new(&resource.body, schema));
-        let config =
-            form.decode(Interpreter::new(Some(&place))).and_then(|config| refuse_ephemeral(resource, schema, config));
+        let config = form.decode_checking(Interpreter::new(Some(&place)), &|block| self.check_content(node, block));
+        let config = config.and_then(|config| refuse_ephemeral(resource, schema, config));
         if self.phase != Phase::Validate {
             let triggers = resource.triggers.iter().map(|entry| self.trigger(entry, frame, &place));
             let plain = Desired::from(config?);
@@ -134,8 +134,7 @@ impl Walk {
         let config = problems.absorb(config).unwrap_or_else(Value::dynamic);
         problems.absorb(self.check_resource(node, addr, None));
         problems.absorb(self.check_resource(node, addr, Some(&unknown)));
-        problems
-            .absorb(self.check_provisioners(&resource.provisioners, Some(&place.knowing(node, &addr.key, &unknown))));
+        problems.absorb(self.check_provisioners(resource, &place.knowing(node, &addr.key, &unknown)));
         for entry in &resource.ignored {
             problems.absorb(self.check_ignored(entry, schema));
         }

@@ -10,6 +10,7 @@ use super::expansion::Each;
 use super::outline::{CallNodes, ModuleId, Work, qualified};
 use super::walk::{Frame, Walk, lock};
 use crate::config::{Output, Variable};
+use crate::limits::check_written_out;
 use crate::syntax::Expr;
 
 impl Walk {
@@ -38,7 +39,7 @@ impl Walk {
                 }
                 self.place(frame, &Each::Single).check(Rule::Assertion, node, &object, &check.assertions)
             }
-            Work::Removal(removed) => self.check_provisioners(&removed.provisioners, None),
+            Work::Removal(removed) => self.check_removal(removed),
             Work::Expansion | Work::Completion | Work::Resource(_) | Work::Provider(_) => Ok(()),
         })
     }
@@ -116,6 +117,9 @@ impl Walk {
 }
 
 fn mark_output(output: &Output, value: Value, in_root: bool) -> Result<Value, Diagnostic> {
+    if in_root {
+        check_written_out([&value]).map_err(|excess| Diagnostic::from(excess).at(&output.span))?;
+    }
     let marks = value.deep_marks();
     let (summary, detail) = if in_root && output.ephemeral {
         ("Invalid output configuration", "The root module's outputs are stored, so they cannot be ephemeral.")

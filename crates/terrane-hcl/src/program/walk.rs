@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Block, CheckResult, Desired, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey, ModuleInstance,
-    NodeId, Output, Phase, Provisioner, Source, When,
+    Block, CheckResult, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey,
+    ModuleInstance, NodeId, Output, Phase, Provisioner, Source, When,
 };
 
 use super::HclProgram;
@@ -16,6 +16,7 @@ use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{ModuleId, ROOT, Work};
 use crate::eval::{Environment, Memo};
+use crate::limits::check_written_out;
 use crate::syntax;
 
 pub(super) struct Walk {
@@ -214,7 +215,9 @@ impl Evaluator for Walk {
     fn evaluate(&self, source: &Arc<Source>) -> Result<Value, Diagnostics> {
         let expr = syntax::parse_expression(source)?;
         let value = self.frames(ROOT).next().map(|root| self.place(root, &Each::Single).evaluate(&expr));
-        value.unwrap_or_else(|| Ok(Value::dynamic()))
+        let value = value.unwrap_or_else(|| Ok(Value::dynamic()))?;
+        check_written_out([&value]).map_err(Diagnostic::from)?;
+        Ok(value)
     }
 
     fn checks(&self) -> Vec<CheckResult> {

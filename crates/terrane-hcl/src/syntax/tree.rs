@@ -190,10 +190,29 @@ impl Expr {
 
     /// The bare name that the expression is, as in `when = destroy`.
     pub fn keyword(&self) -> Option<Str> {
-        match self.unquoted().kind() {
+        match self.as_name().kind() {
             ExprKind::Variable(name) => Some(name.clone()),
             _ => None,
         }
+    }
+
+    /// As [`unquoted`](Self::unquoted), for a place where `null`, `true` and `false` are names like any other.
+    pub(crate) fn as_name(&self) -> Expr {
+        // JSON writes a name inside a string, so its own keywords are never one.
+        if self.as_literal().is_some() && self.span().source().name().ends_with(".json") {
+            return self.clone();
+        }
+        self.unquoted().with_keyword_as_name()
+    }
+
+    pub(crate) fn with_keyword_as_name(&self) -> Expr {
+        let kind = match self.kind() {
+            ExprKind::Literal(value) if value.is_null() => ExprKind::Variable("null".into()),
+            ExprKind::Literal(value) if let Some(word) = value.as_bool() => ExprKind::Variable(word.to_string().into()),
+            ExprKind::Access(root, steps) => ExprKind::Access(root.with_keyword_as_name(), steps.clone()),
+            _ => return self.clone(),
+        };
+        Expr::new(kind, self.span().clone())
     }
 
     /// The items of a list that is written out in brackets.

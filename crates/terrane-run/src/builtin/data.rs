@@ -1,5 +1,8 @@
 //! `terraform_data`: a resource that exists only in the state.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 use terrane_model::value::{Path, Step, Type, Value, json};
 use terrane_model::{Attribute, Attributes, Block, Diagnostic, Object, Proposal, StoredObject};
 
@@ -20,7 +23,18 @@ pub(super) fn with_id(id: Value) -> Value {
     with(&schema().empty_value(), [("id", id)])
 }
 
-pub(super) fn decode(attributes: &Attributes, ty: &Type) -> Result<Value, Diagnostic> {
+/// Reads a stored object. Attributes that a later release has added are dropped, as OpenTofu drops them.
+pub(super) fn upgrade(attributes: &Attributes, schema: &Block) -> Result<Value, Diagnostic> {
+    decode(attributes, schema.ty()).or_else(|error| {
+        let Attributes::Json(text) = attributes else { return Err(error) };
+        let Ok(mut members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) else { return Err(error) };
+        members.retain(|name, _| schema.attributes.contains_key(name.as_str()));
+        let known = serde_json::to_string(&members).map_err(|_| error)?;
+        decode(&Attributes::Json(known.into()), schema.ty())
+    })
+}
+
+fn decode(attributes: &Attributes, ty: &Type) -> Result<Value, Diagnostic> {
     const SUMMARY: &str = "Invalid resource instance data in state";
     match attributes {
         Attributes::Json(text) => json::decode(text, ty).map_err(|error| Diagnostic::from_error(SUMMARY, &error)),

@@ -81,7 +81,7 @@ impl Runtime for Builtin {
     }
 
     async fn upgrade(&self, _kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
-        data::decode(attributes, self.data.block.ty()).into()
+        data::upgrade(attributes, &self.data.block).into()
     }
 
     async fn convert(&self, _kind: &str, from: &str, stored: &StoredObject) -> Reply<Object> {

@@ -101,6 +101,7 @@ impl Value {
         if *target == Type::Dynamic {
             return Ok(self.clone());
         }
+        self.check_conversion_size(target)?;
         let ty = self.ty();
         if !ty.converts_to(target) {
             return Err(PathError::new(mismatch::describe(&ty, target)));
@@ -125,9 +126,7 @@ fn convert(value: &Value, to: &Type) -> Result<Value, PathError> {
         (Data::Unknown(..), _) => unknown_like(value, resolve_dynamic(&from, &to.without_optional())),
         (Data::Bool(value), Type::String) => Value::string(value.to_string()),
         (Data::Number(number), Type::String) => Value::string(number.to_string()),
-        (Data::String(text), Type::Number) => {
-            Value::number(text.parse::<crate::Number>().map_err(PathError::from_cause)?)
-        }
+        (Data::String(text), Type::Number) => Value::number(text.parse::<crate::Number>()?),
         (Data::String(text), Type::Bool) => Value::bool(parse_bool(text)?),
         // Unknowns in a set leave its order and length open.
         (Data::Set(items), Type::List(_)) if items.len() > 1 && !value.is_wholly_known() => {

@@ -27,7 +27,7 @@ pub fn decode_type(text: &str) -> Result<Type, PathError> {
 }
 
 fn number(text: &str) -> Result<Value, PathError> {
-    text.parse::<Number>().map(Value::number).map_err(PathError::from_cause)
+    text.parse::<Number>().map(Value::number).map_err(PathError::from)
 }
 
 fn plain(reader: &mut Reader<'_>) -> Result<Value, PathError> {

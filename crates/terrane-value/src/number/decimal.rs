@@ -184,6 +184,10 @@ impl FromStr for Number {
         if mantissa.is_zero() {
             return Binary { negative, mantissa, exponent: 0 }.checked(TEXT_PRECISION);
         }
+        // From here on OpenTofu does not take it for a number either.
+        if i32::try_from(exponent).is_err() {
+            return Err(NumberError::Invalid);
+        }
         if !(-EXPONENT_LIMIT..=EXPONENT_LIMIT).contains(&exponent) {
             return Err(NumberError::OutOfRange);
         }

@@ -1,10 +1,15 @@
 //! `yamlencode` and `yamldecode`.
 
+mod cursor;
 mod decode;
 mod encode;
+mod properties;
+mod resolve;
+mod scalars;
 
 use terrane_model::value::Type;
 
+use self::cursor::Mistake;
 use super::function::{Call, Function, Group, Outcome, any, failed, string};
 use crate::limits::{check_encodable, check_text_length};
 
@@ -16,9 +21,10 @@ pub(super) fn functions() -> Group {
 }
 
 fn from_yaml(call: &Call<'_>) -> Outcome {
-    decode::document(call.str(0)).map_err(|error| match error {
-        super::function::CallError::Failed(_) if call.is_secret(0) => failed("the string is not valid YAML"),
-        other => other,
+    decode::document(call.str(0)).map_err(|mistake| match mistake {
+        Mistake::Excess(excess) => excess.into(),
+        Mistake::Invalid { .. } if call.is_secret(0) => failed("the string is not valid YAML"),
+        Mistake::Invalid { line, reason } => failed(format!("on line {line}: {reason}")),
     })
 }
 
