@@ -22,6 +22,10 @@ pub struct Apply {
     #[arg(long, switch = false)]
     auto_approve: bool,
 
+    /// Whether the command is `refresh`.
+    #[arg(skip)]
+    is_refresh: bool,
+
     #[command(flatten)]
     goal: Goal,
 
@@ -50,13 +54,16 @@ impl Apply {
 
     /// Has it change only the state, without asking.
     pub fn refreshing(mut self) -> Self {
-        (self.goal.refresh_only, self.auto_approve) = (true, true);
+        self.goal.refresh_only = true;
+        self.auto_approve = true;
+        self.is_refresh = true;
         self
     }
 
     /// Plans `input`, and applies the plan once it is approved.
     pub async fn run(&self, session: &Session, input: Input) -> Outcome {
-        let options = self.goal.options()?;
+        let plan_first = self.is_refresh && matches!(input, Input::Module(_));
+        let options = PlanOptions { plan_first, ..self.goal.options()? };
         if self.run.json && !self.auto_approve {
             let detail = "With -json nothing can be asked. Give a saved plan, or -auto-approve.";
             return Err(Diagnostic::error("Plan file or auto-approve required", detail).into());

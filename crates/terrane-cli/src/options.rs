@@ -187,7 +187,7 @@ impl Goal {
             replace: self.replace.clone(),
             targets: self.target.clone(),
             excludes: self.exclude.clone(),
-            imports: None,
+            ..PlanOptions::default()
         };
         check_goal(&options).map(|()| options)
     }

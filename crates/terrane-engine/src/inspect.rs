@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use terrane_model::{Diagnostics, Evaluator, NodeId, NodeKind, Phase, PlanMode, ResourceNode, State};
 
 use crate::Engine;
-use crate::plan::stored_value;
+use crate::references::{stored_value, unknown};
 use crate::scope::Purpose;
 use crate::session::{Outcome, Session};
 
@@ -30,6 +30,7 @@ pub(crate) async fn inspect(engine: &Engine, state: &State) -> Result<Arc<dyn Ev
 async fn publish(session: &Session<'_>, state: &State, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
     let schema = session.schema(node, resource)?;
     let instances = session.expand(node).await?.into_iter();
-    session.scope.publish(node, instances.map(|it| (it.addr.clone(), stored_value(state, &it.addr, &schema))));
+    let value = |addr: &_| stored_value(state, addr, &schema).unwrap_or_else(|| unknown(&schema));
+    session.scope.publish(node, instances.map(|it| (it.addr.clone(), value(&it.addr))));
     Ok(())
 }

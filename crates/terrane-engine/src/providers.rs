@@ -1,7 +1,8 @@
-//! Configures runtimes when they are first needed, and keeps them for as long as their configuration holds.
+//! Configures runtimes when they are first needed, and keeps them while their configuration is fresh.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -11,9 +12,14 @@ use terrane_model::{
     Runtime, Runtimes,
 };
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 use crate::Engine;
 use crate::session::{Failed, Outcome, Session, Site, provider_of};
+
+/// For how long a provider that was configured for a plan may still serve its apply. Configuring may have got it a
+/// token with a short life, of which OpenTofu gives the apply the whole.
+const FRESH: Duration = Duration::from_secs(1);
 
 /// What outlives a phase.
 #[derive(Default)]
@@ -26,6 +32,7 @@ pub(crate) struct Providers {
 struct Configured {
     config: Value,
     runtime: Arc<dyn Runtime>,
+    since: Instant,
 }
 
 impl Providers {
@@ -132,7 +139,10 @@ impl Session<'_> {
         };
         self.redaction.note_config(&schema.block, &config);
         let config = config.unmarked_deep();
-        if let Some(kept) = providers.configured.lock().get(provider).filter(|kept| kept.config == config) {
+        if let Some(kept) = providers.configured.lock().get(provider)
+            && kept.config == config
+            && kept.since.elapsed() < FRESH
+        {
             return Ok(Arc::clone(&kept.runtime));
         }
 
@@ -147,7 +157,8 @@ impl Session<'_> {
         };
         reply.diagnostics = reply.diagnostics.map(|diagnostic| diagnostic.about(provider));
         let runtime = self.accept(site, reply)?;
-        providers.configured.lock().insert(provider.clone(), Configured { config, runtime: Arc::clone(&runtime) });
+        let configured = Configured { config, runtime: Arc::clone(&runtime), since: Instant::now() };
+        providers.configured.lock().insert(provider.clone(), configured);
         Ok(runtime)
     }
 }

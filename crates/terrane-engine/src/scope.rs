@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use terrane_model::value::Value;
 use terrane_model::{
     Catalog, Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
-    PlanMode, ProviderAddr, Runtimes, Schema,
+    PlanMode, ProviderAddr, ResourceAddr, Runtimes, Schema,
 };
 use tokio::runtime::Handle;
 
@@ -38,6 +38,10 @@ impl Scope {
         Self { purpose, schemas, runtimes, tasks: Handle::current(), objects, diagnostics }
     }
 
+    pub(crate) fn mode(&self) -> PlanMode {
+        self.purpose.mode
+    }
+
     /// Makes the objects of a finished block visible to what needs it.
     pub(crate) fn publish(&self, block: NodeId, objects: impl IntoIterator<Item = (InstanceAddr, Value)>) {
         let mut by_module: HashMap<ModuleInstance, BTreeMap<InstanceKey, Value>> = HashMap::new();
@@ -45,6 +49,23 @@ impl Scope {
             by_module.entry(addr.module).or_default().insert(addr.key, value);
         }
         self.objects.write().extend(by_module.into_iter().map(|(module, all)| ((block, module), Arc::new(all))));
+    }
+
+    /// Makes one object of a block that has not finished visible to the block's other instances.
+    pub(crate) fn publish_one(&self, block: NodeId, addr: &InstanceAddr, value: Value) {
+        let mut objects = self.objects.write();
+        Arc::make_mut(objects.entry((block, addr.module.clone())).or_default()).insert(addr.key.clone(), value);
+    }
+
+    /// The objects that `block`, whose address in its module is `resource`, has published.
+    pub(crate) fn published(&self, block: NodeId, resource: &ResourceAddr) -> Vec<(InstanceAddr, Value)> {
+        let mut found = Vec::new();
+        for ((_, module), objects) in self.objects.read().iter().filter(|((node, _), _)| *node == block) {
+            found.extend(objects.iter().map(|(key, value)| {
+                (InstanceAddr { module: module.clone(), resource: resource.clone(), key: key.clone() }, value.clone())
+            }));
+        }
+        found
     }
 
     pub(crate) fn record(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {

@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use terrane_model::{BlockAddr, InstanceAddr, NodeId, NodeKind, Plan, PlanMode, PlanOptions, State, TargetAddr};
+use terrane_model::{
+    BlockAddr, InstanceAddr, NodeId, NodeKind, ObjectAddr, Plan, PlanMode, PlanOptions, State, TargetAddr,
+};
 
 use crate::Engine;
 use crate::providers::custodian;
@@ -47,13 +49,19 @@ impl<'a> Selection<'a> {
             .managed()
             .filter(|(addr, _)| selection.includes(&addr.instance))
             .filter_map(|(addr, object)| structure.provider(custodian(engine, addr, &object.provider.addr)));
+        let outputs: HashSet<_> = outline.outputs.values().collect();
         let wanted = outline.iter().filter(|(id, node)| match &node.kind {
             NodeKind::Provider(_) => false,
             // A destroy needs no resource's configuration, so a mistake in one cannot stand in its way.
             NodeKind::Resource(_) if options.mode == PlanMode::Destroy => false,
             NodeKind::Value if options.mode == PlanMode::Destroy => structure.needed_blocks(*id).next().is_none(),
             NodeKind::Resource(resource) => selection.touches(&resource.addr),
-            NodeKind::Value => structure.needed_blocks(*id).all(|(_, block)| selection.touches(block)),
+            NodeKind::Value if !options.is_partial() => true,
+            // As in OpenTofu, an output takes part if it rests on resources, and on none that is left out.
+            NodeKind::Value => {
+                let mut blocks = structure.needed_blocks(*id).peekable();
+                outputs.contains(id) && blocks.peek().is_some() && blocks.all(|(_, block)| selection.touches(block))
+            }
         });
         selection.nodes = structure.graph.reach(wanted.map(|(id, _)| id).chain(providers).map(|id| id.0));
         selection
@@ -103,31 +111,66 @@ fn drawn_along(engine: &Engine, options: &PlanOptions) -> HashSet<BlockAddr> {
 /// Destroying an object takes the objects that need it, and keeping one keeps those that it needs. An address that
 /// names no stored object takes nothing along.
 fn doomed(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<InstanceAddr> {
-    let (structure, keeps) = (&engine.structure, options.targets.is_empty());
+    let keeps = options.targets.is_empty();
     let named = if keeps { &options.excludes } else { &options.targets };
-    // For each object, the blocks through which it draws others along, and those through which it is drawn.
-    let links = state.objects.iter().map(|(addr, object)| {
-        let own = addr.instance.block();
-        let mut needed: Vec<_> = object.dependencies.iter().cloned().collect();
-        if let Some(node) = structure.block(&own) {
-            needed.extend(structure.dependencies(node).iter().cloned());
-        }
-        if keeps { (&addr.instance, needed, vec![own]) } else { (&addr.instance, vec![own], needed) }
-    });
-    let links: Vec<_> = links.collect();
-    let mut drawing = HashMap::<_, Vec<_>>::new();
-    for (instance, draws, _) in links.iter().filter(|(instance, ..)| contains(named, instance)) {
-        for block in draws {
-            drawing.entry(block).or_default().push(*instance);
+    let needs = Needs { engine, options, state, drawn_along: drawn_along(engine, options) };
+
+    // The objects not yet reached, by each block through which they would be.
+    let mut waiting: HashMap<BlockAddr, Vec<&ObjectAddr>> = HashMap::new();
+    for addr in state.objects.keys() {
+        for block in if keeps { vec![addr.instance.block()] } else { needs.of(addr) } {
+            waiting.entry(block).or_default().push(addr);
         }
     }
-    // The instances of one module do not need each other.
-    let linked = |a: &InstanceAddr, b: &InstanceAddr| a.module == b.module || a.module.path() != b.module.path();
-    let taken = links.iter().filter(|(instance, _, drawn)| {
-        let along = || drawn.iter().filter_map(|block| drawing.get(block)).flatten().any(|it| linked(instance, it));
-        (contains(named, instance) || along()) != keeps
-    });
-    taken.map(|(instance, ..)| (*instance).clone()).collect()
+    let mut pending: Vec<_> = state.objects.keys().filter(|addr| contains(named, &addr.instance)).collect();
+    let mut reached = HashSet::new();
+    while let Some(addr) = pending.pop() {
+        if !reached.insert(addr) {
+            continue;
+        }
+        // The instances of one module do not need each other.
+        let (module, path) = (&addr.instance.module, addr.instance.module.path());
+        let is_linked =
+            |other: &mut &ObjectAddr| other.instance.module == *module || other.instance.module.path() != path;
+        for block in if keeps { needs.of(addr) } else { vec![addr.instance.block()] } {
+            pending.extend(waiting.get_mut(&block).into_iter().flat_map(|others| others.extract_if(.., is_linked)));
+        }
+    }
+    let reached: HashSet<_> = reached.into_iter().map(|addr| &addr.instance).collect();
+    let instances = state.objects.keys().map(|addr| &addr.instance);
+    instances.filter(|instance| reached.contains(instance) != keeps).cloned().collect()
+}
+
+/// What objects need, for a partial destroy.
+///
+/// It is what the state records: a reference that has never been applied must not cost an object its life. But OpenTofu
+/// first makes an ordinary plan with the same options, and what that includes gets its block's present dependencies.
+struct Needs<'a> {
+    engine: &'a Engine,
+    options: &'a PlanOptions,
+    state: &'a State,
+    drawn_along: HashSet<BlockAddr>,
+}
+
+impl Needs<'_> {
+    fn of(&self, addr: &ObjectAddr) -> Vec<BlockAddr> {
+        let (structure, block) = (&self.engine.structure, addr.instance.block());
+        let recorded = &self.state.objects[addr].dependencies;
+        let present = structure.block(&block).map(|node| structure.dependencies(node));
+        let Some(present) = present.filter(|_| addr.deposed.is_none() && !self.options.skip_refresh) else {
+            return recorded.to_vec();
+        };
+        // OpenTofu keeps the recorded ones too if the object has a change pending. That is not worked out here, so
+        // each case takes the side that destroys less.
+        let is_along = self.drawn_along.contains(&block);
+        if !self.options.targets.is_empty() {
+            if is_along { present.to_vec() } else { recorded.to_vec() }
+        } else if is_along || contains(&self.options.excludes, &addr.instance) {
+            recorded.to_vec()
+        } else {
+            recorded.iter().chain(present.iter()).cloned().collect()
+        }
+    }
 }
 
 fn contains(targets: &[TargetAddr], instance: &InstanceAddr) -> bool {

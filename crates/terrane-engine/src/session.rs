@@ -10,7 +10,7 @@ use std::time::Duration;
 use terrane_model::value::Value;
 use terrane_model::{
     Diagnostic, Diagnostics, Evaluator, Event, Expansion, Host, Instance, InstanceAddr, Mode, NodeId, NodeKind,
-    Outline, ProviderAddr, Reply, ResourceNode, Schema, Severity,
+    Outline, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -208,12 +208,26 @@ impl<'e> Session<'e> {
         self.ask(node.into(), move |evaluator| evaluator.settle(node)).await
     }
 
+    /// A destroy gets by without instances that are not known: it deletes what is stored.
     pub(crate) async fn expand(&self, node: NodeId) -> Outcome<Vec<Instance>> {
         self.go_on()?;
         match self.ask(node.into(), move |evaluator| evaluator.expand(node)).await? {
             Expansion::Known(instances) => Ok(instances),
+            Expansion::Unknown(_) if self.scope.mode() == PlanMode::Destroy => Ok(Vec::new()),
             Expansion::Unknown(why) => Err(self.fail(node.into(), why)),
         }
+    }
+
+    /// Checks again the postconditions of `objects`, whose block has been published since. Until then its other
+    /// instances were unknown to them.
+    pub(crate) async fn check_siblings(&self, node: NodeId, objects: Vec<(InstanceAddr, Value)>) -> Outcome<()> {
+        let mut outcome = Ok(());
+        for (addr, object) in objects {
+            let owned = addr.clone();
+            let site = Site { instance: Some(&addr), ..node.into() };
+            outcome = outcome.and(self.ask(site, move |e| e.postconditions(node, &owned, &object)).await);
+        }
+        outcome
     }
 
     /// The schema of a resource block, or an error that says what the provider does have.

@@ -9,6 +9,8 @@
 //! 4. A delete is late if its object is create-before-destroy or deposed, or if a late delete records a dependency
 //!    on it.
 //!
+//! Within a block, a create also follows the puts of the instances that its provisioners name.
+//!
 //! Dependencies are recorded by block, so what a failed run has left tainted may seem to need an object that was
 //! already on its way out: a deposed one, or an orphan. Rule 2 gives way between those two if it would close a cycle.
 //!
@@ -20,7 +22,7 @@ use std::sync::Arc;
 
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, Diagnostics, InstanceAddr, ModuleInstance, NodeId, NodeKind, ObjectAddr,
-    Outline, Plan, ProviderAddr, ReplaceOrder,
+    Outline, Plan, ProviderAddr, ReplaceOrder, Siblings,
 };
 
 use crate::Engine;
@@ -67,6 +69,7 @@ impl Steps {
         let mut builder = Builder { engine, plan, steps: Vec::new(), graph: Graph::default(), sets: Sets::default() };
         let starts = builder.add_nodes();
         builder.add_changes(&starts, &late);
+        builder.order_siblings();
         let optional = builder.order_sets();
         let Builder { steps, mut graph, .. } = builder;
         add_unless_cyclic(&mut graph, &optional);
@@ -246,6 +249,37 @@ impl Builder<'_> {
         }
     }
 
+    /// Has each create wait for the puts of the instances that its provisioners name.
+    fn order_siblings(&mut self) {
+        let (outline, structure) = (self.engine.program.outline(), &self.engine.structure);
+        if outline.resources().all(|(_, block)| block.lifecycle.provisioners_name.is_none()) {
+            return;
+        }
+        let mut blocks: HashMap<_, BTreeMap<_, _>> = HashMap::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            if let Step::Put(addr) = step
+                && let Some(node) = structure.block(&addr.instance.block())
+            {
+                let creates = matches!(self.plan.changes[addr].action, Action::Create | Action::Replace(_));
+                blocks.entry((node, &addr.instance.module)).or_default().insert(&addr.instance.key, (index, creates));
+            }
+        }
+        for ((node, _), puts) in &blocks {
+            let named = outline[*node].resource().and_then(|block| block.lifecycle.provisioners_name.as_ref());
+            let (awaited, most): (Vec<_>, _) = match named {
+                None => continue,
+                Some(Siblings::Keys(keys)) => (keys.iter().filter_map(|key| puts.get(key)).collect(), usize::MAX),
+                // Two creates that wait for all others are a cycle already.
+                Some(Siblings::All) => (puts.values().collect(), 2),
+            };
+            for (create, _) in puts.values().filter(|(_, creates)| *creates).take(most) {
+                for (other, _) in awaited.iter().filter(|(other, _)| other != create) {
+                    self.graph.wait(*create, *other);
+                }
+            }
+        }
+    }
+
     /// Rules 2 and 3. Returns, without adding them, the edges that may be left out to avoid a cycle.
     fn order_sets(&mut self) -> Vec<(usize, usize)> {
         use Role::{Delete, Put};
@@ -317,9 +351,12 @@ fn cycle(outline: &Outline, steps: &[Step], members: &[usize]) -> Diagnostic {
         members.iter().map(|&member| &steps[member]).filter(|it| matches!(it, Step::Put(_) | Step::Delete(_)));
     let mut names: Vec<_> = changes.map(|step| step.name(outline)).collect();
     names.sort();
-    Diagnostic::error(
-        format!("Cycle: {}", names.join(", ")),
+    let detail = if members.iter().all(|&member| matches!(steps[member], Step::Put(_))) {
+        "The provisioners of each of these name another, so none can be created first. Use `self` for an instance's own \
+         object, or move the provisioner to a terraform_data resource that comes after them all."
+    } else {
         "Each of these must wait for another, going by the dependencies in the state together with those in the \
-         configuration. Apply the change in two parts: first remove the old dependency, then add the new one.",
-    )
+         configuration. Apply the change in two parts: first remove the old dependency, then add the new one."
+    };
+    Diagnostic::error(format!("Cycle: {}", names.join(", ")), detail)
 }

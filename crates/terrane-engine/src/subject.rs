@@ -11,6 +11,7 @@ use terrane_model::{
 use tokio::time::Instant;
 
 use crate::object;
+use crate::secrets::Secrets;
 use crate::session::{Failed, Outcome, Session, Site};
 
 /// An object may repeat its arguments, as `terraform_data` does, and must still be small enough to be read back.
@@ -175,6 +176,10 @@ impl<'s> Subject<'s> {
 
     /// Decodes a stored object, which was of the type `stored_kind`, into the current schema.
     pub(crate) async fn load(&self, stored: &StoredObject, stored_kind: &str) -> Outcome<Object> {
+        let secrets = self.secrets_if_rearranged(stored, stored_kind);
+        if let Some(secrets) = &secrets {
+            self.session.redaction.note(&secrets.to_value());
+        }
         let object = if stored_kind != self.kind() {
             self.accept(self.runtime.convert(self.kind(), stored_kind, stored).await)?
         } else if stored.schema_version > self.schema.version {
@@ -191,9 +196,23 @@ impl<'s> Subject<'s> {
         // Null would be taken for an object that is gone, and so forgotten.
         self.blame("Invalid resource state upgrade", object.value.is_null().then(|| PathError::new("it is null")))?;
         let value = object::normalize(self.schema(), &self.schema().without_write_only(&object.value));
-        let value = self.schema().mark_sensitive(&stored.mark(value));
+        let mut value = stored.mark(value);
+        if let Some(secrets) = &secrets {
+            value = secrets.mark(&value);
+        }
+        let value = self.schema().mark_sensitive(&value);
         self.session.redaction.note(&value);
         Ok(Object { value, ..object })
+    }
+
+    /// The secrets of a stored object, if the provider is about to give it another shape.
+    fn secrets_if_rearranged(&self, stored: &StoredObject, stored_kind: &str) -> Option<Secrets> {
+        if stored_kind == self.kind() && stored.schema_version == self.schema.version {
+            return None;
+        }
+        let catalog = self.session.engine.providers.catalog(&stored.provider.addr);
+        let schema = catalog.and_then(|catalog| catalog.resource(Mode::Managed, stored_kind));
+        Some(Secrets::of(stored, schema.as_deref()))
     }
 
     /// Reads the object afresh. A null value means that it is gone.

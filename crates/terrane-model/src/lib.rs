@@ -32,6 +32,7 @@ pub use encoding::SavedValue;
 pub use event::{Event, Identifier, Observer, Operation};
 pub use outline::{
     IgnoreChanges, Lifecycle, ModuleCall, Move, Node, NodeId, NodeKind, Outline, Removal, Repetition, ResourceNode,
+    Siblings,
 };
 pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
 pub use program::{Desired, Evaluator, Expansion, Host, Instance, Phase, Program, ReplaceTrigger};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 
 use crate::value::Path;
-use crate::{BlockAddr, ModulePath, ProviderAddr, ResourceAddr, Span, TargetAddr};
+use crate::{BlockAddr, InstanceKey, ModulePath, ProviderAddr, ResourceAddr, Span, TargetAddr};
 
 /// A program before expansion: its size follows the source text, not the number of instances.
 #[derive(Debug, Default)]
@@ -145,11 +145,24 @@ pub struct Lifecycle {
     pub ignore_changes: IgnoreChanges,
     /// Whether it has preconditions or postconditions.
     pub has_conditions: bool,
+    /// Whether its postconditions name other instances of the block. They are checked again once all are known.
+    pub postconditions_name_siblings: bool,
+    /// The other instances of the block that its provisioners name, if any. An instance is created after those.
+    pub provisioners_name: Option<Siblings>,
     /// Its objects are someone else's. Each run imports them afresh, and none stores, changes or deletes them. One
     /// that is in the state from before is forgotten.
     pub observe_only: bool,
     /// With `observe_only`: like a data source, it is left until the apply if something that it needs is to change.
     pub awaits_changes: bool,
+}
+
+/// Other instances of the same block, in the same instance of its module.
+#[derive(Clone, Debug)]
+pub enum Siblings {
+    /// Those with these keys.
+    Keys(Vec<InstanceKey>),
+    /// Any of them.
+    All,
 }
 
 /// Arguments whose changes do not cause an update.

@@ -36,6 +36,10 @@ pub struct PlanOptions {
     pub excludes: Vec<TargetAddr>,
     /// The instances to adopt, with their ids, whatever the program says. See [`PlanOptions::import`].
     pub imports: Option<BTreeMap<InstanceAddr, String>>,
+    /// With [`PlanMode::RefreshOnly`]: make a whole plan, and keep only what it has read, as `tofu refresh` does. A
+    /// block that has not been applied yet then has its planned values. Such a plan is never saved.
+    #[serde(skip)]
+    pub plan_first: bool,
 }
 
 impl PlanOptions {

@@ -191,8 +191,11 @@ pub trait Host: Send + Sync {
     /// When the plan was made. It is the same while that plan is applied.
     fn plan_time(&self) -> SystemTime;
 
-    /// The objects of a finished block in one instance of its module: one for each instance that
-    /// [`Evaluator::expand`] gave. They carry their sensitive and ephemeral marks, and may be wholly unknown.
+    /// The objects of a finished block in one instance of its module: those that will exist after the run. In a
+    /// partial run or a refresh they may be fewer than [`Evaluator::expand`] gave, or more. They carry their sensitive
+    /// and ephemeral marks, and may be wholly unknown.
+    ///
+    /// A block whose provisioners or postconditions name its own instances also sees those that have finished.
     fn objects(&self, block: NodeId, module: &ModuleInstance) -> Arc<BTreeMap<InstanceKey, Value>>;
 
     /// The schema of any resource node, at any time. Absent if its provider has no such type, which the engine

@@ -291,7 +291,7 @@ pub trait Runtimes: Send + Sync {
     async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics;
 
     /// Checks `config`, which may hold unknowns, and configures with it a runtime that has had no other
-    /// configuration. The engine keeps the runtime for later phases for as long as the configuration holds.
+    /// configuration. It may end the runtime that it gave for `provider` before.
     async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>>;
 
     /// Ends every runtime, and returns when nothing of them is left.

@@ -161,7 +161,7 @@ impl Runtimes for Plugins {
 
     async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
         match self.find(&provider.addr) {
-            Ok(plugin) => plugin.configure(config).await,
+            Ok(plugin) => plugin.configure(provider, config).await,
             Err(error) => Reply::failed(error),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use terrane_model::value::Value;
-use terrane_model::{Catalog, Diagnostic, Diagnostics, LANGUAGE_VERSION, Reply, Runtime};
+use terrane_model::{Catalog, Diagnostic, Diagnostics, LANGUAGE_VERSION, ProviderInstance, Reply, Runtime};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
@@ -43,6 +43,8 @@ pub(crate) struct Plugin {
     /// What was said about each encoded configuration.
     validated: Mutex<HashMap<Bytes, Arc<OnceCell<Diagnostics>>>>,
     connections: Mutex<Vec<Arc<Connection>>>,
+    /// The processes other than the first, by the provider instance that each was last started for.
+    later: Mutex<HashMap<ProviderInstance, Arc<Connection>>>,
     children: Children,
 }
 
@@ -62,6 +64,7 @@ impl Plugin {
             first_config: idle.map(|idle| idle.config.into()).unwrap_or_default(),
             first_is_claimed: AtomicBool::new(false),
             validated: Mutex::default(),
+            later: Mutex::default(),
             children: Children::new(),
         }
     }
@@ -115,6 +118,17 @@ impl Plugin {
         Ok(Arc::clone(lock(&self.connections).push_mut(Arc::new(Connection::new(source.clone(), process)))))
     }
 
+    /// Ends the process that `instance` had for the plan, so that an apply does not need twice the memory.
+    async fn start_for(&self, instance: &ProviderInstance) -> Result<Arc<Connection>, Diagnostics> {
+        let earlier = lock(&self.later).remove(instance);
+        if let Some(earlier) = earlier {
+            earlier.process.shut_down().await;
+        }
+        let connection = self.start().await?;
+        lock(&self.later).insert(instance.clone(), Arc::clone(&connection));
+        Ok(connection)
+    }
+
     async fn provider(
         &self,
         connection: impl Future<Output = Result<Arc<Connection>, Diagnostics>>,
@@ -155,7 +169,7 @@ impl Plugin {
         Ok(diagnostics(reply.problems))
     }
 
-    pub(crate) async fn configure(&self, config: &Value) -> Reply<Arc<dyn Runtime>> {
+    pub(crate) async fn configure(&self, instance: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
         // Only a process that may be kept needs to be told apart by its configuration.
         let lasting = match self.settings.warm.is_some() && config.is_wholly_known() {
             true => self.encode_config(config).await.ok().map(|encoded| encoded.msgpack),
@@ -163,7 +177,9 @@ impl Plugin {
         };
         let fits_first = self.first_config.get().is_none_or(|held| Some(held) == lasting.as_ref());
         let takes_first = fits_first && !self.first_is_claimed.swap(true, Ordering::Relaxed);
-        let claim = async { if takes_first { self.unconfigured().await } else { self.provider(self.start()).await } };
+        let claim = async {
+            if takes_first { self.unconfigured().await } else { self.provider(self.start_for(instance)).await }
+        };
         let (mut said, provider) = tokio::join!(self.validate(config), claim);
         if said.has_errors() {
             return Reply::failed(said);

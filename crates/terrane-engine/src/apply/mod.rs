@@ -12,18 +12,17 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, ObjectAddr,
-    Operation, OperationId, Output, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored,
-    StoredObject, Tally, When,
+    Operation, OperationId, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject,
+    Tally, When,
 };
 
 use crate::journal::{self, Journal, Writer};
-use crate::plan::stored_value;
 use crate::scope::Purpose;
 use crate::selection::Selection;
 use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
 use crate::steps::{Step, Steps};
 use crate::subject::Subject;
-use crate::{Applied, Engine};
+use crate::{Applied, Engine, references};
 
 pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Applied {
     try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied {
@@ -91,9 +90,18 @@ fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, sta
     match plan.options.mode {
         PlanMode::Normal => {
             for (name, node) in &session.outline().outputs {
-                if let Some(output) = done[node.0].then(|| session.evaluator.output(*node)).flatten() {
-                    state.write_output(name, Some(Output { value: output.value.unknown_as_null(), ..output }));
+                let Some(output) = done[node.0].then(|| session.evaluator.output(*node)).flatten() else { continue };
+                if output.value.is_wholly_known() {
+                    state.write_output(name, Some(output));
+                    continue;
                 }
+                // OpenTofu stores null for what is unknown, which a stack that reads the output takes for the truth.
+                let detail = format!(
+                    "The output {name:?} needs an instance that does not exist yet, and that the plan left out. It \
+                     stays as it was."
+                );
+                let warning = Diagnostic::warning("Output not updated", detail);
+                session.scope.record([warning.or_at(session.outline()[*node].span.as_ref())]);
             }
             state.checks = session.evaluator.checks();
         }
@@ -114,6 +122,8 @@ struct Applier<'a> {
     steps: &'a Steps,
     selection: Selection<'a>,
     journal: Journal,
+    /// The addresses of each block's stored objects. Empty unless references can see undeclared ones.
+    stored_by_block: HashMap<NodeId, Vec<&'a ObjectAddr>>,
     /// For each node, whether something that it needs is changed by the plan.
     follows_change: Vec<bool>,
     expansions: Mutex<HashMap<NodeId, Vec<Instance>>>,
@@ -136,12 +146,21 @@ impl<'a> Applier<'a> {
         if plan.options.mode == PlanMode::Normal {
             engine.providers.retain(|addr| structure.provider(addr).is_none_or(|node| !follows_change[node.0]));
         }
+        let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
+        if plan.options.is_partial() || plan.options.mode == PlanMode::Destroy {
+            for addr in plan.prior.objects.keys() {
+                if let Some(node) = structure.block(&addr.instance.block()) {
+                    stored_by_block.entry(node).or_default().push(addr);
+                }
+            }
+        }
         Self {
             session,
             plan,
             steps,
             selection: Selection::of_plan(engine, plan),
             journal,
+            stored_by_block,
             follows_change,
             expansions: Mutex::default(),
             declared: Mutex::default(),
@@ -193,7 +212,16 @@ impl<'a> Applier<'a> {
         self.declared.lock().extend(addrs.clone().cloned());
         // What the plan knew wholly does not depend on the time.
         let timeless = addrs.filter(|addr| session.engine.known_configs.lock().contains_key(addr));
-        session.batches.allow(session.outline()[node].resource().ok_or(Failed)?, timeless);
+        let block = session.outline()[node].resource().ok_or(Failed)?;
+        session.batches.allow(block, timeless);
+        if block.lifecycle.provisioners_name.is_some() {
+            // A put replaces its instance's value here before any provisioner that names the instance runs.
+            let schema = session.schema(node, block)?;
+            let stored = instances.iter().map(|instance| &instance.addr).filter_map(|addr| {
+                references::stored_value(&self.plan.prior, addr, &schema).map(|value| (addr.clone(), value))
+            });
+            session.scope.publish(node, stored);
+        }
         self.expansions.lock().insert(node, instances);
         Ok(())
     }
@@ -203,22 +231,37 @@ impl<'a> Applier<'a> {
         let instances = self.expansions.lock().remove(&node).unwrap_or_default();
         let values = join_all(instances.iter().map(|instance| self.final_value(node, block, instance))).await;
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
-        self.session.scope.publish(node, instances.into_iter().map(|instance| instance.addr).zip(values));
-        Ok(())
+        let mut objects: Vec<_> =
+            instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
+        let (plan, mode) = (self.plan, self.plan.options.mode);
+        let mut checked = Vec::new();
+        if block.lifecycle.postconditions_name_siblings && mode == PlanMode::Normal {
+            checked.extend(objects.iter().filter(|(addr, _)| self.selection.includes(addr)).cloned());
+        }
+        if let Some(stored) = self.stored_by_block.get(&node) {
+            let schema = self.session.schema(node, block)?;
+            for addr in references::undeclared(stored.iter().copied(), &self.declared.lock(), mode, &plan.changes) {
+                objects.extend(references::stored_value(&plan.prior, addr, &schema).map(|value| (addr.clone(), value)));
+            }
+        }
+        self.session.scope.publish(node, objects);
+        self.session.check_siblings(node, checked).await
     }
 
-    async fn final_value(&self, node: NodeId, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
+    /// What references see of a declared instance, if anything.
+    async fn final_value(&self, node: NodeId, block: &ResourceNode, instance: &Instance) -> Outcome<Option<Value>> {
         let (session, addr) = (self.session, &instance.addr);
         if let Some(value) = self.results.lock().remove(addr) {
-            return Ok(value);
+            return Ok(Some(value));
         }
         if addr.resource.mode == Mode::Ephemeral || block.lifecycle.observe_only {
             let _slot = session.slot().await?;
-            return work_on(addr, || self.open(block, instance)).await;
+            return work_on(addr, || self.open(block, instance)).await.map(Some);
         }
-        let value = match self.plan.changes.get(&addr.current()) {
-            Some(change) => change.before.clone(),
-            None => stored_value(&self.plan.prior, addr, &*session.schema(node, block)?),
+        let schema = session.schema(node, block)?;
+        let unchanged = self.plan.changes.get(&addr.current()).map(|change| change.before.clone());
+        let Some(value) = unchanged.or_else(|| references::stored_value(&self.plan.prior, addr, &schema)) else {
+            return Ok(references::absent(&self.plan.options, &schema));
         };
         // What was unknown to a condition while planning is known now.
         if block.lifecycle.has_conditions && self.plan.options.mode == PlanMode::Normal && self.selection.includes(addr)
@@ -231,7 +274,7 @@ impl<'a> Applier<'a> {
                 })
                 .await?;
         }
-        Ok(value)
+        Ok(Some(value))
     }
 
     /// The value of an instance that is never stored.

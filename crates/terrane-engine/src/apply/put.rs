@@ -33,6 +33,11 @@ impl Applier<'_> {
             self.write(&subject, change, slot).await?
         };
         subject.postconditions(&value).await?;
+        if let Some(node) = subject.node
+            && subject.block().is_some_and(|block| block.lifecycle.provisioners_name.is_some())
+        {
+            self.session.scope.publish_one(node, &addr.instance, value.clone());
+        }
         self.results.lock().insert(addr.instance.clone(), value);
         Ok(())
     }

@@ -21,12 +21,13 @@ pub(super) struct Existing {
 }
 
 impl Planner<'_> {
+    /// Gives the object that the run leaves at the instance's address, if there is one.
     pub(super) async fn managed(
         &self,
         subject: &Subject<'_>,
         block: &ResourceNode,
         import_id: Option<&str>,
-    ) -> Outcome<Value> {
+    ) -> Outcome<Option<Value>> {
         let mode = self.options.mode;
         let import_id = match &self.options.imports {
             Some(imports) => imports.get(&subject.addr.instance).map(String::as_str),
@@ -47,7 +48,7 @@ impl Planner<'_> {
             (PlanMode::Normal, existing) => {
                 self.change(subject, existing, import_id.or(self.found_id(&subject.addr))).await?
             }
-            (_, None) => return Ok(Value::unknown(subject.schema().ty().clone())),
+            (_, None) => return Ok(None),
             (PlanMode::RefreshOnly, Some(Existing { object, stored })) => {
                 self.store(&subject.addr, Some(stored));
                 if block.lifecycle.has_conditions {
@@ -63,10 +64,10 @@ impl Planner<'_> {
                 } else {
                     self.delete(subject, &object, None).await?;
                 }
-                return Ok(object.value);
+                return Ok(Some(object.value));
             }
         };
-        subject.postconditions(&value).await.map(|()| value)
+        subject.postconditions(&value).await.map(|()| Some(value))
     }
 
     /// Brings a stored object up to date, and notes how it has drifted. Absent if there is none any more.
@@ -167,7 +168,8 @@ impl Planner<'_> {
             None if existing.is_none() => Action::Create,
             None => object::in_place(&before.value, &planned.value),
         };
-        if reason.is_some() && existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy) {
+        let must_stay = existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy);
+        if must_stay && reason.is_some() && !self.options.plan_first {
             let detail = format!(
                 "The plan would replace {addr}, but the state says that it must never be destroyed (skip_destroy, from \
                  `destroy = false`). To keep the object and create another, remove it from the state with `state rm`."
@@ -188,7 +190,8 @@ impl Planner<'_> {
         }
 
         let change = Change {
-            reason,
+            // OpenTofu gives this reason even for a create.
+            reason: reason.or(triggered.then_some(Reason::ReplaceByTriggers)),
             private: planned.private,
             replace_paths,
             import_id: import_id.map(String::from),

@@ -1,5 +1,6 @@
 //! The planner: walks the outline, and decides what happens to every object.
 
+mod left_out;
 mod managed;
 mod orphan;
 mod outputs;
@@ -26,7 +27,7 @@ use crate::selection::Selection;
 use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
 use crate::steps::Steps;
 use crate::subject::Subject;
-use crate::{Engine, journal, moves, notices};
+use crate::{Engine, journal, moves, notices, references};
 
 /// The wholly known configurations that the engine's last plan was made from, with what came of each. If both are
 /// the same at apply, the runtime need not plan again. They stay in memory, as they may hold write-only values.
@@ -63,10 +64,18 @@ pub(crate) async fn plan(
     };
     session.scope.record(validated.into_iter().chain(moved.warnings));
 
-    let planner = Planner::new(&session, options, &state, moved.origins, found, &interrupted);
+    let walked =
+        PlanOptions { mode: if options.plan_first { PlanMode::Normal } else { options.mode }, ..options.clone() };
+    let planner = Planner::new(&session, &walked, &state, moved.origins, found, &interrupted);
     let settled = session.run(planner.walk()).await;
     planner.review(&settled);
+    if !options.plan_first {
+        planner.refuse_what_stays_unknown().await;
+    }
     let mut draft = std::mem::take(&mut *planner.draft.lock());
+    if options.plan_first {
+        draft.changes.clear();
+    }
     session.scope.record(notices::of_recovery(&replayed, &interrupted, &draft.prior, &draft.changes));
     let outputs = outputs::plan(&session, options, &settled, &mut draft.prior);
     let mut plan = Plan {
@@ -123,6 +132,8 @@ struct Draft {
     altered: HashSet<(NodeId, ModuleInstance)>,
     /// The instances of each block that has been expanded.
     declared: HashMap<NodeId, Arc<HashSet<InstanceAddr>>>,
+    /// The declared instances that are left out, and have no object that references could see.
+    missing: Vec<InstanceAddr>,
 }
 
 impl<'a> Planner<'a> {
@@ -195,45 +206,66 @@ impl<'a> Planner<'a> {
             _ => session.engine.structure.deferring(session.outline(), node),
         };
         let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
-        let orphans = stored.filter(|addr| {
+        let orphans = stored.clone().filter(|addr| {
             addr.deposed.is_some() || resource.lifecycle.observe_only || !declared.contains(&addr.instance)
         });
         let values =
             join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))).await;
         let removals = join_all(orphans.map(|addr| self.orphan(addr))).await;
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
-        session.scope.publish(node, instances.into_iter().map(|instance| instance.addr).zip(values));
+        let mut objects: Vec<_> =
+            instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
+        let mut checked = Vec::new();
+        if resource.lifecycle.postconditions_name_siblings {
+            checked.extend(objects.iter().filter(|(addr, _)| self.selection.includes(addr)).cloned());
+        }
+        {
+            let draft = self.draft.lock();
+            for addr in references::undeclared(stored.copied(), &declared, self.options.mode, &draft.changes) {
+                objects
+                    .extend(references::stored_value(&draft.prior, addr, &schema).map(|value| (addr.clone(), value)));
+            }
+        }
+        session.scope.publish(node, objects);
+        session.check_siblings(node, checked).await?;
         removals.into_iter().collect()
     }
 
-    /// Plans one declared instance, and gives what references to it see.
+    /// Plans one declared instance, and gives what references to it see, if anything.
     async fn instance(
         &self,
         resource: &ResourceNode,
         schema: &Schema,
         instance: &Instance,
         deferring: &[NodeId],
-    ) -> Outcome<Value> {
+    ) -> Outcome<Option<Value>> {
         let mode = resource.addr.resource.mode;
         // While destroying, a block is visited only because a provider needs it.
         let needed =
             self.options.mode == PlanMode::Destroy && (mode != Mode::Managed || resource.lifecycle.observe_only);
         if !needed && !self.selection.includes(&instance.addr) {
-            return Ok(stored_value(self.stored, &instance.addr, schema));
+            return Ok(Box::pin(self.left_out(resource, schema, instance)).await);
         }
         let _slot = self.session.slot().await?;
         work_on(&instance.addr, || async {
-            let addr = provider_of(self.session.outline(), resource).ok_or(Failed)?.clone();
-            let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
-            let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
-            match mode {
-                Mode::Managed if resource.lifecycle.observe_only => self.observed(&subject, instance, deferring).await,
-                Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await,
-                Mode::Data => self.data(subject, resource, deferring).await,
-                Mode::Ephemeral => self.ephemeral(&subject, deferring).await,
-            }
+            let subject = self.subject(resource, instance).await?;
+            let value = match mode {
+                Mode::Managed if resource.lifecycle.observe_only => {
+                    Some(self.observed(&subject, instance, deferring).await?)
+                }
+                Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await?,
+                Mode::Data => Some(self.data(subject, resource, deferring).await?),
+                Mode::Ephemeral => Some(self.ephemeral(&subject, deferring).await?),
+            };
+            Ok(value.or_else(|| references::absent(self.options, schema)))
         })
         .await
+    }
+
+    async fn subject(&self, resource: &ResourceNode, instance: &Instance) -> Outcome<Subject<'a>> {
+        let addr = provider_of(self.session.outline(), resource).ok_or(Failed)?.clone();
+        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
+        Subject::new(self.session, instance.addr.current(), provider).await
     }
 
     fn store(&self, addr: &ObjectAddr, object: Option<StoredObject>) {
@@ -252,7 +284,8 @@ impl<'a> Planner<'a> {
                 draft.altered.insert((node, addr.instance.module.clone()));
             }
         }
-        let protected = subject.block().is_some_and(|block| block.lifecycle.prevent_destroy);
+        let protected =
+            subject.block().is_some_and(|block| block.lifecycle.prevent_destroy) && !self.options.plan_first;
         if protected && addr.deposed.is_none() && matches!(action, Action::Delete | Action::Replace(_)) {
             let detail = format!(
                 "{addr} has lifecycle.prevent_destroy set, but the plan would destroy it. Undo what calls for that, \
@@ -265,10 +298,4 @@ impl<'a> Planner<'a> {
         }
         Ok(())
     }
-}
-
-/// An instance's object as `state` has it, without asking a runtime. Unknown if that cannot be told.
-pub(crate) fn stored_value(state: &State, addr: &InstanceAddr, schema: &Schema) -> Value {
-    let stored = state.objects.get(&addr.current()).and_then(|object| object.decode(schema).ok());
-    stored.unwrap_or_else(|| Value::unknown(schema.block.ty().clone()))
 }

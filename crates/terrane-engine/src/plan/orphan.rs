@@ -54,7 +54,9 @@ impl Planner<'_> {
             "After the apply, {} goes on existing but is no longer managed. To manage it again, import it.",
             subject.addr
         );
-        self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
+        if !self.options.plan_first {
+            self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
+        }
         let change = Change::new(Action::Forget, subject.provider.clone(), object.value.clone(), subject.null());
         self.propose(subject, Change { reason, ..change })
     }

@@ -24,11 +24,14 @@ pub(super) fn plan(
         let after = match declared.get(&name) {
             Some(node) if !destroying && settled[node.0] => session.evaluator.output(*node),
             Some(_) if !destroying => continue,
-            _ if options.is_partial() || before.is_none() => continue,
+            _ if options.is_partial() || options.plan_first || before.is_none() => continue,
             _ => None,
         };
-        if !destroying && after.as_ref().is_none_or(|output| output.value.is_wholly_known()) {
+        let is_known = after.as_ref().is_none_or(|output| output.value.is_wholly_known());
+        if is_known && !destroying {
             state.write_output(&name, after.clone());
+        } else if options.plan_first {
+            continue;
         }
         changes.insert(name, compare(before, after));
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use terrane_model::{
     Action, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, PlanMode,
+    PlanOptions,
 };
 
 use super::Planner;
@@ -22,11 +23,22 @@ impl Planner<'_> {
             );
             Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())
         }));
+        let instances = |path: &ModulePath| {
+            let mut all: Vec<_> = self.module_instances(path).iter().cloned().collect();
+            all.sort();
+            all
+        };
+        scope.record(moves::check_across_modules(&self.session.outline().moves, instances));
 
         if let Some(imports) = &self.options.imports {
             scope.record(imports.keys().filter_map(|addr| self.missed_import(addr)).collect::<Vec<_>>());
         } else if self.options.is_partial() {
-            let left_out = self.origins.iter().filter(|(to, _)| !self.selection.includes(to));
+            // What is left out only for needing an excluded resource moves all the same, unless its provider must convert it.
+            let PlanOptions { targets, excludes, .. } = self.options;
+            let left_out = self.origins.iter().filter(|(to, from)| {
+                let is_named = !targets.is_empty() || excludes.iter().any(|exclude| exclude.contains(to));
+                !self.selection.includes(to) && (is_named || to.resource.kind != from.resource.kind)
+            });
             scope.record(left_out.map(|(to, from)| {
                 let detail = format!(
                     "{from} has moved to {to}, so it must be part of this plan. Add -target={to}, or do not exclude it."

@@ -1,5 +1,7 @@
 //! Modes, targets, and what an apply takes over from its plan.
 
+use std::time::Duration;
+
 use terrane_model::value::Value;
 use terrane_model::{Action, Plan, PlanMode, PlanOptions};
 
@@ -49,6 +51,20 @@ async fn a_provider_is_configured_again_only_if_what_it_needs_has_changed() {
 
     world.converge(&[things(1)[0].clone(), things(2)[1].clone()]).await;
     assert_eq!(world.cloud.configurations(), ["outer", "inner"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_is_configured_again_after_a_wait_for_approval() {
+    for (wait, configurations) in [(Duration::ZERO, 1), (Duration::from_secs(2), 2)] {
+        let world = World::default();
+        let engine = world.engine(Sketch::new(&stack()));
+        let plan = engine.plan(&world.store.stored(), &PlanOptions::default()).await.value.unwrap();
+
+        tokio::time::sleep(wait).await;
+        let applied = engine.apply(&plan, &mut world.store.clone()).await;
+
+        assert_eq!((applied.tally.add, world.cloud.configurations().len()), (4, configurations));
+    }
 }
 
 #[tokio::test(start_paused = true)]

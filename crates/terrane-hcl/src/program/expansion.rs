@@ -12,7 +12,7 @@ use crate::eval::key_value_pairs;
 use crate::syntax::Expr;
 
 /// The most instances of all blocks together. A mistyped number should be an error, and not use up the memory.
-const MAX_COUNT: usize = 1_000_000;
+pub(super) const MAX_COUNT: usize = 1_000_000;
 
 /// What `count` or `each` is in one instance.
 #[derive(Clone)]

@@ -11,6 +11,7 @@ mod providers;
 mod provisioners;
 mod references;
 mod resources;
+mod siblings;
 mod values;
 mod walk;
 

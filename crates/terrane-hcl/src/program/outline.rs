@@ -13,6 +13,7 @@ use terrane_model::{
 };
 
 use super::providers::ProviderKey;
+use super::siblings;
 use crate::config::{
     Check, Condition, Import, Module, ModuleCall, Output, ProviderBlock, Provisioner, Removed, Resource, Tree, Variable,
 };
@@ -249,7 +250,12 @@ impl Builder {
             .iter()
             .flat_map(provisioner_bodies)
             .chain(resource.connection.iter().filter(|_| creating));
-        sites.extend(bodies.map(|body| per_instance(Mentions::of_body(body)).knowing_itself()));
+        let in_provisioners: Vec<_> = bodies.map(Mentions::of_body).collect();
+        let mut lifecycle = resource.lifecycle.clone();
+        lifecycle.provisioners_name = siblings::named(resource, &in_provisioners);
+        lifecycle.postconditions_name_siblings =
+            siblings::named(resource, [&Condition::mentions(&resource.postconditions)]).is_some();
+        sites.extend(in_provisioners.into_iter().map(|mentions| per_instance(mentions).knowing_itself()));
 
         let all_imports = self.modules[ROOT].module.imports.iter();
         let imports: Vec<_> = all_imports
@@ -263,7 +269,7 @@ impl Builder {
         }
 
         let name = addr.to_string();
-        let (lifecycle, in_check) = (resource.lifecycle.clone(), resource.check.is_some());
+        let in_check = resource.check.is_some();
         let kind = NodeKind::Resource(ResourceNode {
             addr,
             provider,

@@ -3,7 +3,7 @@
 use terrane_model::value::{Marks, Type, Value};
 use terrane_model::{Diagnostic, Diagnostics, InstanceKey, Mode, NodeId, Phase, Repetition, ResourceAddr};
 
-use super::expansion::{Each, assemble};
+use super::expansion::{Each, MAX_COUNT, assemble};
 use super::outline::{CallNodes, ModuleId, ModuleNodes};
 use super::references::{undeclared, unset};
 use super::walk::{Frame, Walk};
@@ -83,23 +83,28 @@ impl<'a> Place<'a> {
     fn resource(&self, frame: &Frame, addr: &ResourceAddr) -> Option<Value> {
         let node = *self.nodes().resources.get(addr)?;
         let marks = if addr.mode == Mode::Ephemeral { Marks::EPHEMERAL } else { Marks::NONE };
+        let unknown_type = Value::dynamic().with_marks(marks);
         // OpenTofu validates with no type here. A type would refuse conditionals that real modules rely on.
-        let Some(instances) = frame.instances(node).filter(|_| !self.validating()) else {
-            return Some(Value::dynamic().with_marks(marks));
-        };
+        if self.validating() {
+            return Some(unknown_type);
+        }
+        if let Some(whole) = frame.value(node).filter(|_| self.own(node).is_none()) {
+            return Some(whole);
+        }
+        let (objects, instances) = (self.walk.host.objects(node, &frame.addr), frame.instances(node));
+        if instances.is_none() && objects.is_empty() {
+            return Some(unknown_type);
+        }
         let repetition = self.nodes().module.resources.get(addr)?.repeat.kind();
         let ty = || self.walk.host.schema(node).map_or(Type::Dynamic, |schema| schema.block.ty().clone());
-        let whole = |object: &dyn Fn(&InstanceKey) -> Option<Value>| {
-            let unknown = || Value::unknown(ty()).with_marks(marks);
-            assemble(repetition, instances.keys().map(|key| (key, object(key).unwrap_or_else(unknown))), ty)
-        };
-        Some(match self.own(node) {
-            Some(itself) => whole(&|key| (key == itself.key).then(|| itself.value.clone())),
-            None => frame.value_or(node, || {
-                let objects = self.walk.host.objects(node, &frame.addr);
-                whole(&|key| objects.get(key).cloned())
-            }),
-        })
+        let object =
+            |key: &InstanceKey| objects.get(key).cloned().unwrap_or_else(|| Value::unknown(ty()).with_marks(marks));
+        if let (Some(itself), Some(instances)) = (self.own(node), instances) {
+            let value = |key| if key == itself.key { itself.value.clone() } else { object(key) };
+            return Some(assemble(repetition, instances.keys().map(|key| (key, value(key))), ty));
+        }
+        let keys = visible_keys(repetition, objects.keys());
+        Some(frame.value_or(node, || assemble(repetition, keys.iter().map(|key| (key, object(key))), ty)))
     }
 
     fn module_call<'t>(
@@ -147,6 +152,23 @@ impl<'a> Place<'a> {
             (Some(inner), Some(node)) => (output(Some(inner), *node), &reference.rest[length..]),
             _ => (whole(), reference.rest),
         })
+    }
+}
+
+/// The keys of a reference to a block that has objects with the keys `existing`. Those of another kind are from before
+/// its `count` or `for_each` changed. A gap below the highest index is part of the reference, and is unknown.
+fn visible_keys<'k>(repetition: Repetition, existing: impl Iterator<Item = &'k InstanceKey>) -> Vec<InstanceKey> {
+    match repetition {
+        Repetition::Single => vec![InstanceKey::None],
+        Repetition::Enabled => existing.filter(|key| key.is_none()).cloned().collect(),
+        Repetition::ForEach => existing.filter(|key| matches!(key, InstanceKey::Str(_))).cloned().collect(),
+        Repetition::Count => {
+            let length = |key: &InstanceKey| match key {
+                InstanceKey::Int(index) if *index < MAX_COUNT => index + 1,
+                _ => 0,
+            };
+            (0..existing.map(length).max().unwrap_or(0)).map(InstanceKey::Int).collect()
+        }
     }
 }
 

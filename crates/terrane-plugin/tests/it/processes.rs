@@ -47,6 +47,16 @@ async fn each_configuration_gets_one_process_and_shutdown_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn configuring_again_ends_the_earlier_process_unless_it_is_the_first() {
+    let host = Host::of("random");
+    for _ in 0..3 {
+        host.configured().await;
+    }
+    assert_eq!(host.plugins.process_ids().into_iter().map(exists).collect::<Vec<_>>(), [true, false, true]);
+    host.plugins.shutdown().await;
+}
+
+#[tokio::test]
 async fn shutdown_ends_a_provider_that_is_still_starting() {
     let (host, _script) = scripted("echo $$ > id.new; mv id.new id; exec sleep 600");
     host.plugins.prestart(&host.binary);

@@ -1,47 +1,17 @@
 //! Gives stored objects their new addresses, before anything is evaluated.
 
+mod check;
+mod dependencies;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use terrane_model::{
-    BlockAddr, Diagnostic, Diagnostics, InstanceAddr, InstanceKey, Mode, ModulePath, ModuleStep, Move, ObjectAddr,
-    Outline, Repetition, State, TargetAddr,
+    Diagnostic, Diagnostics, InstanceAddr, InstanceKey, Mode, ModulePath, ModuleStep, Move, ObjectAddr, Outline,
+    Repetition, State, TargetAddr,
 };
 
-use crate::graph::Graph;
+pub(crate) use self::check::{check, check_across_modules};
 use crate::structure::Structure;
-
-/// Refuses moves that contradict each other, whatever the state holds.
-pub(crate) fn check(moves: &[Move]) -> Diagnostics {
-    let mut problems = Diagnostics::new();
-    let (mut by_source, mut by_target) = (HashMap::new(), HashMap::new());
-    for (index, statement) in moves.iter().enumerate() {
-        let Move { module, from, to, span } = statement;
-        let same_source = &moves[*by_source.entry((module, from)).or_insert(index)];
-        let same_target = &moves[*by_target.entry((module, to)).or_insert(index)];
-        let (summary, detail) = if from == to {
-            ("Redundant move statement", format!("It moves {from} to the same address. Remove it."))
-        } else if same_source.to != *to {
-            ("Ambiguous move statements", format!("{from} moves both to {} and to {to}. Keep one.", same_source.to))
-        } else if same_target.from != *from {
-            ("Ambiguous move statements", format!("Both {} and {from} move to {to}. Keep one.", same_target.from))
-        } else {
-            continue;
-        };
-        problems.push(Diagnostic::error(summary, detail).or_at(span.as_ref()));
-    }
-    let mut chains = Graph::default();
-    for statement in moves {
-        chains.add(by_source.get(&(&statement.module, &statement.to)).copied());
-    }
-    for members in chains.cycles().iter().filter(|members| members.len() > 1) {
-        let sources: Vec<_> = members.iter().map(|&index| moves[index].from.to_string()).collect();
-        let detail = format!("The moves of {} form a cycle, so they have no end. Remove one.", sources.join(", "));
-        problems.push(
-            Diagnostic::error("Cyclic dependency in move statements", detail).or_at(moves[members[0]].span.as_ref()),
-        );
-    }
-    problems
-}
 
 /// What moving did to a state.
 #[derive(Default)]
@@ -97,6 +67,7 @@ pub(crate) fn apply(outline: &Outline, structure: &Structure, state: &mut State)
     let objects = std::mem::take(&mut state.objects).into_iter().map(|(addr, object)| (relocate(addr), object));
     state.objects = objects.collect::<BTreeMap<_, _>>();
     moved.origins = destinations.into_iter().map(|(from, to)| (to, from)).collect();
+    dependencies::follow_moves(state, &moved.origins, structure);
     moved
 }
 
@@ -115,8 +86,6 @@ struct Mover<'a> {
     structure: &'a Structure,
     /// The most specific first, so that a resource leaves a module before the module moves.
     statements: Vec<&'a Move>,
-    /// What the user's moves mention. No move is implied for these.
-    blocks: HashSet<BlockAddr>,
 }
 
 impl<'a> Mover<'a> {
@@ -125,17 +94,14 @@ impl<'a> Mover<'a> {
         statements.sort_by_key(|m| {
             std::cmp::Reverse((m.module.len() + m.from.module.len(), m.from.resource.is_some(), !is_whole(m)))
         });
-        let ends = || outline.moves.iter().flat_map(|m| [&m.from, &m.to].map(|end| (module_of(m, end), end)));
-        let block = |(module, end): (_, &TargetAddr)| Some(BlockAddr { module, resource: end.resource.clone()?.0 });
-        Self { outline, structure, statements, blocks: ends().filter_map(block).collect() }
+        Self { outline, structure, statements }
     }
 
     /// Where an instance ends up, and after how many of the user's moves.
     fn destination(&self, original: &InstanceAddr) -> (InstanceAddr, usize) {
         let mut addr = original.clone();
-        let block = original.block();
-        if let Some(resource) = self.structure.block(&block).and_then(|node| self.outline[node].resource())
-            && !self.blocks.contains(&block)
+        if let Some(resource) = self.structure.block(&original.block()).and_then(|node| self.outline[node].resource())
+            && !self.statements.iter().any(|statement| mentions_resource(statement, original))
         {
             addr.key = implied_key(resource.repetition, &addr.key);
         }
@@ -144,7 +110,8 @@ impl<'a> Mover<'a> {
         let steps = addr.module.iter().enumerate().map(|(depth, step)| {
             let path: ModulePath = addr.module[..=depth].iter().map(|step| step.name.clone()).collect();
             let here = &addr.module[..=depth];
-            let unmoved = original.module.starts_with(here) && !self.statements.iter().any(|it| mentions(it, here));
+            let unmoved =
+                original.module.starts_with(here) && !self.statements.iter().any(|it| mentions_module(it, here));
             match self.outline.modules.get(&path).filter(|_| unmoved) {
                 Some(call) => ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) },
                 None => step.clone(),
@@ -167,8 +134,18 @@ impl<'a> Mover<'a> {
     }
 }
 
+/// Whether an end of the move names the resource of `instance`, in that instance of its module. No move is implied there.
+fn mentions_resource(statement: &Move, instance: &InstanceAddr) -> bool {
+    let is_end = |end: &TargetAddr| {
+        end.resource.as_ref().is_some_and(|(resource, _)| *resource == instance.resource)
+            && instance.module.is_under(&statement.module)
+            && instance.module[statement.module.len()..] == end.module[..]
+    };
+    is_end(&statement.from) || is_end(&statement.to)
+}
+
 /// Whether an end of the move names the module instance `module`, or lies directly in it.
-fn mentions(statement: &Move, module: &[ModuleStep]) -> bool {
+fn mentions_module(statement: &Move, module: &[ModuleStep]) -> bool {
     let Some((base, rest)) = module.split_at_checked(statement.module.len()) else { return false };
     let is_end = |end: &TargetAddr| match (rest.split_last(), end.module.split_last()) {
         (Some((step, parents)), Some((call, callers))) if end.resource.is_none() && is_whole(statement) => {

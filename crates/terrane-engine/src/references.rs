@@ -1,0 +1,38 @@
+//! Which objects a reference to a resource block sees.
+//!
+//! As in OpenTofu, it sees those that will exist after the run, which need not be those that the block declares. A
+//! partial run or a refresh creates no instance that it leaves out, and deletes none.
+
+use std::collections::{BTreeMap, HashSet};
+
+use terrane_model::value::Value;
+use terrane_model::{Change, InstanceAddr, ObjectAddr, PlanMode, PlanOptions, Schema, State};
+
+/// An instance's object as `state` has it, without asking a provider. Unknown if it does not follow `schema`.
+pub(crate) fn stored_value(state: &State, addr: &InstanceAddr, schema: &Schema) -> Option<Value> {
+    let object = state.objects.get(&addr.current())?;
+    Some(object.decode(schema).unwrap_or_else(|_| unknown(schema)))
+}
+
+pub(crate) fn unknown(schema: &Schema) -> Value {
+    Value::unknown(schema.block.ty().clone())
+}
+
+/// What stands for a declared instance that has no object and gets none. A destroy or an import evaluates only what
+/// providers need, which `cluster[0].endpoint` should not make fail.
+pub(crate) fn absent(options: &PlanOptions, schema: &Schema) -> Option<Value> {
+    (options.mode == PlanMode::Destroy || options.imports.is_some()).then(|| unknown(schema))
+}
+
+/// Of a block's `stored` objects, those that it no longer declares, but that stay. In a destroy all of them count, as
+/// providers are configured before anything is deleted.
+pub(crate) fn undeclared<'a>(
+    stored: impl IntoIterator<Item = &'a ObjectAddr>,
+    declared: &HashSet<InstanceAddr>,
+    mode: PlanMode,
+    changes: &BTreeMap<ObjectAddr, Change>,
+) -> Vec<&'a InstanceAddr> {
+    let stays = |addr: &ObjectAddr| mode == PlanMode::Destroy || !changes.contains_key(addr);
+    let left = stored.into_iter().filter(|addr| addr.deposed.is_none() && !declared.contains(&addr.instance));
+    left.filter(|addr| stays(addr)).map(|addr| &addr.instance).collect()
+}
