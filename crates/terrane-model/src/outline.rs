@@ -170,7 +170,8 @@ pub enum Siblings {
 pub enum IgnoreChanges {
     /// Every argument.
     All,
-    /// These arguments, or parts of them. `Step::Attribute` and `Step::Key` mean the same here.
+    /// These arguments, or parts of them. `Step::Attribute` and `Step::Key` both lead into maps and objects, but as
+    /// in OpenTofu a last `Step::Key` on anything but a map means all of that thing.
     Paths(Vec<Path>),
 }
 

@@ -81,18 +81,20 @@ pub trait Evaluator: Send + Sync {
     /// Is told that a data source inside a `check` block could not be read, which fails that check.
     fn read_failed(&self, _node: NodeId, _addr: &InstanceAddr) {}
 
-    /// The provisioners of an instance, in order, with `object` as `self`. Asked only while applying.
+    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. Asked only while applying,
+    /// and only after the one before has run, whose files it may read.
     ///
     /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
     /// more, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have equally many.
-    fn provisioners(
+    fn provisioner(
         &self,
         _node: NodeId,
         _addr: &InstanceAddr,
         _when: When,
+        _index: usize,
         _object: &Value,
-    ) -> Result<Vec<Provisioner>, Diagnostics> {
-        Ok(Vec::new())
+    ) -> Result<Option<Provisioner>, Diagnostics> {
+        Ok(None)
     }
 
     /// The keys of a provider node's instances.

@@ -284,7 +284,7 @@ impl MockRun<'_> {
             provider_settings: self.walk.settings(block.provider)?.map_or_else(Value::null, Value),
             protect: block.lifecycle.prevent_destroy,
             create_before_destroy: block.lifecycle.create_before_destroy,
-            ignore_changes: match &block.lifecycle.ignore_changes {
+            ignore_changes: match &declared.lifecycle.ignore_changes {
                 IgnoreChanges::All => vec!["*".into()],
                 IgnoreChanges::Paths(paths) => paths.iter().map(|it| it.to_string().split_off(1)).collect(),
             },

@@ -22,7 +22,8 @@ impl Applier<'_> {
 
         let work = async {
             if addr.deposed.is_none() && !stored.tainted {
-                self.provision(&subject, &self.provisioners(&subject, When::Destroy, &change.before).await?).await?;
+                let first = self.provisioner(&subject, When::Destroy, 0, &change.before).await?;
+                self.provision(&subject, When::Destroy, &change.before, first).await?;
             }
             let id = self.begin(self.journal.operation(&addr, Operation::Delete)).await?;
             self.session.redaction.note(&change.before);

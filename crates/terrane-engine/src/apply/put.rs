@@ -138,17 +138,17 @@ impl Applier<'_> {
             return Err(Failed);
         };
         let stored = self.encode(subject, &object, operation)?;
-        let mut provisioners = Vec::new();
+        let mut provisioner = None;
         if operation == Operation::Create && verdict.is_ok() {
-            verdict = self.provisioners(subject, When::Create, &object.value).await.map(|found| provisioners = found);
+            verdict = self.provisioner(subject, When::Create, 0, &object.value).await.map(|first| provisioner = first);
         }
-        let tainted = operation == Operation::Create && (verdict.is_err() || !provisioners.is_empty());
+        let tainted = operation == Operation::Create && (verdict.is_err() || provisioner.is_some());
         // The next object need not wait for the disk; only this one's dependents do.
-        let _slot = (!provisioners.is_empty()).then_some(slot);
+        let _slot = provisioner.is_some().then_some(slot);
         self.journal.end(Some(id), self.writes(subject, StoredObject { tainted, ..stored.clone() })).await?;
         verdict?;
-        if !provisioners.is_empty() {
-            self.provision(subject, &provisioners).await?;
+        if provisioner.is_some() {
+            self.provision(subject, When::Create, &object.value, provisioner).await?;
             self.journal.end(None, self.writes(subject, stored)).await?;
         }
         Ok(object)

@@ -76,6 +76,24 @@ fn an_ignored_key_keeps_its_prior_presence() {
 }
 
 #[test]
+fn an_ignored_path_goes_further_than_in_opentofu_but_is_then_not_widened() {
+    let schema = Block::of([("input", Attribute::optional(Type::Dynamic))]);
+    let input = |text: &str| Value::object([("input", json::decode_plain(text).unwrap())]);
+    let prior = input(r#"{"a": {"x": 1, "y": 1}}"#);
+    let config = input(r#"{"a": {"x": 2, "y": 2}}"#);
+    let attribute = |name: &str| Step::Attribute(name.into());
+    let key = |name: &str| Step::Key(name.into());
+    for (steps, expected) in [
+        ([attribute("a"), key("x")], r#"{"a": {"x": 1, "y": 1}}"#),
+        ([attribute("a"), attribute("x")], r#"{"a": {"x": 1, "y": 2}}"#),
+        ([key("a"), key("x")], r#"{"a": {"x": 1, "y": 2}}"#),
+    ] {
+        let ignored = IgnoreChanges::Paths(vec![[attribute("input")].into_iter().chain(steps).collect()]);
+        assert_eq!(ignore_changes(&schema, &ignored, &prior, &config), input(expected));
+    }
+}
+
+#[test]
 fn a_plan_may_invent_only_computed_values() {
     let schema = holding(Nesting::List);
     let (prior, config) = (value(&schema, r#"{"rule": [{"port": 1}]}"#), value(&schema, r#"{"rule": [{"port": 2}]}"#));

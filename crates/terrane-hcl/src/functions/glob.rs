@@ -6,6 +6,7 @@ use std::path::Path;
 
 use regex::Regex;
 
+use super::transient::is_transient;
 use crate::files::clean;
 use crate::limits::MAX_ELEMENTS;
 use crate::{FileKind, Files};
@@ -39,7 +40,12 @@ pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<Opti
             let child = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") };
             let names = || files.list(&root.join(&path)).unwrap_or_default().into_iter();
             match segments {
-                [] => found.extend(matches!(files.kind(&root.join(&path)), Ok(FileKind::File)).then_some(path)),
+                [] => {
+                    let full = root.join(&path);
+                    if matches!(files.kind(&full), Ok(FileKind::File)) && !is_transient(files, &full) {
+                        found.insert(path);
+                    }
+                }
                 [Segment::Name(name), rest @ ..] => pending.push((child(name), rest)),
                 [Segment::Matching(regex), rest @ ..] => {
                     pending.extend(names().filter(|name| regex.is_match(name)).map(|name| (child(&name), rest)));

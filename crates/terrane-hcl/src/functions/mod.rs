@@ -20,6 +20,7 @@ mod strings;
 mod template;
 mod terraform;
 mod time;
+mod transient;
 mod yaml;
 
 use std::collections::BTreeMap;

@@ -40,20 +40,21 @@ static CONNECTION: LazyLock<Block> = LazyLock::new(|| {
 });
 
 impl Walk {
-    pub(super) fn commands(
+    pub(super) fn command(
         &self,
         node: NodeId,
         addr: &InstanceAddr,
         when: When,
+        index: usize,
         object: &Value,
-    ) -> Result<Vec<Provisioner>, Diagnostics> {
+    ) -> Result<Option<Provisioner>, Diagnostics> {
         let task = &self.program.tasks[node.0];
         let (blocks, connection) = match &task.work {
             Work::Resource(work) => (work.resource.provisioners.as_slice(), work.resource.connection.as_ref()),
             Work::Removal(removed) => (removed.provisioners.as_slice(), None),
-            _ => return Ok(Vec::new()),
+            _ => return Ok(None),
         };
-        let commands = blocks.iter().filter(|block| block.when == when).map(|block| match when {
+        let found = blocks.iter().filter(|block| block.when == when).nth(index).map(|block| match when {
             When::Create => {
                 let (frame, each) = self.instance(node, addr)?;
                 command(block, connection, &self.place(frame, &each).knowing(node, &addr.key, object))
@@ -64,7 +65,7 @@ impl Walk {
                 &self.detached_place(task.module, &Each::of_key(&addr.key)).knowing(node, &addr.key, object),
             ),
         });
-        commands.collect()
+        found.transpose()
     }
 
     /// Checks the provisioners of a resource with their connections, up to the first that has a mistake.

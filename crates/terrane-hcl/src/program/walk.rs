@@ -184,14 +184,15 @@ impl Evaluator for Walk {
         lock(&self.unreadable).insert((node, addr.module.clone()));
     }
 
-    fn provisioners(
+    fn provisioner(
         &self,
         node: NodeId,
         addr: &InstanceAddr,
         when: When,
+        index: usize,
         object: &Value,
-    ) -> Result<Vec<Provisioner>, Diagnostics> {
-        self.commands(node, addr, when, object)
+    ) -> Result<Option<Provisioner>, Diagnostics> {
+        self.command(node, addr, when, index, object)
     }
 
     fn provider_keys(&self, node: NodeId) -> Result<Vec<InstanceKey>, Diagnostics> {

@@ -118,7 +118,7 @@ fn wrong_blocks_are_refused() {
     assert_eq!(refusal(&dynamic("[1, 2]", ""), limited(Nesting::List, 0, 1)), "Too many b blocks");
     assert_eq!(refusal("b \"k\" {}\nb \"k\" {}", limited(Nesting::Map, 0, 0)), "Duplicate b block");
     assert_eq!(refusal(&dynamic("null", ""), limited(Nesting::List, 0, 0)), "Invalid dynamic for_each value");
-    assert_eq!(refusal(&dynamic("[]", "m = 1"), limited(Nesting::List, 0, 0)), "Unsupported argument");
+    assert_eq!(refusal(&dynamic("[1]", "m = 1"), limited(Nesting::List, 0, 0)), "Unsupported argument");
     assert_eq!(refusal("b = []", limited(Nesting::List, 0, 0)), "Unsupported argument");
     assert_eq!(refusal("b { n = [] }", limited(Nesting::List, 0, 0)), "Incorrect attribute value type");
 }

@@ -38,7 +38,7 @@ pub(crate) struct Declared {
     pub(super) source: Option<ProviderSource>,
     pub(super) provider: Option<ProviderHandle>,
     pub(super) depends_on: Vec<NodeId>,
-    pub(super) lifecycle: Lifecycle,
+    pub(crate) lifecycle: Lifecycle,
 }
 
 impl Context {

@@ -115,12 +115,15 @@ async fn ignored_changes_plan_nothing() -> Result<()> {
             let pet = Pet::builder().keepers([("ignored", ignored), ("heeded", heeded)]);
             pet.clone().register_with(cx, "some", Options::new().ignore_changes(Pet::KEEPERS.key("ignored")));
             pet.register_with(cx, "all", Options::new().ignore_all_changes());
+            let input = value!({"ignored": ignored, "heeded": heeded});
+            note(cx, "untyped", input, Options::new().ignore_changes(Field::untyped("input").key("ignored")));
         })
     };
     stack("a", "a").up().await?;
 
     assert!(stack("b", "a").preview().await?.changes.is_empty());
-    assert_eq!(actions(&stack("b", "b").preview().await?), ["Replace(DeleteFirst) random_pet.some"]);
+    let heeded = ["Replace(DeleteFirst) random_pet.some", "Update terraform_data.untyped"];
+    assert_eq!(actions(&stack("b", "b").preview().await?), heeded);
     Ok(())
 }
 

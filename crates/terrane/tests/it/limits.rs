@@ -57,10 +57,10 @@ fn a_value_cannot_double_or_deepen_without_end() {
     for (first, step, reason) in [
         (r#""a""#, r#""${X}${X}""#, "longer than 64 MiB"),
         (r#""a""#, r#"join("", [X, X])"#, "longer than 64 MiB"),
-        (r#""a""#, "[X, X]", "more than 1 GiB"),
-        (r#""a""#, "{ a = X, b = X }", "more than 1 GiB"),
-        (r#""a""#, "[for i in [1, 2] : X]", "more than 1 GiB"),
-        (r#"[format("%1000000s", "")]"#, "concat(X, X)", "more than 1 GiB"),
+        (r#""a""#, "[X, X]", "more than 16 GiB"),
+        (r#""a""#, "{ a = X, b = X }", "more than 16 GiB"),
+        (r#""a""#, "[for i in [1, 2] : X]", "more than 16 GiB"),
+        (r#"[format("%1000000s", "")]"#, "concat(X, X)", "more than 16 GiB"),
         ("1", "[X]", "at most 200 levels deep"),
         ("1", "false ? [X] : null", "at most 200 levels deep"),
         ("1", "slice(tolist([X]), 0, 0)", "at most 200 levels deep"),
@@ -88,8 +88,9 @@ fn a_short_expression_cannot_ask_for_a_huge_value() {
         (r#"split("", local.large)"#, "more than 4000000 values"),
         ("setproduct(range(1000), range(1000), range(1000))", "more than 4000000 values"),
         ("setproduct(toset([local.mb]), range(1000), range(1000))", "more than 1 GiB"),
-        ("[for a in range(1000) : [for b in range(1000) : [for c in range(1000) : 1]]]", "more than 1 GiB"),
+        ("[for a in range(1000) : [for b in range(1000) : [for c in range(1000) : 1]]]", "more than 16 GiB"),
         (r#"[for i in range(1000) : "${i}${local.large}"]"#, "more than 1 GiB"),
+        (r#"[for i in range(1000) : [for s in ["${i}${local.large}"] : [s, s]]]"#, "take more than 1 GiB"),
         (r#"bcrypt("a", 31)"#, "bcrypt"),
     ] {
         assert_refused(&with_expression(text), "apply -auto-approve", reason);
@@ -101,6 +102,21 @@ fn try_does_not_turn_a_limit_into_another_value() {
     for text in [r#"try(replace(local.mb, " ", local.mb), "")"#, "can([for i in range(1000) : local.large])"] {
         assert_refused(&with_expression(text), "validate", "Value too large");
     }
+    for text in [
+        r#"tonumber("1e99999")"#,
+        "1e19000 * 1e19000",
+        r#"-"1e99999""#,
+        r#"abs(sensitive("1e99999"))"#,
+        r#"sum(["1e99999"])"#,
+        "sum([2e19728, 2e19728])",
+        r#"format("%g", "1e99999")"#,
+        r#"parseint(format("1%030000d", 0), 10)"#,
+        r#"jsondecode("1e99999")"#,
+        r#"yamldecode("commit: 12e34567")"#,
+        r#"lookup(tomap({ a = 1 }), "b", "1e99999")"#,
+    ] {
+        assert_refused(&with_expression(&format!("try({text}, 0)")), "validate", "exponent is at most");
+    }
     let chain: String = (0..120).map(|n| format!("n == {n} ? {n} : ")).collect();
     for (call, text, reason) in [
         (r#"jsondecode(file("t"))"#, nested("[", "", "]", 210), "Nesting too deep"),
@@ -111,6 +127,42 @@ fn try_does_not_turn_a_limit_into_another_value() {
         let sandbox = with_expression(&format!("try({call}, null)"));
         sandbox.write("t", &text);
         assert_refused(&sandbox, "validate", reason);
+    }
+}
+
+/// Some 30 MB in memory, and over 1 GiB written out.
+const SHARED: &str = r#"locals {
+  all  = { for p in setproduct(range(100), range(15)) : "h${p[0]}-${p[1]}" => { ip = "10.0.${p[0]}.${p[1]}", n = 1 } }
+  each = { for name, host in local.all : name => merge(host, { peers = local.all }) }
+}
+"#;
+
+#[test]
+fn shared_parts_count_once_until_they_are_written_out() {
+    let with = |text: &str| {
+        let sandbox = Sandbox::with(&format!("{SHARED}{text}\n"));
+        sandbox.write("any/main.tf", "variable \"a\" { type = map(any) }\noutput \"a\" { value = length(var.a) }");
+        sandbox.write("typed/main.tf", "variable \"a\" { type = map(object({ peers = map(map(string)) })) }");
+        sandbox
+    };
+    let sandbox = with(
+        r#"module "m" {
+          source = "./any"
+          a      = merge(true ? local.each : null, {})
+        }
+        output "a" { value = "${module.m.a} ${flatten([values(local.each)])[0].peers["h9-9"].ip}" }"#,
+    );
+    assert_says(&capped(&sandbox, "plan").succeeded(), &["1500 10.0.9.9"]);
+
+    for text in [
+        r#"output "a" { value = local.each }"#,
+        r#"resource "terraform_data" "a" { input = local.each }"#,
+        "locals { a = try(jsonencode(local.each), 0) }",
+        "locals { a = try(toset(values(local.each)), 0) }",
+        "locals { a = try(one([[local.each, sensitive(1)]]), 0) }",
+        "module \"m\" {\n source = \"./typed\"\n a = local.each\n}",
+    ] {
+        assert_refused(&with(text), "validate", "more than 1 GiB");
     }
 }
 

@@ -140,14 +140,15 @@ impl Evaluator for Walk {
         Ok(config.into())
     }
 
-    fn provisioners(
+    fn provisioner(
         &self,
         node: NodeId,
         _: &InstanceAddr,
         when: When,
+        index: usize,
         _: &Value,
-    ) -> Result<Vec<Provisioner>, Diagnostics> {
-        let command = self.sketch.things[node.0].provisioner.filter(|_| when == When::Create);
+    ) -> Result<Option<Provisioner>, Diagnostics> {
+        let command = self.sketch.things[node.0].provisioner.filter(|_| when == When::Create && index == 0);
         let provisioner = |command: &str| Provisioner {
             exec: LocalExec {
                 command: command.into(),
@@ -160,7 +161,7 @@ impl Evaluator for Walk {
             secret: false,
             span: None,
         };
-        Ok(command.into_iter().map(provisioner).collect())
+        Ok(command.map(provisioner))
     }
 
     fn provider_config(&self, node: NodeId, _key: &InstanceKey, _schema: &Block) -> Result<Value, Diagnostics> {

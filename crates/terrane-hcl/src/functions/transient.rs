@@ -1,0 +1,32 @@
+//! The files that come and go beside a state while terrane writes it.
+//!
+//! `fileset` must give the same answer in a plan and its apply, and OpenTofu has no such files, so they are left out.
+//! They are known by their names and not from this run's backend, as those of other workspaces come and go too.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::{FileKind, Files};
+
+/// What the store adds to the name of a state.
+const ENDINGS: [&str; 5] = [".journal", ".next", ".journal.partial", ".next.partial", ".backup.partial"];
+
+pub(super) fn is_transient(files: &dyn Files, path: &Path) -> bool {
+    let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
+    let Some(state) = ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)) else { return false };
+    let beside = |name: &str| path.with_file_name(name);
+    // A state may have any name, and is empty until it is first written.
+    state.ends_with(".tfstate")
+        || files.kind(&beside(&format!(".{}.lock.info", state.strip_prefix('.').unwrap_or(state)))).is_ok()
+        || beginning(files, &beside(state)).contains("\"terraform_version\":")
+        || beginning(files, &beside(&format!("{state}.journal"))).starts_with("terrane journal ")
+}
+
+/// Empty if the file cannot be read.
+fn beginning(files: &dyn Files, path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if matches!(files.kind(path), Ok(FileKind::File)) {
+        _ = files.open(path).and_then(|file| file.take(100).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
