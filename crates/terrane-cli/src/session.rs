@@ -66,6 +66,10 @@ impl Session {
     pub async fn conduct(&self, command: impl Future<Output = Outcome>) -> Status {
         let outcome = self.until_cancelled(command).await;
         self.runner.shutdown().instrument(phase("End the providers")).await;
+        // On standard error, as tools parse what `state pull` and `output` print.
+        for warning in self.runner.take_warnings().iter() {
+            self.console.error(terrane_run::render::diagnostic(warning, self.console.error_colour).trim_end());
+        }
         let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
         if let Some(Err(warning)) = self.profile.as_ref().map(|profile| profile.finish(self.console)) {
             self.view.diagnostics(&warning.into());

@@ -38,11 +38,13 @@ impl Interrupt {
         self.draining.cancelled().await;
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    /// Whether running calls are to be cut short.
+    pub fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
 
-    pub(crate) async fn stopped(&self) {
+    /// Completes once they are.
+    pub async fn stopped(&self) {
         self.stopping.cancelled().await;
     }
 

@@ -10,6 +10,7 @@
 
 mod apply;
 mod batches;
+mod divergence;
 mod ephemeral;
 mod graph;
 mod inspect;
@@ -45,6 +46,7 @@ use terrane_model::{
 };
 use tracing::Instrument;
 
+pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, identity, plain};
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::next_version;
 use crate::providers::Providers;
@@ -85,8 +87,8 @@ pub struct Engine {
 pub struct Applied {
     /// The state afterwards, with everything that finished.
     pub state: State,
-    /// Whether `state` holds results that the store failed to take. The caller must then keep it somewhere else.
-    pub unsaved: bool,
+    /// The results that the store failed to take. The caller must keep them somewhere else.
+    pub unsaved: Option<Unsaved>,
     /// What was done.
     pub tally: Tally,
     /// Errors and warnings.

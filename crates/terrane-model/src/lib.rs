@@ -45,7 +45,7 @@ pub use runtime::{
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use source::{Position, Source, Span};
 pub use state::{Attributes, Output, Sidecar, State, StoredObject, UnknownFields};
-pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored};
+pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored, StoredBytes};
 pub use terrane_value as value;
 pub use version::{Constraints, LANGUAGE_VERSION, Version, VersionError};
 

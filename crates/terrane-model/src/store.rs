@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Diagnostic, ObjectAddr, Operation, State, StoredObject};
 
 /// Pairs a [`Record::Begin`] with its [`Record::End`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct OperationId(pub u64);
 
 /// One entry of the journal.
@@ -66,6 +66,15 @@ pub struct Stored {
     pub journal: Vec<Record>,
 }
 
+/// What a store holds, whether or not it can be decoded. It is as secret as a state, so it has no `Debug`.
+#[derive(Default)]
+pub struct StoredBytes {
+    /// Empty if there is no state.
+    pub state: Vec<u8>,
+    /// The journals that lie beside it.
+    pub journals: Vec<Vec<u8>>,
+}
+
 /// A state with its journal replayed.
 #[derive(Clone, Debug, Default)]
 pub struct Recovered {
@@ -85,6 +94,16 @@ impl Recovered {
 }
 
 impl Stored {
+    /// Another tool has written the state since the journal began. An object that it has put where a create was
+    /// interrupted may be a second one, so that create is still to be named.
+    pub fn note_other_writer(&mut self) {
+        for record in &mut self.journal {
+            if let Record::Begin(begun) = record {
+                begun.replaces |= begun.has_arrived_in(&self.state);
+            }
+        }
+    }
+
     /// Replays the journal, in memory.
     pub fn recover(&self) -> Recovered {
         let mut state = self.state.clone();
@@ -208,6 +227,11 @@ pub trait Store: Send {
         Ok((self.load().await?, false))
     }
 
+    /// Reads without decoding, so that a checkpoint can replace what `load` refuses. That checkpoint drops the journal.
+    async fn load_bytes(&mut self) -> Result<StoredBytes, StoreError> {
+        Err(StoreError::Read { place: "the state".into(), cause: "this store does not keep it as bytes".into() })
+    }
+
     /// Makes `batch` durable. Called only after `load`.
     ///
     /// After an error the batch may or may not be stored. Sending it again is safe. A store whose journal cannot take
@@ -223,6 +247,11 @@ pub trait Store: Send {
 
     /// Whether the journal has grown enough, beside the state, for a checkpoint to be worth its cost.
     fn wants_checkpoint(&self) -> bool;
+
+    /// Whether a run elsewhere would find the journal. If not, a result is safe only once a checkpoint has it.
+    fn has_shared_journal(&self) -> bool {
+        true
+    }
 
     /// What users should know of how their state was kept.
     fn warnings(&self) -> Vec<Diagnostic> {

@@ -44,8 +44,8 @@ pub struct Context {
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
     pub parallelism: NonZeroUsize,
-    /// For a run whose directory is thrown away: how long it waits for a backend that is away. Other runs give up
-    /// within seconds, and leave their state in the directory.
+    /// For a run whose directory is thrown away: how long it waits for a backend that is away. It then stores its
+    /// results as soon as it can. Other runs leave them in the directory.
     pub patience: Option<Duration>,
     /// Looks for the objects of interrupted creates, so that plans import them.
     pub recovery: Option<Arc<dyn Recovery>>,

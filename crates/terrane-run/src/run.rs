@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
-    Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Recovered, Reply, Sidecar, State,
-    Stored, Tally, Version,
+    Action, Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, ProviderSource, Recovered, Reply, Sidecar,
+    State, Stored, Tally, Version,
 };
-use terrane_store::Settings;
+use terrane_store::{Backend, Settings};
 
 use crate::locking::Locked;
 use crate::program::Safeguard;
 use crate::providers::Providers;
 use crate::render::Labels;
-use crate::rescue::Rescue;
+use crate::rescue::{Rescue, store_late};
 use crate::saved_plan::Bundle;
 use crate::spec::with_ids;
 use crate::{SavedPlan, gzip_notice};
@@ -42,12 +42,13 @@ pub(crate) struct Prepared {
 /// interrupt ends them early.
 pub struct Run {
     prepared: Prepared,
-    locked: Locked,
+    /// Absent once an apply has had to give the lock up.
+    locked: Option<Locked>,
 }
 
 impl Run {
     pub(crate) fn new(prepared: Prepared, locked: Locked) -> Self {
-        Self { prepared, locked }
+        Self { prepared, locked: Some(locked) }
     }
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
@@ -63,9 +64,10 @@ impl Run {
         if let Some(plan) = &mut reply.value {
             plan.prior.sidecar.clone_from(&self.prepared.sidecar);
             reply.diagnostics.extend(self.prepared.safeguard.enforce(plan));
+            reply.diagnostics.extend(protect_the_backend(&*self.prepared.rescue.backend, plan).await);
         }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
-        warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored));
+        warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored, false));
         warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
         Reply { diagnostics: self.labelled(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
     }
@@ -90,7 +92,9 @@ impl Run {
     }
 
     /// Bundles a plan of this run with what another process needs to apply it.
-    pub fn save(&self, plan: Plan) -> SavedPlan {
+    pub fn save(&self, mut plan: Plan) -> SavedPlan {
+        // It may be applied in another directory, which cannot know of the results that it lacks.
+        plan.errored |= self.prepared.rescue.reminder(&self.prepared.stored, false).is_some();
         let Prepared { workspace, backend, bundle, providers, .. } = &self.prepared;
         SavedPlan {
             plan,
@@ -103,13 +107,35 @@ impl Run {
 
     /// Carries out a plan of this run, and waits until the Kubernetes objects that it changed are ready.
     pub async fn apply(&mut self, plan: &Plan) -> Applied {
-        if let Err(refusal) = self.prepared.rescue.allow_writing(&self.prepared.stored) {
-            let diagnostics = refusal.into();
-            return Applied { state: plan.prior.clone(), unsaved: false, tally: Tally::default(), diagnostics };
-        }
-        let mut applied = self.prepared.engine.apply(plan, self.locked.store.as_mut()).await;
-        if applied.unsaved {
-            applied.diagnostics.push(self.prepared.rescue.keep(&applied.state));
+        let Prepared { rescue, stored, engine, interrupt, .. } = &self.prepared;
+        let unlocked =
+            || Diagnostic::error("The state is not locked", "An earlier apply of this run has lost its lock.");
+        let allowed = rescue.allow_writing(stored);
+        let (outdated, locked) = match allowed.and_then(|files| Ok((files, self.locked.as_mut().ok_or_else(unlocked)?)))
+        {
+            Ok(allowed) => allowed,
+            Err(refusal) => {
+                let diagnostics = refusal.into();
+                return Applied { state: plan.prior.clone(), unsaved: None, tally: Tally::default(), diagnostics };
+            }
+        };
+        let mut applied = engine.apply(plan, locked.store.as_mut()).await;
+        // Not before the apply, in which `fileset` must see the files that the plan saw.
+        outdated.iter().for_each(|file| rescue.note_stored(file));
+        match &applied.unsaved {
+            Some(unsaved) if rescue.is_futile => {
+                if let Some(locked) = self.locked.take() {
+                    let _lost_or_expires = locked.release().await;
+                }
+                let (state, error) = store_late(&*rescue.backend, unsaved, interrupt).await;
+                applied.diagnostics.push(error);
+                if let Some(state) = state {
+                    applied.state = state;
+                    applied.unsaved = None;
+                }
+            }
+            Some(unsaved) => applied.diagnostics.push(rescue.keep(unsaved)),
+            None => {}
         }
         if !applied.diagnostics.has_errors() {
             let Prepared { runtimes, interrupt, .. } = &self.prepared;
@@ -143,7 +169,25 @@ impl Run {
 
     /// Releases the lock, and warns of anything unusual in how the state was kept.
     pub async fn finish(self) -> Diagnostics {
-        let warnings = self.locked.store.warnings();
-        warnings.into_iter().chain(self.locked.release().await.err()).collect()
+        let Some(locked) = self.locked else { return Diagnostics::new() };
+        let warnings = locked.store.warnings();
+        warnings.into_iter().chain(locked.release().await.err()).collect()
     }
+}
+
+/// Fails a plan that deletes the namespace or the bucket that holds the state: no later result could be saved.
+async fn protect_the_backend(backend: &dyn Backend, plan: &mut Plan) -> Option<Diagnostic> {
+    for (addr, change) in &plan.changes {
+        if matches!(change.action, Action::Delete | Action::Replace(_))
+            && backend.is_kept_in(&addr.instance.resource.kind, &change.before).await
+        {
+            let detail = format!(
+                "The plan deletes {addr}, in which this state and its journal are kept. Move the state elsewhere \
+                 first with `terrane init -migrate-state`, or have it forget that object with `terrane state rm`."
+            );
+            plan.errored = true;
+            return Some(Diagnostic::error("The plan would delete its own state", detail));
+        }
+    }
+    None
 }

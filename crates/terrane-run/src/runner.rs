@@ -1,7 +1,7 @@
 //! Brings a project together with its providers and its state.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use terrane_engine::{Engine, Surroundings};
 use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
@@ -14,7 +14,7 @@ use crate::locking::Locked;
 use crate::program::{self, Safeguard};
 use crate::project::Front;
 use crate::providers::Providers;
-use crate::rescue::Rescue;
+use crate::rescue::{self, Rescue};
 use crate::run::Prepared;
 use crate::shell::LocalShell;
 use crate::spec::with_ids;
@@ -25,18 +25,28 @@ pub struct Runner {
     context: Context,
     pub(crate) installer: Installer,
     pub(crate) providers: Arc<Providers>,
+    warnings: Mutex<Diagnostics>,
 }
 
 impl Runner {
     /// Reads the CLI configuration. It starts nothing.
     pub fn new(context: Context) -> Result<Self, Diagnostics> {
         let installer = Installer::new(&context.directory, &context.user_files())?;
-        Ok(Self { providers: Arc::new(Providers::new(&context)), installer, context })
+        Ok(Self { providers: Arc::new(Providers::new(&context)), installer, context, warnings: Mutex::default() })
     }
 
     /// Where it works.
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// The warnings of reading and editing a state by itself. Show them apart from the result, which tools may parse.
+    pub fn take_warnings(&self) -> Diagnostics {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn warn(&self, warning: Option<Diagnostic>) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warning);
     }
 
     /// Starts the providers that are installed in the directory. Awaited beside [`Runner::load`], it saves a plan
@@ -62,7 +72,7 @@ impl Runner {
 
     /// The project's state, with what its journal adds. It takes no lock.
     pub async fn state(&self, project: &Project) -> Result<State, Diagnostics> {
-        let mut state = project.backend(&self.context).await?.read().await.map_err(Diagnostic::from)?.recover().state;
+        let mut state = self.read_state(project).await?;
         project.migrate(&mut state);
         Ok(state)
     }
@@ -132,8 +142,9 @@ impl Runner {
     pub async fn begin(&self, project: Project, locking: Locking) -> Result<Run, Diagnostics> {
         let resolved = project.resolve_backend(&self.context)?;
         let backend = resolved.open(&self.context, &project.workspace).await?;
+        let rescue = Rescue::of(&self.context, &backend, &project.workspace);
         let mut locked = Locked::take(&self.context, &*backend, locking).await?;
-        match self.prepare(project, resolved.settings, locked.store.as_mut()).await {
+        match self.prepare(project, resolved.settings, rescue, locked.store.as_mut()).await {
             Ok(prepared) => Ok(Run::new(prepared, locked)),
             Err(mut errors) => {
                 errors.absorb(locked.release().await);
@@ -158,9 +169,10 @@ impl Runner {
         &self,
         project: Project,
         backend: Settings,
+        rescue: Rescue,
         store: &mut dyn Store,
     ) -> Result<Prepared, Diagnostics> {
-        let mut stored: Stored = store.load().await.map_err(Diagnostic::from)?;
+        let mut stored: Stored = rescue.load(store).await?;
         project.migrate(&mut stored.state);
         let state = stored.recover().state;
         let workspace = project.workspace.clone();
@@ -183,7 +195,7 @@ impl Runner {
             sidecar: compiled.sidecar,
             runtimes: Arc::clone(&self.providers),
             interrupt: self.context.interrupt.clone(),
-            rescue: Rescue::of(&self.context),
+            rescue,
             workspace,
             backend,
             bundle: compiled.bundle,
@@ -213,7 +225,7 @@ impl Runner {
         let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
         let shell = Arc::new(LocalShell { directory, environment });
         let surroundings = Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism };
-        let patience = self.context.patience.unwrap_or_default();
+        let patience = rescue::patience(&self.context)?;
         Ok(Engine::new(program, surroundings)?.with_recovery(recovery).with_patience(patience))
     }
 }

@@ -1,16 +1,14 @@
 //! Reads and edits a state by itself, without providers and without the modules that the root calls.
 
-use std::path::PathBuf;
+use terrane_engine::{Divergence, Merged, Side, identity, next_version, plain};
+use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Record, Recovered, State, Store, StoreError, Stored};
+use terrane_store::codec;
 
-use terrane_engine::next_version;
-use terrane_model::{Diagnostic, Diagnostics, Interrupted, ObjectAddr, Recovered, State, Store};
-
-use crate::backend::keep_state;
-use crate::divergence::{identity, plain};
+use crate::backend::{back_up, encoded, keep_state};
 use crate::locking::with_lock;
 use crate::rescue::Rescue;
 use crate::runner::blocking;
-use crate::{Divergence, Input, Locking, Project, Runner, surgery};
+use crate::{Input, Locking, Project, Runner, StateFile, surgery};
 
 /// The state of one workspace.
 pub struct StateAccess<'a> {
@@ -24,16 +22,27 @@ impl Runner {
         let context = self.context().clone();
         Ok(StateAccess { runner: self, project: blocking(move || Project::load_root(&context, input)).await? })
     }
+
+    /// The state with what its journal adds. What else this directory knows of, it [warns](Self::take_warnings) of.
+    pub(crate) async fn read_state(&self, project: &Project) -> Result<State, Diagnostics> {
+        let backend = project.backend(self.context()).await?;
+        let (stored, diverged) = backend.read_diverged().await.map_err(Diagnostic::from)?;
+        self.warn(Rescue::of(self.context(), &backend, &project.workspace).reminder(&stored, diverged));
+        if !diverged {
+            return Ok(stored.recover().state);
+        }
+        self.warn(left_out(&Divergence::of(&stored, true)));
+        Ok(stored.state)
+    }
 }
 
 impl StateAccess<'_> {
     /// The state with what its journal adds. It takes no lock.
     pub async fn read(&self) -> Result<State, Diagnostics> {
-        let backend = self.project.backend(self.runner.context()).await?;
-        Ok(backend.read().await.map_err(Diagnostic::from)?.recover().state)
+        self.runner.read_state(&self.project).await
     }
 
-    /// Locks the state, lets `edit` change it, and stores the result unless `edit` fails.
+    /// Locks the state, lets `edit` change it, and stores the result unless `edit` fails. A lasting backup is kept.
     ///
     /// The serial grows if the content has changed. `edit` may raise it further, or give another lineage.
     pub async fn edit<T>(
@@ -41,72 +50,202 @@ impl StateAccess<'_> {
         locking: Locking,
         edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostics> {
-        let rewrite = async |store: &mut dyn Store| {
-            let stored = store.load().await?;
-            Rescue::of(self.runner.context()).allow_writing(&stored)?;
-            let Recovered { mut state, interrupted, .. } = stored.recover();
+        let rewrite = async |store: &mut dyn Store, rescue: &Rescue| {
+            let stored = rescue.load(store).await?;
+            rescue.allow_writing(&stored)?.iter().for_each(|file| rescue.note_stored(file));
+            let Recovered { state: old, interrupted, .. } = stored.recover();
+            let mut state = old.clone();
             let result = edit(&mut state)?;
-            save(store, &stored.state, state, &interrupted).await.map(|()| result)
+            self.back_up_state(rescue, &old, &state)?;
+            let wanted = state.serial;
+            follow(&stored.state, &mut state, wanted)?;
+            store.checkpoint(&state, &interrupted).await?;
+            Ok(result)
         };
         self.locked(locking, rewrite).await
     }
 
-    /// Locks the state and replaces it by `new`. Without `force`, that must descend from it, journal included.
-    pub async fn push(&self, locking: Locking, new: State, force: bool) -> Result<(), Diagnostics> {
-        let push = async |store: &mut dyn Store| {
-            let stored = store.load().await?;
-            let recovered = stored.recover();
-            if !force {
-                Rescue::of(self.runner.context()).allow_pushing(&stored, &new)?;
-                check_nothing_is_forgotten(&stored.state, &recovered, &new)?;
-            }
-            let Recovered { mut state, mut interrupted, .. } = recovered;
-            // A rescued state has the results that the journal could not take.
+    /// Locks the state and replaces it by `file`. Without `force`, that must descend from it, journal included, and a
+    /// rescued state is merged instead. Gives the differences of such a merge.
+    pub async fn push(
+        &self,
+        locking: Locking,
+        file: StateFile,
+        force: bool,
+    ) -> Result<Option<Divergence>, Diagnostics> {
+        let push = async |store: &mut dyn Store, rescue: &Rescue| {
+            let stored = if force {
+                self.load_whatever(store, rescue).await?
+            } else {
+                let (stored, diverged) = store.load_diverged().await?;
+                if rescue.is_rescued(&file, &stored)
+                    && let Some(divergence) = file.compare(&stored, diverged)
+                {
+                    check_no_conflict(&divergence, &file)?;
+                    self.merge(store, rescue, &stored, divergence.clone(), Some(&file)).await?;
+                    return Ok(Some(divergence));
+                }
+                let stored = if diverged { rescue.load(store).await? } else { stored };
+                rescue.allow_writing(&stored)?.iter().for_each(|file| rescue.note_stored(file));
+                check_nothing_is_forgotten(&stored.state, &stored.recover(), &file.state)?;
+                stored
+            };
+            let Recovered { state: old, mut interrupted, .. } = stored.recover();
+            let mut state = old.clone();
+            surgery::replace(&mut state, file.state.clone(), force)?;
+            // The given state may have the result that the journal lacks.
             let is_replaced = |addr: &ObjectAddr| {
-                identity_at(&state, addr).zip(identity_at(&new, addr)).is_some_and(|(old, new)| old != new)
+                identity_at(&old, addr).zip(identity_at(&state, addr)).is_some_and(|(old, new)| old != new)
             };
             interrupted.retain(|begun| !(begun.replaces && is_replaced(&begun.object)));
-            surgery::replace(&mut state, new, force)?;
-            save(store, &stored.state, state, &interrupted).await
+            self.back_up_state(rescue, &old, &state)?;
+            follow(&stored.state, &mut state, file.state.serial)?;
+            store.checkpoint(&state, &interrupted).await?;
+            if rescue.is_rescued(&file, &stored) {
+                rescue.note_stored(&file);
+            }
+            Ok(None)
         };
         self.locked(locking, push).await
     }
 
-    /// Locks the state, and compares it with the journal of an interrupted run. If `decide` then says yes, the state
-    /// gets what was chosen and the journal is done with. Returns the file that keeps what was not chosen, if any.
+    /// Locks the state, and compares it with the results of an interrupted run: those in `given`, or else in a rescued
+    /// state in the directory or in the journal. `decide` is told the name of such a file. If it says yes, the state
+    /// gets what was chosen, and those results are done with.
     pub async fn recover(
         &self,
         locking: Locking,
-        decide: impl AsyncFnOnce(&mut Divergence) -> Result<bool, Diagnostic>,
-    ) -> Result<Option<PathBuf>, Diagnostics> {
-        let recover = async |store: &mut dyn Store| {
+        given: Option<StateFile>,
+        decide: impl AsyncFnOnce(&mut Divergence, Option<&str>) -> Result<bool, Diagnostic>,
+    ) -> Result<(), Diagnostics> {
+        let recover = async |store: &mut dyn Store, rescue: &Rescue| {
             let (stored, diverged) = store.load_diverged().await?;
-            // A diverged journal stops a push too, so it is settled first.
-            if !diverged {
-                Rescue::of(self.runner.context()).allow_writing(&stored)?;
+            let of_journal = Divergence::of(&stored, diverged);
+            let is_given = given.is_some();
+            let files = given.map_or_else(|| rescue.waiting(&stored), |file| vec![file]);
+            let mut all: Vec<_> =
+                files.iter().filter_map(|file| Some((file.compare(&stored, diverged)?, Some(file)))).collect();
+            // A file that has no news may still have deletes and outputs. The journal's results come before those.
+            all.retain(|(divergence, file)| {
+                let is_last = of_journal.differences.is_empty() && file.is_some_and(StateFile::has_journal);
+                is_given || diverged || is_last || divergence.has_news()
+            });
+            all.sort_by_key(|(divergence, _)| !divergence.has_news());
+            let (mut divergence, file) = all.into_iter().next().unwrap_or((of_journal, None));
+            if let (Some(given), None, true) = (files.first(), file, is_given) {
+                let detail = format!("The journal comes first. Run the command again for {}.", given.name);
+                self.runner.warn(Some(Diagnostic::warning("A state was not saved", detail)));
             }
-            let mut divergence = Divergence::of(&stored, diverged);
-            if !decide(&mut divergence).await? || stored.journal.is_empty() {
-                return Ok(None);
+
+            let has_work = file.is_some() || !stored.journal.is_empty();
+            if decide(&mut divergence, file.map(|file| &*file.name)).await? && has_work {
+                self.merge(store, rescue, &stored, divergence, file).await?;
+            } else if file.is_none() {
+                self.runner.warn(rescue.reminder(&stored, diverged));
             }
-            let (mut state, rejected, interrupted) = divergence.resolve(&stored)?;
-            next_version(&stored.state, &mut state)?;
-            let name = format!("rejected-{}-{}.tfstate", self.project.workspace, stored.state.serial);
-            let kept = rejected.map(|state| keep_state(self.runner.context(), &name, &state)).transpose()?;
-            store.checkpoint(&state, &interrupted).await?;
-            Ok(kept)
+            Ok(())
         };
         self.locked(locking, recover).await
+    }
+
+    /// Stores what was chosen of `divergence`, which compares `stored` with `file` or else with its own journal.
+    async fn merge(
+        &self,
+        store: &mut dyn Store,
+        rescue: &Rescue,
+        stored: &Stored,
+        divergence: Divergence,
+        file: Option<&StateFile>,
+    ) -> Result<(), Diagnostic> {
+        let Merged { mut state, rejected, open, .. } = divergence.resolve()?;
+        self.back_up_state(rescue, &stored.state, &state)?;
+        give_version(&stored.state, &mut state, file.map_or(0, |file| file.state.serial))?;
+        let stem = format!("rejected-{}-{}", self.project.workspace, stored.state.serial);
+        let kept = rejected.map(|state| keep_state(self.runner.context(), &stem, &state)).transpose()?;
+        store.checkpoint(&state, &open).await?;
+        if let Some(file) = file {
+            rescue.note_stored(file);
+        }
+        self.runner.warn(kept.map(|path| {
+            let detail = format!(
+                "{} lists them. One whose id the state still has may be a second record of a managed object, and must \
+                 not be deleted. Nothing manages the others any more.",
+                path.display()
+            );
+            Diagnostic::warning("Some objects were given up", detail)
+        }));
+        let journal = open.into_iter().map(Record::Begin).collect();
+        self.runner.warn(rescue.reminder(&Stored { state, journal }, false));
+        Ok(())
+    }
+
+    /// Loads what a forced push replaces. A state or a journal that cannot be used is backed up as it is.
+    async fn load_whatever(&self, store: &mut dyn Store, rescue: &Rescue) -> Result<Stored, Diagnostic> {
+        match store.load().await {
+            Err(StoreError::Read { .. } | StoreError::Diverged { .. }) => {}
+            loaded => return Ok(loaded?),
+        }
+        let bytes = store.load_bytes().await?;
+        for journal in &bytes.journals {
+            self.back_up(rescue, "journal.backup", journal)?;
+        }
+        let state = codec::decode(&bytes.state)
+            .or_else(|_| self.back_up(rescue, "backup", &bytes.state).map(|()| State::default()))?;
+        Ok(Stored { state, journal: Vec::new() })
+    }
+
+    fn back_up_state(&self, rescue: &Rescue, old: &State, new: &State) -> Result<(), Diagnostic> {
+        if old.same_content(new) || old.same_content(&State::default()) {
+            return Ok(());
+        }
+        self.back_up(rescue, "backup", &encoded(old)?)
+    }
+
+    fn back_up(&self, rescue: &Rescue, ending: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
+        back_up(self.runner.context(), &*rescue.backend, &self.project.workspace, ending, bytes).map(drop)
     }
 
     async fn locked<T>(
         &self,
         locking: Locking,
-        work: impl AsyncFnOnce(&mut dyn Store) -> Result<T, Diagnostic>,
+        work: impl AsyncFnOnce(&mut dyn Store, &Rescue) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostics> {
-        let backend = self.project.backend(self.runner.context()).await?;
-        Ok(with_lock(self.runner.context(), &*backend, locking, work).await?)
+        let context = self.runner.context();
+        let backend = self.project.backend(context).await?;
+        let rescue = Rescue::of(context, &backend, &self.project.workspace);
+        Ok(with_lock(context, &*backend, locking, async |store: &mut dyn Store| work(store, &rescue).await).await?)
     }
+}
+
+/// Warns of the results in a journal that another tool's write has overtaken.
+fn left_out(divergence: &Divergence) -> Option<Diagnostic> {
+    const LISTED: usize = 10;
+    let lacking = divergence.differences.iter().filter(|difference| difference.choice != Some(Side::State));
+    let mut names: Vec<_> = lacking.map(|difference| difference.instance.to_string()).collect();
+    if names.len() > LISTED {
+        let rest = names.split_off(LISTED).len();
+        names.push(format!("and {rest} more"));
+    }
+    let detail = format!(
+        "Another tool has written the state since an interrupted run, whose results for these are only in the journal \
+         and are left out here: {}. `terrane state recover` shows the difference and resolves it.",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Diagnostic::warning("The state and its journal disagree", detail))
+}
+
+fn check_no_conflict(divergence: &Divergence, file: &StateFile) -> Result<(), Diagnostic> {
+    let conflicts: String =
+        divergence.conflicts().map(|it| format!("  {}: {}\n", it.instance, it.description)).collect();
+    if conflicts.is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "The state may have changed since {name} was written, and the two disagree:\n\n{conflicts}\nChoose with \
+         `terrane state recover {name}`, where that file is the journal. Nothing has changed.",
+        name = file.name
+    );
+    Err(Diagnostic::error("Failed to write state", detail))
 }
 
 fn identity_at(state: &State, addr: &ObjectAddr) -> Option<(String, String)> {
@@ -135,12 +274,17 @@ fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &S
     })
 }
 
-/// Stores `state` as the successor of `stored`.
-async fn save(store: &mut dyn Store, stored: &State, mut state: State, open: &[Interrupted]) -> Result<(), Diagnostic> {
+/// Makes `state` the successor of `stored`, with a serial of at least `wanted`. One of another lineage starts anew.
+fn follow(stored: &State, state: &mut State, wanted: u64) -> Result<(), StoreError> {
     if state.lineage == stored.lineage || state.lineage.is_empty() {
-        let wanted = state.serial;
-        next_version(stored, &mut state)?;
-        state.serial = state.serial.max(wanted);
+        next_version(stored, state)?;
     }
-    Ok(store.checkpoint(&state, open).await?)
+    state.serial = state.serial.max(wanted);
+    Ok(())
+}
+
+/// The same for a state that was merged with one of the serial `rescued`. If nothing has changed, nor does the serial.
+pub(crate) fn give_version(stored: &State, state: &mut State, rescued: u64) -> Result<(), StoreError> {
+    let is_same = state.lineage == stored.lineage && state.same_content(stored);
+    follow(stored, state, if is_same { 0 } else { rescued })
 }

@@ -21,6 +21,11 @@ impl Host {
         names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
     }
 
+    /// The `.terraform` directory.
+    pub(crate) fn data_directory(&self) -> PathBuf {
+        self.directory.join(self.variable(&["TF_DATA_DIR"]).unwrap_or(".terraform"))
+    }
+
     pub(crate) fn proxies(&self) -> Proxies<'_> {
         Proxies::of(|name| self.variable(&[name]))
     }

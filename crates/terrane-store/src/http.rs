@@ -1,6 +1,8 @@
-//! State behind a URL, as OpenTofu's `http` backend keeps it. It has one workspace, no journal and no heartbeat.
+//! State behind a URL, as OpenTofu's `http` backend keeps it. It has one workspace and no heartbeat, and
+//! its journal is in the working directory.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,6 +60,7 @@ pub(crate) fn connect(given: Given) -> Result<Box<dyn Workspaces>, Fault> {
             shortest: seconds("retry_wait_min", 1)?,
             longest: seconds("retry_wait_max", 30)?,
         },
+        data_directory: given.host.data_directory(),
         reader: client(given)?.redirect(redirect::Policy::limited(MAX_REDIRECTS)).build()?,
         writer: client(given)?.redirect(keep_method).build()?,
     }))))
@@ -102,6 +105,7 @@ struct Server {
     lock: Option<(Method, Url)>,
     unlock: Option<(Method, Url)>,
     retries: Retries,
+    data_directory: PathBuf,
     reader: Client,
     /// Follows only the redirects that keep a request's method and body.
     writer: Client,
@@ -146,7 +150,7 @@ impl Workspaces for Http {
     }
 
     fn open(&self, _: &str) -> Box<dyn Backend> {
-        remote::backend(Self(Arc::clone(&self.0)))
+        remote::backend(Self(Arc::clone(&self.0)), Some(&self.0.data_directory))
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
@@ -164,8 +168,21 @@ impl Medium for Http {
         web::shown(&self.0.address)
     }
 
+    /// Some servers tell states apart by the query.
+    fn address(&self) -> String {
+        format!("{}?{}", self.place(Item::State), self.0.address.query().unwrap_or_default())
+    }
+
     fn has_journal(&self) -> bool {
         false
+    }
+
+    fn checks_versions(&self) -> bool {
+        false
+    }
+
+    fn may_reformat(&self) -> bool {
+        true
     }
 
     async fn get(&self, _: Item) -> Result<Blob, Fault> {
@@ -189,7 +206,7 @@ impl Medium for Http {
         }
     }
 
-    async fn remove(&self, _: Item) -> Result<(), Fault> {
+    async fn remove(&self, _: Item, _: Option<&str>) -> Result<(), Fault> {
         Err("the http backend deletes nothing".into())
     }
 

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use terrane_model::{Record, State};
+use terrane_model::{Record, State, Stored};
 
 const HEADER: &str = "terrane journal 2\n";
 /// Version 1 differs only in that its objects have no `skip_destroy` and no unknown fields.
@@ -67,18 +67,24 @@ pub(crate) struct Replay {
     pub(crate) records: Vec<Record>,
     /// Another tool wrote the checkpoint over finished work, so the records follow an earlier one.
     pub(crate) diverged: bool,
+    /// Another tool wrote it, whether or not there was finished work.
+    pub(crate) overtaken: bool,
 }
 
 impl Replay {
-    /// The records, if they apply.
-    pub(crate) fn applicable(self) -> Vec<Record> {
-        if self.diverged { Vec::new() } else { self.records }
+    /// The records with the checkpoint that they lie beside, and whether they have diverged from it.
+    pub(crate) fn beside(self, state: State) -> (Stored, bool) {
+        let mut stored = Stored { state, journal: self.records };
+        if self.overtaken {
+            stored.note_other_writer();
+        }
+        (stored, self.diverged)
     }
+}
 
-    /// A whole journal that says the same of the checkpoint `stored`, without a torn tail.
-    pub(crate) fn rewritten(&self, stored: &Base) -> Result<String, JournalError> {
-        if self.diverged { start(&Base::default(), &self.records) } else { start(stored, &self.records) }
-    }
+/// A whole journal that says the same as the one that was read beside the checkpoint `base`, without a torn tail.
+pub(crate) fn rewritten((stored, diverged): &(Stored, bool), base: &Base) -> Result<String, JournalError> {
+    if *diverged { start(&Base::default(), &stored.journal) } else { start(base, &stored.journal) }
 }
 
 /// Reads the journal that lies beside the checkpoint `stored`.
@@ -93,7 +99,7 @@ pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Replay, JournalErr
         })
         .collect();
     let has_work = records.iter().any(|record| matches!(record, Record::End { writes, .. } if !writes.is_empty()));
-    Ok(Replay { records, diverged: own.is_none() && has_work })
+    Ok(Replay { records, diverged: own.is_none() && has_work, overtaken: own.is_none() })
 }
 
 /// Each frame is durable before the next is written, so only the last can be torn. It was never acknowledged.

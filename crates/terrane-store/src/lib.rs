@@ -19,6 +19,7 @@ pub mod secrets;
 mod settings;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use async_trait::async_trait;
 pub use host::Host;
@@ -26,8 +27,11 @@ pub use kubernetes::config_map::ConfigMapState;
 pub use kubernetes::{InCluster, StateObjects};
 pub use local::Local;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
+pub use remote::may_pass;
 pub use settings::Settings;
-use terrane_model::{Store, StoreError, Stored};
+use sha2::{Digest, Sha256};
+use terrane_model::value::Value;
+use terrane_model::{State, Store, StoreError, Stored};
 
 /// The workspace that always exists.
 pub const DEFAULT_WORKSPACE: &str = "default";
@@ -35,8 +39,34 @@ pub const DEFAULT_WORKSPACE: &str = "default";
 /// Where the state of one workspace is kept.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// Reads without the lock, and writes nothing. A journal that another tool's write has overtaken is left out.
-    async fn read(&self) -> Result<Stored, StoreError>;
+    /// Tells this place from others. It is a digest, and so holds no credential.
+    fn identity(&self) -> String;
+
+    /// The state's file, if it is a local one.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Whether deleting `object`, of the resource type `kind`, would delete this state with it.
+    async fn is_kept_in(&self, _kind: &str, _object: &Value) -> bool {
+        false
+    }
+
+    /// Reads without the lock, and writes nothing. Says too whether another tool's write has overtaken the journal,
+    /// whose records then follow another state.
+    async fn read_diverged(&self) -> Result<(Stored, bool), StoreError>;
+
+    /// The same, but a journal that has been overtaken is left out.
+    async fn read(&self) -> Result<Stored, StoreError> {
+        let (mut stored, diverged) = self.read_diverged().await?;
+        if diverged {
+            stored.journal.clear();
+        }
+        Ok(stored)
+    }
+
+    /// Reads only what other tools see, and needs no more rights than they do.
+    async fn read_checkpoint(&self) -> Result<State, StoreError>;
 
     /// Takes the lock, waiting for as long as `request` allows. To give up, [withdraw](LockRequest::withdraw) the
     /// request: dropping the future may leave a lock on a server.
@@ -47,6 +77,11 @@ pub trait Backend: Send + Sync {
 
     /// Releases the lock that has the id `id`, whoever holds it.
     async fn force_unlock(&self, id: &str) -> Result<(), StoreError>;
+}
+
+/// A short digest of `bytes`, fit for the name of a file.
+pub fn short_digest(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..12])
 }
 
 /// The states that one `backend` block leads to.

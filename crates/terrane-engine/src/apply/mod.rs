@@ -27,7 +27,7 @@ use crate::{Applied, Engine, references};
 pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Applied {
     try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied {
         state: plan.prior.clone(),
-        unsaved: false,
+        unsaved: None,
         tally: Tally::default(),
         diagnostics,
     })
@@ -66,7 +66,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         !acknowledged && !begun.has_arrived_in(state)
     });
     let saved = writer.checkpoint().await;
-    let unsaved = saved.is_err();
+    let unsaved = saved.is_err().then(|| writer.unsaved());
     session.scope.record(saved.err().map(Diagnostic::from));
     Ok(Applied { state: writer.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
 }

@@ -165,7 +165,7 @@ async fn whichever_write_fails_no_object_goes_unrecorded() {
             assert_eq!((in_cloud, good_writes), (3, 8));
             break;
         }
-        assert_eq!(applied.unsaved, good_writes > 0);
+        assert_eq!(applied.unsaved.is_some(), good_writes > 0);
     }
 }
 
@@ -183,6 +183,6 @@ async fn a_patient_apply_outlasts_an_outage_but_not_a_longer_one() {
 
         let (applied, ()) = tokio::join!(async { engine.apply(&plan, &mut world.store.clone()).await }, outage);
 
-        assert_eq!((world.addresses().len(), applied.unsaved), (objects, objects == 0));
+        assert_eq!((world.addresses().len(), applied.unsaved.is_some()), (objects, objects == 0));
     }
 }

@@ -25,7 +25,7 @@ use super::{Changes, Failure, Goal, HeldPlan, Hold, Outcome, RecoveryHook, RunRe
 
 /// Longer than it takes for the lock of a killed run to be free again.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
-/// How long a run waits for a backend that is away. Its files go with it, so results that it cannot store are lost.
+/// How long a run waits for a backend that is away. It then ends its work, and goes on trying to store its results.
 const PATIENCE: Duration = Duration::from_mins(15);
 const MOST_WARNINGS: usize = 5;
 
@@ -241,7 +241,9 @@ impl Work {
             return false;
         }
         let Ok(backend) = self.request.state.open(client, &context.host()).await else { return false };
-        let Ok(recovered) = backend.read().await.map(|stored| stored.recover()) else { return false };
+        // A journal that another tool has overtaken may have objects too.
+        let Ok((stored, false)) = backend.read_diverged().await else { return false };
+        let recovered = stored.recover();
         let is_empty = recovered.state.managed().next().is_none() && recovered.interrupted.is_empty();
         let is_certain = is_empty && self.request.gate.hold(&recovered).is_none();
         self.report.state = is_certain.then(|| (&recovered.state).into());

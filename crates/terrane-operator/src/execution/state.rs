@@ -90,8 +90,20 @@ pub(super) struct ForTerraform<T> {
 
 #[async_trait]
 impl Backend for ForTerraform<Box<dyn Backend>> {
-    async fn read(&self) -> Result<Stored, StoreError> {
-        self.inner.read().await
+    fn identity(&self) -> String {
+        self.inner.identity()
+    }
+
+    async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
+        self.inner.is_kept_in(kind, object).await
+    }
+
+    async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
+        self.inner.read_diverged().await
+    }
+
+    async fn read_checkpoint(&self) -> Result<State, StoreError> {
+        self.inner.read_checkpoint().await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
@@ -113,6 +125,10 @@ impl Store for ForTerraform<Box<dyn Store>> {
         self.inner.load().await
     }
 
+    async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
+        self.inner.load_diverged().await
+    }
+
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         self.inner.append(batch).await
     }
@@ -131,6 +147,10 @@ impl Store for ForTerraform<Box<dyn Store>> {
 
     fn wants_checkpoint(&self) -> bool {
         self.inner.wants_checkpoint()
+    }
+
+    fn has_shared_journal(&self) -> bool {
+        self.inner.has_shared_journal()
     }
 
     fn warnings(&self) -> Vec<Diagnostic> {

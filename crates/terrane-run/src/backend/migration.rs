@@ -1,7 +1,7 @@
 //! Copies states from one backend to another. The old ones stay.
 
 use terrane_engine::next_version;
-use terrane_model::{Diagnostic, Recovered, State, Store};
+use terrane_model::{Diagnostic, Recovered, State, Store, StoreError};
 use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
 
 use super::{keep_state, open};
@@ -40,7 +40,11 @@ pub(super) async fn transfers(
     };
     let mut all = Vec::new();
     for from in names {
-        let Recovered { state, interrupted, .. } = open(old, &from)?.read().await?.recover();
+        let (stored, diverged) = open(old, &from)?.read_diverged().await?;
+        if diverged {
+            return Err(StoreError::Diverged { journal: format!("the journal of the workspace {from:?}") }.into());
+        }
+        let Recovered { state, interrupted, .. } = stored.recover();
         let to = if new.has_names() { from.clone() } else { DEFAULT_WORKSPACE.into() };
         if is_blank(&state) && interrupted.is_empty() && to == DEFAULT_WORKSPACE {
             continue;
@@ -83,7 +87,7 @@ impl Transfer {
             return Err(Diagnostic::error("Failed to migrate the state", detail));
         }
         if self.replaces.is_some() {
-            keep_state(context, &format!("replaced-{}-{}.tfstate", self.to, found.serial), &found)?;
+            keep_state(context, &format!("replaced-{}-{}", self.to, found.serial), &found)?;
         }
         state.serial += u64::from(!replayed.is_empty());
         if state.lineage.is_empty() {

@@ -3,18 +3,19 @@
 //! A directory remembers the backend that it last used. A block that has since changed, or gone, leads nowhere until
 //! `init` has been told what to do with the state, so that no plan is made against the wrong one.
 
+mod backups;
 mod migration;
 mod record;
 mod setup;
 mod workspaces;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use terrane_hcl::config::Backend as Block;
-use terrane_model::{Diagnostic, Diagnostics, State};
-use terrane_store::{Backend, DEFAULT_WORKSPACE, Settings, Workspaces, codec};
+use terrane_model::{Diagnostic, Diagnostics};
+use terrane_store::{Backend, DEFAULT_WORKSPACE, Settings, Workspaces};
 
+pub(crate) use self::backups::{back_up, encoded, keep_state};
 pub use self::migration::Transfer;
 use self::record::Record;
 pub use self::setup::{BackendChange, BackendSetup};
@@ -115,12 +116,6 @@ fn open(states: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Di
         return Err(Diagnostic::error("Workspaces not supported", detail));
     }
     Ok(states.open(workspace))
-}
-
-/// Keeps a state that is being displaced in `.terraform`, and says where.
-pub(crate) fn keep_state(context: &Context, name: &str, state: &State) -> Result<PathBuf, Diagnostic> {
-    let bytes = codec::encode(state).map_err(|why| Diagnostic::from_error("Failed to keep a backup", &why))?;
-    write_data_file(context, name, &bytes).map(|()| context.data_directory().join(name))
 }
 
 /// Writes a file in `.terraform`, whole or not at all.

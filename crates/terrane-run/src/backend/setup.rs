@@ -1,10 +1,12 @@
 //! The backend's part of `init`.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 
 use terrane_hcl::config::Backend as Block;
 use terrane_model::value::Value;
-use terrane_model::{Diagnostic, Diagnostics, Source};
+use terrane_model::{Diagnostic, Diagnostics, Source, State};
 use terrane_store::{DEFAULT_WORKSPACE, Local, Settings, Workspaces};
 
 use super::migration::{self, Transfer};
@@ -107,7 +109,10 @@ impl BackendSetup<'_> {
             workspace = DEFAULT_WORKSPACE.into();
             workspaces::remember(context, &workspace)?;
         }
-        if record.is_some() {
+        if record.is_some() && workspaces::is_first_by_variable(context, &*new, &workspace).await? {
+            // Another job's `init` may have made it just now.
+            workspaces::begin(context, &*new, &workspace, State::default(), locking).await?;
+        } else if record.is_some() {
             workspaces::require(&*new, &workspace).await?;
         }
         project.workspace = workspace;
@@ -121,6 +126,8 @@ fn retire(context: &Context, workspace: &str) -> Result<(), Diagnostic> {
     for (from, to) in [("", "backup"), ("journal", "backup.journal")] {
         let (from, to) = (state.with_added_extension(from), state.with_added_extension(to));
         if from.exists() {
+            // Only the owner of a file that another tool has made can keep others from it.
+            let _ = std::fs::set_permissions(&from, Permissions::from_mode(0o600));
             std::fs::rename(&from, to)
                 .map_err(|error| Diagnostic::from_error(format!("Failed to put {} aside", from.display()), &error))?;
         }

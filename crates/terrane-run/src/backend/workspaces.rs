@@ -43,6 +43,39 @@ pub(super) async fn require(states: &dyn Workspaces, name: &str) -> Result<(), D
     exists(states, name).await?.then_some(()).ok_or_else(missing)
 }
 
+/// Whether `TF_WORKSPACE` names `name` as the backend's first workspace, which then need not be made by hand. Beside
+/// others, an unknown name is more likely a slip.
+pub(super) async fn is_first_by_variable(
+    context: &Context,
+    states: &dyn Workspaces,
+    name: &str,
+) -> Result<bool, Diagnostic> {
+    open(states, name)?;
+    Ok(name != DEFAULT_WORKSPACE && context.variable(OVERRIDE) == Some(name) && states.names().await?.is_empty())
+}
+
+/// Stores `state` as the first one of the workspace `name`. False if that has a state already.
+pub(super) async fn begin(
+    context: &Context,
+    states: &dyn Workspaces,
+    name: &str,
+    mut state: State,
+    locking: Locking,
+) -> Result<bool, Diagnostic> {
+    let begin = async |store: &mut dyn Store| {
+        let found = store.load().await?.recover().state;
+        if !found.lineage.is_empty() || !found.objects.is_empty() {
+            return Ok(false);
+        }
+        if state.lineage.is_empty() {
+            next_version(&found, &mut state)?;
+        }
+        store.checkpoint(&state, &[]).await?;
+        Ok(true)
+    };
+    with_lock(context, &*open(states, name)?, locking, begin).await
+}
+
 /// The workspaces of a directory's backend.
 pub struct WorkspaceAccess<'a> {
     context: &'a Context,
@@ -85,24 +118,12 @@ impl WorkspaceAccess<'_> {
     }
 
     /// Makes a workspace that begins with `state`, and selects it.
-    pub async fn create(&self, name: &str, mut state: State, locking: Locking) -> Result<(), Diagnostic> {
+    pub async fn create(&self, name: &str, state: State, locking: Locking) -> Result<(), Diagnostic> {
         self.check_override(name)?;
-        let taken =
-            || Diagnostic::error(format!("Workspace {name:?} already exists"), "Select it, or use another name.");
-        if self.exists(name).await? {
-            return Err(taken());
+        if self.exists(name).await? || !begin(self.context, &*self.states, name, state, locking).await? {
+            let detail = "Select it, or use another name.";
+            return Err(Diagnostic::error(format!("Workspace {name:?} already exists"), detail));
         }
-        let begin = async |store: &mut dyn Store| {
-            let found = store.load().await?.recover().state;
-            if !found.lineage.is_empty() || !found.objects.is_empty() {
-                return Err(taken());
-            }
-            if state.lineage.is_empty() {
-                next_version(&found, &mut state)?;
-            }
-            Ok(store.checkpoint(&state, &[]).await?)
-        };
-        with_lock(self.context, &*open(&*self.states, name)?, locking, begin).await?;
         remember(self.context, name)
     }
 

@@ -40,7 +40,7 @@ pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Dia
         None => settings(config)?,
     };
     let backend = Resolved::fixed(settings).open(context, workspace).await?;
-    let state = backend.read().await.map_err(Diagnostic::from)?.state;
+    let state = backend.read_checkpoint().await.map_err(Diagnostic::from)?;
     if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
         let detail = format!(
             "The backend holds no state for the workspace {workspace:?}. Check the settings, or apply it first."

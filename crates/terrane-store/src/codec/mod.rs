@@ -88,6 +88,9 @@ struct File<'a> {
     #[serde(borrow)]
     resources: Option<Vec<WithUnknown<Resource<'a>>>>,
     check_results: Option<Vec<Box<RawValue>>>,
+    /// What `errored.tfstate` follows. It is no part of the state, even if that file is put in the state's place.
+    #[serde(rename = "terrane:rescue", skip_serializing)]
+    _rescue: Option<IgnoredAny>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -317,6 +320,7 @@ pub fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
         outputs: Some(outputs.collect::<Result<_, CodecError>>()?),
         resources: Some(resources),
         check_results: (!checks.is_empty()).then_some(checks),
+        _rescue: None,
     };
     let file = WithUnknown { known: file, unknown: state.unknown_fields.clone() };
     Ok((as_go_writes(&serde_json::to_string(&file)?) + "\n").into_bytes())

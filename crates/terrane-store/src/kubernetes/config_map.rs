@@ -45,14 +45,14 @@ impl ConfigMapState {
 
     /// Reads and locks it.
     pub fn backend(&self) -> Box<dyn Backend> {
-        remote::backend(self.clone())
+        remote::backend(self.clone(), None)
     }
 
     /// Deletes the journal and the Lease, and leaves the state. No run may be using them.
     pub async fn remove_companions(&self) -> Result<(), StoreError> {
         let removal = async {
-            self.remove(Item::Journal).await?;
-            delete(&self.slot.leases, &lock_name(&self.name)).await
+            self.remove(Item::Journal, None).await?;
+            delete(&self.slot.leases, &lock_name(&self.name), None).await
         };
         removal.await.map_err(|cause| StoreError::Write { place: self.place(Item::Journal), cause: cause.into() })
     }
@@ -85,7 +85,7 @@ impl Medium for ConfigMapState {
         let (name, key) = self.entry(item);
         let Some(found) = ask(|| self.maps.get_opt(&name)).await? else { return Ok(Blob::default()) };
         let text = found.data.and_then(|mut data| data.remove(key)).unwrap_or_default();
-        Ok(Blob { bytes: text.into_bytes(), version: found.metadata.resource_version, torn: false })
+        Ok(Blob { bytes: text.into_bytes(), version: found.metadata.resource_version, ..Blob::default() })
     }
 
     async fn put(
@@ -116,8 +116,8 @@ impl Medium for ConfigMapState {
         Ok(stored?.resource_version())
     }
 
-    async fn remove(&self, item: Item) -> Result<(), Fault> {
-        delete(&self.maps, &self.entry(item).0).await
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+        delete(&self.maps, &self.entry(item).0, over).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {

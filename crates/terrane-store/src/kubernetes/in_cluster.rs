@@ -37,6 +37,7 @@ impl InCluster {
             name: namespace.into(),
             suffix: secret_suffix.into(),
             labels: Default::default(),
+            data_directory: None,
         }))
     }
 

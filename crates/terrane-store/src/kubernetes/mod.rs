@@ -11,25 +11,28 @@ pub(crate) mod config_map;
 mod connection;
 mod in_cluster;
 mod lock;
+mod namespace;
 mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
-use terrane_model::value::Type;
+use terrane_model::value::{Type, Value};
 use terrane_model::{Diagnostic, StoreError};
 
 use self::connection::ask;
 pub use self::in_cluster::{InCluster, StateObjects};
 use self::lock::LeaseSlot;
 use self::secrets::{PIECE, Pieces, pack, unpack};
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium, Retries, lease};
+use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};
 use crate::settings::{Given, object};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
@@ -65,6 +68,7 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
         name: namespace.into(),
         suffix: suffix.into(),
         labels: given.pairs("labels"),
+        data_directory: Some(given.host.data_directory()),
     }))
 }
 
@@ -83,6 +87,7 @@ struct Namespace {
     name: String,
     suffix: String,
     labels: BTreeMap<String, String>,
+    data_directory: Option<PathBuf>,
 }
 
 impl Namespace {
@@ -117,7 +122,7 @@ impl Namespace {
 #[async_trait]
 impl Workspaces for Namespace {
     fn open(&self, name: &str) -> Box<dyn Backend> {
-        remote::backend(self.workspace(name))
+        remote::backend(self.workspace(name), self.data_directory.as_deref())
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
@@ -140,7 +145,7 @@ impl Workspaces for Namespace {
                 }
             }
             workspace.state.remove_from(0).await?;
-            secrets::delete(&self.leases, &format!("lock-{}", workspace.state.name)).await
+            secrets::delete(&self.leases, &format!("lock-{}", workspace.state.name), None).await
         };
         deletion.await.map_err(|cause| StoreError::Write { place: workspace.place(Item::State), cause: cause.into() })
     }
@@ -168,16 +173,19 @@ impl Workspace {
     async fn read(&self, item: Item) -> Result<Blob, Fault> {
         let (stream, version) = self.pieces(item).read().await?;
         let damage = match unpack(&stream) {
-            Ok(bytes) => return Ok(Blob { bytes, version, torn: false }),
+            Ok(bytes) => return Ok(Blob { bytes, version, ..Blob::default() }),
             Err(error) => format!("its gzip data is damaged ({error})"),
         };
-        if item == Item::Journal || stream.len() < PIECE {
-            return Err(damage.into());
+        if item == Item::State && stream.len() >= PIECE {
+            // The first piece is written first, so it tells whether the copy is of the write that was cut short.
+            let (copy, _) = self.copy.read().await?;
+            if copy.starts_with(&stream[..PIECE])
+                && let Ok(bytes) = unpack(&copy)
+            {
+                return Ok(Blob { bytes, version, torn: true, damage: None });
+            }
         }
-        // The first piece is written first, so it tells whether the copy is of the write that was cut short.
-        let (copy, _) = self.copy.read().await?;
-        let bytes = copy.starts_with(&stream[..PIECE]).then(|| unpack(&copy).ok()).flatten();
-        bytes.map(|bytes| Blob { bytes, version, torn: true }).ok_or(Fault::Passing(damage))
+        Ok(Blob { bytes: stream, version, torn: false, damage: Some(damage) })
     }
 }
 
@@ -187,9 +195,19 @@ impl Medium for Workspace {
         format!("the Secret {}/{}", self.namespace, self.pieces(item).name)
     }
 
+    async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
+        namespace::is_it(self.state.secrets.clone().into_client(), &self.namespace, kind, object).await
+    }
+
     async fn get(&self, item: Item) -> Result<Blob, Fault> {
         self.check_name()?;
-        Retries::times(1).run(|| self.read(item)).await
+        let blob = self.read(item).await?;
+        if blob.damage.is_none() {
+            return Ok(blob);
+        }
+        // Its pieces may have been read in the middle of a write.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        self.read(item).await
     }
 
     async fn put(
@@ -223,8 +241,8 @@ impl Medium for Workspace {
         Ok(version)
     }
 
-    async fn remove(&self, item: Item) -> Result<(), Fault> {
-        secrets::delete(&self.pieces(item).secrets, &self.pieces(item).name).await
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+        secrets::delete(&self.pieces(item).secrets, &self.pieces(item).name, over).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {

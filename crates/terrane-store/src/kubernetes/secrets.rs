@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use terrane_model::{MAX_STORED, read_at_most};
@@ -117,7 +117,7 @@ impl Pieces {
                 Err(Fault::Denied(_)) if index > 0 => break,
                 Err(fault) => return Err(fault),
             };
-            match delete(&self.secrets, &self.name_of(index)).await {
+            match delete(&self.secrets, &self.name_of(index), None).await {
                 Err(Fault::Denied(_)) if index > 0 => drop(self.store(index, Some(found), &[]).await?),
                 deleted => deleted?,
             }
@@ -126,8 +126,14 @@ impl Pieces {
     }
 }
 
-pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, name: &str) -> Result<(), Fault> {
-    let options = DeleteParams::default();
+/// Deletes the version `over`, or with none whichever there is.
+pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    over: Option<&str>,
+) -> Result<(), Fault> {
+    let preconditions = over.map(|version| Preconditions { resource_version: Some(version.into()), uid: None });
+    let options = DeleteParams { preconditions, ..DeleteParams::default() };
     let request = || async {
         match api.delete(name, &options).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),

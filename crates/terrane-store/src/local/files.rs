@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -104,7 +104,7 @@ impl StateFile {
 }
 
 /// Gives `path` all of `bytes` or leaves it as it was, durably. The file that is returned is open at its end.
-pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let partial = path.with_added_extension("partial");
     let written = write(&partial, bytes).and_then(|file| {
         file.sync_data()?;
@@ -117,7 +117,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
 }
 
 /// A missing file is as good as an empty one.
-pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     if_found(File::open(path).and_then(|file| read_at_most(file, MAX_STORED))).map(Option::unwrap_or_default)
 }
 
@@ -128,11 +128,11 @@ pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     if_found(fs::remove_file(path)).map(drop)
 }
 
-pub(super) fn sync_directory_of(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_directory_of(path: &Path) -> io::Result<()> {
     match File::open(directory_of(path))?.sync_all() {
         // Some network and container file systems cannot sync a directory.
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
@@ -149,6 +149,13 @@ pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Keeps others from a file that another tool has made. Only its owner can, so a failure is no error.
+pub(super) fn make_private(path: &Path) {
+    if path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o077 != 0) {
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o600));
+    }
 }
 
 /// A state holds secrets, so a new file is for its owner alone.

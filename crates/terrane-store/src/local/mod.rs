@@ -8,19 +8,19 @@
 //! | `NAME.next` | The checkpoint that is being written. |
 //! | `.NAME.lock.info` | Who holds the lock. It only informs. |
 
-mod files;
+pub(crate) mod files;
 mod store;
 mod workspaces;
 
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use terrane_model::{Store, StoreError, Stored};
+use terrane_model::{State, Store, StoreError, Stored};
 
 use self::files::Paths;
 use self::store::LocalStore;
 pub(crate) use self::workspaces::{connect, schema};
-use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Purpose};
+use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Purpose, short_digest};
 
 /// The state of one workspace, in a file that need not exist yet.
 #[derive(Clone, Debug)]
@@ -55,9 +55,22 @@ impl Local {
 
 #[async_trait]
 impl Backend for Local {
-    async fn read(&self) -> Result<Stored, StoreError> {
+    fn identity(&self) -> String {
+        short_digest(self.path().as_os_str().as_encoded_bytes())
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(self.path())
+    }
+
+    async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
         let paths = self.0.clone();
         blocking(move || store::read_unlocked(&paths)).await
+    }
+
+    async fn read_checkpoint(&self) -> Result<State, StoreError> {
+        let paths = self.0.clone();
+        blocking(move || store::read_checkpoint(&paths)).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {

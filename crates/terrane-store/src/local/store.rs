@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use terrane_model::{Interrupted, Record, State, Store, StoreError, Stored};
+use terrane_model::{Interrupted, Record, State, Store, StoreError, Stored, StoredBytes};
 
 use super::blocking;
 use super::files::{self, Paths, StateFile, UNFINISHED, if_found};
@@ -110,6 +110,10 @@ impl Store for LocalStore {
         self.with(Open::load).await
     }
 
+    async fn load_bytes(&mut self) -> Result<StoredBytes, StoreError> {
+        self.with(Open::load_bytes).await
+    }
+
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         let batch = batch.to_vec();
         self.with(move |open| open.append(&Frame::Batch(batch.into()))).await
@@ -141,13 +145,28 @@ impl Open {
             file.rewrite(bytes).map_err(writing(path))?;
             files::remove(copy).map_err(writing(copy))?;
         }
-        let journal = replay(&self.paths, &base)?;
+        let loaded = replay(&self.paths, &base)?.beside(state);
 
-        self.journal = journal.rewritten(&base).map_err(reading(journal_path))?;
+        self.journal = journal::rewritten(&loaded, &base).map_err(reading(journal_path))?;
         self.journal_file = None;
         self.original = finished.unwrap_or(found);
         self.stored = Some((base, self.original.len()));
-        Ok((Stored { state, journal: journal.records }, journal.diverged))
+        Ok(loaded)
+    }
+
+    fn load_bytes(&mut self) -> Result<StoredBytes, StoreError> {
+        let Paths { state: path, journal: journal_path, .. } = &self.paths;
+        let found = self.file.as_mut().map_or_else(|| files::read(path), StateFile::read).map_err(reading(path))?;
+        let journal = if_found(fs::read(journal_path)).map_err(reading(journal_path))?;
+        self.journal = journal::start(&Base::default(), &[]).map_err(reading(journal_path))?;
+        self.journal_file = None;
+        // The backup may be the last state that can be read, so what is damaged does not take its place.
+        self.original = Vec::new();
+        self.stored = None;
+        Ok(StoredBytes {
+            state: finished_copy(&self.paths, &found)?.unwrap_or(found),
+            journals: Vec::from_iter(journal),
+        })
     }
 
     fn append(&mut self, frame: &Frame) -> Result<(), StoreError> {
@@ -167,6 +186,8 @@ impl Open {
     }
 
     fn checkpoint(&mut self, state: &State, begun: &[Record]) -> Result<(), StoreError> {
+        files::make_private(&self.paths.state);
+        files::make_private(&self.paths.backup);
         let base = match &self.stored {
             Some((base, _)) if (&base.lineage, base.serial) == (&state.lineage, state.serial) => base.clone(),
             _ => self.store(state, begun)?,
@@ -247,18 +268,26 @@ fn replay(paths: &Paths, base: &Base) -> Result<Replay, StoreError> {
     }
 }
 
+pub(super) fn read_unlocked(paths: &Paths) -> Result<(Stored, bool), StoreError> {
+    read_steadily(paths, |bytes| {
+        let (state, base) = decode(paths, bytes)?;
+        Ok(replay(paths, &base)?.beside(state))
+    })
+}
+
+pub(super) fn read_checkpoint(paths: &Paths) -> Result<State, StoreError> {
+    read_steadily(paths, |bytes| codec::decode(bytes).map_err(reading(&paths.state)))
+}
+
 /// A run may be writing meanwhile, so a reading counts only if the state file is the same afterwards.
-pub(super) fn read_unlocked(paths: &Paths) -> Result<Stored, StoreError> {
+fn read_steadily<T>(paths: &Paths, interpret: impl Fn(&[u8]) -> Result<T, StoreError>) -> Result<T, StoreError> {
     let read = || files::read(&paths.state).map_err(reading(&paths.state));
     let mut found = read()?;
     loop {
-        let stored = finished_copy(paths, &found).and_then(|finished| {
-            let (state, base) = decode(paths, finished.as_ref().unwrap_or(&found))?;
-            Ok(Stored { state, journal: replay(paths, &base)?.applicable() })
-        });
+        let result = finished_copy(paths, &found).and_then(|finished| interpret(finished.as_ref().unwrap_or(&found)));
         let again = read()?;
         if again == found {
-            return stored;
+            return result;
         }
         found = again;
     }

@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
+use terrane_model::StoreError;
+
 /// Its text never holds a credential.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
@@ -39,6 +41,12 @@ impl Fault {
         }
         text
     }
+}
+
+/// Whether the same request may succeed later with nobody's help: a server is away, or another run has the lock.
+pub fn may_pass(error: &StoreError) -> bool {
+    let fault = error.source().and_then(|cause| cause.downcast_ref::<Fault>());
+    matches!(error, StoreError::Locked { .. } | StoreError::Away { .. }) || matches!(fault, Some(Fault::Passing(_)))
 }
 
 impl From<String> for Fault {

@@ -2,7 +2,8 @@
 //!
 //! The heartbeat is a time in the `Info` of the lock's note. OpenTofu shows that text and writes none of its own, so
 //! a lock that has one is terrane's. Clocks may disagree, so a heartbeat counts as stopped only after it has also
-//! been watched standing still.
+//! been watched standing still. On a server that cannot replace only a given version, a lock has no heartbeat, and is
+//! like OpenTofu's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +38,11 @@ impl Holder {
     fn heartbeat(&self) -> Option<Timestamp> {
         self.info.info.strip_prefix("terrane ")?.split_once(MARK)?.1.parse().ok()
     }
+
+    fn without_heartbeat(mut self) -> Self {
+        self.info.info.truncate(self.info.info.find(MARK).unwrap_or(usize::MAX));
+        self
+    }
 }
 
 /// Where a lock is kept. A write that finds another holder than it was told of fails with [`Fault::Conflict`].
@@ -48,6 +54,11 @@ pub(crate) trait Slot: Send + Sync {
     async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault>;
 
     async fn clear(&self, holder: &Holder) -> Result<(), Fault>;
+
+    /// Whether the server really refuses to write over another holder. Asked as soon as the lock is taken.
+    async fn can_renew(&self) -> Result<bool, Fault> {
+        Ok(true)
+    }
 }
 
 /// Takes all of `slots` in order, or none. `path` is for the note, and `place` for messages.
@@ -64,10 +75,16 @@ pub(crate) async fn take(
     for slot in slots {
         let claim = Claim { slot, info: info.clone(), renewed: Mutex::new(Instant::now()) };
         let error = match claim.acquire(request, deadline).await {
-            Ok(None) => {
-                guards.push(Box::new(Lease::keep(claim)));
-                continue;
-            }
+            Ok(None) => match claim.choose_heartbeat().await {
+                Ok(has_heartbeat) => {
+                    guards.push(Box::new(Lease::keep(claim, has_heartbeat)));
+                    continue;
+                }
+                Err(fault) => {
+                    let _expires = free(&*claim.slot, &info.id).await;
+                    failed(fault)
+                }
+            },
             Ok(Some(holder)) if holder.heartbeat().is_some() => {
                 let outlook = format!("If that run is dead, its lock is free after {} seconds.", EXPIRY.as_secs());
                 locked(&place, Some(&holder.info), &outlook)
@@ -140,8 +157,12 @@ impl Claim {
         let mut stopped = None;
         let mut unexplained = 0;
         loop {
-            match self.write(stopped.take().as_ref()).await {
-                Err(Fault::Conflict) => {}
+            match self.write(stopped.as_ref()).await {
+                Err(Fault::Conflict) => stopped = None,
+                // The server allows no take-over.
+                Err(Fault::Denied(_) | Fault::Other(_)) if stopped.is_some() => {
+                    return Ok(stopped.map(Holder::without_heartbeat));
+                }
                 written => return written.map(|_| None),
             }
             while let Some(holder) = self.slot.holder().await? {
@@ -167,6 +188,20 @@ impl Claim {
         }
     }
 
+    /// Says whether the lock, which has just been taken, can have a heartbeat. If not, it takes the one out of the
+    /// note, which others would soon find stopped.
+    async fn choose_heartbeat(&self) -> Result<bool, Fault> {
+        if self.slot.can_renew().await? {
+            return Ok(true);
+        }
+        let note = self.info.encode().map_err(|error| error.to_string())?;
+        match self.slot.fill(&self.info.id, &note, Some(&self.ours().await?)).await {
+            // A policy that lets nobody overwrite the lock lets nobody take it over.
+            Ok(()) | Err(Fault::Denied(_)) => Ok(false),
+            Err(fault) => Err(fault),
+        }
+    }
+
     async fn ours(&self) -> Result<Holder, Fault> {
         match self.slot.holder().await? {
             Some(holder) if holder.info.id == self.info.id => Ok(holder),
@@ -189,26 +224,32 @@ impl Claim {
 /// Dropping it only stops the heartbeat.
 struct Lease {
     claim: Arc<Claim>,
-    heart: AbortHandle,
+    heart: Option<AbortHandle>,
 }
 
 impl Lease {
-    fn keep(claim: Claim) -> Self {
+    fn keep(claim: Claim, has_heartbeat: bool) -> Self {
         let claim = Arc::new(claim);
         let beating = Arc::clone(&claim);
-        let heart = tokio::spawn(async move {
+        let beat = async move {
             loop {
                 sleep(BEAT).await;
                 let _noticed_by_the_next_write = timeout(WATCH, beating.renew(Duration::ZERO)).await;
             }
-        });
-        Self { claim, heart: heart.abort_handle() }
+        };
+        Self { claim, heart: has_heartbeat.then(|| tokio::spawn(beat).abort_handle()) }
+    }
+
+    fn stop_heartbeat(&self) {
+        if let Some(heart) = &self.heart {
+            heart.abort();
+        }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.heart.abort();
+        self.stop_heartbeat();
     }
 }
 
@@ -219,12 +260,12 @@ impl Guard for Lease {
     }
 
     async fn confirm(&self) -> Result<(), Fault> {
-        self.claim.renew(WATCH).await
+        if self.heart.is_some() { self.claim.renew(WATCH).await } else { self.claim.ours().await.map(drop) }
     }
 
     async fn release(&self) -> Result<(), Fault> {
         let _no_beat_is_under_way = self.claim.renewed.lock().await;
-        self.heart.abort();
+        self.stop_heartbeat();
         match free(&*self.claim.slot, self.id()).await? {
             Freed::Yes => Ok(()),
             Freed::Already | Freed::HeldBy(_) => Err("this run had lost its lock already".into()),

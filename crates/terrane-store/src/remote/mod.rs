@@ -1,20 +1,27 @@
 //! What the backends that talk to a server share. Each is a [`Medium`]; journalling and fencing are done here.
 
 mod fault;
+mod items;
 pub(crate) mod lease;
+mod local_journal;
 mod store;
+#[cfg(test)]
+mod takeover_tests;
 #[cfg(test)]
 mod tests;
 pub(crate) mod web;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use terrane_model::{Diagnostic, Store, StoreError, Stored};
+use terrane_model::value::Value;
+use terrane_model::{Diagnostic, State, Store, StoreError, Stored};
 
+pub use self::fault::may_pass;
 pub(crate) use self::fault::{Fault, Retries};
 use self::store::RemoteStore;
-use crate::{Backend, LockInfo, LockRequest};
+use crate::{Backend, LockInfo, LockRequest, short_digest};
 
 /// What a medium keeps for a workspace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +38,8 @@ pub(crate) struct Blob {
     pub(crate) version: Option<String>,
     /// Its write was cut short, so that other tools cannot read it until it is written again.
     pub(crate) torn: bool,
+    /// Why the bytes are not to be believed.
+    pub(crate) damage: Option<String>,
 }
 
 /// The place of one workspace on a server.
@@ -39,8 +48,29 @@ pub(crate) trait Medium: Send + Sync {
     /// Names an item to users, without any credential.
     fn place(&self, item: Item) -> String;
 
+    /// Tells the state from all others. It is never shown.
+    fn address(&self) -> String {
+        self.place(Item::State)
+    }
+
     fn has_journal(&self) -> bool {
         true
+    }
+
+    /// Whether [`put`](Self::put) refuses to replace another version than it is told of. If not, the state is read
+    /// before each write.
+    fn checks_versions(&self) -> bool {
+        true
+    }
+
+    /// Whether the state may come back as other bytes of the same JSON.
+    fn may_reformat(&self) -> bool {
+        false
+    }
+
+    /// As [`Backend::is_kept_in`].
+    async fn is_kept_in(&self, _kind: &str, _object: &Value) -> bool {
+        false
     }
 
     async fn get(&self, item: Item) -> Result<Blob, Fault>;
@@ -54,7 +84,8 @@ pub(crate) trait Medium: Send + Sync {
         lock_id: Option<&str>,
     ) -> Result<Option<String>, Fault>;
 
-    async fn remove(&self, item: Item) -> Result<(), Fault>;
+    /// Deletes the version `over`, or with none whichever there is. Another is a [`Fault::Conflict`].
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault>;
 
     /// Takes every lock that the settings ask for, or none.
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError>;
@@ -78,8 +109,11 @@ pub(crate) trait Guard: Send + Sync {
     async fn release(&self) -> Result<(), Fault>;
 }
 
-pub(crate) fn backend(medium: impl Medium + 'static) -> Box<dyn Backend> {
-    Box::new(Remote(Arc::new(medium)))
+/// `data_directory` gets the journal if the server cannot hold one.
+pub(crate) fn backend(medium: impl Medium + 'static, data_directory: Option<&Path>) -> Box<dyn Backend> {
+    let identity = short_digest(medium.address().as_bytes());
+    let local_journal = data_directory.map(|directory| directory.join(format!("{identity}.tfstate.journal")));
+    Box::new(Remote { medium: Arc::new(medium), identity, local_journal })
 }
 
 /// The error for a lock that someone else has. `holder` is absent if the server does not say who.
@@ -95,24 +129,46 @@ pub(crate) fn locked(place: &str, holder: Option<&LockInfo>, outlook: &str) -> S
 /// What to do about a lock that terrane will not take over.
 pub(crate) const FORCE_UNLOCK: &str = "If that run is dead, release the lock with `terrane force-unlock ID`.";
 
-struct Remote(Arc<dyn Medium>);
+struct Remote {
+    medium: Arc<dyn Medium>,
+    identity: String,
+    local_journal: Option<PathBuf>,
+}
+
+impl Remote {
+    fn store(&self, guards: Vec<Box<dyn Guard>>) -> RemoteStore {
+        RemoteStore::new(Arc::clone(&self.medium), guards, self.local_journal.clone())
+    }
+}
 
 #[async_trait]
 impl Backend for Remote {
-    async fn read(&self) -> Result<Stored, StoreError> {
-        RemoteStore::new(Arc::clone(&self.0), Vec::new()).peek().await
+    fn identity(&self) -> String {
+        self.identity.clone()
+    }
+
+    async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
+        self.medium.is_kept_in(kind, object).await
+    }
+
+    async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
+        self.store(Vec::new()).peek().await
+    }
+
+    async fn read_checkpoint(&self) -> Result<State, StoreError> {
+        self.store(Vec::new()).fetch_state().await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(RemoteStore::new(Arc::clone(&self.0), self.0.lock(request).await?)))
+        Ok(Box::new(self.store(self.medium.lock(request).await?)))
     }
 
     async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(RemoteStore::new(Arc::clone(&self.0), Vec::new())))
+        Ok(Box::new(self.store(Vec::new())))
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), StoreError> {
-        let released = self.0.force_unlock(id).await;
-        released.map_err(|cause| StoreError::Unlock { place: self.0.place(Item::State), cause: cause.into() })
+        let released = self.medium.force_unlock(id).await;
+        released.map_err(|cause| StoreError::Unlock { place: self.medium.place(Item::State), cause: cause.into() })
     }
 }

@@ -1,15 +1,18 @@
 //! Loading, journalling and checkpointing a state on a server.
 //!
-//! The journal is one item that is replaced whole. Where there is none, or it cannot take a batch, the store asks
-//! for a checkpoint instead.
+//! The server's journal is one item that is replaced whole. If it cannot take a batch, the store asks for a checkpoint
+//! instead. Where the server keeps no journal, the working directory does.
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, Stored};
+use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, Stored, StoredBytes};
 
+use super::items::Items;
+use super::local_journal::LocalJournal;
 use super::{Blob, Fault, Guard, Item, Medium};
 use crate::codec;
 use crate::journal::{self, Base, Frame, Replay};
@@ -17,154 +20,166 @@ use crate::journal::{self, Base, Frame, Replay};
 /// Each batch sends the whole journal, so it is kept small.
 const JOURNAL_LIMIT: usize = 128 << 10;
 
+type Cause = Box<dyn Error + Send + Sync>;
+
 pub(super) struct RemoteStore {
-    medium: Arc<dyn Medium>,
-    guards: Vec<Box<dyn Guard>>,
-    /// What the server was last known to hold.
-    state: Blob,
-    stored_journal: Blob,
-    /// States whose writes failed, and which the server may hold all the same.
-    unanswered: Vec<Vec<u8>>,
-    /// Identifies `state`, once that has been loaded.
+    items: Items,
+    /// Identifies the stored state, once that has been loaded.
     base: Option<Base>,
     /// What the journal holds, or would hold if it existed.
     journal: String,
-    /// A write of the journal has failed, and may have left one all the same.
-    journal_in_doubt: bool,
     /// Why the server will not keep a journal for us.
     denied: Option<String>,
-    /// There are results that only a checkpoint can save.
-    behind: bool,
+    local: Option<LocalJournal>,
+    /// Why the working directory will not either.
+    local_failure: Option<String>,
+    /// The server's journal has had no room for a batch.
+    overflowed: bool,
 }
 
 impl RemoteStore {
-    pub(super) fn new(medium: Arc<dyn Medium>, guards: Vec<Box<dyn Guard>>) -> Self {
-        let (state, stored_journal, unanswered, base, journal, journal_in_doubt, denied, behind) = Default::default();
-        Self { medium, guards, state, stored_journal, unanswered, base, journal, journal_in_doubt, denied, behind }
+    /// `local` is the file for a journal that the server cannot hold.
+    pub(super) fn new(medium: Arc<dyn Medium>, guards: Vec<Box<dyn Guard>>, local: Option<PathBuf>) -> Self {
+        Self {
+            items: Items::new(medium, guards),
+            base: None,
+            journal: String::new(),
+            denied: None,
+            local: local.map(LocalJournal::new),
+            local_failure: None,
+            overflowed: false,
+        }
     }
 
-    /// Reads while a run may be writing. A checkpoint is announced in the journal before it is stored, so the two
-    /// agree unless one falls between our readings; the state is then complete up to that checkpoint.
-    pub(super) async fn peek(mut self) -> Result<Stored, StoreError> {
-        let (state, _, records) = self.fetch().await?;
-        Ok(Stored { state, journal: records.applicable() })
+    /// Reads while a run may be writing. A checkpoint that falls between the readings of the journal and the state
+    /// looks like another tool's write, so that counts only if the state is the same at the next reading.
+    pub(super) async fn peek(mut self) -> Result<(Stored, bool), StoreError> {
+        let mut last = None;
+        loop {
+            let (state, base, replay) = self.fetch().await?;
+            if !replay.diverged || last.as_ref() == Some(&base) {
+                return Ok(replay.beside(state));
+            }
+            last = Some(base);
+        }
     }
 
-    fn reading<E: Into<Box<dyn Error + Send + Sync>>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
-        move |cause| StoreError::Read { place: self.medium.place(item), cause: cause.into() }
+    pub(super) async fn fetch_state(&mut self) -> Result<State, StoreError> {
+        let found = self.items.medium.get(Item::State).await;
+        self.items.state = found.map_err(self.reading(Item::State))?;
+        codec::decode(self.intact(Item::State, &self.items.state)?).map_err(self.reading(Item::State))
     }
 
-    fn writing<E: Into<Box<dyn Error + Send + Sync>>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
-        move |cause| StoreError::Write { place: self.medium.place(item), cause: cause.into() }
+    async fn fetch_journal(&mut self) -> Result<(), StoreError> {
+        if self.has_shared_journal() {
+            match self.items.medium.get(Item::Journal).await {
+                Ok(journal) => self.items.journal = journal,
+                Err(Fault::Denied(why)) => self.denied = Some(why),
+                // What keeps us from the journal keeps us from the state, which is the name that users know.
+                Err(fault) => return Err(self.reading(Item::State)(fault)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn fetch_local_journal(&mut self) -> Result<Vec<u8>, StoreError> {
+        let Some(local) = &mut self.local else { return Ok(Vec::new()) };
+        local.read().await.map_err(|cause| StoreError::Read { place: self.local_place(), cause: cause.into() })
+    }
+
+    /// Both journals are read, as rights may have changed since a run was interrupted.
+    async fn fetch(&mut self) -> Result<(State, Base, Replay), StoreError> {
+        let local = self.fetch_local_journal().await?;
+        self.fetch_journal().await?;
+        let state = self.fetch_state().await?;
+        let base = self.items.base_of(&state, &self.items.state.bytes);
+        let shared = self.intact(Item::Journal, &self.items.journal)?;
+        let mut all = Replay::default();
+        for (bytes, place) in [(&*local, self.local_place()), (shared, self.items.medium.place(Item::Journal))] {
+            if !bytes.is_empty() {
+                let replay = journal::replay(bytes, &base);
+                let replay = replay.map_err(|cause| StoreError::Read { place, cause: cause.into() })?;
+                all.records.extend(replay.records);
+                all.diverged |= replay.diverged;
+                all.overtaken |= replay.overtaken;
+            }
+        }
+        Ok((state, base, all))
+    }
+
+    fn intact<'a>(&self, item: Item, blob: &'a Blob) -> Result<&'a [u8], StoreError> {
+        match &blob.damage {
+            Some(damage) => Err(self.reading(item)(damage.as_str())),
+            None => Ok(&blob.bytes),
+        }
+    }
+
+    fn local_place(&self) -> String {
+        self.local.as_ref().map(|local| local.path().display().to_string()).unwrap_or_default()
+    }
+
+    fn reading<E: Into<Cause>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
+        move |cause| StoreError::Read { place: self.items.medium.place(item), cause: cause.into() }
+    }
+
+    fn writing<E: Into<Cause>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
+        move |cause| StoreError::Write { place: self.items.medium.place(item), cause: cause.into() }
     }
 
     fn failed_write(&self, item: Item, fault: Fault) -> StoreError {
         match fault {
-            Fault::Passing(_) => StoreError::Away { place: self.medium.place(item), cause: fault.into() },
+            Fault::Passing(_) => StoreError::Away { place: self.items.medium.place(item), cause: fault.into() },
             _ => self.writing(item)(fault),
         }
     }
 
-    fn has_journal(&self) -> bool {
-        self.medium.has_journal() && self.denied.is_none()
+    /// False if the server has no journal that takes `text`.
+    async fn put_shared_journal(&mut self, text: String) -> Result<bool, StoreError> {
+        match self.items.put_journal(text.into_bytes()).await {
+            Ok(()) => return Ok(true),
+            Err(Fault::TooLarge) => self.overflowed = true,
+            Err(Fault::Denied(why)) if !self.items.journal_may_exist() => self.denied = Some(why),
+            Err(fault) => return Err(self.failed_write(Item::Journal, fault)),
+        }
+        Ok(false)
     }
 
-    async fn fetch(&mut self) -> Result<(State, Base, Replay), StoreError> {
-        let journal = match self.has_journal() {
-            true => self.medium.get(Item::Journal).await,
-            false => Ok(Blob::default()),
-        };
-        match journal {
-            Ok(journal) => self.stored_journal = journal,
-            Err(Fault::Denied(why)) => self.denied = Some(why),
-            // What keeps us from the journal keeps us from the state, which is the name that users know.
-            Err(fault) => return Err(self.reading(Item::State)(fault)),
+    /// No result relies on the local journal, so a run goes on without one, as in a directory that is read-only.
+    fn note_local_failure(&mut self, written: std::io::Result<()>) {
+        if let Err(error) = written {
+            self.local_failure = Some(format!("{} cannot be written: {error}", self.local_place()));
         }
-        let found = self.medium.get(Item::State).await;
-        self.state = found.map_err(self.reading(Item::State))?;
-        let state = codec::decode(&self.state.bytes).map_err(self.reading(Item::State))?;
-        let base = Base::of(&state, &self.state.bytes);
-        let records = match self.stored_journal.bytes.as_slice() {
-            [] => Replay::default(),
-            journal => journal::replay(journal, &base).map_err(self.reading(Item::Journal))?,
-        };
-        Ok((state, base, records))
     }
 
-    async fn confirm(&self) -> Result<(), Fault> {
-        for guard in &self.guards {
-            guard.confirm().await?;
-        }
-        Ok(())
-    }
-
-    async fn put(&mut self, item: Item, bytes: Vec<u8>) -> Result<(), Fault> {
-        self.confirm().await?;
-        tracing::trace!(target: "profile", bytes_written = bytes.len());
-        let lock_id = self.guards.first().map(|guard| guard.id());
-        let known = if item == Item::State { &mut self.state } else { &mut self.stored_journal };
-        if item == Item::State && !self.unanswered.contains(&bytes) {
-            self.unanswered.push(bytes.clone());
-        }
-        let version = match self.medium.put(item, &bytes, known.version.as_deref(), lock_id).await {
-            // It is no conflict if only metadata has changed, or if a write of ours went through unanswered.
-            Err(Fault::Conflict) => match self.medium.get(item).await? {
-                found
-                    if found.bytes == known.bytes || found.bytes == bytes || self.unanswered.contains(&found.bytes) =>
-                {
-                    self.medium.put(item, &bytes, found.version.as_deref(), lock_id).await?
-                }
-                _ => return Err(Fault::Conflict),
-            },
-            written => written?,
-        };
-        *known = Blob { bytes, version, torn: false };
-        if item == Item::State {
-            self.unanswered.clear();
-        }
-        Ok(())
-    }
-
-    /// False if the journal cannot take `text`.
-    async fn put_journal(&mut self, text: String) -> Result<bool, StoreError> {
-        if !self.has_journal() {
-            return Ok(false);
-        }
-        if self.journal_in_doubt {
-            let found = self.medium.get(Item::Journal).await;
-            self.stored_journal = found.map_err(|fault| self.failed_write(Item::Journal, fault))?;
-            self.journal_in_doubt = false;
-        }
-        match self.put(Item::Journal, text.clone().into_bytes()).await {
-            Ok(()) => self.journal = text,
-            Err(Fault::TooLarge) => return Ok(false),
-            Err(Fault::Denied(why)) if self.stored_journal.bytes.is_empty() => self.denied = Some(why),
-            Err(fault) => {
-                self.journal_in_doubt = matches!(fault, Fault::Passing(_));
-                return Err(self.failed_write(Item::Journal, fault));
-            }
-        }
-        Ok(self.has_journal())
-    }
-
-    async fn extend_journal(&mut self, frame: Frame<'_>) -> Result<bool, StoreError> {
+    async fn extend_journal(&mut self, frame: Frame<'_>) -> Result<(), StoreError> {
         let line = frame.encode().map_err(self.writing(Item::Journal))?;
-        self.put_journal(self.journal.clone() + &line).await
-    }
-
-    fn journal_exists(&self) -> bool {
-        self.journal_in_doubt || !self.stored_journal.bytes.is_empty()
-    }
-
-    async fn drop_journal(&mut self) -> Result<(), Fault> {
-        self.confirm().await?;
-        match self.medium.remove(Item::Journal).await {
-            Ok(()) => self.stored_journal = Blob::default(),
-            // An empty journal is as good as none, and needs no right to delete.
-            Err(Fault::Denied(_)) => self.put(Item::Journal, Vec::new()).await?,
-            Err(fault) => return Err(fault),
+        if self.has_shared_journal() && self.put_shared_journal(self.journal.clone() + &line).await? {
+            self.journal += &line;
+        } else if !self.has_shared_journal() {
+            if let Some(local) = &mut self.local {
+                let written = local.append(&self.journal, &line).await;
+                self.note_local_failure(written);
+            }
+            self.journal += &line;
         }
-        self.journal_in_doubt = false;
+        Ok(())
+    }
+
+    /// Leaves a journal that follows `base` and holds only `begun`, or none if that is empty.
+    async fn restart_journal(&mut self, base: &Base, begun: &[Record]) -> Result<(), StoreError> {
+        self.journal = journal::start(base, begun).map_err(self.writing(Item::Journal))?;
+        if begun.is_empty() && self.items.journal_may_exist() {
+            let removed = self.items.remove_journal().await;
+            removed.map_err(|fault| self.failed_write(Item::Journal, fault))?;
+        } else if !begun.is_empty() && self.has_shared_journal() {
+            self.put_shared_journal(self.journal.clone()).await?;
+        }
+        self.overflowed = false;
+        let is_needed = !begun.is_empty() && !self.has_shared_journal();
+        if let Some(local) = &mut self.local {
+            let written = if is_needed { local.replace(self.journal.clone()).await } else { local.remove().await };
+            self.note_local_failure(written);
+        }
         Ok(())
     }
 
@@ -178,28 +193,44 @@ impl Store for RemoteStore {
     async fn load(&mut self) -> Result<Stored, StoreError> {
         match self.load_diverged().await? {
             (stored, false) => Ok(stored),
-            (_, true) => Err(StoreError::Diverged { journal: self.medium.place(Item::Journal) }),
+            _ if self.items.journal_may_exist() => {
+                Err(StoreError::Diverged { journal: self.items.medium.place(Item::Journal) })
+            }
+            _ => Err(StoreError::Diverged { journal: self.local_place() }),
         }
     }
 
     async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
         let (state, base, journal) = self.fetch().await?;
+        self.items.known = vec![base.clone()];
         // Without the lock, the unfinished write may be one that a live run is making.
-        if self.state.torn && !self.guards.is_empty() {
-            let repaired = self.put(Item::State, self.state.bytes.clone()).await;
+        if self.items.state.torn && !self.items.guards.is_empty() {
+            let repaired = self.items.put_state(&base, self.items.state.bytes.clone()).await;
             repaired.map_err(self.writing(Item::State))?;
         }
-        self.journal = journal.rewritten(&base).map_err(self.reading(Item::Journal))?;
+        let loaded = journal.beside(state);
+        self.journal = journal::rewritten(&loaded, &base).map_err(self.reading(Item::Journal))?;
         self.base = Some(base);
-        Ok((Stored { state, journal: journal.records }, journal.diverged))
+        Ok(loaded)
+    }
+
+    async fn load_bytes(&mut self) -> Result<StoredBytes, StoreError> {
+        let local = self.fetch_local_journal().await?;
+        self.fetch_journal().await?;
+        let found = self.items.medium.get(Item::State).await;
+        self.items.state = found.map_err(self.reading(Item::State))?;
+        let journals = [local, self.items.journal.bytes.clone()].into_iter().filter(|bytes| !bytes.is_empty());
+        self.journal = journal::start(&Base::default(), &[]).map_err(self.reading(Item::Journal))?;
+        self.base = Some(Base::default());
+        Ok(StoredBytes { state: self.items.state.bytes.clone(), journals: journals.collect() })
     }
 
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         self.loaded()?;
-        if !self.extend_journal(Frame::Batch(batch.into())).await? {
-            let confirmed = self.confirm().await;
+        self.extend_journal(Frame::Batch(batch.into())).await?;
+        if !self.has_shared_journal() {
+            let confirmed = self.items.confirm().await;
             confirmed.map_err(|fault| self.failed_write(Item::State, fault))?;
-            self.behind |= self.has_journal() || batch.iter().any(|record| matches!(record, Record::End { .. }));
         }
         Ok(())
     }
@@ -209,47 +240,52 @@ impl Store for RemoteStore {
         let mut base = self.loaded()?;
         if (&base.lineage, base.serial) != (&state.lineage, state.serial) {
             let bytes = codec::encode(state).map_err(self.writing(Item::State))?;
-            base = Base::of(state, &bytes);
-            if self.journal_exists() || !begun.is_empty() {
+            base = self.items.base_of(state, &bytes);
+            let has_journal = self.items.journal_may_exist() || self.local.as_ref().is_some_and(LocalJournal::exists);
+            if has_journal || !begun.is_empty() {
                 self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
             }
-            let written = self.put(Item::State, bytes).await;
+            let written = self.items.put_state(&base, bytes).await;
             written.map_err(|fault| self.failed_write(Item::State, fault))?;
             self.base = Some(base.clone());
         }
-        self.behind = false;
-        self.journal = journal::start(&base, &begun).map_err(self.writing(Item::Journal))?;
-        if !begun.is_empty() {
-            self.put_journal(self.journal.clone()).await?;
-        } else if self.journal_exists() {
-            let dropped = self.drop_journal().await;
-            dropped.map_err(|fault| self.failed_write(Item::Journal, fault))?;
-        }
-        Ok(())
+        self.restart_journal(&base, &begun).await
     }
 
     fn wants_checkpoint(&self) -> bool {
-        self.behind || self.has_journal() && self.journal.len() > JOURNAL_LIMIT
+        // A local journal costs no upload, so it may grow as large as the state. Uploads then double in size.
+        let limit = if self.has_shared_journal() { 0 } else { self.items.state.bytes.len() };
+        self.overflowed || self.journal.len() > limit.max(JOURNAL_LIMIT)
+    }
+
+    fn has_shared_journal(&self) -> bool {
+        self.items.medium.has_journal() && self.denied.is_none()
     }
 
     fn warnings(&self) -> Vec<Diagnostic> {
-        let denied = self.denied.iter().map(|why| {
+        let mut warnings = Vec::new();
+        if let Some(why) = &self.denied {
             let detail = format!(
-                "terrane may not use {}: {why}. It saves the whole state after each batch of results instead, and \
-                 cannot name an operation that a crash interrupts.",
-                self.medium.place(Item::Journal)
+                "terrane may not use {}: {why}. It saves results by writing the whole state, and only a run in this \
+                 directory can name an operation that a crash interrupts.",
+                self.items.medium.place(Item::Journal)
             );
-            Diagnostic::warning("The state has no journal", detail)
-        });
-        denied.chain(self.medium.warning()).collect()
+            warnings.push(Diagnostic::warning("The state has no journal in the backend", detail));
+        }
+        if let Some(why) = &self.local_failure {
+            let detail = format!("{why}. Results are saved, but an operation that a crash interrupts is not named.");
+            warnings.push(Diagnostic::warning("The state has no journal", detail));
+        }
+        warnings.extend(self.items.medium.warning());
+        warnings
     }
 
     async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
         let mut outcome = Ok(());
-        for guard in &self.guards {
+        for guard in &self.items.guards {
             let released = guard.release().await;
             outcome = outcome.and(released.map_err(|fault| StoreError::Unlock {
-                place: format!("{} (lock id {})", self.medium.place(Item::State), guard.id()),
+                place: format!("{} (lock id {})", self.items.medium.place(Item::State), guard.id()),
                 cause: fault.into(),
             }));
         }

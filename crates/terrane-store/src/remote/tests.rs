@@ -15,6 +15,7 @@ struct Server {
     /// Counts the moments before and after each write.
     moment: usize,
     fails_at: usize,
+    refuses_reads: bool,
 }
 
 #[derive(Default)]
@@ -46,8 +47,12 @@ impl Medium for Flaky {
     }
 
     async fn get(&self, item: Item) -> Result<Blob, Fault> {
-        let bytes = self.0.lock().unwrap().items[item as usize].clone();
-        Ok(Blob { version: version(&bytes), bytes, torn: false })
+        let server = self.0.lock().unwrap();
+        if server.refuses_reads {
+            return Err(Fault::Passing("no answer".into()));
+        }
+        let bytes = server.items[item as usize].clone();
+        Ok(Blob { version: version(&bytes), bytes, ..Blob::default() })
     }
 
     async fn put(
@@ -60,7 +65,7 @@ impl Medium for Flaky {
         self.write(item, bytes, Some(over)).map(|()| version(bytes))
     }
 
-    async fn remove(&self, item: Item) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, _: Option<&str>) -> Result<(), Fault> {
         self.write(item, &[], None)
     }
 
@@ -109,8 +114,8 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
     for attempts in [1, 2] {
         for fails_at in 1.. {
             let medium = Arc::new(Flaky(Mutex::new(Server { fails_at, ..Server::default() })));
-            let acknowledged = run(&mut RemoteStore::new(medium.clone(), Vec::new()), attempts).await;
-            let stored = RemoteStore::new(medium.clone(), Vec::new()).load().await.unwrap();
+            let acknowledged = run(&mut RemoteStore::new(medium.clone(), Vec::new(), None), attempts).await;
+            let stored = RemoteStore::new(medium.clone(), Vec::new(), None).load().await.unwrap();
             assert!(stored.recover().state.objects.len() >= acknowledged, "at {fails_at}");
             if attempts == 2 {
                 assert_eq!((stored.state.objects.len(), stored.journal.len()), (OBJECTS, 0), "at {fails_at}");
@@ -125,7 +130,7 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
 #[tokio::test]
 async fn another_tools_write_is_never_overwritten() {
     let medium = Arc::new(Flaky::default());
-    let mut store = RemoteStore::new(medium.clone(), Vec::new());
+    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
     store.load().await.unwrap();
     let theirs = codec::encode(&state_with(1)).unwrap();
     medium.write(Item::State, &theirs, None).unwrap();
@@ -134,11 +139,24 @@ async fn another_tools_write_is_never_overwritten() {
 }
 
 #[tokio::test]
+async fn a_lost_answer_is_no_failure_if_the_state_reads_back() {
+    let medium = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
+    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
+    store.load().await.unwrap();
+
+    store.checkpoint(&state_with(1), &[]).await.unwrap();
+
+    assert_eq!(medium.0.lock().unwrap().moment, 2, "it was sent again");
+}
+
+#[tokio::test]
 async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
     let medium = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
-    let mut store = RemoteStore::new(medium.clone(), Vec::new());
+    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
     store.load().await.unwrap();
+    medium.0.lock().unwrap().refuses_reads = true;
     assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Away { .. })));
+    medium.0.lock().unwrap().refuses_reads = false;
 
     store.checkpoint(&state_with(2), &[]).await.unwrap();
 

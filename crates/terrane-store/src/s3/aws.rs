@@ -1,5 +1,6 @@
 //! Signed requests to AWS, or to a service that imitates it.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
@@ -13,6 +14,7 @@ use reqwest::{Client, Method, Url};
 use serde_json::Value as Json;
 use terrane_net::Proxies;
 
+use super::pace::Pace;
 use super::profiles::Profiles;
 use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
@@ -86,6 +88,7 @@ pub(super) struct Service {
     pub(super) url: Url,
     client: Client,
     retries: Retries,
+    pace: Arc<Pace>,
 }
 
 /// The client that all services share.
@@ -129,7 +132,8 @@ impl Service {
             }
         };
         let retries = Retries::times(given.count("max_retries", &[])?.unwrap_or(5));
-        Ok(Self { name, region: region.into(), url: web::url(&setting, &url)?, client: client.clone(), retries })
+        let url = web::url(&setting, &url)?;
+        Ok(Self { name, region: region.into(), url, client: client.clone(), retries, pace: Arc::default() })
     }
 
     /// Calls the operation `target` in the given `version` of AWS's JSON protocol.
@@ -149,7 +153,11 @@ impl Service {
 
     /// Repeats a request whose failure may pass, and returns any other answer.
     pub(super) async fn send(&self, request: &Request<'_>, keys: Option<&Credentials>) -> Result<Answer, Fault> {
+        let is_write = matches!(request.method, Method::PUT | Method::DELETE);
         let attempt = || async {
+            if is_write {
+                self.pace.wait(request.url.path()).await;
+            }
             let mut headers = request.headers.clone();
             headers.extend(keys.map(|keys| self.signature(request, keys)).transpose()?.into_iter().flatten());
             let mut builder = self.client.request(request.method.clone(), request.url.clone());
@@ -158,6 +166,9 @@ impl Service {
             }
             let builder = headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
             let answer = Answer::to(builder).await?;
+            if is_write {
+                self.pace.note(request.url.path(), answer.status.as_u16());
+            }
             match (!answer.status.is_success()).then(|| refusal(&answer)) {
                 Some(passing @ Fault::Passing(_)) => Err(passing),
                 _ => Ok(answer),

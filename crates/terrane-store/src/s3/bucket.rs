@@ -1,8 +1,7 @@
-//! The objects of a bucket, and the lock that is one of them.
+//! The objects of a bucket.
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::Md5;
 use reqwest::{Method, Url};
@@ -11,7 +10,6 @@ use sha2::{Digest, Sha256};
 use super::aws::{self, Request, Service};
 use super::credentials::Identity;
 use crate::remote::Fault;
-use crate::remote::lease::{Holder, Slot};
 use crate::remote::web::Answer;
 use crate::settings::Given;
 
@@ -22,15 +20,15 @@ pub(super) struct Bucket {
     service: Service,
     identity: Arc<Identity>,
     /// Ends with a slash.
-    base: String,
+    pub(super) base: String,
     reading: Headers,
     writing: Headers,
     checksums: bool,
 }
 
-/// The header that makes a write replace only the version `over`.
-pub(super) fn condition(over: Option<&str>) -> (&'static str, String) {
-    over.map_or(("if-none-match", "*".into()), |tag| ("if-match", tag.into()))
+/// The ETag of an answer. A proxy that compresses it marks that as weak, and a weak one matches no `If-Match`.
+pub(super) fn version_of(answer: &Answer) -> Option<String> {
+    answer.header("etag").map(|tag| tag.trim_start_matches("W/").into())
 }
 
 /// The header for the tags that `setting` gives, if any.
@@ -100,14 +98,28 @@ impl Bucket {
             headers.push(("x-amz-sdk-checksum-algorithm", "SHA256".into()));
         }
         match self.send(Method::PUT, &path(key), headers, body).await? {
-            answer if answer.status.is_success() => Ok(answer.header("etag").map(String::from)),
+            answer if answer.status.is_success() => Ok(version_of(&answer)),
             answer if is_missing(&answer) => Err(Fault::Conflict),
             answer => Err(aws::refusal(&answer)),
         }
     }
 
-    pub(super) async fn delete(&self, key: &str) -> Result<(), Fault> {
-        let answer = self.send(Method::DELETE, &path(key), Headers::new(), &[]).await?;
+    /// Few servers besides AWS take a `condition` here. One that refuses it for the version that it has gets none.
+    pub(super) async fn delete(&self, key: &str, condition: Headers) -> Result<(), Fault> {
+        let Some((_, wanted)) = condition.first().cloned() else { return self.send_delete(key, condition).await };
+        match self.send_delete(key, condition).await {
+            Err(Fault::Conflict | Fault::Denied(_) | Fault::Other(_)) => {}
+            deleted => return deleted,
+        }
+        match self.get(key).await?.as_ref().map(version_of) {
+            None => Ok(()),
+            Some(Some(version)) if version.trim_matches('"') != wanted.trim_matches('"') => Err(Fault::Conflict),
+            Some(_) => self.send_delete(key, Headers::new()).await,
+        }
+    }
+
+    async fn send_delete(&self, key: &str, headers: Headers) -> Result<(), Fault> {
+        let answer = self.send(Method::DELETE, &path(key), headers, &[]).await?;
         if answer.status.is_success() || is_missing(&answer) { Ok(()) } else { Err(aws::refusal(&answer)) }
     }
 
@@ -135,31 +147,4 @@ fn path(key: &str) -> String {
 
 fn is_missing(answer: &Answer) -> bool {
     answer.status == 404 && aws::complaint(answer).0 == "NoSuchKey"
-}
-
-/// The lock of `use_lockfile`.
-pub(super) struct LockFile {
-    pub(super) bucket: Arc<Bucket>,
-    pub(super) key: String,
-    pub(super) tags: Headers,
-}
-
-#[async_trait]
-impl Slot for LockFile {
-    async fn holder(&self) -> Result<Option<Holder>, Fault> {
-        Ok(self.bucket.get(&self.key).await?.map(|answer| Holder {
-            info: serde_json::from_slice(&answer.body).unwrap_or_default(),
-            version: answer.header("etag").unwrap_or_default().into(),
-        }))
-    }
-
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
-        let headers = [self.tags.clone(), vec![condition(over.map(|holder| &*holder.version))]].concat();
-        self.bucket.put(&self.key, note.as_bytes(), headers).await.map(drop)
-    }
-
-    /// Like OpenTofu's, the deletion has no condition, which few imitations of S3 would take.
-    async fn clear(&self, _: &Holder) -> Result<(), Fault> {
-        self.bucket.delete(&self.key).await
-    }
 }

@@ -3,7 +3,7 @@
 //! | Where | Holds |
 //! |---|---|
 //! | Object `KEY` | The last checkpoint. Other workspaces than the default one have `PREFIX/WORKSPACE/KEY`. |
-//! | Object `KEY.journal` | What happened since the checkpoint. |
+//! | Object `KEY.journal.EXTENSION` | What happened since the checkpoint. It ends as the key does. |
 //! | Object `KEY.tflock` | The lock of `use_lockfile`. |
 //! | Item `BUCKET/KEY` | The lock of `dynamodb_table`. |
 //! | Item `BUCKET/KEY-md5` | The digest of the checkpoint, without which OpenTofu refuses it. |
@@ -13,11 +13,16 @@ mod aws;
 mod bucket;
 mod chain;
 mod credentials;
+mod lock_file;
+mod pace;
 mod profiles;
 mod table;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use md5::{Digest, Md5};
@@ -26,11 +31,13 @@ use terrane_model::value::{Type, Value};
 
 use self::account::Account;
 pub(crate) use self::account::SecretsManager;
-use self::bucket::{Bucket, Headers, LockFile};
+use self::bucket::{Bucket, Headers, version_of};
 use self::credentials::Identity;
+use self::lock_file::LockFile;
 use self::table::{Entry, Table};
 use crate::remote::lease::{self, Slot};
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium, Retries};
+use crate::remote::web::Answer;
+use crate::remote::{self, Blob, Fault, Guard, Item, Medium};
 use crate::settings::{Given, object};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
@@ -104,6 +111,7 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
         use_lockfile: given.flag("use_lockfile", &[])?,
         state_tags: bucket::tagging(given, "state_tags"),
         lock_tags: bucket::tagging(given, "lock_tags"),
+        data_directory: given.host.data_directory(),
     }))
 }
 
@@ -129,6 +137,7 @@ struct States {
     use_lockfile: bool,
     state_tags: Headers,
     lock_tags: Headers,
+    data_directory: PathBuf,
 }
 
 impl States {
@@ -144,15 +153,16 @@ impl States {
         let path = format!("{}/{key}", self.bucket.name);
         let entry = |id, attribute| self.table.clone().map(|table| Entry { table, id, attribute });
         let mut slots: Vec<Arc<dyn Slot>> = Vec::new();
-        if self.use_lockfile {
-            let (bucket, tags) = (Arc::clone(&self.bucket), self.lock_tags.clone());
-            slots.push(Arc::new(LockFile { bucket, key: format!("{key}.tflock"), tags }));
-        }
+        let lock_file = (self.use_lockfile).then(|| {
+            Arc::new(LockFile::new(Arc::clone(&self.bucket), format!("{key}.tflock"), self.lock_tags.clone()))
+        });
+        slots.extend(lock_file.clone().map(|file| file as _));
         slots.extend(entry(path.clone(), "Info").map(|entry| Arc::new(entry) as _));
         Workspace {
             bucket: Arc::clone(&self.bucket),
             digest: entry(format!("{path}-md5"), "Digest"),
-            conditional: self.use_lockfile,
+            lock_file,
+            has_old_journal: AtomicBool::new(false),
             tags: self.state_tags.clone(),
             key,
             slots,
@@ -163,7 +173,7 @@ impl States {
 #[async_trait]
 impl Workspaces for States {
     fn open(&self, name: &str) -> Box<dyn Backend> {
-        remote::backend(self.workspace(name))
+        remote::backend(self.workspace(name), Some(&self.data_directory))
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
@@ -185,10 +195,13 @@ impl Workspaces for States {
     async fn delete(&self, name: &str) -> Result<(), StoreError> {
         let workspace = self.workspace(name);
         let deletion = async {
-            match workspace.remove(Item::Journal).await {
-                Ok(()) | Err(Fault::Denied(_)) => workspace.remove(Item::State).await,
-                failed => failed,
+            for key in [workspace.old_journal_key(), workspace.key(Item::Journal)] {
+                match self.bucket.delete(&key, Headers::new()).await {
+                    Ok(()) | Err(Fault::Denied(_)) => {}
+                    failed => return failed,
+                }
             }
+            workspace.remove(Item::State, None).await
         };
         deletion.await.map_err(|cause| StoreError::Write { place: workspace.place(Item::State), cause: cause.into() })
     }
@@ -199,8 +212,9 @@ struct Workspace {
     key: String,
     slots: Vec<Arc<dyn Slot>>,
     digest: Option<Entry>,
-    /// Not every imitation of S3 takes conditional writes, but one that can keep a lock file does.
-    conditional: bool,
+    lock_file: Option<Arc<LockFile>>,
+    /// The journal was found under the [old key](Self::old_journal_key).
+    has_old_journal: AtomicBool,
     tags: Headers,
 }
 
@@ -209,32 +223,88 @@ fn digest_of(bytes: &[u8]) -> String {
 }
 
 impl Workspace {
+    /// The journal holds what the state does, so it ends alike: a policy for `*.tfstate` then covers both. It is not
+    /// the key of a workspace, as OpenTofu takes only those that end in the whole of `key`.
     fn key(&self, item: Item) -> String {
-        if item == Item::State { self.key.clone() } else { format!("{}.journal", self.key) }
+        let name = self.key.rsplit('/').next().unwrap_or_default();
+        let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
+        if item == Item::State { self.key.clone() } else { format!("{}.journal{extension}", self.key) }
     }
 
-    fn digest(&self, item: Item) -> Option<&Entry> {
-        self.digest.as_ref().filter(|_| item == Item::State)
+    /// Where the first release kept the journal. One that is found there is moved by the next write.
+    fn old_journal_key(&self) -> String {
+        format!("{}.journal", self.key)
     }
 
-    /// The inner error is that the digest says the object is not the last one written.
-    async fn read(&self, item: Item) -> Result<Result<Blob, String>, Fault> {
-        let answer = self.bucket.get(&self.key(item)).await?;
-        let header = |name| answer.as_ref().and_then(|answer| answer.header(name)).map(String::from);
-        let (version, previous) = (header("etag"), header(PREVIOUS_DIGEST));
-        let mut blob = Blob { bytes: answer.map(|answer| answer.body).unwrap_or_default(), version, torn: false };
-        let Some(entry) = self.digest(item) else { return Ok(Ok(blob)) };
-        let (actual, recorded) = (digest_of(&blob.bytes), entry.get().await?.filter(|digest| !digest.is_empty()));
+    fn condition(&self, over: Option<&str>) -> Headers {
+        self.lock_file.as_ref().map(|file| file.condition(over)).unwrap_or_default()
+    }
+
+    async fn read_state(&self) -> Result<Blob, Fault> {
+        let answer = self.bucket.get(&self.key).await?;
+        let previous = answer.as_ref().and_then(|answer| answer.header(PREVIOUS_DIGEST)).map(String::from);
+        let mut blob = blob_of(answer);
+        let Some(entry) = &self.digest else { return Ok(blob) };
+        // As in OpenTofu, whoever cannot read the table reads the state unchecked. Locking it needs the table.
+        let recorded = entry.get().await.unwrap_or_default().filter(|digest| !digest.is_empty());
+        let actual = digest_of(&blob.bytes);
         blob.torn = recorded.as_ref().is_some_and(|recorded| *recorded != actual);
-        if !blob.torn || recorded == previous {
-            return Ok(Ok(blob));
+        if blob.torn && recorded != previous {
+            blob.damage = Some(format!(
+                "its MD5 digest is {actual}, but the item {} of the DynamoDB table {} has another; if the object is \
+                 the right state, delete that item",
+                entry.id, entry.table.name
+            ));
         }
-        Ok(Err(format!(
-            "its MD5 digest is {actual}, but the item {} of the DynamoDB table {} has another; if the object is the \
-             right state, delete that item",
-            entry.id, entry.table.name
-        )))
+        Ok(blob)
     }
+
+    async fn read_journal(&self) -> Result<Blob, Fault> {
+        let (key, old_key) = (self.key(Item::Journal), self.old_journal_key());
+        let found = self.bucket.get(&key).await.map(blob_of);
+        let is_absent = match &found {
+            Ok(journal) => journal.bytes.is_empty(),
+            Err(fault) => matches!(fault, Fault::Denied(_)),
+        };
+        if !is_absent || key == old_key {
+            return found;
+        }
+        match self.bucket.get(&old_key).await {
+            Ok(Some(old)) if !old.body.is_empty() => {
+                self.has_old_journal.store(true, Ordering::Relaxed);
+                Ok(Blob { bytes: old.body, ..found.unwrap_or_default() })
+            }
+            Ok(_) | Err(Fault::Denied(_)) => found,
+            Err(fault) => Err(fault),
+        }
+    }
+
+    async fn remove_old_journal(&self) -> Result<(), Fault> {
+        if self.has_old_journal.load(Ordering::Relaxed) {
+            match self.bucket.delete(&self.old_journal_key(), Headers::new()).await {
+                Err(Fault::Denied(_)) => drop(self.bucket.put(&self.old_journal_key(), &[], self.tags.clone()).await?),
+                deleted => deleted?,
+            }
+            self.has_old_journal.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn write_journal(&self, bytes: &[u8], headers: Headers) -> Result<Option<String>, Fault> {
+        match self.bucket.put(&self.key(Item::Journal), bytes, headers).await {
+            // A policy may name the old key alone. That journal is then kept up until a checkpoint has its results.
+            Err(Fault::Denied(_)) if self.has_old_journal.load(Ordering::Relaxed) => {
+                self.bucket.put(&self.old_journal_key(), bytes, self.tags.clone()).await.map(|_| None)
+            }
+            Err(fault) => Err(fault),
+            Ok(version) => self.remove_old_journal().await.map(|()| version),
+        }
+    }
+}
+
+fn blob_of(answer: Option<Answer>) -> Blob {
+    let Some(answer) = answer else { return Blob::default() };
+    Blob { version: version_of(&answer), bytes: answer.body, ..Blob::default() }
 }
 
 #[async_trait]
@@ -243,15 +313,33 @@ impl Medium for Workspace {
         format!("s3://{}/{}", self.bucket.name, self.key(item))
     }
 
+    fn address(&self) -> String {
+        format!("{}{}", self.bucket.base, self.key)
+    }
+
+    fn checks_versions(&self) -> bool {
+        self.lock_file.as_ref().is_some_and(|file| file.has_conditions())
+    }
+
+    /// Without `force_destroy`, the provider cannot delete a bucket that has objects.
+    async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
+        let is_ours = object.get("bucket").and_then(Value::as_str) == Some(&self.bucket.name);
+        kind == "aws_s3_bucket" && is_ours && object.get("force_destroy") == Some(&Value::bool(true))
+    }
+
     async fn get(&self, item: Item) -> Result<Blob, Fault> {
-        // A digest that differs may be about to be written. Requests have had their retries already.
-        let attempt = || async {
-            match self.read(item).await {
-                Err(Fault::Passing(why)) => Err(Fault::Other(why)),
-                read => read?.map_err(Fault::Passing),
+        if item == Item::Journal {
+            return self.read_journal().await;
+        }
+        // A digest that differs may be about to be written.
+        for pause in [200, 400, 800, 1600].map(Duration::from_millis) {
+            let state = self.read_state().await?;
+            if state.damage.is_none() {
+                return Ok(state);
             }
-        };
-        Retries::times(4).run(attempt).await
+            tokio::time::sleep(pause).await;
+        }
+        self.read_state().await
     }
 
     async fn put(
@@ -261,23 +349,33 @@ impl Medium for Workspace {
         over: Option<&str>,
         _: Option<&str>,
     ) -> Result<Option<String>, Fault> {
-        let mut headers = self.tags.clone();
-        headers.extend(self.conditional.then(|| bucket::condition(over)));
-        if let Some(entry) = self.digest(item) {
+        let mut headers = [self.tags.clone(), self.condition(over)].concat();
+        if item == Item::Journal {
+            return self.write_journal(bytes, headers).await;
+        }
+        if let Some(entry) = &self.digest {
             headers.extend(entry.get().await?.map(|digest| (PREVIOUS_DIGEST, digest)));
         }
-        let version = self.bucket.put(&self.key(item), bytes, headers).await?;
-        if let Some(entry) = self.digest(item) {
+        let version = self.bucket.put(&self.key, bytes, headers).await?;
+        if let Some(entry) = &self.digest {
             entry.set(&digest_of(bytes)).await?;
         }
         Ok(version)
     }
 
-    async fn remove(&self, item: Item) -> Result<(), Fault> {
-        if let Some(entry) = self.digest(item) {
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+        if item == Item::Journal {
+            self.remove_old_journal().await?;
+            // Without a version there is nothing under the present key, or the server tells no versions.
+            if over.is_none() && !matches!(self.bucket.get(&self.key(item)).await, Ok(Some(_)) | Err(Fault::Passing(_)))
+            {
+                return Ok(());
+            }
+        } else if let Some(entry) = &self.digest {
             entry.delete().await?;
         }
-        self.bucket.delete(&self.key(item)).await
+        let condition = if over.is_some() { self.condition(over) } else { Headers::new() };
+        self.bucket.delete(&self.key(item), condition).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {

@@ -30,6 +30,7 @@ impl Entry {
         let target = format!("DynamoDB_20120810.{action}");
         service.call(target, "1.0", &input, &identity.keys().await?).await.map_err(|fault| match fault {
             Fault::Conflict => Fault::Conflict,
+            Fault::Passing(why) => Fault::Passing(format!("in the DynamoDB table {name}, {why}")),
             other => format!("in the DynamoDB table {name}, {other}").into(),
         })
     }

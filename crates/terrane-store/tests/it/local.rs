@@ -188,7 +188,9 @@ async fn another_tools_write_is_a_conflict_only_over_finished_work() {
     let place = Place::new();
     place.loaded().await.checkpoint(&state(1), &[begun(1)]).await.unwrap();
     fs::write(place.backend.path(), codec::encode(&state(5)).unwrap()).unwrap();
-    assert_eq!(place.load().await.unwrap().journal, [Record::Begin(begun(1))]);
+    // That state has an object at the address, which need not be the one whose create was interrupted.
+    let named = place.load().await.unwrap().recover().interrupted;
+    assert_eq!(named.iter().map(|it| (&it.object, it.replaces)).collect::<Vec<_>>(), [(&begun(1).object, true)]);
 
     place.loaded().await.append(&[ended(1)]).await.unwrap();
     fs::write(place.backend.path(), codec::encode(&state(6)).unwrap()).unwrap();

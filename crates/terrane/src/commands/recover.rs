@@ -1,10 +1,13 @@
 //! `terrane state recover`.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 use terrane_run::model::{Diagnostic, TargetAddr};
 use terrane_run::store::Purpose;
 use terrane_run::{Divergence, Side, render};
 
+use super::state::read_state_file;
 use super::{Outcome, Session};
 use crate::Status;
 use crate::options::{InputOptions, LockOptions, Switch};
@@ -17,6 +20,9 @@ enum Preference {
 
 #[derive(Args)]
 pub(crate) struct Recover {
+    /// A rescued state to use as the journal; errored.tfstate in this directory is found without it
+    file: Option<PathBuf>,
+
     /// Which object to keep wherever the journal and the state each have one
     #[arg(long, value_name = "SIDE")]
     prefer: Option<Preference>,
@@ -46,26 +52,23 @@ pub(crate) struct Recover {
 
 impl Recover {
     pub(super) async fn run(self, session: &Session) -> Outcome {
+        let given = self.file.as_ref().map(|path| read_state_file(session, path)).transpose()?;
         let access = self.source.state_access(&session.runner).await?;
         let mut changed = false;
-        let decide = async |divergence: &mut Divergence| {
+        let decide = async |divergence: &mut Divergence, file: Option<&str>| {
             self.choose(divergence)?;
-            account(divergence).split('\n').for_each(|line| session.console.line(&render::harmless(line)));
-            changed = divergence.overtaken || !divergence.differences.is_empty();
-            changed = changed && !self.dry_run && self.approve(session, divergence).await.map(|()| true)?;
+            let lines = heading(divergence, file).into_iter().chain(rows(divergence)).chain([String::new()]);
+            lines.for_each(|line| session.console.line(&render::harmless(&line)));
+            let has_work = file.is_some() || divergence.overtaken || !divergence.differences.is_empty();
+            if has_work && !self.dry_run {
+                self.approve(session, divergence).await?;
+                changed = true;
+            }
             Ok(changed)
         };
-        let rejected = access.recover(self.lock.locking(Purpose::Command("state-recover")), decide).await?;
+        access.recover(self.lock.locking(Purpose::Command("state-recover")), given, decide).await?;
         if changed {
             session.console.line(&session.console.good("The state has been recovered. Run a plan next."));
-        }
-        if let Some(path) = rejected {
-            let detail = format!(
-                "{} lists them. One whose id the state still has may be a second record of a managed object, and must \
-                 not be deleted. Nothing manages the others any more.",
-                path.display()
-            );
-            session.view.diagnostics(&Diagnostic::warning("Some objects were given up", detail).into());
         }
         Ok(Status::Success)
     }
@@ -95,7 +98,7 @@ impl Recover {
     }
 
     async fn approve(&self, session: &Session, divergence: &Divergence) -> Result<(), Diagnostic> {
-        if divergence.differences.iter().any(|difference| difference.choice.is_none()) {
+        if divergence.conflicts().next().is_some() {
             let detail = "An address holds one object. Say which with -from-journal=ADDRESS or -from-state=ADDRESS, or \
                           for all with -prefer=journal or -prefer=state. Nothing has changed.";
             return Err(Diagnostic::error("The state and its journal disagree", detail));
@@ -112,23 +115,36 @@ impl Recover {
     }
 }
 
-fn account(divergence: &Divergence) -> String {
-    let mut text = String::from(match (divergence.overtaken, divergence.differences.is_empty()) {
-        (false, true) => "No run has left results that the state lacks.\n",
-        (false, false) => "An interrupted run has left results that the state lacks:\n\n",
-        (true, true) => "Another tool has written the state since an interrupted run. The two agree on every object.\n",
-        (true, false) => "Another tool has written the state since an interrupted run:\n\n",
-    });
+fn heading(divergence: &Divergence, file: Option<&str>) -> Vec<String> {
+    let mut lines = Vec::from_iter(file.map(|name| format!("The journal is {name}, which a run could not save.")));
+    lines.push(String::from(match (divergence.overtaken, divergence.differences.is_empty()) {
+        (false, true) if file.is_some() => "The two agree on every object.",
+        (false, true) => "No run has left results that the state lacks.",
+        (false, false) => "An interrupted run has left results that the state lacks:",
+        (true, true) if file.is_some() => "The state may have been written since. The two agree on every object.",
+        (true, false) if file.is_some() => "The state may have been written since:",
+        (true, true) => "Another tool has written the state since an interrupted run. The two agree on every object.",
+        (true, false) => "Another tool has written the state since an interrupted run:",
+    }));
+    if !divergence.differences.is_empty() {
+        lines.push(String::new());
+    }
+    lines
+}
+
+/// A line for each difference, and for each interrupted create.
+pub(super) fn rows(divergence: &Divergence) -> Vec<String> {
+    let mut rows = Vec::new();
     for difference in &divergence.differences {
         let verdict = match difference.choice {
             Some(Side::Journal) => "journal",
             Some(Side::State) => "state",
             None => "CONFLICT",
         };
-        text += &format!("  {verdict:8}  {}: {}\n", difference.instance, difference.description);
+        rows.push(format!("  {verdict:8}  {}: {}", difference.instance, difference.description));
     }
-    for instance in &divergence.interrupted {
-        text += &format!("  unknown   {instance}: its create was interrupted, and a plan says what to do\n");
+    for instance in divergence.interrupted_creates() {
+        rows.push(format!("  unknown   {instance}: its create was interrupted, and a plan says what to do"));
     }
-    text
+    rows
 }

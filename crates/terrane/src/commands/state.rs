@@ -1,13 +1,13 @@
 //! `terrane state`, `taint` and `untaint`: commands that read or edit the state and touch no object.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use terrane_run::model::value::json;
 use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, State, TargetAddr};
 use terrane_run::store::{Purpose, codec};
-use terrane_run::{render, surgery};
+use terrane_run::{StateFile, render, surgery};
 
 use super::{Outcome, Session, lacking};
 use crate::Status;
@@ -59,16 +59,16 @@ pub(crate) enum StateCommand {
         #[command(flatten)]
         source: InputOptions,
     },
-    /// Replace the state by a file; - is standard input
+    /// Replace the state by a file, or merge errored.tfstate into it; - is standard input
     Push {
         file: PathBuf,
-        /// Do so even if the file is older, or of another lineage
+        /// Replace it even if the file is older or of another lineage, or the state cannot be read
         #[arg(long, switch = false)]
         force: bool,
         #[command(flatten)]
         edit: EditOptions,
     },
-    /// Show what the journal of an interrupted run has that the state lacks, and store it
+    /// Show what an interrupted run has left in the journal or errored.tfstate, and store it
     Recover(super::recover::Recover),
     #[command(external_subcommand)]
     Other(Vec<OsString>),
@@ -153,12 +153,13 @@ impl StateCommand {
                 }
             }
             Self::Push { file, force, edit } => {
-                const SUMMARY: &str = "Error reading source state";
-                let text = read_file_or_input(session.runner.context(), &file, SUMMARY)?;
-                let new = codec::decode(text.as_bytes()).map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
-                existing(&new).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", file.display())))?;
+                let given = read_state_file(session, &file)?;
                 let access = edit.source.state_access(&session.runner).await?;
-                access.push(edit.lock.locking(Purpose::Command("state-push")), new, force).await?;
+                let merged = access.push(edit.lock.locking(Purpose::Command("state-push")), given, force).await?;
+                if let Some(divergence) = merged {
+                    say(session, &format!("Merged {} into the state.", file.display()));
+                    super::recover::rows(&divergence).iter().for_each(|row| say(session, row));
+                }
             }
         }
         Ok(Status::Success)
@@ -201,6 +202,14 @@ async fn show(session: &Session, address: &InstanceAddr, source: &InputOptions) 
     let catalogs = runner.catalogs(&project, &state, []).await?;
     session.console.line(render::state(&state, &catalogs, session.console.colour)?.trim_end());
     Ok(())
+}
+
+pub(super) fn read_state_file(session: &Session, path: &Path) -> Result<StateFile, Diagnostic> {
+    const SUMMARY: &str = "Error reading source state";
+    let text = read_file_or_input(session.runner.context(), path, SUMMARY)?;
+    let file = StateFile::decode(path, text.as_bytes()).map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
+    existing(&file.state).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", path.display())))?;
+    Ok(file)
 }
 
 fn existing(state: &State) -> Result<&State, Diagnostic> {

@@ -1,6 +1,7 @@
 //! What users meet after a kill or on a full disk, and how they go on.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
 use std::time::Duration;
 
@@ -79,6 +80,11 @@ fn after_a_write_by_tofu_a_run_stops_and_recover_settles_the_difference() {
     for command in [APPLY, "plan", "state rm terraform_data.a"] {
         assert_says(&sandbox.fails(command), &["The state and its journal disagree", "terrane state recover"]);
     }
+    for command in ["state list", "state pull", "output -json", "show -json", "state show terraform_data.a"] {
+        let ran = sandbox.run(command);
+        assert_says(&ran.err, &["The state and its journal disagree", "terraform_data.c"]);
+        assert!(!ran.succeeded().contains("disagree"), "{command}");
+    }
     assert_says(
         &sandbox.ok("state recover -dry-run"),
         &[
@@ -155,6 +161,38 @@ fn a_push_does_not_erase_what_only_the_journal_has() {
     state["serial"] = u64::MAX.into();
     sandbox.write("edited", &state.to_string());
     assert_says(&sandbox.fails("state push -force edited"), &["serial", "too large"]);
+}
+
+#[test]
+fn each_edit_keeps_a_backup_that_has_the_journals_results_too() {
+    let (sandbox, [a, b, _]) = killed();
+
+    for edit in
+        ["state rm terraform_data.a", "state mv terraform_data.b terraform_data.moved", "taint terraform_data.c"]
+    {
+        sandbox.ok(edit);
+    }
+    sandbox.write("terraform.tfstate", "damaged");
+    sandbox.write("good", &sandbox.backups("")[0]);
+    sandbox.ok("state push -force good");
+
+    let backups = sandbox.backups("");
+    assert_eq!(backups.iter().map(|text| text.contains(&a)).collect::<Vec<_>>(), [true, false, false, false]);
+    assert_eq!((&*backups[3], id(&sandbox, "b")), ("damaged", b));
+}
+
+#[test]
+fn a_state_and_a_backup_that_tofu_has_made_become_private() {
+    let sandbox = Sandbox::with(r#"resource "terraform_data" "a" {}"#);
+    for line in [APPLY, "apply -auto-approve -replace=terraform_data.a"] {
+        sandbox.tofu(line).succeeded();
+    }
+    let files = ["terraform.tfstate", "terraform.tfstate.backup"].map(|name| sandbox.path(name));
+    files.iter().for_each(|file| std::fs::set_permissions(file, PermissionsExt::from_mode(0o644)).unwrap());
+
+    assert_says(&sandbox.ok(APPLY), &["0 added"]);
+
+    assert_eq!(files.map(|file| file.metadata().unwrap().permissions().mode() & 0o777), [0o600; 2]);
 }
 
 /// Starts to replace `slow` by one whose create takes an hour, after the others have been replaced, and kills that apply.

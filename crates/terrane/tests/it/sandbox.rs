@@ -110,6 +110,16 @@ impl Sandbox {
         Running::of(&mut self.command("tofu", line)).finish()
     }
 
+    /// The contents of the lasting backups in `directory`, oldest first.
+    pub(crate) fn backups(&self, directory: &str) -> Vec<String> {
+        let mut paths: Vec<_> = self.path(directory).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.retain(|path| {
+            path.extension().is_some_and(|it| it == "backup") && !path.ends_with("terraform.tfstate.backup")
+        });
+        paths.sort();
+        paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()
+    }
+
     pub(crate) fn state(&self) -> Json {
         serde_json::from_str(&self.read("terraform.tfstate")).unwrap()
     }

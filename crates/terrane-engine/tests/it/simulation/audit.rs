@@ -47,6 +47,35 @@ pub(super) fn nothing_is_forgotten(seen: &Seen, state: &State, cloud: &Objects) 
     })
 }
 
+/// The states around a merge of a first run's results with what a second writer has stored.
+pub(super) struct Merge<'a> {
+    /// What the first run began with.
+    pub(super) prior: &'a State,
+    pub(super) ours: &'a State,
+    pub(super) theirs: &'a State,
+    pub(super) merged: &'a State,
+    pub(super) rejected: &'a State,
+    /// The instances that the user was asked about.
+    pub(super) asked: &'a BTreeSet<String>,
+}
+
+/// Each object that exists and that either side recorded is in the state once, unless the user chose to give it up.
+pub(super) fn merge_keeps_both_sides(merge: &Merge<'_>, cloud: &Objects) -> Verdict {
+    let [prior, merged, rejected] = [merge.prior, merge.merged, merge.rejected].map(recorded);
+    require(merged.len() == merge.merged.objects.len(), || "an object is in the merged state twice".into())?;
+    for (state, is_first) in [(merge.theirs, false), (merge.ours, true)] {
+        for (addr, object) in &state.objects {
+            let id = text(&attributes(object), "id");
+            // An old object that the second writer has taken out of the state stays out without a question.
+            let may_go = merge.asked.contains(&addr.instance.to_string()) || is_first && prior.contains_key(&id);
+            let is_kept = merged.contains_key(&id) || may_go && rejected.contains_key(&id);
+            let fate = if is_first { "the first run is lost" } else { "the second writer is erased" };
+            require(is_kept || !cloud.contains_key(&id), || format!("{id} of {fate}"))?;
+        }
+    }
+    Ok(())
+}
+
 /// A put or a delete that a plan calls for.
 struct Work<'a> {
     addr: &'a ObjectAddr,

@@ -44,6 +44,8 @@ pub(super) enum Mishap {
     OutageAfter,
     /// The store takes no more writes from this run.
     LostLock,
+    /// The process stands still until a second run has taken its lock over and ended. Its calls then go on.
+    Suspend,
     Drain,
     Stop,
 }
@@ -56,9 +58,22 @@ impl Step {
         use Mishap::*;
         match self {
             Self::Request => &[Crash, Error, ErrorAfter, NoAnswer, Nonsense, Stop],
-            Self::Answer => &[Crash, Crash, Crash, Drain],
+            Self::Answer => &[Crash, Crash, Crash, Drain, Suspend, Suspend],
             Self::Provisioner => &[Crash, Error, Stop],
-            Self::Write => &[Crash, CrashAfter, Torn, Error, ErrorAfter, Outage, OutageAfter, LostLock, Drain],
+            Self::Write => &[
+                Crash,
+                CrashAfter,
+                Torn,
+                Error,
+                ErrorAfter,
+                Outage,
+                OutageAfter,
+                LostLock,
+                LostLock,
+                Suspend,
+                Drain,
+                Crash,
+            ],
         }
     }
 }
@@ -93,12 +108,14 @@ pub(super) struct Fate {
     pub(super) seen: Mutex<Seen>,
     pub(super) interrupt: Interrupt,
     pub(super) dead: CancellationToken,
+    pub(super) suspended: CancellationToken,
+    pub(super) resumed: CancellationToken,
 }
 
 impl Fate {
     pub(super) fn new(dice: Dice, doom: Option<(usize, usize)>) -> Self {
-        let (seen, interrupt, dead) = Default::default();
-        Self { doom, dice: Mutex::new(dice), seen, interrupt, dead }
+        let (seen, interrupt, dead, suspended, resumed) = Default::default();
+        Self { doom, dice: Mutex::new(dice), seen, interrupt, dead, suspended, resumed }
     }
 
     pub(super) fn below(&self, limit: usize) -> usize {
@@ -124,6 +141,10 @@ impl Fate {
         };
         match mishap? {
             Mishap::Crash => self.die().await,
+            Mishap::Suspend => {
+                self.suspended.cancel();
+                self.resumed.cancelled().await;
+            }
             Mishap::Drain => self.interrupt.drain(),
             Mishap::Stop => self.interrupt.stop(),
             other => return Some(other),

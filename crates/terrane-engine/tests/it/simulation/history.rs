@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use terrane_engine::{Applied, Engine, Finding, Missing, Recovery, Surroundings};
 use terrane_model::{Diagnostic, Diagnostics, Operation, Plan, PlanOptions, Stored};
 
 use super::Census;
 use super::audit::{self, Objects, Verdict, require};
-use super::fate::{Fate, MISHAPS, Seen};
+use super::fate::{Fate, MISHAPS, Mishap, Seen};
+use super::others::Writer;
 use super::scenario::{self, Dice};
 use super::store::{Disk, Kind};
 use crate::world::{Cloud, Providers, Sketch, Thing, summary, text, titles};
@@ -22,28 +25,34 @@ pub(super) enum Sabotage {
     UnsyncedBeginnings,
     IgnoredDependsOn,
     ErasedDependencies,
+    PushedOver,
+    DroppedRescue,
+    NoFence,
 }
 
 /// All that lasts from one run to the next.
 #[derive(Clone)]
-struct History {
-    dice: Dice,
-    cloud: Arc<Cloud>,
-    stored: Stored,
-    kind: Kind,
-    parallelism: NonZeroUsize,
+pub(super) struct History {
+    pub(super) dice: Dice,
+    pub(super) cloud: Arc<Cloud>,
+    pub(super) stored: Stored,
+    pub(super) kind: Kind,
+    pub(super) parallelism: NonZeroUsize,
     /// Whether the engine has a recovery.
-    looks_up: bool,
-    sabotage: Option<Sabotage>,
+    pub(super) looks_up: bool,
+    pub(super) sabotage: Option<Sabotage>,
     /// The ids of the objects that a plan has named or imported, and that no create had recorded.
-    strays: BTreeSet<String>,
+    pub(super) strays: BTreeSet<String>,
     /// The ids of the objects that reached the state without their creates' records, in any run so far.
-    adopted: BTreeSet<String>,
-    trace: Vec<String>,
+    pub(super) adopted: BTreeSet<String>,
+    pub(super) had_second_writer: bool,
+    /// The second writer that came during the last apply has overtaken its journal.
+    pub(super) diverged: bool,
+    pub(super) trace: Vec<String>,
 }
 
 /// One process.
-struct Run {
+pub(super) struct Run {
     engine: Engine,
     fate: Arc<Fate>,
 }
@@ -66,12 +75,27 @@ fn address(object: &terrane_model::value::Value) -> String {
 /// Goes through all the histories of one scenario.
 pub(super) async fn explore(seed: u64, sabotage: Option<Sabotage>, census: &mut Census) -> Verdict {
     let mut dice = Dice(seed);
-    let kind = *dice.pick(&[Kind::Journal(1000), Kind::Journal(1000), Kind::Journal(4), Kind::Plain]).unwrap();
+    let kind =
+        *dice.pick(&[Kind::Journal(1000), Kind::Journal(1000), Kind::Journal(4), Kind::Local, Kind::Plain]).unwrap();
     let parallelism = NonZeroUsize::new(*dice.pick(&[1, 2, 10, 10]).unwrap()).unwrap();
-    let (looks_up, (cloud, stored, strays, adopted, trace)) = (dice.one_in(3), Default::default());
-    let mut start = History { dice, cloud, stored, kind, parallelism, looks_up, sabotage, strays, adopted, trace };
+    let (looks_up, (cloud, stored, strays, adopted, had_second_writer, diverged, trace)) =
+        (dice.one_in(3), Default::default());
+    let mut start = History {
+        dice,
+        cloud,
+        stored,
+        kind,
+        parallelism,
+        looks_up,
+        sabotage,
+        strays,
+        adopted,
+        had_second_writer,
+        diverged,
+        trace,
+    };
     let old = if start.dice.one_in(8) { Vec::new() } else { scenario::edit(&mut start.dice, &[]) };
-    let set_up = start.converge(&old).await;
+    let set_up = start.converge(&old, census).await;
     start.explain(set_up)?;
     if let Some(name) = start.dice.pick(&start.cloud.names()).filter(|_| start.dice.one_in(6)) {
         start.cloud.lose(name);
@@ -104,8 +128,6 @@ impl History {
         census: &mut Census,
     ) -> Verdict {
         self.attempt(new, options, Some(doom), census).await?;
-        // Until here the histories of a scenario throw the same dice, so that a step's number means the same.
-        self.dice.0 ^= (doom.0 as u64) << 32 | (doom.1 as u64) << 48;
         let mut things = new.to_vec();
         while self.dice.one_in(4) {
             if self.dice.one_in(2) {
@@ -115,8 +137,8 @@ impl History {
             self.attempt(&things, &PlanOptions::default(), Some(doom), census).await?;
             census.count("a further troubled run");
         }
-        let was_planned = things.len() == new.len() && format!("{things:?}") == format!("{new:?}");
-        if !self.converge(&things).await? {
+        let was_planned = !self.had_second_writer && format!("{things:?}") == format!("{new:?}");
+        if !self.converge(&things, census).await? {
             require(!was_planned || *options != PlanOptions::default(), || "the plan has become a cycle".into())?;
             census.count("ended in an edit that is a cycle");
         }
@@ -132,8 +154,12 @@ impl History {
         objects
     }
 
-    fn start(&mut self, things: &[Thing], doom: Option<(usize, usize)>) -> Run {
+    pub(super) fn start(&mut self, things: &[Thing], doom: Option<(usize, usize)>) -> Run {
         let fate = Arc::new(Fate::new(Dice(self.dice.below(usize::MAX) as u64), doom));
+        // Until here the histories of a scenario throw the same dice, so that a step's number means the same.
+        if let Some((step, mishap)) = doom {
+            self.dice.0 ^= (step as u64) << 32 | (mishap as u64) << 48;
+        }
         self.cloud = Arc::new(self.cloud.fork(fate.clone()));
         let mut things = things.to_vec();
         match self.sabotage {
@@ -156,7 +182,7 @@ impl History {
     }
 
     /// Every object that the state lacks must be named or imported. Absent if the steps would form a cycle.
-    async fn plan(&mut self, run: &Run, options: &PlanOptions) -> Verdict<Option<(Plan, Diagnostics)>> {
+    pub(super) async fn plan(&mut self, run: &Run, options: &PlanOptions) -> Verdict<Option<(Plan, Diagnostics)>> {
         let reply = run.engine.plan(&self.stored, options).await;
         self.trace.push(format!("== {:?} {:?}", summary(&reply), titles(&reply.diagnostics)));
         let mut errors = reply.diagnostics.iter().filter(|it| it.is_error());
@@ -174,22 +200,51 @@ impl History {
     }
 
     /// The result is absent after a crash.
-    async fn apply(&mut self, run: Run, things: &[Thing], plan: &Plan) -> Verdict<(Option<Applied>, Seen)> {
+    pub(super) async fn apply(
+        &mut self,
+        run: Run,
+        things: &[Thing],
+        plan: &Plan,
+        census: &mut Census,
+    ) -> Verdict<(Option<Applied>, Seen)> {
         let (Run { engine, fate }, adopted) = (run, self.unaccounted().into_keys());
-        let mut disk = Disk::new(self.stored.clone(), self.kind, Arc::clone(&fate), self.sabotage);
-        let applied = fate.dead.run_until_cancelled(engine.apply(plan, &mut disk)).await;
-        self.stored = disk.durable;
-        let (mut seen, cloud) = (std::mem::take(&mut *fate.seen.lock()), self.cloud.objects());
-        self.trace.append(&mut seen.trace);
+        let durable = Arc::new(Mutex::new(self.stored.clone()));
+        let mut disk = Disk::new(Arc::clone(&durable), self.kind, Arc::clone(&fate), self.sabotage);
+        let mut applying = pin!(fate.dead.run_until_cancelled(engine.apply(plan, &mut disk)));
+        let ended = fate.suspended.run_until_cancelled(&mut applying).await;
+        self.stored = durable.lock().clone();
+        self.trace.append(&mut fate.seen.lock().trace.clone());
+        // What was reported must not depend on a journal that only this directory has.
+        let shared =
+            if matches!(self.kind, Kind::Journal(_)) { self.stored.recover().state } else { self.stored.state.clone() };
+        audit::nothing_is_forgotten(&fate.seen.lock(), &shared, &self.cloud.objects())?;
+        self.diverged = false;
+        let applied = match ended {
+            Some(applied) => applied,
+            None => {
+                let cloud = Arc::clone(&self.cloud);
+                self.diverged = self.second_writer(Writer::Terrane, things, census).await?;
+                cloud.become_like(&self.cloud);
+                self.cloud = cloud;
+                *durable.lock() = self.stored.clone();
+                let told = fate.seen.lock().trace.len();
+                fate.resumed.cancel();
+                let applied = applying.await;
+                self.trace.extend(fate.seen.lock().trace.drain(told..));
+                let is_untouched =
+                    durable.lock().state == self.stored.state && durable.lock().journal == self.stored.journal;
+                require(is_untouched, || "the run wrote after it had lost its lock".into())?;
+                applied
+            }
+        };
 
-        let state = self.stored.recover().state;
-        audit::nothing_is_forgotten(&seen, &state, &cloud)?;
+        let (seen, state) = (std::mem::take(&mut *fate.seen.lock()), self.stored.recover().state);
         audit::rules_are_obeyed(things, plan, &seen.calls)?;
         let imported = plan.changes.values().filter_map(|change| change.import_id.clone());
         self.adopted.extend(adopted.chain(imported));
         audit::users_go_first(&seen.calls, &self.adopted)?;
         if let Some(applied) = &applied {
-            let kept = applied.unsaved || seen.calls.is_empty() || applied.state.objects == state.objects;
+            let kept = applied.unsaved.is_some() || seen.calls.is_empty() || applied.state.objects == state.objects;
             require(kept, || "the run ended with results that it neither saved nor handed over".into())?;
             let results = audit::recorded(&applied.state);
             for call in seen.calls.iter().filter(|it| it.operation == Operation::Create && it.succeeded.is_some()) {
@@ -210,27 +265,37 @@ impl History {
     ) -> Verdict<Option<Seen>> {
         let run = self.start(things, doom);
         let Some((plan, _)) = self.plan(&run, options).await? else { return Ok(None) };
-        let (applied, seen) = self.apply(run, things, &plan).await?;
+        let (applied, seen) = self.apply(run, things, &plan, census).await?;
         seen.struck.inspect(|mishap| census.count(format!("{mishap:?}")));
         match applied {
             Some(applied) if seen.struck.is_none() => {
                 require(!applied.diagnostics.has_errors(), || applied.diagnostics.to_string())?;
             }
-            Some(applied) if applied.unsaved && self.dice.one_in(2) => {
-                census.count("pushed errored.tfstate");
-                let journal = self.stored.recover().interrupted.into_iter().map(terrane_model::Record::Begin);
-                self.stored = Stored { state: applied.state, journal: journal.collect() };
+            Some(Applied { unsaved: Some(unsaved), .. }) if seen.struck == Some(Mishap::Suspend) => {
+                self.rescue(&unsaved, &plan.prior, self.diverged, false, census)?;
+            }
+            // Otherwise the file is lost with its directory.
+            Some(Applied { unsaved: Some(unsaved), .. }) if !self.dice.one_in(4) => {
+                let writer = *self.dice.pick(&[None, Some(Writer::Terrane), Some(Writer::OpenTofu)]).unwrap();
+                let diverged = match writer {
+                    Some(writer) => self.second_writer(writer, things, census).await?,
+                    None => false,
+                };
+                self.rescue(&unsaved, &plan.prior, diverged, writer.is_none(), census)?;
+            }
+            None if self.dice.one_in(4) => {
+                let ours = self.stored.recover().state;
+                if self.second_writer(Writer::OpenTofu, things, census).await? {
+                    self.recover(&ours, &plan.prior, census)?;
+                }
             }
             // Without a journal, nothing tells that the plan has been tried.
-            None if matches!(self.kind, Kind::Journal(_))
-                && !self.unaccounted().is_empty()
-                && self.sabotage.is_none() =>
-            {
+            None if !matches!(self.kind, Kind::Plain) && !self.unaccounted().is_empty() && self.sabotage.is_none() => {
                 let imports = audit::recorded(&plan.prior);
                 if self.unaccounted().keys().any(|id| !imports.contains_key(id)) {
                     census.count("tried the same plan again");
                     let run = self.start(things, None);
-                    let (_, again) = self.apply(run, things, &plan).await?;
+                    let (_, again) = self.apply(run, things, &plan, census).await?;
                     require(again.steps == 0, || "a plan was applied again over an interrupted create".into())?;
                 }
             }
@@ -240,10 +305,10 @@ impl History {
     }
 
     /// One calm apply must leave nothing to do or to tell. False if it is refused as a cycle.
-    async fn converge(&mut self, things: &[Thing]) -> Verdict<bool> {
+    async fn converge(&mut self, things: &[Thing], census: &mut Census) -> Verdict<bool> {
         let (run, options) = (self.start(things, None), PlanOptions::default());
         let Some((plan, _)) = self.plan(&run, &options).await? else { return Ok(false) };
-        let applied = self.apply(run, things, &plan).await?.0.unwrap();
+        let applied = self.apply(run, things, &plan, census).await?.0.unwrap();
         require(!applied.diagnostics.has_errors(), || applied.diagnostics.to_string())?;
         require(self.stored.journal.is_empty(), || "a journal is left".into())?;
         audit::has_converged(things, &self.stored.state, &self.cloud.objects(), &self.strays)?;

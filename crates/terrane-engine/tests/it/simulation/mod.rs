@@ -1,5 +1,6 @@
 //! Seeded histories: a random program is applied and edited, and the apply of the edit is played once for each of its
-//! steps, with a random mishap at that step. A later run must then find everything, and converge.
+//! steps, with a random mishap at that step. A second writer may come during or after it, and what the first could not
+//! save is then merged. A later run must then find everything, and converge.
 //!
 //! `TERRANE_HISTORIES` says how many to run at least, and `TERRANE_SEED` where to begin. A seed fixes the programs,
 //! the delays and the mishaps. Evaluations run on a thread, so those of one instant may end in another order.
@@ -7,6 +8,7 @@
 mod audit;
 mod fate;
 mod history;
+mod others;
 mod scenario;
 mod store;
 
@@ -47,7 +49,11 @@ fn campaign(first_seed: u64, histories: u64, sabotage: Option<Sabotage>) -> Resu
 fn no_history_forgets_or_misorders_anything() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let census = campaign(setting("TERRANE_SEED", 0), setting("TERRANE_HISTORIES", 250), None);
-    println!("{:#?}", census.unwrap_or_else(|violation| panic!("{violation}")));
+    let census = census.unwrap_or_else(|violation| panic!("{violation}"));
+    println!("{census:#?}");
+    for event in ["Suspend", "a second writer: OpenTofu", "merged errored.tfstate", "chose a side in a conflict"] {
+        assert!(census.events.contains_key(event), "no history had this: {event}");
+    }
 }
 
 #[track_caller]
@@ -74,4 +80,19 @@ fn puts_that_do_not_wait_are_caught() {
 #[test]
 fn deletes_that_do_not_wait_are_caught() {
     assert_caught(Sabotage::ErasedDependencies, "was still in use");
+}
+
+#[test]
+fn a_rescued_state_that_replaces_the_stored_one_is_caught() {
+    assert_caught(Sabotage::PushedOver, "of the second writer is erased");
+}
+
+#[test]
+fn a_rescued_state_that_is_left_out_is_caught() {
+    assert_caught(Sabotage::DroppedRescue, "of the first run is lost");
+}
+
+#[test]
+fn a_suspended_holder_that_goes_on_writing_is_caught() {
+    assert_caught(Sabotage::NoFence, "wrote after it had lost its lock");
 }

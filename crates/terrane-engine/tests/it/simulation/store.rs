@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use terrane_model::{Interrupted, Record, State, Store, StoreError, Stored};
 use tokio::time::Instant;
 
@@ -17,25 +18,26 @@ const OUTAGE: Duration = Duration::from_secs(4);
 pub(super) enum Kind {
     /// It wants a checkpoint when its journal has more than so many records.
     Journal(usize),
-    /// As the `http` backend: only checkpoints keep anything.
+    /// As the `http` backend: the journal is in the working directory, and no other run sees it.
+    Local,
+    /// The same in a directory that is thrown away: only checkpoints keep anything.
     Plain,
 }
 
 pub(super) struct Disk {
     /// What a crash leaves.
-    pub(super) durable: Stored,
+    durable: Arc<Mutex<Stored>>,
     kind: Kind,
     fate: Arc<Fate>,
     sabotage: Option<Sabotage>,
     /// Acknowledged, but durable only after the next write.
     unsynced: Vec<Record>,
-    behind: bool,
     away_until: Option<Instant>,
 }
 
 impl Disk {
-    pub(super) fn new(durable: Stored, kind: Kind, fate: Arc<Fate>, sabotage: Option<Sabotage>) -> Self {
-        Self { durable, kind, fate, sabotage, unsynced: Vec::new(), behind: false, away_until: None }
+    pub(super) fn new(durable: Arc<Mutex<Stored>>, kind: Kind, fate: Arc<Fate>, sabotage: Option<Sabotage>) -> Self {
+        Self { durable, kind, fate, sabotage, unsynced: Vec::new(), away_until: None }
     }
 
     /// `effect` is told whether it is cut short.
@@ -46,7 +48,8 @@ impl Disk {
             Some(Mishap::LostLock) => self.away_until = Some(Instant::now() + Duration::from_hours(24)),
             _ => {}
         }
-        let away = self.away_until.is_some_and(|until| Instant::now() < until);
+        let is_fenced = self.fate.resumed.is_cancelled() && self.sabotage != Some(Sabotage::NoFence);
+        let away = is_fenced || self.away_until.is_some_and(|until| Instant::now() < until);
         if !away && mishap != Some(Mishap::Error) || mishap == Some(Mishap::OutageAfter) {
             effect(self, mishap == Some(Mishap::Torn));
         }
@@ -72,19 +75,18 @@ impl Disk {
 #[async_trait]
 impl Store for Disk {
     async fn load(&mut self) -> Result<Stored, StoreError> {
-        Ok(self.durable.clone())
+        Ok(self.durable.lock().clone())
     }
 
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         let effect = |disk: &mut Self, torn| {
             let batch = &batch[..if torn { disk.fate.below(batch.len()) } else { batch.len() }];
             if matches!(disk.kind, Kind::Plain) {
-                disk.behind |= batch.iter().any(|record| matches!(record, Record::End { .. }));
                 return;
             }
             disk.unsynced.extend_from_slice(batch);
             if !disk.skips_sync(batch) {
-                disk.durable.journal.append(&mut disk.unsynced);
+                disk.durable.lock().journal.append(&mut disk.unsynced);
             }
         };
         self.write(format!("{} records", batch.len()), effect).await
@@ -96,21 +98,26 @@ impl Store for Disk {
                 return;
             }
             // As real stores do, it takes the serial's word for whether the state has changed.
-            if state.serial != disk.durable.state.serial {
-                disk.durable.state = state.clone();
+            let mut durable = disk.durable.lock();
+            if state.serial != durable.state.serial {
+                durable.state = state.clone();
             }
-            let kept = open.iter().filter(|_| matches!(disk.kind, Kind::Journal(_)));
-            disk.durable.journal = kept.cloned().map(Record::Begin).collect();
-            (disk.unsynced, disk.behind) = Default::default();
+            let kept = open.iter().filter(|_| !matches!(disk.kind, Kind::Plain));
+            durable.journal = kept.cloned().map(Record::Begin).collect();
+            disk.unsynced.clear();
         };
         self.write(format!("checkpoint {}", state.serial), effect).await
     }
 
     fn wants_checkpoint(&self) -> bool {
         match self.kind {
-            Kind::Journal(limit) => self.durable.journal.len() > limit,
-            Kind::Plain => self.behind,
+            Kind::Journal(limit) => self.durable.lock().journal.len() > limit,
+            Kind::Local | Kind::Plain => false,
         }
+    }
+
+    fn has_shared_journal(&self) -> bool {
+        matches!(self.kind, Kind::Journal(_))
     }
 
     async fn unlock(self: Box<Self>) -> Result<(), StoreError> {

@@ -79,6 +79,13 @@ impl Cloud {
         Self { weather: Some(weather), inner: Mutex::new(inner), ..Self::default() }
     }
 
+    /// Takes over what has been done to a fork.
+    pub(crate) fn become_like(&self, fork: &Self) {
+        let (mut inner, fork) = (self.inner.lock(), fork.inner.lock());
+        inner.objects.clone_from(&fork.objects);
+        inner.made = fork.made;
+    }
+
     /// By their ids.
     pub(crate) fn objects(&self) -> BTreeMap<String, Value> {
         self.inner.lock().objects.clone()

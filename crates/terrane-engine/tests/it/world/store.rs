@@ -16,6 +16,7 @@ struct Inner {
     /// How many more writes succeed, if not all.
     writes_left: Option<usize>,
     objects_written: usize,
+    has_local_journal: bool,
 }
 
 impl Memory {
@@ -25,6 +26,11 @@ impl Memory {
 
     pub(crate) fn fail_after(&self, writes: Option<usize>) {
         self.0.lock().writes_left = writes;
+    }
+
+    /// As the `http` backend, whose journal no other run sees.
+    pub(crate) fn keep_journal_locally(&self) {
+        self.0.lock().has_local_journal = true;
     }
 
     /// In records and checkpoints together.
@@ -62,6 +68,10 @@ impl Store for Memory {
     fn wants_checkpoint(&self) -> bool {
         let stored = &self.0.lock().stored;
         stored.journal.len() > 32 + 2 * stored.state.objects.len()
+    }
+
+    fn has_shared_journal(&self) -> bool {
+        !self.0.lock().has_local_journal
     }
 
     async fn unlock(self: Box<Self>) -> Result<(), StoreError> {

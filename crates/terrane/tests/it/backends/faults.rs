@@ -66,10 +66,14 @@ fn check_failures(kind: &str, settings: &str, gate: &Gate) {
             gate.set(Mode::Open);
             let id = error.split_once("(lock id ").unwrap().1.split_once(')').unwrap().0;
             sandbox.ok(&format!("force-unlock -force {id}"));
-            assert_says(&sandbox.said("plan"), &["A state was not saved", "terraform_data.slow is tainted"]);
-            sandbox.write("pulled", &sandbox.ok("state pull"));
-            for write in [APPLY, "state recover -auto-approve", "untaint terraform_data.slow", "state push pulled"] {
-                assert_says(&sandbox.fails(write), &["A state was not saved"]);
+            // The journal of `http` is in the directory, and has taken the result.
+            if kind != "http" {
+                assert_says(&sandbox.said("plan"), &["A state was not saved", "terraform_data.slow is tainted"]);
+                sandbox.write("pulled", &sandbox.ok("state pull"));
+                for write in [APPLY, "untaint terraform_data.slow", "state push pulled"] {
+                    assert_says(&sandbox.fails(write), &["A state was not saved"]);
+                }
+                assert_says(&sandbox.said("state recover -dry-run"), &["journal terraform_data.slow: applied"]);
             }
             sandbox.ok("state push errored.tfstate");
         }
@@ -131,7 +135,7 @@ fn two_signals_while_the_backend_hangs_leave_the_results_in_a_file() {
     running.signal(Signal::SIGINT);
 
     assert_says(&running.finish().failed(), &["terrane state push errored.tfstate"]);
-    let rescued = sandbox.read("errored.tfstate");
+    let rescued = serde_json::from_str::<Json>(&sandbox.read("errored.tfstate")).unwrap()["resources"].to_string();
     assert!(rescued.contains("\"slow\"") && !rescued.contains("tainted"), "{rescued}");
 }
 

@@ -77,3 +77,46 @@ fn trusts_only_the_certificates_that_it_is_told_to() {
         assert_says(&sandbox.fails("init"), &[outcome]);
     }
 }
+
+#[test]
+fn an_apply_waits_for_a_server_that_is_unavailable() {
+    let server = Server::start();
+    let sandbox = module("http", &(server.settings() + "retry_max = 0"));
+    sandbox.ok(APPLY);
+    // More than a run without patience would try.
+    server.held.lock().faults = vec![503; 5];
+
+    assert_says(&sandbox.ok(&format!("{APPLY} -var word=second")), &["Waiting for the backend", "1 changed"]);
+
+    let mut plan = sandbox.terrane("plan");
+    assert_says(&Running::of(plan.env("TERRANE_BACKEND_TIMEOUT", "1m")).finish().failed(), &["number of seconds"]);
+}
+
+#[test]
+fn an_interrupted_create_is_named_even_if_the_server_reformats_the_state() {
+    let server = Server::start();
+    server.held.lock().reformats = true;
+    let sandbox = module("http", &format!("address = {:?}", server.url));
+    sandbox.write(
+        "slow.tf",
+        r#"resource "time_sleep" "slow" {
+          depends_on      = [terraform_data.note]
+          create_duration = "1h"
+        }"#,
+    );
+    let is_journalled = || {
+        let files = sandbox.path(".terraform").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let mut journals = files.filter(|path| path.extension().is_some_and(|it| it == "journal"));
+        journals.any(|path| std::fs::read_to_string(path).is_ok_and(|text| text.contains("time_sleep")))
+    };
+    let mut running = sandbox.start(APPLY);
+    running.wait_for("time_sleep.slow: Creating");
+    while !is_journalled() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+
+    kill(running);
+
+    assert_says(&server.held.lock().state, &["\"note\""]);
+    assert_says(&sandbox.said("plan"), &["A create was interrupted", "time_sleep.slow"]);
+}

@@ -156,3 +156,27 @@ fn does_without_a_journal_that_its_role_forbids() {
     assert_says(&(ran.err.clone() + &ran.succeeded()), &["1 changed", "The state has no journal"]);
     assert_eq!(sandbox.ok("output -raw word"), "narrow");
 }
+
+#[test]
+fn a_plan_that_deletes_the_namespace_of_its_state_is_refused() {
+    let (namespace, other) = (Namespace::new(), Namespace::new());
+    let sandbox = module(KIND, &settings(&namespace));
+    let mut text = format!("provider \"kubernetes\" {{ config_path = {:?} }}\n", namespace.kubeconfig);
+    for (label, name) in [("own", &namespace.name), ("other", &other.name)] {
+        text += &format!(
+            "resource \"kubernetes_namespace_v1\" {label:?} {{\n metadata {{ name = {name:?} }}\n}}\n\
+             import {{\n to = kubernetes_namespace_v1.{label}\n id = {name:?}\n}}\n"
+        );
+    }
+    sandbox.write("namespaces.tf", &text);
+    sandbox.ok(APPLY);
+    let before = pulled(&sandbox);
+
+    assert_says(
+        &sandbox.fails("destroy -auto-approve"),
+        &["would delete its own state", "kubernetes_namespace_v1.own"],
+    );
+
+    assert_eq!(pulled(&sandbox), before);
+    sandbox.ok("plan -destroy -target=kubernetes_namespace_v1.other");
+}

@@ -6,6 +6,7 @@ mod gate;
 mod http;
 mod init;
 mod kubernetes;
+mod rescue;
 mod s3;
 mod server;
 mod stored_formats;
@@ -137,7 +138,7 @@ fn halfway(sandbox: &Sandbox) -> Running {
           provisioner "local-exec" { command = "echo begun; while [ -e main.tf ] && [ ! -e go ]; do sleep 0.1; done" }
         }"#,
     );
-    let mut running = sandbox.start(APPLY);
+    let mut running = Running::of(sandbox.terrane(APPLY).env("TERRANE_BACKEND_TIMEOUT", "0"));
     running.wait_for("(local-exec): begun");
     running
 }
@@ -190,6 +191,12 @@ fn check_unreadable_states(kind: &str, settings: &str, put: impl Fn(&str), get: 
         assert_says(&sandbox.fails(APPLY), &["Error loading state", cause]);
         assert_eq!(get(), before);
     }
+
+    sandbox.write("good", r#"{"version": 4, "lineage": "good", "serial": 7}"#);
+    assert_says(&sandbox.fails("state push good"), &["Error loading state"]);
+    sandbox.ok("state push -force good");
+    assert_eq!(pulled(&sandbox)["lineage"], "good");
+    assert_eq!(sandbox.backups(".terraform"), [r#"{"version":4,"ser"#]);
 }
 
 /// An address on loopback at which nothing listens.

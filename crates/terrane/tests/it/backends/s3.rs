@@ -145,7 +145,7 @@ fn signs_with_a_profiles_keys_and_does_without_a_journal_that_the_policy_forbids
     iam("CreateUser");
     let statements = json!([
         { "Effect": "Allow", "Action": "s3:*", "Resource": "*" },
-        { "Effect": "Deny", "Action": "s3:*", "Resource": "arn:aws:s3:::states/team/app.tfstate.journal" },
+        { "Effect": "Deny", "Action": "s3:*", "Resource": "arn:aws:s3:::states/team/app.tfstate.journal*" },
     ]);
     let policy = json!({ "Version": "2012-10-17", "Statement": statements });
     iam(&format!("PutUserPolicy&PolicyName=state&PolicyDocument={policy}"));
@@ -197,4 +197,40 @@ fn takes_a_containers_keys_and_names_the_bucket_in_the_host() {
     Running::of(&mut apply).finish().succeeded();
     assert_eq!(agent.held.lock().headers["authorization"], "pod");
     assert_says(&aws.object(), &["\"first\"", "x-amz-server-side-encryption-aws-kms-key-id: alias/state"]);
+}
+
+#[test]
+fn the_journal_ends_as_the_key_does_and_is_no_workspace() {
+    let aws = Aws::start();
+    let sandbox = module("s3", &aws.settings(&[KEYS, FILE]));
+    // The first workspace needs no `workspace new`, as in OpenTofu. Beside it, another name is a slip.
+    let init = |name| Running::of(sandbox.terrane("init").env("TF_WORKSPACE", name)).finish();
+    init("dev").succeeded();
+    assert_says(&init("deev").failed(), &["doesn't exist"]);
+    sandbox.ok("workspace select dev");
+    sandbox.write("slow.tf", r#"resource "time_sleep" "slow" { create_duration = "1h" }"#);
+    let mut running = sandbox.start(APPLY);
+    running.wait_for("time_sleep.slow: Creating");
+    let mut listing = String::new();
+    while !listing.contains(".journal") {
+        listing = aws.request("s3", "GET", "states?list-type=2", &[], "");
+    }
+
+    kill(running);
+
+    assert_says(&listing, &["<Key>env:/dev/team/app.tfstate.journal.tfstate</Key>"]);
+    assert_eq!(sandbox.tofu("workspace list").succeeded(), "  default\n* dev\n\n");
+}
+
+#[test]
+fn a_remote_state_is_read_without_its_table_or_its_journal() {
+    let aws = Aws::start();
+    module("s3", &aws.settings(&[KEYS, TABLE])).ok(APPLY);
+    aws.request("s3", "PUT", "states/team/app.tfstate.journal.tfstate", &["Content-Type: text/plain"], "damaged");
+    let settings = aws.settings(&[KEYS, "dynamodb_table = \"out-of-reach\"\n"]);
+    let reader = Sandbox::with(&format!(
+        "data \"terraform_remote_state\" \"other\" {{\n backend = \"s3\"\n config = {{\n{settings}\n}}\n}}\n\
+         output \"seen\" {{ value = data.terraform_remote_state.other.outputs.word }}"
+    ));
+    assert_says(&reader.ok(APPLY), &["seen = \"first\""]);
 }

@@ -14,6 +14,8 @@ pub(crate) struct Held {
     pub(crate) lock: Option<Json>,
     /// The statuses with which the next writes of the state are answered, to no effect.
     pub(crate) faults: Vec<u16>,
+    /// It keeps the JSON of a state but not its text, as a database may.
+    pub(crate) reformats: bool,
     /// Those of the last request, with their names in lower case.
     pub(crate) headers: BTreeMap<String, String>,
 }
@@ -59,7 +61,9 @@ impl Held {
             ("GET", _) if self.state.is_empty() => return (404, String::new()),
             ("GET", _) => return (200, self.state.clone()),
             ("POST", _) if !self.faults.is_empty() => return (self.faults.remove(0), String::new()),
-            ("POST", lock) if lock.as_ref().and_then(|lock| lock["ID"].as_str()) == named => self.state = body,
+            ("POST", lock) if lock.as_ref().and_then(|lock| lock["ID"].as_str()) == named => {
+                self.state = if self.reformats { format!("{note:#}") } else { body };
+            }
             ("LOCK", None) => self.lock = Some(note),
             ("UNLOCK", Some(lock)) if lock["ID"] == note["ID"] => self.lock = None,
             (_, lock) => return (409, lock.as_ref().map(Json::to_string).unwrap_or_default()),

@@ -15,6 +15,9 @@ fn in_s3_they_are_recovered_and_reclaimed() {
     }
     set_backend(&sandbox, "s3", &aws.settings(&[KEYS, FILE]));
     check_journal_1(&sandbox);
+
+    let keys = aws.request("s3", "GET", "states?list-type=2", &[], "");
+    assert!(keys.contains("app.tfstate.journal.tfstate<") && !keys.contains("app.tfstate.journal<"), "{keys}");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn an_interrupted_replacement_is_not_taken_for_the_object_that_it_had_deleted() 
     let journal = [records(Operation::Delete, &[(at("x"), None)]), records(Operation::Create, &[])].concat();
     let stored = stored("x", thing("old", ""), journal);
 
-    let (state, _, open) = Divergence::of(&stored, true).resolve(&stored)?;
+    let Merged { state, open, .. } = Divergence::of(&stored, true).resolve()?;
 
     let next = Stored { state, journal: open.into_iter().map(Record::Begin).collect() }.recover();
     assert_eq!(next.interrupted_creates().collect::<Vec<_>>(), [&at("x")]);
@@ -62,7 +62,7 @@ fn a_replaced_object_is_deposed_only_if_the_state_still_has_it_there() -> Result
         let mut divergence = Divergence::of(&stored, true);
         divergence.differences[0].choice = Some(Side::Journal);
 
-        let (state, rejected, _) = divergence.resolve(&stored)?;
+        let Merged { state, rejected, .. } = divergence.resolve()?;
 
         assert_eq!(state.objects, [(at("x"), thing("new", "")), (expected, thing("old", ""))].into());
         assert!(rejected.is_none());

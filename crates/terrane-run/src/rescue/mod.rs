@@ -1,0 +1,185 @@
+//! Keeps the results that a store will not take, and sees that no later run goes on without them.
+
+mod file;
+mod late;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use terrane_engine::Unsaved;
+use terrane_model::{Diagnostic, MAX_STORED, Store, StoreError, Stored, read_at_most};
+use terrane_store::{Backend, random_id};
+
+use self::file::Origin;
+pub use self::file::StateFile;
+pub(crate) use self::late::store_late;
+use crate::{Context, private_file};
+
+const FILE: &str = "errored.tfstate";
+const NOT_SAVED: &str = "A state was not saved";
+
+/// How long an apply waits for a backend that is unavailable.
+pub(crate) fn patience(context: &Context) -> Result<Duration, Diagnostic> {
+    const VARIABLE: &str = "TERRANE_BACKEND_TIMEOUT";
+    const DEFAULT: Duration = Duration::from_secs(90);
+    match (context.patience, context.variable(VARIABLE)) {
+        (Some(patience), _) => Ok(patience),
+        (None, None) => Ok(DEFAULT),
+        (None, Some(seconds)) => seconds.trim().parse().map(Duration::from_secs).map_err(|_| {
+            Diagnostic::error("Invalid timeout", format!("{VARIABLE} must be a whole number of seconds."))
+        }),
+    }
+}
+
+/// The rescued states of one workspace in one directory.
+pub(crate) struct Rescue {
+    pub(crate) backend: Arc<dyn Backend>,
+    origin: Origin,
+    directory: PathBuf,
+    data_directory: PathBuf,
+    /// For when the first place is on the disk that is full.
+    spare_directory: PathBuf,
+    /// No file outlasts the run.
+    pub(crate) is_futile: bool,
+}
+
+impl Rescue {
+    pub(crate) fn of(context: &Context, backend: &Arc<dyn Backend>, workspace: &str) -> Self {
+        Self {
+            backend: Arc::clone(backend),
+            origin: Origin { workspace: workspace.into(), backend: backend.identity() },
+            directory: context.directory.clone(),
+            data_directory: context.data_directory(),
+            spare_directory: context.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
+            is_futile: context.patience.is_some(),
+        }
+    }
+
+    /// Writes `unsaved` somewhere, and gives the error that says where.
+    pub(crate) fn keep(&self, unsaved: &Unsaved) -> Diagnostic {
+        let write = |path: &Path| {
+            let bytes = file::encode(&self.origin, unsaved).map_err(io::Error::other)?;
+            let written = private_file::write(path, &bytes).and_then(|()| File::open(path)?.sync_all());
+            written.inspect_err(|_| drop(fs::remove_file(path)))
+        };
+        let beside = self.make_room().and_then(|()| write(&self.directory.join(FILE)));
+        let kept = beside.map(|()| FILE.to_owned()).or_else(|_| {
+            let path = self.spare_directory.join(other_name()?);
+            write(&path).map(|()| path.display().to_string())
+        });
+        let detail = match kept {
+            Ok(file) => format!(
+                "The state has been written to {file} instead. Before the next apply, run `terrane state push {file}`, \
+                 which merges it with whatever the backend holds by then."
+            ),
+            Err(error) => format!(
+                "It could not be written to {FILE} either: {error}. The journal has what was saved before the \
+                 failure, and the next run names the rest."
+            ),
+        };
+        Diagnostic::error("Failed to persist state to backend", detail)
+    }
+
+    /// An earlier file that has not been stored, such as another workspace's, gets a name that runs still look at.
+    fn make_room(&self) -> io::Result<()> {
+        let path = self.directory.join(FILE);
+        match self.read(FILE) {
+            Some(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(other_name()?)),
+            _ if path.exists() => fs::rename(&path, path.with_added_extension("backup")),
+            _ => Ok(()),
+        }
+    }
+
+    fn read(&self, name: &str) -> Option<StateFile> {
+        let bytes = read_at_most(File::open(self.directory.join(name)).ok()?, MAX_STORED).ok()?;
+        StateFile::decode(name.as_ref(), &bytes).ok()
+    }
+
+    /// The rescued states here that belong to `stored`, and have not been stored.
+    pub(crate) fn waiting(&self, stored: &Stored) -> Vec<StateFile> {
+        if self.is_futile {
+            return Vec::new();
+        }
+        let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.retain(|name| is_rescue_name(name));
+        names.sort();
+        let files = names.iter().filter_map(|name| self.read(name));
+        files.filter(|file| file.is_of(&self.origin, &stored.state) && !self.is_stored(file)).collect()
+    }
+
+    /// Whether a push of `file` is to merge it.
+    pub(crate) fn is_rescued(&self, file: &StateFile, stored: &Stored) -> bool {
+        let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy();
+        let is_copy = || self.waiting(stored).iter().any(|waiting| waiting.state == file.state);
+        !self.is_stored(file) && (file.has_journal() || is_rescue_name(&name) || is_copy())
+    }
+
+    fn marker(&self, file: &StateFile) -> PathBuf {
+        self.data_directory.join("rescued").join(&file.digest)
+    }
+
+    fn is_stored(&self, file: &StateFile) -> bool {
+        self.marker(file).exists()
+    }
+
+    /// The file is the user's and stays. Without this note it would seem to hold news once the state has moved on,
+    /// which is safe, so a failure is no error.
+    pub(crate) fn note_stored(&self, file: &StateFile) {
+        let marker = self.marker(file);
+        let _ = marker.parent().map(fs::create_dir_all);
+        let _ = File::create(marker);
+    }
+
+    /// Loads the state. If that is refused for its journal, the error also names a rescued state.
+    pub(crate) async fn load(&self, store: &mut dyn Store) -> Result<Stored, Diagnostic> {
+        let mut error: Diagnostic = match store.load().await {
+            Err(error @ StoreError::Diverged { .. }) => error.into(),
+            loaded => return Ok(loaded?),
+        };
+        if let Some(file) = self.waiting(&store.load_diverged().await?.0).first() {
+            error.detail += &format!("\n\nThat also merges {}, which a run could not save.", file.name);
+        }
+        Err(error)
+    }
+
+    /// Fails if there is a [reminder](Self::reminder). Gives the files that are to be [noted](Self::note_stored) as
+    /// stored, since `stored` has all their results.
+    pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<Vec<StateFile>, Diagnostic> {
+        let files = self.waiting(stored);
+        match files.iter().find(|file| has_news(file, stored, false)) {
+            Some(file) => Err(Diagnostic::error(NOT_SAVED, advice(file))),
+            None => Ok(files),
+        }
+    }
+
+    /// Warns if an earlier run has left results here that `stored` lacks.
+    pub(crate) fn reminder(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
+        let file = self.waiting(stored).into_iter().find(|file| has_news(file, stored, diverged))?;
+        Some(Diagnostic::warning(NOT_SAVED, advice(&file)))
+    }
+}
+
+fn has_news(file: &StateFile, stored: &Stored, diverged: bool) -> bool {
+    file.compare(stored, diverged).is_none_or(|divergence| divergence.has_news())
+}
+
+fn advice(file: &StateFile) -> String {
+    format!(
+        "{name} has results of an earlier run that the backend lacks. Nothing can be applied until they are stored, as \
+         that work would be done again. `terrane state recover` shows them, and `terrane state push {name}` merges \
+         them. If they were stored before, or are to be forgotten, delete the file.",
+        name = file.name
+    )
+}
+
+fn other_name() -> io::Result<String> {
+    Ok(format!("errored-{}.tfstate", random_id()?))
+}
+
+fn is_rescue_name(name: &str) -> bool {
+    name == FILE || name.starts_with("errored-") && name.ends_with(".tfstate")
+}

@@ -1,0 +1,126 @@
+//! The lock of `use_lockfile`, and what it shows of the server's conditional writes.
+//!
+//! OpenTofu sends only `If-None-Match: *`, so that is all that a server must take. A heartbeat, a take-over and a write
+//! that replaces only a known version need `If-Match` too, which is tried out on the lock once that is taken.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+
+use super::bucket::{Bucket, Headers, version_of};
+use crate::remote::Fault;
+use crate::remote::lease::{Holder, Slot};
+
+/// How a server takes `If-Match`.
+#[derive(Clone, Copy, PartialEq)]
+enum IfMatch {
+    Quoted,
+    /// Ceph 16 compares the header with the ETag without its quotes.
+    Unquoted,
+    /// Swift refuses it, and others ignore it.
+    Unsupported,
+}
+
+impl IfMatch {
+    /// The header that makes a write replace only the version `over`, or with none only create.
+    fn condition(self, over: Option<&str>) -> Headers {
+        match (self, over) {
+            (_, None) => vec![("if-none-match", "*".into())],
+            (Self::Quoted, Some(tag)) => vec![("if-match", tag.into())],
+            (Self::Unquoted, Some(tag)) => vec![("if-match", tag.trim_matches('"').into())],
+            (Self::Unsupported, Some(_)) => Headers::new(),
+        }
+    }
+}
+
+pub(super) struct LockFile {
+    bucket: Arc<Bucket>,
+    key: String,
+    tags: Headers,
+    /// Known once the lock has been taken.
+    if_match: OnceLock<IfMatch>,
+}
+
+impl LockFile {
+    pub(super) fn new(bucket: Arc<Bucket>, key: String, tags: Headers) -> Self {
+        Self { bucket, key, tags, if_match: OnceLock::new() }
+    }
+
+    /// Whether the server is known to honour a [condition](Self::condition).
+    pub(super) fn has_conditions(&self) -> bool {
+        self.if_match.get().is_some_and(|form| *form != IfMatch::Unsupported)
+    }
+
+    /// The header, if the server honours one, that makes a write in this bucket replace only the version `over`.
+    pub(super) fn condition(&self, over: Option<&str>) -> Headers {
+        match self.if_match.get() {
+            Some(IfMatch::Unsupported) | None => Headers::new(),
+            Some(form) => form.condition(over),
+        }
+    }
+
+    async fn put(&self, note: &[u8], form: IfMatch, over: Option<&str>) -> Result<(), Fault> {
+        self.bucket.put(&self.key, note, [self.tags.clone(), form.condition(over)].concat()).await.map(drop)
+    }
+
+    /// Replaces the version `over`, and says in which form the server took the condition.
+    async fn put_in_either_form(&self, note: &[u8], over: &str) -> Result<IfMatch, Fault> {
+        match self.put(note, IfMatch::Quoted, Some(over)).await {
+            Err(Fault::Conflict) => self.put(note, IfMatch::Unquoted, Some(over)).await.map(|()| IfMatch::Unquoted),
+            written => written.map(|()| IfMatch::Quoted),
+        }
+    }
+
+    /// Writes the lock again as it is: over a version that it does not have, and then over the one that it has.
+    async fn try_out(&self) -> Result<IfMatch, Fault> {
+        const NO_VERSION: &str = "\"00000000000000000000000000000000\"";
+        let lock = self.bucket.get(&self.key).await?.ok_or("the lock file has gone as soon as it was written")?;
+        let Some(version) = version_of(&lock) else { return Ok(IfMatch::Unsupported) };
+        let found = match self.put(&lock.body, IfMatch::Quoted, Some(NO_VERSION)).await {
+            Err(Fault::Conflict) => self.put_in_either_form(&lock.body, &version).await,
+            written => written.map(|()| IfMatch::Unsupported),
+        };
+        match found {
+            Ok(_) | Err(Fault::Passing(_)) => found,
+            Err(_) => Ok(IfMatch::Unsupported),
+        }
+    }
+}
+
+#[async_trait]
+impl Slot for LockFile {
+    async fn holder(&self) -> Result<Option<Holder>, Fault> {
+        Ok(self.bucket.get(&self.key).await?.map(|answer| Holder {
+            info: serde_json::from_slice(&answer.body).unwrap_or_default(),
+            version: version_of(&answer).unwrap_or_default(),
+        }))
+    }
+
+    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
+        let Some(holder) = over else {
+            // Some servers ignore `If-None-Match` too. Without the right to list, a missing object is a 403.
+            return match self.bucket.get(&self.key).await {
+                Ok(Some(_)) => Err(Fault::Conflict),
+                Ok(None) | Err(Fault::Denied(_)) => self.put(note.as_bytes(), IfMatch::Quoted, None).await,
+                Err(fault) => Err(fault),
+            };
+        };
+        match self.if_match.get() {
+            Some(form) => self.put(note.as_bytes(), *form, Some(&holder.version)).await,
+            // A take-over. The holder gave its lock a heartbeat, so it had found one of the two forms to hold.
+            None => self.put_in_either_form(note.as_bytes(), &holder.version).await.map(drop),
+        }
+    }
+
+    async fn clear(&self, holder: &Holder) -> Result<(), Fault> {
+        self.bucket.delete(&self.key, self.condition(Some(&holder.version))).await
+    }
+
+    async fn can_renew(&self) -> Result<bool, Fault> {
+        if self.if_match.get().is_none() {
+            let form = self.try_out().await?;
+            self.if_match.get_or_init(|| form);
+        }
+        Ok(self.has_conditions())
+    }
+}

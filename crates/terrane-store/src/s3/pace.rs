@@ -1,0 +1,45 @@
+//! Keeps to one write a second to a key, once a server has shown that it takes no more, as R2 and GCS do.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+const INTERVAL: Duration = Duration::from_millis(1050);
+
+#[derive(Default)]
+pub(super) struct Pace(Mutex<Writes>);
+
+#[derive(Default)]
+struct Writes {
+    is_limited: bool,
+    /// When each path was last written, or refused for coming too soon.
+    last: HashMap<String, Instant>,
+}
+
+impl Pace {
+    fn writes(&self) -> MutexGuard<'_, Writes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns when `path` may be written.
+    pub(super) async fn wait(&self, path: &str) {
+        let last = {
+            let writes = self.writes();
+            if writes.is_limited { writes.last.get(path).copied() } else { None }
+        };
+        if let Some(last) = last {
+            sleep_until(last + INTERVAL).await;
+        }
+    }
+
+    /// Notes the answer to a write. AWS's own throttling is a 503 that soon passes, and sets no pace.
+    pub(super) fn note(&self, path: &str, status: u16) {
+        let mut writes = self.writes();
+        writes.is_limited |= status == 429;
+        if matches!(status, 200..300 | 429) {
+            writes.last.insert(path.to_owned(), Instant::now());
+        }
+    }
+}

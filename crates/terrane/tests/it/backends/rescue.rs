@@ -1,0 +1,204 @@
+//! What becomes of results that a backend did not take, while other runs go on.
+
+use std::time::Duration;
+
+use terrane_run::model::PlanOptions;
+use terrane_run::{Context, Input, Locking, Runner};
+
+use super::*;
+use crate::stored_formats::restore;
+
+fn declare(sandbox: &Sandbox, name: &str) {
+    sandbox.write(&format!("{name}.tf"), &format!("resource \"terraform_data\" {name:?} {{}}"));
+}
+
+fn id_in(state: &Json, name: &str) -> Option<String> {
+    let resource = state["resources"].as_array().unwrap().iter().find(|it| it["name"] == name)?;
+    Some(resource["instances"][0]["attributes"]["id"].as_str().unwrap().into())
+}
+
+fn stored(server: &Server) -> Json {
+    serde_json::from_str(&server.held.lock().state).unwrap()
+}
+
+/// A directory whose apply has made `ours` and could not save that. Gives its id too.
+fn rescued(server: &Server) -> (Sandbox, Option<String>) {
+    let sandbox = module("http", &server.settings());
+    sandbox.ok(APPLY);
+    declare(&sandbox, "ours");
+    server.held.lock().faults = vec![403; 100];
+    assert_says(&sandbox.fails(APPLY), &["terrane state push errored.tfstate"]);
+    server.held.lock().faults.clear();
+    let id = id_in(&serde_json::from_str(&sandbox.read("errored.tfstate")).unwrap(), "ours");
+    assert!(id.is_some());
+    (sandbox, id)
+}
+
+/// Another directory, whose applies make each of `names` in turn.
+fn apply_elsewhere(server: &Server, names: &[&str]) {
+    let sandbox = module("http", &server.settings());
+    for name in names {
+        declare(&sandbox, name);
+        sandbox.ok(&format!("{APPLY} -var word={name}"));
+    }
+}
+
+/// A fresh directory that is handed only the file, as a later job of a pipeline is.
+fn with_only(server: &Server, file: &str) -> Sandbox {
+    let sandbox = module("http", &server.settings());
+    sandbox.write("errored.tfstate", file);
+    declare(&sandbox, "ours");
+    sandbox
+}
+
+#[test]
+fn a_push_merges_with_what_others_have_applied_whatever_their_serial() {
+    for others in [&["theirs"][..], &["theirs", "second", "third"]] {
+        let server = Server::start();
+        let (first, ours) = rescued(&server);
+        apply_elsewhere(&server, others);
+        let before = stored(&server);
+        assert_says(&first.fails("plan"), &["terrane state recover", "errored.tfstate"]);
+
+        let sandbox = with_only(&server, &first.read("errored.tfstate"));
+        assert_says(&sandbox.fails(APPLY), &["A state was not saved"]);
+        assert_says(&sandbox.said("plan -out=saved"), &["A state was not saved"]);
+        assert_says(&sandbox.run("state list").err, &["A state was not saved"]);
+        assert_says(&sandbox.said("state recover -dry-run"), &["journal terraform_data.ours: the run created"]);
+        let plan = sandbox.path("saved");
+        assert_says(&module("http", &server.settings()).fails(&format!("apply {}", plan.display())), &["Cannot apply"]);
+        assert_eq!(stored(&server), before);
+
+        first.ok("state push errored.tfstate");
+
+        let after = stored(&server);
+        assert_eq!((id_in(&after, "ours"), &after["outputs"]), (ours, &before["outputs"]));
+        assert!(others.iter().all(|name| id_in(&after, name) == id_in(&before, name)));
+        assert!(after.get("terrane:rescue").is_none());
+        // The file stays, and is not taken for news once its object has gone.
+        for sandbox in [&sandbox, &first] {
+            sandbox.ok(&format!("{APPLY} -refresh-only"));
+        }
+        first.ok("destroy -auto-approve");
+        assert!(!(first.said("plan") + &sandbox.said("plan")).contains("Warning"));
+    }
+}
+
+#[test]
+fn two_objects_for_one_address_are_for_the_user_to_choose_between() {
+    let server = Server::start();
+    let (sandbox, ours) = rescued(&server);
+    apply_elsewhere(&server, &["ours"]);
+    let before = stored(&server);
+
+    assert_says(
+        &sandbox.fails("state push errored.tfstate"),
+        &["terraform_data.ours", "state recover errored.tfstate"],
+    );
+    assert_eq!(stored(&server), before);
+
+    let said = sandbox.said("state recover -auto-approve -prefer=journal");
+    assert_eq!(id_in(&stored(&server), "ours"), ours);
+    let rejected = said.split_whitespace().find(|word| word.contains("/rejected-default-")).unwrap();
+    assert_says(&sandbox.read(rejected), &[&id_in(&before, "ours").unwrap()]);
+}
+
+#[test]
+fn a_file_that_does_not_say_what_it_follows_erases_nothing() {
+    let server = Server::start();
+    let (first, ours) = rescued(&server);
+    let mut file: Json = serde_json::from_str(&first.read("errored.tfstate")).unwrap();
+    file.as_object_mut().unwrap().remove("terrane:rescue").unwrap();
+    let start = server.held.lock().state.clone();
+
+    with_only(&server, &file.to_string()).ok("state push errored.tfstate");
+    assert_eq!(id_in(&stored(&server), "ours"), ours);
+
+    server.held.lock().state = start;
+    apply_elsewhere(&server, &["theirs", "second"]);
+    let (sandbox, before) = (with_only(&server, &file.to_string()), stored(&server));
+    assert_says(&sandbox.fails(APPLY), &["A state was not saved"]);
+    assert_says(&sandbox.fails("state push errored.tfstate"), &["a later run may have deleted"]);
+    sandbox.ok("state recover -auto-approve -from-journal=terraform_data.ours");
+    assert_eq!(["ours", "theirs"].map(|name| id_in(&stored(&server), name)), [ours, id_in(&before, "theirs")]);
+}
+
+#[test]
+fn a_state_that_the_backend_has_lost_comes_back_whole_and_tofu_takes_the_file() {
+    let server = Server::start();
+    let (first, ours) = rescued(&server);
+    let before = stored(&server);
+    let sandbox = with_only(&server, &first.read("errored.tfstate"));
+
+    for pusher in [&sandbox, &first] {
+        server.held.lock().state.clear();
+        assert_says(&pusher.fails(APPLY), &["errored.tfstate"]);
+        pusher.ok("state push errored.tfstate");
+        let after = stored(&server);
+        assert_eq!((id_in(&after, "ours"), id_in(&after, "note")), (ours.clone(), id_in(&before, "note")));
+        assert_eq!((&after["lineage"], &after["outputs"]), (&before["lineage"], &before["outputs"]));
+    }
+
+    server.held.lock().state = before.to_string();
+    sandbox.tofu("state push errored.tfstate").succeeded();
+    assert_eq!(id_in(&stored(&server), "ours"), ours);
+}
+
+/// The run replaced `kept`. Another has added `theirs` since, with the same serial.
+#[test]
+fn a_rescued_state_of_format_1_is_merged() {
+    let sandbox = Sandbox::with("");
+    restore(&sandbox, "rescue-1.tfstate", "terraform.tfstate");
+    restore(&sandbox, "rescue-1", "errored.tfstate");
+    let (before, file) = (sandbox.state(), serde_json::from_str(&sandbox.read("errored.tfstate")).unwrap());
+    assert_ne!(id_in(&before, "kept"), id_in(&file, "kept"));
+
+    sandbox.ok("state push errored.tfstate");
+
+    assert_eq!(id_in(&sandbox.state(), "kept"), id_in(&file, "kept"));
+    assert_eq!(id_in(&sandbox.state(), "theirs").unwrap(), id_in(&before, "theirs").unwrap());
+}
+
+#[test]
+fn without_a_lock_another_runs_write_is_still_not_overwritten() {
+    let server = Server::start();
+    let settings = format!("address = {:?}", server.url);
+    let sandbox = module("http", &settings);
+    let running = halfway(&sandbox);
+    let other = module("http", &settings);
+    declare(&other, "theirs");
+    other.ok(&format!("{APPLY} -target=terraform_data.theirs"));
+    let before = stored(&server);
+
+    sandbox.write("go", "");
+
+    assert_says(&running.finish().failed(), &["another program has changed it", "errored.tfstate"]);
+    assert_eq!(stored(&server), before);
+    sandbox.ok("state push errored.tfstate");
+    assert_eq!(id_in(&stored(&server), "theirs"), id_in(&before, "theirs"));
+    assert!(!server.held.lock().state.contains("tainted"));
+}
+
+/// Such are the operator's runs.
+#[tokio::test]
+async fn a_run_without_a_lasting_directory_stores_its_results_when_the_backend_is_back() {
+    let server = Server::start();
+    let sandbox = module("http", &(server.settings() + "retry_max = 0"));
+    sandbox.ok(APPLY);
+    declare(&sandbox, "ours");
+    let mut context = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]);
+    context.patience = Some(Duration::ZERO);
+    let runner = Runner::new(context).unwrap();
+    let project = runner.load(Input::Module(Vec::new())).await.unwrap();
+    let mut run = runner.begin(project, Locking::default()).await.unwrap();
+    let plan = run.plan(&PlanOptions::default()).await.value.unwrap();
+    // The apply tries four times for the result, and four for its last checkpoint.
+    server.held.lock().faults = vec![503; 9];
+
+    let applied = run.apply(&plan).await;
+
+    assert_says(&applied.diagnostics.to_string(), &["Failed to save state", "Its results were stored"]);
+    assert!(run.finish().await.is_empty() && server.held.lock().lock.is_none());
+    assert!(id_in(&stored(&server), "ours").is_some() && !sandbox.path("errored.tfstate").exists());
+    runner.shutdown().await;
+}
