@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use terrane_model::{
-    BlockAddr, InstanceAddr, NodeId, NodeKind, ObjectAddr, Plan, PlanMode, PlanOptions, State, TargetAddr,
+    BlockAddr, InstanceAddr, NodeId, NodeKind, ObjectAddr, Plan, PlanMode, PlanOptions, State, StoredObject, TargetAddr,
 };
 
 use crate::Engine;
@@ -43,7 +43,7 @@ impl<'a> Selection<'a> {
         match options.mode {
             _ if !options.is_partial() => {}
             PlanMode::Destroy => selection.doomed = Some(doomed()),
-            _ => selection.drawn_along = drawn_along(engine, options),
+            _ => selection.drawn_along = drawn_along(engine, options, state),
         }
         let providers = state
             .managed()
@@ -83,6 +83,14 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// As `includes`, but a target takes no deposed object of what it needs: nothing refers to one.
+    pub(crate) fn includes_object(&self, addr: &ObjectAddr) -> bool {
+        if addr.deposed.is_some() && self.doomed.is_none() && !self.options.targets.is_empty() {
+            return contains(&self.options.targets, &addr.instance);
+        }
+        self.includes(&addr.instance)
+    }
+
     /// Whether it may include any instance of `block`.
     fn touches(&self, block: &BlockAddr) -> bool {
         let PlanOptions { targets, excludes, .. } = self.options;
@@ -97,15 +105,27 @@ impl<'a> Selection<'a> {
 }
 
 /// A target takes the blocks that it needs, and an exclusion those that need it.
-fn drawn_along(engine: &Engine, options: &PlanOptions) -> HashSet<BlockAddr> {
+fn drawn_along(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<BlockAddr> {
     let (structure, resources) = (&engine.structure, || engine.program.outline().resources());
     let is_named = |block: &BlockAddr| options.targets.iter().chain(&options.excludes).any(|it| it.touches(block));
+    let orphans = state.objects.iter().filter(|(addr, _)| structure.block(&addr.instance.block()).is_none());
     if options.targets.is_empty() {
-        let dependents = resources().filter(|(id, _)| structure.dependencies(*id).iter().any(is_named));
-        return dependents.map(|(_, resource)| resource.addr.clone()).collect();
+        let needs_named = |node: NodeId| structure.dependencies(node).iter().any(is_named);
+        let dependents = resources().filter(|(id, _)| needs_named(*id)).map(|(_, resource)| resource.addr.clone());
+        let orphans = orphans.filter(|(addr, object)| needs_of_orphan(engine, addr, object).any(needs_named));
+        return dependents.chain(orphans.map(|(addr, _)| addr.instance.block())).collect();
     }
-    let needed = structure.graph.reach(resources().filter(|(_, it)| is_named(&it.addr)).map(|(id, _)| id.0));
+    let orphans = orphans.filter(|(addr, _)| contains(&options.targets, &addr.instance));
+    let named = resources().filter(|(_, it)| is_named(&it.addr)).map(|(id, _)| id);
+    let starts = named.chain(orphans.flat_map(|(addr, object)| needs_of_orphan(engine, addr, object)));
+    let needed = structure.graph.reach(starts.map(|id| id.0));
     resources().filter(|(id, it)| needed[id.0] && !is_named(&it.addr)).map(|(_, it)| it.addr.clone()).collect()
+}
+
+/// An object whose block is gone still needs its provider, and the call of its module.
+fn needs_of_orphan(engine: &Engine, addr: &ObjectAddr, object: &StoredObject) -> impl Iterator<Item = NodeId> {
+    let call = engine.program.outline().modules.get(&addr.instance.module.path());
+    engine.structure.provider(&object.provider.addr).into_iter().chain(call.map(|call| call.expansion))
 }
 
 /// Destroying an object takes the objects that need it, and keeping one keeps those that it needs. An address that
@@ -113,7 +133,7 @@ fn drawn_along(engine: &Engine, options: &PlanOptions) -> HashSet<BlockAddr> {
 fn doomed(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<InstanceAddr> {
     let keeps = options.targets.is_empty();
     let named = if keeps { &options.excludes } else { &options.targets };
-    let needs = Needs { engine, options, state, drawn_along: drawn_along(engine, options) };
+    let needs = Needs { engine, options, state, drawn_along: drawn_along(engine, options, state) };
 
     // The objects not yet reached, by each block through which they would be.
     let mut waiting: HashMap<BlockAddr, Vec<&ObjectAddr>> = HashMap::new();

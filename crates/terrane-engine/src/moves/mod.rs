@@ -112,10 +112,14 @@ impl<'a> Mover<'a> {
             let here = &addr.module[..=depth];
             let unmoved =
                 original.module.starts_with(here) && !self.statements.iter().any(|it| mentions_module(it, here));
-            match self.outline.modules.get(&path).filter(|_| unmoved) {
-                Some(call) => ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) },
-                None => step.clone(),
+            let Some(call) = self.outline.modules.get(&path).filter(|_| unmoved) else { return step.clone() };
+            let implied = ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) };
+            if implied == *step {
+                return implied;
             }
+            // The user has chosen another instance for that address.
+            let there = [&addr.module[..depth], std::slice::from_ref(&implied)].concat();
+            if self.statements.iter().any(|it| moves_module_to(it, &there)) { step.clone() } else { implied }
         });
         addr.module = steps.collect();
         (self.follow(addr, &mut used), used.len())
@@ -154,6 +158,15 @@ fn mentions_module(statement: &Move, module: &[ModuleStep]) -> bool {
         _ => rest == &end.module[..],
     };
     base.iter().map(|step| &step.name).eq(statement.module.iter()) && (is_end(&statement.from) || is_end(&statement.to))
+}
+
+/// Whether the move takes one instance of a module to `module`.
+fn moves_module_to(statement: &Move, module: &[ModuleStep]) -> bool {
+    let Some((base, rest)) = module.split_at_checked(statement.module.len()) else { return false };
+    statement.to.resource.is_none()
+        && !is_whole(statement)
+        && base.iter().map(|step| &step.name).eq(statement.module.iter())
+        && rest == &statement.to.module[..]
 }
 
 /// A single object becomes the first of a `count`, and the other way round.

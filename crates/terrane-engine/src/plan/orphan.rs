@@ -13,7 +13,7 @@ use crate::subject::Subject;
 impl Planner<'_> {
     /// Deals with a stored object that is deposed, or that no expansion has claimed.
     pub(super) async fn orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
-        if !self.selection.includes(&addr.instance) {
+        if !self.selection.includes_object(addr) {
             return Ok(());
         }
         if addr.instance.resource.mode != Mode::Managed {
