@@ -62,6 +62,7 @@ class Comparison:
             "Recorded dependencies after a move": self.dependencies_follow_moves,
             "A missing instance in a partial run": self.unknown_outputs_stay,
             "Orphans in a module": self.orphans_are_not_dependencies,
+            "A module instance that is gone, in a partial run": self.only_what_is_selected_goes,
             "The apply of a partial plan": self.plan_is_applied_as_shown,
             "What goes on after a failure": self.blocks_wait_whole,
         }
@@ -156,6 +157,12 @@ class Comparison:
             self.take_output(name)
         for address in self.theirs.changes.keys() - self.ours.changes.keys():
             if self.is_orphan_in_module(address):
+                self.ours.changes[address] = self.theirs.changes[address]
+                self.take_object(address)
+
+    def only_what_is_selected_goes(self) -> None:
+        for address in self.theirs.changes.keys() - self.ours.changes.keys():
+            if self.is_partial and self.theirs.changes[address]["action_reason"] == "delete_because_no_module":
                 self.ours.changes[address] = self.theirs.changes[address]
                 self.take_object(address)
 
