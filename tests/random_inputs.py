@@ -112,7 +112,10 @@ def gzip_piece(rng: random.Random, before: str, length: int) -> str:
 def gzip_texts(rng: random.Random, options: argparse.Namespace) -> Iterator[str]:
     yield from ("a" * length for length in [*range(9), 258, 259, 260, 2 * WINDOW, 2 * WINDOW + 1, 5_000_000])
     yield from ("".join(map(chr, range(start, start + count))) for start in (0, 0x4E00) for count in (30, 64, 128))
-    yield from ("".join(chr(rng.randrange(0xA000, 0xA480)) + chr(rng.randrange(0xF0000, 0x110000)) for _ in range(count)) for count in range(1, 20))
+    yield from (
+        "".join(chr(rng.randrange(0xA000, 0xA480)) + chr(rng.randrange(0xF0000, 0x110000)) for _ in range(count))
+        for count in range(1, 20)
+    )
     for _ in range(options.scale):
         lengths = [rng.randrange(limit) for limit in [40] * 40 + [600] * 60 + [9000] * 20 + [300_000] * 12]
         lengths += [edge + rng.randint(-3, 3) for edge in (WINDOW // 2, 2 * WINDOW - 262, 2 * WINDOW, 3 * WINDOW)]
@@ -203,7 +206,9 @@ def main() -> None:
         actual = results(options.engine, call, inputs)
         wrong = [row for row in zip(inputs, expected, actual, strict=True) if json.dumps(row[1]) != json.dumps(row[2])]
         for given, wanted, got in sorted(wrong, key=lambda row: len(str(row[0])))[:10]:
-            print(f"FAIL {name}: {ascii(given)[:300]}\n  expected {brief(ascii(wanted))}\n  got      {brief(ascii(got))}")
+            print(
+                f"FAIL {name}: {ascii(given)[:300]}\n  expected {brief(ascii(wanted))}\n  got      {brief(ascii(got))}"
+            )
         print(f"{name}: {len(inputs)} inputs, of which OpenTofu refuses {expected.count('refused')}", flush=True)
         passed += len(inputs) - len(wrong)
         failed += len(wrong)

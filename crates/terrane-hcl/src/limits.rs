@@ -118,7 +118,7 @@ pub(crate) fn check_written_out<'a>(values: impl IntoIterator<Item = &'a Value>)
 
 /// Passes if a list may hold `count` values that exist already.
 pub(crate) fn check_gathered_count(count: usize) -> Result<(), Excess> {
-    if count <= MAX_SIZE / Value::bool(true).size() { Ok(()) } else { Err(Excess::Memory) }
+    if count < MAX_SIZE / Value::bool(true).size() { Ok(()) } else { Err(Excess::Memory) }
 }
 
 /// Fails if `value` is sure to be too long as JSON, YAML or HCL. What passes may be a few times too long, but no more.

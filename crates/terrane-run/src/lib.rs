@@ -31,7 +31,6 @@ mod builtin;
 mod bundled_files;
 mod confinement;
 mod context;
-mod gzip_notice;
 mod installing;
 pub mod json;
 mod locking;

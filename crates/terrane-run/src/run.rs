@@ -10,6 +10,7 @@ use terrane_model::{
 };
 use terrane_store::{Backend, Settings};
 
+use crate::SavedPlan;
 use crate::locking::Locked;
 use crate::program::Safeguard;
 use crate::providers::Providers;
@@ -17,7 +18,6 @@ use crate::render::Labels;
 use crate::rescue::{Rescue, store_late};
 use crate::saved_plan::Bundle;
 use crate::spec::with_ids;
-use crate::{SavedPlan, gzip_notice};
 
 pub(crate) struct Prepared {
     pub(crate) engine: Engine,
@@ -68,7 +68,6 @@ impl Run {
         }
         let mut warnings = std::mem::take(&mut self.prepared.warnings);
         warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored, false));
-        warnings.extend(reply.value.iter().flat_map(gzip_notice::warnings));
         Reply { diagnostics: self.labelled(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
     }
 

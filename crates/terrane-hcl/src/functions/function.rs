@@ -6,7 +6,7 @@ use terrane_model::Diagnostics;
 use terrane_model::value::{MAX_SIZE, Marks, Number, NumberError, PathError, Type, Value, quote};
 
 use super::World;
-use crate::limits::{Excess, check_written_out};
+use crate::limits::{Excess, check_gathered_count, check_written_out};
 
 /// Why a call failed. No message quotes a marked argument.
 #[derive(Debug)]
@@ -232,7 +232,9 @@ impl Function {
             return Err(CallError::TooMany { expected: self.parameters.len() });
         }
 
-        if !self.shares_parts {
+        if self.shares_parts {
+            check_gathered_count(args.iter().filter_map(Value::elements).map(<[_]>::len).sum())?;
+        } else {
             check_written_out(&args)?;
         }
         let marks: Vec<_> = args.iter().map(Value::deep_marks).collect();

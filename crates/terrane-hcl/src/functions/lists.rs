@@ -156,7 +156,6 @@ fn concat_type(args: &[Value]) -> Outcome<Type> {
 
 fn concat(call: &Call<'_>) -> Outcome {
     let target = if call.ty.is_collection() { &call.ty } else { &Type::Dynamic };
-    check_gathered_count(call.args.iter().map(|arg| arg.elements().map_or(0, <[_]>::len)).sum())?;
     let mut items = Vec::new();
     for (index, arg) in call.args.iter().enumerate() {
         let arg = arg.convert(target).map_err(|error| CallError::unconverted(index, &error, &error.message))?;

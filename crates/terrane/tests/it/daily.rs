@@ -107,16 +107,3 @@ fn a_command_that_only_tofu_has_says_so() {
         assert_says(&Sandbox::new().fails(line), &["does not support", "OpenTofu does"]);
     }
 }
-
-#[test]
-fn a_change_that_comes_only_from_compression_is_pointed_out() {
-    let module = |value: &str| format!("resource \"terraform_data\" \"x\" {{ triggers_replace = {value} }}");
-    let sandbox = Sandbox::with(&module(r#"{ data = "H4sIAAAAAAACA8tIzcnJBwCGphA2BQAAAA==" }"#));
-    sandbox.ok("apply -auto-approve");
-
-    sandbox.write("main.tf", &module(r#"{ data = base64gzip("hello") }"#));
-    assert_says(&sandbox.ok("plan"), &["Only the compression differs", "terraform_data.x.triggers_replace.data"]);
-
-    sandbox.write("main.tf", &module(r#"{ data = base64gzip("other") }"#));
-    assert!(!sandbox.ok("plan").contains("compression"));
-}
