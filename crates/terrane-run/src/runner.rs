@@ -88,6 +88,7 @@ impl Runner {
 
     /// Finds the mistakes that depend on neither variables nor state.
     pub async fn validate(&self, project: Project) -> Diagnostics {
+        let is_spec = matches!(project.front, Front::Spec(_));
         let validation = async {
             let mut diagnostics = self.install(&project, &State::default()).await?.warnings;
             let (program, warnings) = self.unbound(project).await?;
@@ -95,7 +96,8 @@ impl Runner {
             diagnostics.extend(self.engine(program)?.validate().await);
             Ok(diagnostics)
         };
-        with_ids(validation.await.unwrap_or_else(|errors| errors))
+        let diagnostics = validation.await.unwrap_or_else(|errors| errors);
+        if is_spec { with_ids(diagnostics) } else { diagnostics }
     }
 
     /// The program, without values for its variables.

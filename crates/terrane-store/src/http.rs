@@ -10,9 +10,10 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, ClientBuilder, Identity, Method, StatusCode, Url, redirect};
+use reqwest::{Client, ClientBuilder, Method, StatusCode, Url, redirect};
 use terrane_model::StoreError;
 use terrane_model::value::Type;
+use terrane_net::{Identity, Tls};
 
 use crate::remote::web::{self, Answer};
 use crate::remote::{self, Blob, FORCE_UNLOCK, Fault, Guard, Item, Medium, Retries};
@@ -84,19 +85,26 @@ fn client(given: Given) -> Result<ClientBuilder, Fault> {
         let parsed = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
         parsed.ok_or_else(|| format!("the header {name:?} has characters that HTTP does not allow"))
     };
-    let mut builder = web::through(given.host.proxies())?
-        .default_headers(headers.iter().map(header).collect::<Result<HeaderMap, _>>()?)
-        .tls_danger_accept_invalid_certs(given.flag("skip_cert_verification", &[])?);
-    if let Some(pem) = text("client_ca_certificate_pem") {
-        builder = builder.tls_certs_only(web::certificates("client_ca_certificate_pem", pem)?);
-    }
-    match (text("client_certificate_pem"), text("client_private_key_pem")) {
-        (None, None) => Ok(builder),
-        (Some(certificate), Some(key)) => Identity::from_pem(format!("{certificate}\n{key}").as_bytes())
-            .map(|identity| builder.identity(identity))
-            .map_err(|_| "\"client_certificate_pem\" or \"client_private_key_pem\" is not valid PEM".into()),
-        _ => Err("\"client_certificate_pem\" and \"client_private_key_pem\" must be set together".into()),
-    }
+    let headers = headers.iter().map(header).collect::<Result<HeaderMap, _>>()?;
+    Ok(web::through(given.host.proxies(), tls(given)?)?.default_headers(headers))
+}
+
+fn tls(given: Given) -> Result<Tls, Fault> {
+    let text = |name: &str| given.text(name, &[&variable(name)]);
+    let mut tls = match text("client_ca_certificate_pem") {
+        Some(pem) => Tls::only(web::certificates("client_ca_certificate_pem", pem)?),
+        None => Tls::default(),
+    };
+    tls.skip_verification = given.flag("skip_cert_verification", &[])?;
+    let unusable = |why| format!("\"client_certificate_pem\" and \"client_private_key_pem\" cannot be used: {why}");
+    tls.identity = match (text("client_certificate_pem"), text("client_private_key_pem")) {
+        (None, None) => None,
+        (Some(certificate), Some(key)) => {
+            Some(Identity::from_pem(certificate.as_bytes(), key.as_bytes()).map_err(unusable)?)
+        }
+        _ => return Err("\"client_certificate_pem\" and \"client_private_key_pem\" must be set together".into()),
+    };
+    Ok(tls)
 }
 
 struct Server {

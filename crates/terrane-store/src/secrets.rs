@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use reqwest::{Client, Url};
 use serde_json::{Value as Json, json};
 use terrane_model::value::Value;
+use terrane_net::Tls;
 
 use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
@@ -50,10 +51,11 @@ impl Vault {
     pub fn connect(host: &Host, server: &str) -> Result<Self, String> {
         let connect = || -> Result<_, Fault> {
             let token = host.variable(&["VAULT_SERVER_TOKEN", "VAULT_TOKEN"]).ok_or("VAULT_TOKEN is not set")?.into();
-            let (server, mut client) = (web::url("server", server)?, web::through(host.proxies())?);
+            let mut tls = Tls::default();
             if let Some(file) = host.variable(&["VAULT_CACERT"]) {
-                client = client.tls_certs_merge(web::certificates("VAULT_CACERT", &host.read(file)?)?);
+                tls.trusted = web::certificates("VAULT_CACERT", &host.read(file)?)?;
             }
+            let (server, client) = (web::url("server", server)?, web::through(host.proxies(), tls)?);
             let namespace = host.variable(&["VAULT_NAMESPACE"]).map(String::from);
             Ok(Self { client: client.build()?, server, token, namespace })
         };

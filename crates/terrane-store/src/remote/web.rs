@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use reqwest::{Certificate, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use terrane_model::MAX_STORED;
-use terrane_net::{InvalidProxy, Proxies};
+use terrane_net::{Certificate, InvalidProxy, Proxies, Tls};
 
 use super::Fault;
 
@@ -13,13 +13,14 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a whole request, which may carry a large state.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_mins(3);
 
-pub(crate) fn through(proxies: Proxies<'_>) -> Result<ClientBuilder, Fault> {
-    Ok(proxies.configure(direct())?)
+pub(crate) fn through(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, Fault> {
+    Ok(proxies.configure(tls.configure(direct()))?)
 }
 
 /// A client that follows no redirect: most would turn a write into a read that succeeds.
 pub(crate) fn direct() -> ClientBuilder {
-    ClientBuilder::new()
+    Tls::default()
+        .configure(ClientBuilder::new())
         .no_proxy()
         .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -28,8 +29,7 @@ pub(crate) fn direct() -> ClientBuilder {
 }
 
 pub(crate) fn certificates(setting: &str, pem: &str) -> Result<Vec<Certificate>, Fault> {
-    let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
-    certificates.ok_or_else(|| format!("{setting:?} holds no PEM certificate").into())
+    terrane_net::certificates(pem).ok_or_else(|| format!("{setting:?} holds no PEM certificate").into())
 }
 
 pub(crate) fn url(setting: &str, text: &str) -> Result<Url, Fault> {

@@ -12,7 +12,7 @@ use aws_sigv4::sign::v4;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, Url};
 use serde_json::Value as Json;
-use terrane_net::Proxies;
+use terrane_net::{Proxies, Tls};
 
 use super::pace::Pace;
 use super::profiles::Profiles;
@@ -99,11 +99,11 @@ pub(super) fn client(given: Given) -> Result<Client, Fault> {
         https: given.text("https_proxy", &[]).or(inherited.https),
         except: given.text("no_proxy", &[]).or(inherited.except),
     };
-    let mut builder = web::through(proxies)?.tls_danger_accept_invalid_certs(given.flag("insecure", &[])?);
+    let mut tls = Tls { skip_verification: given.flag("insecure", &[])?, ..Tls::default() };
     if let Some(path) = given.text("custom_ca_bundle", &["AWS_CA_BUNDLE"]) {
-        builder = builder.tls_certs_merge(web::certificates("custom_ca_bundle", &given.host.read(path)?)?);
+        tls.trusted = web::certificates("custom_ca_bundle", &given.host.read(path)?)?;
     }
-    Ok(builder.build()?)
+    Ok(web::through(proxies, tls)?.build()?)
 }
 
 impl Service {
