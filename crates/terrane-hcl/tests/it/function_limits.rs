@@ -74,3 +74,16 @@ fn impure_functions_have_the_right_shape() {
         assert_eq!(evaluate(text), Ok(true.into()), "{text}");
     }
 }
+
+#[test]
+fn a_mistake_in_yaml_is_named_with_its_line() {
+    for (text, reason) in [
+        (r"a:\n\tb: 1", "on line 2: a tab cannot indent a line"),
+        (r"a: 1\nb:\u00a02\nc: 3", "line 2 has a no-break space"),
+        (r"a: 1\nb: 'x\nc: 3", "on line 2: this string has no closing quote"),
+        (r"a: *b", "on line 1: no value above has the anchor \"b\""),
+    ] {
+        let error = evaluate(&format!("yamldecode(\"{text}\")")).expect_err(text);
+        assert!(error.contains(reason), "{text}: {error}");
+    }
+}

@@ -184,8 +184,8 @@ impl FromStr for Number {
         if mantissa.is_zero() {
             return Binary { negative, mantissa, exponent: 0 }.checked(TEXT_PRECISION);
         }
-        // From here on OpenTofu does not take it for a number either.
-        if i32::try_from(exponent).is_err() {
+        // OpenTofu does not take this for a number either, so `try` may catch it.
+        if exponent.unsigned_abs() > u32::MAX.into() {
             return Err(NumberError::Invalid);
         }
         if !(-EXPONENT_LIMIT..=EXPONENT_LIMIT).contains(&exponent) {

@@ -4,9 +4,10 @@ use terrane_value::{Number, NumberError};
 
 #[test]
 fn exponents_are_limited() {
-    for text in ["1e20000", "1e-20000", "1e9999999999", &"9".repeat(70_000)] {
+    for text in ["1e20000", "1e-20000", "1e999999999", &"9".repeat(70_000)] {
         assert_eq!(text.parse::<Number>(), Err(NumberError::OutOfRange));
     }
+    assert_eq!("1e9999999999".parse::<Number>(), Err(NumberError::Invalid));
     assert_eq!("1e19000".parse::<Number>().unwrap().to_string().len(), 19_001);
 }
 

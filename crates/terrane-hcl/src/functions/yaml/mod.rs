@@ -24,8 +24,17 @@ fn from_yaml(call: &Call<'_>) -> Outcome {
     decode::document(call.str(0)).map_err(|mistake| match mistake {
         Mistake::Excess(excess) => excess.into(),
         Mistake::Invalid { .. } if call.is_secret(0) => failed("the string is not valid YAML"),
-        Mistake::Invalid { line, reason } => failed(format!("on line {line}: {reason}")),
+        Mistake::Invalid { line, reason } => failed(format!("on line {line}: {reason}{}", hint(call.str(0)))),
     })
+}
+
+/// Text that was pasted from a web page may have no-break spaces, which look like the spaces that YAML needs.
+fn hint(text: &str) -> String {
+    let is_suspect = |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
+    match text.lines().position(is_suspect) {
+        Some(index) => format!("; line {} has a no-break space, which is not a space in YAML", index + 1),
+        None => String::new(),
+    }
 }
 
 fn to_yaml(call: &Call<'_>) -> Outcome {
