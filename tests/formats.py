@@ -2,9 +2,9 @@
 """Compares an engine's JSON with OpenTofu's, field by field: plans, states, outputs, validation and event streams.
 
 It uses the cases and the recordings of differential.py. For each step the engine starts from the directory that
-OpenTofu left after the step before, so both see the same ids. Destroy and refresh-only plans are compared wherever there
-is a state and OpenTofu can make one. What is left out of the comparison is named in `KNOWN` and in the
-functions whose names begin with `comparable`.
+OpenTofu left after the step before, so both see the same ids. Destroy and refresh-only plans are compared wherever
+there is a state and OpenTofu can make one. What is left out of the comparison is named in `KNOWN` and in the functions
+whose names begin with `comparable`.
 """
 
 from __future__ import annotations
@@ -32,7 +32,9 @@ KNOWN = {
     # terrane shows the move that a refresh would store.
     "moved-across-types": r"plan -refresh-only( stream)?/resource_drift.*",
     # In a destroy, terrane forgets what a `removed` block says to forget. OpenTofu destroys it.
-    "removed-blocks": r"plan -destroy( stream/(change_summary|planned_change).*|/(resource_changes|planned_values)/.*)",
+    "removed-blocks": (
+        r"plan -destroy( stream/(change_summary|planned_change|diagnostic).*|/(resource_changes|planned_values)/.*)"
+    ),
     # Only one of the two warns of something that both accept.
     "null-provider-reference|null-provider-with-a-key|override-corners": (
         r"validate/(diagnostics|warning_count)|.* stream/diagnostic "
