@@ -219,7 +219,9 @@ fn killed_while_replacing() -> Sandbox {
         sandbox.write("main.tf", &module(2, "1h"));
         let mut apply = sandbox.start(APPLY);
         apply.wait_for("time_sleep.slow: Creating");
-        while !sandbox.read("terraform.tfstate.journal").contains("time_sleep") {
+        // A checkpoint removes the journal for a moment.
+        let journal = sandbox.path("terraform.tfstate.journal");
+        while !std::fs::read_to_string(&journal).is_ok_and(|records| records.contains("time_sleep")) {
             std::thread::sleep(Duration::from_millis(10));
         }
         apply.child.kill().unwrap();
