@@ -29,12 +29,8 @@ OFFLINE := $(IN_LAB) scripts/offline
 # Their tests start no server. Those of the language ask OpenTofu.
 QUICK_CRATES := value model engine hcl spec select
 
-# Between them these cases produce most kinds of field and message. `CASES='tests/cases/*.txtar'` checks all.
-FORMAT_CASES := conditions data-deferred drift ephemeral-values import-blocks moved-modules provider-aliases \
-	removed-blocks sensitive-flow state-after-failure
-
-TESTS := test-rust test-manual test-expressions test-cases test-formats test-fmt test-crash test-aws test-gke \
-	test-function test-operator test-gardener
+TESTS := test-rust test-manual test-expressions test-cases test-formats test-transcripts test-histories test-fmt \
+	test-crash test-aws test-gke test-function test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
 .PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) fuzz lab build lint bench dist picture
@@ -50,7 +46,7 @@ test: override FLAGS :=
 test: $(TESTS)
 
 test-full: test $(LONG_TESTS)
-	$(MAKE) test-formats CASES='tests/cases/*.txtar'
+	$(MAKE) test-histories FLAGS='--count 1000'
 	$(MAKE) test-gardener FLAGS='--kills 100 --seed 10 kill_'
 
 check: lab
@@ -71,6 +67,7 @@ test-rust: lab build
 test-expressions: lab build
 	$(OFFLINE) python3 tests/expressions.py "$(TERRANE)" tests/expressions/*.txt
 	$(OFFLINE) python3 tests/random_expressions.py "$(TERRANE)"
+	$(OFFLINE) python3 tests/random_inputs.py "$(TERRANE)"
 
 test-random-expressions: lab build
 	$(OFFLINE) python3 tests/random_expressions.py "$(TERRANE)" --count 10000 $(FLAGS)
@@ -83,7 +80,13 @@ test-cases: lab build
 	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
 
 test-formats: lab build
-	$(OFFLINE) python3 tests/formats.py "$(TERRANE)" $(or $(CASES),$(FORMAT_CASES:%=tests/cases/%.txtar)) $(FLAGS)
+	$(OFFLINE) python3 tests/formats.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
+
+test-transcripts: lab build
+	$(OFFLINE) tests/transcripts.sh "$(TERRANE)" $(or $(CASES),tests/transcripts/*.sh)
+
+test-histories: lab build
+	$(OFFLINE) python3 tests/random_histories.py "$(TERRANE)" $(FLAGS)
 
 test-fmt: lab build
 	$(OFFLINE) python3 tests/fmt.py "$(TERRANE)" tests/cases tests/fmt tests/modules tests/roots
