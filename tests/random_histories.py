@@ -3,8 +3,8 @@
 
 A history is a configuration and three rounds of edits: to values, `count`, `for_each`, modules, dependencies and names,
 with moves and failing provisioners. After each comes a plan and its apply, which may destroy, refresh, or have
--target, -exclude or -replace. Any difference fails, but for those in histories/verdict.py, each of which must be a row of
-docs/compatibility.md. After one of those the engine goes on from OpenTofu's state.
+-target, -exclude or -replace. Any difference fails, but for those in histories/verdict.py, each of which must be a row
+of docs/compatibility.md. After one of those the engine goes on from OpenTofu's state.
 
 OpenTofu's side is recorded once, under TERRANE_ORACLE_CACHE.
 """
@@ -47,7 +47,8 @@ def recorded(steps: list[Step], version: str) -> list[Observation]:
 
 def play(seed: int, program: str, version: str, keep: bool) -> tuple[bool, list[str]]:
     """Gives whether the history passed, and how each of its steps came out."""
-    steps, outcomes, before = history(seed), [], Observation()
+    steps, before = history(seed), Observation()
+    outcomes: list[str] = []
     work = Workdir(program, Path(tempfile.mkdtemp(prefix=f"history-{seed}-")))
     for number, (step, theirs) in enumerate(zip(steps, recorded(steps, version), strict=True), 1):
         listed, unexplained = Comparison(step, before, theirs, observe(work, step)).judge()

@@ -72,7 +72,9 @@ def files(modules: list[Module]) -> dict[str, str]:
     installed = [{"Key": "", "Source": "", "Dir": "."}]
     for outer in modules[0].calls():
         installed.append({"Key": outer.name, "Source": "./outer", "Dir": "outer"})
-        installed += ({"Key": f"{outer.name}.{c.name}", "Source": "../inner", "Dir": "inner"} for c in modules[1].calls())
+        installed += (
+            {"Key": f"{outer.name}.{c.name}", "Source": "../inner", "Dir": "inner"} for c in modules[1].calls()
+        )
     return found | {".terraform/modules/modules.json": json.dumps({"Modules": installed})}
 
 

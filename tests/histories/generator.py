@@ -140,7 +140,9 @@ class Author:
             module.blocks.remove(block)
             self.modules[other].blocks.append(block)
             inward = other > depth
-            caller.moves.append((old_address, inside + block.address) if inward else (inside + old_address, block.address))
+            caller.moves.append(
+                (old_address, inside + block.address) if inward else (inside + old_address, block.address)
+            )
 
     def rewire(self, module: Module, block: Block) -> None:
         block.uses = {other.name: self.dice.choice(USES) for other in module.blocks if self.rolls(0.5)}

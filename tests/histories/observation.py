@@ -60,7 +60,7 @@ def by_address(entries: list[tuple[str, bool, Any]]) -> dict[str, Any]:
 def run(work: Workdir, seen: Observation, *args: str) -> list[str]:
     """Runs a command with -json, and gives the titles of its errors."""
     done = work.attempt(args[0], "-json", *args[1:])
-    errors = []
+    errors: list[str] = []
     for message in map(json.loads, done.stdout.splitlines()):
         if message["type"] == "diagnostic":
             (errors if message["@level"] == "error" else seen.warnings).append(message["diagnostic"]["summary"])
@@ -85,7 +85,11 @@ def observe(work: Workdir, step: Step) -> Observation:
         seen.output_changes = plan.get("output_changes", {})
         seen.changes = by_address(
             [
-                (it["address"], "deposed" in it, it["change"] | {k: it.get(k) for k in ("action_reason", "previous_address")})
+                (
+                    it["address"],
+                    "deposed" in it,
+                    it["change"] | {k: it.get(k) for k in ("action_reason", "previous_address")},
+                )
                 for it in plan.get("resource_changes", [])
             ]
         )

@@ -143,12 +143,12 @@ class Comparison:
                 self.ours.outputs[name] = value
 
     def orphans_are_not_dependencies(self) -> None:
-        """To OpenTofu, a reference to a whole module also needs the objects in it that are deposed, or whose blocks are gone."""
+        """To OpenTofu, a reference to a whole module also needs its deposed objects, and those without a block."""
         orphans = [address for address in self.before.objects if self.is_orphan_in_module(address)]
         for _, theirs, ours in self.common_objects():
-            if [b for b in theirs["dependencies"] if b in ours["dependencies"] or not self.is_orphan_in_module(b)] == ours[
-                "dependencies"
-            ]:
+            if [
+                b for b in theirs["dependencies"] if b in ours["dependencies"] or not self.is_orphan_in_module(b)
+            ] == ours["dependencies"]:
                 ours["dependencies"] = theirs["dependencies"]
         if not self.is_partial or not orphans:
             return

@@ -1,6 +1,6 @@
 //! What a release has stored opens in every later one. The files in `tests/stored` never change.
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::sandbox::{Sandbox, assert_says};
 
@@ -35,6 +35,37 @@ fn a_journal_of_format_1_is_recovered() {
     restore(&sandbox, "journal-1.tfstate", "terraform.tfstate");
     restore(&sandbox, "journal-1", "terraform.tfstate.journal");
     check_journal_1(&sandbox);
+}
+
+/// The files of format 2 update an object about which a newer tool has recorded more.
+fn assert_updated_with_all_fields(sandbox: &Sandbox) {
+    let (state, kept) = (sandbox.state(), sandbox.instance("kept"));
+    assert_eq!(kept["attributes"]["input"]["value"], 2);
+    assert_eq!((&kept["skip_destroy"], &kept["identity"]), (&json!(true), &json!({"id": "x"})));
+    let later = [&state["later"], &state["outputs"]["o"]["later"], &state["resources"][0]["later"]];
+    assert_eq!(later, ["top", "output", "resource"]);
+}
+
+#[test]
+fn a_journal_of_format_2_is_recovered() {
+    let sandbox = Sandbox::with("");
+    restore(&sandbox, "journal-2.tfstate", "terraform.tfstate");
+    restore(&sandbox, "journal-2", "terraform.tfstate.journal");
+
+    sandbox.ok("state recover -auto-approve");
+
+    assert_updated_with_all_fields(&sandbox);
+}
+
+#[test]
+fn a_modules_plan_of_format_2_applies() {
+    let sandbox = Sandbox::new();
+    restore(&sandbox, "plan-2.tfstate", "terraform.tfstate");
+    restore(&sandbox, "plan-2-module", "plan");
+
+    sandbox.ok("apply plan");
+
+    assert_updated_with_all_fields(&sandbox);
 }
 
 #[test]
