@@ -85,6 +85,8 @@ class Comparison:
         keeps_one = re.search(r"from = (\S*module\.\w+)\[.*\n *to = \1(\[0\])?\n", "".join(self.step.files.values()))
         if self.tofu.plan_errors == ["Ambiguous move statements"] and keeps_one:
             return "Keeping another instance of a module than the first"
+        if self.destroys and self.tofu.plan_errors == ["Moved object still exists"]:
+            return "Destroy plans"
         if self.engine.plan_errors == [STAYS_UNKNOWN] and STAYS_UNKNOWN in self.tofu.apply_errors:
             return "A missing instance in a partial run"
         return None

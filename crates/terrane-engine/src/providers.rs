@@ -63,9 +63,12 @@ impl Providers {
         self.catalogs.lock().0.get(addr).cloned()
     }
 
-    /// Has the configurations that fail `keep` made afresh when they are next needed.
-    pub(crate) fn retain(&self, keep: impl Fn(&ProviderAddr) -> bool) {
-        self.configured.lock().retain(|instance, _| keep(&instance.addr));
+    /// Has the configurations that are no longer fresh, or that fail `keep`, made again when they are next needed.
+    pub(crate) async fn retain(&self, runtimes: &dyn Runtimes, keep: impl Fn(&ProviderAddr) -> bool) {
+        let is_spent =
+            |instance: &ProviderInstance, kept: &mut Configured| kept.since.elapsed() >= FRESH || !keep(&instance.addr);
+        let spent: Vec<_> = self.configured.lock().extract_if(is_spent).map(|(instance, _)| instance).collect();
+        join_all(spent.iter().map(|instance| runtimes.release(instance))).await;
     }
 
     pub(crate) async fn stop(&self) {
@@ -141,7 +144,6 @@ impl Session<'_> {
         let config = config.unmarked_deep();
         if let Some(kept) = providers.configured.lock().get(provider)
             && kept.config == config
-            && kept.since.elapsed() < FRESH
         {
             return Ok(Arc::clone(&kept.runtime));
         }

@@ -1,56 +1,61 @@
 //! Keeps an object's secrets hidden when its provider rearranges it, by a move to another type or a new schema.
 //!
-//! The state says by their paths which values are sensitive, and those paths mean nothing in the new shape.
+//! The state says by their paths which values are sensitive, and those paths may mean nothing in the new shape.
 
-use terrane_model::value::{Data, Marks, Step, Value, json};
+use terrane_model::value::{Data, Marks, Path, Step, Value, json};
 use terrane_model::{Attributes, SHORTEST_SECRET, Schema, StoredObject};
 
-/// The sensitive strings and numbers of a stored object.
-pub(crate) struct Secrets(Vec<Value>);
+/// The sensitive parts of a stored object, without their marks, and where each was.
+pub(crate) struct Secrets(Vec<(Path, Value)>);
 
 impl Secrets {
     /// `schema` is that of the object's own type, if its provider is at hand.
     pub(crate) fn of(stored: &StoredObject, schema: Option<&Schema>) -> Self {
-        let mut secrets = Self(Vec::new());
         if let Some(value) = schema.and_then(|schema| stored.decode(schema).ok()) {
-            let parts = value.marked_paths();
-            parts.iter().filter_map(|(path, _)| value.at(path)).for_each(|part| secrets.add(part));
-        } else if let Attributes::Json(text) = &stored.attributes
-            && let Ok(value) = json::decode_plain(text)
-        {
-            stored.sensitive_paths.iter().for_each(|path| secrets.add(part_at(&value, path)));
+            let part = |(path, _): (Path, _)| value.at(&path).map(Value::unmarked_deep).map(|part| (path, part));
+            return Self(value.marked_paths().into_iter().filter_map(part).collect());
         }
-        secrets
-    }
-
-    fn add(&mut self, part: &Value) {
-        match part.data() {
-            Data::String(text) if text.is_empty() => {}
-            Data::String(_) | Data::Number(_) => self.0.push(part.unmarked_deep()),
-            _ => part.children().for_each(|(_, child)| self.add(child)),
-        }
+        let Attributes::Json(text) = &stored.attributes else { return Self(Vec::new()) };
+        let Ok(value) = json::decode_plain(text) else { return Self(Vec::new()) };
+        Self(stored.sensitive_paths.iter().map(|path| (path.clone(), part_at(&value, path).clone())).collect())
     }
 
     /// The secrets as one sensitive value.
     pub(crate) fn to_value(&self) -> Value {
-        Value::tuple(self.0.iter().cloned()).with_marks(Marks::SENSITIVE)
+        Value::tuple(self.0.iter().map(|(_, part)| part.clone())).with_marks(Marks::SENSITIVE)
     }
 
-    /// Marks each part of `value` that is one of the secrets, or a string that contains one.
-    pub(crate) fn mark(&self, value: &Value) -> Value {
-        if self.0.is_empty() {
-            return value.clone();
+    /// Looks in the rearranged `object` for each secret that is no longer where it was, and marks it.
+    pub(crate) fn mark_those_that_moved(self, object: Value) -> Value {
+        let mut moved = Vec::new();
+        for (path, part) in &self.0 {
+            let in_place = object.at(path).filter(|found| !found.marks().is_empty()).map(leaves).unwrap_or_default();
+            moved.extend(leaves(part).into_iter().filter(|secret| !in_place.contains(secret)));
         }
-        let plain = value.clone().unmarked();
-        let shows = |secret: &Value| match (plain.as_str(), secret.as_str()) {
-            (Some(text), Some(secret)) if secret.len() >= SHORTEST_SECRET => text.contains(secret),
-            _ => plain == *secret,
-        };
-        if self.0.iter().any(shows) {
-            return value.clone().with_marks(Marks::SENSITIVE);
-        }
-        value.map_children(|child| self.mark(child))
+        if moved.is_empty() { object } else { mark(&object, &moved) }
     }
+}
+
+/// The numbers in `value`, and its strings that are not empty.
+fn leaves(value: &Value) -> Vec<Value> {
+    match value.data() {
+        Data::String(text) if text.is_empty() => Vec::new(),
+        Data::String(_) | Data::Number(_) => vec![value.unmarked_deep()],
+        _ => value.children().flat_map(|(_, child)| leaves(child)).collect(),
+    }
+}
+
+/// Marks each part of `value` that is one of the `secrets`, or a string that contains one.
+fn mark(value: &Value, secrets: &[Value]) -> Value {
+    let plain = value.clone().unmarked();
+    let shows = |secret: &Value| match (plain.as_str(), secret.as_str()) {
+        (Some(text), Some(secret)) if secret.len() >= SHORTEST_SECRET => text.contains(secret),
+        _ => plain == *secret,
+    };
+    if secrets.iter().any(shows) {
+        return value.clone().with_marks(Marks::SENSITIVE);
+    }
+    value.map_children(|child| mark(child, secrets))
 }
 
 /// The part at `path` of attributes that were read without their schema, or else the nearest part around it.

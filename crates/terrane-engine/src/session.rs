@@ -218,18 +218,6 @@ impl<'e> Session<'e> {
         }
     }
 
-    /// Checks again the postconditions of `objects`, whose block has been published since. Until then its other
-    /// instances were unknown to them.
-    pub(crate) async fn check_siblings(&self, node: NodeId, objects: Vec<(InstanceAddr, Value)>) -> Outcome<()> {
-        let mut outcome = Ok(());
-        for (addr, object) in objects {
-            let owned = addr.clone();
-            let site = Site { instance: Some(&addr), ..node.into() };
-            outcome = outcome.and(self.ask(site, move |e| e.postconditions(node, &owned, &object)).await);
-        }
-        outcome
-    }
-
     /// The schema of a resource block, or an error that says what the provider does have.
     pub(crate) fn schema(&self, node: NodeId, resource: &ResourceNode) -> Outcome<Arc<Schema>> {
         self.scope.schema(node).ok_or_else(|| {

@@ -197,17 +197,22 @@ impl<'s> Subject<'s> {
         self.blame("Invalid resource state upgrade", object.value.is_null().then(|| PathError::new("it is null")))?;
         let value = object::normalize(self.schema(), &self.schema().without_write_only(&object.value));
         let mut value = stored.mark(value);
-        if let Some(secrets) = &secrets {
-            value = secrets.mark(&value);
+        if let Some(secrets) = secrets {
+            value = secrets.mark_those_that_moved(value);
         }
         let value = self.schema().mark_sensitive(&value);
         self.session.redaction.note(&value);
         Ok(Object { value, ..object })
     }
 
+    /// Whether the provider gives a stored object, which was of the type `stored_kind`, another shape.
+    pub(crate) fn is_rearranged(&self, stored: &StoredObject, stored_kind: &str) -> bool {
+        stored_kind != self.kind() || stored.schema_version != self.schema.version
+    }
+
     /// The secrets of a stored object, if the provider is about to give it another shape.
     fn secrets_if_rearranged(&self, stored: &StoredObject, stored_kind: &str) -> Option<Secrets> {
-        if stored_kind == self.kind() && stored.schema_version == self.schema.version {
+        if !self.is_rearranged(stored, stored_kind) {
             return None;
         }
         let catalog = self.session.engine.providers.catalog(&stored.provider.addr);

@@ -35,8 +35,10 @@ impl Store {
     pub(crate) fn new(root: &Path, network: &Network) -> Self {
         let environment = network.environment.clone();
         let providers = environment.data_directory(root).join("providers");
+        // A cache that is the directory itself, by whatever path, would have an installation wait for its own lock.
+        let resolved = |path: &Path| disk::follow_links(root, &root.join(path)).unwrap_or_else(|_| disk::clean(path));
         Self {
-            plugin_cache: network.config.plugin_cache.clone().filter(|cache| disk::clean(cache) != providers),
+            plugin_cache: network.config.plugin_cache.clone().filter(|cache| resolved(cache) != resolved(&providers)),
             own_cache: environment.cache_directory(),
             checksums: Checksums::new(environment.cache_directory()),
             providers,

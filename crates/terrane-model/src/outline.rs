@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
-use crate::value::Path;
+use crate::value::{Path, Step};
 use crate::{BlockAddr, InstanceKey, ModulePath, ProviderAddr, ResourceAddr, Span, TargetAddr};
 
 /// A program before expansion: its size follows the source text, not the number of instances.
@@ -145,8 +145,6 @@ pub struct Lifecycle {
     pub ignore_changes: IgnoreChanges,
     /// Whether it has preconditions or postconditions.
     pub has_conditions: bool,
-    /// Whether its postconditions name other instances of the block. They are checked again once all are known.
-    pub postconditions_name_siblings: bool,
     /// The other instances of the block that its provisioners name, if any. An instance is created after those.
     pub provisioners_name: Option<Siblings>,
     /// Its objects are someone else's. Each run imports them afresh, and none stores, changes or deletes them. One
@@ -173,6 +171,21 @@ pub enum IgnoreChanges {
     /// These arguments, or parts of them. `Step::Attribute` and `Step::Key` both lead into maps and objects, but as
     /// in OpenTofu a last `Step::Key` on anything but a map means all of that thing.
     Paths(Vec<Path>),
+}
+
+impl IgnoreChanges {
+    /// Has each path mean only what it names. In a module, as in OpenTofu, a last key on anything but a map ignores all
+    /// of that thing.
+    pub fn with_exact_keys(mut self) -> Self {
+        if let Self::Paths(paths) = &mut self {
+            for last in paths.iter_mut().filter_map(|path| path.0.last_mut()) {
+                if let Step::Key(key) = last {
+                    *last = Step::Attribute(key.clone());
+                }
+            }
+        }
+        self
+    }
 }
 
 impl Default for IgnoreChanges {

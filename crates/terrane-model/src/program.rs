@@ -197,7 +197,7 @@ pub trait Host: Send + Sync {
     /// partial run or a refresh they may be fewer than [`Evaluator::expand`] gave, or more. They carry their sensitive
     /// and ephemeral marks, and may be wholly unknown.
     ///
-    /// A block whose provisioners or postconditions name its own instances also sees those that have finished.
+    /// A block whose provisioners name its own instances also sees those that have finished.
     fn objects(&self, block: NodeId, module: &ModuleInstance) -> Arc<BTreeMap<InstanceKey, Value>>;
 
     /// The schema of any resource node, at any time. Absent if its provider has no such type, which the engine

@@ -291,8 +291,11 @@ pub trait Runtimes: Send + Sync {
     async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics;
 
     /// Checks `config`, which may hold unknowns, and configures with it a runtime that has had no other
-    /// configuration. It may end the runtime that it gave for `provider` before.
+    /// configuration. The engine may keep the runtime from a plan for its apply.
     async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>>;
+
+    /// Is told that the runtime of `provider` will not be used again. No call of any runtime is under way.
+    async fn release(&self, _provider: &ProviderInstance) {}
 
     /// Ends every runtime, and returns when nothing of them is left.
     async fn shutdown(&self) {}

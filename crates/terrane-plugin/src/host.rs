@@ -166,6 +166,12 @@ impl Runtimes for Plugins {
         }
     }
 
+    async fn release(&self, provider: &ProviderInstance) {
+        if let Ok(plugin) = self.find(&provider.addr) {
+            plugin.release(provider).await;
+        }
+    }
+
     async fn shutdown(&self) {
         let plugins: Vec<_> = self.registry().plugins.values().cloned().collect();
         join_all(plugins.iter().map(|plugin| plugin.shut_down())).await;

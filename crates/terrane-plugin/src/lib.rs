@@ -2,7 +2,7 @@
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! [`Plugins`] serves one run. It starts one process for each provider configuration and keeps it for all phases;
+//! [`Plugins`] serves one run. It starts one process for each provider configuration and keeps it until it is released;
 //! the process that answered questions before anything was configured goes to the first configuration. A
 //! provider's schemas are cached on disk, where that cannot change a result.
 //!

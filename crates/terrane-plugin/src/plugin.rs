@@ -43,8 +43,11 @@ pub(crate) struct Plugin {
     /// What was said about each encoded configuration.
     validated: Mutex<HashMap<Bytes, Arc<OnceCell<Diagnostics>>>>,
     connections: Mutex<Vec<Arc<Connection>>>,
-    /// The processes other than the first, by the provider instance that each was last started for.
-    later: Mutex<HashMap<ProviderInstance, Arc<Connection>>>,
+    /// The process of each provider instance, unless it may be kept for later runs.
+    claimed: Mutex<HashMap<ProviderInstance, Arc<Connection>>>,
+    first_has_ended: AtomicBool,
+    /// Answers what needs no configuration once the first process has ended.
+    spare: Once<Provider>,
     children: Children,
 }
 
@@ -64,7 +67,9 @@ impl Plugin {
             first_config: idle.map(|idle| idle.config.into()).unwrap_or_default(),
             first_is_claimed: AtomicBool::new(false),
             validated: Mutex::default(),
-            later: Mutex::default(),
+            claimed: Mutex::default(),
+            first_has_ended: AtomicBool::new(false),
+            spare: Once::new(),
             children: Children::new(),
         }
     }
@@ -118,17 +123,6 @@ impl Plugin {
         Ok(Arc::clone(lock(&self.connections).push_mut(Arc::new(Connection::new(source.clone(), process)))))
     }
 
-    /// Ends the process that `instance` had for the plan, so that an apply does not need twice the memory.
-    async fn start_for(&self, instance: &ProviderInstance) -> Result<Arc<Connection>, Diagnostics> {
-        let earlier = lock(&self.later).remove(instance);
-        if let Some(earlier) = earlier {
-            earlier.process.shut_down().await;
-        }
-        let connection = self.start().await?;
-        lock(&self.later).insert(instance.clone(), Arc::clone(&connection));
-        Ok(connection)
-    }
-
     async fn provider(
         &self,
         connection: impl Future<Output = Result<Arc<Connection>, Diagnostics>>,
@@ -138,6 +132,9 @@ impl Plugin {
     }
 
     pub(crate) async fn unconfigured(&self) -> Result<Arc<Provider>, Diagnostics> {
+        if self.first_has_ended.load(Ordering::Relaxed) {
+            return self.spare.get_or_init(|| self.provider(self.start())).await.clone();
+        }
         self.unconfigured.get_or_init(|| self.provider(self.first())).await.clone()
     }
 
@@ -177,9 +174,7 @@ impl Plugin {
         };
         let fits_first = self.first_config.get().is_none_or(|held| Some(held) == lasting.as_ref());
         let takes_first = fits_first && !self.first_is_claimed.swap(true, Ordering::Relaxed);
-        let claim = async {
-            if takes_first { self.unconfigured().await } else { self.provider(self.start_for(instance)).await }
-        };
+        let claim = async { if takes_first { self.unconfigured().await } else { self.provider(self.start()).await } };
         let (mut said, provider) = tokio::join!(self.validate(config), claim);
         if said.has_errors() {
             return Reply::failed(said);
@@ -191,7 +186,19 @@ impl Plugin {
         if let Some(config) = lasting.filter(|_| takes_first && said.is_empty()) {
             self.first_config.get_or_init(|| config);
         }
+        if !takes_first || self.first_config.get().is_none() {
+            lock(&self.claimed).insert(instance.clone(), Arc::clone(&provider.connection));
+        }
         Reply { value: (!said.has_errors()).then_some(provider), diagnostics: said }
+    }
+
+    /// Ends the process that `instance` had for the plan, so that its apply does not need twice the memory.
+    pub(crate) async fn release(&self, instance: &ProviderInstance) {
+        let Some(connection) = lock(&self.claimed).remove(instance) else { return };
+        if self.first.get().is_some_and(|first| first.as_ref().is_ok_and(|first| Arc::ptr_eq(first, &connection))) {
+            self.first_has_ended.store(true, Ordering::Relaxed);
+        }
+        connection.process.shut_down().await;
     }
 
     async fn ask_to_configure(&self, provider: &Provider, config: &Value) -> Result<Diagnostics, Diagnostics> {

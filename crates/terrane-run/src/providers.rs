@@ -107,6 +107,10 @@ impl Runtimes for Providers {
         self.host(&provider.addr).configure(provider, config).await
     }
 
+    async fn release(&self, provider: &ProviderInstance) {
+        self.host(&provider.addr).release(provider).await;
+    }
+
     async fn shutdown(&self) {
         self.plugins.shutdown().await;
     }

@@ -78,6 +78,13 @@ impl StateAccess<'_> {
                 self.load_whatever(store, rescue).await?
             } else {
                 let (stored, diverged) = store.load_diverged().await?;
+                rescue.check_origin(&file, &stored)?;
+                // Merged again, it would bring back what later runs have deleted.
+                if rescue.is_stored(&file) && file.state.lineage == stored.state.lineage {
+                    let detail = format!("The results in {} were stored before, so nothing has changed.", file.name);
+                    self.runner.warn(Some(Diagnostic::warning("The state was not pushed", detail)));
+                    return Ok(None);
+                }
                 if rescue.is_rescued(&file, &stored)
                     && let Some(divergence) = file.compare(&stored, diverged)
                 {
@@ -122,6 +129,7 @@ impl StateAccess<'_> {
             let (stored, diverged) = store.load_diverged().await?;
             let of_journal = Divergence::of(&stored, diverged);
             let is_given = given.is_some();
+            given.iter().try_for_each(|file| rescue.check_origin(file, &stored))?;
             let files = given.map_or_else(|| rescue.waiting(&stored), |file| vec![file]);
             let mut all: Vec<_> =
                 files.iter().filter_map(|file| Some((file.compare(&stored, diverged)?, Some(file)))).collect();

@@ -52,6 +52,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let work = async {
         // The applier owns the journal, so the writer ends when it does.
         let applier = Applier::new(&session, plan, &steps, journal);
+        applier.release_providers().await;
         let done = session.run(applier.walk()).await;
         (done, applier.tally.into_inner())
     };
@@ -142,10 +143,6 @@ impl<'a> Applier<'a> {
         let changing: HashSet<_> = changing.filter_map(|(addr, _)| structure.block(&addr.instance.block())).collect();
         let dependents = structure.graph.reversed();
         let follows_change = dependents.reach(changing.iter().flat_map(|node| dependents.waits(node.0)).copied());
-        // Even with the same settings, a provider may now find something else behind them: a new file, a new cluster.
-        if plan.options.mode == PlanMode::Normal {
-            engine.providers.retain(|addr| structure.provider(addr).is_none_or(|node| !follows_change[node.0]));
-        }
         let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
         if plan.options.is_partial() || plan.options.mode == PlanMode::Destroy {
             for addr in plan.prior.objects.keys() {
@@ -168,6 +165,17 @@ impl<'a> Applier<'a> {
             unprovisioned: Mutex::default(),
             tally: Mutex::new(Tally { import: plan.tally().import, ..Tally::default() }),
         }
+    }
+
+    /// Lets go of the plan's providers that must not serve the apply.
+    async fn release_providers(&self) {
+        let engine = self.session.engine;
+        // Even with the same settings, a provider may now find something else behind them: a new file, a new cluster.
+        let keep = |addr: &_| {
+            let follows_change = engine.structure.provider(addr).is_some_and(|node| self.follows_change[node.0]);
+            !follows_change || self.plan.options.mode != PlanMode::Normal
+        };
+        engine.providers.retain(engine.surroundings.runtimes.as_ref(), keep).await;
     }
 
     /// Returns which steps succeeded.
@@ -234,10 +242,6 @@ impl<'a> Applier<'a> {
         let mut objects: Vec<_> =
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
         let (plan, mode) = (self.plan, self.plan.options.mode);
-        let mut checked = Vec::new();
-        if block.lifecycle.postconditions_name_siblings && mode == PlanMode::Normal {
-            checked.extend(objects.iter().filter(|(addr, _)| self.selection.includes(addr)).cloned());
-        }
         if let Some(stored) = self.stored_by_block.get(&node) {
             let schema = self.session.schema(node, block)?;
             for addr in references::undeclared(stored.iter().copied(), &self.declared.lock(), mode, &plan.changes) {
@@ -245,7 +249,7 @@ impl<'a> Applier<'a> {
             }
         }
         self.session.scope.publish(node, objects);
-        self.session.check_siblings(node, checked).await
+        Ok(())
     }
 
     /// What references see of a declared instance, if anything.

@@ -127,7 +127,12 @@ impl Account {
             }
             // Stored twice, it would be deleted under the address that the configuration lacks.
             (Some(ours), None) if let Some(place) = places.get(&identity(addr, ours)) => {
-                (Some(Side::State), format!("the journal has {}, which the state has as {place}", shown(ours)))
+                // Two objects can have one id, as two files with the same content do.
+                if self.created && state.objects.get(*place).is_some_and(|theirs| plain(theirs) != plain(ours)) {
+                    (None, format!("the run created {}, and {place} in the state has the same id", shown(ours)))
+                } else {
+                    (Some(Side::State), format!("the journal has {}, which the state has as {place}", shown(ours)))
+                }
             }
             (Some(ours), None) if self.created && self.may_have_left => {
                 (None, format!("the state lacks {}, which a later run may have deleted", shown(ours)))

@@ -54,6 +54,15 @@ fn one_id_is_a_conflict_where_a_refresh_would_not_mend_the_record() {
 }
 
 #[test]
+fn a_created_object_is_taken_for_moved_only_if_more_than_its_id_agrees() {
+    for (theirs, choice) in [(thing("same", "ours"), Some(Side::State)), (thing("same", "theirs"), None)] {
+        let stored = stored("y", theirs, records(Operation::Create, &[(at("x"), Some(thing("same", "ours")))]));
+
+        assert_eq!(Divergence::of(&stored, true).differences[0].choice, choice);
+    }
+}
+
+#[test]
 fn a_replaced_object_is_deposed_only_if_the_state_still_has_it_there() -> Result<(), Diagnostic> {
     let deposed = ObjectAddr { deposed: Some(DeposedKey(1)), ..at("x") };
     let writes = [(deposed.clone(), Some(thing("old", ""))), (at("x"), Some(thing("new", "")))];

@@ -79,7 +79,7 @@ impl Planner<'_> {
             return Ok(Some(Existing { stored: subject.reencode(stored, &object)?, object }));
         }
         let origin = self.origins.get(&addr.instance);
-        let stored_kind = &origin.unwrap_or(&addr.instance).resource.kind;
+        let stored_kind = self.stored_kind(&addr.instance);
         let before = subject.load(stored, stored_kind).await?;
         let trusted = self.options.skip_refresh && !self.unsettled.contains(origin.unwrap_or(&addr.instance));
         let now = if trusted { before.clone() } else { subject.refresh(&before).await? };
@@ -98,7 +98,7 @@ impl Planner<'_> {
             return Ok(None);
         }
         let mut stored = subject.reencode(stored, &now)?;
-        if **stored_kind != *subject.kind() {
+        if stored_kind != subject.kind() {
             // An identity follows the schema of the old type.
             stored.unknown_fields = UnknownFields::default();
         }
@@ -112,18 +112,15 @@ impl Planner<'_> {
         let structure = &self.session.engine.structure;
         stored.create_before_destroy = structure.creates_first(node);
         let current = structure.dependencies(node);
-        if stored.dependencies == *current {
+        // A dependency that was turned round but never applied must not make a destroy impossible. The old one holds.
+        let own = subject.addr.instance.block();
+        let is_reversed = |other: &BlockAddr| self.recorded.get(other).is_some_and(|needed| needed.contains(&own));
+        let reversed: HashSet<_> = current.iter().filter(|other| is_reversed(other)).collect();
+        if reversed.is_empty() && stored.dependencies == *current {
             return;
         }
-        // A dependency that was reversed but never applied must not make a destroy impossible.
-        let own = subject.addr.instance.block();
-        let reversed = |other: &BlockAddr| {
-            let objects = self.stored_by_block.get(other).into_iter().flatten();
-            self.options.mode == PlanMode::Destroy
-                && objects.take(1).any(|addr| self.stored.objects[addr].dependencies.contains(&own))
-        };
         let all: HashSet<_> =
-            current.iter().filter(|other| !reversed(other)).chain(stored.dependencies.iter()).collect();
+            current.iter().chain(stored.dependencies.iter()).filter(|other| !reversed.contains(other)).collect();
         let mut all: Vec<_> = all.into_iter().cloned().collect();
         all.sort_by_cached_key(BlockAddr::to_string);
         stored.dependencies = all.into();
@@ -162,12 +159,24 @@ impl Planner<'_> {
         let Planned { object: mut planned, replace_paths } =
             subject.plan(if tainted { &nothing } else { before }, config, decided.is_some()).await?;
         let reason = decided.or((!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate));
-        let action = match reason {
+        let mut action = match reason {
             Some(_) if structure.creates_first(node) => Action::Replace(ReplaceOrder::CreateFirst),
             Some(_) => Action::Replace(ReplaceOrder::DeleteFirst),
             None if existing.is_none() => Action::Create,
             None => object::in_place(&before.value, &planned.value),
         };
+        let mut before = before.value.clone();
+        if action == Action::Update && self.only_guessed_marks_differ(subject, &before, &planned.value) {
+            action = Action::NoOp;
+            before = planned.value.clone();
+            if let Some(Existing { object, stored }) = &mut existing {
+                *stored =
+                    subject.reencode(stored, &Object { value: before.clone(), private: object.private.clone() })?;
+            }
+        }
+        if action == Action::Replace(ReplaceOrder::DeleteFirst) && !config.is_wholly_known() {
+            self.draft.lock().at_risk.insert(addr.instance.clone());
+        }
         let must_stay = existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy);
         if must_stay && reason.is_some() && !self.options.plan_first {
             let detail = format!(
@@ -195,7 +204,7 @@ impl Planner<'_> {
             private: planned.private,
             replace_paths,
             import_id: import_id.map(String::from),
-            ..Change::new(action, subject.provider.clone(), before.value.clone(), planned.value.clone())
+            ..Change::new(action, subject.provider.clone(), before, planned.value.clone())
         };
         if let Some(Existing { mut stored, .. }) = existing {
             if action == Action::NoOp {
@@ -204,6 +213,21 @@ impl Planner<'_> {
             self.store(addr, Some(stored));
         }
         self.propose(subject, change).map(|()| planned.value)
+    }
+
+    /// Whether the object is unchanged, but for marks that were guessed when its provider rearranged it. A guess must
+    /// not cause an update, which could trigger a replacement.
+    fn only_guessed_marks_differ(&self, subject: &Subject<'_>, before: &Value, after: &Value) -> bool {
+        let Some(stored) = self.stored.objects.get(&subject.addr) else { return false };
+        let plain = before.unmarked_deep();
+        subject.is_rearranged(stored, self.stored_kind(&subject.addr.instance))
+            && object::same(&plain, &after.unmarked_deep())
+            && subject.schema().mark_sensitive(&stored.mark(plain)).marked_paths() != before.marked_paths()
+    }
+
+    /// The resource type that an instance had before it moved.
+    pub(super) fn stored_kind<'k>(&'k self, addr: &'k InstanceAddr) -> &'k str {
+        &self.origins.get(addr).unwrap_or(addr).resource.kind
     }
 
     fn replaces(&self, instance: &InstanceAddr) -> bool {

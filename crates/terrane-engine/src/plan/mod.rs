@@ -109,6 +109,8 @@ struct Planner<'a> {
     /// The state as it was stored, with its objects at their new addresses.
     stored: &'a State,
     stored_by_block: HashMap<BlockAddr, Vec<&'a ObjectAddr>>,
+    /// For each block, all that its stored objects record as dependencies. Empty unless the plan is to destroy.
+    recorded: HashMap<BlockAddr, HashSet<&'a BlockAddr>>,
     /// The old address of each instance that moved.
     origins: HashMap<InstanceAddr, InstanceAddr>,
     /// The objects for which `stored` has only a stand-in.
@@ -132,8 +134,10 @@ struct Draft {
     altered: HashSet<(NodeId, ModuleInstance)>,
     /// The instances of each block that has been expanded.
     declared: HashMap<NodeId, Arc<HashSet<InstanceAddr>>>,
-    /// The declared instances that are left out, and have no object that references could see.
+    /// The instances that are left out, and that references see as unknown.
     missing: Vec<InstanceAddr>,
+    /// The instances that are deleted before a replacement whose configuration is not known yet.
+    at_risk: HashSet<InstanceAddr>,
 }
 
 impl<'a> Planner<'a> {
@@ -149,11 +153,28 @@ impl<'a> Planner<'a> {
         for addr in stored.objects.keys() {
             stored_by_block.entry(addr.instance.block()).or_default().push(addr);
         }
+        let mut recorded: HashMap<_, HashSet<_>> = HashMap::new();
+        if options.mode == PlanMode::Destroy {
+            for (addr, object) in &stored.objects {
+                recorded.entry(addr.instance.block()).or_default().extend(object.dependencies.iter());
+            }
+        }
         let selection = Selection::new(session.engine, options, stored);
         let (modules, draft) = Default::default();
         let unsettled = interrupted.iter().map(|begun| begun.object.instance.clone()).collect();
-        let planner =
-            Self { session, options, selection, stored, stored_by_block, origins, found, unsettled, modules, draft };
+        let planner = Self {
+            session,
+            options,
+            selection,
+            stored,
+            stored_by_block,
+            recorded,
+            origins,
+            found,
+            unsettled,
+            modules,
+            draft,
+        };
         let mut prior = stored.clone();
         prior.objects.retain(|addr, _| planner.found_id(addr).is_none());
         planner.draft.lock().prior = prior;
@@ -215,10 +236,6 @@ impl<'a> Planner<'a> {
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
         let mut objects: Vec<_> =
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
-        let mut checked = Vec::new();
-        if resource.lifecycle.postconditions_name_siblings {
-            checked.extend(objects.iter().filter(|(addr, _)| self.selection.includes(addr)).cloned());
-        }
         {
             let draft = self.draft.lock();
             for addr in references::undeclared(stored.copied(), &declared, self.options.mode, &draft.changes) {
@@ -226,8 +243,8 @@ impl<'a> Planner<'a> {
                     .extend(references::stored_value(&draft.prior, addr, &schema).map(|value| (addr.clone(), value)));
             }
         }
+        self.note_missing(resource, &declared, &objects);
         session.scope.publish(node, objects);
-        session.check_siblings(node, checked).await?;
         removals.into_iter().collect()
     }
 

@@ -253,8 +253,6 @@ impl Builder {
         let in_provisioners: Vec<_> = bodies.map(Mentions::of_body).collect();
         let mut lifecycle = resource.lifecycle.clone();
         lifecycle.provisioners_name = siblings::named(resource, &in_provisioners);
-        lifecycle.postconditions_name_siblings =
-            siblings::named(resource, [&Condition::mentions(&resource.postconditions)]).is_some();
         sites.extend(in_provisioners.into_iter().map(|mentions| per_instance(mentions).knowing_itself()));
 
         let all_imports = self.modules[ROOT].module.imports.iter();

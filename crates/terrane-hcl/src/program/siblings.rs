@@ -1,4 +1,4 @@
-//! Finds the instances of a block that its own provisioners and postconditions name.
+//! Finds the instances of a block that its own provisioners name.
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{InstanceKey, Repetition, Siblings};
@@ -8,13 +8,13 @@ use crate::eval::{Mentions, Reference, Subject};
 use crate::syntax::{Access, Expr};
 
 /// The other instances of `resource` that `mentions` may need, if any.
-pub(super) fn named<'a>(resource: &Resource, mentions: impl IntoIterator<Item = &'a Mentions>) -> Option<Siblings> {
+pub(super) fn named(resource: &Resource, mentions: &[Mentions]) -> Option<Siblings> {
     if !resource.repeat.is_keyed() {
         return None;
     }
     let own = Subject::Resource(resource.addr.clone());
     let mut keys = Vec::new();
-    for reference in mentions.into_iter().flat_map(Mentions::references).filter(|it| it.subject == own) {
+    for reference in mentions.iter().flat_map(Mentions::references).filter(|it| it.subject == own) {
         let index = reference.rest.first().and_then(Access::as_index);
         if index.is_some_and(is_own_key) {
             continue;

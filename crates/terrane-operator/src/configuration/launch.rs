@@ -222,7 +222,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Has the run that is going on finish its calls, and end.
+    /// Has the run that is going on save what it has, and end. One in this process finishes its calls first, and a Job
+    /// asks its providers to cancel them.
     pub(super) async fn stop(&mut self) -> Result<(), Error> {
         let Some(run) = &mut self.ledger.running else { return Ok(()) };
         run.stopped = true;

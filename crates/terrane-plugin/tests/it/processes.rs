@@ -47,12 +47,20 @@ async fn each_configuration_gets_one_process_and_shutdown_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn configuring_again_ends_the_earlier_process_unless_it_is_the_first() {
+async fn a_released_process_ends_and_another_answers_what_needs_no_configuration() {
     let host = Host::of("random");
-    for _ in 0..3 {
-        host.configured().await;
-    }
-    assert_eq!(host.plugins.process_ids().into_iter().map(exists).collect::<Vec<_>>(), [true, false, true]);
+    let running = || host.plugins.process_ids().into_iter().map(exists).collect::<Vec<_>>();
+    host.configured().await;
+
+    host.plugins.release(&host.addr.clone().into()).await;
+    host.configured().await;
+    assert_eq!(running(), [false, true]);
+
+    let config = host.config(Mode::Managed, "random_pet", &[]).await;
+    let said =
+        host.plugins.unconfigured(&host.addr).await.unwrap().validate(Mode::Managed, "random_pet", &config).await;
+    assert!(said.is_empty(), "{said}");
+    assert_eq!(running(), [false, true, true]);
     host.plugins.shutdown().await;
 }
 

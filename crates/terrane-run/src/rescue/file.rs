@@ -58,6 +58,11 @@ impl StateFile {
         self.journal.is_some()
     }
 
+    /// The workspace that it was rescued from, if it says.
+    pub(super) fn workspace(&self) -> Option<&str> {
+        self.journal.as_ref().map(|(origin, _)| &*origin.workspace)
+    }
+
     /// Whether it was rescued from the state `stored`, which is kept at `place`, or from one that has been lost there.
     pub(super) fn is_of(&self, place: &Origin, stored: &State) -> bool {
         let is_same_lineage = self.state.lineage == stored.lineage;

@@ -111,18 +111,31 @@ impl Rescue {
         files.filter(|file| file.is_of(&self.origin, &stored.state) && !self.is_stored(file)).collect()
     }
 
-    /// Whether a push of `file` is to merge it.
+    /// Whether a run left `file`, so that a push must not replace the state by it.
     pub(crate) fn is_rescued(&self, file: &StateFile, stored: &Stored) -> bool {
         let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy();
         let is_copy = || self.waiting(stored).iter().any(|waiting| waiting.state == file.state);
-        !self.is_stored(file) && (file.has_journal() || is_rescue_name(&name) || is_copy())
+        file.has_journal() || is_rescue_name(&name) || is_copy()
+    }
+
+    /// Fails if `file` says that it was rescued from another state, which would then share its objects with this one.
+    pub(crate) fn check_origin(&self, file: &StateFile, stored: &Stored) -> Result<(), Diagnostic> {
+        let Some(workspace) = file.workspace().filter(|_| !file.is_of(&self.origin, &stored.state)) else {
+            return Ok(());
+        };
+        let detail = format!(
+            "{} was rescued from another state than this one, in the workspace {workspace:?}. Select that workspace \
+             and its backend. To replace this state by the file all the same, use `state push -force`.",
+            file.name
+        );
+        Err(Diagnostic::error("Failed to write state", detail))
     }
 
     fn marker(&self, file: &StateFile) -> PathBuf {
-        self.data_directory.join("rescued").join(&file.digest)
+        self.data_directory.join("rescued").join(format!("{}-{}", self.origin.workspace, file.digest))
     }
 
-    fn is_stored(&self, file: &StateFile) -> bool {
+    pub(crate) fn is_stored(&self, file: &StateFile) -> bool {
         self.marker(file).exists()
     }
 

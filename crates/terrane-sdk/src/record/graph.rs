@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use terrane_model::value::Step;
 use terrane_model::{
-    Diagnostics, IgnoreChanges, Lifecycle, ModuleCall, Node, NodeId, NodeKind, Outline, ProviderAddr, ProviderSource,
-    Repetition, ResourceNode, Version,
+    Diagnostics, Lifecycle, ModuleCall, Node, NodeId, NodeKind, Outline, ProviderAddr, ProviderSource, Repetition,
+    ResourceNode, Version,
 };
 
 use super::{Context, Declared, Recorded};
@@ -63,7 +62,10 @@ impl Context {
                     depends_on: resource.depends_on.clone(),
                     module_depends_on: resource.target.module.depends_on.clone(),
                     repetition: Repetition::Single,
-                    lifecycle: with_exact_keys(resource.lifecycle.clone()),
+                    lifecycle: Lifecycle {
+                        ignore_changes: resource.lifecycle.ignore_changes.clone().with_exact_keys(),
+                        ..resource.lifecycle.clone()
+                    },
                     in_check: false,
                 }),
                 Declaration::Provider { addr, .. } => NodeKind::Provider(addr.clone()),
@@ -110,16 +112,4 @@ impl Context {
         node_of(ProviderAddr::default_for(ProviderSource::kubernetes()));
         wanted.into_iter().map(|(resource, addr)| (resource, node_of(addr))).collect()
     }
-}
-
-/// As in OpenTofu, a last key on anything but a map would ignore all of that thing. An attribute means only itself.
-fn with_exact_keys(mut lifecycle: Lifecycle) -> Lifecycle {
-    if let IgnoreChanges::Paths(paths) = &mut lifecycle.ignore_changes {
-        for last in paths.iter_mut().filter_map(|path| path.0.last_mut()) {
-            if let Step::Key(key) = last {
-                *last = Step::Attribute(key.clone());
-            }
-        }
-    }
-    lifecycle
 }

@@ -81,6 +81,7 @@ fn lifecycle(node: &Node, problems: &mut Diagnostics) -> Lifecycle {
         _ => {
             let entries = read::list(node, "ignore_changes", problems);
             IgnoreChanges::Paths(entries.iter().filter_map(|entry| problems.absorb(ignored(entry))).collect())
+                .with_exact_keys()
         }
     };
     Lifecycle { create_before_destroy, prevent_destroy, ignore_changes, ..Lifecycle::default() }

@@ -72,6 +72,20 @@ fn apply_installs_a_real_provider_and_later_runs_ask_no_server() {
 }
 
 #[test]
+fn a_plugin_cache_may_be_the_directorys_own_providers_by_another_path() {
+    let registry = Registry::start();
+    let mut user = registry.user(&needing(&["acme/thing"]));
+    user.run("init").succeeded();
+    std::fs::remove_file(user.sandbox.path(".terraform.lock.hcl")).unwrap();
+
+    user.set("TF_DATA_DIR", "../data");
+    user.set("TF_PLUGIN_CACHE_DIR", "../data/providers");
+    user.run("init").succeeded();
+
+    assert!(files(&user.sandbox.path("../data/providers")).iter().any(|file| !file.is_symlink()));
+}
+
+#[test]
 fn a_network_mirror_and_providers_lock_give_tofus_lock_file() {
     let registry = Registry::start();
     let main = needing(&["acme/thing ~> 1.0", "acme/other"]);

@@ -181,3 +181,25 @@ fn an_error_quotes_nothing_from_the_spec() {
         assert!(shown.contains("lenght") && !shown.contains("hunter2"), "{shown}");
     }
 }
+
+/// In a module, this entry would ignore the whole `subject`.
+#[test]
+fn a_last_key_in_ignore_changes_ignores_nothing_beside_it() {
+    let sandbox = Sandbox::new();
+    let key = terraform("tls_private_key", "k", json!({"algorithm": "ED25519"}));
+    let request = |name: &str, organization: &str| {
+        let attributes = json!({
+            "private_key_pem": reference(&key, "private_key_pem"),
+            "subject": {"common_name": name, "organization": organization},
+            "lifecycle": {"ignore_changes": ["subject[0][\"common_name\"]"]},
+        });
+        terraform("tls_cert_request", "r", attributes)
+    };
+    sandbox.spec(&[&key, &request("a", "a")]);
+    sandbox.ok(APPLY);
+
+    sandbox.spec(&[&key, &request("b", "a")]);
+    sandbox.ok(SETTLED);
+    sandbox.spec(&[&key, &request("a", "b")]);
+    assert_says(&sandbox.ok(PLAN), &["1 to add, 0 to change, 1 to destroy"]);
+}
