@@ -155,10 +155,13 @@ fn four_times_the_size_costs_four_times_as_much() {
 fn each_object_takes_the_fewest_calls_and_is_written_twice() {
     let [apply, replan] = traces("flat", 40);
 
-    let methods = ["Start", "ValidateResourceConfig", "UpgradeResourceState", "ReadResource", "PlanResourceChange"];
-    assert_eq!(methods.map(|method| apply.calls(method)), [2, 42, 0, 0, 40]);
-    assert_eq!(methods.map(|method| replan.calls(method)), [2, 42, 40, 40, 40]);
-    assert_eq!(["GetProviderSchema", "ValidateProviderConfig"].map(|method| replan.calls(method)), [0, 0]);
+    // Each of the two providers starts again for the apply if the plan has taken a second.
+    assert!((2..=4).contains(&apply.calls("Start")));
+    assert_eq!(replan.calls("Start"), 2);
+    let methods = ["ValidateResourceConfig", "UpgradeResourceState", "ReadResource", "PlanResourceChange"];
+    assert_eq!(methods.map(|method| apply.calls(method)), [42, 0, 0, 40]);
+    assert_eq!(methods.map(|method| replan.calls(method)), [42, 40, 40, 40]);
+    assert_eq!(["GetProviderSchema", "ValidateProviderConfig"].map(|method| replan.calls(method)), [0, 2]);
     assert!((40 * 500..40 * 2000).contains(&apply.counters()["bytes_written"]), "{:?}", apply.counters());
     assert!((40..40 * 20).contains(&replan.counters()["evaluations"]), "{:?}", replan.counters());
     assert!(!replan.counters().contains_key("bytes_written"));

@@ -80,7 +80,7 @@ fn a_removed_resource_is_deleted_from_its_state_with_its_recorded_provider_setti
 }
 
 #[test]
-fn many_imports_take_one_process_and_one_call_each() {
+fn many_imports_take_one_process_for_each_phase_and_one_call_each() {
     let sandbox = Sandbox::new();
     let imported = |n: usize| {
         let mut resource = terraform("random_integer", &format!("n{n}"), json!({}));
@@ -94,7 +94,9 @@ fn many_imports_take_one_process_and_one_call_each() {
     let count = |words: [&str; 2]| {
         sandbox.read("log").lines().filter(|line| words.iter().all(|word| line.contains(word))).count()
     };
-    assert_eq!((count(["started provider", "random"]), count(["calling provider", "/ImportResourceState"])), (1, 120));
+    // The apply has a process of its own if the plan has taken a second.
+    assert!((1..=2).contains(&count(["started provider", "random"])));
+    assert_eq!(count(["calling provider", "/ImportResourceState"]), 120);
 }
 
 #[test]
