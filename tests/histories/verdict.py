@@ -104,9 +104,9 @@ class Comparison:
             # OpenTofu evaluates the outputs before it deletes them.
             stored = {name: change["before"] for name, change in self.ours.output_changes.items()}
             if stored == self.before.outputs:
-                self.ours.output_changes = self.theirs.output_changes
+                self.ours.output_changes = dict(self.theirs.output_changes)
         if self.ours.outputs == self.before.outputs and (self.is_partial or self.ours.failed):
-            self.ours.outputs = self.theirs.outputs
+            self.ours.outputs = dict(self.theirs.outputs)
         for _, theirs, ours in self.common_objects():
             ours.update({name: theirs[name] for name in ("dependencies", "create_before_destroy")})
 
@@ -124,6 +124,10 @@ class Comparison:
         ours, theirs = self.ours.changes[address], self.theirs.changes.get(address, {})
         if ours["actions"] == ["create", "delete"] and theirs.get("actions") == ["delete", "create"]:
             ours["actions"] = theirs["actions"]
+            # Only what is deleted first runs its destroy-time provisioner.
+            if self.theirs.failed and f"create {address}" not in self.tofu.begun:
+                self.ours.failed = True
+                self.take_results_of(Counter([f"create {address}"]))
 
     def dependencies_follow_moves(self) -> None:
         destinations = set(re.findall(r"to = (?:\S*\.)?\w+\.(b\d+)", "".join(self.step.files.values())))

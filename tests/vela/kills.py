@@ -124,17 +124,20 @@ def an_interrupted_create_is_named_and_can_stop_the_retry(world: World) -> None:
 
 
 @by_both
-def a_deletion_stops_an_apply_gently_and_destroys_what_it_made(world: World) -> None:
+def a_deletion_stops_an_apply_and_destroys_what_it_made(world: World) -> None:
     world.operator()
     after = f'provisioner "local-exec" {{ command = "touch {world.file("later")}" }}'
     later = f'resource "terraform_data" "later" {{\n depends_on = [terraform_data.gate]\n {after}\n}}\n'
     it = world.configure("db", hcl=world.marked("file") + world.gate("local_file.file") + later)
     world.appears("reached")
 
-    it.delete().reaches("Destroying")
     if world.executor == "job":
-        world.pod_of("db-apply").logged("stopping: running operations finish, and nothing new starts")
-    world.file("open").touch()
+        pod = world.pod_of("db-apply")
+        it.delete()
+        pod.logged("stopping: running operations are cancelled, and their results are saved")
+    else:
+        it.delete().reaches("Destroying")
+        world.file("open").touch()
 
     it.gone()
     assert not world.file("file").exists() and not world.file("later").exists()

@@ -85,9 +85,16 @@ async fn applied(lab: &Lab, input: Front) -> String {
     run.apply(&plan).await.diagnostics.into_result().unwrap();
     run.finish().await;
     runner.shutdown().await;
-    let kinds =
-        ["random--random_integer", "random--random_password", "tls--tls_private_key", "tls--tls_self_signed_cert"];
-    kinds.iter().fold(text, |text, kind| text.replace(&format!("_kusion_hashicorp--{kind}--"), ""))
+    let kinds = [
+        ("random", "random_integer"),
+        ("random", "random_password"),
+        ("tls", "tls_private_key"),
+        ("tls", "tls_self_signed_cert"),
+    ];
+    kinds.iter().fold(text, |text, (provider, kind)| {
+        let id = format!("hashicorp:{provider}:{kind}:");
+        text.replace(&format!("# {id}"), &format!("# {kind}.")).replace(&id, "")
+    })
 }
 
 /// `plan` without what the provider has drawn at random or read from the clock, which is among the old values.
