@@ -23,19 +23,23 @@ pub(crate) struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// `state` has its objects at their new addresses.
     pub(crate) fn new(engine: &Engine, options: &'a PlanOptions, state: &State) -> Self {
-        Self::with(engine, options, state, || doomed(engine, options, state))
+        Self::with(engine, options, state, HashSet::new(), || doomed(engine, options, state))
     }
 
-    /// A target that the refresh found gone is no longer in the plan's state, but what needed it is still to go.
+    /// A target that the refresh found gone is no longer in the plan's state, but what it brought in is still to be done.
     pub(crate) fn of_plan(engine: &Engine, plan: &'a Plan) -> Self {
-        let changed = || plan.changes.keys().map(|addr| addr.instance.clone()).collect();
-        Self::with(engine, &plan.options, &plan.prior, changed)
+        let changed = || plan.changes.keys().map(|addr| addr.instance.clone());
+        let untargeted =
+            changed().filter(|it| !plan.options.targets.is_empty() && !contains(&plan.options.targets, it));
+        let brought_in = untargeted.map(|instance| instance.block()).collect();
+        Self::with(engine, &plan.options, &plan.prior, brought_in, || changed().collect())
     }
 
     fn with(
         engine: &Engine,
         options: &'a PlanOptions,
         state: &State,
+        brought_in: HashSet<BlockAddr>,
         doomed: impl FnOnce() -> HashSet<InstanceAddr>,
     ) -> Self {
         let (outline, structure) = (engine.program.outline(), &engine.structure);
@@ -43,7 +47,7 @@ impl<'a> Selection<'a> {
         match options.mode {
             _ if !options.is_partial() => {}
             PlanMode::Destroy => selection.doomed = Some(doomed()),
-            _ => selection.drawn_along = drawn_along(engine, options, state),
+            _ => selection.drawn_along = &drawn_along(engine, options, state) | &brought_in,
         }
         let providers = state
             .managed()
