@@ -23,9 +23,11 @@ fn with_right_checksums(input: &str) -> String {
 fn check(bytes: &[u8]) {
     let stored = Base::of(&State::default(), b"");
     let Ok(found) = journal::replay(bytes, &stored) else { return };
-    let rewritten = found.rewritten(&stored).expect("what was read can be written");
+    let found = found.beside(State::default());
+    let rewritten = journal::rewritten(&found, &stored).expect("what was read can be written");
     let again = journal::replay(rewritten.as_bytes(), &stored).expect("what was written can be read");
-    assert_eq!((again.records, again.diverged), (found.records, found.diverged));
+    let again = again.beside(State::default());
+    assert_eq!((again.0.journal, again.1), (found.0.journal, found.1));
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
