@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::object;
 use crate::secrets::Secrets;
-use crate::session::{Failed, Outcome, Session, Site};
+use crate::session::{Failed, Outcome, Session, Site, provider_of};
 
 /// An object may repeat its arguments, as `terraform_data` does, and must still be small enough to be read back.
 const MAX_ARGUMENTS: usize = terrane_model::value::MAX_SIZE / 4;
@@ -51,6 +51,13 @@ impl<'s> Subject<'s> {
         })?;
         let node = session.engine.structure.block(&addr.instance.block());
         Ok(Self { session, addr, node, provider, runtime, schema, advisory: false })
+    }
+
+    /// The current object of a declared instance, with the provider that its block names.
+    pub(crate) async fn declared(session: &'s Session<'s>, block: &ResourceNode, instance: &Instance) -> Outcome<Self> {
+        let addr = provider_of(session.outline(), block).ok_or(Failed)?.clone();
+        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
+        Self::new(session, instance.addr.current(), provider).await
     }
 
     pub(crate) fn kind(&self) -> &str {

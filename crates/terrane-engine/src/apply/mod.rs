@@ -12,14 +12,13 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, ObjectAddr,
-    Operation, OperationId, Phase, Plan, PlanMode, ProviderInstance, ResourceNode, State, Store, Stored, StoredObject,
-    Tally, When,
+    Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored, StoredObject, Tally, When,
 };
 
 use crate::journal::{self, Journal, Writer};
 use crate::scope::Purpose;
 use crate::selection::Selection;
-use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
+use crate::session::{Failed, Outcome, Session, Site, work_on};
 use crate::steps::{Step, Steps};
 use crate::subject::Subject;
 use crate::{Applied, Engine, references};
@@ -283,9 +282,7 @@ impl<'a> Applier<'a> {
 
     /// The value of an instance that is never stored.
     async fn open(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
-        let addr = provider_of(self.session.outline(), block).ok_or(Failed)?.clone();
-        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
-        let subject = Subject::new(self.session, instance.addr.current(), provider).await?;
+        let subject = Subject::declared(self.session, block, instance).await?;
         if block.lifecycle.observe_only {
             return subject.observe(instance).await;
         }

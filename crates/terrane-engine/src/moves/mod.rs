@@ -142,31 +142,34 @@ impl<'a> Mover<'a> {
 fn mentions_resource(statement: &Move, instance: &InstanceAddr) -> bool {
     let is_end = |end: &TargetAddr| {
         end.resource.as_ref().is_some_and(|(resource, _)| *resource == instance.resource)
-            && instance.module.is_under(&statement.module)
-            && instance.module[statement.module.len()..] == end.module[..]
+            && below(statement, &instance.module) == Some(&end.module[..])
     };
     is_end(&statement.from) || is_end(&statement.to)
 }
 
+/// The steps of `module` below the module that holds the `moved` block, if it lies there.
+fn below<'a>(statement: &Move, module: &'a [ModuleStep]) -> Option<&'a [ModuleStep]> {
+    let (base, rest) = module.split_at_checked(statement.module.len())?;
+    base.iter().map(|step| &step.name).eq(statement.module.iter()).then_some(rest)
+}
+
 /// Whether an end of the move names the module instance `module`, or lies directly in it.
 fn mentions_module(statement: &Move, module: &[ModuleStep]) -> bool {
-    let Some((base, rest)) = module.split_at_checked(statement.module.len()) else { return false };
+    let Some(rest) = below(statement, module) else { return false };
     let is_end = |end: &TargetAddr| match (rest.split_last(), end.module.split_last()) {
         (Some((step, parents)), Some((call, callers))) if end.resource.is_none() && is_whole(statement) => {
             step.name == call.name && parents == callers
         }
         _ => rest == &end.module[..],
     };
-    base.iter().map(|step| &step.name).eq(statement.module.iter()) && (is_end(&statement.from) || is_end(&statement.to))
+    is_end(&statement.from) || is_end(&statement.to)
 }
 
 /// Whether the move takes one instance of a module to `module`.
 fn moves_module_to(statement: &Move, module: &[ModuleStep]) -> bool {
-    let Some((base, rest)) = module.split_at_checked(statement.module.len()) else { return false };
     statement.to.resource.is_none()
         && !is_whole(statement)
-        && base.iter().map(|step| &step.name).eq(statement.module.iter())
-        && rest == &statement.to.module[..]
+        && below(statement, module) == Some(&statement.to.module[..])
 }
 
 /// A single object becomes the first of a `count`, and the other way round.

@@ -16,6 +16,7 @@ use super::Planner;
 use crate::references;
 use crate::scope::Purpose;
 use crate::session::{Outcome, Session, Site};
+use crate::subject::Subject;
 
 impl Planner<'_> {
     /// What references see of a declared instance that the run leaves out.
@@ -31,7 +32,7 @@ impl Planner<'_> {
     /// Has the provider bring an object that an older version of it stored up to its schema. Nothing is read.
     async fn upgraded(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
         let _slot = self.session.slot().await?;
-        let mut subject = self.subject(block, instance).await?;
+        let mut subject = Subject::declared(self.session, block, instance).await?;
         subject.advisory = true;
         let stored = &self.stored.objects[&subject.addr];
         let object = subject.load(stored, self.stored_kind(&instance.addr)).await?;

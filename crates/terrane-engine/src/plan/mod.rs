@@ -16,15 +16,15 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, ModuleInstance,
-    ModulePath, NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions, ProviderInstance, Recovered, Reply,
-    ResourceNode, Schema, State, Stored, StoredObject,
+    ModulePath, NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions, Recovered, Reply, ResourceNode,
+    Schema, State, Stored, StoredObject,
 };
 
 use crate::providers::custodian;
 use crate::recovery::{self, Found};
 use crate::scope::Purpose;
 use crate::selection::Selection;
-use crate::session::{Failed, Outcome, Session, Site, provider_of, work_on};
+use crate::session::{Outcome, Session, Site, work_on};
 use crate::steps::Steps;
 use crate::subject::Subject;
 use crate::{Engine, journal, moves, notices, references};
@@ -265,7 +265,7 @@ impl<'a> Planner<'a> {
         }
         let _slot = self.session.slot().await?;
         work_on(&instance.addr, || async {
-            let subject = self.subject(resource, instance).await?;
+            let subject = Subject::declared(self.session, resource, instance).await?;
             let value = match mode {
                 Mode::Managed if resource.lifecycle.observe_only => {
                     Some(self.observed(&subject, instance, deferring).await?)
@@ -277,12 +277,6 @@ impl<'a> Planner<'a> {
             Ok(value.or_else(|| references::absent(self.options, schema)))
         })
         .await
-    }
-
-    async fn subject(&self, resource: &ResourceNode, instance: &Instance) -> Outcome<Subject<'a>> {
-        let addr = provider_of(self.session.outline(), resource).ok_or(Failed)?.clone();
-        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
-        Subject::new(self.session, instance.addr.current(), provider).await
     }
 
     fn store(&self, addr: &ObjectAddr, object: Option<StoredObject>) {
