@@ -25,6 +25,8 @@ from differential import Step, all_json, lay, oracle_version, read_steps, record
 KNOWN = {
     # OpenTofu keeps an object of nulls for a check's data source that cannot be read, and quotes the provider's error.
     "check-blocks|check-data-sources": r"plan[^/]*/(prior_state/values/root_module/resources|checks/.*/message)",
+    # Before a destroy the two reach other conditions of variables and outputs, so either may call one unknown.
+    "conditions|module-corners|variable-validation": r"plan -destroy/checks/\d/(status|instances)",
     # The hash has a random salt. OpenTofu records the dependencies of an imported object only when it applies.
     "import-then-change": r".*/(bcrypt_hash|depends_on)",
     # In a destroy plan OpenTofu forgets these dependencies.
@@ -40,6 +42,7 @@ KNOWN = {
         r"validate/(diagnostics|warning_count)|.* stream/diagnostic "
     ),
 }
+MODES = ("managed", "data")
 
 
 def is_known(case: str, difference: str) -> bool:
@@ -128,35 +131,67 @@ def comparable_plan(plan: dict[str, Any]) -> dict[str, Any]:
     return plan
 
 
-def managed_only(module: dict[str, Any]) -> dict[str, Any]:
-    parts = {
-        "resources": [resource for resource in module.get("resources", []) if resource["mode"] == "managed"],
-        "child_modules": [child for child in map(managed_only, module.get("child_modules", [])) if len(child) > 1],
-    }
-    return {name: part for name, part in (module | parts).items() if part}
+def in_mode(module: dict[str, Any], mode: str) -> list[dict[str, Any]]:
+    return [resource for each in modules(module) for resource in each.get("resources", []) if resource["mode"] == mode]
 
 
 def comparable_destroy(plan: dict[str, Any], messages: dict[str, Any]) -> None:
-    """Before a destroy, terrane evaluates no output, condition or data source that no deletion needs, so it shows those
-    as they were stored: see `deleted_outputs`. It also shows moves and drift, which OpenTofu passes over in silence.
-    """
-    for name in ("output_changes", "checks", "resource_drift"):
-        plan.pop(name, None)
+    """Lists the prior state's data sources apart from its objects, and leaves out the progress of reading them."""
     prior = plan.pop("prior_state", {}).get("values", {})
-    plan["prior_state"] = {"values": {"root_module": managed_only(prior.get("root_module", {}))}}
-    for change in plan["resource_changes"]:
-        change.pop("previous_address", None)
+    root = prior.get("root_module", {})
+    plan["prior_state"] = {"outputs": prior.get("outputs", {})} | {mode: in_mode(root, mode) for mode in MODES}
     for kind in list(messages):
-        if re.match(r"outputs |resource_drift |ephemeral_action_|\w+ (.*\.)?data\.\w+\.", kind):
+        if re.match(r"ephemeral_action_|apply_\w+ (.*\.)?data\.\w+\.", kind):
             del messages[kind]
-        elif kind.startswith("planned_change"):
-            for message in messages[kind]:
-                message["change"].pop("previous_resource", None)
 
 
-def deleted_outputs(printed: dict[str, str]) -> dict[str, Any]:
-    changes = parse(printed["plan -destroy"]).get("output_changes", {})
-    return {name: change["before"] for name, change in changes.items() if change["actions"] == ["delete"]}
+def expect_of_destroy(found: dict[str, Any]) -> None:
+    """OpenTofu makes an ordinary plan before a destroy plan, and starts from what that would store. terrane makes none,
+    so in the parts that this touches it must agree with OpenTofu's stored state or with its ordinary plan.
+    """
+    plan, messages = found["plan -destroy"], found["plan -destroy stream"]
+    stored = (found["state"] or {}).get("values", {})
+    declared = set(blocks(plan["configuration"]["root_module"]))
+    data = [it for it in in_mode(stored.get("root_module", {}), "data") if without_keys(it["address"]) in declared]
+    plan["prior_state"] |= {"outputs": found["output"], "data": data}
+
+    plan.pop("output_changes", None)
+    messages.pop("outputs ", None)
+    if outputs := found["output"]:
+        plan["output_changes"] = {name: deletion(output) for name, output in outputs.items()}
+        listed = {name: {"sensitive": output["sensitive"], "action": "delete"} for name, output in outputs.items()}
+        heading = {"@level": "info", "@message": f"Outputs: {len(outputs)}", "@module": "tofu.ui"}
+        messages["outputs "] = [heading | {"type": "outputs", "outputs": listed}]
+
+    if drift := found["plan"].get("resource_drift"):
+        plan["resource_drift"] = drift
+    messages |= {kind: group for kind, group in found["plan stream"].items() if kind.startswith("resource_drift")}
+
+    moved = {
+        it["address"]: it["previous_address"] for it in found["plan"]["resource_changes"] if "previous_address" in it
+    }
+    for change in plan["resource_changes"]:
+        if change["address"] in moved:
+            change["previous_address"] = moved[change["address"]]
+    for kind in (f"planned_change {address}" for address in moved):
+        for message in messages.get(kind, []):
+            message["change"]["previous_resource"] = found["plan stream"][kind][0]["change"]["previous_resource"]
+
+
+def blocks(module: dict[str, Any]) -> list[str]:
+    """The addresses of the resource blocks in a module of a plan's `configuration`, and below it."""
+    calls = module.get("module_calls", {}).items()
+    below = [f"module.{name}.{address}" for name, call in calls for address in blocks(call["module"])]
+    return [resource["address"] for resource in module.get("resources", [])] + below
+
+
+def without_keys(address: str) -> str:
+    return re.sub(r'\[(\d+|".*?")\]', "", address)
+
+
+def deletion(output: dict[str, Any]) -> dict[str, Any]:
+    marks = {"after_unknown": False, "before_sensitive": output["sensitive"], "after_sensitive": output["sensitive"]}
+    return {"actions": ["delete"], "before": output["value"], "after": None} | marks
 
 
 def comparable(printed: dict[str, str]) -> dict[str, Any]:
@@ -189,11 +224,9 @@ def check_case(case: Path, recorded: Path, program: str) -> list[str]:
         if "FAILS" in step:
             continue
         theirs = comparable(json.loads((recorded / f"{number}.json").read_text()))
-        printed = observe(program, before, pending)
-        ours = comparable(printed)
-        if "plan -destroy" in printed:
-            theirs["deleted outputs"] = {name: output["value"] for name, output in theirs["output"].items()}
-            ours["deleted outputs"] = deleted_outputs(printed)
+        if "plan -destroy" in theirs:
+            expect_of_destroy(theirs)
+        ours = comparable(observe(program, before, pending))
         for name, part in theirs.items():
             # OpenTofu cannot show a state that Terraform wrote until it has applied.
             if part is not None:

@@ -14,6 +14,15 @@ pub(crate) fn stored_value(state: &State, addr: &InstanceAddr, schema: &Schema) 
     Some(object.decode(schema).unwrap_or_else(|_| unknown(schema)))
 }
 
+/// The [`stored_value`] of each of `instances` that has one.
+pub(crate) fn stored_values(
+    state: &State,
+    instances: Vec<&InstanceAddr>,
+    schema: &Schema,
+) -> impl Iterator<Item = (InstanceAddr, Value)> {
+    instances.into_iter().filter_map(|addr| Some((addr.clone(), stored_value(state, addr, schema)?)))
+}
+
 pub(crate) fn unknown(schema: &Schema) -> Value {
     Value::unknown(schema.block.ty().clone())
 }

@@ -81,8 +81,8 @@ pub trait Evaluator: Send + Sync {
     /// Is told that a data source inside a `check` block could not be read, which fails that check.
     fn read_failed(&self, _node: NodeId, _addr: &InstanceAddr) {}
 
-    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. Asked only while applying,
-    /// and only after the one before has run, whose files it may read.
+    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. An apply asks only after the
+    /// one before has run, whose files it may read. A partial plan asks too, to find what would stay unknown.
     ///
     /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
     /// more, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have equally many.

@@ -85,7 +85,7 @@ fn check_applicable(plan: &Plan, stored: &Stored) -> Result<(), Diagnostic> {
     }
 }
 
-/// Stores what is not an object: outputs, and the outcomes of conditions.
+/// Stores what no step does: outputs, the outcomes of conditions, and the end of a destroy's data sources.
 fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, state: &mut State) {
     match plan.options.mode {
         PlanMode::Normal => {
@@ -106,7 +106,12 @@ fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, sta
             state.checks = session.evaluator.checks();
         }
         PlanMode::RefreshOnly => state.checks.clone_from(&plan.checks),
-        PlanMode::Destroy if failed || plan.options.is_partial() => {}
+        PlanMode::Destroy if failed => {}
+        PlanMode::Destroy if plan.options.is_partial() => {
+            let selection = Selection::new(session.engine, &plan.options, &plan.prior);
+            let stays = |addr: &InstanceAddr| addr.resource.mode == Mode::Managed || !selection.includes(addr);
+            state.objects.retain(|addr, _| stays(&addr.instance));
+        }
         PlanMode::Destroy => {
             state.objects.retain(|addr, _| addr.instance.resource.mode == Mode::Managed);
             state.outputs.clear();
@@ -240,12 +245,11 @@ impl<'a> Applier<'a> {
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
         let mut objects: Vec<_> =
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
-        let (plan, mode) = (self.plan, self.plan.options.mode);
         if let Some(stored) = self.stored_by_block.get(&node) {
             let schema = self.session.schema(node, block)?;
-            for addr in references::undeclared(stored.iter().copied(), &self.declared.lock(), mode, &plan.changes) {
-                objects.extend(references::stored_value(&plan.prior, addr, &schema).map(|value| (addr.clone(), value)));
-            }
+            let Plan { options, prior, changes, .. } = self.plan;
+            let staying = references::undeclared(stored.iter().copied(), &self.declared.lock(), options.mode, changes);
+            objects.extend(references::stored_values(prior, staying, &schema));
         }
         self.session.scope.publish(node, objects);
         Ok(())

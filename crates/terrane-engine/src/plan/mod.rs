@@ -238,10 +238,8 @@ impl<'a> Planner<'a> {
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
         {
             let draft = self.draft.lock();
-            for addr in references::undeclared(stored.copied(), &declared, self.options.mode, &draft.changes) {
-                objects
-                    .extend(references::stored_value(&draft.prior, addr, &schema).map(|value| (addr.clone(), value)));
-            }
+            let staying = references::undeclared(stored.copied(), &declared, self.options.mode, &draft.changes);
+            objects.extend(references::stored_values(&draft.prior, staying, &schema));
         }
         self.note_missing(resource, &declared, &objects);
         session.scope.publish(node, objects);

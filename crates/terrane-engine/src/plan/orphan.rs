@@ -17,11 +17,23 @@ impl Planner<'_> {
             return Ok(());
         }
         if addr.instance.resource.mode != Mode::Managed {
-            self.store(addr, None);
+            if !self.is_shown_as_stored(addr) {
+                self.store(addr, None);
+            }
             return Ok(());
         }
         let _slot = self.session.slot().await?;
         work_on(addr, || self.managed_orphan(addr)).await
+    }
+
+    /// A destroy plan reads only the data sources that providers need. The others stay in its prior state, where
+    /// policies look for them, unless their block is gone or their provider's schema has changed.
+    fn is_shown_as_stored(&self, addr: &ObjectAddr) -> bool {
+        let Some(node) = self.session.engine.structure.block(&addr.instance.block()) else { return false };
+        let stored = &self.stored.objects[addr];
+        let catalog = self.session.engine.providers.catalog(&stored.provider.addr);
+        let schema = catalog.and_then(|catalog| catalog.resource(Mode::Data, &addr.instance.resource.kind));
+        !self.selection.evaluates(node) && schema.is_some_and(|schema| stored.decode(&schema).is_ok())
     }
 
     async fn managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
