@@ -10,7 +10,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, LOCATION};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
-use terrane_net::{Certificate, Proxies, Tls};
+use terrane_net::{Certificate, Proxies, TIMED_OUT, Tls, retry_words};
 
 use crate::cli_config::CliConfig;
 use crate::{Environment, Progress};
@@ -20,10 +20,6 @@ const MAX_DOCUMENT: u64 = 32 << 20;
 /// How long a download may wait for its next bytes.
 const STALL: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-
-/// Go's words for two faults, on which Terragrunt and Terratest run a command again. An indented line is not wrapped.
-const TIMED_OUT: &str = ":\n  tcp: i/o timeout (Client.Timeout exceeded while awaiting headers)";
-const RESET: &str = ":\n  tcp: read: connection reset by peer";
 
 pub(crate) struct Http {
     environment: Environment,
@@ -245,14 +241,7 @@ fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let first: &(dyn Error + 'static) = &error;
     let innermost = std::iter::successors(Some(first), |&error| error.source()).last().unwrap_or(first);
-    let is_reset = innermost.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::ConnectionReset);
-    if error.is_timeout() {
-        format!("{innermost}{TIMED_OUT}")
-    } else if is_reset {
-        format!("{innermost}{RESET}")
-    } else {
-        innermost.to_string()
-    }
+    format!("{innermost}{}", retry_words(&error))
 }
 
 /// A URL without its user, password and query, any of which may be a secret.

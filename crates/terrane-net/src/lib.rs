@@ -8,10 +8,12 @@
 mod credential_program;
 mod kubernetes;
 mod proxies;
+mod retry_words;
 mod tls;
 mod trust;
 
 pub use crate::credential_program::confine;
 pub use crate::kubernetes::kubernetes_client;
 pub use crate::proxies::{InvalidProxy, Proxies};
+pub use crate::retry_words::{TIMED_OUT, retry_words};
 pub use crate::tls::{Certificate, Identity, Tls, certificates};

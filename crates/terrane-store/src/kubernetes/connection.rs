@@ -9,6 +9,7 @@ use kube::config::{
     AuthInfo, Cluster, Context, ExecConfig, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext,
 };
 use kube::{Client, Config};
+use terrane_net::{TIMED_OUT, retry_words};
 
 use crate::Host;
 use crate::remote::web::CONNECT_TIMEOUT;
@@ -160,7 +161,7 @@ impl From<kube::Error> for Fault {
             (kube::Error::Api(status), _) if status.code == 409 => Self::Conflict,
             (kube::Error::Api(status), _) => Self::of_status(status.code, status.message.clone()),
             (kube::Error::Service(_) | kube::Error::HyperError(_), _) => {
-                Self::Passing(format!("the cluster cannot be reached: {}", Self::chain(&error)))
+                Self::Passing(format!("the cluster cannot be reached: {}{}", Self::chain(&error), retry_words(&error)))
             }
             _ => Self::Other(Self::chain(&error)),
         }
@@ -174,7 +175,7 @@ where
 {
     let attempt = || async {
         let answer = tokio::time::timeout(REQUEST_TIMEOUT, request()).await;
-        Ok(answer.map_err(|_| Fault::Passing("the cluster did not answer in time".into()))??)
+        Ok(answer.map_err(|_| Fault::Passing(format!("the cluster did not answer in time{TIMED_OUT}")))??)
     };
     Retries::times(4).run(attempt).await
 }

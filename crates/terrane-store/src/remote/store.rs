@@ -65,9 +65,14 @@ impl RemoteStore {
     }
 
     pub(super) async fn fetch_state(&mut self) -> Result<State, StoreError> {
+        self.fetch_state_bytes().await?;
+        codec::decode(self.intact(Item::State, &self.items.state)?).map_err(self.reading(Item::State))
+    }
+
+    async fn fetch_state_bytes(&mut self) -> Result<(), StoreError> {
         let found = self.items.medium.get(Item::State).await;
         self.items.state = found.map_err(self.reading(Item::State))?;
-        codec::decode(self.intact(Item::State, &self.items.state)?).map_err(self.reading(Item::State))
+        Ok(())
     }
 
     async fn fetch_journal(&mut self) -> Result<(), StoreError> {
@@ -217,8 +222,7 @@ impl Store for RemoteStore {
     async fn load_bytes(&mut self) -> Result<StoredBytes, StoreError> {
         let local = self.fetch_local_journal().await?;
         self.fetch_journal().await?;
-        let found = self.items.medium.get(Item::State).await;
-        self.items.state = found.map_err(self.reading(Item::State))?;
+        self.fetch_state_bytes().await?;
         let journals = [local, self.items.journal.bytes.clone()].into_iter().filter(|bytes| !bytes.is_empty());
         self.journal = journal::start(&Base::default(), &[]).map_err(self.reading(Item::Journal))?;
         self.base = Some(Base::default());

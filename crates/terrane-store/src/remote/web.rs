@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use reqwest::{ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use terrane_model::MAX_STORED;
-use terrane_net::{Certificate, InvalidProxy, Proxies, Tls};
+use terrane_net::{Certificate, InvalidProxy, Proxies, Tls, retry_words};
 
 use super::Fault;
 
@@ -14,13 +14,16 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_mins(3);
 
 pub(crate) fn through(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, Fault> {
-    Ok(proxies.configure(tls.configure(direct()))?)
+    Ok(proxies.configure(with_tls(tls))?)
+}
+
+pub(crate) fn direct() -> ClientBuilder {
+    with_tls(Tls::default())
 }
 
 /// A client that follows no redirect: most would turn a write into a read that succeeds.
-pub(crate) fn direct() -> ClientBuilder {
-    Tls::default()
-        .configure(ClientBuilder::new())
+fn with_tls(tls: Tls) -> ClientBuilder {
+    tls.configure(ClientBuilder::new())
         .no_proxy()
         .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -52,7 +55,8 @@ impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
         let kind = if error.is_builder() || error.is_redirect() { Self::Other } else { Self::Passing };
-        kind(server + &Self::chain(&error.without_url()))
+        let error = error.without_url();
+        kind(server + &Self::chain(&error) + retry_words(&error))
     }
 }
 

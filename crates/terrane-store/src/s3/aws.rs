@@ -68,6 +68,8 @@ pub(super) fn refusal(answer: &Answer) -> Fault {
     match &*code {
         "PreconditionFailed" | "ConditionalRequestConflict" | "ConditionalCheckFailedException" => Fault::Conflict,
         _ if answer.status == 412 => Fault::Conflict,
+        // Terragrunt makes the bucket just before, and tries again on these words. An indented line is not wrapped.
+        "NoSuchBucket" => Fault::Other(format!("the server answered {}:\n  {code}: {message}", answer.status)),
         code if THROTTLED.contains(&code) => Fault::Passing(text),
         _ => Fault::of_status(answer.status.as_u16(), text),
     }
