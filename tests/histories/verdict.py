@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -145,7 +146,8 @@ class Comparison:
         leaves_out = self.is_partial or "-refresh-only" in self.step.options
         for name, value in self.theirs.outputs.items():
             has_null = value is None or (isinstance(value, list) and None in value)
-            if leaves_out and has_null and self.ours.outputs.get(name) == self.before.outputs.get(name):
+            stored = self.before.outputs.get(name)
+            if leaves_out and has_null and self.ours.outputs.get(name) in (stored, without_nulls(value, stored)):
                 self.ours.outputs[name] = value
 
     def orphans_are_not_dependencies(self) -> None:
@@ -218,6 +220,15 @@ class Comparison:
 
     def take_output(self, name: str) -> None:
         take(self.theirs.outputs, self.ours.outputs, name)
+
+
+def without_nulls(value: Any, stored: Any) -> Any:
+    """A list with the stored element in place of each null, up to the first for which there is none."""
+    if not isinstance(value, list):
+        return stored
+    earlier = dict(enumerate(stored if isinstance(stored, list) else []))
+    filled = (earlier.get(index) if element is None else element for index, element in enumerate(value))
+    return list(itertools.takewhile(lambda element: element is not None, filled)) or stored
 
 
 def take(theirs: dict[str, Any], ours: dict[str, Any], key: str) -> None:

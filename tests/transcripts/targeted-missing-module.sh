@@ -1,5 +1,5 @@
 # What a targeted run could not finish for want of an instance that it leaves out is refused before any change: a
-# replacement whose arguments cannot be tried out beforehand, and provisioners that name such an instance.
+# replacement, and provisioners that name such an instance.
 #> apply -> 0
 #> apply -> 1
 #> says Left out are: module.m\[1\].terraform_data.x

@@ -6,7 +6,7 @@
 #> says Left out are: terraform_data.web\[2\]
 #> list: terraform_data.balancer terraform_data.dns[0] terraform_data.dns[1] terraform_data.web[0] terraform_data.web[1]
 #> apply -> 0
-#> says Output not updated
+#> says Output not fully updated
 #> {"csv":"web-0,web-1"}
 #> {"names":["web-0","web-1"]}
 #> apply -> 0
@@ -29,5 +29,5 @@ output "names" { value = terraform_data.web[*].output }
 EOF
 up
 up -var n=4 '-target=terraform_data.web[3]' -target=terraform_data.balancer; says 'Left out are: terraform_data.web\[2\]'; list
-up -var n=4 '-target=terraform_data.web[3]' '-target=terraform_data.dns[3]'; says 'Output not updated'; outs
+up -var n=4 '-target=terraform_data.web[3]' '-target=terraform_data.dns[3]'; says 'Output not fully updated'; outs
 up -var n=4; outs

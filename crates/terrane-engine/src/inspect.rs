@@ -13,7 +13,7 @@ use crate::session::{Outcome, Session};
 
 /// What fails to evaluate stays unknown, and is not reported: a console is for finding out why.
 pub(crate) async fn inspect(engine: &Engine, state: &State) -> Result<Arc<dyn Evaluator>, Diagnostics> {
-    let purpose = Purpose { phase: Phase::Apply, mode: PlanMode::RefreshOnly, plan_time: SystemTime::now() };
+    let purpose = Purpose::new(Phase::Apply, PlanMode::RefreshOnly, SystemTime::now());
     let session = &Session::start(engine, purpose, BTreeSet::new()).await?;
     let visit = |index| async move {
         let node = NodeId(index);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
-use terrane_model::value::Value;
+use terrane_model::value::{Marks, Value};
 use terrane_model::{
     Catalog, Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
     PlanMode, ProviderAddr, ResourceAddr, Runtimes, Schema,
@@ -20,6 +20,13 @@ pub(crate) struct Purpose {
     pub(crate) phase: Phase,
     pub(crate) mode: PlanMode,
     pub(crate) plan_time: SystemTime,
+    pub(crate) marks_of_missing: Marks,
+}
+
+impl Purpose {
+    pub(crate) fn new(phase: Phase, mode: PlanMode, plan_time: SystemTime) -> Self {
+        Self { phase, mode, plan_time, marks_of_missing: Marks::NONE }
+    }
 }
 
 /// The engine's side of one phase.
@@ -110,6 +117,10 @@ impl Host for Scope {
 
     fn objects(&self, block: NodeId, module: &ModuleInstance) -> Objects {
         self.objects.read().get(&(block, module.clone())).cloned().unwrap_or_default()
+    }
+
+    fn marks_of_missing(&self) -> Marks {
+        self.purpose.marks_of_missing
     }
 
     fn schema(&self, block: NodeId) -> Option<Arc<Schema>> {

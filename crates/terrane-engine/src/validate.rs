@@ -19,7 +19,7 @@ pub(crate) enum ProviderConfigs {
 }
 
 pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs) -> Diagnostics {
-    let purpose = Purpose { phase: Phase::Validate, mode: PlanMode::Normal, plan_time: SystemTime::now() };
+    let purpose = Purpose::new(Phase::Validate, PlanMode::Normal, SystemTime::now());
     let session = &match Session::start(engine, purpose, BTreeSet::new()).await {
         Ok(session) => session,
         Err(errors) => return errors,

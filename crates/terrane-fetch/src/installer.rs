@@ -67,8 +67,15 @@ impl TestRequirements {
         all
     }
 
-    /// Adds to `locks` the entries of `before` that only tests need.
+    /// Adds to `locks` the entries and constraints of `before` that only tests need.
     fn keep(&self, before: &LockFile, locks: &mut LockFile) {
+        if self.is_incomplete {
+            for (source, locked) in &mut locks.0 {
+                if let Some(earlier) = before.0.get(source).filter(|earlier| earlier.version == locked.version) {
+                    locked.constraints.merge(&earlier.constraints);
+                }
+            }
+        }
         let of_terraform = |sources: &mut dyn Iterator<Item = &ProviderSource>| -> BTreeSet<_> {
             sources.filter_map(migrate::in_terraforms_registry).collect()
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::value::{Path, Value};
+use crate::value::{Marks, Path, Value};
 use crate::{
     Block, Catalog, CheckResult, Diagnostic, Diagnostics, FunctionError, InstanceAddr, InstanceKey, ModuleInstance,
     NodeId, Outline, Output, ProviderAddr, Provisioner, Schema, Source, Span, When,
@@ -81,8 +81,8 @@ pub trait Evaluator: Send + Sync {
     /// Is told that a data source inside a `check` block could not be read, which fails that check.
     fn read_failed(&self, _node: NodeId, _addr: &InstanceAddr) {}
 
-    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. An apply asks only after the
-    /// one before has run, whose files it may read. A partial plan asks too, to find what would stay unknown.
+    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. Asked only while applying,
+    /// and only after the one before has run, whose files it may read.
     ///
     /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
     /// more, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have equally many.
@@ -95,6 +95,12 @@ pub trait Evaluator: Send + Sync {
         _object: &Value,
     ) -> Result<Option<Provisioner>, Diagnostics> {
         Ok(None)
+    }
+
+    /// The arguments of the provisioners that follow the create of `object`, which may be unknown in part. Those of a
+    /// provisioner that cannot be evaluated yet are left out.
+    fn provisioner_arguments(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Vec<Value> {
+        Vec::new()
     }
 
     /// The keys of a provider node's instances.
@@ -199,6 +205,11 @@ pub trait Host: Send + Sync {
     ///
     /// A block whose provisioners name its own instances also sees those that have finished.
     fn objects(&self, block: NodeId, module: &ModuleInstance) -> Arc<BTreeMap<InstanceKey, Value>>;
+
+    /// The marks of the unknown value that stands for an instance which a reference sees, but which has no object.
+    fn marks_of_missing(&self) -> Marks {
+        Marks::NONE
+    }
 
     /// The schema of any resource node, at any time. Absent if its provider has no such type, which the engine
     /// reports.

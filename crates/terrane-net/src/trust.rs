@@ -78,7 +78,7 @@ impl ServerCertVerifier for Verifier {
         let refusal =
             match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, algorithms) {
                 Ok(()) => return Ok(ServerCertVerified::assertion()),
-                Err(refusal) => refusal,
+                Err(refusal) => in_words(refusal),
             };
         let Some(system) = &self.system else { return Err(refusal) };
         let system = system.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::clone(&self.provider)));
@@ -118,6 +118,16 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.provider.signature_verification_algorithms.supported_schemes()
     }
+}
+
+/// Go takes a server's certificate that is marked as an authority if another authority has signed it. rustls cannot.
+fn in_words(refusal: Error) -> Error {
+    let Error::InvalidCertificate(CertificateError::Other(cause)) = &refusal else { return refusal };
+    if cause.0.downcast_ref() != Some(&webpki::Error::CaUsedAsEndEntity) {
+        return refusal;
+    }
+    let advice = "Trust that certificate itself, or issue it with basicConstraints=CA:FALSE";
+    Error::General(format!("the server's certificate is marked as an authority, and is not a trusted one. {advice}"))
 }
 
 /// Checks the dates and the purposes of a certificate that needs no chain.
@@ -213,7 +223,7 @@ mod tests {
 
         assert_eq!(verdict(&own, &own, "store.test", DAY), Ok(()));
         assert!(verdict(&own, &own, "other.test", DAY).is_err());
-        assert!(verdict(&own, &other, "store.test", DAY).is_err());
+        assert!(verdict(&own, &other, "store.test", DAY).unwrap_err().to_string().contains("marked as an authority"));
         assert_eq!(verdict(&own, &own, "store.test", 3 * DAY), Err(CertificateError::Expired.into()));
         assert_eq!(verdict(&own, &own, "store.test", -DAY), Err(CertificateError::NotValidYet.into()));
         let purpose = verdict(&for_clients, &for_clients, "store.test", DAY);

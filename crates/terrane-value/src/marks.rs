@@ -17,6 +17,9 @@ impl Marks {
     pub const SENSITIVE: Marks = Marks(1);
     /// The value is never stored.
     pub const EPHEMERAL: Marks = Marks(2);
+    /// The value comes from an instance that has no object, and that a partial run leaves out. If it is unknown, it
+    /// will still be after the apply. Only the planner's search for such values sets this mark.
+    pub const LEFT_OUT: Marks = Marks(4);
 
     /// Whether it has all of `other`.
     pub fn contains(self, other: Marks) -> bool {
@@ -56,12 +59,9 @@ impl FromIterator<Marks> for Marks {
 
 impl fmt::Debug for Marks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match (self.contains(Marks::SENSITIVE), self.contains(Marks::EPHEMERAL)) {
-            (false, false) => "unmarked",
-            (true, false) => "sensitive",
-            (false, true) => "ephemeral",
-            (true, true) => "sensitive, ephemeral",
-        })
+        let all = [(Marks::SENSITIVE, "sensitive"), (Marks::EPHEMERAL, "ephemeral"), (Marks::LEFT_OUT, "left out")];
+        let names: Vec<_> = all.into_iter().filter(|(mark, _)| self.contains(*mark)).map(|(_, name)| name).collect();
+        if names.is_empty() { f.write_str("unmarked") } else { f.write_str(&names.join(", ")) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The applier: takes the steps of a plan in order, and journals each.
 
 mod delete;
+mod outputs;
 mod provision;
 mod put;
 
@@ -37,7 +38,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let stored = store.load().await.map_err(Diagnostic::from)?;
     check_applicable(plan, &stored)?;
     let steps = Steps::new(engine, plan)?;
-    let purpose = Purpose { phase: Phase::Apply, mode: plan.options.mode, plan_time: plan.time };
+    let purpose = Purpose::new(Phase::Apply, plan.options.mode, plan.time);
     let providers = plan.changes.values().map(|change| change.provider.addr.clone()).collect();
     let session = Session::start(engine, purpose, providers).await?;
 
@@ -89,20 +90,7 @@ fn check_applicable(plan: &Plan, stored: &Stored) -> Result<(), Diagnostic> {
 fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, state: &mut State) {
     match plan.options.mode {
         PlanMode::Normal => {
-            for (name, node) in &session.outline().outputs {
-                let Some(output) = done[node.0].then(|| session.evaluator.output(*node)).flatten() else { continue };
-                if output.value.is_wholly_known() {
-                    state.write_output(name, Some(output));
-                    continue;
-                }
-                // OpenTofu stores null for what is unknown, which a stack that reads the output takes for the truth.
-                let detail = format!(
-                    "The output {name:?} needs an instance that does not exist yet, and that the plan left out. It \
-                     stays as it was."
-                );
-                let warning = Diagnostic::warning("Output not updated", detail);
-                session.scope.record([warning.or_at(session.outline()[*node].span.as_ref())]);
-            }
+            outputs::store(session, done, state);
             state.checks = session.evaluator.checks();
         }
         PlanMode::RefreshOnly => state.checks.clone_from(&plan.checks),

@@ -6,10 +6,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use terrane_model::value::{Type, Value};
+use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Action, Diagnostic, Evaluator, Host, Instance, InstanceAddr, Mode, NodeId, NodeKind, Phase, PlanMode, Repetition,
-    ResourceNode, Schema, When,
+    Action, Diagnostic, Evaluator, Host, Instance, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind, Phase,
+    PlanMode, Repetition, ResourceNode, Schema,
 };
 
 use super::Planner;
@@ -70,16 +70,15 @@ impl Planner<'_> {
 
     /// Refuses the changes that no apply of this plan could finish.
     ///
-    /// It evaluates the program once more, with a made-up value for everything that the apply will find out. What is
-    /// unknown even then comes from a missing instance. A made-up value may make an expression fail, which shows nothing,
-    /// so what it leaves open is refused only where a failure would cost an object.
+    /// It evaluates the program once more, with a mark on the unknown value of each missing instance. That tells it from
+    /// the unknown values that the apply will find out.
     pub(super) async fn refuse_what_stays_unknown(&self) {
         let session = self.session;
         if self.options.mode != PlanMode::Normal || self.draft.lock().missing.is_empty() || session.scope.has_errors() {
             return;
         }
-        let purpose =
-            Purpose { phase: Phase::Apply, mode: PlanMode::RefreshOnly, plan_time: session.scope.plan_time() };
+        let purpose = Purpose::new(Phase::Plan, PlanMode::RefreshOnly, session.scope.plan_time());
+        let purpose = Purpose { marks_of_missing: Marks::LEFT_OUT, ..purpose };
         let Ok(trial) = &Session::start(session.engine, purpose, BTreeSet::new()).await else { return };
         let visit = |index| async move {
             let node = NodeId(index);
@@ -91,8 +90,6 @@ impl Planner<'_> {
             }
         };
         trial.walk_outline(visit).await;
-        let at_risk = std::mem::take(&mut self.draft.lock().at_risk);
-        at_risk.iter().for_each(|addr| self.refuse_if_it_needs_missing(addr));
     }
 
     async fn try_block(&self, trial: &Session<'_>, node: NodeId, block: &ResourceNode) -> Outcome<()> {
@@ -100,44 +97,40 @@ impl Planner<'_> {
         let instances = trial.expand(node).await?;
         let planned = self.session.scope.published(node, &block.addr.resource).into_iter();
         let objects = planned.map(|(addr, value)| {
-            let is_final = self.selection.includes(&addr);
-            (addr, if is_final { made_up(&value) } else { value })
+            let is_missing = !value.is_known() && !self.selection.includes(&addr);
+            (addr, if is_missing { value.with_marks(Marks::LEFT_OUT) } else { value })
         });
         trial.scope.publish(node, objects);
 
         for Instance { addr, .. } in instances {
-            let change = self.draft.lock().changes.get(&addr.current()).map(|it| (it.action, made_up(&it.after)));
-            let Some((action, object)) = change.filter(|(action, _)| *action != Action::NoOp && !block.in_check) else {
-                continue;
+            let change = self.draft.lock().changes.get(&addr.current()).map(|it| (it.action, it.after.clone()));
+            let created = match change {
+                _ if block.in_check => continue,
+                Some((Action::Create | Action::Replace(_), object)) => Some(object),
+                Some((Action::Update | Action::Read, _)) => None,
+                None if addr.resource.mode == Mode::Ephemeral && self.selection.includes(&addr) => None,
+                _ => continue,
             };
             let (owned, schema) = (addr.clone(), Arc::clone(&schema));
-            let creates = matches!(action, Action::Create | Action::Replace(_));
             let question = move |evaluator: &dyn Evaluator| {
-                let is_known = evaluator.desired(node, &owned, &schema.block).map(|it| it.config.is_wholly_known());
-                Ok((is_known.ok(), creates && !has_known_provisioners(evaluator, node, &owned, &object)))
+                let config = evaluator.desired(node, &owned, &schema.block).map(|desired| desired.config);
+                let provisioners = created.iter().flat_map(|it| evaluator.provisioner_arguments(node, &owned, it));
+                Ok(config.into_iter().chain(provisioners).any(|arguments| stays_unknown(&arguments)))
             };
-            let (is_known, provisioner_fails) = trial.ask(node.into(), question).await?;
-            if is_known.is_some() {
-                self.draft.lock().at_risk.remove(&addr);
-            }
-            if is_known == Some(false) || provisioner_fails {
-                self.refuse_if_it_needs_missing(&addr);
+            if trial.ask(node.into(), question).await? {
+                self.refuse(node, block, &addr);
             }
         }
         Ok(())
     }
 
-    fn refuse_if_it_needs_missing(&self, addr: &InstanceAddr) {
-        let (structure, own) = (&self.session.engine.structure, addr.block());
-        let Some(node) = structure.block(&own) else { return };
-        let names_siblings =
-            self.session.outline()[node].resource().is_some_and(|it| it.lifecycle.provisioners_name.is_some());
-        let is_needed = |block| structure.dependencies(node).contains(&block) || names_siblings && block == own;
-        let missing: BTreeSet<_> =
-            self.draft.lock().missing.iter().filter(|it| is_needed(it.block())).cloned().collect();
-        if missing.is_empty() {
-            return;
-        }
+    fn refuse(&self, node: NodeId, block: &ResourceNode, addr: &InstanceAddr) {
+        let dependencies = self.session.engine.structure.dependencies(node);
+        let is_needed = |other: &&InstanceAddr| {
+            let is_sibling = block.lifecycle.provisioners_name.is_some() && other.block() == block.addr;
+            (is_sibling || dependencies.contains(&other.block())) && can_refer(&addr.module, &other.module)
+        };
+        let missing: BTreeSet<_> = self.draft.lock().missing.iter().filter(is_needed).cloned().collect();
         let names: Vec<_> = missing.iter().take(10).map(InstanceAddr::to_string).collect();
         let detail = format!(
             "{addr} depends on an instance that does not exist yet, and that -target or -exclude leaves out, so its \
@@ -149,24 +142,15 @@ impl Planner<'_> {
     }
 }
 
-/// Whether all the provisioners that follow the create of `object` can be evaluated.
-fn has_known_provisioners(evaluator: &dyn Evaluator, node: NodeId, addr: &InstanceAddr, object: &Value) -> bool {
-    let all = (0..).map_while(|index| evaluator.provisioner(node, addr, When::Create, index, object).transpose());
-    all.collect::<Result<Vec<_>, _>>().is_ok()
+/// Whether a part of `value` is unknown because of a missing instance.
+fn stays_unknown(value: &Value) -> bool {
+    if value.marks().contains(Marks::LEFT_OUT) {
+        return !value.is_wholly_known();
+    }
+    value.deep_marks().contains(Marks::LEFT_OUT) && value.children().any(|(_, child)| stays_unknown(child))
 }
 
-fn made_up(value: &Value) -> Value {
-    if value.is_wholly_known() {
-        return value.clone();
-    }
-    if value.is_known() {
-        return value.map_children(made_up);
-    }
-    // This string converts to a number and to a bool.
-    let known = Value::string("1").convert(&value.ty()).unwrap_or_else(|_| match value.ty() {
-        Type::List(element) => Value::list((*element).clone(), []),
-        Type::Set(element) => Value::set((*element).clone(), []),
-        ty => Value::null(ty),
-    });
-    known.with_marks(value.marks())
+/// No value gets from one instance of a module call to another.
+fn can_refer(from: &ModuleInstance, to: &ModuleInstance) -> bool {
+    from.iter().zip(to.iter()).find(|(a, b)| a != b).is_none_or(|(a, b)| a.name != b.name)
 }

@@ -174,9 +174,6 @@ impl Planner<'_> {
                     subject.reencode(stored, &Object { value: before.clone(), private: object.private.clone() })?;
             }
         }
-        if action == Action::Replace(ReplaceOrder::DeleteFirst) && !config.is_wholly_known() {
-            self.draft.lock().at_risk.insert(addr.instance.clone());
-        }
         let must_stay = existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy);
         if must_stay && reason.is_some() && !self.options.plan_first {
             let detail = format!(

@@ -55,7 +55,7 @@ pub(crate) async fn plan(
 
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-    let purpose = Purpose { phase: Phase::Plan, mode: options.mode, plan_time: time };
+    let purpose = Purpose::new(Phase::Plan, options.mode, time);
     let custodians =
         state.managed().map(|(addr, object)| custodian(engine, addr, &object.provider.addr).clone()).collect();
     let session = match Session::start(engine, purpose, custodians).await {
@@ -136,8 +136,6 @@ struct Draft {
     declared: HashMap<NodeId, Arc<HashSet<InstanceAddr>>>,
     /// The instances that are left out, and that references see as unknown.
     missing: Vec<InstanceAddr>,
-    /// The instances that are deleted before a replacement whose configuration is not known yet.
-    at_risk: HashSet<InstanceAddr>,
 }
 
 impl<'a> Planner<'a> {

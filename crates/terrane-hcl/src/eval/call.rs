@@ -137,6 +137,7 @@ impl<'a> Interpreter<'a> {
             let (value, problems) = self.catch(argument);
             if problems.is_empty() {
                 // What is unknown now may fail later, and then another argument is the result.
+                self.operands.has_unknown = true;
                 return if value.is_wholly_known() { value } else { Value::dynamic() };
             }
             failures.extend(problems);
@@ -156,7 +157,10 @@ impl<'a> Interpreter<'a> {
             return self.fail(summary, "Function \"can\" takes one expression.", span);
         };
         match self.catch(argument) {
-            (value, problems) if problems.is_empty() && !value.is_wholly_known() => Value::unknown(Type::Bool),
+            (value, problems) if problems.is_empty() && !value.is_wholly_known() => {
+                self.operands.has_unknown = true;
+                Value::unknown(Type::Bool)
+            }
             (_, problems) => Value::bool(problems.is_empty()),
         }
     }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
-use terrane_model::value::{PathError, Type, Value, unify};
+use terrane_model::value::{Marks, PathError, Type, Value, unify};
 
+use super::left_out::Operands;
 use super::{Interpreter, unknown};
 use crate::limits::check_type;
 use crate::syntax::Expr;
@@ -98,9 +99,14 @@ impl Interpreter<'_> {
         };
 
         let decision = self.eval(condition);
-        let marks = decision.marks() | then.value.marks() | otherwise.value.marks();
+        let mut marks = decision.marks() | then.value.marks() | otherwise.value.marks();
         let choice = decision.convert(&Type::Bool).ok().and_then(|decision| decision.as_bool());
         let taken = choice.map(|choice| if choice { &then } else { &otherwise });
+        if taken.is_some() {
+            // The branch that is not taken makes nothing unknown.
+            marks = marks.without(Marks::LEFT_OUT);
+            self.operands = Operands::default();
+        }
         // The result may have a type that is larger than itself. Those of large results are looked at only once.
         if !typing.checked && (memory.is_some() || taken.is_none_or(|taken| taken.value.ty() != typing.common)) {
             match check_type(&typing.common) {

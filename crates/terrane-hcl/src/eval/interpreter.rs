@@ -9,6 +9,7 @@ use terrane_model::{Diagnostic, Diagnostics, Span};
 use super::Scope;
 use super::budget::Budget;
 use super::conditional::Conversions;
+use super::left_out::Operands;
 use crate::syntax::{Access, Expr, ExprKind, JsonString, Traversal};
 
 /// Evaluates expressions, and gathers their mistakes.
@@ -27,6 +28,7 @@ pub(crate) struct Interpreter<'a> {
     pub(super) has_read_files: bool,
     /// Where such expressions are remembered instead, for this evaluation alone.
     from_files: Memo,
+    pub(super) operands: Operands,
     pub(super) budget: Budget,
     /// The innermost expression that passed a limit.
     pub(super) ended_at: Option<Span>,
@@ -59,6 +61,7 @@ impl<'a> Interpreter<'a> {
             reach: usize::MAX,
             has_read_files: false,
             from_files: Memo::default(),
+            operands: Operands::default(),
             budget: Budget::default(),
             ended_at: None,
             problems: Vec::new(),
@@ -131,7 +134,9 @@ impl<'a> Interpreter<'a> {
     pub(crate) fn eval(&mut self, expr: &Expr) -> Value {
         self.evaluations += 1;
         self.budget.depth += 1;
+        let siblings = std::mem::take(&mut self.operands);
         let value = self.measured(expr.span(), |this| this.remembered(expr));
+        self.operands = siblings.and(&value);
         self.budget.depth -= 1;
         value
     }
@@ -164,7 +169,7 @@ impl<'a> Interpreter<'a> {
     }
 
     fn compute(&mut self, expr: &Expr) -> Value {
-        match expr.kind() {
+        let value = match expr.kind() {
             ExprKind::Literal(value) => value.clone(),
             ExprKind::Variable(root) => self.traverse(Traversal { root, steps: &[], span: expr.span() }),
             ExprKind::Group(inner) => self.eval(inner),
@@ -185,7 +190,8 @@ impl<'a> Interpreter<'a> {
             ExprKind::Template(parts) => self.template(parts),
             ExprKind::Repeat(each) => self.repeat(each),
             ExprKind::JsonString(string) => self.json_string(string),
-        }
+        };
+        self.operands.mark(value)
     }
 
     fn traverse(&mut self, traversal: Traversal<'_>) -> Value {

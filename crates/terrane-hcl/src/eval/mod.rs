@@ -6,6 +6,7 @@ mod call;
 mod conditional;
 mod constraint;
 mod interpreter;
+mod left_out;
 mod loops;
 mod operators;
 mod provider;

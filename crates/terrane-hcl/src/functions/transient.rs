@@ -18,8 +18,12 @@ pub(super) fn is_transient(files: &dyn Files, path: &Path) -> bool {
     // A state may have any name, and is empty until it is first written.
     state.ends_with(".tfstate")
         || files.kind(&beside(&format!(".{}.lock.info", state.strip_prefix('.').unwrap_or(state)))).is_ok()
-        || beginning(files, &beside(state)).contains("\"terraform_version\":")
+        || is_state(&beginning(files, &beside(state)))
         || beginning(files, &beside(&format!("{state}.journal"))).starts_with("terrane journal ")
+}
+
+fn is_state(beginning: &str) -> bool {
+    ["\"terraform_version\":", "\"serial\":"].iter().all(|field| beginning.contains(field))
 }
 
 /// Empty if the file cannot be read.

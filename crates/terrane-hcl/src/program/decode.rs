@@ -54,6 +54,8 @@ struct Made<'a> {
     label: Option<Str>,
     value: Value,
     unknown: bool,
+    /// Those of a dynamic block's `for_each`.
+    marks: Marks,
     span: &'a Span,
 }
 
@@ -94,7 +96,7 @@ impl Group {
                 interpreter.written_out(&entry.fields.span, |interpreter| entry.fields.decode(interpreter, context));
             let marks_whole = self.style == Style::Modern && !matches!(self.nesting, Nesting::Single | Nesting::Group);
             let value = if marks_whole { value.with_marks(context.marks) } else { value };
-            Made { label, value, unknown: context.unknown, span: &entry.fields.span }
+            Made { label, value, unknown: context.unknown, marks: context.marks, span: &entry.fields.span }
         };
         let Dynamic { for_each, iterator, label, problems, reference_problems } = match &entry.source {
             Source::Static { label } => {
@@ -152,7 +154,9 @@ impl Group {
         let (name, is_single) = (&self.name, matches!(self.nesting, Nesting::Single | Nesting::Group));
         if made.iter().any(|block| block.unknown) && !is_single && self.style != Style::Argument {
             let is_tuple = self.nesting != Nesting::Set && self.object.has_dynamic();
-            return Value::unknown(if is_tuple { Type::Dynamic } else { self.empty.ty() });
+            let unknown = Value::unknown(if is_tuple { Type::Dynamic } else { self.empty.ty() });
+            let is_left_out = |block: &Made<'_>| (block.marks | block.value.deep_marks()).contains(Marks::LEFT_OUT);
+            return if made.iter().any(is_left_out) { unknown.with_marks(Marks::LEFT_OUT) } else { unknown };
         }
         if is_single && let Some(second) = made.get(1) {
             interpreter.fail(

@@ -97,8 +97,8 @@ impl<'a> Place<'a> {
         }
         let repetition = self.nodes().module.resources.get(addr)?.repeat.kind();
         let ty = || self.walk.host.schema(node).map_or(Type::Dynamic, |schema| schema.block.ty().clone());
-        let object =
-            |key: &InstanceKey| objects.get(key).cloned().unwrap_or_else(|| Value::unknown(ty()).with_marks(marks));
+        let missing = || Value::unknown(ty()).with_marks(marks | self.walk.host.marks_of_missing());
+        let object = |key: &InstanceKey| objects.get(key).cloned().unwrap_or_else(missing);
         if let (Some(itself), Some(instances)) = (self.own(node), instances) {
             let value = |key| if key == itself.key { itself.value.clone() } else { object(key) };
             return Some(assemble(repetition, instances.keys().map(|key| (key, value(key))), ty));

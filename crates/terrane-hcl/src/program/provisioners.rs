@@ -68,6 +68,14 @@ impl Walk {
         found.transpose()
     }
 
+    pub(super) fn arguments_after_create(&self, node: NodeId, addr: &InstanceAddr, object: &Value) -> Vec<Value> {
+        let Work::Resource(work) = &self.program.tasks[node.0].work else { return Vec::new() };
+        let Ok((frame, each)) = self.instance(node, addr) else { return Vec::new() };
+        let place = self.place(frame, &each).knowing(node, &addr.key, object);
+        let blocks = work.resource.provisioners.iter().filter(|block| block.when == When::Create);
+        blocks.filter_map(|block| settings(block, None, &place).ok()).collect()
+    }
+
     /// Checks the provisioners of a resource with their connections, up to the first that has a mistake.
     pub(super) fn check_provisioners(&self, resource: &config::Resource, place: &Place<'_>) -> Result<(), Diagnostics> {
         resource

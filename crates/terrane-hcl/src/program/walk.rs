@@ -195,6 +195,10 @@ impl Evaluator for Walk {
         self.command(node, addr, when, index, object)
     }
 
+    fn provisioner_arguments(&self, node: NodeId, addr: &InstanceAddr, object: &Value) -> Vec<Value> {
+        self.arguments_after_create(node, addr, object)
+    }
+
     fn provider_keys(&self, node: NodeId) -> Result<Vec<InstanceKey>, Diagnostics> {
         Ok(self.provider_instances(node)?.keys().cloned().collect())
     }

@@ -69,7 +69,7 @@ impl Resolved {
                 let kind = self.settings.kind();
                 return Err(needs_init(&format!("The {kind} backend is new, and a local state has resources.")));
             }
-            workspaces::require(&*states, workspace).await?;
+            workspaces::require_selected(&*states, workspace).await?;
             // A backend that cannot be read may be a slip, and correcting that should not count as a change.
             open(&*states, workspace)?.read().await?;
             let _may_be_read_only = Record::new(self.settings.clone(), &self.settings).write(context);

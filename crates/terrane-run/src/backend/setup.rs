@@ -113,7 +113,7 @@ impl BackendSetup<'_> {
             // Another job's `init` may have made it just now.
             workspaces::begin(context, &*new, &workspace, State::default(), locking).await?;
         } else if record.is_some() {
-            workspaces::require(&*new, &workspace).await?;
+            workspaces::require_selected(&*new, &workspace).await?;
         }
         project.workspace = workspace;
         Ok(warnings)

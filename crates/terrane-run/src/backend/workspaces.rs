@@ -37,9 +37,18 @@ async fn exists(states: &dyn Workspaces, name: &str) -> Result<bool, Diagnostic>
     Ok(name == DEFAULT_WORKSPACE || states.names().await?.contains(name))
 }
 
-pub(super) async fn require(states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+async fn require(states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+    require_or(states, name, format!("Workspace {name:?} doesn't exist")).await
+}
+
+/// As `require`, with the words that dflook's actions look for after `init`.
+pub(super) async fn require_selected(states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+    require_or(states, name, format!("Currently selected workspace {name:?} does not exist")).await
+}
+
+async fn require_or(states: &dyn Workspaces, name: &str, summary: String) -> Result<(), Diagnostic> {
     let detail = "`terrane workspace list` shows those that do, and `terrane workspace new` makes one.";
-    let missing = || Diagnostic::error(format!("Workspace {name:?} doesn't exist"), detail);
+    let missing = || Diagnostic::error(summary, detail);
     exists(states, name).await?.then_some(()).ok_or_else(missing)
 }
 

@@ -36,7 +36,10 @@ fn add_file(files: &Arc<dyn Files>, path: &Path, inputs: &Inputs, providers: &mu
     let ignored = &mut Diagnostics::new();
     // A local name that the root module declares stands for a provider that is required anyway.
     for provider in body.reader(ignored).blocks("provider", &["name"]) {
-        providers.entry(ProviderSource::implied(&provider.labels[0].text)).or_default();
+        let allowed = providers.entry(ProviderSource::implied(&provider.labels[0].text)).or_default();
+        if let Some(version) = provider.body.reader(ignored).attribute("version") {
+            allowed.merge(&version.value.constant().ok()?.as_str()?.parse().ok()?);
+        }
     }
     let runs = body.reader(ignored).blocks("run", &["name"]);
     for run in runs {

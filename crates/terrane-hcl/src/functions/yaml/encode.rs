@@ -143,17 +143,19 @@ impl Emitter {
 
     /// Writes a string in double quotes, folding it to `indent` if there is one.
     fn quoted(&mut self, text: &str, indent: Option<usize>) {
-        const SHORT: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{2028}\u{2029}";
-        const LETTERS: &str = "0abtnvfre\"\\NLP";
+        const SHORT: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}";
+        const LETTERS: &str = "0abtnvfre\"\\N_LP";
+        // OpenTofu's YAML library asks of each character whether it is a byte order mark, but looks at the first.
+        let escapes_all = text.starts_with('\u{feff}');
         self.push("\"");
         for (offset, c) in text.char_indices() {
-            let foldable = c == ' ' && self.column > WIDTH && offset > 0 && offset + 1 < text.len();
+            let foldable = c == ' ' && !escapes_all && self.column > WIDTH && offset > 0 && offset + 1 < text.len();
             if let Some(indent) = indent.filter(|_| foldable && !text[..offset].ends_with(' ')) {
                 self.new_line(indent);
                 if text[offset + 1..].starts_with(' ') {
                     self.push("\\");
                 }
-            } else if is_printable(c) && !is_break(c) && !matches!(c, '"' | '\\') {
+            } else if !escapes_all && is_printable(c) && !is_break(c) && !matches!(c, '"' | '\\') {
                 self.push(c.encode_utf8(&mut [0; 4]));
             } else {
                 let mut escape = "\\".to_owned();

@@ -120,5 +120,5 @@ fn local_workspaces_are_shared_with_tofu() {
 fn a_fresh_directory_refuses_a_workspace_that_does_not_exist() {
     let sandbox = module("local", "");
     let error = Running::of(sandbox.terrane("plan").env("TF_WORKSPACE", "prdo")).finish().failed();
-    assert_says(&error, &["Workspace \"prdo\" doesn't exist"]);
+    assert_says(&error, &["Currently selected workspace \"prdo\" does not exist"]);
 }

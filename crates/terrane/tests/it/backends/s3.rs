@@ -206,7 +206,7 @@ fn the_journal_ends_as_the_key_does_and_is_no_workspace() {
     // The first workspace needs no `workspace new`, as in OpenTofu. Beside it, another name is a slip.
     let init = |name| Running::of(sandbox.terrane("init").env("TF_WORKSPACE", name)).finish();
     init("dev").succeeded();
-    assert_says(&init("deev").failed(), &["doesn't exist"]);
+    assert_says(&init("deev").failed(), &["does not exist"]);
     sandbox.ok("workspace select dev");
     sandbox.write("slow.tf", r#"resource "time_sleep" "slow" { create_duration = "1h" }"#);
     let mut running = sandbox.start(APPLY);
