@@ -16,7 +16,7 @@ const GATHER: Duration = Duration::from_millis(10);
 
 static QUEUE: Mutex<Option<Sender<(Stream, String)>>> = Mutex::new(None);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Stream {
     Output,
     Error,

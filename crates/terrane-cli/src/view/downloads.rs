@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use terrane_run::fetch::{Progress, Watcher};
 use terrane_run::render::harmless;
 
+use super::terminal::live_area;
 use crate::console::Console;
+use crate::outlet::Stream;
 
 pub(crate) struct Downloads {
     console: Console,
@@ -21,7 +23,7 @@ pub(crate) struct Downloads {
 
 impl Downloads {
     pub(crate) fn new(console: Console) -> Self {
-        Self { console, area: MultiProgress::new(), bars: Mutex::default() }
+        Self { console, area: live_area(Stream::Error), bars: Mutex::default() }
     }
 
     fn line(&self, text: &str) {

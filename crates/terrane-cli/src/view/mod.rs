@@ -4,6 +4,7 @@ mod downloads;
 mod human;
 mod json;
 mod progress;
+mod terminal;
 
 use std::path::Path;
 

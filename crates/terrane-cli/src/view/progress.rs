@@ -1,16 +1,17 @@
 //! Shows operations as they go: a line for each event, and on a terminal a live list of those under way.
 
 use std::collections::HashMap;
-use std::io::IsTerminal;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
 use terrane_run::phrases::clock;
 use terrane_run::render::{Labels, harmless};
 
+use super::terminal::live_area;
 use crate::console::Console;
+use crate::outlet::Stream;
 
 pub(super) struct Progress {
     console: Console,
@@ -24,9 +25,8 @@ struct Live {
 
 impl Progress {
     pub(super) fn new(console: Console) -> Self {
-        let area = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
-        let live =
-            (std::io::stdout().is_terminal() && !area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
+        let area = live_area(Stream::Output);
+        let live = (!area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
         Self { console, live }
     }
 
