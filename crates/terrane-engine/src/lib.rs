@@ -48,7 +48,7 @@ use tracing::Instrument;
 
 pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, identity, plain};
 pub use crate::interrupt::Interrupt;
-pub use crate::journal::next_version;
+pub use crate::journal::{SpareCopy, next_version};
 use crate::providers::Providers;
 pub use crate::recovery::{Finding, Missing, Recovery};
 use crate::structure::Structure;
@@ -76,6 +76,7 @@ pub struct Engine {
     surroundings: Surroundings,
     recovery: Option<Arc<dyn Recovery>>,
     patience: Duration,
+    spare_copy: Option<Arc<dyn SpareCopy>>,
     providers: Providers,
     known_configs: plan::KnownConfigs,
     /// The objects that the last plan only observed.
@@ -105,6 +106,7 @@ impl Engine {
             surroundings,
             recovery: None,
             patience: Duration::ZERO,
+            spare_copy: None,
             providers: Providers::default(),
             known_configs: Mutex::default(),
             observed: Mutex::default(),
@@ -119,6 +121,11 @@ impl Engine {
     /// Has an apply wait so long for a store that is away, before it leaves results unsaved.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Has an apply keep its results in `spare_copy` meanwhile. If they stay unsaved, the caller removes that.
+    pub fn with_spare_copy(self, spare_copy: Option<Arc<dyn SpareCopy>>) -> Self {
+        Self { spare_copy, ..self }
     }
 
     /// Finds the mistakes that depend on neither inputs nor state.

@@ -192,7 +192,7 @@ impl Runner {
         Ok(Prepared {
             lacks_spec: is_module && compiled.sidecar.is_some(),
             safeguard,
-            engine: self.engine(compiled.program)?,
+            engine: self.engine(compiled.program)?.with_spare_copy(rescue.spare_copy.clone()),
             stored,
             sidecar: compiled.sidecar,
             runtimes: Arc::clone(&self.providers),

@@ -45,10 +45,9 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let mut open = stored.recover().interrupted;
     // A whole plan has refreshed the objects of interrupted updates and deletes.
     open.retain(|begun| begun.operation == Operation::Create || plan.options.is_partial());
-    let mut writer = Writer::new(engine, store, stored.state, plan.prior.clone(), &open);
+    let (mut writer, journal) = Writer::new(engine, store, stored.state, plan.prior.clone(), &open);
     writer.checkpoint().await.map_err(Diagnostic::from)?;
 
-    let (journal, entries) = Journal::new(&open);
     let work = async {
         // The applier owns the journal, so the writer ends when it does.
         let applier = Applier::new(&session, plan, &steps, journal);
@@ -56,20 +55,20 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         let done = session.run(applier.walk()).await;
         (done, applier.tally.into_inner())
     };
-    let ((done, tally), failure) = tokio::join!(work, writer.serve(entries, || session.halt()));
+    let ((done, tally), failure) = tokio::join!(work, writer.serve(|| session.halt()));
     session.scope.record(failure.map(Diagnostic::from));
 
     let failed = session.scope.has_errors();
-    conclude(&session, plan, &done, failed, &mut writer.state);
+    conclude(&session, plan, &done, failed, &mut writer.results.state);
     // The user has applied in spite of the warning, or the object has turned up: there is nothing more to tell.
-    writer.retain_open(|begun, state| {
+    writer.results.retain_open(|begun, state| {
         let acknowledged = !failed && plan.options.mode != PlanMode::RefreshOnly && !plan.options.is_partial();
         !acknowledged && !begun.has_arrived_in(state)
     });
     let saved = writer.checkpoint().await;
-    let unsaved = saved.is_err().then(|| writer.unsaved());
+    let unsaved = saved.is_err().then(|| writer.results.unsaved());
     session.scope.record(saved.err().map(Diagnostic::from));
-    Ok(Applied { state: writer.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
+    Ok(Applied { state: writer.results.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
 }
 
 fn check_applicable(plan: &Plan, stored: &Stored) -> Result<(), Diagnostic> {

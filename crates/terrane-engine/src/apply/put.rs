@@ -143,14 +143,18 @@ impl Applier<'_> {
             verdict = self.provisioner(subject, When::Create, 0, &object.value).await.map(|first| provisioner = first);
         }
         let tainted = operation == Operation::Create && (verdict.is_err() || provisioner.is_some());
-        // The next object need not wait for the disk; only this one's dependents do.
-        let _slot = provisioner.is_some().then_some(slot);
-        self.journal.end(Some(id), self.writes(subject, StoredObject { tainted, ..stored.clone() })).await?;
-        verdict?;
+        let mut open = Some(id);
+        let mut writes = self.writes(subject, StoredObject { tainted, ..stored.clone() });
         if provisioner.is_some() {
+            let _running = self.journal.end_before_provisioners(id, writes).await?;
             self.provision(subject, When::Create, &object.value, provisioner).await?;
-            self.journal.end(None, self.writes(subject, stored)).await?;
+            open = None;
+            writes = self.writes(subject, stored);
         }
+        // The next object need not wait for the disk; only this one's dependents do.
+        drop(slot);
+        self.journal.end(open, writes).await?;
+        verdict?;
         Ok(object)
     }
 

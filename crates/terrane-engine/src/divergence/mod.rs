@@ -80,6 +80,8 @@ struct Account {
     earlier: Vec<Arc<StoredObject>>,
     /// Its object may have been in the state once, so one that is missing there may have been deleted on purpose.
     may_have_left: bool,
+    /// The run's state lacks it. Nothing tells whether the run deleted it or never knew it.
+    is_only_absent: bool,
 }
 
 impl Account {
@@ -102,12 +104,38 @@ impl Account {
         self.earlier.iter().any(|earlier| same_record(Some(earlier), Some(object)))
     }
 
+    /// `ours`, with what a newer tool has since recorded in `theirs`. No run of terrane's changes those fields.
+    fn over(
+        &self,
+        addr: &ObjectAddr,
+        ours: &Arc<StoredObject>,
+        theirs: Option<&Arc<StoredObject>>,
+    ) -> Arc<StoredObject> {
+        let is_same = |theirs: &&Arc<_>| self.went_through(theirs) || identity(addr, ours) == identity(addr, theirs);
+        let Some(theirs) = theirs.filter(is_same) else { return Arc::clone(ours) };
+        let mut merged = StoredObject::clone(ours);
+        merged.skip_destroy = theirs.skip_destroy;
+        merged.unknown_resource_fields = theirs.unknown_resource_fields.clone();
+        // An identity is that of the object which was replaced.
+        if !self.created {
+            merged.unknown_fields = theirs.unknown_fields.clone();
+        }
+        Arc::new(merged)
+    }
+
     /// The side to take unless the user chooses, and why. Absent if there is nothing to choose. `places` says where
     /// `state` has each of its objects.
     fn judge(&self, addr: &ObjectAddr, state: &State, places: &Places<'_>) -> Option<(Option<Side>, String)> {
         let ours = self.writes.get(addr).and_then(Option::as_deref);
         Some(match (ours, state.objects.get(addr)) {
             (None, None) => return None,
+            (None, Some(theirs)) if self.is_only_absent => {
+                let said = format!("the state has {}, which the file lacks", shown(theirs));
+                (Some(Side::State), said + ": the run deleted or moved it, or a later one made it")
+            }
+            (None, Some(theirs)) if self.went_through(theirs) && is_only_a_record(theirs) => {
+                (Some(Side::Journal), applied(None))
+            }
             // The other tool may have made one again that looks just the same.
             (None, Some(theirs)) => {
                 let said = format!("the run deleted an object, and the state has {}", shown(theirs));
@@ -185,6 +213,15 @@ fn same_record(a: Option<&StoredObject>, b: Option<&StoredObject>) -> bool {
     a.tainted == b.tainted && (a.attributes == b.attributes || plain(a).is_some_and(|value| Some(value) == plain(b)))
 }
 
+/// Whether the object exists only in the state. No refresh then finds it gone, and no other run makes it again for that.
+fn is_only_a_record(object: &StoredObject) -> bool {
+    let source = &object.provider.addr.source;
+    matches!(
+        (&*source.namespace, &*source.name),
+        ("builtin", "terraform") | ("hashicorp", "null" | "random" | "time" | "tls")
+    )
+}
+
 fn shown(object: &StoredObject) -> String {
     let id = plain(object).and_then(|value| Identifier::of(&object.mark(value)));
     id.map_or("an object".into(), |id| format!("{}={}", id.key, id.value))
@@ -234,7 +271,7 @@ impl Divergence {
         let mut rejected = State { lineage: state.lineage.clone(), serial: state.serial, ..State::default() };
         let held: HashSet<_> =
             state.managed().map(|(addr, object)| (addr.instance.clone(), identity(addr, object))).collect();
-        let is_whole = differences.iter().all(|difference| difference.choice == Some(Side::Journal));
+        let is_whole = differences.iter().all(|it| it.choice == Some(Side::Journal) || it.account.is_only_absent);
         for Difference { instance, choice, account, .. } in differences {
             let detail = format!("The journal and the state have different objects for {instance}. Choose one.");
             let choice = choice.ok_or_else(|| Diagnostic::error("The state and its journal disagree", detail))?;
@@ -244,9 +281,10 @@ impl Divergence {
                 let is_unsafe = overtaken && addr.deposed.is_some() && ours.as_deref().is_some_and(has_left);
                 let mut loser = ours.clone();
                 if choice == Side::Journal && !is_unsafe {
-                    loser =
-                        state.objects.get(addr).filter(|theirs| overtaken && !account.went_through(theirs)).cloned();
-                    state.write(addr.clone(), ours.clone());
+                    let theirs = state.objects.get(addr).filter(|_| overtaken);
+                    loser = theirs.filter(|theirs| !account.went_through(theirs)).cloned();
+                    let merged = ours.as_ref().map(|ours| account.over(addr, ours, theirs));
+                    state.write(addr.clone(), merged);
                 }
                 rejected.write(addr.clone(), loser);
             }

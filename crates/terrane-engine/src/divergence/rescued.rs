@@ -130,7 +130,7 @@ impl Divergence {
     }
 
     /// The same for a rescued state that does not say what it follows, as OpenTofu's does not. Nothing then tells who
-    /// changed an object, so none is dropped, and two records of one address are a conflict.
+    /// changed an object, so none is dropped unasked, and two records of one address are a conflict.
     pub fn of_state(stored: &Stored, diverged: bool, rescued: &State) -> Option<Self> {
         if diverged {
             return None;
@@ -147,6 +147,11 @@ impl Divergence {
             account.writes.insert(addr.clone(), Some(Arc::clone(object)));
             account.created = is_newer || !state.objects.contains_key(&addr.instance.current());
             account.may_have_left = !is_newer;
+        }
+        for (addr, _) in state.managed().filter(|_| is_newer) {
+            let absent =
+                || Account { writes: [(addr.clone(), None)].into(), is_only_absent: true, ..Account::default() };
+            accounts.entry(addr.instance.clone()).or_insert_with(absent);
         }
         accounts.retain(|_, account| !account.is_in(&state));
         let mut before = State::default();

@@ -29,7 +29,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// `state` has just been stored.
+    /// For the time after `state` has been stored.
     pub(super) fn after(state: &State) -> Self {
         const OBJECT: usize = 150;
         const NAME: usize = 30;
@@ -41,6 +41,11 @@ impl Pace {
             (OBJECT + attributes + object.private.len() + object.dependencies.len() * NAME) as u64
         });
         Self { cost: Duration::from_secs(sizes.sum()) / RATE, unsaved: None }
+    }
+
+    /// How long a connection with an eighth of [`RATE`] takes to send that state.
+    pub(super) fn slowest_upload(&self) -> Duration {
+        self.cost * 8
     }
 
     /// Records have been written.

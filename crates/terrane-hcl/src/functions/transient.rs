@@ -13,6 +13,10 @@ const ENDINGS: [&str; 5] = [".journal", ".next", ".journal.partial", ".next.part
 
 pub(super) fn is_transient(files: &dyn Files, path: &Path) -> bool {
     let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
+    // An apply keeps its results in such a file while its backend is away.
+    if name.starts_with("errored-") && name.trim_end_matches(".partial").ends_with(".tfstate") {
+        return true;
+    }
     let Some(state) = ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)) else { return false };
     let beside = |name: &str| path.with_file_name(name);
     // A state may have any name, and is empty until it is first written.

@@ -1,12 +1,15 @@
 //! The format of `errored.tfstate`: a whole state, with one more field that says what it follows.
 
 use std::path::Path;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use terrane_engine::{Divergence, Unsaved};
 use terrane_model::{Record, State, Stored};
 use terrane_store::codec::{self, CodecError};
 use terrane_store::short_digest;
+
+use crate::private_file;
 
 const FORMAT: u32 = 1;
 
@@ -92,7 +95,15 @@ fn journal_in(bytes: &[u8], state: &State) -> Option<(Origin, Unsaved)> {
     (format == FORMAT && unsaved.is_consistent()).then_some((origin, unsaved))
 }
 
-pub(super) fn encode(origin: &Origin, unsaved: &Unsaved) -> Result<Vec<u8>, CodecError> {
+/// Replaces the file at `path` in one step, so that a kill leaves no half of it.
+pub(super) fn write(path: &Path, origin: &Origin, unsaved: &Unsaved) -> io::Result<()> {
+    let bytes = encode(origin, unsaved).map_err(io::Error::other)?;
+    let partial = path.with_added_extension("partial");
+    let written = private_file::write(&partial, &bytes).and_then(|()| fs::File::open(&partial)?.sync_all());
+    written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
+}
+
+fn encode(origin: &Origin, unsaved: &Unsaved) -> Result<Vec<u8>, CodecError> {
     let note = Note {
         format: FORMAT,
         origin: origin.clone(),

@@ -2,6 +2,7 @@
 
 mod file;
 mod late;
+mod spare;
 
 use std::fs::{self, File};
 use std::io;
@@ -9,14 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use terrane_engine::Unsaved;
+use terrane_engine::{SpareCopy, Unsaved};
 use terrane_model::{Diagnostic, MAX_STORED, Store, StoreError, Stored, read_at_most};
 use terrane_store::{Backend, random_id};
 
 use self::file::Origin;
 pub use self::file::StateFile;
 pub(crate) use self::late::store_late;
-use crate::{Context, private_file};
+use self::spare::SpareFile;
+use crate::Context;
 
 const FILE: &str = "errored.tfstate";
 const NOT_SAVED: &str = "A state was not saved";
@@ -41,35 +43,42 @@ pub(crate) struct Rescue {
     directory: PathBuf,
     data_directory: PathBuf,
     /// For when the first place is on the disk that is full.
-    spare_directory: PathBuf,
+    temporary_directory: PathBuf,
+    /// Absent if it would not outlast the run.
+    pub(crate) spare_copy: Option<Arc<dyn SpareCopy>>,
     /// No file outlasts the run.
     pub(crate) is_futile: bool,
 }
 
 impl Rescue {
     pub(crate) fn of(context: &Context, backend: &Arc<dyn Backend>, workspace: &str) -> Self {
+        let origin = Origin { workspace: workspace.into(), backend: backend.identity() };
+        let is_futile = context.patience.is_some();
+        let spare_name = if is_futile { None } else { other_name().ok() };
+        let spare_copy =
+            spare_name.map(|name| Arc::new(SpareFile::new(origin.clone(), context.directory.join(name))) as _);
         Self {
             backend: Arc::clone(backend),
-            origin: Origin { workspace: workspace.into(), backend: backend.identity() },
+            origin,
+            spare_copy,
             directory: context.directory.clone(),
             data_directory: context.data_directory(),
-            spare_directory: context.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
-            is_futile: context.patience.is_some(),
+            temporary_directory: context.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
+            is_futile,
         }
     }
 
     /// Writes `unsaved` somewhere, and gives the error that says where.
     pub(crate) fn keep(&self, unsaved: &Unsaved) -> Diagnostic {
-        let write = |path: &Path| {
-            let bytes = file::encode(&self.origin, unsaved).map_err(io::Error::other)?;
-            let written = private_file::write(path, &bytes).and_then(|()| File::open(path)?.sync_all());
-            written.inspect_err(|_| drop(fs::remove_file(path)))
-        };
+        let write = |path: &Path| file::write(path, &self.origin, unsaved);
         let beside = self.make_room().and_then(|()| write(&self.directory.join(FILE)));
         let kept = beside.map(|()| FILE.to_owned()).or_else(|_| {
-            let path = self.spare_directory.join(other_name()?);
+            let path = self.temporary_directory.join(other_name()?);
             write(&path).map(|()| path.display().to_string())
         });
+        if let (Ok(_), Some(spare)) = (&kept, &self.spare_copy) {
+            spare.remove();
+        }
         let detail = match kept {
             Ok(file) => format!(
                 "The state has been written to {file} instead. Before the next apply, run `terrane state push {file}`, \
@@ -87,19 +96,18 @@ impl Rescue {
     fn make_room(&self) -> io::Result<()> {
         let path = self.directory.join(FILE);
         match self.read(FILE) {
-            Some(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(other_name()?)),
+            Ok(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(other_name()?)),
             _ if path.exists() => fs::rename(&path, path.with_added_extension("backup")),
             _ => Ok(()),
         }
     }
 
-    fn read(&self, name: &str) -> Option<StateFile> {
-        let bytes = read_at_most(File::open(self.directory.join(name)).ok()?, MAX_STORED).ok()?;
-        StateFile::decode(name.as_ref(), &bytes).ok()
+    fn read(&self, name: &str) -> io::Result<StateFile> {
+        let bytes = read_at_most(File::open(self.directory.join(name))?, MAX_STORED)?;
+        StateFile::decode(name.as_ref(), &bytes).map_err(io::Error::other)
     }
 
-    /// The rescued states here that belong to `stored`, and have not been stored.
-    pub(crate) fn waiting(&self, stored: &Stored) -> Vec<StateFile> {
+    fn names(&self) -> Vec<String> {
         if self.is_futile {
             return Vec::new();
         }
@@ -107,8 +115,25 @@ impl Rescue {
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.retain(|name| is_rescue_name(name));
         names.sort();
-        let files = names.iter().filter_map(|name| self.read(name));
+        names
+    }
+
+    /// The rescued states here that belong to `stored`, and have not been stored.
+    pub(crate) fn waiting(&self, stored: &Stored) -> Vec<StateFile> {
+        let files = self.names().into_iter().filter_map(|name| self.read(&name).ok());
         files.filter(|file| file.is_of(&self.origin, &stored.state) && !self.is_stored(file)).collect()
+    }
+
+    /// What to say of the first rescued state here that cannot be read, and so may hold anything.
+    fn unreadable(&self) -> Option<String> {
+        self.names().into_iter().find_map(|name| {
+            // A run that is going on removes its spare copy.
+            let error = self.read(&name).err().filter(|error| error.kind() != io::ErrorKind::NotFound)?;
+            Some(format!(
+                "{name} cannot be read: {error}. It may have results of an earlier run that the backend lacks, so \
+                 nothing can be applied. Mend the file and push it, or import its objects and delete it."
+            ))
+        })
     }
 
     /// Whether a run left `file`, so that a push must not replace the state by it.
@@ -163,16 +188,16 @@ impl Rescue {
     /// stored, since `stored` has all their results.
     pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<Vec<StateFile>, Diagnostic> {
         let files = self.waiting(stored);
-        match files.iter().find(|file| has_news(file, stored, false)) {
-            Some(file) => Err(Diagnostic::error(NOT_SAVED, advice(file))),
+        match files.iter().find(|file| has_news(file, stored, false)).map(advice).or_else(|| self.unreadable()) {
+            Some(detail) => Err(Diagnostic::error(NOT_SAVED, detail)),
             None => Ok(files),
         }
     }
 
     /// Warns if an earlier run has left results here that `stored` lacks.
     pub(crate) fn reminder(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
-        let file = self.waiting(stored).into_iter().find(|file| has_news(file, stored, diverged))?;
-        Some(Diagnostic::warning(NOT_SAVED, advice(&file)))
+        let file = self.waiting(stored).into_iter().find(|file| has_news(file, stored, diverged));
+        Some(Diagnostic::warning(NOT_SAVED, file.as_ref().map(advice).or_else(|| self.unreadable())?))
     }
 }
 

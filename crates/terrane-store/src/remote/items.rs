@@ -109,6 +109,8 @@ impl Items {
 
     pub(super) async fn put_journal(&mut self, bytes: Vec<u8>) -> Result<(), Fault> {
         self.prepare_journal_write().await?;
+        // The caller may give up waiting for the answer.
+        self.journal_in_doubt = true;
         let mut sent = self.send(Item::Journal, &bytes, &self.journal).await;
         if matches!(sent, Err(Fault::Conflict)) {
             sent = match self.medium.get(Item::Journal).await {

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, Stored, StoredBytes};
@@ -19,6 +20,9 @@ use crate::journal::{self, Base, Frame, Replay};
 
 /// Each batch sends the whole journal, so it is kept small.
 const JOURNAL_LIMIT: usize = 128 << 10;
+const TYPICAL_BATCH: usize = 8 << 10;
+/// How long a server that has left a write unanswered gets to release the lock.
+const LAST_ANSWER: Duration = Duration::from_secs(10);
 
 type Cause = Box<dyn Error + Send + Sync>;
 
@@ -35,6 +39,8 @@ pub(super) struct RemoteStore {
     local_failure: Option<String>,
     /// The server's journal has had no room for a batch.
     overflowed: bool,
+    /// The caller has given up waiting for the last write.
+    is_unanswered: bool,
 }
 
 impl RemoteStore {
@@ -48,6 +54,7 @@ impl RemoteStore {
             local: local.map(LocalJournal::new),
             local_failure: None,
             overflowed: false,
+            is_unanswered: false,
         }
     }
 
@@ -188,6 +195,33 @@ impl RemoteStore {
         Ok(())
     }
 
+    async fn write_batch(&mut self, batch: &[Record]) -> Result<(), StoreError> {
+        self.loaded()?;
+        self.extend_journal(Frame::Batch(batch.into())).await?;
+        if !self.has_shared_journal() {
+            let confirmed = self.items.confirm().await;
+            confirmed.map_err(|fault| self.failed_write(Item::State, fault))?;
+        }
+        Ok(())
+    }
+
+    async fn write_checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
+        let begun: Vec<_> = open.iter().cloned().map(Record::Begin).collect();
+        let mut base = self.loaded()?;
+        if (&base.lineage, base.serial) != (&state.lineage, state.serial) {
+            let bytes = codec::encode(state).map_err(self.writing(Item::State))?;
+            base = self.items.base_of(state, &bytes);
+            let has_journal = self.items.journal_may_exist() || self.local.as_ref().is_some_and(LocalJournal::exists);
+            if has_journal || !begun.is_empty() {
+                self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
+            }
+            let written = self.items.put_state(&base, bytes).await;
+            written.map_err(|fault| self.failed_write(Item::State, fault))?;
+            self.base = Some(base.clone());
+        }
+        self.restart_journal(&base, &begun).await
+    }
+
     fn loaded(&self) -> Result<Base, StoreError> {
         self.base.clone().ok_or("the state has not been loaded").map_err(self.writing(Item::State))
     }
@@ -230,35 +264,24 @@ impl Store for RemoteStore {
     }
 
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
-        self.loaded()?;
-        self.extend_journal(Frame::Batch(batch.into())).await?;
-        if !self.has_shared_journal() {
-            let confirmed = self.items.confirm().await;
-            confirmed.map_err(|fault| self.failed_write(Item::State, fault))?;
-        }
-        Ok(())
+        self.is_unanswered = true;
+        let written = self.write_batch(batch).await;
+        self.is_unanswered = false;
+        written
     }
 
     async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
-        let begun: Vec<_> = open.iter().cloned().map(Record::Begin).collect();
-        let mut base = self.loaded()?;
-        if (&base.lineage, base.serial) != (&state.lineage, state.serial) {
-            let bytes = codec::encode(state).map_err(self.writing(Item::State))?;
-            base = self.items.base_of(state, &bytes);
-            let has_journal = self.items.journal_may_exist() || self.local.as_ref().is_some_and(LocalJournal::exists);
-            if has_journal || !begun.is_empty() {
-                self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
-            }
-            let written = self.items.put_state(&base, bytes).await;
-            written.map_err(|fault| self.failed_write(Item::State, fault))?;
-            self.base = Some(base.clone());
-        }
-        self.restart_journal(&base, &begun).await
+        self.is_unanswered = true;
+        let written = self.write_checkpoint(state, open).await;
+        self.is_unanswered = false;
+        written
     }
 
     fn wants_checkpoint(&self) -> bool {
-        // A local journal costs no upload, so it may grow as large as the state. Uploads then double in size.
-        let limit = if self.has_shared_journal() { 0 } else { self.items.state.bytes.len() };
+        let state = self.items.state.bytes.len();
+        // A local journal costs no upload, so it may grow as large as the state. Uploads then double in size. For one
+        // on the server, this size makes the sum of its own uploads and of the state's smallest.
+        let limit = if self.has_shared_journal() { state.saturating_mul(2 * TYPICAL_BATCH).isqrt() } else { state };
         self.overflowed || self.journal.len() > limit.max(JOURNAL_LIMIT)
     }
 
@@ -286,8 +309,10 @@ impl Store for RemoteStore {
 
     async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
         let mut outcome = Ok(());
+        let limit = if self.is_unanswered { LAST_ANSWER } else { Duration::MAX };
         for guard in &self.items.guards {
-            let released = guard.release().await;
+            let released = tokio::time::timeout(limit, guard.release()).await;
+            let released = released.unwrap_or_else(|_| Err(Fault::Passing("the server did not answer".into())));
             outcome = outcome.and(released.map_err(|fault| StoreError::Unlock {
                 place: format!("{} (lock id {})", self.items.medium.place(Item::State), guard.id()),
                 cause: fault.into(),

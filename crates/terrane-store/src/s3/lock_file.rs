@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 
 use super::bucket::{Bucket, Headers, version_of};
-use crate::remote::Fault;
 use crate::remote::lease::{Holder, Slot};
+use crate::remote::{Fault, Retries};
 
 /// How a server takes `If-Match`.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +118,8 @@ impl Slot for LockFile {
 
     async fn can_renew(&self) -> Result<bool, Fault> {
         if self.if_match.get().is_none() {
-            let form = self.try_out().await?;
+            // It writes the lock again at once, which some servers refuse, so this holds whatever `max_retries` is.
+            let form = Retries::times(1).run(|| self.try_out()).await?;
             self.if_match.get_or_init(|| form);
         }
         Ok(self.has_conditions())

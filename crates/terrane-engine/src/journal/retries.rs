@@ -1,0 +1,94 @@
+//! Repeats a write to the store, and gives it up in time.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use terrane_model::{Event, Store, StoreError};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Engine;
+
+/// The pauses between attempts at a write. The last is repeated while there is patience.
+const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+/// A store that has not answered for so long is taken to be away.
+const SILENCE: Duration = Duration::from_secs(10);
+/// The same once the run is stopping, when SIGKILL may be seconds away.
+const SILENCE_WHILE_STOPPING: Duration = Duration::from_secs(1);
+
+/// The attempts at one write.
+pub(super) struct Retries<'a> {
+    engine: &'a Engine,
+    /// How long a store that is away is waited for, unless the run is stopped.
+    patience: Duration,
+    /// How long a slow connection may take to send the bytes. It is added to each limit.
+    upload: Duration,
+    failed: Notify,
+}
+
+impl<'a> Retries<'a> {
+    pub(super) fn new(engine: &'a Engine, patience: Duration, upload: Duration) -> Self {
+        Self { engine, patience, upload, failed: Notify::new() }
+    }
+
+    pub(super) async fn run<T>(
+        &self,
+        store: &mut dyn Store,
+        data: &T,
+        write: impl for<'b> Fn(&'b mut dyn Store, &'b T) -> BoxFuture<'b, Result<(), StoreError>>,
+    ) -> Result<(), StoreError> {
+        let (interrupt, began) = (&self.engine.surroundings.interrupt, Instant::now());
+        let mut last_error = None;
+        let attempts = async {
+            for attempt in 0.. {
+                let error = match write(store, data).await {
+                    Ok(()) => break,
+                    Err(error) => error,
+                };
+                self.failed.notify_one();
+                let is_patient = began.elapsed() < self.patience && !interrupt.is_stopping();
+                // A request to a server takes seconds to fail, and a run that is stopped should end soon.
+                let is_short_of_time = interrupt.is_stopping() && began.elapsed() > PAUSES[PAUSES.len() - 1];
+                match &error {
+                    StoreError::Away { place, .. } if is_patient => {
+                        if attempt == 1 {
+                            self.announce_wait(place);
+                        }
+                    }
+                    StoreError::Away { .. } | StoreError::Write { .. }
+                        if attempt < PAUSES.len() && !is_short_of_time => {}
+                    _ => return Err(error),
+                }
+                last_error = Some(error);
+                sleep(PAUSES[attempt.min(PAUSES.len() - 1)]).await;
+            }
+            Ok(())
+        };
+        let limit = self.patience.max(SILENCE).saturating_add(self.upload);
+        let away = |cause: &str| StoreError::Away { place: "the state".into(), cause: cause.into() };
+        let written = tokio::select! {
+            biased;
+            () = interrupt.abandoned() => return Err(away("the run was told not to wait for it")),
+            written = timeout(limit, attempts) => written,
+        };
+        written.unwrap_or_else(|_| Err(last_error.unwrap_or_else(|| away("the backend did not answer in time"))))
+    }
+
+    /// Completes once an attempt has failed, or has gone unanswered for too long.
+    pub(super) async fn in_doubt(&self) {
+        let stopping = async {
+            self.engine.surroundings.interrupt.stopped().await;
+            sleep(SILENCE_WHILE_STOPPING).await;
+        };
+        tokio::select! {
+            () = self.failed.notified() => {}
+            () = stopping => {}
+            () = sleep(SILENCE + self.upload) => self.announce_wait("the state"),
+        }
+    }
+
+    fn announce_wait(&self, place: &str) {
+        let awaited = "the backend, which is unavailable".into();
+        self.engine.surroundings.observer.event(Event::Waiting { object: place.into(), awaited });
+    }
+}

@@ -1,0 +1,222 @@
+//! The store's end of the journal.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use terrane_model::{Interrupted, Mode, Record, State, Store, StoreError};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use tracing::{Instrument, trace_span};
+
+use super::pace::Pace;
+use super::results::Results;
+use super::retries::Retries;
+use super::{Entry, Journal, next_version};
+use crate::Engine;
+
+/// Makes records durable. It batches whatever arrives during the previous write.
+pub(crate) struct Writer<'a> {
+    engine: &'a Engine,
+    store: &'a mut dyn Store,
+    inbox: Inbox,
+    /// The last checkpoint that was attempted.
+    stored: State,
+    pub(crate) results: Results,
+    /// How many open operations earlier runs have left.
+    inherited: usize,
+    /// Has one more owner for each object whose provisioners are running.
+    provisioning: Arc<()>,
+    /// The steps whose results count only once a checkpoint has them.
+    held: Vec<oneshot::Sender<()>>,
+    pace: Pace,
+    /// The store has failed for good, and takes no more records.
+    has_failed: bool,
+}
+
+struct Inbox {
+    entries: mpsc::UnboundedReceiver<Entry>,
+    /// Received, and not yet written.
+    batch: Vec<Entry>,
+}
+
+impl Inbox {
+    /// False once the journal has been dropped.
+    async fn receive(&mut self) -> bool {
+        self.entries.recv_many(&mut self.batch, usize::MAX).await > 0
+    }
+}
+
+impl<'a> Writer<'a> {
+    /// `open` are the operations that earlier runs left without an end.
+    pub(crate) fn new(
+        engine: &'a Engine,
+        store: &'a mut dyn Store,
+        stored: State,
+        state: State,
+        open: &[Interrupted],
+    ) -> (Self, Journal) {
+        let (records, entries) = mpsc::unbounded_channel();
+        let journal = Journal::new(records, open);
+        let writer = Self {
+            engine,
+            store,
+            inbox: Inbox { entries, batch: Vec::new() },
+            results: Results::following(&stored, state, open),
+            stored,
+            inherited: open.len(),
+            provisioning: Arc::clone(&journal.provisioning),
+            held: Vec::new(),
+            pace: Pace::default(),
+            has_failed: false,
+        };
+        (writer, journal)
+    }
+
+    /// Serves the journal until it is dropped. Returns the error that made the store unusable, if one did; `halt` is
+    /// called at that moment.
+    pub(crate) async fn serve(&mut self, halt: impl Fn()) -> Option<StoreError> {
+        let mut failure = None;
+        loop {
+            let due = self.checkpoint_due();
+            let result = tokio::select! {
+                biased;
+                has_batch = async { !self.inbox.batch.is_empty() || self.inbox.receive().await } => {
+                    if !has_batch {
+                        return failure;
+                    }
+                    self.append().await
+                }
+                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    self.checkpoint().await
+                }
+            };
+            if let Err(error) = result {
+                failure = Some(error);
+                self.has_failed = true;
+                halt();
+                self.held.clear();
+            }
+            if self.has_failed {
+                keep_spare_copy(self.engine, &self.results, &self.inbox.batch);
+            }
+        }
+    }
+
+    fn checkpoint_due(&self) -> Option<Instant> {
+        if self.has_failed {
+            return None;
+        }
+        if self.held.is_empty() {
+            return self.pace.due();
+        }
+        // The writer and the journal are the other two owners.
+        let provisioning = Arc::strong_count(&self.provisioning).saturating_sub(2);
+        let running = self.results.open.len().saturating_sub(self.inherited) + provisioning;
+        self.pace.due_while_awaited(running, self.engine.surroundings.parallelism.get())
+    }
+
+    async fn append(&mut self) -> Result<(), StoreError> {
+        let (records, waiting): (Vec<_>, Vec<_>) =
+            self.inbox.batch.drain(..).map(|entry| (entry.record, (entry.journalled, entry.shared))).unzip();
+        records.iter().for_each(|record| self.results.absorb(record));
+        if self.has_failed {
+            return Ok(());
+        }
+        let span = trace_span!(target: "profile", "work", what = "Write the journal");
+        self.write(Duration::ZERO, &records, |store, records| store.append(records)).instrument(span).await?;
+        self.pace.note(records.iter().any(|record| matches!(record, Record::End { .. })));
+
+        // A journal that wants a checkpoint may not have taken the batch.
+        let is_kept = !self.store.wants_checkpoint();
+        let is_shared = self.store.has_shared_journal();
+        for (record, (journalled, shared)) in records.iter().zip(waiting) {
+            if let Some(journalled) = journalled {
+                self.confirm_or_hold(journalled, is_kept);
+            }
+            self.confirm_or_hold(shared, is_kept && (is_shared || !changes_an_object(record)));
+        }
+        if is_kept && is_shared {
+            self.results.note_journalled();
+        }
+        if !is_kept || self.checkpoint_due().is_some_and(|due| due <= Instant::now()) {
+            self.checkpoint().await?;
+        }
+        Ok(())
+    }
+
+    fn confirm_or_hold(&mut self, step: oneshot::Sender<()>, is_done: bool) {
+        if is_done {
+            step.send(()).unwrap_or(());
+        } else {
+            self.held.push(step);
+        }
+    }
+
+    pub(crate) async fn checkpoint(&mut self) -> Result<(), StoreError> {
+        next_version(&self.stored, &mut self.results.state)?;
+        let open: Vec<_> = self.results.open.values().cloned().collect();
+        // A write that fails may have been stored, so other content can never have its serial.
+        self.stored = self.results.state.clone();
+        self.results.since.attempts.push((self.stored.serial, self.results.since.records.len()));
+        let pace = Pace::after(&self.stored);
+        let next = (self.stored.clone(), open);
+        let span = trace_span!(target: "profile", "work", what = "Write the state");
+        self.write(pace.slowest_upload(), &next, |store, (state, open)| store.checkpoint(state, open))
+            .instrument(span)
+            .await?;
+
+        let (state, open) = next;
+        self.results = Results::following(&self.stored, state, &open);
+        if self.store.has_shared_journal() {
+            self.results.note_journalled();
+        }
+        self.pace = pace;
+        self.held.drain(..).for_each(|shared| shared.send(()).unwrap_or(()));
+        Ok(())
+    }
+
+    /// Makes one write. While that is in doubt, the results go to the spare copy, those that arrive meanwhile too.
+    async fn write<T>(
+        &mut self,
+        upload: Duration,
+        data: &T,
+        write: impl for<'b> Fn(&'b mut dyn Store, &'b T) -> BoxFuture<'b, Result<(), StoreError>>,
+    ) -> Result<(), StoreError> {
+        let Self { engine, store, inbox, results, has_failed, .. } = self;
+        let retries = Retries::new(engine, if *has_failed { Duration::ZERO } else { engine.patience }, upload);
+        let copying = async {
+            retries.in_doubt().await;
+            keep_spare_copy(engine, results, &inbox.batch);
+            while inbox.receive().await {
+                keep_spare_copy(engine, results, &inbox.batch);
+            }
+            std::future::pending::<Infallible>().await
+        };
+        tokio::select! {
+            biased;
+            written = retries.run(*store, data, write) => written?,
+            never = copying => match never {},
+        }
+        if let Some(spare) = &engine.spare_copy {
+            spare.remove();
+        }
+        Ok(())
+    }
+}
+
+fn keep_spare_copy(engine: &Engine, results: &Results, waiting: &[Entry]) {
+    let Some(spare) = &engine.spare_copy else { return };
+    let mut results = results.clone();
+    waiting.iter().for_each(|entry| results.absorb(&entry.record));
+    let unsaved = results.unsaved();
+    if unsaved.records.iter().skip(unsaved.journalled).any(changes_an_object) {
+        spare.write(&unsaved);
+    }
+}
+
+fn changes_an_object(record: &Record) -> bool {
+    let Record::End { writes, .. } = record else { return false };
+    writes.iter().any(|(addr, _)| addr.instance.resource.mode == Mode::Managed)
+}
