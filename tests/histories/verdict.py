@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -147,7 +146,7 @@ class Comparison:
         for name, value in self.theirs.outputs.items():
             has_null = value is None or (isinstance(value, list) and None in value)
             stored = self.before.outputs.get(name)
-            if leaves_out and has_null and self.ours.outputs.get(name) in (stored, without_nulls(value, stored)):
+            if leaves_out and has_null and self.ours.outputs.get(name) in (stored, up_to_null(value, stored)):
                 self.ours.outputs[name] = value
 
     def orphans_are_not_dependencies(self) -> None:
@@ -222,13 +221,12 @@ class Comparison:
         take(self.theirs.outputs, self.ours.outputs, name)
 
 
-def without_nulls(value: Any, stored: Any) -> Any:
-    """A list with the stored element in place of each null, up to the first for which there is none."""
+def up_to_null(value: Any, stored: Any) -> Any:
+    """The elements of a list before its first null, unless those are fewer than the stored ones."""
     if not isinstance(value, list):
         return stored
-    earlier = dict(enumerate(stored if isinstance(stored, list) else []))
-    filled = (earlier.get(index) if element is None else element for index, element in enumerate(value))
-    return list(itertools.takewhile(lambda element: element is not None, filled)) or stored
+    leading = value[: value.index(None)]
+    return leading if leading and len(leading) >= len(stored or []) else stored
 
 
 def take(theirs: dict[str, Any], ours: dict[str, Any], key: str) -> None:

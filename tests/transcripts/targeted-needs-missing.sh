@@ -1,12 +1,13 @@
 # However a value gets from a missing instance to a change, the plan is refused, and the database that waits for that
-# change is not deleted. OpenTofu deletes it, and then fails.
+# change is not deleted. OpenTofu deletes it, and then fails. Where no object is at stake, the plan only warns.
 #> apply -> 0
-#> 10 refused
+#> 15 refused
 #> apply -> 1
 #> says Left out are: terraform_data.web\[1\]
 #> list: terraform_data.db terraform_data.list terraform_data.web[0]
-#> plan -> 1
-#> says tls_cert_request.r depends on an instance
+#> plan -> 0
+#> says Warning: Configuration may stay unknown.*tls_cert_request.by_content depends
+#> says Warning: Configuration may stay unknown.*tls_cert_request.by_for_each depends
 cat >main.tf <<'E'
 variable "n" { default = 1 }
 resource "terraform_data" "web" {
@@ -40,13 +41,25 @@ max(local.web[1].output...)
 local.web[1].id == "" ? 1 : 2
 concat(split(",", local.web[2].id), local.web[*].id)
 "%{for it in local.web}${it.id}%{endfor}"
+local.web[length(local.web[2].id)].id
+[for at, it in split(",", local.web[2].id) : local.web[at].id]
+[for at in [1] : local.web[at].id if local.web[2].id != ""]
+{ for at in [1] : local.web[2].id => local.web[at].id }
+"%{for it in split(",", local.web[2].id)}${local.web[1].id}%{endfor}"
 E
 echo "$refused refused"
 up "${partial[@]}"; says 'Left out are: terraform_data.web\[1\]'; list
 
 cat >list.tf <<'E'
 resource "terraform_data" "list" {}
-resource "tls_cert_request" "r" {
+resource "tls_cert_request" "by_content" {
+  private_key_pem = local.web[2].id
+  dynamic "subject" {
+    for_each = split(",", local.web[2].id)
+    content { common_name = local.web[1].id }
+  }
+}
+resource "tls_cert_request" "by_for_each" {
   private_key_pem = local.web[2].id
   dynamic "subject" {
     for_each = local.web[1].output
@@ -54,4 +67,5 @@ resource "tls_cert_request" "r" {
   }
 }
 E
-init; plan "${partial[@]}" -target=tls_cert_request.r; says 'tls_cert_request.r depends on an instance'
+init; t plan "${partial[@]}" -target=tls_cert_request.by_{content,for_each}
+for name in by_content by_for_each; do says "Warning: Configuration may stay unknown.*tls_cert_request.$name depends"; done

@@ -34,6 +34,8 @@ resource "terraform_data" "user" {
     lookup({ for at, it in local.web : at => it.id }, count.index),
     try(local.web[count.index].id, local.web[0].id),
     length(local.web),
+    coalesce(local.web[count.index].id, local.web[0].id),
+    lookup({ a = local.web[count.index].id }, "a", local.web[0].id),
   ]
   provisioner "local-exec" { command = "echo ${local.web[count.index].output.ip} >>order.log" }
 }

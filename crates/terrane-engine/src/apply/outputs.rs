@@ -28,19 +28,21 @@ pub(super) fn store(session: &Session<'_>, done: &[bool], state: &mut State) {
     }
 }
 
-/// `new`, with each unknown part as it is in `stored`. A part that `stored` lacks is left out, and ends a list, so that
-/// no element changes its index. A set has no places to compare, and counts as one part.
+/// `new` without its unknown parts, in such a way that nothing which `stored` has goes missing or changes its place.
 fn known_or_stored(new: &Value, stored: Option<&Value>) -> Option<Value> {
     if new.is_wholly_known() {
         return Some(new.clone());
     }
     let merged = match new.data() {
         Data::Map(entries) | Data::Object(entries) => Value::object(entries.iter().filter_map(|(key, entry)| {
-            Some((key.clone(), known_or_stored(entry, stored.and_then(|stored| stored.get(key)))?))
+            let value = match stored.and_then(|stored| stored.get(key)) {
+                Some(stored) => known_or_stored(entry, Some(stored))?,
+                None => entry.is_wholly_known().then(|| entry.clone())?,
+            };
+            Some((key.clone(), value))
         })),
         Data::List(elements) | Data::Tuple(elements) => {
-            let stored = stored.and_then(Value::elements).unwrap_or_default();
-            Value::tuple(elements.iter().enumerate().map_while(|(at, it)| known_or_stored(it, stored.get(at))))
+            known_elements(elements, stored.and_then(Value::elements).unwrap_or_default())
         }
         _ => return stored.cloned(),
     };
@@ -49,4 +51,18 @@ fn known_or_stored(new: &Value, stored: Option<&Value>) -> Option<Value> {
     }
     // A map stays a map, and a list a list.
     Some(if new.ty().element().is_some() { merged.convert(&new.ty()).unwrap_or(merged) } else { merged })
+}
+
+/// An index says nothing of which object an element is about, so new and stored elements are never mixed.
+fn known_elements(new: &[Value], stored: &[Value]) -> Value {
+    let known = new.iter().filter(|element| element.is_wholly_known()).count();
+    let leading = new.iter().take_while(|element| element.is_wholly_known()).count();
+    if known < stored.len() {
+        Value::tuple(stored.iter().cloned())
+    } else if leading == known || new.starts_with(stored) {
+        Value::tuple(new[..leading].iter().cloned())
+    } else {
+        // Only OpenTofu's null keeps the later elements in step with those of other outputs.
+        Value::tuple(new.iter().map(Value::unknown_as_null))
+    }
 }

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use terrane_model::value::{Value, json};
 use terrane_model::{
-    Attributes, Diagnostic, Identifier, InstanceAddr, Interrupted, Mode, ObjectAddr, Operation, Record, State, Stored,
-    StoredObject,
+    Attributes, BlockAddr, Diagnostic, Identifier, InstanceAddr, Interrupted, Mode, ObjectAddr, Operation, Record,
+    State, Stored, StoredObject,
 };
 
 pub use self::rescued::Unsaved;
@@ -104,6 +104,11 @@ impl Account {
         self.earlier.iter().any(|earlier| same_record(Some(earlier), Some(object)))
     }
 
+    /// Whether the run has deleted `theirs`, and no other can have made it again.
+    fn ends(&self, addr: &ObjectAddr, theirs: &StoredObject) -> bool {
+        self.writes.get(addr).is_some_and(Option::is_none) && self.went_through(theirs) && is_only_a_record(theirs)
+    }
+
     /// `ours`, with what a newer tool has since recorded in `theirs`. No run of terrane's changes those fields.
     fn over(
         &self,
@@ -124,8 +129,14 @@ impl Account {
     }
 
     /// The side to take unless the user chooses, and why. Absent if there is nothing to choose. `places` says where
-    /// `state` has each of its objects.
-    fn judge(&self, addr: &ObjectAddr, state: &State, places: &Places<'_>) -> Option<(Option<Side>, String)> {
+    /// `state` has each of its objects, and `needed` what those that stay depend on.
+    fn judge(
+        &self,
+        addr: &ObjectAddr,
+        state: &State,
+        places: &Places<'_>,
+        needed: &HashSet<&BlockAddr>,
+    ) -> Option<(Option<Side>, String)> {
         let ours = self.writes.get(addr).and_then(Option::as_deref);
         Some(match (ours, state.objects.get(addr)) {
             (None, None) => return None,
@@ -133,7 +144,7 @@ impl Account {
                 let said = format!("the state has {}, which the file lacks", shown(theirs));
                 (Some(Side::State), said + ": the run deleted or moved it, or a later one made it")
             }
-            (None, Some(theirs)) if self.went_through(theirs) && is_only_a_record(theirs) => {
+            (None, Some(theirs)) if self.ends(addr, theirs) && !needed.contains(&addr.instance.block()) => {
                 (Some(Side::Journal), applied(None))
             }
             // The other tool may have made one again that looks just the same.
@@ -240,10 +251,14 @@ impl Divergence {
 
     fn compare(state: State, overtaken: bool, accounts: BTreeMap<InstanceAddr, Account>) -> Self {
         let places: Places<'_> = state.managed().map(|(addr, object)| (identity(addr, object), addr)).collect();
+        // A later run may have made a database again, with the password that this one deleted.
+        let staying =
+            state.managed().filter(|(addr, it)| !accounts.get(&addr.instance).is_some_and(|a| a.ends(addr, it)));
+        let needed: HashSet<_> = staying.flat_map(|(_, object)| object.dependencies.iter()).collect();
         let difference = |(instance, account): (InstanceAddr, Account)| {
             let addr = instance.current();
             let (choice, description) = if overtaken {
-                account.judge(&addr, &state, &places)?
+                account.judge(&addr, &state, &places, &needed)?
             } else {
                 (Some(Side::Journal), applied(account.writes.get(&addr).and_then(Option::as_deref)))
             };

@@ -16,6 +16,21 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// The same once the run is stopping, when SIGKILL may be seconds away.
 const SILENCE_WHILE_STOPPING: Duration = Duration::from_secs(1);
 
+/// Why a write was given up.
+pub(super) enum Failure {
+    Answered(StoreError),
+    /// The store may still carry it out.
+    Unanswered(StoreError),
+}
+
+pub(super) fn no_answer() -> StoreError {
+    away("the backend did not answer in time")
+}
+
+fn away(cause: &str) -> StoreError {
+    StoreError::Away { place: "the state".into(), cause: cause.into() }
+}
+
 /// The attempts at one write.
 pub(super) struct Retries<'a> {
     engine: &'a Engine,
@@ -36,7 +51,7 @@ impl<'a> Retries<'a> {
         store: &mut dyn Store,
         data: &T,
         write: impl for<'b> Fn(&'b mut dyn Store, &'b T) -> BoxFuture<'b, Result<(), StoreError>>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<(), Failure> {
         let (interrupt, began) = (&self.engine.surroundings.interrupt, Instant::now());
         let mut last_error = None;
         let attempts = async {
@@ -64,14 +79,19 @@ impl<'a> Retries<'a> {
             }
             Ok(())
         };
-        let limit = self.patience.max(SILENCE).saturating_add(self.upload);
-        let away = |cause: &str| StoreError::Away { place: "the state".into(), cause: cause.into() };
-        let written = tokio::select! {
-            biased;
-            () = interrupt.abandoned() => return Err(away("the run was told not to wait for it")),
-            written = timeout(limit, attempts) => written,
+        // A server may yet store a request that it has not answered, over whatever came later. So a store takes minutes
+        // to send one again, and is given the time for that.
+        let silence = async {
+            let _or_stopped =
+                timeout(self.patience.saturating_mul(3).saturating_sub(SILENCE), interrupt.stopped()).await;
+            sleep(SILENCE + self.upload).await;
         };
-        written.unwrap_or_else(|_| Err(last_error.unwrap_or_else(|| away("the backend did not answer in time"))))
+        tokio::select! {
+            biased;
+            () = interrupt.abandoned() => Err(Failure::Unanswered(away("the run was told not to wait for it"))),
+            written = attempts => written.map_err(Failure::Answered),
+            () = silence => Err(Failure::Unanswered(last_error.unwrap_or_else(no_answer))),
+        }
     }
 
     /// Completes once an attempt has failed, or has gone unanswered for too long.

@@ -12,7 +12,7 @@ use tracing::{Instrument, trace_span};
 
 use super::pace::Pace;
 use super::results::Results;
-use super::retries::Retries;
+use super::retries::{Failure, Retries, no_answer};
 use super::{Entry, Journal, next_version};
 use crate::Engine;
 
@@ -33,6 +33,8 @@ pub(crate) struct Writer<'a> {
     pace: Pace,
     /// The store has failed for good, and takes no more records.
     has_failed: bool,
+    /// A write has been given up without an answer. It could yet replace a later one, so none is made.
+    is_unanswered: bool,
 }
 
 struct Inbox {
@@ -70,6 +72,7 @@ impl<'a> Writer<'a> {
             held: Vec::new(),
             pace: Pace::default(),
             has_failed: false,
+            is_unanswered: false,
         };
         (writer, journal)
     }
@@ -184,7 +187,10 @@ impl<'a> Writer<'a> {
         data: &T,
         write: impl for<'b> Fn(&'b mut dyn Store, &'b T) -> BoxFuture<'b, Result<(), StoreError>>,
     ) -> Result<(), StoreError> {
-        let Self { engine, store, inbox, results, has_failed, .. } = self;
+        let Self { engine, store, inbox, results, has_failed, is_unanswered, .. } = self;
+        if *is_unanswered {
+            return Err(no_answer());
+        }
         let retries = Retries::new(engine, if *has_failed { Duration::ZERO } else { engine.patience }, upload);
         let copying = async {
             retries.in_doubt().await;
@@ -194,11 +200,13 @@ impl<'a> Writer<'a> {
             }
             std::future::pending::<Infallible>().await
         };
-        tokio::select! {
+        let written = tokio::select! {
             biased;
-            written = retries.run(*store, data, write) => written?,
+            written = retries.run(*store, data, write) => written,
             never = copying => match never {},
-        }
+        };
+        *is_unanswered = matches!(written, Err(Failure::Unanswered(_)));
+        written.map_err(|(Failure::Answered(error) | Failure::Unanswered(error))| error)?;
         if let Some(spare) = &engine.spare_copy {
             spare.remove();
         }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Action, Diagnostic, Evaluator, Host, Instance, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind, Phase,
-    PlanMode, Repetition, ResourceNode, Schema,
+    Action, BlockAddr, Diagnostic, Evaluator, Host, Instance, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind,
+    Phase, PlanMode, Repetition, ReplaceOrder, ResourceNode, Schema,
 };
 
 use super::Planner;
@@ -68,10 +68,11 @@ impl Planner<'_> {
         self.draft.lock().missing.extend(missing.cloned());
     }
 
-    /// Refuses the changes that no apply of this plan could finish.
+    /// Refuses the changes that an apply of this plan may not finish, if that would cost an object, and warns of others.
     ///
     /// It evaluates the program once more, with a mark on the unknown value of each missing instance. That tells it from
-    /// the unknown values that the apply will find out.
+    /// the unknown values that the apply will find out. Those may yet lead an expression away from the missing instance,
+    /// as in `coalesce`, which is why not every change that has the mark is refused.
     pub(super) async fn refuse_what_stays_unknown(&self) {
         let session = self.session;
         if self.options.mode != PlanMode::Normal || self.draft.lock().missing.is_empty() || session.scope.has_errors() {
@@ -80,19 +81,35 @@ impl Planner<'_> {
         let purpose = Purpose::new(Phase::Plan, PlanMode::RefreshOnly, session.scope.plan_time());
         let purpose = Purpose { marks_of_missing: Marks::LEFT_OUT, ..purpose };
         let Ok(trial) = &Session::start(session.engine, purpose, BTreeSet::new()).await else { return };
+        let at_risk = &self.at_risk();
         let visit = |index| async move {
             let node = NodeId(index);
             match &session.outline()[node].kind {
                 _ if !self.selection.evaluates(node) => false,
                 NodeKind::Value => trial.settle(node).await.is_ok(),
                 NodeKind::Provider(_) => true,
-                NodeKind::Resource(block) => Box::pin(self.try_block(trial, node, block)).await.is_ok(),
+                NodeKind::Resource(block) => Box::pin(self.try_block(trial, node, block, at_risk)).await.is_ok(),
             }
         };
         trial.walk_outline(visit).await;
     }
 
-    async fn try_block(&self, trial: &Session<'_>, node: NodeId, block: &ResourceNode) -> Outcome<()> {
+    /// The blocks that must be applied before an object that the plan deletes first can be created again.
+    fn at_risk(&self) -> HashSet<BlockAddr> {
+        let (structure, draft) = (&self.session.engine.structure, self.draft.lock());
+        let replaced = draft.changes.iter().filter(|(_, it)| it.action == Action::Replace(ReplaceOrder::DeleteFirst));
+        let replaced: HashSet<_> = replaced.map(|(addr, _)| addr.instance.block()).collect();
+        let nodes = replaced.iter().filter_map(|block| structure.block(block));
+        nodes.flat_map(|node| structure.dependencies(node).iter()).chain(&replaced).cloned().collect()
+    }
+
+    async fn try_block(
+        &self,
+        trial: &Session<'_>,
+        node: NodeId,
+        block: &ResourceNode,
+        at_risk: &HashSet<BlockAddr>,
+    ) -> Outcome<()> {
         let schema = trial.schema(node, block)?;
         let instances = trial.expand(node).await?;
         let planned = self.session.scope.published(node, &block.addr.resource).into_iter();
@@ -114,17 +131,27 @@ impl Planner<'_> {
             let (owned, schema) = (addr.clone(), Arc::clone(&schema));
             let question = move |evaluator: &dyn Evaluator| {
                 let config = evaluator.desired(node, &owned, &schema.block).map(|desired| desired.config);
-                let provisioners = created.iter().flat_map(|it| evaluator.provisioner_arguments(node, &owned, it));
-                Ok(config.into_iter().chain(provisioners).any(|arguments| stays_unknown(&arguments)))
+                let mut provisioners = created.iter().flat_map(|it| evaluator.provisioner_arguments(node, &owned, it));
+                Ok((config.is_ok_and(|it| stays_unknown(&it)), provisioners.any(|it| stays_unknown(&it))))
             };
-            if trial.ask(node.into(), question).await? {
-                self.refuse(node, block, &addr);
+            let (in_config, in_provisioner) = trial.ask(node.into(), question).await?;
+            if !in_config && !in_provisioner {
+                continue;
             }
+            let (site, detail) = (Site { instance: Some(&addr), ..node.into() }, self.missing_for(node, block, &addr));
+            // A provisioner that fails leaves its new object tainted.
+            let diagnostic = if in_provisioner || at_risk.contains(&block.addr) {
+                Diagnostic::error("Configuration contains unknown value", detail)
+            } else {
+                Diagnostic::warning("Configuration may stay unknown", detail)
+            };
+            // The other instances are looked at all the same.
+            let _ = self.session.report(site, diagnostic.into());
         }
         Ok(())
     }
 
-    fn refuse(&self, node: NodeId, block: &ResourceNode, addr: &InstanceAddr) {
+    fn missing_for(&self, node: NodeId, block: &ResourceNode, addr: &InstanceAddr) -> String {
         let dependencies = self.session.engine.structure.dependencies(node);
         let is_needed = |other: &&InstanceAddr| {
             let is_sibling = block.lifecycle.provisioners_name.is_some() && other.block() == block.addr;
@@ -132,13 +159,11 @@ impl Planner<'_> {
         };
         let missing: BTreeSet<_> = self.draft.lock().missing.iter().filter(is_needed).cloned().collect();
         let names: Vec<_> = missing.iter().take(10).map(InstanceAddr::to_string).collect();
-        let detail = format!(
+        format!(
             "{addr} depends on an instance that does not exist yet, and that -target or -exclude leaves out, so its \
              apply could fail half way. Make that part of the plan too. Left out are: {}.",
             names.join(", ")
-        );
-        let error = Diagnostic::error("Configuration contains unknown value", detail);
-        self.session.fail(Site { instance: Some(addr), ..node.into() }, error);
+        )
     }
 }
 

@@ -111,7 +111,10 @@ fn index(collection: &Value, key: &Value) -> Result<Value, Diagnostic> {
     if key.is_null() {
         return Err(invalid("The key is null.".to_owned()));
     }
-    let (ty, unknown) = (collection.ty(), |ty: &Type| Ok(Value::unknown(ty.clone()).with_marks(collection.marks())));
+    let ty = collection.ty();
+    // An unknown key may turn out to pick a left-out instance.
+    let marks = collection.marks() | collection.deep_marks().without(Marks::SENSITIVE | Marks::EPHEMERAL);
+    let unknown = |ty: &Type| Ok(Value::unknown(ty.clone()).with_marks(marks));
     let key_type = match &ty {
         _ if key.ty() == Type::Dynamic => return unknown(&Type::Dynamic),
         Type::Dynamic => return unknown(&Type::Dynamic),

@@ -21,6 +21,16 @@ struct Results {
 
 impl Interpreter<'_> {
     pub(super) fn for_each(&mut self, each: &For) -> Value {
+        let result = self.all_turns(each);
+        if result.is_known() {
+            return result;
+        }
+        let bindings = each.key_name.iter().chain([&each.value_name]).map(|name| (name.clone(), Value::dynamic()));
+        let body = each.condition.iter().chain(&each.key).chain([&each.value]);
+        result.with_marks(self.with_bindings(bindings, |this| this.unknown_for(body)).marks())
+    }
+
+    fn all_turns(&mut self, each: &For) -> Value {
         let (collection, span) = (self.eval(&each.collection), each.collection.span());
         match collection.ty() {
             _ if collection.is_null() => {

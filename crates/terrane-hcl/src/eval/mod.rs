@@ -66,6 +66,11 @@ pub(crate) trait Scope {
         None
     }
 
+    /// Whether this evaluation only looks for what needs an instance that a partial run leaves out.
+    fn looks_for_left_out(&self) -> bool {
+        false
+    }
+
     /// Whether the same expressions are evaluated again for other instances.
     fn repeats(&self) -> bool {
         false

@@ -64,7 +64,7 @@ impl Fields {
         let mut members = self.unset.clone();
         for (name, expr, ty) in &self.arguments {
             let value = if context.unknown {
-                Value::dynamic()
+                interpreter.unknown_for([expr])
             } else {
                 interpreter.written_out(expr.span(), |interpreter| interpreter.eval(expr))
             };

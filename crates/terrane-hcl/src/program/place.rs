@@ -207,6 +207,10 @@ impl Scope for Place<'_> {
         self.frame.map(|frame| &frame.memo)
     }
 
+    fn looks_for_left_out(&self) -> bool {
+        self.walk.host.marks_of_missing().contains(Marks::LEFT_OUT)
+    }
+
     fn repeats(&self) -> bool {
         !matches!(self.each, Each::Single)
     }

@@ -131,7 +131,7 @@ impl Rescue {
             let error = self.read(&name).err().filter(|error| error.kind() != io::ErrorKind::NotFound)?;
             Some(format!(
                 "{name} cannot be read: {error}. It may have results of an earlier run that the backend lacks, so \
-                 nothing can be applied. Mend the file and push it, or import its objects and delete it."
+                 nothing can be applied. Mend the file and push it, or move it away and import its objects."
             ))
         })
     }
