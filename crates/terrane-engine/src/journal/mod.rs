@@ -101,6 +101,7 @@ impl Journal {
         let provisioning = Provisioning { _counted: Arc::clone(&self.provisioning) };
         let (journalled, confirmation) = oneshot::channel();
         let record = Record::End { id: Some(id), writes };
+        // Nobody listens for `shared`, but while the writer holds it the next checkpoint comes as soon as for any result.
         let entry = Entry { record, journalled: Some(journalled), shared: oneshot::channel().0 };
         self.records.send(entry).map_err(|_| Failed)?;
         confirmation.await.map(|()| provisioning).map_err(|_| Failed)

@@ -160,18 +160,18 @@ impl<'a> Writer<'a> {
     pub(crate) async fn checkpoint(&mut self) -> Result<(), StoreError> {
         next_version(&self.stored, &mut self.results.state)?;
         let open: Vec<_> = self.results.open.values().cloned().collect();
-        // A write that fails may have been stored, so other content can never have its serial.
-        self.stored = self.results.state.clone();
-        self.results.since.attempts.push((self.stored.serial, self.results.since.records.len()));
-        let pace = Pace::after(&self.stored);
-        let next = (self.stored.clone(), open);
+        let next = (self.results.state.clone(), open);
+        self.results.since.attempts.push((next.0.serial, self.results.since.records.len()));
+        let pace = Pace::after(&next.0);
         let span = trace_span!(target: "profile", "work", what = "Write the state");
-        self.write(pace.slowest_upload(), &next, |store, (state, open)| store.checkpoint(state, open))
-            .instrument(span)
-            .await?;
+        let writing = self.write(pace.slowest_upload(), &next, |store, (state, open)| store.checkpoint(state, open));
+        let written = writing.instrument(span).await;
+        // A write that fails may have been stored, so other content can never have its serial.
+        let (attempted, open) = next;
+        self.stored = attempted;
+        written?;
 
-        let (state, open) = next;
-        self.results = Results::following(&self.stored, state, &open);
+        self.results = Results::following(&self.stored, std::mem::take(&mut self.results.state), &open);
         if self.store.has_shared_journal() {
             self.results.note_journalled();
         }

@@ -113,8 +113,8 @@ fn index(collection: &Value, key: &Value) -> Result<Value, Diagnostic> {
     }
     let ty = collection.ty();
     // An unknown key may turn out to pick a left-out instance.
-    let marks = collection.marks() | collection.deep_marks().without(Marks::SENSITIVE | Marks::EPHEMERAL);
-    let unknown = |ty: &Type| Ok(Value::unknown(ty.clone()).with_marks(marks));
+    let marks = || collection.marks() | collection.deep_marks().without(Marks::SENSITIVE | Marks::EPHEMERAL);
+    let unknown = |ty: &Type| Ok(Value::unknown(ty.clone()).with_marks(marks()));
     let key_type = match &ty {
         _ if key.ty() == Type::Dynamic => return unknown(&Type::Dynamic),
         Type::Dynamic => return unknown(&Type::Dynamic),

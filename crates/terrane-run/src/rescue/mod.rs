@@ -107,33 +107,37 @@ impl Rescue {
         StateFile::decode(name.as_ref(), &bytes).map_err(io::Error::other)
     }
 
-    fn names(&self) -> Vec<String> {
+    /// The rescued states here that belong to `stored` and have not been stored, and what to say of the first that
+    /// cannot be read, which may hold anything.
+    fn find(&self, stored: &Stored) -> (Vec<StateFile>, Option<String>) {
+        let (mut waiting, mut unreadable) = (Vec::new(), None);
         if self.is_futile {
-            return Vec::new();
+            return (waiting, unreadable);
         }
         let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.retain(|name| is_rescue_name(name));
         names.sort();
-        names
+        for name in names {
+            match self.read(&name) {
+                Ok(file) if file.is_of(&self.origin, &stored.state) && !self.is_stored(&file) => waiting.push(file),
+                // A run that is going on removes its spare copy.
+                Err(error) if error.kind() != io::ErrorKind::NotFound && unreadable.is_none() => {
+                    unreadable = Some(format!(
+                        "{name} cannot be read: {error}. It may have results of an earlier run that the backend \
+                         lacks, so nothing can be applied. Mend the file and push it, or move it away and import its \
+                         objects."
+                    ));
+                }
+                _ => {}
+            }
+        }
+        (waiting, unreadable)
     }
 
     /// The rescued states here that belong to `stored`, and have not been stored.
     pub(crate) fn waiting(&self, stored: &Stored) -> Vec<StateFile> {
-        let files = self.names().into_iter().filter_map(|name| self.read(&name).ok());
-        files.filter(|file| file.is_of(&self.origin, &stored.state) && !self.is_stored(file)).collect()
-    }
-
-    /// What to say of the first rescued state here that cannot be read, and so may hold anything.
-    fn unreadable(&self) -> Option<String> {
-        self.names().into_iter().find_map(|name| {
-            // A run that is going on removes its spare copy.
-            let error = self.read(&name).err().filter(|error| error.kind() != io::ErrorKind::NotFound)?;
-            Some(format!(
-                "{name} cannot be read: {error}. It may have results of an earlier run that the backend lacks, so \
-                 nothing can be applied. Mend the file and push it, or move it away and import its objects."
-            ))
-        })
+        self.find(stored).0
     }
 
     /// Whether a run left `file`, so that a push must not replace the state by it.
@@ -187,8 +191,8 @@ impl Rescue {
     /// Fails if there is a [reminder](Self::reminder). Gives the files that are to be [noted](Self::note_stored) as
     /// stored, since `stored` has all their results.
     pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<Vec<StateFile>, Diagnostic> {
-        let files = self.waiting(stored);
-        match files.iter().find(|file| has_news(file, stored, false)).map(advice).or_else(|| self.unreadable()) {
+        let (files, unreadable) = self.find(stored);
+        match files.iter().find(|file| has_news(file, stored, false)).map(advice).or(unreadable) {
             Some(detail) => Err(Diagnostic::error(NOT_SAVED, detail)),
             None => Ok(files),
         }
@@ -196,8 +200,9 @@ impl Rescue {
 
     /// Warns if an earlier run has left results here that `stored` lacks.
     pub(crate) fn reminder(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
-        let file = self.waiting(stored).into_iter().find(|file| has_news(file, stored, diverged));
-        Some(Diagnostic::warning(NOT_SAVED, file.as_ref().map(advice).or_else(|| self.unreadable())?))
+        let (files, unreadable) = self.find(stored);
+        let detail = files.iter().find(|file| has_news(file, stored, diverged)).map(advice).or(unreadable)?;
+        Some(Diagnostic::warning(NOT_SAVED, detail))
     }
 }
 
