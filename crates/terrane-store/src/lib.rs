@@ -26,6 +26,7 @@ pub use host::Host;
 pub use kubernetes::config_map::ConfigMapState;
 pub use kubernetes::{InCluster, StateObjects};
 pub use local::Local;
+pub use local::files::replace as replace_file;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
 pub use remote::may_pass;
 pub use settings::Settings;

@@ -1,15 +1,13 @@
 //! The format of `errored.tfstate`: a whole state, with one more field that says what it follows.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use terrane_engine::{Divergence, Unsaved};
 use terrane_model::{Record, State, Stored};
 use terrane_store::codec::{self, CodecError};
-use terrane_store::short_digest;
-
-use crate::private_file;
+use terrane_store::{replace_file, short_digest};
 
 const FORMAT: u32 = 1;
 
@@ -98,9 +96,7 @@ fn journal_in(bytes: &[u8], state: &State) -> Option<(Origin, Unsaved)> {
 /// Replaces the file at `path` in one step, so that a kill leaves no half of it.
 pub(super) fn write(path: &Path, origin: &Origin, unsaved: &Unsaved) -> io::Result<()> {
     let bytes = encode(origin, unsaved).map_err(io::Error::other)?;
-    let partial = path.with_added_extension("partial");
-    let written = private_file::write(&partial, &bytes).and_then(|()| fs::File::open(&partial)?.sync_all());
-    written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
+    replace_file(path, &bytes).map(drop)
 }
 
 fn encode(origin: &Origin, unsaved: &Unsaved) -> Result<Vec<u8>, CodecError> {

@@ -104,7 +104,7 @@ impl StateFile {
 }
 
 /// Gives `path` all of `bytes` or leaves it as it was, durably. The file that is returned is open at its end.
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let partial = path.with_added_extension("partial");
     let written = write(&partial, bytes).and_then(|file| {
         file.sync_data()?;
