@@ -176,7 +176,7 @@ impl Session {
         if let Some(plan) =
             reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
         {
-            phase("Show the plan").in_scope(|| self.view.plan(plan, &run.catalogs()));
+            phase("Show the plan").in_scope(|| self.view.plan(plan, &run.schemas()));
         }
         let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
         let shown =

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use terrane_model::{Catalog, Mode};
+use terrane_model::{Mode, ProviderSchema};
 
 use crate::items::{Children, Items, Top};
 use crate::names::{Namespace, camel, snake};
@@ -47,7 +47,11 @@ struct Text {
     items: String,
 }
 
-pub(crate) fn files(catalog: &dyn Catalog, selection: &Selection, request: &Request) -> BTreeMap<PathBuf, String> {
+pub(crate) fn files(
+    catalog: &dyn ProviderSchema,
+    selection: &Selection,
+    request: &Request,
+) -> BTreeMap<PathBuf, String> {
     let mut writer = Writer { request, shapes: Shapes::default(), homes: HashMap::new(), files: BTreeMap::new() };
     let mut root = writer.tops(catalog, Mode::Managed, &selection.resources, &[]);
     if !selection.lookups.is_empty() {
@@ -89,7 +93,7 @@ impl Writer<'_> {
     }
 
     /// Writes a module for each of `chosen`, and gives what the module at `path` says of them.
-    fn tops(&mut self, catalog: &dyn Catalog, mode: Mode, chosen: &[Chosen], path: &[&str]) -> Text {
+    fn tops(&mut self, catalog: &dyn ProviderSchema, mode: Mode, chosen: &[Chosen], path: &[&str]) -> Text {
         let mut names = Namespace::of_module(if path.is_empty() { "data provider Provider" } else { "" });
         let shorts: Vec<_> = chosen.iter().map(|it| &*it.short).collect();
         let (types, modules) = (names.take_all(&shorts, camel), names.take_all(&shorts, snake));
@@ -115,7 +119,7 @@ impl Writer<'_> {
         outer
     }
 
-    fn provider(&mut self, catalog: &dyn Catalog) {
+    fn provider(&mut self, catalog: &dyn ProviderSchema) {
         let shape = self.shapes.of_block(&"provider".into(), &catalog.provider().block, true);
         let (mut text, children) = self.inner(&shape, &["provider"], "Provider", false);
         let items = Items::new(&shape, &children, "new register register_as", self.request.descriptions);

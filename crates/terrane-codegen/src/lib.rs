@@ -16,7 +16,7 @@ mod shapes;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use terrane_model::{Catalog, Diagnostics, ProviderSource, Version};
+use terrane_model::{Diagnostics, ProviderSchema, ProviderSource, Version};
 
 pub use crate::directory::Package;
 
@@ -60,7 +60,7 @@ pub struct Generated {
 }
 
 /// Fails if a pattern matches nothing.
-pub fn generate(catalog: &dyn Catalog, request: &Request) -> Result<Generated, Diagnostics> {
+pub fn generate(catalog: &dyn ProviderSchema, request: &Request) -> Result<Generated, Diagnostics> {
     let selection = selection::select(catalog, request)?;
     let files = layout::files(catalog, &selection, request);
     Ok(Generated { files, resources: selection.resources.len(), lookups: selection.lookups.len() })

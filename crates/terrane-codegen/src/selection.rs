@@ -1,7 +1,7 @@
 //! Chooses the resource types to generate, and shortens their names.
 
 use terrane_model::value::Str;
-use terrane_model::{Catalog, Diagnostic, Diagnostics, Mode};
+use terrane_model::{Diagnostic, Diagnostics, Mode, ProviderSchema};
 
 use crate::Request;
 
@@ -17,7 +17,7 @@ pub(crate) struct Chosen {
     pub(crate) short: String,
 }
 
-pub(crate) fn select(catalog: &dyn Catalog, request: &Request) -> Result<Selection, Diagnostics> {
+pub(crate) fn select(catalog: &dyn ProviderSchema, request: &Request) -> Result<Selection, Diagnostics> {
     // The types of google-beta begin with google_.
     let prefix = format!("{}_", request.source.name.split('-').next().unwrap_or_default());
     let fits = |pattern: &str, kind: &str| matches(pattern, kind) || matches(pattern, without(kind, &prefix));

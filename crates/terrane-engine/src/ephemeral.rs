@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use terrane_model::value::{Marks, Value};
-use terrane_model::{Diagnostics, Event, Lease, NodeId, ObjectAddr, Observer, Operation, Runtime};
+use terrane_model::{Diagnostics, Event, Lease, NodeId, ObjectAddr, Observer, Operation, Provider};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -61,7 +61,7 @@ impl Subject<'_> {
 /// Renews one resource on time, and closes it when told to.
 struct Keeper {
     addr: ObjectAddr,
-    runtime: Arc<dyn Runtime>,
+    runtime: Arc<dyn Provider>,
     observer: Arc<dyn Observer>,
 }
 

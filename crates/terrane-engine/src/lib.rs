@@ -2,7 +2,7 @@
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! An [`Engine`] brings the objects behind some [`Runtimes`] in line with a [`Program`]. It knows no language, no
+//! An [`Engine`] brings the objects behind some [`Providers`] in line with a [`Program`]. It knows no language, no
 //! protocol and no file system.
 //!
 //! Its futures must be awaited to their end: dropping one would lose the answers of running calls. Use an
@@ -41,7 +41,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Catalogs, Diagnostics, Evaluator, InstanceAddr, Observer, Plan, PlanOptions, Program, Reply, Runtimes, Shell,
+    Diagnostics, Evaluator, InstanceAddr, Observer, Plan, PlanOptions, Program, Providers, Reply, Schemas, Shell,
     State, Store, Stored, Tally,
 };
 use tracing::Instrument;
@@ -49,7 +49,7 @@ use tracing::Instrument;
 pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, identity, plain};
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::{SpareCopy, next_version};
-use crate::providers::Providers;
+use crate::providers::ProviderInstances;
 pub use crate::recovery::{Finding, Missing, Recovery};
 pub use crate::session::MAX_EVALUATIONS;
 use crate::structure::Structure;
@@ -58,8 +58,8 @@ use crate::validate::{ProviderConfigs, validate};
 /// What an engine works with, besides its program.
 #[derive(Clone)]
 pub struct Surroundings {
-    /// Starts runtimes. The caller shuts them down when it has finished with the engine.
-    pub runtimes: Arc<dyn Runtimes>,
+    /// Starts providers. The caller shuts them down when it has finished with the engine.
+    pub providers: Arc<dyn Providers>,
     /// Runs provisioners.
     pub shell: Arc<dyn Shell>,
     /// Is told of progress.
@@ -70,7 +70,7 @@ pub struct Surroundings {
     pub parallelism: NonZeroUsize,
 }
 
-/// Validates, plans and applies one program. Runtimes that it configures for a plan serve that plan's apply too.
+/// Validates, plans and applies one program. Providers that it configures for a plan serve that plan's apply too.
 pub struct Engine {
     program: Arc<dyn Program>,
     structure: Structure,
@@ -78,7 +78,7 @@ pub struct Engine {
     recovery: Option<Arc<dyn Recovery>>,
     patience: Duration,
     spare_copy: Option<Arc<dyn SpareCopy>>,
-    providers: Providers,
+    providers: ProviderInstances,
     known_configs: plan::KnownConfigs,
     /// The objects that the last plan only observed.
     observed: Mutex<HashMap<InstanceAddr, Value>>,
@@ -108,7 +108,7 @@ impl Engine {
             recovery: None,
             patience: Duration::ZERO,
             spare_copy: None,
-            providers: Providers::default(),
+            providers: ProviderInstances::default(),
             known_configs: Mutex::default(),
             observed: Mutex::default(),
         })
@@ -160,8 +160,8 @@ impl Engine {
     }
 
     /// The schemas that the engine has loaded so far: after planning, all that the plan needs.
-    pub fn catalogs(&self) -> Catalogs {
-        self.providers.catalogs()
+    pub fn schemas(&self) -> Schemas {
+        self.providers.schemas()
     }
 }
 

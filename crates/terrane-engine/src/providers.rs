@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Catalog, Catalogs, Change, Diagnostic, Diagnostics, Event, Expected, InstanceKey, Interrupted, NodeId,
-    ObjectAddr, Phase, Plan, ProviderAddr, ProviderInstance, Runtime, Runtimes, State,
+    Action, Change, Diagnostic, Diagnostics, Event, Expected, InstanceKey, Interrupted, NodeId, ObjectAddr, Phase,
+    Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Schemas, State,
 };
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -23,48 +23,48 @@ const FRESH: Duration = Duration::from_secs(1);
 
 /// What outlives a phase.
 #[derive(Default)]
-pub(crate) struct Providers {
-    catalogs: Mutex<Catalogs>,
+pub(crate) struct ProviderInstances {
+    schemas: Mutex<Schemas>,
     configured: Mutex<HashMap<ProviderInstance, Configured>>,
 }
 
 #[derive(Clone)]
 struct Configured {
     config: Value,
-    runtime: Arc<dyn Runtime>,
+    runtime: Arc<dyn Provider>,
     since: Instant,
 }
 
-impl Providers {
-    pub(crate) async fn load_catalogs(
+impl ProviderInstances {
+    pub(crate) async fn load_schemas(
         &self,
-        runtimes: &dyn Runtimes,
+        runtimes: &dyn Providers,
         wanted: BTreeSet<ProviderAddr>,
-    ) -> Result<Catalogs, Diagnostics> {
-        let answers = join_all(wanted.iter().map(|addr| runtimes.catalog(addr))).await;
+    ) -> Result<Schemas, Diagnostics> {
+        let answers = join_all(wanted.iter().map(|addr| runtimes.provider_schema(addr))).await;
         let mut problems = Diagnostics::new();
-        let mut catalogs = self.catalogs.lock();
+        let mut schemas = self.schemas.lock();
         for (addr, answer) in wanted.into_iter().zip(answers) {
             match answer {
-                Ok(catalog) => drop(catalogs.0.insert(addr, catalog)),
+                Ok(catalog) => drop(schemas.0.insert(addr, catalog)),
                 // Configurations of one provider all fail in the same way.
                 Err(errors) if errors.iter().all(|error| problems.contains(error)) => {}
                 Err(errors) => problems.extend(errors),
             }
         }
-        problems.into_result().map(|_| catalogs.clone())
+        problems.into_result().map(|_| schemas.clone())
     }
 
-    pub(crate) fn catalogs(&self) -> Catalogs {
-        self.catalogs.lock().clone()
+    pub(crate) fn schemas(&self) -> Schemas {
+        self.schemas.lock().clone()
     }
 
-    pub(crate) fn catalog(&self, addr: &ProviderAddr) -> Option<Arc<dyn Catalog>> {
-        self.catalogs.lock().0.get(addr).cloned()
+    pub(crate) fn provider_schema(&self, addr: &ProviderAddr) -> Option<Arc<dyn ProviderSchema>> {
+        self.schemas.lock().0.get(addr).cloned()
     }
 
     /// Has the configurations that are no longer fresh, or that fail `keep`, made again when they are next needed.
-    pub(crate) async fn retain(&self, runtimes: &dyn Runtimes, keep: impl Fn(&ProviderAddr) -> bool) {
+    pub(crate) async fn retain(&self, runtimes: &dyn Providers, keep: impl Fn(&ProviderAddr) -> bool) {
         let is_spent =
             |instance: &ProviderInstance, kept: &mut Configured| kept.since.elapsed() >= FRESH || !keep(&instance.addr);
         let spent: Vec<_> = self.configured.lock().extract_if(is_spent).map(|(instance, _)| instance).collect();
@@ -83,7 +83,7 @@ type Once<T> = Arc<OnceCell<Outcome<T>>>;
 #[derive(Default)]
 pub(crate) struct Connections {
     keys: Mutex<HashMap<NodeId, Once<Arc<HashSet<InstanceKey>>>>>,
-    runtimes: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Runtime>>>>,
+    runtimes: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Provider>>>>,
 }
 
 impl Session<'_> {
@@ -110,7 +110,7 @@ impl Session<'_> {
     }
 
     /// The configured runtime of a provider instance, whose needs have settled. `user` is what it is wanted for.
-    pub(crate) async fn runtime(&self, provider: &ProviderInstance, user: &ObjectAddr) -> Outcome<Arc<dyn Runtime>> {
+    pub(crate) async fn runtime(&self, provider: &ProviderInstance, user: &ObjectAddr) -> Outcome<Arc<dyn Provider>> {
         let node = self.engine.structure.provider(&provider.addr);
         let absent = |summary: &str, cure: &str| {
             let detail = format!("{user} needs {provider}, which is not in the configuration. {cure}");
@@ -138,7 +138,7 @@ impl Session<'_> {
         let mut seen = HashSet::new();
         for (addr, Change { action, provider, .. }) in &plan.changes {
             if !matches!(action, Action::NoOp | Action::Forget)
-                && surroundings.runtimes.checks_location(&provider.addr)
+                && surroundings.providers.checks_location(&provider.addr)
                 && seen.insert(provider)
                 && structure.provider(&provider.addr).is_none_or(|node| structure.graph.waits(node.0).is_empty())
             {
@@ -148,10 +148,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn configure(&self, node: Option<NodeId>, provider: &ProviderInstance) -> Outcome<Arc<dyn Runtime>> {
+    async fn configure(&self, node: Option<NodeId>, provider: &ProviderInstance) -> Outcome<Arc<dyn Provider>> {
         let providers = &self.engine.providers;
         let site = Site { node, ..Site::default() };
-        let schema = providers.catalog(&provider.addr).ok_or(Failed)?.provider();
+        let schema = providers.provider_schema(&provider.addr).ok_or(Failed)?.provider();
         let (key, shared) = (provider.key.clone(), Arc::clone(&schema));
         let config = match node {
             Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &shared.block)).await?,
@@ -166,7 +166,7 @@ impl Session<'_> {
         }
 
         let surroundings = &self.engine.surroundings;
-        let work = self.with_progress(surroundings.runtimes.configure(provider, &config), |elapsed| {
+        let work = self.with_progress(surroundings.providers.configure(provider, &config), |elapsed| {
             Event::Configuring { provider: provider.clone(), elapsed }
         });
         // Configuring changes no object, so nothing is lost by giving up on it.
@@ -190,7 +190,7 @@ pub(crate) fn announce(
     changes: &BTreeMap<ObjectAddr, Change>,
     interrupted: &[Interrupted],
 ) {
-    let runtimes = &engine.surroundings.runtimes;
+    let runtimes = &engine.surroundings.providers;
     let stored = state.managed().filter(|(_, object)| runtimes.checks_location(&object.provider.addr));
     let stored = stored.map(|(addr, object)| Expected {
         provider: match changes.get(addr) {

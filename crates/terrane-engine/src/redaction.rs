@@ -1,4 +1,4 @@
-//! Runtimes are sent values without their marks, and quote them in their messages. This takes them out again.
+//! Providers are sent values without their marks, and quote them in their messages. This takes them out again.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};

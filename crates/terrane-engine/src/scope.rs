@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Catalog, Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
-    PlanMode, ProviderAddr, ResourceAddr, Runtimes, Schema,
+    Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase, PlanMode,
+    ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
 };
 use tokio::runtime::Handle;
 
@@ -33,16 +33,16 @@ impl Purpose {
 pub(crate) struct Scope {
     purpose: Purpose,
     schemas: HashMap<NodeId, Arc<Schema>>,
-    runtimes: Arc<dyn Runtimes>,
+    providers: Arc<dyn Providers>,
     tasks: Handle,
     objects: RwLock<HashMap<(NodeId, ModuleInstance), Objects>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
 }
 
 impl Scope {
-    pub(crate) fn new(purpose: Purpose, schemas: HashMap<NodeId, Arc<Schema>>, runtimes: Arc<dyn Runtimes>) -> Self {
+    pub(crate) fn new(purpose: Purpose, schemas: HashMap<NodeId, Arc<Schema>>, providers: Arc<dyn Providers>) -> Self {
         let (objects, diagnostics) = Default::default();
-        Self { purpose, schemas, runtimes, tasks: Handle::current(), objects, diagnostics }
+        Self { purpose, schemas, providers, tasks: Handle::current(), objects, diagnostics }
     }
 
     pub(crate) fn mode(&self) -> PlanMode {
@@ -127,13 +127,13 @@ impl Host for Scope {
         self.schemas.get(&block).cloned()
     }
 
-    fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
-        self.tasks.block_on(self.runtimes.catalog(provider))
+    fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
+        self.tasks.block_on(self.providers.provider_schema(provider))
     }
 
     fn call_function(&self, provider: &ProviderAddr, name: &str, args: &[Value]) -> Result<Value, FunctionError> {
         self.tasks.block_on(async {
-            let runtime = self.runtimes.unconfigured(provider).await;
+            let runtime = self.providers.unconfigured(provider).await;
             let runtime = runtime.map_err(|errors| FunctionError { message: errors.to_string(), argument: None })?;
             runtime.call_function(name, args).await
         })

@@ -70,13 +70,15 @@ impl<'e> Session<'e> {
         mut providers: BTreeSet<ProviderAddr>,
     ) -> Result<Self, Diagnostics> {
         let outline = engine.program.outline();
-        let runtimes = &engine.surroundings.runtimes;
+        let runtimes = &engine.surroundings.providers;
         providers.extend(outline.resources().filter_map(|(_, resource)| provider_of(outline, resource)).cloned());
-        let catalogs = engine.providers.load_catalogs(runtimes.as_ref(), providers).await?;
+        let provider_schemas = engine.providers.load_schemas(runtimes.as_ref(), providers).await?;
 
         let (mut schemas, mut metas, mut problems) = (HashMap::new(), HashMap::new(), Diagnostics::new());
         for (id, resource) in outline.resources() {
-            let Some(catalog) = provider_of(outline, resource).and_then(|addr| catalogs.0.get(addr)) else { continue };
+            let Some(catalog) = provider_of(outline, resource).and_then(|addr| provider_schemas.0.get(addr)) else {
+                continue;
+            };
             let addr = &resource.addr.resource;
             schemas.extend(catalog.resource(addr.mode, &addr.kind).map(|schema| (id, schema)));
             let meta = engine.program.provider_meta(id, catalog.provider_meta().as_ref().map(|schema| &schema.block));
@@ -223,7 +225,7 @@ impl<'e> Session<'e> {
         self.scope.schema(node).ok_or_else(|| {
             let addr = &resource.addr.resource;
             let provider = provider_of(self.outline(), resource);
-            let catalog = provider.and_then(|provider| self.engine.providers.catalog(provider));
+            let catalog = provider.and_then(|provider| self.engine.providers.provider_schema(provider));
             let exists = |mode| catalog.as_ref().is_some_and(|catalog| catalog.resource(mode, &addr.kind).is_some());
             let (summary, noun) = match addr.mode {
                 Mode::Managed => ("Invalid resource type", "resource type"),

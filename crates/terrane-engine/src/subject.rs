@@ -5,8 +5,8 @@ use std::sync::Arc;
 use terrane_model::value::{Path, PathError, Step, Value, json};
 use terrane_model::{
     Adoption, Attributes, Block, Desired, Diagnostic, Diagnostics, Evaluator, Event, Identifier, IgnoreChanges,
-    Instance, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, Proposal, ProviderInstance, Reply,
-    ResourceNode, Runtime, Schema, StoredObject,
+    Instance, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, Proposal, Provider, ProviderInstance, Reply,
+    ResourceNode, Schema, StoredObject,
 };
 use tokio::time::Instant;
 
@@ -24,7 +24,7 @@ pub(crate) struct Subject<'s> {
     /// Its block, if the program still has that.
     pub(crate) node: Option<NodeId>,
     pub(crate) provider: ProviderInstance,
-    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) runtime: Arc<dyn Provider>,
     schema: Arc<Schema>,
     /// Its errors are reported as warnings.
     pub(crate) advisory: bool,
@@ -41,7 +41,7 @@ impl<'s> Subject<'s> {
     pub(crate) async fn new(session: &'s Session<'s>, addr: ObjectAddr, provider: ProviderInstance) -> Outcome<Self> {
         let runtime = session.runtime(&provider, &addr).await?;
         let resource = &addr.instance.resource;
-        let catalog = session.engine.providers.catalog(&provider.addr);
+        let catalog = session.engine.providers.provider_schema(&provider.addr);
         let schema = catalog.and_then(|catalog| catalog.resource(resource.mode, &resource.kind)).ok_or_else(|| {
             let detail = format!(
                 "The state holds {addr}, but the provider {} has no such resource type. Use a version that has it.",
@@ -222,7 +222,7 @@ impl<'s> Subject<'s> {
         if !self.is_rearranged(stored, stored_kind) {
             return None;
         }
-        let catalog = self.session.engine.providers.catalog(&stored.provider.addr);
+        let catalog = self.session.engine.providers.provider_schema(&stored.provider.addr);
         let schema = catalog.and_then(|catalog| catalog.resource(Mode::Managed, stored_kind));
         Some(Secrets::of(stored, schema.as_deref()))
     }
@@ -320,12 +320,14 @@ impl<'s> Subject<'s> {
             replacing,
             meta: self.meta(),
         };
-        let Proposal { object: mut planned, requires_replace, lenient, .. } =
+        let Proposal { object: mut planned, requires_replace, legacy_type_system, .. } =
             self.accept(self.runtime.plan(request).await)?;
 
         self.conforming(INVALID, &planned.value)?;
         match ignored {
-            _ if !lenient => self.blame(INVALID, object::broken_plan(schema, &prior.value, &config, &planned.value))?,
+            _ if !legacy_type_system => {
+                self.blame(INVALID, object::broken_plan(schema, &prior.value, &config, &planned.value))?
+            }
             _ if prior.value.is_null() => {}
             // The legacy SDK may change what it was told to keep.
             IgnoreChanges::All => planned.value = prior.value.clone(),

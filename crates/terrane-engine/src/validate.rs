@@ -53,7 +53,7 @@ async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> 
     for instance in instances?.into_iter().filter(|_| !resource.lifecycle.observe_only) {
         let (addr, shared) = (instance.addr.clone(), Arc::clone(&schema));
         let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &shared.block)).await?;
-        let runtime = session.engine.surroundings.runtimes.unconfigured(provider).await;
+        let runtime = session.engine.surroundings.providers.unconfigured(provider).await;
         let runtime = runtime.map_err(|errors| session.fail(Site::default(), errors))?;
         let site = Site { instance: Some(&instance.addr), ..node.into() };
         session.redaction.note_config(&schema.block, &desired.config);
@@ -67,13 +67,13 @@ async fn provider(session: &Session<'_>, node: NodeId, addr: &ProviderAddr, chec
     if session.outline()[node].span.is_none() {
         return Ok(());
     }
-    let schema = session.engine.providers.catalog(addr).ok_or(Failed)?.provider();
+    let schema = session.engine.providers.provider_schema(addr).ok_or(Failed)?.provider();
     for key in session.ask(node.into(), move |evaluator| evaluator.provider_keys(node)).await? {
         let shared = Arc::clone(&schema);
         let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &shared.block)).await?;
         if check == ProviderConfigs::Check {
             session.redaction.note_config(&schema.block, &config);
-            let found = session.engine.surroundings.runtimes.validate_config(addr, &config.unmarked_deep()).await;
+            let found = session.engine.surroundings.providers.validate_config(addr, &config.unmarked_deep()).await;
             session.relay(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
         }
     }

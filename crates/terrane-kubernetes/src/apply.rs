@@ -132,7 +132,10 @@ impl Cluster {
         if !reborn {
             made.object = forecast::fulfil(&planned.object, Some(&made.object));
         }
-        Ok(Proposal { lenient: reborn, ..Object { value: made.into_value(), private: notes.encode() }.into() })
+        Ok(Proposal {
+            legacy_type_system: reborn,
+            ..Object { value: made.into_value(), private: notes.encode() }.into()
+        })
     }
 
     async fn write(

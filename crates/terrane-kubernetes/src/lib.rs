@@ -52,8 +52,8 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use terrane_model::value::Value;
 use terrane_model::{
-    Catalog, Diagnostics, Expected, Interrupted, Phase, ProviderAddr, ProviderInstance, ProviderSource, Reply,
-    ResourceAddr, Runtime, Runtimes,
+    Diagnostics, Expected, Interrupted, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
+    ProviderSource, Providers, Reply, ResourceAddr,
 };
 
 pub use crate::cascade::check_deletions;
@@ -134,12 +134,12 @@ impl Kubernetes {
 }
 
 #[async_trait]
-impl Runtimes for Kubernetes {
-    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
-        Ok(Arc::new(resource::Schemas))
+impl Providers for Kubernetes {
+    async fn provider_schema(&self, _provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
+        Ok(Arc::new(resource::KubernetesSchema))
     }
 
-    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
         Ok(Arc::new(Objects(None)))
     }
 
@@ -155,7 +155,7 @@ impl Runtimes for Kubernetes {
         *self.shared.records.lock() = Arc::new(Records::new(phase, objects, interrupted));
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         if !config.is_wholly_known() {
             return Reply::ok(Arc::new(Objects(None)));
         }

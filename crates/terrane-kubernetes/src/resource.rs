@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value as Json;
 use terrane_model::value::{Number, Str, Type, Value};
-use terrane_model::{Attribute, Block, Catalog, Diagnostic, Mode, Schema, repeats_secret_data};
+use terrane_model::{Attribute, Block, Diagnostic, Mode, ProviderSchema, Schema, repeats_secret_data};
 
 use crate::KIND;
 use crate::identity::Reference;
@@ -29,9 +29,9 @@ static RESOURCE: LazyLock<Arc<Schema>> = LazyLock::new(|| {
     Arc::new(Schema { version: 0, block })
 });
 
-pub(crate) struct Schemas;
+pub(crate) struct KubernetesSchema;
 
-impl Catalog for Schemas {
+impl ProviderSchema for KubernetesSchema {
     fn provider(&self) -> Arc<Schema> {
         Arc::clone(&PROVIDER)
     }

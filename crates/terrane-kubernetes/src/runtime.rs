@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Adoption, Advice, ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal,
-    ProviderInstance, Reply, Runtime,
+    Adoption, Advice, ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Provider,
+    ProviderInstance, Reply,
 };
 use tokio::time::Instant;
 
@@ -152,7 +152,7 @@ impl Objects {
 }
 
 #[async_trait]
-impl Runtime for Objects {
+impl Provider for Objects {
     async fn validate(&self, _mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
         config.get("manifest").map(manifest::validate).unwrap_or_default()
     }

@@ -2,7 +2,7 @@
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! Three traits surround the engine. A [`Program`] says what should exist, a [`Runtime`] makes it so, and a
+//! Three traits surround the engine. A [`Program`] says what should exist, a [`Provider`] makes it so, and a
 //! [`Store`] remembers what was made.
 
 mod address;
@@ -15,9 +15,9 @@ mod manifest;
 mod outline;
 mod plan;
 mod program;
+mod provider;
 mod provisioner;
 mod reading;
-mod runtime;
 mod schema;
 mod source;
 mod state;
@@ -40,12 +40,12 @@ pub use outline::{
 };
 pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
 pub use program::{Desired, Evaluator, Expansion, Host, Instance, Phase, Program, ReplaceTrigger};
+pub use provider::{
+    Adoption, ApplyRequest, Expected, FunctionError, Lease, Object, Opened, Parameter, PlanRequest, Proposal, Provider,
+    ProviderSchema, Providers, Reply, Schemas, Signature,
+};
 pub use provisioner::{LocalExec, Provisioner, Shell, When};
 pub use reading::{MAX_STORED, read_at_most};
-pub use runtime::{
-    Adoption, ApplyRequest, Catalog, Catalogs, Expected, FunctionError, Lease, Object, Opened, Parameter, PlanRequest,
-    Proposal, Reply, Runtime, Runtimes, Signature,
-};
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use source::{Position, Source, Span};
 pub use state::{Attributes, Output, Sidecar, State, StoredObject, UnknownFields};

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use crate::value::{Marks, Path, Value};
 use crate::{
-    Block, Catalog, CheckResult, Diagnostic, Diagnostics, FunctionError, InstanceAddr, InstanceKey, ModuleInstance,
-    NodeId, Outline, Output, ProviderAddr, Provisioner, Schema, Source, Span, When,
+    Block, CheckResult, Diagnostic, Diagnostics, FunctionError, InstanceAddr, InstanceKey, ModuleInstance, NodeId,
+    Outline, Output, ProviderAddr, ProviderSchema, Provisioner, Schema, Source, Span, When,
 };
 
 /// What a front end hands to the engine. It has no access to the state or to resource operations.
@@ -217,7 +217,7 @@ pub trait Host: Send + Sync {
 
     /// What a provider offers, for the signatures of its functions. Its node need not be among anyone's needs,
     /// or exist.
-    fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics>;
+    fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics>;
 
     /// Calls a provider's function, and blocks until it answers. The caller has converted `args` to the
     /// signature, and deals with marks, nulls and unknowns as the signature asks.

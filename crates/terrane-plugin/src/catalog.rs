@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use prost::Message;
 use terrane_model::value::{Str, Type};
-use terrane_model::{Attribute, Block, Catalog, Description, Mode, Nested, Nesting, Parameter, Schema, Signature};
+use terrane_model::{
+    Attribute, Block, Description, Mode, Nested, Nesting, Parameter, ProviderSchema, Schema, Signature,
+};
 
 use crate::protocol::{Protocol, wire};
 use crate::schema_file::SchemaFile;
@@ -25,7 +27,7 @@ pub(crate) enum SchemaError {
     Nesting(String),
 }
 
-pub(crate) struct Schemas {
+pub(crate) struct PluginSchema {
     file: SchemaFile,
     provider: Arc<Schema>,
     provider_meta: Option<Arc<Schema>>,
@@ -34,7 +36,7 @@ pub(crate) struct Schemas {
     decoded: BTreeMap<Mode, Vec<OnceLock<Option<Arc<Schema>>>>>,
 }
 
-impl Schemas {
+impl PluginSchema {
     pub(crate) fn new(file: SchemaFile) -> Result<Self, SchemaError> {
         let decode = |found: &Option<wire::Schema>| found.clone().map(|it| schema(file.protocol, it)).transpose();
         let functions = file.index.functions.iter().map(|(name, it)| Ok((name.as_str().into(), signature(it)?)));
@@ -53,7 +55,7 @@ impl Schemas {
     }
 }
 
-impl Catalog for Schemas {
+impl ProviderSchema for PluginSchema {
     fn provider(&self) -> Arc<Schema> {
         Arc::clone(&self.provider)
     }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use terrane_model::value::Value;
 use terrane_model::{
-    Catalog, Diagnostic, Diagnostics, ProviderAddr, ProviderInstance, ProviderSource, Reply, Runtime, Runtimes,
+    Diagnostic, Diagnostics, Provider, ProviderAddr, ProviderInstance, ProviderSchema, ProviderSource, Providers, Reply,
 };
 
 use crate::plugin::Plugin;
@@ -68,7 +68,7 @@ pub struct Binary {
 
 /// Runs provider plugins for one run, inside a Tokio runtime.
 ///
-/// End it with [`Runtimes::shutdown`]. Dropping it and its runtimes kills the processes, but does not wait for them.
+/// End it with [`Providers::shutdown`]. Dropping it and its runtimes kills the processes, but does not wait for them.
 pub struct Plugins {
     settings: Settings,
     registry: Mutex<Registry>,
@@ -143,12 +143,12 @@ impl Plugins {
 }
 
 #[async_trait]
-impl Runtimes for Plugins {
-    async fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+impl Providers for Plugins {
+    async fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
         Ok(self.find(provider)?.schemas().await?)
     }
 
-    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
         Ok(self.find(provider)?.unconfigured().await?)
     }
 
@@ -159,7 +159,7 @@ impl Runtimes for Plugins {
         }
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         match self.find(&provider.addr) {
             Ok(plugin) => plugin.configure(provider, config).await,
             Err(error) => Reply::failed(error),

@@ -8,19 +8,19 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use terrane_model::value::Value;
-use terrane_model::{Catalog, Diagnostic, Diagnostics, LANGUAGE_VERSION, ProviderInstance, Reply, Runtime};
+use terrane_model::{Diagnostic, Diagnostics, LANGUAGE_VERSION, Provider, ProviderInstance, ProviderSchema, Reply};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
 use crate::cache::Cache;
-use crate::catalog::Schemas;
+use crate::catalog::PluginSchema;
 use crate::child::Children;
 use crate::connection::{CAPABILITIES, Connection, diagnostics, encode, work};
 use crate::host::{Binary, Settings};
 use crate::process::{Launch, Process};
 use crate::protocol::{self, wire};
-use crate::provider::Provider;
+use crate::provider::GrpcProvider;
 use crate::schema_file::SchemaFile;
 
 /// Done at most once, and a failure is not tried again.
@@ -30,10 +30,10 @@ pub(crate) struct Plugin {
     binary: Binary,
     settings: Arc<Settings>,
     cache: Option<Cache>,
-    schemas: Once<Schemas>,
+    schemas: Once<PluginSchema>,
     /// The process that answers what needs no configuration.
     first: Once<Connection>,
-    unconfigured: Once<Provider>,
+    unconfigured: Once<GrpcProvider>,
     /// Whether a configuration has claimed the first process. A process can hold only one.
     first_is_claimed: AtomicBool,
     /// The configuration that the first process has accepted, in this run or an earlier one.
@@ -47,7 +47,7 @@ pub(crate) struct Plugin {
     claimed: Mutex<HashMap<ProviderInstance, Arc<Connection>>>,
     first_has_ended: AtomicBool,
     /// Answers what needs no configuration once the first process has ended.
-    spare: Once<Provider>,
+    spare: Once<GrpcProvider>,
     children: Children,
 }
 
@@ -75,13 +75,13 @@ impl Plugin {
     }
 
     /// Starts no process if the cache has them.
-    pub(crate) async fn schemas(&self) -> Result<Arc<Schemas>, Diagnostics> {
+    pub(crate) async fn schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
         self.schemas.get_or_init(|| self.load_schemas()).await.clone()
     }
 
-    async fn load_schemas(&self) -> Result<Arc<Schemas>, Diagnostics> {
+    async fn load_schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
         let cache = self.cache.clone();
-        if let Ok(Some(cached)) = spawn_blocking(move || Schemas::new(cache?.schemas()?).ok()).await {
+        if let Ok(Some(cached)) = spawn_blocking(move || PluginSchema::new(cache?.schemas()?).ok()).await {
             return Ok(Arc::new(cached));
         }
         let connection = self.first().await?;
@@ -93,7 +93,7 @@ impl Plugin {
         };
         let packed = Bytes::from(SchemaFile::pack(connection.process.protocol, reply));
         let file = SchemaFile::open(packed.clone()).ok_or_else(|| unusable(&"it cannot be packed"))?;
-        let schemas = Schemas::new(file).map_err(|error| unusable(&error))?;
+        let schemas = PluginSchema::new(file).map_err(|error| unusable(&error))?;
         // With this capability a provider says that its schemas may be cached.
         if schemas.capabilities().schema_call_optional
             && let Some(cache) = self.cache.clone()
@@ -126,12 +126,12 @@ impl Plugin {
     async fn provider(
         &self,
         connection: impl Future<Output = Result<Arc<Connection>, Diagnostics>>,
-    ) -> Result<Arc<Provider>, Diagnostics> {
+    ) -> Result<Arc<GrpcProvider>, Diagnostics> {
         let (connection, schemas) = tokio::join!(connection, self.schemas());
-        Ok(Arc::new(Provider::new(connection?, schemas?).await?))
+        Ok(Arc::new(GrpcProvider::new(connection?, schemas?).await?))
     }
 
-    pub(crate) async fn unconfigured(&self) -> Result<Arc<Provider>, Diagnostics> {
+    pub(crate) async fn unconfigured(&self) -> Result<Arc<GrpcProvider>, Diagnostics> {
         if self.first_has_ended.load(Ordering::Relaxed) {
             return self.spare.get_or_init(|| self.provider(self.start())).await.clone();
         }
@@ -166,7 +166,7 @@ impl Plugin {
         Ok(diagnostics(reply.problems))
     }
 
-    pub(crate) async fn configure(&self, instance: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+    pub(crate) async fn configure(&self, instance: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         // Only a process that may be kept needs to be told apart by its configuration.
         let lasting = match self.settings.warm.is_some() && config.is_wholly_known() {
             true => self.encode_config(config).await.ok().map(|encoded| encoded.msgpack),
@@ -201,7 +201,7 @@ impl Plugin {
         connection.process.shut_down().await;
     }
 
-    async fn ask_to_configure(&self, provider: &Provider, config: &Value) -> Result<Diagnostics, Diagnostics> {
+    async fn ask_to_configure(&self, provider: &GrpcProvider, config: &Value) -> Result<Diagnostics, Diagnostics> {
         let request = wire::ConfigureRequest {
             terraform_version: LANGUAGE_VERSION.into(),
             config: Some(self.encode_config(config).await?),

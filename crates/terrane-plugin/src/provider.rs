@@ -1,4 +1,4 @@
-//! The model's [`Runtime`], spoken to a provider process.
+//! The model's [`Provider`], spoken to a provider process.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,24 +9,24 @@ use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Advice, ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, FunctionError, Lease, Mode, Object, Opened,
-    PlanRequest, Proposal, Reply, Runtime, StoredObject,
+    Advice, ApplyRequest, Attributes, Diagnostic, Diagnostics, FunctionError, Lease, Mode, Object, Opened, PlanRequest,
+    Proposal, Provider, ProviderSchema, Reply, StoredObject,
 };
 
-use crate::catalog::Schemas;
+use crate::catalog::PluginSchema;
 use crate::connection::{CAPABILITIES, Connection, diagnostics, encode, path};
 use crate::protocol::{self, wire};
 
 /// A reply, unless the call itself failed.
 type Answer<T> = Result<Reply<T>, Diagnostic>;
 
-pub(crate) struct Provider {
+pub(crate) struct GrpcProvider {
     pub(crate) connection: Arc<Connection>,
-    pub(crate) schemas: Arc<Schemas>,
+    pub(crate) schemas: Arc<PluginSchema>,
 }
 
-impl Provider {
-    pub(crate) async fn new(connection: Arc<Connection>, schemas: Arc<Schemas>) -> Result<Self, Diagnostic> {
+impl GrpcProvider {
+    pub(crate) async fn new(connection: Arc<Connection>, schemas: Arc<PluginSchema>) -> Result<Self, Diagnostic> {
         // Older providers set themselves up in this call, so each process needs it even if its answer is known.
         if !schemas.capabilities().schema_call_optional && !connection.has_given_schemas() {
             connection.schemas().await?;
@@ -74,7 +74,7 @@ impl Provider {
 }
 
 #[async_trait]
-impl Runtime for Provider {
+impl Provider for GrpcProvider {
     async fn validate(&self, mode: Mode, kind: &str, config: &Value) -> Diagnostics {
         let (method, capabilities) = match mode {
             Mode::Managed => (protocol::VALIDATE_MANAGED, CAPABILITIES),
@@ -181,7 +181,7 @@ impl Runtime for Provider {
                 Ok(Proposal {
                     object: self.object(reply.planned, reply.private, &ty)?,
                     requires_replace: reply.requires_replace.into_iter().map(path).collect(),
-                    lenient: reply.legacy_type_system,
+                    legacy_type_system: reply.legacy_type_system,
                     forgets: false,
                 })
             }))
@@ -205,7 +205,7 @@ impl Runtime for Provider {
             // A failed apply may still have made or changed something, so the object is kept beside the errors.
             let mut diagnostics = diagnostics(reply.problems);
             let object = diagnostics.absorb(self.object(reply.state, reply.private, &ty));
-            let value = object.map(|object| Proposal { lenient: reply.legacy_type_system, ..object.into() });
+            let value = object.map(|object| Proposal { legacy_type_system: reply.legacy_type_system, ..object.into() });
             Ok(Reply { value, diagnostics })
         })
         .await

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use terrane_model::ProviderSource;
 
 use crate::host::{Binary, Settings};
-use crate::provider::Provider;
+use crate::provider::GrpcProvider;
 
 /// A provider may leak, or hold a token that expires.
 const LONGEST_LIFE: Duration = Duration::from_mins(10);
@@ -28,7 +28,7 @@ pub struct Warm {
 
 /// A process that has been configured, and that no run is using.
 pub(crate) struct Idle {
-    pub(crate) provider: Arc<Provider>,
+    pub(crate) provider: Arc<GrpcProvider>,
     pub(crate) config: Bytes,
     pub(crate) born: Instant,
     origin: Origin,
@@ -65,7 +65,7 @@ impl Warm {
         &self,
         binary: &Binary,
         settings: &Settings,
-        provider: Arc<Provider>,
+        provider: Arc<GrpcProvider>,
         config: Bytes,
         born: Instant,
     ) {

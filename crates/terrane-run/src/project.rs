@@ -9,7 +9,7 @@ use terrane_fetch::{Requirements, migrate_state};
 use terrane_hcl::HclProgram;
 use terrane_hcl::config::{Configuration, Inputs, ModuleResolver, Variable, VariableArgument};
 use terrane_model::{
-    Catalogs, Diagnostic, Diagnostics, PlanMode, Program, ProviderAddr, SavedValue, Sidecar, Source, State,
+    Diagnostic, Diagnostics, PlanMode, Program, ProviderAddr, SavedValue, Schemas, Sidecar, Source, State,
 };
 use terrane_store::{Backend, Settings};
 
@@ -187,8 +187,8 @@ impl Project {
     }
 
     /// The `configuration` part of a plan's JSON, if the project is a module.
-    pub fn describe(&self, catalogs: &Catalogs) -> Option<Box<RawValue>> {
-        self.configuration().map(|configuration| configuration.describe(catalogs))
+    pub fn describe(&self, schemas: &Schemas) -> Option<Box<RawValue>> {
+        self.configuration().map(|configuration| configuration.describe(schemas))
     }
 
     /// A configuration of each provider that a module names. Describing the module takes their schemas.

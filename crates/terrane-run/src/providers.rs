@@ -1,4 +1,4 @@
-//! The runtimes of one run: installed plugins, the built-in provider, and Kubernetes.
+//! The providers of one run: installed plugins, the built-in provider, and Kubernetes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -10,21 +10,21 @@ use terrane_fetch::{Installed, Installer, Origin};
 use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
 use terrane_model::{
-    Catalog, Catalogs, Diagnostics, Event, Expected, Interrupted, Phase, ProviderAddr, ProviderInstance,
-    ProviderSource, Reply, Runtime, Runtimes,
+    Diagnostics, Event, Expected, Interrupted, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
+    ProviderSource, Providers, Reply, Schemas,
 };
 use terrane_plugin::{Binary, Plugins, Settings};
 
 use crate::Context;
 use crate::builtin::BuiltinHost;
 
-pub(crate) struct Providers {
+pub(crate) struct InstalledProviders {
     plugins: Plugins,
     builtin: BuiltinHost,
     pub(crate) kubernetes: Kubernetes,
 }
 
-impl Providers {
+impl InstalledProviders {
     pub(crate) fn new(context: &Context) -> Self {
         let mut settings = Settings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
@@ -63,17 +63,12 @@ impl Providers {
         self.plugins.add_for(addr.clone(), &binary(installed), environment);
     }
 
-    pub(crate) async fn catalogs(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Catalogs, Diagnostics> {
-        let found = join_all(wanted.iter().map(|addr| self.catalog(addr))).await;
-        wanted
-            .into_iter()
-            .zip(found)
-            .map(|(addr, catalog)| Ok((addr, catalog?)))
-            .collect::<Result<_, _>>()
-            .map(Catalogs)
+    pub(crate) async fn schemas(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Schemas, Diagnostics> {
+        let found = join_all(wanted.iter().map(|addr| self.provider_schema(addr))).await;
+        wanted.into_iter().zip(found).map(|(addr, catalog)| Ok((addr, catalog?))).collect::<Result<_, _>>().map(Schemas)
     }
 
-    fn host(&self, provider: &ProviderAddr) -> &dyn Runtimes {
+    fn host(&self, provider: &ProviderAddr) -> &dyn Providers {
         match &provider.source {
             source if *source == ProviderSource::builtin() => &self.builtin,
             source if *source == ProviderSource::kubernetes() => &self.kubernetes,
@@ -92,12 +87,12 @@ fn binary(installed: &Installed) -> Binary {
 }
 
 #[async_trait]
-impl Runtimes for Providers {
-    async fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
-        self.host(provider).catalog(provider).await
+impl Providers for InstalledProviders {
+    async fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
+        self.host(provider).provider_schema(provider).await
     }
 
-    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
         self.host(provider).unconfigured(provider).await
     }
 
@@ -113,7 +108,7 @@ impl Runtimes for Providers {
         self.kubernetes.expect(phase, objects, interrupted);
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>> {
+    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         self.host(&provider.addr).configure(provider, config).await
     }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use terrane_engine::{Applied, Engine, Interrupt};
 use terrane_model::{
-    Action, Advice, Catalogs, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, Program, ProviderSource, Recovered,
-    Reply, Sidecar, State, Stored, Tally, Version,
+    Action, Advice, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, Program, ProviderSource, Recovered, Reply,
+    Schemas, Sidecar, State, Stored, Tally, Version,
 };
 use terrane_store::{Backend, Settings};
 
 use crate::SavedPlan;
 use crate::locking::Locked;
-use crate::providers::Providers;
+use crate::providers::InstalledProviders;
 use crate::render::Labels;
 use crate::rescue::{Rescue, store_late};
 use crate::safeguard::Safeguard;
@@ -30,13 +30,13 @@ pub(crate) struct Prepared {
     pub(crate) lacks_program: bool,
     pub(crate) safeguard: Safeguard,
     pub(crate) move_cluster: bool,
-    pub(crate) runtimes: Arc<Providers>,
+    pub(crate) providers: Arc<InstalledProviders>,
     pub(crate) interrupt: Interrupt,
     pub(crate) rescue: Rescue,
     pub(crate) workspace: String,
     pub(crate) backend: Settings,
     pub(crate) bundle: Bundle,
-    pub(crate) providers: BTreeSet<(ProviderSource, Version)>,
+    pub(crate) provider_versions: BTreeSet<(ProviderSource, Version)>,
     pub(crate) warnings: Diagnostics,
 }
 
@@ -116,19 +116,19 @@ impl Run {
 
     /// The providers that were installed for it.
     pub fn providers(&self) -> &BTreeSet<(ProviderSource, Version)> {
-        &self.prepared.providers
+        &self.prepared.provider_versions
     }
 
     /// The schemas needed to show a plan of this run.
-    pub fn catalogs(&self) -> Catalogs {
-        self.prepared.engine.catalogs()
+    pub fn schemas(&self) -> Schemas {
+        self.prepared.engine.schemas()
     }
 
     /// Bundles a plan of this run with what another process needs to apply it.
     pub fn save(&self, mut plan: Plan) -> SavedPlan {
         // It may be applied in another directory, which cannot know of the results that it lacks.
         plan.errored |= self.prepared.rescue.reminder(&self.prepared.stored, false).is_some();
-        let Prepared { workspace, backend, bundle, providers, .. } = &self.prepared;
+        let Prepared { workspace, backend, bundle, provider_versions: providers, .. } = &self.prepared;
         SavedPlan {
             plan,
             workspace: workspace.clone(),
@@ -180,14 +180,14 @@ impl Run {
             kept.clear().await;
         }
         if !applied.diagnostics.has_errors() {
-            let Prepared { runtimes, interrupt, .. } = &self.prepared;
+            let Prepared { providers, interrupt, .. } = &self.prepared;
             let end = async {
                 tokio::select! {
                     () = interrupt.requested() => {}
                     () = superseded => {}
                 }
             };
-            applied.diagnostics.extend(runtimes.kubernetes.wait_until_ready(end).await);
+            applied.diagnostics.extend(providers.kubernetes.wait_until_ready(end).await);
         }
         Applied { diagnostics: self.labelled(applied.diagnostics), ..applied }
     }
@@ -195,7 +195,7 @@ impl Run {
     /// Has the next apply also wait for the Kubernetes objects that it leaves as they are, since an earlier wait was
     /// cut short.
     pub fn await_unchanged(&self) {
-        self.prepared.runtimes.kubernetes.await_unchanged();
+        self.prepared.providers.kubernetes.await_unchanged();
     }
 
     /// The state as it was when the run began, and what an earlier run left unfinished.
@@ -214,7 +214,7 @@ impl Run {
 
     /// Carries out a saved plan. The run must have begun with the project restored from it.
     pub async fn apply_saved(&mut self, saved: &SavedPlan) -> Result<Applied, Diagnostic> {
-        if let Some((source, version)) = self.prepared.providers.difference(&saved.providers).next() {
+        if let Some((source, version)) = self.prepared.provider_versions.difference(&saved.providers).next() {
             let detail = format!("The plan was not made with version {version} of {}. Plan again.", source.short());
             return Err(Diagnostic::error("Inconsistent dependency lock file", detail));
         }

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use terrane_engine::{Engine, Surroundings};
 use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
 use terrane_model::{
-    Advice, Catalogs, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Runtimes, State, Store, Stored,
+    Advice, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Providers, Schemas, State, Store, Stored,
 };
 use terrane_store::Settings;
 
 use crate::locking::Locked;
 use crate::program;
 use crate::project::Front;
-use crate::providers::Providers;
+use crate::providers::InstalledProviders;
 use crate::rescue::{self, Rescue};
 use crate::run::Prepared;
 use crate::safeguard::Safeguard;
@@ -25,7 +25,7 @@ use crate::{Context, Input, Locking, Project, Run, SavedPlan, VariableArgument};
 pub struct Runner {
     context: Context,
     pub(crate) installer: Installer,
-    pub(crate) providers: Arc<Providers>,
+    pub(crate) providers: Arc<InstalledProviders>,
     warnings: Mutex<Diagnostics>,
 }
 
@@ -33,7 +33,12 @@ impl Runner {
     /// Reads the CLI configuration. It starts nothing.
     pub fn new(context: Context) -> Result<Self, Diagnostics> {
         let installer = Installer::new(&context.directory, &context.user_files())?;
-        Ok(Self { providers: Arc::new(Providers::new(&context)), installer, context, warnings: Mutex::default() })
+        Ok(Self {
+            providers: Arc::new(InstalledProviders::new(&context)),
+            installer,
+            context,
+            warnings: Mutex::default(),
+        })
     }
 
     /// Where it works.
@@ -124,12 +129,12 @@ impl Runner {
     }
 
     /// The schemas needed to show `project`, `state`, and the objects of the providers in `more`.
-    pub async fn catalogs(
+    pub async fn schemas(
         &self,
         project: &Project,
         state: &State,
         more: impl IntoIterator<Item = ProviderAddr>,
-    ) -> Result<Catalogs, Diagnostics> {
+    ) -> Result<Schemas, Diagnostics> {
         let wanted: BTreeSet<_> = state
             .objects
             .values()
@@ -138,7 +143,7 @@ impl Runner {
             .chain(project.described_providers())
             .collect();
         self.install(project, state).await?;
-        self.providers.catalogs(wanted).await
+        self.providers.schemas(wanted).await
     }
 
     /// Locks the state, and gets ready to plan and to apply.
@@ -210,13 +215,13 @@ impl Runner {
             move_cluster: self.context.cluster.move_cluster,
             stored,
             sidecar: compiled.sidecar,
-            runtimes: Arc::clone(&self.providers),
+            providers: Arc::clone(&self.providers),
             interrupt: self.context.interrupt.clone(),
             rescue,
             workspace,
             backend,
             bundle: compiled.bundle,
-            providers: installation
+            provider_versions: installation
                 .providers
                 .into_iter()
                 .map(|installed| (installed.source, installed.version))
@@ -241,7 +246,7 @@ impl Runner {
     fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
         let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
         let shell = Arc::new(LocalShell { directory, environment });
-        let surroundings = Surroundings { runtimes: self.providers.clone(), shell, observer, interrupt, parallelism };
+        let surroundings = Surroundings { providers: self.providers.clone(), shell, observer, interrupt, parallelism };
         let patience = rescue::patience(&self.context)?;
         Ok(Engine::new(program, surroundings)?.with_recovery(recovery).with_patience(patience))
     }

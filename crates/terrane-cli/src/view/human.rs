@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use parking_lot::Mutex;
-use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+use terrane_run::model::{Diagnostics, Event, Observer, Plan, PlanMode, Schemas};
 use terrane_run::render::{self, Labels};
 use terrane_run::{Applied, phrases};
 
@@ -54,8 +54,8 @@ impl View for Human {
         self.progress.line(&format!("\n{text}"));
     }
 
-    fn plan(&self, plan: &Plan, catalogs: &Catalogs) {
-        self.console.write(&render::plan(plan, catalogs, self.console.colour));
+    fn plan(&self, plan: &Plan, schemas: &Schemas) {
+        self.console.write(&render::plan(plan, schemas, self.console.colour));
     }
 
     fn saved(&self, path: &Path) {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use terrane_run::Applied;
 use terrane_run::json::stream::{self, Message};
-use terrane_run::model::{Catalogs, Diagnostics, Event, Observer, Plan, PlanMode};
+use terrane_run::model::{Diagnostics, Event, Observer, Plan, PlanMode, Schemas};
 use terrane_run::render::Labels;
 
 use super::View;
@@ -49,7 +49,7 @@ impl View for Json {
         self.send([stream::log(text)]);
     }
 
-    fn plan(&self, plan: &Plan, _catalogs: &Catalogs) {
+    fn plan(&self, plan: &Plan, _schemas: &Schemas) {
         self.send(stream::plan(plan));
     }
 

@@ -9,7 +9,7 @@ mod terminal;
 use std::path::Path;
 
 use terrane_run::Applied;
-use terrane_run::model::{Catalogs, Diagnostics, Observer, Plan, PlanMode};
+use terrane_run::model::{Diagnostics, Observer, Plan, PlanMode, Schemas};
 use terrane_run::render::Labels;
 
 pub(crate) use self::downloads::Downloads;
@@ -28,7 +28,7 @@ pub trait View: Observer {
     fn note(&self, text: &str);
 
     /// A plan that has just been made.
-    fn plan(&self, plan: &Plan, catalogs: &Catalogs);
+    fn plan(&self, plan: &Plan, schemas: &Schemas);
 
     /// A plan that was made earlier, and is about to be applied.
     fn resuming(&self, _plan: &Plan) {}

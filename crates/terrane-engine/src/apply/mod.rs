@@ -107,7 +107,7 @@ async fn release_providers(engine: &Engine, plan: &Plan, follows_change: &[bool]
         let follows_change = engine.structure.provider(addr).is_some_and(|node| follows_change[node.0]);
         !follows_change || plan.options.mode != PlanMode::Normal
     };
-    engine.providers.retain(engine.surroundings.runtimes.as_ref(), keep).await;
+    engine.providers.retain(engine.surroundings.providers.as_ref(), keep).await;
 }
 
 /// Stores what no step does: outputs, the outcomes of conditions, and the end of a destroy's data sources.

@@ -198,7 +198,7 @@ impl Subject<'_> {
         };
         verdict = verdict.and_then(|()| self.blame(INVALID, finding.map(PathError::new)));
         let value = value.unknown_as_null();
-        if verdict.is_ok() && !answer.lenient {
+        if verdict.is_ok() && !answer.legacy_type_system {
             let broken = object::broken_promises(
                 self.schema(),
                 &planned.unmarked_deep(),

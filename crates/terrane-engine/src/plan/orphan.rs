@@ -31,7 +31,7 @@ impl Planner<'_> {
     fn is_shown_as_stored(&self, addr: &ObjectAddr) -> bool {
         let Some(node) = self.session.engine.structure.block(&addr.instance.block()) else { return false };
         let stored = &self.stored.objects[addr];
-        let catalog = self.session.engine.providers.catalog(&stored.provider.addr);
+        let catalog = self.session.engine.providers.provider_schema(&stored.provider.addr);
         let schema = catalog.and_then(|catalog| catalog.resource(Mode::Data, &addr.instance.resource.kind));
         !self.selection.evaluates(node) && schema.is_some_and(|schema| stored.decode(&schema).is_ok())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Type, Value, json};
-use terrane_model::{Block, Catalog, Catalogs, Constraints, Diagnostics, Mode, Nesting, ProviderSource};
+use terrane_model::{Block, Constraints, Diagnostics, Mode, Nesting, ProviderSchema, ProviderSource, Schemas};
 
 use super::early::Early;
 use super::{Configuration, ModuleCall, Output, ProviderName, Repeat, Resource, Tree, Variable, instance_key};
@@ -15,9 +15,9 @@ use crate::eval::{Mentions, Reference, Subject};
 use crate::syntax::{Access, Body, Expr, Item};
 
 impl Configuration {
-    /// The modules in OpenTofu's JSON form. The arguments of a block are left out if `catalogs` lacks its schema.
-    pub fn describe(&self, catalogs: &Catalogs) -> Box<RawValue> {
-        let mut describer = Describer { catalogs, providers: BTreeMap::new() };
+    /// The modules in OpenTofu's JSON form. The arguments of a block are left out if `schemas` lacks its schema.
+    pub fn describe(&self, schemas: &Schemas) -> Box<RawValue> {
+        let mut describer = Describer { schemas, providers: BTreeMap::new() };
         let root = describer.module(
             &self.tree,
             &Early::root(&self.tree.module, &self.surroundings),
@@ -70,13 +70,13 @@ fn raw(value: &impl Serialize) -> Box<RawValue> {
 type Keys = BTreeMap<ProviderName, (String, ProviderSource)>;
 
 struct Describer<'a> {
-    catalogs: &'a Catalogs,
+    schemas: &'a Schemas,
     providers: BTreeMap<String, Fields>,
 }
 
 impl Describer<'_> {
-    fn catalog(&self, source: &ProviderSource) -> Option<&Arc<dyn Catalog>> {
-        self.catalogs.0.iter().find(|(addr, _)| addr.source == *source).map(|(_, catalog)| catalog)
+    fn provider_schema(&self, source: &ProviderSource) -> Option<&Arc<dyn ProviderSchema>> {
+        self.schemas.0.iter().find(|(addr, _)| addr.source == *source).map(|(_, catalog)| catalog)
     }
 
     /// `callers` are the calling module's providers, and `passed` those that the call hands over.
@@ -121,7 +121,7 @@ impl Describer<'_> {
                     continue;
                 }
             }
-            let schema = self.catalog(&source).map(|catalog| catalog.provider());
+            let schema = self.provider_schema(&source).map(|catalog| catalog.provider());
             let described = Fields::default()
                 .with("name", &name.local)
                 .with("full_name", &source)
@@ -137,7 +137,7 @@ impl Describer<'_> {
 
     fn resource(&self, tree: &Tree, keys: &Keys, resource: &Resource) -> Fields {
         let (addr, provider) = (&resource.addr, resource.provider_name());
-        let catalog = self.catalog(&tree.module.provider_source(&provider.local));
+        let catalog = self.provider_schema(&tree.module.provider_source(&provider.local));
         let schema = catalog.and_then(|catalog| catalog.resource(addr.mode, &addr.kind));
         let provisioners = resource.provisioners.iter().map(|provisioner| {
             let arguments = provisioner.body.attributes(&mut Diagnostics::new());

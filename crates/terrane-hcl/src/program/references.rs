@@ -207,7 +207,7 @@ impl Walk {
         if provider.source.is_builtin() {
             return functions::lookup_terraform(function).map(Callee::BuiltIn).ok_or_else(|| missing(Vec::new()));
         }
-        let catalog = self.host.catalog(&provider)?;
+        let catalog = self.host.provider_schema(&provider)?;
         let signature = catalog.function(function).ok_or_else(|| missing(catalog.functions()))?;
         Ok(Callee::Plugin(PluginFunction { host: &*self.host, provider, name: function.to_owned(), signature }))
     }

@@ -11,8 +11,8 @@ use terrane_hcl::config::{Configuration, Inputs, LocalOnly};
 use terrane_hcl::{FileKind, Files, HclProgram};
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Attribute, Block, Catalog, Diagnostic, Diagnostics, Evaluator, Expansion, FunctionError, Host, InstanceKey,
-    ModuleInstance, NodeId, NodeKind, Phase, Program, ProviderAddr, Schema,
+    Attribute, Block, Diagnostic, Diagnostics, Evaluator, Expansion, FunctionError, Host, InstanceKey, ModuleInstance,
+    NodeId, NodeKind, Phase, Program, ProviderAddr, ProviderSchema, Schema,
 };
 
 /// Files in memory. It counts reads, which shows how often a call to `file` was evaluated.
@@ -209,7 +209,7 @@ impl Host for Engine {
         Some(self.schema.clone())
     }
 
-    fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+    fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
         Err(Diagnostic::error("No plugins", format!("The stand-in cannot start {provider}.")).into())
     }
 

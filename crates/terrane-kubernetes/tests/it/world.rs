@@ -55,7 +55,7 @@ impl World {
         let kubernetes = Arc::new(Kubernetes::new(self.options.clone()));
         kubernetes.name_stack(&self.namespace.name);
         let surroundings = Surroundings {
-            runtimes: kubernetes.clone(),
+            providers: kubernetes.clone(),
             shell: Arc::new(NoShell),
             observer: Arc::new(|_: Event| {}),
             interrupt: self.interrupt.clone(),

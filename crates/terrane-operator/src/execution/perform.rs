@@ -239,7 +239,7 @@ impl Work {
         if let Some(reason) = hold.filter(|_| plan.has_changes()) {
             let id = request.gate.id_of(&plan, self.report.pins.revision.as_deref())?;
             if request.gate.approved.as_ref() != Some(&id) {
-                let text = self.redaction.text(&render::plan(&plan, &run.catalogs(), false));
+                let text = self.redaction.text(&render::plan(&plan, &run.schemas(), false));
                 let has_applied = request.gate.hold_for(&[Hold::ChangedValues], &recovered).is_some();
                 let changed_values = if has_applied { self.changed_values.clone() } else { Vec::new() };
                 self.report.has_changed_values = !changed_values.is_empty();

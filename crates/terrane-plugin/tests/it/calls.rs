@@ -2,12 +2,12 @@
 
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    ApplyRequest, Attributes, Mode, Nesting, Object, PlanRequest, Proposal, Reply, Runtime, Runtimes, StoredObject,
+    ApplyRequest, Attributes, Mode, Nesting, Object, PlanRequest, Proposal, Provider, Providers, Reply, StoredObject,
 };
 
 use crate::{Host, ok};
 
-pub(crate) async fn create(runtime: &dyn Runtime, kind: &str, config: &Value) -> Reply<Proposal> {
+pub(crate) async fn create(runtime: &dyn Provider, kind: &str, config: &Value) -> Reply<Proposal> {
     let prior = &Object::from(Value::null(config.ty()));
     let planned =
         ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta: None }).await)
@@ -105,14 +105,15 @@ async fn a_move_between_types_reaches_the_provider() {
 #[tokio::test]
 async fn protocol_5_has_write_only_attributes() {
     let host = Host::of("google");
-    let schema = host.plugins.catalog(&host.addr).await.unwrap().resource(Mode::Managed, "google_sql_user").unwrap();
+    let schema =
+        host.plugins.provider_schema(&host.addr).await.unwrap().resource(Mode::Managed, "google_sql_user").unwrap();
     assert!(schema.block.attributes["password_wo"].write_only && !schema.block.attributes["password"].write_only);
 }
 
 #[tokio::test]
 async fn protocol_6_plans_with_write_only_values_and_has_nested_attributes() {
     let (host, kind) = (Host::of("kubernetes"), "kubernetes_secret_v1");
-    let catalog = host.plugins.catalog(&host.addr).await.unwrap();
+    let catalog = host.plugins.provider_schema(&host.addr).await.unwrap();
     let schema = catalog.resource(Mode::Managed, kind).unwrap();
     assert!(schema.block.attributes["data_wo"].write_only && schema.block.attributes["data"].sensitive);
     assert_eq!(
@@ -132,7 +133,7 @@ async fn protocol_6_plans_with_write_only_values_and_has_nested_attributes() {
     let prior = &Object::from(Value::null(config.ty()));
     let plan =
         ok(runtime.plan(PlanRequest { kind, prior, proposed: config, config, replacing: false, meta: None }).await);
-    assert!(plan.lenient && !plan.object.value.get("id").unwrap().is_known());
+    assert!(plan.legacy_type_system && !plan.object.value.get("id").unwrap().is_known());
     assert!(plan.object.value.get("data_wo").unwrap().is_null());
 
     let decoded =

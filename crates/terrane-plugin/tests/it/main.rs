@@ -10,7 +10,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use terrane_model::value::Value;
-use terrane_model::{Block, Mode, ProviderAddr, ProviderSource, Reply, Runtime, Runtimes};
+use terrane_model::{Block, Mode, Provider, ProviderAddr, ProviderSource, Providers, Reply};
 use terrane_plugin::{Binary, Plugins, Settings};
 
 /// A host for one provider, whose working directory, temporary directory and cache are below `scratch`.
@@ -50,15 +50,15 @@ impl Host {
     }
 
     async fn provider_config(&self, set: &[(&str, Value)]) -> Value {
-        body(&self.plugins.catalog(&self.addr).await.unwrap().provider().block, set)
+        body(&self.plugins.provider_schema(&self.addr).await.unwrap().provider().block, set)
     }
 
-    async fn configured(&self) -> Arc<dyn Runtime> {
+    async fn configured(&self) -> Arc<dyn Provider> {
         ok(self.plugins.configure(&self.addr.clone().into(), &self.provider_config(&[]).await).await)
     }
 
     async fn config(&self, mode: Mode, kind: &str, set: &[(&str, Value)]) -> Value {
-        body(&self.plugins.catalog(&self.addr).await.unwrap().resource(mode, kind).unwrap().block, set)
+        body(&self.plugins.provider_schema(&self.addr).await.unwrap().resource(mode, kind).unwrap().block, set)
     }
 }
 

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpgid};
 use terrane_model::value::{Type, Value};
-use terrane_model::{Mode, Runtimes};
+use terrane_model::{Mode, Providers};
 use terrane_plugin::{Plugins, Settings};
 
 use crate::calls::create;
@@ -81,7 +81,7 @@ async fn shutdown_ends_a_provider_that_is_still_starting() {
 #[tokio::test]
 async fn a_warm_run_starts_nothing_for_schemas_and_a_damaged_cache_is_a_miss() {
     let processes_needed = async |host: Host| {
-        assert!(host.plugins.catalog(&host.addr).await.unwrap().resource(Mode::Managed, "random_id").is_some());
+        assert!(host.plugins.provider_schema(&host.addr).await.unwrap().resource(Mode::Managed, "random_id").is_some());
         host.plugins.shutdown().await;
         host.plugins.process_ids().len()
     };
@@ -104,7 +104,7 @@ async fn a_warm_run_starts_nothing_for_schemas_and_a_damaged_cache_is_a_miss() {
 async fn a_refused_configuration_is_refused_again() {
     let first = Host::of("tls");
     for host in [first.again(), first.again()] {
-        let schema = host.plugins.catalog(&host.addr).await.unwrap().provider();
+        let schema = host.plugins.provider_schema(&host.addr).await.unwrap().provider();
         let proxy = crate::body(&schema.block.blocks["proxy"].block, &[("url", "not a URL".into())]);
         let config = host.provider_config(&[("proxy", Value::list(Type::Dynamic, [proxy]))]).await;
         let reply = host.plugins.configure(&host.addr.clone().into(), &config).await;
@@ -130,7 +130,7 @@ async fn a_providers_timers_are_relaxed_and_the_hosts_are_not() {
     let own = || nix::sys::prctl::get_timerslack().unwrap();
     let before = own();
     let (host, _script) = scripted("exec cat /proc/self/timerslack_ns");
-    let errors = host.plugins.catalog(&host.addr).await.err().unwrap().to_string();
+    let errors = host.plugins.provider_schema(&host.addr).await.err().unwrap().to_string();
     assert!(errors.contains("\"2000000\""), "{errors}");
     assert_eq!(own(), before);
 }
@@ -206,7 +206,7 @@ async fn stop_makes_a_running_call_answer() {
 async fn a_program_that_is_not_a_provider_is_explained() {
     for (script, expected) in [("echo 'no libc' >&2; exit 3", "no libc"), ("echo usage; exec sleep 600", "\"usage\"")] {
         let (host, _script) = scripted(script);
-        let errors = host.plugins.catalog(&host.addr).await.err().unwrap().to_string();
+        let errors = host.plugins.provider_schema(&host.addr).await.err().unwrap().to_string();
         assert!(errors.contains(expected) && errors.contains("hashicorp/random"), "{errors}");
     }
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use terrane_model::value::{Path, Step, Str, Value};
 use terrane_model::{
-    ApplyRequest, Attributes, Catalog, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, ProviderAddr,
-    ProviderInstance, Reply, Runtime, Runtimes, Schema, StoredObject,
+    ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Provider, ProviderAddr,
+    ProviderInstance, ProviderSchema, Providers, Reply, Schema, StoredObject,
 };
 
 use crate::Context;
@@ -31,12 +31,12 @@ impl BuiltinHost {
 }
 
 #[async_trait]
-impl Runtimes for BuiltinHost {
-    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+impl Providers for BuiltinHost {
+    async fn provider_schema(&self, _provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
         Ok(self.0.clone())
     }
 
-    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
         Ok(self.0.clone())
     }
 
@@ -44,12 +44,12 @@ impl Runtimes for BuiltinHost {
         Diagnostics::new()
     }
 
-    async fn configure(&self, _provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Runtime>> {
+    async fn configure(&self, _provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
         Reply::ok(self.0.clone())
     }
 }
 
-impl Catalog for Builtin {
+impl ProviderSchema for Builtin {
     fn provider(&self) -> Arc<Schema> {
         Arc::default()
     }
@@ -70,7 +70,7 @@ impl Catalog for Builtin {
 
 /// It has one type of each mode, and the engine asks only about types in the catalog.
 #[async_trait]
-impl Runtime for Builtin {
+impl Provider for Builtin {
     async fn validate(&self, mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
         match mode {
             Mode::Managed => read_only(config, &["id", "output"]),

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Action, Catalogs, Change, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, Mode, ObjectAddr, Output,
-    OutputChange, Plan, PlanMode, Reason, ReplaceOrder, State,
+    Action, Change, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, Mode, ObjectAddr, Output, OutputChange,
+    Plan, PlanMode, Reason, ReplaceOrder, Schemas, State,
 };
 
 use super::state::{self, Instance, OutputValue, Resource, Values, schema_of};
@@ -20,7 +20,7 @@ use crate::render::Labels;
 #[derive(Clone, Copy)]
 pub struct PlanContext<'a> {
     /// The schemas of every provider in the plan and its prior state.
-    pub catalogs: &'a Catalogs,
+    pub schemas: &'a Schemas,
     /// The root variables as they were given, or their defaults. Ephemeral ones are not among them.
     pub variables: &'a BTreeMap<String, Value>,
     /// The front end's description of the program, if it has one.
@@ -36,11 +36,11 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
         format_version: "1.2",
         terraform_version: LANGUAGE_VERSION,
         variables: context.variables.iter().map(|(name, value)| (name.as_str(), variable(value))).collect(),
-        planned_values: planned_values(plan, context.catalogs, labels)?,
+        planned_values: planned_values(plan, context.schemas, labels)?,
         resource_drift: ResourceChange::sorted(drift(plan), labels),
         resource_changes: ResourceChange::sorted(changes(plan), labels),
         output_changes: plan.outputs.iter().map(|(name, it)| (name.as_str(), Difference::of_output(it))).collect(),
-        prior_state: state::Document::of(&prior_state(plan), context.catalogs)?,
+        prior_state: state::Document::of(&prior_state(plan), context.schemas)?,
         configuration: context.configuration,
         checks: checks::all(&plan.checks),
         timestamp: format!("{time:.0}"),
@@ -74,10 +74,10 @@ fn prior_state(plan: &Plan) -> State {
     prior
 }
 
-fn planned_values(plan: &Plan, catalogs: &Catalogs, labels: Labels) -> Result<Values, Diagnostic> {
+fn planned_values(plan: &Plan, schemas: &Schemas, labels: Labels) -> Result<Values, Diagnostic> {
     let remaining = changes(plan).filter(|(addr, change)| addr.deposed.is_none() && change.action != Action::Delete);
     let resources = remaining.map(|(addr, change)| {
-        let version = schema_of(catalogs, &change.provider, addr)?.version;
+        let version = schema_of(schemas, &change.provider, addr)?.version;
         Ok(Resource::new(Instance::new(&addr.instance, &change.provider, labels), version, change.after.clone()))
     });
     let mut resources = resources.collect::<Result<Vec<_>, Diagnostic>>()?;

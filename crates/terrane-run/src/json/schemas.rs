@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value as Json, json};
 use terrane_model::{
-    Attribute, Block, Catalog, Catalogs, Description, Mode, Nested, Nesting, Parameter, Schema, Signature,
+    Attribute, Block, Description, Mode, Nested, Nesting, Parameter, ProviderSchema, Schema, Schemas, Signature,
 };
 
-/// Every schema and function of every provider in `catalogs`.
-pub fn schemas(catalogs: &Catalogs) -> String {
-    let providers = catalogs.0.iter().map(|(addr, catalog)| (addr.source.to_string(), provider(catalog.as_ref())));
+/// Every schema and function of every provider in `schemas`.
+pub fn schemas(schemas: &Schemas) -> String {
+    let providers = schemas.0.iter().map(|(addr, catalog)| (addr.source.to_string(), provider(catalog.as_ref())));
     object([("format_version", json!("1.0")), ("provider_schemas", providers.collect())]).to_string()
 }
 
@@ -19,7 +19,7 @@ fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
     members.into_iter().filter(|(_, value)| !is_empty(value)).collect()
 }
 
-fn provider(catalog: &dyn Catalog) -> Json {
+fn provider(catalog: &dyn ProviderSchema) -> Json {
     let all = |mode| -> Json {
         let kinds = catalog.kinds(mode).into_iter();
         kinds.filter_map(|kind| Some((kind.to_string(), schema(&*catalog.resource(mode, &kind)?)))).collect()

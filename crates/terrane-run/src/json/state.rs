@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use terrane_model::value::{Str, Type, Value};
 use terrane_model::{
-    Catalogs, DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, ModuleInstance, ObjectAddr, Output,
-    ProviderInstance, ProviderSource, Schema, State, StoredObject,
+    DeposedKey, Diagnostic, InstanceAddr, LANGUAGE_VERSION, ModuleInstance, ObjectAddr, Output, ProviderInstance,
+    ProviderSource, Schema, Schemas, State, StoredObject,
 };
 
 use super::values::{self, Known, sensitive_parts};
@@ -16,8 +16,8 @@ use super::{checks, compact, is_false, unwritable};
 use crate::render::Labels;
 
 /// `show -json` of a state.
-pub fn state(state: &State, catalogs: &Catalogs) -> Result<String, Diagnostic> {
-    compact(&Document::of(state, catalogs)?)
+pub fn state(state: &State, schemas: &Schemas) -> Result<String, Diagnostic> {
+    compact(&Document::of(state, schemas)?)
 }
 
 /// `output -json`.
@@ -46,10 +46,10 @@ struct Content {
 }
 
 impl Document {
-    pub(super) fn of(state: &State, catalogs: &Catalogs) -> Result<Self, Diagnostic> {
+    pub(super) fn of(state: &State, schemas: &Schemas) -> Result<Self, Diagnostic> {
         let labels = Labels::of(state);
         let resources = state.objects.iter().map(|(addr, object)| {
-            let (schema, value) = decode_object(catalogs, addr, object)?;
+            let (schema, value) = decode_object(schemas, addr, object)?;
             let mut depends_on: Vec<_> = object.dependencies.iter().map(ToString::to_string).collect();
             depends_on.sort();
             let plain = Resource::new(Instance::new(&addr.instance, &object.provider, labels), schema.version, value);
@@ -68,11 +68,11 @@ impl Document {
 
 /// A stored object's schema, and its value with marks.
 pub(crate) fn decode_object(
-    catalogs: &Catalogs,
+    schemas: &Schemas,
     addr: &ObjectAddr,
     object: &StoredObject,
 ) -> Result<(Arc<Schema>, Value), Diagnostic> {
-    let schema = schema_of(catalogs, &object.provider, addr)?;
+    let schema = schema_of(schemas, &object.provider, addr)?;
     let value = object.decode(&schema).map_err(|error| {
         let detail = format!("{addr} cannot be shown: {error}. Apply with -refresh-only to bring it up to date.");
         Diagnostic::error("Failed to marshal state to json", detail)
@@ -81,11 +81,11 @@ pub(crate) fn decode_object(
 }
 
 pub(super) fn schema_of(
-    catalogs: &Catalogs,
+    schemas: &Schemas,
     provider: &ProviderInstance,
     addr: &ObjectAddr,
 ) -> Result<Arc<Schema>, Diagnostic> {
-    catalogs.schema(&provider.addr, &addr.instance.resource).ok_or_else(|| {
+    schemas.schema(&provider.addr, &addr.instance.resource).ok_or_else(|| {
         let detail = format!("The provider {} has no schema for {addr}.", provider.addr.source.short());
         Diagnostic::error("Failed to load plugin schemas", detail)
     })

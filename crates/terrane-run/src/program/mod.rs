@@ -10,7 +10,8 @@ use futures_util::future::join_all;
 use terrane_fetch::{Installation, Requirements};
 use terrane_hcl::config::Configuration;
 use terrane_model::{
-    Catalog, Constraints, Diagnostic, Diagnostics, Program, ProviderAddr, ProviderSource, Runtimes, State, Version,
+    Constraints, Diagnostic, Diagnostics, Program, ProviderAddr, ProviderSchema, ProviderSource, Providers, State,
+    Version,
 };
 use terrane_store::Settings;
 
@@ -129,14 +130,14 @@ fn pinned(mut all: Requirements, state: &State) -> Result<Requirements, Diagnost
 
 impl Runner {
     /// The schemas of a version of a provider that `allowed` allows, and which version that is.
-    pub async fn provider_catalog(
+    pub async fn provider_schema(
         &self,
         source: &ProviderSource,
         allowed: &Constraints,
-    ) -> Result<(Option<Version>, Arc<dyn Catalog>), Diagnostics> {
+    ) -> Result<(Option<Version>, Arc<dyn ProviderSchema>), Diagnostics> {
         let installation = self.install_pinned([(source.clone(), allowed.clone())].into()).await?;
         let version = installation.providers.into_iter().next().map(|installed| installed.version);
-        Ok((version, self.providers.catalog(&ProviderAddr::default_for(source.clone())).await?))
+        Ok((version, self.providers.provider_schema(&ProviderAddr::default_for(source.clone())).await?))
     }
 
     pub(crate) async fn compile_program(

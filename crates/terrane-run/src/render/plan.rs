@@ -5,7 +5,7 @@
 
 use terrane_model::value::quote;
 use terrane_model::{
-    Action, Catalogs, Change, InstanceAddr, InstanceKey, ObjectAddr, Plan, PlanMode, Reason, ReplaceOrder,
+    Action, Change, InstanceAddr, InstanceKey, ObjectAddr, Plan, PlanMode, Reason, ReplaceOrder, Schemas,
 };
 
 use super::Labels;
@@ -36,8 +36,8 @@ pub fn rule() -> String {
 }
 
 /// A plan as `plan` prints it. Changes made outside terrane show only in a refresh-only plan.
-pub fn plan(plan: &Plan, catalogs: &Catalogs, colour: bool) -> String {
-    let writer = Writer { plan, catalogs, labels: Labels::of(&plan.prior), paint: Paint(colour) };
+pub fn plan(plan: &Plan, schemas: &Schemas, colour: bool) -> String {
+    let writer = Writer { plan, schemas, labels: Labels::of(&plan.prior), paint: Paint(colour) };
     let (drift, changes, outputs) = (writer.drift(), writer.changes(), writer.outputs());
     if changes.is_empty() && outputs.is_empty() && (drift.is_empty() || plan.errored) {
         return drift + &writer.nothing_to_do();
@@ -53,7 +53,7 @@ fn paragraph(text: &str) -> String {
 
 struct Writer<'a> {
     plan: &'a Plan,
-    catalogs: &'a Catalogs,
+    schemas: &'a Schemas,
     labels: Labels,
     paint: Paint,
 }
@@ -152,7 +152,7 @@ impl Writer<'_> {
         let layout =
             Layout { paint: self.paint, depth: 0, without_symbols: forgets, show_unchanged, quiet_removal: forgets };
         let pair = Pair::new(&change.before, &change.after, &change.replace_paths);
-        let diff = match self.catalogs.schema(&change.provider.addr, &addr.instance.resource) {
+        let diff = match self.schemas.schema(&change.provider.addr, &addr.instance.resource) {
             Some(schema) => pair.body(&schema.block),
             None => pair.untyped(),
         };

@@ -1,6 +1,6 @@
 //! A state, as the configuration that would describe it.
 
-use terrane_model::{Catalogs, Diagnostic, State};
+use terrane_model::{Diagnostic, Schemas, State};
 
 use super::Labels;
 use super::diff::Pair;
@@ -9,7 +9,7 @@ use super::style::{Paint, harmless};
 use crate::json::decode_object;
 
 /// A state as `show` prints it. It fails if an object does not fit its provider's schema.
-pub fn state(state: &State, catalogs: &Catalogs, colour: bool) -> Result<String, Diagnostic> {
+pub fn state(state: &State, schemas: &Schemas, colour: bool) -> Result<String, Diagnostic> {
     if state.objects.is_empty() && state.outputs.is_empty() {
         return Ok("The state file is empty. No resources are represented.\n".to_owned());
     }
@@ -17,7 +17,7 @@ pub fn state(state: &State, catalogs: &Catalogs, colour: bool) -> Result<String,
     let labels = Labels::of(state);
     let mut sections = Vec::new();
     for (addr, object) in &state.objects {
-        let (schema, value) = decode_object(catalogs, addr, object)?;
+        let (schema, value) = decode_object(schemas, addr, object)?;
         let status = match addr.deposed {
             Some(key) => format!(" (deposed object {key})"),
             None => if object.tainted { " (tainted)" } else { "" }.to_owned(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Type, json};
-use terrane_model::{Attributes, Catalogs, Diagnostic, Diagnostics, PlanOptions, Source, State, StoredObject};
+use terrane_model::{Attributes, Diagnostic, Diagnostics, PlanOptions, Schemas, Source, State, StoredObject};
 use terrane_spec::{Recorded, Release};
 
 use super::{SpecFront, SpecOptions, with_ids};
@@ -36,14 +36,14 @@ impl Runner {
     }
 
     async fn refresh_recorded(&self, run: &mut Run, objects: &[Recorded]) -> Result<(State, Diagnostics), Diagnostics> {
-        let catalogs = self.providers.catalogs(objects.iter().map(|object| object.provider.clone()).collect()).await?;
+        let schemas = self.providers.schemas(objects.iter().map(|object| object.provider.clone()).collect()).await?;
         if run.has_objects() {
             let detail =
                 "A release can be adopted only into a state without objects. Use another directory or workspace.";
             return Err(Diagnostic::error("The state is not empty", detail).into());
         }
         for object in objects {
-            run.starting_state().write(object.addr.current(), Some(Arc::new(stored(object, &catalogs)?)));
+            run.starting_state().write(object.addr.current(), Some(Arc::new(stored(object, &schemas)?)));
         }
         let planned = run.plan(&PlanOptions::import(BTreeMap::new())).await;
         let mut warnings = planned.diagnostics.into_result()?;
@@ -59,11 +59,11 @@ impl Runner {
 
 /// Kusion keeps no schema version. It is that of the pinned provider, which made the object: assuming zero, as Kusion
 /// does, would run upgrades that change attributes.
-fn stored(recorded: &Recorded, catalogs: &Catalogs) -> Result<StoredObject, Diagnostic> {
+fn stored(recorded: &Recorded, schemas: &Schemas) -> Result<StoredObject, Diagnostic> {
     let Recorded { addr, provider, attributes } = recorded;
     let refuse = |why: &str| Diagnostic::error("Cannot adopt an object", format!("{addr}: {why}."));
     let schema =
-        catalogs.schema(provider, &addr.resource).ok_or_else(|| refuse("its provider has no such resource type"))?;
+        schemas.schema(provider, &addr.resource).ok_or_else(|| refuse("its provider has no such resource type"))?;
     // Only a dynamic attribute is stored with its type. The provider reads the others as they are.
     let types = attributes.entries().into_iter().flatten().map(|(name, value)| {
         let dynamic = schema.block.attributes.get(name).is_some_and(|attribute| attribute.ty == Type::Dynamic);

@@ -7,15 +7,15 @@ use std::time::SystemTime;
 use insta::assert_snapshot;
 use terrane_run::model::value::{Marks, Path, Step, Str, Type, Value, json};
 use terrane_run::model::{
-    Action, Attribute, Block, Catalog, Catalogs, Change, Diagnostic, InstanceKey, Mode, Nested, Nesting, Plan,
-    ProviderAddr, ProviderInstance, ProviderSource, ReplaceOrder, Schema, Source, Span,
+    Action, Attribute, Block, Change, Diagnostic, InstanceKey, Mode, Nested, Nesting, Plan, ProviderAddr,
+    ProviderInstance, ProviderSchema, ProviderSource, ReplaceOrder, Schema, Schemas, Source, Span,
 };
 use terrane_run::render;
 
 /// A stand-in for a provider whose one resource type has every kind of nesting.
 struct StandIn;
 
-impl Catalog for StandIn {
+impl ProviderSchema for StandIn {
     fn provider(&self) -> Arc<Schema> {
         Arc::default()
     }
@@ -63,7 +63,7 @@ fn replacement(address: &str, before: Value, after: Value, colour: bool) -> Stri
         checks: Vec::new(),
         errored: false,
     };
-    render::plan(&plan, &Catalogs([(addr, Arc::new(StandIn) as _)].into()), colour)
+    render::plan(&plan, &Schemas([(addr, Arc::new(StandIn) as _)].into()), colour)
 }
 
 fn visible(coloured: &str) -> String {

@@ -118,7 +118,7 @@ impl Run {
         let planned = run.plan(&self.options).await;
         said.extend(planned.diagnostics);
         let plan = planned.value.filter(|plan| !plan.errored)?;
-        let report = Report::of_plan(&self.stack.name, &plan, &run.catalogs(), crate::Diagnostics::of(said.clone()));
+        let report = Report::of_plan(&self.stack.name, &plan, &run.schemas(), crate::Diagnostics::of(said.clone()));
         if self.is_dry {
             return Some(report);
         }

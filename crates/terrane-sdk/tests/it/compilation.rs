@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use terrane_codegen::{Package, Request};
 use terrane_run::model::value::{Str, Type};
-use terrane_run::model::{Attribute, Block, Catalog, Constraints, Mode, Nested, Nesting, Schema};
+use terrane_run::model::{Attribute, Block, Constraints, Mode, Nested, Nesting, ProviderSchema, Schema};
 
 use crate::lab::Lab;
 
 const SDK: &str = env!("CARGO_MANIFEST_DIR");
 
-fn generate(lab: &Lab, name: &str, catalog: &dyn Catalog, mut request: Request) {
+fn generate(lab: &Lab, name: &str, catalog: &dyn ProviderSchema, mut request: Request) {
     let mut package = Package::new(name);
     (package.sdk_path, request.descriptions) = (Some(SDK.into()), true);
     let warnings = terrane_codegen::generate(catalog, &request).unwrap().write(&lab.path(name), &package).unwrap();
@@ -68,7 +68,7 @@ async fn crates_of_real_providers_have_no_warnings_and_need_no_engine() {
     ];
     for (name, only) in [("random", &[][..]), ("tls", &[]), ("kubernetes", &[]), ("aws", &aws)] {
         let source = name.parse().unwrap();
-        let (version, catalog) = runner.provider_catalog(&source, &Constraints::default()).await.unwrap();
+        let (version, catalog) = runner.provider_schema(&source, &Constraints::default()).await.unwrap();
         let mut request = Request::new(source, version);
         request.only = only.iter().map(ToString::to_string).collect();
         generate(&lab, name, &*catalog, request);
@@ -116,7 +116,7 @@ impl Awkward {
     }
 }
 
-impl Catalog for Awkward {
+impl ProviderSchema for Awkward {
     fn provider(&self) -> Arc<Schema> {
         Arc::new(Schema { version: 0, block: Self::block() })
     }

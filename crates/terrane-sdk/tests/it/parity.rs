@@ -81,7 +81,7 @@ async fn applied(lab: &Lab, input: Front) -> String {
     let mut run = runner.begin(runner.load(input).await.unwrap(), Locking::default()).await.unwrap();
     let planned = run.plan(&PlanOptions::default()).await;
     let plan = planned.diagnostics.into_result().map(|_| planned.value.unwrap()).unwrap();
-    let text = render::plan(&plan, &run.catalogs(), false);
+    let text = render::plan(&plan, &run.schemas(), false);
     run.apply(&plan).await.diagnostics.into_result().unwrap();
     run.finish().await;
     runner.shutdown().await;

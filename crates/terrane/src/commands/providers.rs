@@ -49,7 +49,7 @@ impl Providers {
                 let project = runner.load(source.read(runner.context())?).await?;
                 let required = project.requirements().into_keys().map(ProviderAddr::default_for);
                 console
-                    .line(&json::schemas(&runner.catalogs(&project, &runner.state(&project).await?, required).await?));
+                    .line(&json::schemas(&runner.schemas(&project, &runner.state(&project).await?, required).await?));
             }
             Some(ProvidersCommand::Lock(command)) => return command.run(session).await,
             Some(ProvidersCommand::Other(words)) => return Err(lacking("providers ", &words).into()),

@@ -63,7 +63,7 @@ impl SdkCommand {
         }
 
         let (version, catalog) =
-            runner.provider_catalog(&command.provider, &command.version.unwrap_or_default()).await?;
+            runner.provider_schema(&command.provider, &command.version.unwrap_or_default()).await?;
         let origin = version.iter().fold(command.provider.short(), |name, version| format!("{name} v{version}"));
         let mut request = Request::new(command.provider, version);
         (request.only, request.descriptions) = (command.only, command.descriptions);

@@ -60,11 +60,11 @@ impl Show {
             Some(state) => state,
             None => runner.state(&project).await?,
         };
-        let catalogs = runner.catalogs(&project, &state, []).await?;
+        let schemas = runner.schemas(&project, &state, []).await?;
         Ok(if self.json {
-            json::state(&state, &catalogs)?
+            json::state(&state, &schemas)?
         } else {
-            render::state(&state, &catalogs, session.console.colour)?
+            render::state(&state, &schemas, session.console.colour)?
         })
     }
 
@@ -73,14 +73,14 @@ impl Show {
         let project = session.runner.restore(&saved, Vec::new()).await?;
         let plan = &saved.plan;
         let providers = plan.changes.values().chain(plan.drift.values()).map(|change| change.provider.addr.clone());
-        let catalogs = session.runner.catalogs(&project, &plan.prior, providers).await?;
+        let schemas = session.runner.schemas(&project, &plan.prior, providers).await?;
         if !self.json {
-            return Ok(render::plan(plan, &catalogs, session.console.colour));
+            return Ok(render::plan(plan, &schemas, session.console.colour));
         }
-        let (variables, configuration) = (saved.variables(), project.describe(&catalogs));
+        let (variables, configuration) = (saved.variables(), project.describe(&schemas));
         Ok(json::plan(
             plan,
-            PlanContext { catalogs: &catalogs, variables: &variables, configuration: configuration.as_deref() },
+            PlanContext { schemas: &schemas, variables: &variables, configuration: configuration.as_deref() },
         )?)
     }
 }

@@ -244,8 +244,8 @@ async fn show(session: &Session, mut address: InstanceAddr, source: &InputOption
             format!("The state has no object for {address}. If the resource has several, give the key of one.");
         return Err(Diagnostic::error("No instance found for the given address", detail).into());
     }
-    let catalogs = runner.catalogs(&project, &state, []).await?;
-    session.console.line(render::state(&state, &catalogs, session.console.colour)?.trim_end());
+    let schemas = runner.schemas(&project, &state, []).await?;
+    session.console.line(render::state(&state, &schemas, session.console.colour)?.trim_end());
     Ok(())
 }
 

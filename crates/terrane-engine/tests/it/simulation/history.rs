@@ -16,7 +16,7 @@ use super::fate::{Fate, MISHAPS, Mishap, Seen};
 use super::others::Writer;
 use super::scenario::{self, Dice};
 use super::store::{Disk, Kind};
-use crate::world::{Cloud, Providers, Sketch, Thing, summary, text, titles};
+use crate::world::{Cloud, FakeProviders, Sketch, Thing, summary, text, titles};
 
 /// A guarantee that is taken from the engine behind the audit's back, to show that the audit notices.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -171,7 +171,7 @@ impl History {
             _ => {}
         }
         let surroundings = Surroundings {
-            runtimes: Arc::new(Providers(Arc::clone(&self.cloud))),
+            providers: Arc::new(FakeProviders(Arc::clone(&self.cloud))),
             shell: self.cloud.clone(),
             observer: fate.clone(),
             interrupt: fate.interrupt.clone(),

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use terrane_model::value::{Path, Step, Str, Type, Value, json};
 use terrane_model::{
-    ApplyRequest, Attribute, Attributes, Block, Catalog, Diagnostic, Diagnostics, LocalExec, Mode, Object, Operation,
-    PlanRequest, Proposal, ProviderAddr, ProviderInstance, Reply, Runtime, Runtimes, Schema, Shell,
+    ApplyRequest, Attribute, Attributes, Block, Diagnostic, Diagnostics, LocalExec, Mode, Object, Operation,
+    PlanRequest, Proposal, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Reply, Schema, Shell,
 };
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -173,7 +173,7 @@ fn with(object: &Value, name: &str, value: Value) -> Value {
     Value::object(entries)
 }
 
-impl Catalog for Cloud {
+impl ProviderSchema for Cloud {
     fn provider(&self) -> Arc<Schema> {
         Arc::new(Schema { version: 0, block: Block::of([("upstream", Attribute::optional(Type::list(Type::String)))]) })
     }
@@ -195,7 +195,7 @@ impl Catalog for Cloud {
 }
 
 #[async_trait]
-impl Runtime for Cloud {
+impl Provider for Cloud {
     async fn validate(&self, _mode: Mode, _kind: &str, _config: &Value) -> Diagnostics {
         Diagnostics::new()
     }
@@ -279,15 +279,15 @@ impl Shell for Cloud {
     }
 }
 
-pub(crate) struct Providers(pub(crate) Arc<Cloud>);
+pub(crate) struct FakeProviders(pub(crate) Arc<Cloud>);
 
 #[async_trait]
-impl Runtimes for Providers {
-    async fn catalog(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics> {
+impl Providers for FakeProviders {
+    async fn provider_schema(&self, _provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
         Ok(self.0.clone())
     }
 
-    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics> {
+    async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
         Ok(self.0.clone())
     }
 
@@ -295,7 +295,7 @@ impl Runtimes for Providers {
         Diagnostics::new()
     }
 
-    async fn configure(&self, provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Runtime>> {
+    async fn configure(&self, provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
         self.0.inner.lock().configurations.push(provider.addr.source.name.to_string());
         Reply::ok(self.0.clone())
     }

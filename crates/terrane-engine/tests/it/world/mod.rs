@@ -10,7 +10,7 @@ use std::sync::Arc;
 use terrane_engine::{Applied, Engine, Interrupt, Recovery, Surroundings};
 use terrane_model::{Event, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
 
-pub(crate) use self::cloud::{Call, Cloud, Fault, Providers, Weather, text};
+pub(crate) use self::cloud::{Call, Cloud, FakeProviders, Fault, Weather, text};
 pub(crate) use self::program::{Sketch, Thing, thing};
 pub(crate) use self::store::Memory;
 
@@ -32,7 +32,7 @@ impl World {
 
     pub(crate) fn engine(&self, sketch: Arc<Sketch>) -> Engine {
         let surroundings = Surroundings {
-            runtimes: Arc::new(Providers(Arc::clone(&self.cloud))),
+            providers: Arc::new(FakeProviders(Arc::clone(&self.cloud))),
             shell: self.cloud.clone(),
             observer: Arc::new(|_: Event| {}),
             interrupt: self.interrupt.clone(),

@@ -98,14 +98,14 @@ pub struct Proposal {
     /// In a plan: the attributes that cannot change in place.
     pub requires_replace: Vec<Path>,
     /// The runtime cannot promise to keep configured and planned values (`legacy_type_system`).
-    pub lenient: bool,
+    pub legacy_type_system: bool,
     /// In the plan of a delete: the object is not the state's to delete, so it is only forgotten.
     pub forgets: bool,
 }
 
 impl From<Object> for Proposal {
     fn from(object: Object) -> Self {
-        Self { object, requires_replace: Vec::new(), lenient: false, forgets: false }
+        Self { object, requires_replace: Vec::new(), legacy_type_system: false, forgets: false }
     }
 }
 
@@ -190,7 +190,7 @@ pub struct FunctionError {
 }
 
 /// The schemas of one provider. A module uses few of them, so each is decoded when first asked for.
-pub trait Catalog: Send + Sync {
+pub trait ProviderSchema: Send + Sync {
     /// The schema of the provider's configuration.
     fn provider(&self) -> Arc<Schema>;
 
@@ -218,9 +218,9 @@ pub trait Catalog: Send + Sync {
 
 /// The catalog of each provider configuration that a plan or a state mentions.
 #[derive(Clone, Default)]
-pub struct Catalogs(pub BTreeMap<ProviderAddr, Arc<dyn Catalog>>);
+pub struct Schemas(pub BTreeMap<ProviderAddr, Arc<dyn ProviderSchema>>);
 
-impl Catalogs {
+impl Schemas {
     /// The schema of a resource.
     pub fn schema(&self, provider: &ProviderAddr, resource: &ResourceAddr) -> Option<Arc<Schema>> {
         self.0.get(provider)?.resource(resource.mode, &resource.kind)
@@ -230,9 +230,9 @@ impl Catalogs {
 /// Makes, reads and deletes the objects of one provider configuration.
 ///
 /// Values go in without marks and come back without them. The engine checks the answers. It awaits every call to its
-/// end, because dropping one would lose the answer; [`Runtime::stop`] is how calls are cut short.
+/// end, because dropping one would lose the answer; [`Provider::stop`] is how calls are cut short.
 #[async_trait]
-pub trait Runtime: Send + Sync {
+pub trait Provider: Send + Sync {
     /// Checks a resource's configuration, which may hold unknowns. Works before the provider is configured.
     async fn validate(&self, mode: Mode, kind: &str, config: &Value) -> Diagnostics;
 
@@ -308,19 +308,19 @@ fn unsupported(kind: &str, what: &str) -> Diagnostic {
 ///
 /// Providers are named by configuration, not by source, because two configurations may use different versions.
 #[async_trait]
-pub trait Runtimes: Send + Sync {
+pub trait Providers: Send + Sync {
     /// The provider's schemas. Repeated calls are cheap.
-    async fn catalog(&self, provider: &ProviderAddr) -> Result<Arc<dyn Catalog>, Diagnostics>;
+    async fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics>;
 
-    /// A runtime that is good for [`Runtime::validate`] and [`Runtime::call_function`] alone. It may be one that
+    /// A runtime that is good for [`Provider::validate`] and [`Provider::call_function`] alone. It may be one that
     /// is configured, now or later. Repeated calls are cheap.
-    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Runtime>, Diagnostics>;
+    async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics>;
 
     /// Checks a provider's configuration without using it.
     async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics;
 
     /// Whether configuring the provider makes sure that it reaches the place where its objects are. It is then told of
-    /// them by [`Runtimes::expect`], and an apply configures it before any change, if it needs nothing for that.
+    /// them by [`Providers::expect`], and an apply configures it before any change, if it needs nothing for that.
     fn checks_location(&self, _provider: &ProviderAddr) -> bool {
         false
     }
@@ -331,7 +331,7 @@ pub trait Runtimes: Send + Sync {
 
     /// Checks `config`, which may hold unknowns, and configures with it a runtime that has had no other
     /// configuration. The engine may keep the runtime from a plan for its apply.
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Runtime>>;
+    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>>;
 
     /// Is told that the runtime of `provider` will not be used again. No call of any runtime is under way.
     async fn release(&self, _provider: &ProviderInstance) {}
