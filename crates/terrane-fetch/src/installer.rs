@@ -141,9 +141,9 @@ pub struct Installation {
 
 /// Installs the providers and the modules of one root module. Clones share their settings.
 #[derive(Clone)]
-pub struct Installer(pub(crate) Arc<Settings>);
+pub struct Installer(pub(crate) Arc<SharedInstaller>);
 
-pub(crate) struct Settings {
+pub(crate) struct SharedInstaller {
     pub(crate) root: PathBuf,
     pub(crate) network: Network,
     store: Store,
@@ -167,7 +167,7 @@ impl Installer {
         let config = CliConfig::load(&environment, &root)?;
         let network = Network::new(environment, config);
         let turns = Arc::new(Semaphore::new(MAX_INSTALLS));
-        Ok(Self(Arc::new(Settings { store: Store::new(&root, &network), network, root, turns })))
+        Ok(Self(Arc::new(SharedInstaller { store: Store::new(&root, &network), network, root, turns })))
     }
 
     /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
@@ -295,7 +295,7 @@ impl Installer {
     }
 }
 
-impl Settings {
+impl SharedInstaller {
     /// Also gives the provider's entry in the lock file, which an overridden one may lack.
     fn install(
         &self,

@@ -8,7 +8,7 @@ use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
 use crate::checksum::Checksums;
 use crate::cli_config::Location;
 use crate::disk::Staging;
-use crate::installer::{Settings, interrupted};
+use crate::installer::{SharedInstaller, interrupted};
 use crate::search::Search;
 use crate::{Installer, LockFile, Locked, Requirements, migrate};
 
@@ -86,7 +86,7 @@ impl Installer {
     }
 }
 
-impl Settings {
+impl SharedInstaller {
     fn lock(
         &self,
         source: &ProviderSource,

@@ -17,4 +17,4 @@ mod proto {
 }
 
 pub use crate::listen::Network;
-pub use crate::server::{Error, Security, Server, Settings};
+pub use crate::server::{Error, Security, Server, ServerOptions};

@@ -27,7 +27,7 @@ const CALLS_PER_CONNECTION: u32 = 128;
 /// Where and how to serve.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct ServerOptions {
     /// The kind of socket.
     pub network: Network,
     /// `HOST:PORT`, `:PORT` for every interface, or a Unix socket's path.
@@ -38,7 +38,7 @@ pub struct Settings {
     pub max_request_bytes: usize,
 }
 
-impl Settings {
+impl ServerOptions {
     /// What Crossplane expects of a function: port 9443 on every interface, and requests of up to 4 MiB.
     pub fn new(security: Security) -> Self {
         Self { network: Network::Tcp, address: ":9443".to_owned(), security, max_request_bytes: 4 << 20 }
@@ -82,7 +82,7 @@ pub struct Server {
 
 impl Server {
     /// Reads the certificates and opens the socket.
-    pub async fn bind(settings: Settings) -> Result<Self, Error> {
+    pub async fn bind(settings: ServerOptions) -> Result<Self, Error> {
         let mut transport = transport::Server::builder()
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)

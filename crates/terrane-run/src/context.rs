@@ -12,7 +12,7 @@ use terrane_fetch::{Environment, ModuleLock, Unwatched, Watcher};
 use terrane_hcl::{DiskFiles, Files};
 use terrane_model::{Event, Observer};
 use terrane_plugin::Warm;
-use terrane_store::Host;
+use terrane_store::RunEnvironment;
 
 use crate::confinement::ConfinedFiles;
 use crate::locking::HeldLocks;
@@ -115,8 +115,8 @@ impl Context {
     }
 
     /// What a backend may know of the machine.
-    pub fn host(&self) -> Host {
-        Host { directory: self.directory.clone(), environment: self.environment.clone() }
+    pub fn host(&self) -> RunEnvironment {
+        RunEnvironment { directory: self.directory.clone(), environment: self.environment.clone() }
     }
 
     pub(crate) fn files(&self) -> Arc<dyn Files> {

@@ -11,7 +11,7 @@ use terrane_hcl::config::{Configuration, Inputs, ModuleResolver, Variable, Varia
 use terrane_model::{
     Diagnostic, Diagnostics, PlanMode, Program, ProviderAddr, SavedValue, Schemas, Sidecar, Source, State,
 };
-use terrane_store::{Backend, Settings};
+use terrane_store::{Backend, BackendConfig};
 
 use crate::backend::selected_workspace;
 use crate::bundled_files::BundledFiles;
@@ -42,7 +42,7 @@ pub struct Project {
 }
 
 pub(crate) enum FixedBackend {
-    Settings(Settings),
+    Settings(BackendConfig),
     Open(Arc<dyn Backend>),
 }
 

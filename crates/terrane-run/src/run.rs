@@ -8,7 +8,7 @@ use terrane_model::{
     Action, Advice, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, Program, ProviderSource, Recovered, Reply,
     Schemas, Sidecar, State, Stored, Tally, Version,
 };
-use terrane_store::{Backend, Settings};
+use terrane_store::{Backend, BackendConfig};
 
 use crate::SavedPlan;
 use crate::locking::Locked;
@@ -34,7 +34,7 @@ pub(crate) struct Prepared {
     pub(crate) interrupt: Interrupt,
     pub(crate) rescue: Rescue,
     pub(crate) workspace: String,
-    pub(crate) backend: Settings,
+    pub(crate) backend: BackendConfig,
     pub(crate) bundle: Bundle,
     pub(crate) provider_versions: BTreeSet<(ProviderSource, Version)>,
     pub(crate) warnings: Diagnostics,

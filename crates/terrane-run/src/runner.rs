@@ -8,7 +8,7 @@ use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
 use terrane_model::{
     Advice, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Providers, Schemas, State, Store, Stored,
 };
-use terrane_store::Settings;
+use terrane_store::BackendConfig;
 
 use crate::locking::Locked;
 use crate::program;
@@ -176,7 +176,7 @@ impl Runner {
     async fn prepare(
         &self,
         project: Project,
-        backend: Settings,
+        backend: BackendConfig,
         rescue: Rescue,
         store: &mut dyn Store,
     ) -> Result<Prepared, Diagnostics> {

@@ -12,7 +12,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use terrane_model::value::Value;
 use terrane_model::{Diagnostic, MAX_STORED, Plan, ProviderSource, SavedValue, Version, read_at_most};
-use terrane_store::Settings;
+use terrane_store::BackendConfig;
 
 use crate::SpecOptions;
 
@@ -28,7 +28,7 @@ pub struct SavedPlan {
     pub plan: Plan,
     pub(crate) workspace: String,
     /// Those in force when it was made, so that it is applied to the state that it was made from.
-    pub(crate) backend: Settings,
+    pub(crate) backend: BackendConfig,
     pub(crate) bundle: Bundle,
     pub(crate) providers: BTreeSet<(ProviderSource, Version)>,
 }

@@ -8,14 +8,14 @@ use terrane_net::Proxies;
 
 /// Where a backend finds its files and variables. It does not look at those of the process.
 #[derive(Clone)]
-pub struct Host {
+pub struct RunEnvironment {
     /// The root module's directory, to which paths are relative.
     pub directory: PathBuf,
     /// The run's whole environment.
     pub environment: BTreeMap<OsString, OsString>,
 }
 
-impl Host {
+impl RunEnvironment {
     /// The first of `names` that is set to some text.
     pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))

@@ -2,7 +2,7 @@
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! The [`Settings`] of a `backend` block lead to its [`Workspaces`].
+//! The [`BackendConfig`] of a `backend` block leads to its [`Workspaces`].
 //! A [`Backend`] is the place of one workspace's state. Anyone may read it; locking it gives the [`Store`] that a
 //! run writes through. OpenTofu can use the same state, and is kept out by the same lock.
 
@@ -22,14 +22,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use async_trait::async_trait;
-pub use host::Host;
+pub use host::RunEnvironment;
 pub use kubernetes::config_map::ConfigMapState;
-pub use kubernetes::{InCluster, StateObjects};
+pub use kubernetes::{SecretState, StateObjects};
 pub use local::Local;
 pub use local::files::replace as replace_file;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
-pub use remote::may_pass;
-pub use settings::Settings;
+pub use remote::is_transient;
+pub use settings::BackendConfig;
 use sha2::{Digest, Sha256};
 use terrane_model::value::Value;
 use terrane_model::{State, Store, StoreError, Stored};

@@ -10,17 +10,17 @@ use terrane_net::Tls;
 use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
 use crate::s3::SecretsManager;
-use crate::{Host, Settings};
+use crate::{BackendConfig, RunEnvironment};
 
 /// Secrets Manager in one region. Its credentials are found once.
 pub struct Aws(SecretsManager);
 
 impl Aws {
     /// What is not given comes from the environment.
-    pub async fn connect(host: &Host, region: Option<&str>, profile: Option<&str>) -> Result<Self, String> {
+    pub async fn connect(host: &RunEnvironment, region: Option<&str>, profile: Option<&str>) -> Result<Self, String> {
         let named = [("region", region), ("profile", profile)];
         let named = named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Value::string(text?))));
-        let settings = Settings::new("s3", named.collect()).map_err(|error| error.to_string())?;
+        let settings = BackendConfig::new("s3", named.collect()).map_err(|error| error.to_string())?;
         SecretsManager::connect(settings.given(host)).await.map(Self).map_err(|fault| fault.to_string())
     }
 
@@ -48,7 +48,7 @@ pub struct Vault {
 
 impl Vault {
     /// Takes the token, the namespace and the CA from the environment.
-    pub fn connect(host: &Host, server: &str) -> Result<Self, String> {
+    pub fn connect(host: &RunEnvironment, server: &str) -> Result<Self, String> {
         let connect = || -> Result<_, Fault> {
             let token = host.variable(&["VAULT_SERVER_TOKEN", "VAULT_TOKEN"]).ok_or("VAULT_TOKEN is not set")?.into();
             let mut tls = Tls::default();

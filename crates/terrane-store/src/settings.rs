@@ -9,12 +9,12 @@ use terrane_model::Diagnostic;
 use terrane_model::value::{Data, Type, Value, json};
 
 use crate::remote::Fault;
-use crate::{Host, Workspaces, http, kubernetes, local, s3};
+use crate::{RunEnvironment, Workspaces, http, kubernetes, local, s3};
 
 /// Which backend to use, and how. They may hold credentials, and may still be incomplete.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
-pub struct Settings {
+pub struct BackendConfig {
     kind: Kind,
     /// An object with every setting of the kind, null where none was given.
     value: Value,
@@ -57,7 +57,7 @@ impl Kind {
     }
 }
 
-impl Default for Settings {
+impl Default for BackendConfig {
     /// Those of a module without a `backend` block.
     fn default() -> Self {
         let unset = ["path", "workspace_dir"].map(|name| (name, Value::null(Type::String)));
@@ -65,7 +65,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl BackendConfig {
     /// Checks the names and types of `given`, in which a nested block is an object.
     pub fn new(kind: &str, given: BTreeMap<String, Value>) -> Result<Self, Diagnostic> {
         let kind = Kind::named(kind)?;
@@ -90,12 +90,12 @@ impl Settings {
         crc32fast::hash(text.as_bytes())
     }
 
-    pub(crate) fn given<'a>(&'a self, host: &'a Host) -> Given<'a> {
+    pub(crate) fn given<'a>(&'a self, host: &'a RunEnvironment) -> Given<'a> {
         Given { value: &self.value, host }
     }
 
     /// Completes the settings from the environment, and finds the credentials. It does not touch any state.
-    pub async fn connect(&self, host: &Host) -> Result<Box<dyn Workspaces>, Diagnostic> {
+    pub async fn connect(&self, host: &RunEnvironment) -> Result<Box<dyn Workspaces>, Diagnostic> {
         let given = self.given(host);
         let connected = match self.kind {
             Kind::Http => http::connect(given),
@@ -182,14 +182,14 @@ struct Written {
     config: Option<Box<RawValue>>,
 }
 
-impl From<Settings> for Written {
-    fn from(settings: Settings) -> Self {
+impl From<BackendConfig> for Written {
+    fn from(settings: BackendConfig) -> Self {
         let config = json::encode_plain(&settings.value).ok().and_then(|text| RawValue::from_string(text).ok());
         Self { kind: settings.kind().into(), config }
     }
 }
 
-impl TryFrom<Written> for Settings {
+impl TryFrom<Written> for BackendConfig {
     type Error = String;
 
     fn try_from(written: Written) -> Result<Self, String> {
@@ -209,7 +209,7 @@ pub(crate) fn object<const N: usize>(groups: [(Type, &str); N]) -> Type {
 #[derive(Clone, Copy)]
 pub(crate) struct Given<'a> {
     value: &'a Value,
-    pub(crate) host: &'a Host,
+    pub(crate) host: &'a RunEnvironment,
 }
 
 impl<'a> Given<'a> {

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use terrane_run::model::{Diagnostic, Recovered};
-use terrane_run::store::{Host, InCluster};
+use terrane_run::store::{RunEnvironment, SecretState};
 
 use super::backend::locate;
 use super::outputs::CREATED_BY;
@@ -206,9 +206,9 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) fn in_cluster<'l>(&self, location: &'l StateLocation) -> Result<Option<(InCluster, &'l str)>, Halt> {
+    pub(super) fn in_cluster<'l>(&self, location: &'l StateLocation) -> Result<Option<(SecretState, &'l str)>, Halt> {
         let StateLocation::Kubernetes { namespace, suffix } = location else { return Ok(None) };
-        let state = InCluster::new(self.operator.client.clone(), namespace, suffix);
+        let state = SecretState::new(self.operator.client.clone(), namespace, suffix);
         Ok(Some((state.map_err(|why| invalid(format!("spec.backend: {why}")))?, namespace)))
     }
 
@@ -230,7 +230,7 @@ impl Pass<'_> {
 
     /// What the operator takes from a run's variables to reach S3 itself. Without keys there is nothing, as it would
     /// use its own identity.
-    pub(super) fn host_for(&self, location: &StateLocation, request: Option<&RunRequest>) -> Option<Host> {
+    pub(super) fn host_for(&self, location: &StateLocation, request: Option<&RunRequest>) -> Option<RunEnvironment> {
         const TAKEN: [&str; 5] =
             ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION", "AWS_REGION"];
         let own = request.into_iter().flat_map(RunRequest::known_environment);
@@ -240,7 +240,7 @@ impl Pass<'_> {
         let is_elsewhere = request.is_some_and(|it| it.environment.keys().any(|name| name.contains("ENDPOINT")));
         let passed = self.operator.executors.environment().iter().map(|(name, text)| (name.as_str(), text.as_str()));
         let environment = passed.chain(own).map(|(name, text)| (name.into(), text.into())).collect();
-        let host = Host { directory: "/".into(), environment };
+        let host = RunEnvironment { directory: "/".into(), environment };
         (!matches!(location, StateLocation::S3 { .. }) || has_keys && !is_elsewhere).then_some(host)
     }
 }
@@ -261,7 +261,7 @@ fn let_go(state: &mut Secret, namespace: &str) {
 /// Gives up the state of a Configuration that has gone with its finalizer taken off by hand.
 pub(super) async fn abandon(operator: &Operator, gone: &Subject, location: &StateLocation) -> Result<(), Error> {
     let StateLocation::Kubernetes { namespace, suffix } = location else { return Ok(()) };
-    let Ok(state) = InCluster::new(operator.client.clone(), namespace, suffix) else { return Ok(()) };
+    let Ok(state) = SecretState::new(operator.client.clone(), namespace, suffix) else { return Ok(()) };
     let (secrets, name) = (Objects::<Secret>::new(&operator.client, namespace), state.objects(0).state.name);
     let found = secrets.get(&name.unwrap_or_default()).await?;
     if let Some(mut secret) = found.filter(|secret| owner_of(secret) == Some(&gone.to_string())) {

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use terrane_run::model::{Recovered, StoreError};
-use terrane_run::store::{InCluster, LockRequest, Purpose};
+use terrane_run::store::{LockRequest, Purpose, SecretState};
 
 use super::claim::Tenure;
 use super::pass::Pass;
@@ -96,7 +96,7 @@ impl Pass<'_> {
 }
 
 /// Stores `old` unless there is a state already. False if that one is not as far on as `old`.
-async fn continue_in(new: &InCluster, mut old: Recovered) -> Result<bool, StoreError> {
+async fn continue_in(new: &SecretState, mut old: Recovered) -> Result<bool, StoreError> {
     let request = LockRequest::new(Purpose::Command("move"), std::time::Duration::ZERO);
     let mut store = new.open().lock(&request).await?;
     let stored = async {

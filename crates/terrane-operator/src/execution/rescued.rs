@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use terrane_run::model::{Diagnostic, Diagnostics, MAX_STORED, StoreError, read_at_most};
-use terrane_run::store::Host;
+use terrane_run::store::RunEnvironment;
 use terrane_run::{RescueStore, StateFile, store_rescued};
 
 use super::state::ForTerraform;
@@ -78,7 +78,11 @@ impl Rescued {
     }
 
     /// Merges the results into the state at `location`, and gives warnings that say so.
-    pub(crate) async fn store(&self, location: &StateLocation, host: &Host) -> Result<Diagnostics, Diagnostic> {
+    pub(crate) async fn store(
+        &self,
+        location: &StateLocation,
+        host: &RunEnvironment,
+    ) -> Result<Diagnostics, Diagnostic> {
         let stored = async {
             let Some(bytes) = self.read().await? else { return Ok(Diagnostics::new()) };
             let file = StateFile::decode(self.place().as_ref(), &bytes);

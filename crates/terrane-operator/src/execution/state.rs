@@ -10,7 +10,7 @@ use terrane_run::fetch::{Requirements, TERRAFORM_HOST, migrate_state};
 use terrane_run::model::value::Value;
 use terrane_run::model::{Diagnostic, Interrupted, ProviderSource, Record, State, Store, StoreError, Stored};
 use terrane_run::store::{
-    Backend, ConfigMapState, DEFAULT_WORKSPACE, Host, InCluster, LockRequest, Settings, Workspaces,
+    Backend, BackendConfig, ConfigMapState, DEFAULT_WORKSPACE, LockRequest, RunEnvironment, SecretState, Workspaces,
 };
 
 /// The place of one state.
@@ -45,9 +45,9 @@ pub enum StateLocation {
 
 impl StateLocation {
     /// The cluster is reached through `client` alone, so no variable of a tenant's can lead elsewhere.
-    pub(crate) async fn open(&self, client: &Client, host: &Host) -> Result<Box<dyn Backend>, Diagnostic> {
+    pub(crate) async fn open(&self, client: &Client, host: &RunEnvironment) -> Result<Box<dyn Backend>, Diagnostic> {
         match self {
-            Self::Kubernetes { namespace, suffix } => InCluster::new(client.clone(), namespace, suffix)
+            Self::Kubernetes { namespace, suffix } => SecretState::new(client.clone(), namespace, suffix)
                 .map(|state| state.open())
                 .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
             Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend()),
@@ -62,11 +62,11 @@ pub(crate) async fn s3(
     bucket: &str,
     key: &str,
     region: Option<&str>,
-    host: &Host,
+    host: &RunEnvironment,
 ) -> Result<Box<dyn Workspaces>, Diagnostic> {
     let texts = [("bucket", Some(bucket)), ("key", Some(key)), ("region", region)];
     let texts = texts.into_iter().filter_map(|(name, text)| Some((name.into(), Value::string(text?))));
-    Settings::new("s3", texts.chain([("use_lockfile".into(), Value::bool(true))]).collect())?.connect(host).await
+    BackendConfig::new("s3", texts.chain([("use_lockfile".into(), Value::bool(true))]).collect())?.connect(host).await
 }
 
 /// Two locations are the same state if they read the same.

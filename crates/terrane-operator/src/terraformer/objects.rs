@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::json;
-use terrane_run::store::{ConfigMapState, Host};
+use terrane_run::store::{ConfigMapState, RunEnvironment};
 
 use super::{Module, StateText, Terraformer};
 use crate::Error;
@@ -54,7 +54,7 @@ impl Terraformer {
             return Ok(());
         }
         self.ensure_state(|stored| stored).await?;
-        let host = Host { directory: "/".into(), environment: BTreeMap::new() };
+        let host = RunEnvironment { directory: "/".into(), environment: BTreeMap::new() };
         let stored = rescued.store(&self.location(), &host).await;
         for warning in stored.map_err(|problem| Error::other("store an earlier run's results")(problem.to_string()))? {
             tracing::warn!(namespace = self.namespace, %warning);

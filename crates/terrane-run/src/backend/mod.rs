@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use terrane_hcl::config::Backend as Block;
 use terrane_model::{Diagnostic, Diagnostics};
-use terrane_store::{Backend, DEFAULT_WORKSPACE, Settings, Workspaces};
+use terrane_store::{Backend, BackendConfig, DEFAULT_WORKSPACE, Workspaces};
 
 pub(crate) use self::backups::{back_up, encoded, keep_state};
 pub use self::migration::Transfer;
@@ -26,7 +26,7 @@ use crate::project::FixedBackend;
 
 /// The settings in force in a directory.
 pub(crate) struct Resolved {
-    pub(crate) settings: Settings,
+    pub(crate) settings: BackendConfig,
     /// They come from a block that the directory has not used before.
     is_new: bool,
     /// The caller has opened the backend, and the settings say nothing.
@@ -35,13 +35,13 @@ pub(crate) struct Resolved {
 
 impl Resolved {
     /// Settings that hold whatever the directory remembers.
-    pub(crate) fn fixed(settings: Settings) -> Self {
+    pub(crate) fn fixed(settings: BackendConfig) -> Self {
         Self { settings, is_new: false, opened: None }
     }
 
     pub(crate) fn of(context: &Context, block: Option<&Block>) -> Result<Self, Diagnostic> {
         match (block.map(settings_of).transpose()?, Record::read(context)?) {
-            (None, None) => Ok(Self::fixed(Settings::default())),
+            (None, None) => Ok(Self::fixed(BackendConfig::default())),
             (Some(settings), None) => Ok(Self { is_new: true, ..Self::fixed(settings) }),
             (Some(written), Some(record)) if record.is_of(&written) => Ok(Self::fixed(record.settings)),
             (written, Some(record)) => Err(needs_init(&change(&record.settings, written.as_ref()))),
@@ -49,7 +49,7 @@ impl Resolved {
     }
 
     /// What the directory remembers, whatever its module says now.
-    pub(crate) fn last_used(context: &Context) -> Result<Settings, Diagnostic> {
+    pub(crate) fn last_used(context: &Context) -> Result<BackendConfig, Diagnostic> {
         Ok(Record::read(context)?.map(|record| record.settings).unwrap_or_default())
     }
 
@@ -64,7 +64,7 @@ impl Resolved {
     async fn connect(&self, context: &Context, workspace: &str) -> Result<Box<dyn Workspaces>, Diagnostic> {
         let states = connect(context, &self.settings).await?;
         if self.is_new {
-            let local = connect(context, &Settings::default()).await?;
+            let local = connect(context, &BackendConfig::default()).await?;
             if migration::transfers(&*local, &*states, workspace).await?.iter().any(|it| it.objects > 0) {
                 let kind = self.settings.kind();
                 return Err(needs_init(&format!("The {kind} backend is new, and a local state has resources.")));
@@ -78,13 +78,13 @@ impl Resolved {
     }
 }
 
-fn settings_of(block: &Block) -> Result<Settings, Diagnostic> {
-    Settings::new(&block.kind, block.settings.clone()).map_err(|problem| problem.at(&block.span))
+fn settings_of(block: &Block) -> Result<BackendConfig, Diagnostic> {
+    BackendConfig::new(&block.kind, block.settings.clone()).map_err(|problem| problem.at(&block.span))
 }
 
 /// Says how the backend differs from the one last used.
-fn change(old: &Settings, new: Option<&Settings>) -> String {
-    match (old.kind(), new.map(Settings::kind)) {
+fn change(old: &BackendConfig, new: Option<&BackendConfig>) -> String {
+    match (old.kind(), new.map(BackendConfig::kind)) {
         (old, None) => format!("This directory last used the {old} backend, but there is no backend block now."),
         (old, Some(new)) if old == new => format!("The settings of the {old} backend have changed."),
         (old, Some(new)) => format!("The backend has changed from {old} to {new}."),
@@ -97,7 +97,7 @@ fn needs_init(why: &str) -> Diagnostic {
     Diagnostic::error("Backend initialization required, please run \"terrane init\"", format!("{why} {advice}"))
 }
 
-async fn connect(context: &Context, settings: &Settings) -> Result<Box<dyn Workspaces>, Diagnostic> {
+async fn connect(context: &Context, settings: &BackendConfig) -> Result<Box<dyn Workspaces>, Diagnostic> {
     if context.variable("TF_ENCRYPTION").is_some_and(|settings| !settings.trim().is_empty()) {
         let detail = "TF_ENCRYPTION is set, but terrane would store the state and plans unencrypted.";
         return Err(Diagnostic::error("Unsupported encryption", detail));
@@ -137,7 +137,7 @@ impl crate::Project {
         match &self.fixed_backend {
             Some(FixedBackend::Settings(settings)) => Ok(Resolved::fixed(settings.clone())),
             Some(FixedBackend::Open(backend)) => {
-                Ok(Resolved { opened: Some(Arc::clone(backend)), ..Resolved::fixed(Settings::default()) })
+                Ok(Resolved { opened: Some(Arc::clone(backend)), ..Resolved::fixed(BackendConfig::default()) })
             }
             None => Ok(Resolved::of(context, self.backend_block()?.as_ref())?),
         }

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 use terrane_model::Diagnostic;
-use terrane_store::Settings;
+use terrane_store::BackendConfig;
 
 use super::write_data_file;
 use crate::Context;
@@ -17,7 +17,7 @@ const VERSION: u64 = 3;
 
 pub(super) struct Record {
     /// With those of `-backend-config`.
-    pub(super) settings: Settings,
+    pub(super) settings: BackendConfig,
     /// The fingerprint of the block alone.
     hash: u64,
 }
@@ -39,12 +39,12 @@ struct Head {
 }
 
 impl Record {
-    pub(super) fn new(settings: Settings, block: &Settings) -> Self {
+    pub(super) fn new(settings: BackendConfig, block: &BackendConfig) -> Self {
         Self { settings, hash: block.fingerprint().into() }
     }
 
     /// Whether it was made for a block that says the same as `block`.
-    pub(super) fn is_of(&self, block: &Settings) -> bool {
+    pub(super) fn is_of(&self, block: &BackendConfig) -> bool {
         self.settings == *block || self.hash == u64::from(block.fingerprint()) && self.settings.kind() == block.kind()
     }
 

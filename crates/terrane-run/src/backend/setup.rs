@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use terrane_hcl::config::Backend as Block;
 use terrane_model::value::Value;
 use terrane_model::{Diagnostic, Diagnostics, Source, State};
-use terrane_store::{DEFAULT_WORKSPACE, Local, Settings, Workspaces};
+use terrane_store::{BackendConfig, DEFAULT_WORKSPACE, Local, Workspaces};
 
 use super::migration::{self, Transfer};
 use super::record::Record;
@@ -138,9 +138,9 @@ fn retire(context: &Context, workspace: &str) -> Result<(), Diagnostic> {
 fn overridden(
     context: &Context,
     mut block: Block,
-    written: &Settings,
+    written: &BackendConfig,
     overrides: &[String],
-) -> Result<Settings, Diagnostics> {
+) -> Result<BackendConfig, Diagnostics> {
     // An empty one counts as an override, and so drops those of an earlier `init`.
     for argument in overrides.iter().filter(|argument| !argument.is_empty()) {
         block.settings.extend(match argument.split_once('=') {
@@ -165,5 +165,5 @@ fn overridden(
             }
         });
     }
-    Ok(Settings::new(&block.kind, block.settings)?)
+    Ok(BackendConfig::new(&block.kind, block.settings)?)
 }

@@ -2,7 +2,7 @@
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{Attribute, Block, Diagnostic, Diagnostics};
-use terrane_store::{DEFAULT_WORKSPACE, Settings};
+use terrane_store::{BackendConfig, DEFAULT_WORKSPACE};
 
 use super::{at, with};
 use crate::backend::Resolved;
@@ -52,14 +52,14 @@ pub(super) async fn read(context: &Context, config: &Value) -> Result<Value, Dia
     Ok(with(config, [("outputs", Value::object(outputs))]))
 }
 
-fn settings(config: &Value) -> Result<Settings, Diagnostic> {
+fn settings(config: &Value) -> Result<BackendConfig, Diagnostic> {
     let kind = config.get("backend").and_then(Value::as_str).unwrap_or_default();
     let given = config.get("config").and_then(Value::entries).into_iter().flatten();
-    Settings::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
+    BackendConfig::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
 }
 
 /// Takes from the module only which state it wants. Other settings name files, programs and identities.
-fn confined(confinement: &Confinement, config: &Value) -> Result<Settings, Diagnostic> {
+fn confined(confinement: &Confinement, config: &Value) -> Result<BackendConfig, Diagnostic> {
     let is_kubernetes = config.get("backend").and_then(Value::as_str) == Some("kubernetes");
     let Some(kubeconfig) = confinement.kubeconfig.as_ref().filter(|_| is_kubernetes) else {
         let what = "Only the kubernetes backend can be read here, and only by a run that has a service account.";
@@ -68,5 +68,5 @@ fn confined(confinement: &Confinement, config: &Value) -> Result<Settings, Diagn
     let kept = ["secret_suffix", "namespace"].into_iter();
     let kept = kept.filter_map(|name| Some((name.to_owned(), config.get("config")?.get(name)?.clone())));
     let access = ("config_path".to_owned(), Value::string(kubeconfig.to_string_lossy().as_ref()));
-    Settings::new("kubernetes", kept.chain([access]).collect())
+    BackendConfig::new("kubernetes", kept.chain([access]).collect())
 }

@@ -13,7 +13,7 @@ use terrane_model::{
     Constraints, Diagnostic, Diagnostics, Program, ProviderAddr, ProviderSchema, ProviderSource, Providers, State,
     Version,
 };
-use terrane_store::Settings;
+use terrane_store::BackendConfig;
 
 use self::sidecar::Remembered;
 pub(crate) use self::sidecar::{owns, protect, protected};
@@ -30,7 +30,7 @@ type Recorder = dyn Fn(&str) -> Result<Recorded, Diagnostics> + Send + Sync;
 pub struct ProgramInput {
     record: Arc<Recorder>,
     /// The backend, instead of the one that a `backend` block in the run's directory describes.
-    pub backend: Option<Settings>,
+    pub backend: Option<BackendConfig>,
 }
 
 impl ProgramInput {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use terrane_engine::{Divergence, Interrupt, Merged, Side, Unsaved};
 use terrane_model::{Diagnostic, State, Store, StoreError, Stored};
-use terrane_store::{Backend, LockRequest, Purpose, may_pass};
+use terrane_store::{Backend, LockRequest, Purpose, is_transient};
 use tokio::time::{sleep, timeout};
 
 use super::Rescue;
@@ -50,8 +50,8 @@ pub(crate) async fn store_late(
                 return (None, Diagnostic::error(SUMMARY, detail));
             }
             // Even once the run is stopped: the outage may be why it was, and only this process has the results.
-            Some(Err(failure)) if may_pass(&failure) => sleep(PAUSE).await,
-            _ if may_pass(&error) && !interrupt.is_stopping() => {
+            Some(Err(failure)) if is_transient(&failure) => sleep(PAUSE).await,
+            _ if is_transient(&error) && !interrupt.is_stopping() => {
                 let _or_stopped = timeout(PAUSE, interrupt.stopped()).await;
             }
             keeping => break (error, keeping.and_then(Result::err)),

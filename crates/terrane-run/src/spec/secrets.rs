@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, stream};
 use terrane_model::{Diagnostic, Diagnostics};
 use terrane_spec::{FakeSecret, SecretRef, SecretStore, SpecProgram, VaultVersion};
-use terrane_store::Host;
+use terrane_store::RunEnvironment;
 use terrane_store::secrets::{Aws, Vault};
 
 use crate::Context;
@@ -42,7 +42,7 @@ enum Reader {
 }
 
 impl Reader {
-    async fn connect(host: &Host, store: SecretStore) -> Result<Self, String> {
+    async fn connect(host: &RunEnvironment, store: SecretStore) -> Result<Self, String> {
         Ok(match store {
             SecretStore::Fake { data } => Self::Fake(data),
             SecretStore::Aws { region, profile } => {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use terrane_model::{Diagnostic, PlanMode, Source};
-use terrane_run::store::{DEFAULT_WORKSPACE, Settings};
+use terrane_run::store::{BackendConfig, DEFAULT_WORKSPACE};
 use terrane_run::{ClusterOptions, Input, SpecOptions, VariableArgument};
 
 use super::operation::detached;
@@ -47,7 +47,7 @@ impl Backend {
         matches!(self.0, Place::File(_)).then(|| DEFAULT_WORKSPACE.into())
     }
 
-    pub(super) fn settings(&self) -> Result<Settings, Diagnostic> {
+    pub(super) fn settings(&self) -> Result<BackendConfig, Diagnostic> {
         let refuse = |detail: &str| Diagnostic::error("Invalid backend configuration", detail);
         let (kind, settings) = match &self.0 {
             Place::File(path) => match path.to_str().filter(|path| !path.is_empty()) {
@@ -58,7 +58,7 @@ impl Backend {
         };
         let entries = from_json(&settings).ok().and_then(|settings| settings.entries().cloned());
         let entries = entries.ok_or_else(|| refuse("The settings of the backend must be an object."))?;
-        Settings::new(kind, entries.into_iter().map(|(name, value)| (name.to_string(), value)).collect())
+        BackendConfig::new(kind, entries.into_iter().map(|(name, value)| (name.to_string(), value)).collect())
     }
 }
 

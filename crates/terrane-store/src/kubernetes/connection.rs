@@ -11,7 +11,7 @@ use kube::config::{
 use kube::{Client, Config};
 use terrane_net::{TIMED_OUT, retry_words};
 
-use crate::Host;
+use crate::RunEnvironment;
 use crate::remote::web::CONNECT_TIMEOUT;
 use crate::remote::{Fault, Retries};
 use crate::settings::Given;
@@ -52,7 +52,7 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
     client.map_err(|error| error.to_string())?
 }
 
-fn in_cluster(host: &Host) -> Option<(Cluster, AuthInfo)> {
+fn in_cluster(host: &RunEnvironment) -> Option<(Cluster, AuthInfo)> {
     let (name, port) = (host.variable(&["KUBERNETES_SERVICE_HOST"])?, host.variable(&["KUBERNETES_SERVICE_PORT"])?);
     let server = if name.contains(':') { format!("https://[{name}]:{port}") } else { format!("https://{name}:{port}") };
     let certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));

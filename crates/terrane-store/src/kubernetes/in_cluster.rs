@@ -9,7 +9,7 @@ use super::{Namespace, SUFFIX, Workspace, check_name};
 use crate::{Backend, DEFAULT_WORKSPACE, Workspaces};
 
 /// The default workspace of a `kubernetes` backend.
-pub struct InCluster(Namespace);
+pub struct SecretState(Namespace);
 
 /// The objects that a state takes. Once they exist, a run needs only to get and to update them.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct StateObjects {
     pub lease: ObjectMeta,
 }
 
-impl InCluster {
+impl SecretState {
     /// Fails, with the reason, if `namespace` or `secret_suffix` cannot be a name.
     pub fn new(client: Client, namespace: &str, secret_suffix: &str) -> Result<Self, String> {
         for (setting, name) in [("secret_suffix", secret_suffix), ("namespace", namespace)] {

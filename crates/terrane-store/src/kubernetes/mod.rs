@@ -29,7 +29,7 @@ use terrane_model::value::{Type, Value};
 use terrane_model::{Diagnostic, StoreError};
 
 use self::connection::ask;
-pub use self::in_cluster::{InCluster, StateObjects};
+pub use self::in_cluster::{SecretState, StateObjects};
 use self::lock::LeaseSlot;
 use self::secrets::{PIECE, Pieces, pack, unpack};
 use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};

@@ -44,7 +44,7 @@ impl Fault {
 }
 
 /// Whether the same request may succeed later with nobody's help: a server is away, or another run has the lock.
-pub fn may_pass(error: &StoreError) -> bool {
+pub fn is_transient(error: &StoreError) -> bool {
     let fault = error.source().and_then(|cause| cause.downcast_ref::<Fault>());
     matches!(error, StoreError::Locked { .. } | StoreError::Away { .. }) || matches!(fault, Some(Fault::Passing(_)))
 }

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use terrane_model::value::Value;
 use terrane_model::{Advice, Diagnostic, State, Store, StoreError, Stored};
 
-pub use self::fault::may_pass;
+pub use self::fault::is_transient;
 pub(crate) use self::fault::{Fault, Retries};
 use self::store::RemoteStore;
 use crate::{Backend, LockInfo, LockRequest, short_digest};

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::aws::{self, Request, Service};
 use super::chain::{Chain, Parameters, Source, Token};
-use crate::Host;
+use crate::RunEnvironment;
 use crate::remote::web::{self, Answer};
 use crate::remote::{Fault, Retries};
 
@@ -28,12 +28,12 @@ pub(super) struct Identity {
     chain: Chain,
     /// Many a bucket is outside AWS, and never needs STS.
     sts: Result<Service, Fault>,
-    host: Host,
+    host: RunEnvironment,
     current: Mutex<Option<Credentials>>,
 }
 
 impl Identity {
-    pub(super) fn new(chain: Chain, sts: Result<Service, Fault>, host: Host) -> Self {
+    pub(super) fn new(chain: Chain, sts: Result<Service, Fault>, host: RunEnvironment) -> Self {
         Self { chain, sts, host, current: Mutex::default() }
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use terrane_cli::Status;
-use terrane_function::{Network, Security, Server, Settings};
+use terrane_function::{Network, Security, Server, ServerOptions};
 use terrane_run::model::Diagnostic;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -47,7 +47,7 @@ impl Function {
 
     async fn serve(self) -> Result<(), Diagnostic> {
         let directory = self.tls_certs_dir.or_else(|| std::env::var_os("TLS_SERVER_CERTS_DIR").map(PathBuf::from));
-        let mut settings = Settings::new(match directory {
+        let mut settings = ServerOptions::new(match directory {
             _ if self.insecure == Some(true) => Security::Insecure,
             Some(directory) if !directory.as_os_str().is_empty() => Security::MutualTls(directory),
             _ => {

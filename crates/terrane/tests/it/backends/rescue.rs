@@ -277,7 +277,7 @@ async fn with_nobody_to_ask_an_overtaken_journal_is_merged_unless_it_conflicts()
         sandbox.ok("state rm terraform_data.ours");
         // A run that is killed leaves its result in the journal.
         let host = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]).host();
-        let local = terrane_run::store::Settings::new("local", Default::default()).unwrap();
+        let local = terrane_run::store::BackendConfig::new("local", Default::default()).unwrap();
         let mut store = local.connect(&host).await.unwrap().open("default").open_unlocked().await.unwrap();
         store.load().await.unwrap();
         let begun = Interrupted::new(OperationId(1), object.0.clone(), Operation::Create);
