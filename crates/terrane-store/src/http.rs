@@ -15,9 +15,9 @@ use terrane_model::StoreError;
 use terrane_model::value::Type;
 use terrane_net::{Identity, Tls};
 
-use crate::remote::web::{self, Answer};
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium, Retries};
-use crate::settings::{Given, object};
+use crate::config::{ConfigReader, object};
+use crate::remote::web::{self, HttpResponse};
+use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, Retries};
 use crate::{Backend, LockInfo, LockRequest, Workspaces};
 
 const MAX_REDIRECTS: usize = 10;
@@ -37,14 +37,14 @@ fn variable(setting: &str) -> String {
     format!("TF_HTTP_{}", setting.to_uppercase())
 }
 
-pub(crate) fn connect(given: Given) -> Result<Box<dyn Workspaces>, Fault> {
+pub(crate) fn connect(given: ConfigReader) -> Result<Box<dyn Workspaces>, BackendError> {
     let text = |name: &str| given.text(name, &[&variable(name)]);
     let count = |name: &str| given.count(name, &[&variable(name)]);
     let seconds = |name, default| count(name).map(|given| Duration::from_secs(given.unwrap_or(default).into()));
     let method = |name: &str, default| {
         text(name).unwrap_or(default).parse::<Method>().map_err(|_| format!("{name:?} is not an HTTP method"))
     };
-    let route = |address, name, default| -> Result<_, Fault> {
+    let route = |address, name, default| -> Result<_, BackendError> {
         text(address).map(|url| Ok((method(name, default)?, web::url(address, url)?))).transpose()
     };
     let keep_method = redirect::Policy::custom(|attempt| match attempt.status().as_u16() {
@@ -67,7 +67,7 @@ pub(crate) fn connect(given: Given) -> Result<Box<dyn Workspaces>, Fault> {
     }))))
 }
 
-fn client(given: Given) -> Result<ClientBuilder, Fault> {
+fn client(given: ConfigReader) -> Result<ClientBuilder, BackendError> {
     let text = |name: &str| given.text(name, &[&variable(name)]);
     let mut headers = given.pairs("headers");
     for name in headers.keys().map(|name| name.to_lowercase()) {
@@ -89,7 +89,7 @@ fn client(given: Given) -> Result<ClientBuilder, Fault> {
     Ok(web::through(given.host.proxies(), tls(given)?)?.default_headers(headers))
 }
 
-fn tls(given: Given) -> Result<Tls, Fault> {
+fn tls(given: ConfigReader) -> Result<Tls, BackendError> {
     let text = |name: &str| given.text(name, &[&variable(name)]);
     let mut tls = match text("client_ca_certificate_pem") {
         Some(pem) => Tls::only(web::certificates("client_ca_certificate_pem", pem)?),
@@ -120,7 +120,7 @@ struct Server {
 }
 
 impl Server {
-    async fn send(&self, method: &Method, url: &Url, body: Option<&[u8]>) -> Result<Answer, Fault> {
+    async fn send(&self, method: &Method, url: &Url, body: Option<&[u8]>) -> Result<HttpResponse, BackendError> {
         let attempt = || async {
             let request = match body {
                 None => self.reader.request(method.clone(), url.clone()),
@@ -129,23 +129,23 @@ impl Server {
                     .header("content-md5", BASE64_STANDARD.encode(Md5::digest(body)))
                     .body(body.to_vec()),
             };
-            let answer = Answer::to(request).await?;
-            match answer.refusal() {
-                passing @ Fault::Passing(_) => Err(passing),
-                _ => Ok(answer),
+            let response = HttpResponse::to(request).await?;
+            match response.refusal() {
+                passing @ BackendError::Transient(_) => Err(passing),
+                _ => Ok(response),
             }
         };
         self.retries.run(attempt).await
     }
 
-    async fn send_note(&self, (method, url): &(Method, Url), info: &LockInfo) -> Result<Answer, Fault> {
+    async fn send_note(&self, (method, url): &(Method, Url), info: &LockInfo) -> Result<HttpResponse, BackendError> {
         self.send(method, url, Some(info.encode().map_err(|error| error.to_string())?.as_bytes())).await
     }
 
-    async fn unlock(&self, info: &LockInfo) -> Result<(), Fault> {
+    async fn unlock(&self, info: &LockInfo) -> Result<(), BackendError> {
         let Some(route) = &self.unlock else { return Ok(()) };
-        let answer = self.send_note(route, info).await?;
-        if answer.status == StatusCode::OK { Ok(()) } else { Err(answer.refusal()) }
+        let response = self.send_note(route, info).await?;
+        if response.status == StatusCode::OK { Ok(()) } else { Err(response.refusal()) }
     }
 }
 
@@ -171,7 +171,7 @@ impl Workspaces for Http {
 }
 
 #[async_trait]
-impl Medium for Http {
+impl RemoteClient for Http {
     fn place(&self, _: Item) -> String {
         web::shown(&self.0.address)
     }
@@ -193,51 +193,57 @@ impl Medium for Http {
         true
     }
 
-    async fn get(&self, _: Item) -> Result<Blob, Fault> {
-        let answer = self.0.send(&Method::GET, &self.0.address, None).await?;
-        match answer.status {
-            StatusCode::OK => Ok(Blob { bytes: answer.body, ..Blob::default() }),
-            StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Ok(Blob::default()),
-            _ => Err(answer.refusal()),
+    async fn get(&self, _: Item) -> Result<Payload, BackendError> {
+        let response = self.0.send(&Method::GET, &self.0.address, None).await?;
+        match response.status {
+            StatusCode::OK => Ok(Payload { bytes: response.body, ..Payload::default() }),
+            StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Ok(Payload::default()),
+            _ => Err(response.refusal()),
         }
     }
 
-    async fn put(&self, _: Item, bytes: &[u8], _: Option<&str>, lock: Option<&str>) -> Result<Option<String>, Fault> {
+    async fn put(
+        &self,
+        _: Item,
+        bytes: &[u8],
+        _: Option<&str>,
+        lock: Option<&str>,
+    ) -> Result<Option<String>, BackendError> {
         let mut url = self.0.address.clone();
         if let Some(id) = lock {
             url.query_pairs_mut().append_pair("ID", id);
         }
-        let answer = self.0.send(&self.0.update, &url, Some(bytes)).await?;
-        match answer.status {
+        let response = self.0.send(&self.0.update, &url, Some(bytes)).await?;
+        match response.status {
             StatusCode::OK | StatusCode::CREATED | StatusCode::NO_CONTENT => Ok(None),
-            _ => Err(answer.refusal()),
+            _ => Err(response.refusal()),
         }
     }
 
-    async fn remove(&self, _: Item, _: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, _: Item, _: Option<&str>) -> Result<(), BackendError> {
         Err("the http backend deletes nothing".into())
     }
 
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         let Some(route) = &self.0.lock else { return Ok(Vec::new()) };
         let place = self.place(Item::State);
-        let failed = |cause: Fault| StoreError::Lock { place: place.clone(), cause: cause.into() };
+        let failed = |cause: BackendError| StoreError::Lock { place: place.clone(), cause: cause.into() };
         let info = LockInfo::new(request.purpose, String::new()).map_err(|error| failed(error.to_string().into()))?;
         let attempt = || async {
-            let answer = self.0.send_note(route, &info).await.map_err(failed)?;
-            match (answer.status, serde_json::from_slice::<LockInfo>(&answer.body).ok()) {
+            let response = self.0.send_note(route, &info).await.map_err(failed)?;
+            match (response.status, serde_json::from_slice::<LockInfo>(&response.body).ok()) {
                 (StatusCode::OK, _) => Ok(()),
                 // An earlier attempt got the lock, and its answer was lost.
                 (StatusCode::CONFLICT | StatusCode::LOCKED, Some(holder)) if holder.id == info.id => Ok(()),
                 (StatusCode::CONFLICT | StatusCode::LOCKED, holder) => Err(remote::locked(&place, holder.as_ref())),
-                _ => Err(failed(answer.refusal())),
+                _ => Err(failed(response.refusal())),
             }
         };
-        request.persist(attempt).await?;
+        request.retry_while_locked(attempt).await?;
         Ok(vec![Box::new(Held { server: Arc::clone(&self.0), info })])
     }
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         self.0.unlock.as_ref().ok_or("the backend has no \"unlock_address\"")?;
         // Servers written in Go reject a note whose time is empty.
         let created = "0001-01-01T00:00:00Z".into();
@@ -251,17 +257,17 @@ struct Held {
 }
 
 #[async_trait]
-impl Guard for Held {
+impl HeldLock for Held {
     fn id(&self) -> &str {
         &self.info.id
     }
 
     /// Each write names the lock, and it is for the server to refuse one that has lost it.
-    async fn confirm(&self) -> Result<(), Fault> {
+    async fn confirm(&self) -> Result<(), BackendError> {
         Ok(())
     }
 
-    async fn release(&self) -> Result<(), Fault> {
+    async fn release(&self) -> Result<(), BackendError> {
         self.server.unlock(&self.info).await
     }
 }

@@ -7,7 +7,8 @@
 //! run writes through. OpenTofu can use the same state, and is kept out by the same lock.
 
 pub mod codec;
-mod host;
+mod config;
+mod environment;
 mod http;
 mod journal;
 mod kubernetes;
@@ -16,20 +17,19 @@ mod lock;
 mod remote;
 mod s3;
 pub mod secrets;
-mod settings;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use async_trait::async_trait;
-pub use host::RunEnvironment;
+pub use config::BackendConfig;
+pub use environment::RunEnvironment;
 pub use kubernetes::config_map::ConfigMapState;
 pub use kubernetes::{SecretState, StateObjects};
 pub use local::Local;
 pub use local::files::replace as replace_file;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
 pub use remote::is_transient;
-pub use settings::BackendConfig;
 use sha2::{Digest, Sha256};
 use terrane_model::value::Value;
 use terrane_model::{State, Store, StoreError, Stored};

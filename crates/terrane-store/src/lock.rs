@@ -58,7 +58,7 @@ impl LockRequest {
     }
 
     /// Repeats `attempt` for as long as the lock is held by someone else and there is time left.
-    pub(crate) async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, StoreError>
+    pub(crate) async fn retry_while_locked<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, StoreError>
     where
         F: Future<Output = Result<T, StoreError>>,
     {

@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use terrane_model::value::Value;
 use terrane_net::Tls;
 
-use crate::remote::web::{self, Answer};
-use crate::remote::{Fault, Retries};
+use crate::remote::web::{self, HttpResponse};
+use crate::remote::{BackendError, Retries};
 use crate::s3::SecretsManager;
 use crate::{BackendConfig, RunEnvironment};
 
@@ -21,7 +21,7 @@ impl Aws {
         let named = [("region", region), ("profile", profile)];
         let named = named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Value::string(text?))));
         let settings = BackendConfig::new("s3", named.collect()).map_err(|error| error.to_string())?;
-        SecretsManager::connect(settings.given(host)).await.map(Self).map_err(|fault| fault.to_string())
+        SecretsManager::connect(settings.given(host)).await.map(Self).map_err(|error| error.to_string())
     }
 
     /// `version` is a stage, `uuid/` followed by an id, or empty for the current one.
@@ -31,7 +31,7 @@ impl Aws {
             Some(id) => json!({ "SecretId": name, "VersionId": id }),
             None => json!({ "SecretId": name, "VersionStage": stage }),
         };
-        let output = self.0.get_secret_value(&input).await.map_err(|fault| fault.to_string())?;
+        let output = self.0.get_secret_value(&input).await.map_err(|error| error.to_string())?;
         let text = output["SecretString"].as_str().map(Vec::from);
         let value = text.or_else(|| BASE64_STANDARD.decode(output["SecretBinary"].as_str()?).ok());
         value.ok_or_else(|| "the secret has no value".into())
@@ -49,7 +49,7 @@ pub struct Vault {
 impl Vault {
     /// Takes the token, the namespace and the CA from the environment.
     pub fn connect(host: &RunEnvironment, server: &str) -> Result<Self, String> {
-        let connect = || -> Result<_, Fault> {
+        let connect = || -> Result<_, BackendError> {
             let token = host.variable(&["VAULT_SERVER_TOKEN", "VAULT_TOKEN"]).ok_or("VAULT_TOKEN is not set")?.into();
             let mut tls = Tls::default();
             if let Some(file) = host.variable(&["VAULT_CACERT"]) {
@@ -59,7 +59,7 @@ impl Vault {
             let namespace = host.variable(&["VAULT_NAMESPACE"]).map(String::from);
             Ok(Self { client: client.build()?, server, token, namespace })
         };
-        connect().map_err(|fault| fault.to_string())
+        connect().map_err(|error| error.to_string())
     }
 
     /// The secret at `path` of a key/value engine, as a JSON object. Only a `versioned` engine has versions.
@@ -67,12 +67,12 @@ impl Vault {
         if !versioned && !version.is_empty() {
             return Err("version 1 of the key/value engine keeps no versions".into());
         }
-        let answer = self.ask(path, version).await.map_err(|fault| fault.to_string())?;
-        let data = answer.pointer(if versioned { "/data/data" } else { "/data" }).filter(|data| data.is_object());
+        let response = self.with_retries(path, version).await.map_err(|error| error.to_string())?;
+        let data = response.pointer(if versioned { "/data/data" } else { "/data" }).filter(|data| data.is_object());
         data.map(|data| data.to_string().into_bytes()).ok_or_else(|| "the answer holds no secret".into())
     }
 
-    async fn ask(&self, path: &str, version: &str) -> Result<Json, Fault> {
+    async fn with_retries(&self, path: &str, version: &str) -> Result<Json, BackendError> {
         let mut url = self.server.clone();
         url.path_segments_mut()
             .map_err(|()| "the server's URL has no path")?
@@ -87,11 +87,11 @@ impl Vault {
             if let Some(namespace) = &self.namespace {
                 request = request.header("x-vault-namespace", namespace);
             }
-            let answer = Answer::to(request).await?;
-            match answer.status.as_u16() {
-                200 => serde_json::from_slice(&answer.body).map_err(|_| "the answer is not JSON".into()),
+            let response = HttpResponse::to(request).await?;
+            match response.status.as_u16() {
+                200 => serde_json::from_slice(&response.body).map_err(|_| "the answer is not JSON".into()),
                 404 => Err("it has no such secret".into()),
-                _ => Err(answer.refusal()),
+                _ => Err(response.refusal()),
             }
         };
         Retries::times(2).run(attempt).await

@@ -14,10 +14,10 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use terrane_model::StoreError;
 
-use super::connection::ask;
+use super::connection::with_retries;
 use super::lock::LeaseSlot;
 use super::secrets::delete;
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};
+use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, lease};
 use crate::{Backend, LockRequest};
 
 /// The most that a ConfigMap holds.
@@ -76,16 +76,16 @@ fn ours(name: String) -> ObjectMeta {
 }
 
 #[async_trait]
-impl Medium for ConfigMapState {
+impl RemoteClient for ConfigMapState {
     fn place(&self, item: Item) -> String {
         format!("the ConfigMap {}/{}", self.namespace, self.entry(item).0)
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+    async fn get(&self, item: Item) -> Result<Payload, BackendError> {
         let (name, key) = self.entry(item);
-        let Some(found) = ask(|| self.maps.get_opt(&name)).await? else { return Ok(Blob::default()) };
+        let Some(found) = with_retries(|| self.maps.get_opt(&name)).await? else { return Ok(Payload::default()) };
         let text = found.data.and_then(|mut data| data.remove(key)).unwrap_or_default();
-        Ok(Blob { bytes: text.into_bytes(), version: found.metadata.resource_version, ..Blob::default() })
+        Ok(Payload { bytes: text.into_bytes(), version: found.metadata.resource_version, ..Payload::default() })
     }
 
     async fn put(
@@ -94,37 +94,37 @@ impl Medium for ConfigMapState {
         bytes: &[u8],
         over: Option<&str>,
         _: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, BackendError> {
         // Half of a journal is left for announcing a checkpoint, which must never be refused.
         let is_batch = item == Item::Journal && !crate::journal::ends_with_checkpoint(bytes);
         if bytes.len() > if is_batch { CAPACITY / 2 } else { CAPACITY } {
-            return Err(Fault::TooLarge);
+            return Err(BackendError::TooLarge);
         }
         let text = str::from_utf8(bytes).map_err(|error| error.to_string())?;
         let (name, key) = self.entry(item);
-        let found = ask(|| self.maps.get_opt(&name)).await?;
+        let found = with_retries(|| self.maps.get_opt(&name)).await?;
         if found.as_ref().and_then(ConfigMap::resource_version).as_deref() != over {
-            return Err(Fault::Conflict);
+            return Err(BackendError::Conflict);
         }
         let (exists, options) = (found.is_some(), PostParams::default());
         let mut map = found.unwrap_or_else(|| ConfigMap { metadata: ours(name.clone()), ..ConfigMap::default() });
         map.data.get_or_insert_default().insert(key.into(), text.into());
         let stored = match exists {
-            true => ask(|| self.maps.replace(&name, &options, &map)).await,
-            false => ask(|| self.maps.create(&options, &map)).await,
+            true => with_retries(|| self.maps.replace(&name, &options, &map)).await,
+            false => with_retries(|| self.maps.create(&options, &map)).await,
         };
         Ok(stored?.resource_version())
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
         delete(&self.maps, &self.entry(item).0, over).await
     }
 
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         lease::take(vec![self.slot.clone()], request, String::new(), self.place(Item::State)).await
     }
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         lease::force(vec![self.slot.clone()], id).await
     }
 }

@@ -12,15 +12,15 @@ use kube::{Client, Config};
 use terrane_net::{TIMED_OUT, retry_words};
 
 use crate::RunEnvironment;
+use crate::config::ConfigReader;
 use crate::remote::web::CONNECT_TIMEOUT;
-use crate::remote::{Fault, Retries};
-use crate::settings::Given;
+use crate::remote::{BackendError, Retries};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// The API server's own limit for a request.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
+pub(super) async fn client(given: ConfigReader<'_>) -> Result<Client, BackendError> {
     let (mut cluster, mut user) = match given.flag("in_cluster_config", &["KUBE_IN_CLUSTER_CONFIG"])? {
         true => in_cluster(given.host).ok_or("\"in_cluster_config\" is set, but KUBERNETES_SERVICE_HOST is not")?,
         false => from_files(given)?,
@@ -40,7 +40,7 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
         auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), other: BTreeMap::new() }],
         ..Kubeconfig::default()
     })
-    .map_err(|error| Fault::chain(&error))?;
+    .map_err(|error| BackendError::chain(&error))?;
 
     // The library has taken a proxy from the variables of the process, which need not be the run's.
     config.proxy_url = given.host.proxies().for_cluster(&config.cluster_url, own_proxy.as_deref())?;
@@ -48,7 +48,8 @@ pub(super) async fn client(given: Given<'_>) -> Result<Client, Fault> {
     config.default_retry = false;
 
     // This runs the credential program, if there is one.
-    let client = tokio::task::spawn_blocking(|| terrane_net::kubernetes_client(config).map_err(Fault::from)).await;
+    let client =
+        tokio::task::spawn_blocking(|| terrane_net::kubernetes_client(config).map_err(BackendError::from)).await;
     client.map_err(|error| error.to_string())?
 }
 
@@ -62,7 +63,7 @@ fn in_cluster(host: &RunEnvironment) -> Option<(Cluster, AuthInfo)> {
     ))
 }
 
-fn from_files(given: Given) -> Result<(Cluster, AuthInfo), Fault> {
+fn from_files(given: ConfigReader) -> Result<(Cluster, AuthInfo), BackendError> {
     let paths = match (given.text("config_path", &["KUBE_CONFIG_PATH"]), given.texts("config_paths")) {
         (Some(path), _) => vec![path],
         (None, paths) if !paths.is_empty() => paths,
@@ -73,7 +74,7 @@ fn from_files(given: Given) -> Result<(Cluster, AuthInfo), Fault> {
         merged = Kubeconfig::read_from(&path).and_then(|next| merged.merge(next)).map_err(|error| match error {
             // The parser quotes the text around a mistake, which may be a credential.
             KubeconfigError::Parse(_) => format!("{} is not a valid kubeconfig", path.display()),
-            other => Fault::chain(&other),
+            other => BackendError::chain(&other),
         })?;
     }
 
@@ -106,7 +107,7 @@ fn from_files(given: Given) -> Result<(Cluster, AuthInfo), Fault> {
     Ok((cluster, user.transpose()?.unwrap_or_default()))
 }
 
-fn override_with(given: Given, cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), Fault> {
+fn override_with(given: ConfigReader, cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), BackendError> {
     fn set<T: From<String>>(field: &mut Option<T>, text: Option<impl Into<String>>) {
         *field = text.map(|text| T::from(text.into())).or(field.take());
     }
@@ -141,7 +142,7 @@ fn exec_variable(name: &str, value: &str) -> HashMap<String, String> {
     [("name".into(), name.into()), ("value".into(), value.into())].into()
 }
 
-impl From<kube::Error> for Fault {
+impl From<kube::Error> for BackendError {
     fn from(error: kube::Error) -> Self {
         // These quote the credential program's environment or its output.
         let redact = |error: &AuthError| match error {
@@ -160,22 +161,25 @@ impl From<kube::Error> for Fault {
             (_, Some(auth)) => Self::Other(redact(auth)),
             (kube::Error::Api(status), _) if status.code == 409 => Self::Conflict,
             (kube::Error::Api(status), _) => Self::of_status(status.code, status.message.clone()),
-            (kube::Error::Service(_) | kube::Error::HyperError(_), _) => {
-                Self::Passing(format!("the cluster cannot be reached: {}{}", Self::chain(&error), retry_words(&error)))
-            }
+            (kube::Error::Service(_) | kube::Error::HyperError(_), _) => Self::Transient(format!(
+                "the cluster cannot be reached: {}{}",
+                Self::chain(&error),
+                retry_words(&error)
+            )),
             _ => Self::Other(Self::chain(&error)),
         }
     }
 }
 
 /// Makes a request, with a timeout and retries.
-pub(super) async fn ask<T, F>(request: impl Fn() -> F) -> Result<T, Fault>
+pub(super) async fn with_retries<T, F>(request: impl Fn() -> F) -> Result<T, BackendError>
 where
     F: Future<Output = kube::Result<T>>,
 {
     let attempt = || async {
-        let answer = tokio::time::timeout(REQUEST_TIMEOUT, request()).await;
-        Ok(answer.map_err(|_| Fault::Passing(format!("the cluster did not answer in time{TIMED_OUT}")))??)
+        let response = tokio::time::timeout(REQUEST_TIMEOUT, request()).await;
+        Ok(response
+            .map_err(|_| BackendError::Transient(format!("the cluster did not answer in time{TIMED_OUT}")))??)
     };
     Retries::times(4).run(attempt).await
 }

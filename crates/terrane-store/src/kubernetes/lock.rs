@@ -5,10 +5,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 
-use super::connection::ask;
+use super::connection::with_retries;
 use crate::LockInfo;
-use crate::remote::Fault;
-use crate::remote::lease::{Holder, Slot};
+use crate::remote::BackendError;
+use crate::remote::lease::{Holder, LockSlot};
 
 const NOTE: &str = "app.terraform.io/lock-info";
 
@@ -31,10 +31,10 @@ impl LeaseSlot {
     }
 
     /// Hands the Lease from `over` to the id and the note in `to`.
-    async fn hand(&self, over: Option<&Holder>, to: Option<(&str, &str)>) -> Result<(), Fault> {
-        let found = ask(|| self.leases.get_opt(self.name())).await?;
+    async fn hand(&self, over: Option<&Holder>, to: Option<(&str, &str)>) -> Result<(), BackendError> {
+        let found = with_retries(|| self.leases.get_opt(self.name())).await?;
         if found.as_ref().and_then(holder_of).map(|holder| holder.version).as_ref() != over.map(|it| &it.version) {
-            return Err(Fault::Conflict);
+            return Err(BackendError::Conflict);
         }
         let exists = found.is_some();
         let mut lease = found.unwrap_or_else(|| Lease { metadata: self.metadata.clone(), spec: None });
@@ -45,23 +45,23 @@ impl LeaseSlot {
         };
         let options = PostParams::default();
         match exists {
-            true => ask(|| self.leases.replace(self.name(), &options, &lease)).await.map(drop),
-            false => ask(|| self.leases.create(&options, &lease)).await.map(drop),
+            true => with_retries(|| self.leases.replace(self.name(), &options, &lease)).await.map(drop),
+            false => with_retries(|| self.leases.create(&options, &lease)).await.map(drop),
         }
     }
 }
 
 #[async_trait]
-impl Slot for LeaseSlot {
-    async fn holder(&self) -> Result<Option<Holder>, Fault> {
-        Ok(ask(|| self.leases.get_opt(self.name())).await?.as_ref().and_then(holder_of))
+impl LockSlot for LeaseSlot {
+    async fn holder(&self) -> Result<Option<Holder>, BackendError> {
+        Ok(with_retries(|| self.leases.get_opt(self.name())).await?.as_ref().and_then(holder_of))
     }
 
-    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
+    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
         self.hand(over, Some((id, note))).await
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), Fault> {
+    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
         self.hand(Some(holder), None).await
     }
 }

@@ -9,9 +9,9 @@
 
 pub(crate) mod config_map;
 mod connection;
-mod in_cluster;
 mod lock;
 mod namespace;
+mod secret_state;
 mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,12 +28,12 @@ use kube::{Api, ResourceExt};
 use terrane_model::value::{Type, Value};
 use terrane_model::{Diagnostic, StoreError};
 
-use self::connection::ask;
-pub use self::in_cluster::{SecretState, StateObjects};
+use self::connection::with_retries;
 use self::lock::LeaseSlot;
-use self::secrets::{PIECE, Pieces, pack, unpack};
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium, lease};
-use crate::settings::{Given, object};
+pub use self::secret_state::{SecretState, StateObjects};
+use self::secrets::{CHUNK_SIZE, SecretChunks, pack, unpack};
+use crate::config::{ConfigReader, object};
+use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, lease};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
 const SUFFIX: &str = "tfstateSecretSuffix";
@@ -55,7 +55,7 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
-pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fault> {
+pub(crate) async fn connect(given: ConfigReader<'_>) -> Result<Box<dyn Workspaces>, BackendError> {
     let suffix = given.required("secret_suffix", &[])?;
     let namespace = given.text("namespace", &["KUBE_NAMESPACE"]).unwrap_or("default");
     for (setting, name) in [("secret_suffix", suffix), ("namespace", namespace)] {
@@ -96,7 +96,7 @@ impl Namespace {
             let ours = ours.iter().map(|(label, value)| (label.to_string(), value.to_string()));
             ours.chain(self.labels.clone()).collect()
         };
-        let pieces = |prefix: &str, key, labels| Pieces {
+        let pieces = |prefix: &str, key, labels| SecretChunks {
             secrets: self.secrets.clone(),
             name: format!("{prefix}-{workspace}-{}", self.suffix),
             key,
@@ -127,9 +127,8 @@ impl Workspaces for Namespace {
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
         let selection = ListParams::default().labels(&format!("tfstate=true,{SUFFIX}={}", self.suffix));
-        let found = ask(|| self.secrets.list_metadata(&selection)).await.map_err(|cause| StoreError::Read {
-            place: format!("the Secrets of the namespace {}", self.name),
-            cause: cause.into(),
+        let found = with_retries(|| self.secrets.list_metadata(&selection)).await.map_err(|cause| {
+            StoreError::Read { place: format!("the Secrets of the namespace {}", self.name), cause: cause.into() }
         })?;
         let names = found.iter().filter_map(|secret| secret.labels().get(WORKSPACE).cloned());
         Ok(names.filter(|name| name != DEFAULT_WORKSPACE).collect())
@@ -140,7 +139,7 @@ impl Workspaces for Namespace {
         let deletion = async {
             for pieces in [&workspace.journal, &workspace.copy] {
                 match pieces.remove_from(0).await {
-                    Ok(()) | Err(Fault::Denied(_)) => {}
+                    Ok(()) | Err(BackendError::Denied(_)) => {}
                     failed => return failed,
                 }
             }
@@ -154,43 +153,43 @@ impl Workspaces for Namespace {
 struct Workspace {
     namespace: String,
     name: String,
-    state: Pieces,
-    journal: Pieces,
-    copy: Pieces,
+    state: SecretChunks,
+    journal: SecretChunks,
+    copy: SecretChunks,
     slot: Arc<LeaseSlot>,
     is_cut: AtomicBool,
 }
 
 impl Workspace {
-    fn pieces(&self, item: Item) -> &Pieces {
+    fn pieces(&self, item: Item) -> &SecretChunks {
         if item == Item::State { &self.state } else { &self.journal }
     }
 
-    fn check_name(&self) -> Result<(), Fault> {
+    fn check_name(&self) -> Result<(), BackendError> {
         check_name(&self.name).map_err(|why| format!("the workspace's name {why}").into())
     }
 
-    async fn read(&self, item: Item) -> Result<Blob, Fault> {
+    async fn read(&self, item: Item) -> Result<Payload, BackendError> {
         let (stream, version) = self.pieces(item).read().await?;
         let damage = match unpack(&stream) {
-            Ok(bytes) => return Ok(Blob { bytes, version, ..Blob::default() }),
+            Ok(bytes) => return Ok(Payload { bytes, version, ..Payload::default() }),
             Err(error) => format!("its gzip data is damaged ({error})"),
         };
-        if item == Item::State && stream.len() >= PIECE {
+        if item == Item::State && stream.len() >= CHUNK_SIZE {
             // The first piece is written first, so it tells whether the copy is of the write that was cut short.
             let (copy, _) = self.copy.read().await?;
-            if copy.starts_with(&stream[..PIECE])
+            if copy.starts_with(&stream[..CHUNK_SIZE])
                 && let Ok(bytes) = unpack(&copy)
             {
-                return Ok(Blob { bytes, version, torn: true, damage: None });
+                return Ok(Payload { bytes, version, torn: true, damage: None });
             }
         }
-        Ok(Blob { bytes: stream, version, torn: false, damage: Some(damage) })
+        Ok(Payload { bytes: stream, version, torn: false, damage: Some(damage) })
     }
 }
 
 #[async_trait]
-impl Medium for Workspace {
+impl RemoteClient for Workspace {
     fn place(&self, item: Item) -> String {
         format!("the Secret {}/{}", self.namespace, self.pieces(item).name)
     }
@@ -199,11 +198,11 @@ impl Medium for Workspace {
         namespace::is_it(self.state.secrets.clone().into_client(), &self.namespace, kind, object).await
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+    async fn get(&self, item: Item) -> Result<Payload, BackendError> {
         self.check_name()?;
-        let blob = self.read(item).await?;
-        if blob.damage.is_none() {
-            return Ok(blob);
+        let payload = self.read(item).await?;
+        if payload.damage.is_none() {
+            return Ok(payload);
         }
         // Its pieces may have been read in the middle of a write.
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -216,20 +215,24 @@ impl Medium for Workspace {
         bytes: &[u8],
         over: Option<&str>,
         _: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, BackendError> {
         let stream = pack(bytes)?;
         if item == Item::Journal {
             // Half is left for announcing a checkpoint, which must never be refused.
-            let limit = if crate::journal::ends_with_checkpoint(bytes) { PIECE } else { PIECE / 2 };
-            return if stream.len() < limit { self.journal.write(&stream, over).await } else { Err(Fault::TooLarge) };
+            let limit = if crate::journal::ends_with_checkpoint(bytes) { CHUNK_SIZE } else { CHUNK_SIZE / 2 };
+            return if stream.len() < limit {
+                self.journal.write(&stream, over).await
+            } else {
+                Err(BackendError::TooLarge)
+            };
         }
-        self.is_cut.store(stream.len() > PIECE, Ordering::Relaxed);
-        if stream.len() <= PIECE {
+        self.is_cut.store(stream.len() > CHUNK_SIZE, Ordering::Relaxed);
+        if stream.len() <= CHUNK_SIZE {
             return self.state.write(&stream, over).await;
         }
-        let (Blob { mut version, torn, .. }, (copy, of_copy)) = (self.read(item).await?, self.copy.read().await?);
+        let (Payload { mut version, torn, .. }, (copy, of_copy)) = (self.read(item).await?, self.copy.read().await?);
         if version.as_deref() != over {
-            return Err(Fault::Conflict);
+            return Err(BackendError::Conflict);
         }
         // Only the copy makes a torn state readable, so that is mended before the copy is replaced.
         if torn {
@@ -241,17 +244,17 @@ impl Medium for Workspace {
         Ok(version)
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
         secrets::delete(&self.pieces(item).secrets, &self.pieces(item).name, over).await
     }
 
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         let place = self.place(Item::State);
         self.check_name().map_err(|cause| StoreError::Lock { place: place.clone(), cause: cause.into() })?;
         lease::take(vec![self.slot.clone()], request, String::new(), place).await
     }
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         lease::force(vec![self.slot.clone()], id).await
     }
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt};
 use terrane_model::value::Value;
 
-use super::connection::ask;
+use super::connection::with_retries;
 
 /// Whether `object`, of the resource type `kind`, is the namespace `name` of the cluster that `client` reaches.
 ///
@@ -16,7 +16,7 @@ pub(super) async fn is_it(client: Client, name: &str, kind: &str, object: &Value
     }
     let Some(uid) = text(metadata, "live_uid").or_else(|| text(metadata, "uid")) else { return true };
     let namespaces = Api::<Namespace>::all(client);
-    match ask(|| namespaces.get_metadata(name)).await {
+    match with_retries(|| namespaces.get_metadata(name)).await {
         Ok(ours) => ours.uid().as_deref() == Some(uid),
         Err(_) => true,
     }

@@ -14,13 +14,13 @@ use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use terrane_model::{MAX_STORED, read_at_most};
 
-use super::connection::ask;
-use crate::remote::Fault;
+use super::connection::with_retries;
+use crate::remote::BackendError;
 
 /// The most that a Secret holds.
-pub(super) const PIECE: usize = 1 << 20;
+pub(super) const CHUNK_SIZE: usize = 1 << 20;
 
-pub(super) struct Pieces {
+pub(super) struct SecretChunks {
     pub(super) secrets: Api<Secret>,
     pub(super) name: String,
     /// The entry of each Secret's data.
@@ -28,7 +28,7 @@ pub(super) struct Pieces {
     pub(super) labels: BTreeMap<String, String>,
 }
 
-impl Pieces {
+impl SecretChunks {
     fn name_of(&self, index: usize) -> String {
         if index == 0 { self.name.clone() } else { format!("{}-part-{index}", self.name) }
     }
@@ -37,9 +37,9 @@ impl Pieces {
         ObjectMeta { name: Some(self.name_of(index)), labels: Some(self.labels.clone()), ..ObjectMeta::default() }
     }
 
-    async fn piece(&self, index: usize) -> Result<Option<Secret>, Fault> {
+    async fn piece(&self, index: usize) -> Result<Option<Secret>, BackendError> {
         let name = self.name_of(index);
-        ask(|| self.secrets.get_opt(&name)).await
+        with_retries(|| self.secrets.get_opt(&name)).await
     }
 
     fn content<'a>(&self, secret: &'a Secret) -> &'a [u8] {
@@ -47,13 +47,13 @@ impl Pieces {
     }
 
     /// The stream, and the version of its first piece.
-    pub(super) async fn read(&self) -> Result<(Vec<u8>, Option<String>), Fault> {
+    pub(super) async fn read(&self) -> Result<(Vec<u8>, Option<String>), BackendError> {
         let (mut stream, mut version) = (Vec::new(), None);
         for index in 0.. {
             let Some(secret) = self.piece(index).await? else { break };
             stream.extend(self.content(&secret));
             version = version.or(secret.resource_version());
-            if self.content(&secret).len() < PIECE {
+            if self.content(&secret).len() < CHUNK_SIZE {
                 break;
             }
         }
@@ -61,13 +61,13 @@ impl Pieces {
     }
 
     /// Fails if the first piece does not have the version `over`, and otherwise returns its new one.
-    pub(super) async fn write(&self, stream: &[u8], over: Option<&str>) -> Result<Option<String>, Fault> {
+    pub(super) async fn write(&self, stream: &[u8], over: Option<&str>) -> Result<Option<String>, BackendError> {
         let first = self.piece(0).await?;
         if first.as_ref().and_then(Secret::resource_version).as_deref() != over {
-            return Err(Fault::Conflict);
+            return Err(BackendError::Conflict);
         }
-        let was_cut = first.as_ref().is_some_and(|secret| self.content(secret).len() == PIECE);
-        let pieces: Vec<_> = stream.chunks(PIECE).collect();
+        let was_cut = first.as_ref().is_some_and(|secret| self.content(secret).len() == CHUNK_SIZE);
+        let pieces: Vec<_> = stream.chunks(CHUNK_SIZE).collect();
         let mut others = Vec::new();
         for index in 1..pieces.len() {
             let found = self.piece(index).await?;
@@ -87,7 +87,7 @@ impl Pieces {
     }
 
     /// Keeps whatever else the Secret has. The labels are always set: Terraform empties a state that lacks them.
-    async fn store(&self, index: usize, found: Option<Secret>, piece: &[u8]) -> Result<Option<String>, Fault> {
+    async fn store(&self, index: usize, found: Option<Secret>, piece: &[u8]) -> Result<Option<String>, BackendError> {
         let (name, exists, options) = (self.name_of(index), found.is_some(), PostParams::default());
         let mut secret = found.unwrap_or_else(|| Secret { metadata: self.metadata(index), ..Secret::default() });
         for (label, value) in &self.labels {
@@ -96,8 +96,8 @@ impl Pieces {
         secret.annotations_mut().insert("encoding".into(), "gzip".into());
         secret.data.get_or_insert_default().insert(self.key.into(), ByteString(piece.into()));
         let stored = match exists {
-            true => ask(|| self.secrets.replace(&name, &options, &secret)).await,
-            false => ask(|| self.secrets.create(&options, &secret)).await,
+            true => with_retries(|| self.secrets.replace(&name, &options, &secret)).await,
+            false => with_retries(|| self.secrets.create(&options, &secret)).await,
         };
         Ok(stored?.resource_version())
     }
@@ -108,17 +108,17 @@ impl Pieces {
     }
 
     /// Deletes the pieces from `first` on. A run that may only update the Secrets that it was given empties them.
-    pub(super) async fn remove_from(&self, first: usize) -> Result<(), Fault> {
+    pub(super) async fn remove_from(&self, first: usize) -> Result<(), BackendError> {
         for index in first.. {
             let found = match self.piece(index).await {
                 Ok(Some(secret)) if index == 0 || self.owns(&secret) => secret,
                 Ok(None) if index == 0 => continue,
                 Ok(_) => break,
-                Err(Fault::Denied(_)) if index > 0 => break,
-                Err(fault) => return Err(fault),
+                Err(BackendError::Denied(_)) if index > 0 => break,
+                Err(error) => return Err(error),
             };
             match delete(&self.secrets, &self.name_of(index), None).await {
-                Err(Fault::Denied(_)) if index > 0 => drop(self.store(index, Some(found), &[]).await?),
+                Err(BackendError::Denied(_)) if index > 0 => drop(self.store(index, Some(found), &[]).await?),
                 deleted => deleted?,
             }
         }
@@ -131,7 +131,7 @@ pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,
     name: &str,
     over: Option<&str>,
-) -> Result<(), Fault> {
+) -> Result<(), BackendError> {
     let preconditions = over.map(|version| Preconditions { resource_version: Some(version.into()), uid: None });
     let options = DeleteParams { preconditions, ..DeleteParams::default() };
     let request = || async {
@@ -140,10 +140,10 @@ pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(
             deleted => deleted.map(drop),
         }
     };
-    ask(request).await
+    with_retries(request).await
 }
 
-pub(super) fn pack(bytes: &[u8]) -> Result<Vec<u8>, Fault> {
+pub(super) fn pack(bytes: &[u8]) -> Result<Vec<u8>, BackendError> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes).and_then(|()| encoder.finish()).map_err(|error| error.to_string().into())
 }

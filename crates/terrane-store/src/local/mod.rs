@@ -74,7 +74,7 @@ impl Backend for Local {
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
-        request.persist(|| self.open(Some(request.purpose))).await
+        request.retry_while_locked(|| self.open(Some(request.purpose))).await
     }
 
     async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {

@@ -10,14 +10,14 @@ use terrane_model::value::Type;
 
 use super::files::if_found;
 use super::{Local, blocking};
-use crate::settings::Given;
+use crate::config::ConfigReader;
 use crate::{Backend, Workspaces};
 
 pub(crate) fn schema() -> Type {
     Type::object([("path", Type::String), ("workspace_dir", Type::String)])
 }
 
-pub(crate) fn connect(given: Given) -> Box<dyn Workspaces> {
+pub(crate) fn connect(given: ConfigReader) -> Box<dyn Workspaces> {
     let root = given.host.directory.clone();
     let named = root.join(given.text("workspace_dir", &[]).unwrap_or("terraform.tfstate.d"));
     Box::new(Directory { root, named, path: given.text("path", &[]).map(PathBuf::from) })

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Fault, Guard, locked, locked_for};
+use super::{BackendError, HeldLock, locked, locked_for};
 use crate::{LockInfo, LockRequest};
 
 const BEAT: Duration = Duration::from_secs(5);
@@ -45,60 +45,60 @@ impl Holder {
     }
 }
 
-/// Where a lock is kept. A write that finds another holder than it was told of fails with [`Fault::Conflict`].
+/// Where a lock is kept. A write that finds another holder than it was told of fails with [`BackendError::Conflict`].
 #[async_trait]
-pub(crate) trait Slot: Send + Sync {
-    async fn holder(&self) -> Result<Option<Holder>, Fault>;
+pub(crate) trait LockSlot: Send + Sync {
+    async fn holder(&self) -> Result<Option<Holder>, BackendError>;
 
     /// `note` is the lock info of the id `id`.
-    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault>;
+    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError>;
 
-    async fn clear(&self, holder: &Holder) -> Result<(), Fault>;
+    async fn clear(&self, holder: &Holder) -> Result<(), BackendError>;
 
     /// Whether the server really refuses to write over another holder. Asked as soon as the lock is taken.
-    async fn can_renew(&self) -> Result<bool, Fault> {
+    async fn can_renew(&self) -> Result<bool, BackendError> {
         Ok(true)
     }
 }
 
 /// Takes all of `slots` in order, or none. `path` is for the note, and `place` for messages.
 pub(crate) async fn take(
-    slots: Vec<Arc<dyn Slot>>,
+    slots: Vec<Arc<dyn LockSlot>>,
     request: &LockRequest,
     path: String,
     place: String,
-) -> Result<Vec<Box<dyn Guard>>, StoreError> {
-    let failed = |cause: Fault| StoreError::Lock { place: place.clone(), cause: cause.into() };
+) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
+    let failed = |cause: BackendError| StoreError::Lock { place: place.clone(), cause: cause.into() };
     let info = LockInfo::new(request.purpose, path).map_err(|error| failed(error.to_string().into()))?;
     let deadline = request.deadline();
-    let mut guards: Vec<Box<dyn Guard>> = Vec::new();
+    let mut locks: Vec<Box<dyn HeldLock>> = Vec::new();
     for slot in slots {
         let claim = Claim { slot, info: info.clone(), renewed: Mutex::new(Instant::now()) };
         let error = match claim.acquire(request, deadline).await {
             Ok(None) => match claim.choose_heartbeat().await {
                 Ok(has_heartbeat) => {
-                    guards.push(Box::new(Lease::keep(claim, has_heartbeat)));
+                    locks.push(Box::new(Lease::keep(claim, has_heartbeat)));
                     continue;
                 }
-                Err(fault) => {
+                Err(error) => {
                     let _expires = free(&*claim.slot, &info.id).await;
-                    failed(fault)
+                    failed(error)
                 }
             },
             Ok(Some(holder)) if holder.heartbeat().is_some() => locked_for(&place, Some(&holder.info), Some(EXPIRY)),
             Ok(Some(holder)) => locked(&place, Some(&holder.info)),
-            Err(fault) => failed(fault),
+            Err(error) => failed(error),
         };
-        for guard in guards {
-            let _expires = guard.release().await;
+        for lock in locks {
+            let _expires = lock.release().await;
         }
         return Err(error);
     }
-    Ok(guards)
+    Ok(locks)
 }
 
 /// Releases those of `slots` that `id` holds, and fails if it holds none.
-pub(crate) async fn force(slots: Vec<Arc<dyn Slot>>, id: &str) -> Result<(), Fault> {
+pub(crate) async fn force(slots: Vec<Arc<dyn LockSlot>>, id: &str) -> Result<(), BackendError> {
     let mut outcome = Err("it is not locked".into());
     for slot in slots {
         match free(&*slot, id).await? {
@@ -118,12 +118,12 @@ enum Freed {
     HeldBy(String),
 }
 
-async fn free(slot: &dyn Slot, id: &str) -> Result<Freed, Fault> {
+async fn free(slot: &dyn LockSlot, id: &str) -> Result<Freed, BackendError> {
     // A conflict is a heartbeat, or our own request that was repeated after its answer got lost.
     for attempt in 0..5 {
         match slot.holder().await? {
             Some(holder) if holder.info.id == id => match slot.clear(&holder).await {
-                Err(Fault::Conflict) => {}
+                Err(BackendError::Conflict) => {}
                 cleared => return cleared.map(|()| Freed::Yes),
             },
             _ if attempt > 0 => return Ok(Freed::Yes),
@@ -131,33 +131,33 @@ async fn free(slot: &dyn Slot, id: &str) -> Result<Freed, Fault> {
             None => return Ok(Freed::Already),
         }
     }
-    Err(Fault::Conflict)
+    Err(BackendError::Conflict)
 }
 
 struct Claim {
-    slot: Arc<dyn Slot>,
+    slot: Arc<dyn LockSlot>,
     info: LockInfo,
     /// When the last write that succeeded was sent. Holding it keeps our own requests from overtaking each other.
     renewed: Mutex<Instant>,
 }
 
 impl Claim {
-    async fn write(&self, over: Option<&Holder>) -> Result<Instant, Fault> {
+    async fn write(&self, over: Option<&Holder>) -> Result<Instant, BackendError> {
         let sent = Instant::now();
         let info = LockInfo { info: format!("{}{MARK}{:.3}", self.info.info, Timestamp::now()), ..self.info.clone() };
         self.slot.fill(&info.id, &info.encode().map_err(|error| error.to_string())?, over).await.map(|()| sent)
     }
 
     /// Returns the holder if someone else still has the lock at `deadline`.
-    async fn acquire(&self, request: &LockRequest, deadline: Instant) -> Result<Option<Holder>, Fault> {
+    async fn acquire(&self, request: &LockRequest, deadline: Instant) -> Result<Option<Holder>, BackendError> {
         let mut watched: Option<(String, Instant)> = None;
         let mut stopped = None;
         let mut unexplained = 0;
         loop {
             match self.write(stopped.as_ref()).await {
-                Err(Fault::Conflict) => stopped = None,
+                Err(BackendError::Conflict) => stopped = None,
                 // The server allows no take-over.
-                Err(Fault::Denied(_) | Fault::Other(_)) if stopped.is_some() => {
+                Err(BackendError::Denied(_) | BackendError::Other(_)) if stopped.is_some() => {
                     return Ok(stopped.map(Holder::without_heartbeat));
                 }
                 written => return written.map(|_| None),
@@ -187,19 +187,19 @@ impl Claim {
 
     /// Says whether the lock, which has just been taken, can have a heartbeat. If not, it takes the one out of the
     /// note, which others would soon find stopped.
-    async fn choose_heartbeat(&self) -> Result<bool, Fault> {
+    async fn choose_heartbeat(&self) -> Result<bool, BackendError> {
         if self.slot.can_renew().await? {
             return Ok(true);
         }
         let note = self.info.encode().map_err(|error| error.to_string())?;
         match self.slot.fill(&self.info.id, &note, Some(&self.ours().await?)).await {
             // A policy that lets nobody overwrite the lock lets nobody take it over.
-            Ok(()) | Err(Fault::Denied(_)) => Ok(false),
-            Err(fault) => Err(fault),
+            Ok(()) | Err(BackendError::Denied(_)) => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
-    async fn ours(&self) -> Result<Holder, Fault> {
+    async fn ours(&self) -> Result<Holder, BackendError> {
         match self.slot.holder().await? {
             Some(holder) if holder.info.id == self.info.id => Ok(holder),
             Some(holder) => Err(format!("this run has lost its lock to {}", holder.info.who).into()),
@@ -208,7 +208,7 @@ impl Claim {
     }
 
     /// Checks that the lock is ours, and renews it if that was last done at least `after` ago.
-    async fn renew(&self, after: Duration) -> Result<(), Fault> {
+    async fn renew(&self, after: Duration) -> Result<(), BackendError> {
         let mut renewed = self.renewed.lock().await;
         let holder = self.ours().await?;
         if renewed.elapsed() >= after {
@@ -251,12 +251,12 @@ impl Drop for Lease {
 }
 
 #[async_trait]
-impl Guard for Lease {
+impl HeldLock for Lease {
     fn id(&self) -> &str {
         &self.claim.info.id
     }
 
-    async fn confirm(&self) -> Result<(), Fault> {
+    async fn confirm(&self) -> Result<(), BackendError> {
         if self.heart.is_none() {
             return self.claim.ours().await.map(drop);
         }
@@ -266,7 +266,7 @@ impl Guard for Lease {
         task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err("its lock could not be checked".into()))
     }
 
-    async fn release(&self) -> Result<(), Fault> {
+    async fn release(&self) -> Result<(), BackendError> {
         let _no_beat_is_under_way = self.claim.renewed.lock().await;
         self.stop_heartbeat();
         match free(&*self.claim.slot, self.id()).await? {

@@ -1,6 +1,6 @@
-//! What the backends that talk to a server share. Each is a [`Medium`]; journalling and fencing are done here.
+//! What the backends that talk to a server share. Each is a [`RemoteClient`]; journalling and fencing are done here.
 
-mod fault;
+mod error;
 mod items;
 pub(crate) mod lease;
 mod local_journal;
@@ -19,8 +19,8 @@ use async_trait::async_trait;
 use terrane_model::value::Value;
 use terrane_model::{Advice, Diagnostic, State, Store, StoreError, Stored};
 
-pub use self::fault::is_transient;
-pub(crate) use self::fault::{Fault, Retries};
+pub use self::error::is_transient;
+pub(crate) use self::error::{BackendError, Retries};
 use self::store::RemoteStore;
 use crate::{Backend, LockInfo, LockRequest, short_digest};
 
@@ -33,7 +33,7 @@ pub(crate) enum Item {
 
 /// The content of an item. The default is that of one that does not exist.
 #[derive(Default)]
-pub(crate) struct Blob {
+pub(crate) struct Payload {
     pub(crate) bytes: Vec<u8>,
     /// Changes with every write, where the medium can tell.
     pub(crate) version: Option<String>,
@@ -45,7 +45,7 @@ pub(crate) struct Blob {
 
 /// The place of one workspace on a server.
 #[async_trait]
-pub(crate) trait Medium: Send + Sync {
+pub(crate) trait RemoteClient: Send + Sync {
     /// Names an item to users, without any credential.
     fn place(&self, item: Item) -> String;
 
@@ -74,24 +74,24 @@ pub(crate) trait Medium: Send + Sync {
         false
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault>;
+    async fn get(&self, item: Item) -> Result<Payload, BackendError>;
 
-    /// Replaces the version `over`, or fails with [`Fault::Conflict`]. Returns the new version.
+    /// Replaces the version `over`, or fails with [`BackendError::Conflict`]. Returns the new version.
     async fn put(
         &self,
         item: Item,
         bytes: &[u8],
         over: Option<&str>,
         lock_id: Option<&str>,
-    ) -> Result<Option<String>, Fault>;
+    ) -> Result<Option<String>, BackendError>;
 
-    /// Deletes the version `over`, or with none whichever there is. Another is a [`Fault::Conflict`].
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault>;
+    /// Deletes the version `over`, or with none whichever there is. Another is a [`BackendError::Conflict`].
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError>;
 
     /// Takes every lock that the settings ask for, or none.
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError>;
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError>;
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault>;
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError>;
 
     /// What users should know of the last write.
     fn warning(&self) -> Option<Diagnostic> {
@@ -101,20 +101,20 @@ pub(crate) trait Medium: Send + Sync {
 
 /// A lock that was taken.
 #[async_trait]
-pub(crate) trait Guard: Send + Sync {
+pub(crate) trait HeldLock: Send + Sync {
     fn id(&self) -> &str;
 
     /// Fails if the lock is known to be lost.
-    async fn confirm(&self) -> Result<(), Fault>;
+    async fn confirm(&self) -> Result<(), BackendError>;
 
-    async fn release(&self) -> Result<(), Fault>;
+    async fn release(&self) -> Result<(), BackendError>;
 }
 
 /// `data_directory` gets the journal if the server cannot hold one.
-pub(crate) fn backend(medium: impl Medium + 'static, data_directory: Option<&Path>) -> Box<dyn Backend> {
-    let identity = short_digest(medium.address().as_bytes());
+pub(crate) fn backend(client: impl RemoteClient + 'static, data_directory: Option<&Path>) -> Box<dyn Backend> {
+    let identity = short_digest(client.address().as_bytes());
     let local_journal = data_directory.map(|directory| directory.join(format!("{identity}.tfstate.journal")));
-    Box::new(Remote { medium: Arc::new(medium), identity, local_journal })
+    Box::new(Remote { client: Arc::new(client), identity, local_journal })
 }
 
 /// The error for a lock that someone else has. `holder` is absent if the server does not say who.
@@ -135,14 +135,14 @@ fn locked_for(place: &str, holder: Option<&LockInfo>, expiry: Option<Duration>) 
 }
 
 struct Remote {
-    medium: Arc<dyn Medium>,
+    client: Arc<dyn RemoteClient>,
     identity: String,
     local_journal: Option<PathBuf>,
 }
 
 impl Remote {
-    fn store(&self, guards: Vec<Box<dyn Guard>>) -> RemoteStore {
-        RemoteStore::new(Arc::clone(&self.medium), guards, self.local_journal.clone())
+    fn store(&self, locks: Vec<Box<dyn HeldLock>>) -> RemoteStore {
+        RemoteStore::new(Arc::clone(&self.client), locks, self.local_journal.clone())
     }
 }
 
@@ -153,7 +153,7 @@ impl Backend for Remote {
     }
 
     async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
-        self.medium.is_kept_in(kind, object).await
+        self.client.is_kept_in(kind, object).await
     }
 
     async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
@@ -165,7 +165,7 @@ impl Backend for Remote {
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(self.store(self.medium.lock(request).await?)))
+        Ok(Box::new(self.store(self.client.lock(request).await?)))
     }
 
     async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
@@ -173,7 +173,7 @@ impl Backend for Remote {
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), StoreError> {
-        let released = self.medium.force_unlock(id).await;
-        released.map_err(|cause| StoreError::Unlock { place: self.medium.place(Item::State), cause: cause.into() })
+        let released = self.client.force_unlock(id).await;
+        released.map_err(|cause| StoreError::Unlock { place: self.client.place(Item::State), cause: cause.into() })
     }
 }

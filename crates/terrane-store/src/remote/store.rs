@@ -14,7 +14,7 @@ use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, S
 
 use super::items::Items;
 use super::local_journal::LocalJournal;
-use super::{Blob, Fault, Guard, Item, Medium};
+use super::{BackendError, HeldLock, Item, Payload, RemoteClient};
 use crate::codec;
 use crate::journal::{self, Base, Frame, Replay};
 
@@ -45,9 +45,9 @@ pub(super) struct RemoteStore {
 
 impl RemoteStore {
     /// `local` is the file for a journal that the server cannot hold.
-    pub(super) fn new(medium: Arc<dyn Medium>, guards: Vec<Box<dyn Guard>>, local: Option<PathBuf>) -> Self {
+    pub(super) fn new(client: Arc<dyn RemoteClient>, locks: Vec<Box<dyn HeldLock>>, local: Option<PathBuf>) -> Self {
         Self {
-            items: Items::new(medium, guards),
+            items: Items::new(client, locks),
             base: None,
             journal: String::new(),
             denied: None,
@@ -77,18 +77,18 @@ impl RemoteStore {
     }
 
     async fn fetch_state_bytes(&mut self) -> Result<(), StoreError> {
-        let found = self.items.medium.get(Item::State).await;
+        let found = self.items.client.get(Item::State).await;
         self.items.state = found.map_err(self.reading(Item::State))?;
         Ok(())
     }
 
     async fn fetch_journal(&mut self) -> Result<(), StoreError> {
         if self.has_shared_journal() {
-            match self.items.medium.get(Item::Journal).await {
+            match self.items.client.get(Item::Journal).await {
                 Ok(journal) => self.items.journal = journal,
-                Err(Fault::Denied(why)) => self.denied = Some(why),
+                Err(BackendError::Denied(why)) => self.denied = Some(why),
                 // What keeps us from the journal keeps us from the state, which is the name that users know.
-                Err(fault) => return Err(self.reading(Item::State)(fault)),
+                Err(error) => return Err(self.reading(Item::State)(error)),
             }
         }
         Ok(())
@@ -107,7 +107,7 @@ impl RemoteStore {
         let base = self.items.base_of(&state, &self.items.state.bytes);
         let shared = self.intact(Item::Journal, &self.items.journal)?;
         let mut all = Replay::default();
-        for (bytes, place) in [(&*local, self.local_place()), (shared, self.items.medium.place(Item::Journal))] {
+        for (bytes, place) in [(&*local, self.local_place()), (shared, self.items.client.place(Item::Journal))] {
             if !bytes.is_empty() {
                 let replay = journal::replay(bytes, &base);
                 let replay = replay.map_err(|cause| StoreError::Read { place, cause: cause.into() })?;
@@ -119,10 +119,10 @@ impl RemoteStore {
         Ok((state, base, all))
     }
 
-    fn intact<'a>(&self, item: Item, blob: &'a Blob) -> Result<&'a [u8], StoreError> {
-        match &blob.damage {
+    fn intact<'a>(&self, item: Item, payload: &'a Payload) -> Result<&'a [u8], StoreError> {
+        match &payload.damage {
             Some(damage) => Err(self.reading(item)(damage.as_str())),
-            None => Ok(&blob.bytes),
+            None => Ok(&payload.bytes),
         }
     }
 
@@ -131,17 +131,19 @@ impl RemoteStore {
     }
 
     fn reading<E: Into<Cause>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
-        move |cause| StoreError::Read { place: self.items.medium.place(item), cause: cause.into() }
+        move |cause| StoreError::Read { place: self.items.client.place(item), cause: cause.into() }
     }
 
     fn writing<E: Into<Cause>>(&self, item: Item) -> impl FnOnce(E) -> StoreError {
-        move |cause| StoreError::Write { place: self.items.medium.place(item), cause: cause.into() }
+        move |cause| StoreError::Write { place: self.items.client.place(item), cause: cause.into() }
     }
 
-    fn failed_write(&self, item: Item, fault: Fault) -> StoreError {
-        match fault {
-            Fault::Passing(_) => StoreError::Away { place: self.items.medium.place(item), cause: fault.into() },
-            _ => self.writing(item)(fault),
+    fn failed_write(&self, item: Item, error: BackendError) -> StoreError {
+        match error {
+            BackendError::Transient(_) => {
+                StoreError::Away { place: self.items.client.place(item), cause: error.into() }
+            }
+            _ => self.writing(item)(error),
         }
     }
 
@@ -149,9 +151,9 @@ impl RemoteStore {
     async fn put_shared_journal(&mut self, text: String) -> Result<bool, StoreError> {
         match self.items.put_journal(text.into_bytes()).await {
             Ok(()) => return Ok(true),
-            Err(Fault::TooLarge) => self.overflowed = true,
-            Err(Fault::Denied(why)) if !self.items.journal_may_exist() => self.denied = Some(why),
-            Err(fault) => return Err(self.failed_write(Item::Journal, fault)),
+            Err(BackendError::TooLarge) => self.overflowed = true,
+            Err(BackendError::Denied(why)) if !self.items.journal_may_exist() => self.denied = Some(why),
+            Err(error) => return Err(self.failed_write(Item::Journal, error)),
         }
         Ok(false)
     }
@@ -182,7 +184,7 @@ impl RemoteStore {
         self.journal = journal::start(base, begun).map_err(self.writing(Item::Journal))?;
         if begun.is_empty() && self.items.journal_may_exist() {
             let removed = self.items.remove_journal().await;
-            removed.map_err(|fault| self.failed_write(Item::Journal, fault))?;
+            removed.map_err(|error| self.failed_write(Item::Journal, error))?;
         } else if !begun.is_empty() && self.has_shared_journal() {
             self.put_shared_journal(self.journal.clone()).await?;
         }
@@ -200,7 +202,7 @@ impl RemoteStore {
         self.extend_journal(Frame::Batch(batch.into())).await?;
         if !self.has_shared_journal() {
             let confirmed = self.items.confirm().await;
-            confirmed.map_err(|fault| self.failed_write(Item::State, fault))?;
+            confirmed.map_err(|error| self.failed_write(Item::State, error))?;
         }
         Ok(())
     }
@@ -216,7 +218,7 @@ impl RemoteStore {
                 self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
             }
             let written = self.items.put_state(&base, bytes).await;
-            written.map_err(|fault| self.failed_write(Item::State, fault))?;
+            written.map_err(|error| self.failed_write(Item::State, error))?;
             self.base = Some(base.clone());
         }
         self.restart_journal(&base, &begun).await
@@ -233,7 +235,7 @@ impl Store for RemoteStore {
         match self.load_diverged().await? {
             (stored, false) => Ok(stored),
             _ if self.items.journal_may_exist() => {
-                Err(StoreError::Diverged { journal: self.items.medium.place(Item::Journal) })
+                Err(StoreError::Diverged { journal: self.items.client.place(Item::Journal) })
             }
             _ => Err(StoreError::Diverged { journal: self.local_place() }),
         }
@@ -243,7 +245,7 @@ impl Store for RemoteStore {
         let (state, base, journal) = self.fetch().await?;
         self.items.known = vec![base.clone()];
         // Without the lock, the unfinished write may be one that a live run is making.
-        if self.items.state.torn && !self.items.guards.is_empty() {
+        if self.items.state.torn && !self.items.locks.is_empty() {
             let repaired = self.items.put_state(&base, self.items.state.bytes.clone()).await;
             repaired.map_err(self.writing(Item::State))?;
         }
@@ -286,7 +288,7 @@ impl Store for RemoteStore {
     }
 
     fn has_shared_journal(&self) -> bool {
-        self.items.medium.has_journal() && self.denied.is_none()
+        self.items.client.has_journal() && self.denied.is_none()
     }
 
     fn warnings(&self) -> Vec<Diagnostic> {
@@ -295,7 +297,7 @@ impl Store for RemoteStore {
             let detail = format!(
                 "terrane may not use {}: {why}. It saves results by writing the whole state, and only a run in this \
                  directory can name an operation that a crash interrupts.",
-                self.items.medium.place(Item::Journal)
+                self.items.client.place(Item::Journal)
             );
             warnings.push(Diagnostic::warning("The state has no journal in the backend", detail));
         }
@@ -303,19 +305,20 @@ impl Store for RemoteStore {
             let detail = format!("{why}. Results are saved, but an operation that a crash interrupts is not named.");
             warnings.push(Diagnostic::warning("The state has no journal", detail));
         }
-        warnings.extend(self.items.medium.warning());
+        warnings.extend(self.items.client.warning());
         warnings
     }
 
     async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
         let mut outcome = Ok(());
         let limit = if self.is_unanswered { LAST_ANSWER } else { Duration::MAX };
-        for guard in &self.items.guards {
-            let released = tokio::time::timeout(limit, guard.release()).await;
-            let released = released.unwrap_or_else(|_| Err(Fault::Passing("the server did not answer".into())));
-            outcome = outcome.and(released.map_err(|fault| StoreError::Unlock {
-                place: format!("{} (lock id {})", self.items.medium.place(Item::State), guard.id()),
-                cause: fault.into(),
+        for lock in &self.items.locks {
+            let released = tokio::time::timeout(limit, lock.release()).await;
+            let released =
+                released.unwrap_or_else(|_| Err(BackendError::Transient("the server did not answer".into())));
+            outcome = outcome.and(released.map_err(|error| StoreError::Unlock {
+                place: format!("{} (lock id {})", self.items.client.place(Item::State), lock.id()),
+                cause: error.into(),
             }));
         }
         outcome

@@ -10,7 +10,7 @@ use std::time::Duration;
 use terrane_model::{Attributes, ObjectAddr, ProviderAddr, ProviderSource, Record, StoredObject};
 use tokio_util::sync::CancellationToken;
 
-use super::lease::{Holder, Slot};
+use super::lease::{Holder, LockSlot};
 use super::*;
 use crate::Purpose;
 
@@ -47,17 +47,22 @@ impl Client {
 
     async fn request<T>(&self, work: impl FnOnce(&mut Server) -> T) -> T {
         self.pass_a_moment().await;
-        let answer = work(&mut self.server.lock().unwrap());
+        let response = work(&mut self.server.lock().unwrap());
         self.pass_a_moment().await;
-        answer
+        response
     }
 
-    async fn write(&self, item: usize, bytes: Option<&[u8]>, over: Option<&str>) -> Result<Option<String>, Fault> {
+    async fn write(
+        &self,
+        item: usize,
+        bytes: Option<&[u8]>,
+        over: Option<&str>,
+    ) -> Result<Option<String>, BackendError> {
         let write = |server: &mut Server| {
             if server.items[item].as_ref().map(|(_, version)| &**version) != over
                 && (item == LOCK || !server.ignores_conditions)
             {
-                return Err(Fault::Conflict);
+                return Err(BackendError::Conflict);
             }
             server.writes += 1;
             server.items[item] = bytes.map(|bytes| (bytes.to_vec(), server.writes.to_string()));
@@ -72,14 +77,16 @@ impl Client {
 }
 
 #[async_trait]
-impl Medium for Client {
+impl RemoteClient for Client {
     fn place(&self, _: Item) -> String {
         "a stand-in".into()
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+    async fn get(&self, item: Item) -> Result<Payload, BackendError> {
         let found = self.request(|server| server.items[item as usize].clone()).await;
-        Ok(found.map(|(bytes, version)| Blob { bytes, version: Some(version), ..Blob::default() }).unwrap_or_default())
+        Ok(found
+            .map(|(bytes, version)| Payload { bytes, version: Some(version), ..Payload::default() })
+            .unwrap_or_default())
     }
 
     async fn put(
@@ -88,35 +95,35 @@ impl Medium for Client {
         bytes: &[u8],
         over: Option<&str>,
         _: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, BackendError> {
         self.write(item as usize, Some(bytes), over).await
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
         self.write(item as usize, None, over).await.map(drop)
     }
 
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         lease::take(vec![Arc::new(self.clone())], request, String::new(), String::new()).await
     }
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         lease::force(vec![Arc::new(self.clone())], id).await
     }
 }
 
 #[async_trait]
-impl Slot for Client {
-    async fn holder(&self) -> Result<Option<Holder>, Fault> {
+impl LockSlot for Client {
+    async fn holder(&self) -> Result<Option<Holder>, BackendError> {
         let found = self.request(|server| server.items[LOCK].clone()).await;
         Ok(found.map(|(note, version)| Holder { info: serde_json::from_slice(&note).unwrap(), version }))
     }
 
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
+    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
         self.write(LOCK, Some(note.as_bytes()), over.map(|holder| &*holder.version)).await.map(drop)
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), Fault> {
+    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
         self.write(LOCK, None, Some(&holder.version)).await.map(drop)
     }
 }

@@ -22,17 +22,17 @@ struct Server {
 struct Flaky(Mutex<Server>);
 
 impl Flaky {
-    fn write(&self, item: Item, bytes: &[u8], over: Option<Option<&str>>) -> Result<(), Fault> {
+    fn write(&self, item: Item, bytes: &[u8], over: Option<Option<&str>>) -> Result<(), BackendError> {
         let mut server = self.0.lock().unwrap();
         if over.is_some_and(|over| over != version(&server.items[item as usize]).as_deref()) {
-            return Err(Fault::Conflict);
+            return Err(BackendError::Conflict);
         }
         server.moment += 2;
         if server.fails_at != server.moment - 1 {
             server.items[item as usize] = bytes.into();
         }
         let fails = (server.moment - 1..=server.moment).contains(&server.fails_at);
-        if fails { Err(Fault::Passing("no answer".into())) } else { Ok(()) }
+        if fails { Err(BackendError::Transient("no answer".into())) } else { Ok(()) }
     }
 }
 
@@ -41,18 +41,18 @@ fn version(bytes: &[u8]) -> Option<String> {
 }
 
 #[async_trait]
-impl Medium for Flaky {
+impl RemoteClient for Flaky {
     fn place(&self, _: Item) -> String {
         "a stand-in".into()
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+    async fn get(&self, item: Item) -> Result<Payload, BackendError> {
         let server = self.0.lock().unwrap();
         if server.refuses_reads {
-            return Err(Fault::Passing("no answer".into()));
+            return Err(BackendError::Transient("no answer".into()));
         }
         let bytes = server.items[item as usize].clone();
-        Ok(Blob { version: version(&bytes), bytes, ..Blob::default() })
+        Ok(Payload { version: version(&bytes), bytes, ..Payload::default() })
     }
 
     async fn put(
@@ -61,19 +61,19 @@ impl Medium for Flaky {
         bytes: &[u8],
         over: Option<&str>,
         _: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, BackendError> {
         self.write(item, bytes, Some(over)).map(|()| version(bytes))
     }
 
-    async fn remove(&self, item: Item, _: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, _: Option<&str>) -> Result<(), BackendError> {
         self.write(item, &[], None)
     }
 
-    async fn lock(&self, _: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, _: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         Ok(Vec::new())
     }
 
-    async fn force_unlock(&self, _: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, _: &str) -> Result<(), BackendError> {
         Ok(())
     }
 }
@@ -113,14 +113,14 @@ async fn run(store: &mut dyn Store, attempts: usize) -> usize {
 async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
     for attempts in [1, 2] {
         for fails_at in 1.. {
-            let medium = Arc::new(Flaky(Mutex::new(Server { fails_at, ..Server::default() })));
-            let acknowledged = run(&mut RemoteStore::new(medium.clone(), Vec::new(), None), attempts).await;
-            let stored = RemoteStore::new(medium.clone(), Vec::new(), None).load().await.unwrap();
+            let client = Arc::new(Flaky(Mutex::new(Server { fails_at, ..Server::default() })));
+            let acknowledged = run(&mut RemoteStore::new(client.clone(), Vec::new(), None), attempts).await;
+            let stored = RemoteStore::new(client.clone(), Vec::new(), None).load().await.unwrap();
             assert!(stored.recover().state.objects.len() >= acknowledged, "at {fails_at}");
             if attempts == 2 {
                 assert_eq!((stored.state.objects.len(), stored.journal.len()), (OBJECTS, 0), "at {fails_at}");
             }
-            if medium.0.lock().unwrap().moment < fails_at {
+            if client.0.lock().unwrap().moment < fails_at {
                 break;
             }
         }
@@ -129,36 +129,36 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
 
 #[tokio::test]
 async fn another_tools_write_is_never_overwritten() {
-    let medium = Arc::new(Flaky::default());
-    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
+    let client = Arc::new(Flaky::default());
+    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
     store.load().await.unwrap();
     let theirs = codec::encode(&state_with(1)).unwrap();
-    medium.write(Item::State, &theirs, None).unwrap();
+    client.write(Item::State, &theirs, None).unwrap();
     assert!(matches!(store.checkpoint(&state_with(2), &[]).await, Err(StoreError::Write { .. })));
-    assert_eq!(medium.get(Item::State).await.unwrap().bytes, theirs);
+    assert_eq!(client.get(Item::State).await.unwrap().bytes, theirs);
 }
 
 #[tokio::test]
 async fn a_lost_answer_is_no_failure_if_the_state_reads_back() {
-    let medium = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
-    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
+    let client = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
+    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
     store.load().await.unwrap();
 
     store.checkpoint(&state_with(1), &[]).await.unwrap();
 
-    assert_eq!(medium.0.lock().unwrap().moment, 2, "it was sent again");
+    assert_eq!(client.0.lock().unwrap().moment, 2, "it was sent again");
 }
 
 #[tokio::test]
 async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
-    let medium = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
-    let mut store = RemoteStore::new(medium.clone(), Vec::new(), None);
+    let client = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
+    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
     store.load().await.unwrap();
-    medium.0.lock().unwrap().refuses_reads = true;
+    client.0.lock().unwrap().refuses_reads = true;
     assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Away { .. })));
-    medium.0.lock().unwrap().refuses_reads = false;
+    client.0.lock().unwrap().refuses_reads = false;
 
     store.checkpoint(&state_with(2), &[]).await.unwrap();
 
-    assert_eq!(medium.get(Item::State).await.unwrap().bytes, codec::encode(&state_with(2)).unwrap());
+    assert_eq!(client.get(Item::State).await.unwrap().bytes, codec::encode(&state_with(2)).unwrap());
 }

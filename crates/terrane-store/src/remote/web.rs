@@ -7,13 +7,13 @@ use reqwest::{ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use terrane_model::MAX_STORED;
 use terrane_net::{Certificate, InvalidProxy, Proxies, Tls, retry_words};
 
-use super::Fault;
+use super::BackendError;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a whole request, which may carry a large state.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_mins(3);
 
-pub(crate) fn through(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, Fault> {
+pub(crate) fn through(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, BackendError> {
     Ok(proxies.configure(with_tls(tls))?)
 }
 
@@ -31,11 +31,11 @@ fn with_tls(tls: Tls) -> ClientBuilder {
         .timeout(REQUEST_TIMEOUT)
 }
 
-pub(crate) fn certificates(setting: &str, pem: &str) -> Result<Vec<Certificate>, Fault> {
+pub(crate) fn certificates(setting: &str, pem: &str) -> Result<Vec<Certificate>, BackendError> {
     terrane_net::certificates(pem).ok_or_else(|| format!("{setting:?} holds no PEM certificate").into())
 }
 
-pub(crate) fn url(setting: &str, text: &str) -> Result<Url, Fault> {
+pub(crate) fn url(setting: &str, text: &str) -> Result<Url, BackendError> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| format!("{setting:?} must be an http or https URL").into())
 }
@@ -45,30 +45,30 @@ pub(crate) fn shown(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
-impl From<InvalidProxy> for Fault {
+impl From<InvalidProxy> for BackendError {
     fn from(error: InvalidProxy) -> Self {
         Self::Other(error.to_string())
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for BackendError {
     fn from(error: reqwest::Error) -> Self {
         let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
-        let kind = if error.is_builder() || error.is_redirect() { Self::Other } else { Self::Passing };
+        let kind = if error.is_builder() || error.is_redirect() { Self::Other } else { Self::Transient };
         let error = error.without_url();
         kind(server + &Self::chain(&error) + retry_words(&error))
     }
 }
 
 /// A whole response.
-pub(crate) struct Answer {
+pub(crate) struct HttpResponse {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
 }
 
-impl Answer {
-    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
+impl HttpResponse {
+    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, BackendError> {
         let mut response = request.send().await?;
         let (status, headers) = (response.status(), response.headers().clone());
         let mut body = Vec::new();
@@ -86,7 +86,7 @@ impl Answer {
     }
 
     /// The body is left out, as a server may echo the request in it.
-    pub(crate) fn refusal(&self) -> Fault {
-        Fault::of_status(self.status.as_u16(), format!("the server answered {}", self.status))
+    pub(crate) fn refusal(&self) -> BackendError {
+        BackendError::of_status(self.status.as_u16(), format!("the server answered {}", self.status))
     }
 }

@@ -14,11 +14,11 @@ use reqwest::{Client, Method, Url};
 use serde_json::Value as Json;
 use terrane_net::{Proxies, Tls};
 
-use super::pace::Pace;
 use super::profiles::Profiles;
-use crate::remote::web::{self, Answer};
-use crate::remote::{Fault, Retries};
-use crate::settings::Given;
+use super::throttle::WriteThrottle;
+use crate::config::ConfigReader;
+use crate::remote::web::{self, HttpResponse};
+use crate::remote::{BackendError, Retries};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const THROTTLED: [&str; 6] = [
@@ -49,29 +49,31 @@ pub(super) fn elements(xml: &[u8], tag: &str) -> Vec<String> {
 }
 
 /// The code and the message of an error, in the XML of S3 and STS or the JSON of DynamoDB.
-pub(super) fn complaint(answer: &Answer) -> (String, String) {
-    let json: Json = serde_json::from_slice(&answer.body).unwrap_or_default();
+pub(super) fn complaint(response: &HttpResponse) -> (String, String) {
+    let json: Json = serde_json::from_slice(&response.body).unwrap_or_default();
     let field = |names: &[&str], tag| {
         let in_json = names.iter().find_map(|name| json[name].as_str()).map(String::from);
-        in_json.or_else(|| elements(&answer.body, tag).pop()).unwrap_or_default()
+        in_json.or_else(|| elements(&response.body, tag).pop()).unwrap_or_default()
     };
     let code = field(&["__type"], "Code");
     (code.rsplit('#').next().unwrap_or_default().into(), field(&["message", "Message"], "Message"))
 }
 
-pub(super) fn refusal(answer: &Answer) -> Fault {
-    let (code, message) = complaint(answer);
-    let region = answer.header("x-amz-bucket-region").filter(|_| matches!(answer.status.as_u16(), 301 | 400));
+pub(super) fn refusal(response: &HttpResponse) -> BackendError {
+    let (code, message) = complaint(response);
+    let region = response.header("x-amz-bucket-region").filter(|_| matches!(response.status.as_u16(), 301 | 400));
     let region = region.map(|region| format!(" (the bucket is in {region})")).unwrap_or_default();
-    let text = format!("the server answered {} {code} {}", answer.status, message.trim_end_matches('.'));
+    let text = format!("the server answered {} {code} {}", response.status, message.trim_end_matches('.'));
     let text = text.trim_end().to_owned() + &region;
     match &*code {
-        "PreconditionFailed" | "ConditionalRequestConflict" | "ConditionalCheckFailedException" => Fault::Conflict,
-        _ if answer.status == 412 => Fault::Conflict,
+        "PreconditionFailed" | "ConditionalRequestConflict" | "ConditionalCheckFailedException" => {
+            BackendError::Conflict
+        }
+        _ if response.status == 412 => BackendError::Conflict,
         // Terragrunt makes the bucket just before, and tries again on these words. An indented line is not wrapped.
-        "NoSuchBucket" => Fault::Other(format!("the server answered {}:\n  {code}: {message}", answer.status)),
-        code if THROTTLED.contains(&code) => Fault::Passing(text),
-        _ => Fault::of_status(answer.status.as_u16(), text),
+        "NoSuchBucket" => BackendError::Other(format!("the server answered {}:\n  {code}: {message}", response.status)),
+        code if THROTTLED.contains(&code) => BackendError::Transient(text),
+        _ => BackendError::of_status(response.status.as_u16(), text),
     }
 }
 
@@ -90,11 +92,11 @@ pub(super) struct Service {
     pub(super) url: Url,
     client: Client,
     retries: Retries,
-    pace: Arc<Pace>,
+    pace: Arc<WriteThrottle>,
 }
 
 /// The client that all services share.
-pub(super) fn client(given: Given) -> Result<Client, Fault> {
+pub(super) fn client(given: ConfigReader) -> Result<Client, BackendError> {
     let inherited = given.host.proxies();
     let proxies = Proxies {
         http: given.text("http_proxy", &[]).or(inherited.http),
@@ -109,7 +111,12 @@ pub(super) fn client(given: Given) -> Result<Client, Fault> {
 }
 
 impl Service {
-    pub(super) fn new(name: &'static str, given: Given, profiles: &Profiles, client: &Client) -> Result<Self, Fault> {
+    pub(super) fn new(
+        name: &'static str,
+        given: ConfigReader,
+        profiles: &Profiles,
+        client: &Client,
+    ) -> Result<Self, BackendError> {
         let region = match given.text("sts_region", &[]).filter(|_| name == "sts") {
             Some(region) => region,
             None => given.required("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?,
@@ -126,7 +133,7 @@ impl Service {
             Some(url) if url.contains("://") => url.to_owned(),
             Some(host) => format!("https://{host}"),
             None => {
-                let flag = |setting: &str| -> Result<_, Fault> {
+                let flag = |setting: &str| -> Result<_, BackendError> {
                     let variable = format!("AWS_{}", setting.to_uppercase());
                     Ok(given.flag(setting, &[&variable])? || profiles.selected(setting) == Some("true"))
                 };
@@ -145,16 +152,23 @@ impl Service {
         version: &str,
         input: &Json,
         keys: &Credentials,
-    ) -> Result<Json, Fault> {
+    ) -> Result<Json, BackendError> {
         let headers = vec![("content-type", format!("application/x-amz-json-{version}")), ("x-amz-target", target)];
         let body = input.to_string();
         let request = Request { method: Method::POST, url: self.url.clone(), headers, body: body.as_bytes() };
-        let answer = self.send(&request, Some(keys)).await?;
-        serde_json::from_slice(&answer.body).ok().filter(|_| answer.status.is_success()).ok_or_else(|| refusal(&answer))
+        let response = self.send(&request, Some(keys)).await?;
+        serde_json::from_slice(&response.body)
+            .ok()
+            .filter(|_| response.status.is_success())
+            .ok_or_else(|| refusal(&response))
     }
 
     /// Repeats a request whose failure may pass, and returns any other answer.
-    pub(super) async fn send(&self, request: &Request<'_>, keys: Option<&Credentials>) -> Result<Answer, Fault> {
+    pub(super) async fn send(
+        &self,
+        request: &Request<'_>,
+        keys: Option<&Credentials>,
+    ) -> Result<HttpResponse, BackendError> {
         let is_write = matches!(request.method, Method::PUT | Method::DELETE);
         let attempt = || async {
             if is_write {
@@ -167,19 +181,19 @@ impl Service {
                 builder = builder.header("content-length", request.body.len()).body(request.body.to_vec());
             }
             let builder = headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
-            let answer = Answer::to(builder).await?;
+            let response = HttpResponse::to(builder).await?;
             if is_write {
-                self.pace.note(request.url.path(), answer.status.as_u16());
+                self.pace.note(request.url.path(), response.status.as_u16());
             }
-            match (!answer.status.is_success()).then(|| refusal(&answer)) {
-                Some(passing @ Fault::Passing(_)) => Err(passing),
-                _ => Ok(answer),
+            match (!response.status.is_success()).then(|| refusal(&response)) {
+                Some(passing @ BackendError::Transient(_)) => Err(passing),
+                _ => Ok(response),
             }
         };
         self.retries.run(attempt).await
     }
 
-    fn signature(&self, request: &Request, keys: &Credentials) -> Result<Vec<(&'static str, String)>, Fault> {
+    fn signature(&self, request: &Request, keys: &Credentials) -> Result<Vec<(&'static str, String)>, BackendError> {
         let mut settings = SigningSettings::default();
         if self.name == "s3" {
             settings.percent_encoding_mode = PercentEncodingMode::Single;
@@ -199,7 +213,7 @@ impl Service {
     }
 }
 
-fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) -> Result<String, Fault> {
+fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) -> Result<String, BackendError> {
     let (domain, dual_domain) = match region.split('-').collect::<Vec<_>>()[..] {
         _ if !region.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') => None,
         ["cn", ..] => Some(("amazonaws.com.cn", "api.amazonwebservices.com.cn")),

@@ -8,17 +8,17 @@ use reqwest::{Method, Url};
 use sha2::{Digest, Sha256};
 
 use super::aws::{self, Request, Service};
-use super::credentials::Identity;
-use crate::remote::Fault;
-use crate::remote::web::Answer;
-use crate::settings::Given;
+use super::credentials::CredentialsCache;
+use crate::config::ConfigReader;
+use crate::remote::BackendError;
+use crate::remote::web::HttpResponse;
 
 pub(super) type Headers = Vec<(&'static str, String)>;
 
 pub(super) struct Bucket {
     pub(super) name: String,
     service: Service,
-    identity: Arc<Identity>,
+    identity: Arc<CredentialsCache>,
     /// Ends with a slash.
     pub(super) base: String,
     reading: Headers,
@@ -27,18 +27,22 @@ pub(super) struct Bucket {
 }
 
 /// The ETag of an answer. A proxy that compresses it marks that as weak, and a weak one matches no `If-Match`.
-pub(super) fn version_of(answer: &Answer) -> Option<String> {
-    answer.header("etag").map(|tag| tag.trim_start_matches("W/").into())
+pub(super) fn version_of(response: &HttpResponse) -> Option<String> {
+    response.header("etag").map(|tag| tag.trim_start_matches("W/").into())
 }
 
 /// The header for the tags that `setting` gives, if any.
-pub(super) fn tagging(given: Given, setting: &str) -> Headers {
+pub(super) fn tagging(given: ConfigReader, setting: &str) -> Headers {
     let tags = given.pairs(setting);
     (!tags.is_empty()).then(|| ("x-amz-tagging", aws::query(tags))).into_iter().collect()
 }
 
 impl Bucket {
-    pub(super) fn new(given: Given, service: Service, identity: Arc<Identity>) -> Result<Self, Fault> {
+    pub(super) fn new(
+        given: ConfigReader,
+        service: Service,
+        identity: Arc<CredentialsCache>,
+    ) -> Result<Self, BackendError> {
         let name = given.required("bucket", &[])?;
         given.either("use_path_style", "force_path_style")?;
         let by_path = given.flag("use_path_style", &[])? || given.flag("force_path_style", &[])?;
@@ -76,64 +80,75 @@ impl Bucket {
     }
 
     /// `target` follows the bucket in the URL.
-    async fn send(&self, method: Method, target: &str, headers: Headers, body: &[u8]) -> Result<Answer, Fault> {
+    async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        headers: Headers,
+        body: &[u8],
+    ) -> Result<HttpResponse, BackendError> {
         let url = Url::parse(&format!("{}{target}", self.base)).map_err(|error| error.to_string())?;
         self.service.send(&Request { method, url, headers, body }, Some(&self.identity.keys().await?)).await
     }
 
     /// Absent only if the bucket exists and the object does not.
-    pub(super) async fn get(&self, key: &str) -> Result<Option<Answer>, Fault> {
+    pub(super) async fn get(&self, key: &str) -> Result<Option<HttpResponse>, BackendError> {
         match self.send(Method::GET, &path(key), self.reading.clone(), &[]).await? {
-            answer if answer.status == 200 => Ok(Some(answer)),
-            answer if is_missing(&answer) => Ok(None),
-            answer => Err(aws::refusal(&answer)),
+            response if response.status == 200 => Ok(Some(response)),
+            response if is_missing(&response) => Ok(None),
+            response => Err(aws::refusal(&response)),
         }
     }
 
     /// Returns the new version.
-    pub(super) async fn put(&self, key: &str, body: &[u8], mut headers: Headers) -> Result<Option<String>, Fault> {
+    pub(super) async fn put(
+        &self,
+        key: &str,
+        body: &[u8],
+        mut headers: Headers,
+    ) -> Result<Option<String>, BackendError> {
         headers.extend(self.writing.clone());
         if self.checksums {
             headers.push(("x-amz-checksum-sha256", BASE64_STANDARD.encode(Sha256::digest(body))));
             headers.push(("x-amz-sdk-checksum-algorithm", "SHA256".into()));
         }
         match self.send(Method::PUT, &path(key), headers, body).await? {
-            answer if answer.status.is_success() => Ok(version_of(&answer)),
-            answer if is_missing(&answer) => Err(Fault::Conflict),
-            answer => Err(aws::refusal(&answer)),
+            response if response.status.is_success() => Ok(version_of(&response)),
+            response if is_missing(&response) => Err(BackendError::Conflict),
+            response => Err(aws::refusal(&response)),
         }
     }
 
     /// Few servers besides AWS take a `condition` here. One that refuses it for the version that it has gets none.
-    pub(super) async fn delete(&self, key: &str, condition: Headers) -> Result<(), Fault> {
+    pub(super) async fn delete(&self, key: &str, condition: Headers) -> Result<(), BackendError> {
         let Some((_, wanted)) = condition.first().cloned() else { return self.send_delete(key, condition).await };
         match self.send_delete(key, condition).await {
-            Err(Fault::Conflict | Fault::Denied(_) | Fault::Other(_)) => {}
+            Err(BackendError::Conflict | BackendError::Denied(_) | BackendError::Other(_)) => {}
             deleted => return deleted,
         }
         match self.get(key).await?.as_ref().map(version_of) {
             None => Ok(()),
-            Some(Some(version)) if version.trim_matches('"') != wanted.trim_matches('"') => Err(Fault::Conflict),
+            Some(Some(version)) if version.trim_matches('"') != wanted.trim_matches('"') => Err(BackendError::Conflict),
             Some(_) => self.send_delete(key, Headers::new()).await,
         }
     }
 
-    async fn send_delete(&self, key: &str, headers: Headers) -> Result<(), Fault> {
-        let answer = self.send(Method::DELETE, &path(key), headers, &[]).await?;
-        if answer.status.is_success() || is_missing(&answer) { Ok(()) } else { Err(aws::refusal(&answer)) }
+    async fn send_delete(&self, key: &str, headers: Headers) -> Result<(), BackendError> {
+        let response = self.send(Method::DELETE, &path(key), headers, &[]).await?;
+        if response.status.is_success() || is_missing(&response) { Ok(()) } else { Err(aws::refusal(&response)) }
     }
 
-    pub(super) async fn list(&self, prefix: &str) -> Result<Vec<String>, Fault> {
+    pub(super) async fn list(&self, prefix: &str) -> Result<Vec<String>, BackendError> {
         let (mut keys, mut next) = (Vec::new(), None::<String>);
         loop {
             let page = next.as_deref().map(|token| ("continuation-token", token));
             let query = aws::query(page.into_iter().chain([("list-type", "2"), ("prefix", prefix)]));
-            let answer = self.send(Method::GET, &format!("?{query}"), Headers::new(), &[]).await?;
-            if aws::elements(&answer.body, "ListBucketResult").is_empty() {
-                return Err(aws::refusal(&answer));
+            let response = self.send(Method::GET, &format!("?{query}"), Headers::new(), &[]).await?;
+            if aws::elements(&response.body, "ListBucketResult").is_empty() {
+                return Err(aws::refusal(&response));
             }
-            keys.extend(aws::elements(&answer.body, "Key"));
-            next = aws::elements(&answer.body, "NextContinuationToken").pop().filter(|token| !token.is_empty());
+            keys.extend(aws::elements(&response.body, "Key"));
+            next = aws::elements(&response.body, "NextContinuationToken").pop().filter(|token| !token.is_empty());
             if next.is_none() {
                 return Ok(keys);
             }
@@ -145,6 +160,6 @@ fn path(key: &str) -> String {
     key.split('/').map(aws::escape).collect::<Vec<_>>().join("/")
 }
 
-fn is_missing(answer: &Answer) -> bool {
-    answer.status == 404 && aws::complaint(answer).0 == "NoSuchKey"
+fn is_missing(response: &HttpResponse) -> bool {
+    response.status == 404 && aws::complaint(response).0 == "NoSuchKey"
 }

@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Url;
 
 use super::profiles::Profiles;
-use crate::remote::{Fault, web};
-use crate::settings::Given;
+use crate::config::ConfigReader;
+use crate::remote::{BackendError, web};
 
 const NONE_FOUND: &str = "no AWS credentials are in its settings, the environment or the profile";
 /// The settings that `assume_role` has replaced, by its names for them.
@@ -55,7 +55,7 @@ impl From<Source> for Chain {
 }
 
 impl Chain {
-    pub(super) fn of(given: Given, profiles: &Profiles) -> Result<Self, Fault> {
+    pub(super) fn of(given: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
         let mut chain = Self::base(given, profiles)?;
         OLDER.iter().try_for_each(|(_, older)| given.either("assume_role", older))?;
         if given.get("assume_role").is_some() {
@@ -67,7 +67,7 @@ impl Chain {
         Ok(chain)
     }
 
-    fn base(given: Given, profiles: &Profiles) -> Result<Self, Fault> {
+    fn base(given: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
         let web = |name: &str| format!("assume_role_with_web_identity.{name}");
         let token_file = given.text(&web("web_identity_token_file"), &["AWS_WEB_IDENTITY_TOKEN_FILE"]);
         let token_file = token_file.map(|path| Token::File(path.into()));
@@ -93,7 +93,12 @@ impl Chain {
         Self::from_profile(given, profiles, &profiles.name, &mut Vec::new())
     }
 
-    fn from_profile(given: Given, profiles: &Profiles, name: &str, visited: &mut Vec<String>) -> Result<Self, Fault> {
+    fn from_profile(
+        given: ConfigReader,
+        profiles: &Profiles,
+        name: &str,
+        visited: &mut Vec<String>,
+    ) -> Result<Self, BackendError> {
         if visited.iter().any(|seen| seen == name) {
             return Err(format!("the AWS profile {name:?} is its own source").into());
         }
@@ -144,13 +149,13 @@ fn keys(id: &str, secret: &str, token: Option<&str>) -> Source {
     Source::Keys(Credentials::new(id, secret, token.map(String::from), None, "terrane"))
 }
 
-fn from_environment(given: Given) -> Option<Source> {
+fn from_environment(given: ConfigReader) -> Option<Source> {
     let id = given.host.variable(&["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"])?;
     let secret = given.host.variable(&["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"])?;
     Some(keys(id, secret, given.host.variable(&["AWS_SESSION_TOKEN"])))
 }
 
-fn sso(profiles: &Profiles, name: &str) -> Result<Source, Fault> {
+fn sso(profiles: &Profiles, name: &str) -> Result<Source, BackendError> {
     let get = |key: &str| profiles.sso(name, key).ok_or_else(|| format!("the AWS profile {name:?} has no {key:?}"));
     let config = ProviderConfig::without_region().with_behavior_version(Some(aws_config::BehaviorVersion::latest()));
     let mut builder = (SsoCredentialsProvider::builder().configure(&config))
@@ -162,7 +167,7 @@ fn sso(profiles: &Profiles, name: &str) -> Result<Source, Fault> {
     Ok(Source::Sso(Box::new(builder.build())))
 }
 
-fn container(given: Given) -> Result<Option<Source>, Fault> {
+fn container(given: ConfigReader) -> Result<Option<Source>, BackendError> {
     const FULL: &str = "AWS_CONTAINER_CREDENTIALS_FULL_URI";
     let variable = |name| given.host.variable(&[name]).map(String::from);
     let relative = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").map(|path| format!("http://169.254.170.2{path}"));
@@ -176,7 +181,7 @@ fn container(given: Given) -> Result<Option<Source>, Fault> {
     Ok(Some(Source::Container(url, file.or_else(|| variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").map(Token::Text)))))
 }
 
-fn instance(given: Given) -> Result<Source, Fault> {
+fn instance(given: ConfigReader) -> Result<Source, BackendError> {
     const ENDPOINT: &str = "ec2_metadata_service_endpoint";
     if given.flag("skip_metadata_api_check", &["AWS_EC2_METADATA_DISABLED"])? {
         return Err(NONE_FOUND.into());
@@ -197,7 +202,7 @@ fn session(arn: &str, name: Option<&str>) -> Parameters {
 }
 
 /// `path` gives the place of each of the role's settings. Only a web identity's can come from the environment.
-fn role(given: Given, path: impl Fn(&str) -> String, is_web: bool) -> Result<Parameters, Fault> {
+fn role(given: ConfigReader, path: impl Fn(&str) -> String, is_web: bool) -> Result<Parameters, BackendError> {
     let (arn, name): (&[_], &[_]) = if is_web { (&["AWS_ROLE_ARN"], &["AWS_ROLE_SESSION_NAME"]) } else { (&[], &[]) };
     let mut all = session(given.required(&path("role_arn"), arn)?, given.text(&path("session_name"), name));
     let seconds = match given.text(&path("duration"), &[]).map(str::parse::<SignedDuration>) {

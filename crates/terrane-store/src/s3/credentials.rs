@@ -16,28 +16,28 @@ use tokio::time::timeout;
 use super::aws::{self, Request, Service};
 use super::chain::{Chain, Parameters, Source, Token};
 use crate::RunEnvironment;
-use crate::remote::web::{self, Answer};
-use crate::remote::{Fault, Retries};
+use crate::remote::web::{self, HttpResponse};
+use crate::remote::{BackendError, Retries};
 
 const RENEW_BEFORE: Duration = Duration::from_mins(2);
 const SOURCE_TIMEOUT: Duration = Duration::from_mins(2);
 /// Off EC2, nothing answers at the metadata address.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Identity {
+pub(super) struct CredentialsCache {
     chain: Chain,
     /// Many a bucket is outside AWS, and never needs STS.
-    sts: Result<Service, Fault>,
+    sts: Result<Service, BackendError>,
     host: RunEnvironment,
     current: Mutex<Option<Credentials>>,
 }
 
-impl Identity {
-    pub(super) fn new(chain: Chain, sts: Result<Service, Fault>, host: RunEnvironment) -> Self {
+impl CredentialsCache {
+    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, host: RunEnvironment) -> Self {
         Self { chain, sts, host, current: Mutex::default() }
     }
 
-    pub(super) async fn keys(&self) -> Result<Credentials, Fault> {
+    pub(super) async fn keys(&self) -> Result<Credentials, BackendError> {
         let mut current = self.current.lock().await;
         let lasts = |keys: &Credentials| keys.expiry().is_none_or(|end| end > SystemTime::now() + RENEW_BEFORE);
         if let Some(keys) = current.clone().filter(lasts) {
@@ -51,17 +51,17 @@ impl Identity {
         Ok(current.insert(keys).clone())
     }
 
-    pub(super) async fn account(&self) -> Result<String, Fault> {
-        let answer = self.call("GetCallerIdentity", Vec::new(), Some(&self.keys().await?)).await?;
-        aws::elements(&answer, "Account").pop().ok_or_else(|| "STS named no account".into())
+    pub(super) async fn account(&self) -> Result<String, BackendError> {
+        let response = self.call("GetCallerIdentity", Vec::new(), Some(&self.keys().await?)).await?;
+        aws::elements(&response, "Account").pop().ok_or_else(|| "STS named no account".into())
     }
 
-    async fn first_keys(&self) -> Result<Credentials, Fault> {
+    async fn first_keys(&self) -> Result<Credentials, BackendError> {
         match &self.chain.source {
             Source::Keys(keys) => Ok(keys.clone()),
             Source::Process(command) => self.run(command).await,
             Source::Sso(provider) => provider.provide_credentials().await.map_err(|error| {
-                format!("SSO gave no credentials ({}); try `aws sso login`", Fault::chain(&error)).into()
+                format!("SSO gave no credentials ({}); try `aws sso login`", BackendError::chain(&error)).into()
             }),
             Source::WebIdentity(role, token) => {
                 let parameters = [role.clone(), vec![("WebIdentityToken".into(), self.text_of(token)?)]].concat();
@@ -82,14 +82,14 @@ impl Identity {
         }
     }
 
-    fn text_of(&self, token: &Token) -> Result<String, Fault> {
+    fn text_of(&self, token: &Token) -> Result<String, BackendError> {
         match token {
             Token::Text(text) => Ok(text.clone()),
             Token::File(path) => Ok(self.host.read(path)?.trim().into()),
         }
     }
 
-    async fn run(&self, line: &str) -> Result<Credentials, Fault> {
+    async fn run(&self, line: &str) -> Result<Credentials, BackendError> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", line]).env_clear().envs(&self.host.environment).current_dir(&self.host.directory);
         // It may ask for a second factor at the terminal.
@@ -99,32 +99,42 @@ impl Identity {
         if output.status.success() { from_json(&output.stdout) } else { Err(failed(&output.status).into()) }
     }
 
-    async fn assume(&self, action: &str, role: Parameters, keys: Option<&Credentials>) -> Result<Credentials, Fault> {
+    async fn assume(
+        &self,
+        action: &str,
+        role: Parameters,
+        keys: Option<&Credentials>,
+    ) -> Result<Credentials, BackendError> {
         let arn = role.first().map(|(_, arn)| arn.clone()).unwrap_or_default();
-        let answer = self.call(action, role, keys).await.map_err(|why| format!("cannot assume {arn}: {why}"))?;
-        from_fields(|name| aws::elements(&answer, name).pop())
+        let response = self.call(action, role, keys).await.map_err(|why| format!("cannot assume {arn}: {why}"))?;
+        from_fields(|name| aws::elements(&response, name).pop())
     }
 
-    async fn call(&self, action: &str, mut all: Parameters, keys: Option<&Credentials>) -> Result<Vec<u8>, Fault> {
+    async fn call(
+        &self,
+        action: &str,
+        mut all: Parameters,
+        keys: Option<&Credentials>,
+    ) -> Result<Vec<u8>, BackendError> {
         all.extend([("Action".into(), action.into()), ("Version".into(), "2011-06-15".into())]);
         let (headers, body) = (vec![("content-type", "application/x-www-form-urlencoded".into())], aws::query(all));
         let sts = self.sts.as_ref().map_err(ToString::to_string)?;
         let request = Request { method: Method::POST, url: sts.url.clone(), headers, body: body.as_bytes() };
-        let answer = sts.send(&request, keys).await?;
-        if answer.status.is_success() { Ok(answer.body) } else { Err(aws::refusal(&answer)) }
+        let response = sts.send(&request, keys).await?;
+        if response.status.is_success() { Ok(response.body) } else { Err(aws::refusal(&response)) }
     }
 }
 
-async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, Fault> {
+async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, BackendError> {
     let attempt = || async {
-        let answer = Answer::to(request().timeout(METADATA_TIMEOUT)).await?;
-        if answer.status.is_success() { Ok(answer.body) } else { Err(answer.refusal()) }
+        let response = HttpResponse::to(request().timeout(METADATA_TIMEOUT)).await?;
+        if response.status.is_success() { Ok(response.body) } else { Err(response.refusal()) }
     };
     Retries::times(2).run(attempt).await
 }
 
 /// Speaks version 2 of the instance metadata service.
-async fn from_instance(url: &Url) -> Result<Credentials, Fault> {
+async fn from_instance(url: &Url) -> Result<Credentials, BackendError> {
     let (client, base) = (web::direct().build()?, url.as_str().trim_end_matches('/'));
     let open = || client.put(format!("{base}/latest/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 300);
     let token = fetch(open).await?;
@@ -136,12 +146,12 @@ async fn from_instance(url: &Url) -> Result<Credentials, Fault> {
     from_json(&fetch(|| get(role.trim())).await?)
 }
 
-fn from_json(json: &[u8]) -> Result<Credentials, Fault> {
+fn from_json(json: &[u8]) -> Result<Credentials, BackendError> {
     let json: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
     from_fields(|name| json[name].as_str().map(String::from))
 }
 
-fn from_fields(field: impl Fn(&str) -> Option<String>) -> Result<Credentials, Fault> {
+fn from_fields(field: impl Fn(&str) -> Option<String>) -> Result<Credentials, BackendError> {
     let pair = field("AccessKeyId").zip(field("SecretAccessKey"));
     let (id, secret) = pair.ok_or("the credentials that came have no AccessKeyId or no SecretAccessKey")?;
     let parse = |time: &str| SystemTime::try_from(time.parse::<jiff::Timestamp>().ok()?).ok();

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 
 use super::bucket::{Bucket, Headers, version_of};
-use crate::remote::lease::{Holder, Slot};
-use crate::remote::{Fault, Retries};
+use crate::remote::lease::{Holder, LockSlot};
+use crate::remote::{BackendError, Retries};
 
 /// How a server takes `If-Match`.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,50 +59,52 @@ impl LockFile {
         }
     }
 
-    async fn put(&self, note: &[u8], form: IfMatch, over: Option<&str>) -> Result<(), Fault> {
+    async fn put(&self, note: &[u8], form: IfMatch, over: Option<&str>) -> Result<(), BackendError> {
         self.bucket.put(&self.key, note, [self.tags.clone(), form.condition(over)].concat()).await.map(drop)
     }
 
     /// Replaces the version `over`, and says in which form the server took the condition.
-    async fn put_in_either_form(&self, note: &[u8], over: &str) -> Result<IfMatch, Fault> {
+    async fn put_in_either_form(&self, note: &[u8], over: &str) -> Result<IfMatch, BackendError> {
         match self.put(note, IfMatch::Quoted, Some(over)).await {
-            Err(Fault::Conflict) => self.put(note, IfMatch::Unquoted, Some(over)).await.map(|()| IfMatch::Unquoted),
+            Err(BackendError::Conflict) => {
+                self.put(note, IfMatch::Unquoted, Some(over)).await.map(|()| IfMatch::Unquoted)
+            }
             written => written.map(|()| IfMatch::Quoted),
         }
     }
 
     /// Writes the lock again as it is: over a version that it does not have, and then over the one that it has.
-    async fn try_out(&self) -> Result<IfMatch, Fault> {
+    async fn try_out(&self) -> Result<IfMatch, BackendError> {
         const NO_VERSION: &str = "\"00000000000000000000000000000000\"";
         let lock = self.bucket.get(&self.key).await?.ok_or("the lock file has gone as soon as it was written")?;
         let Some(version) = version_of(&lock) else { return Ok(IfMatch::Unsupported) };
         let found = match self.put(&lock.body, IfMatch::Quoted, Some(NO_VERSION)).await {
-            Err(Fault::Conflict) => self.put_in_either_form(&lock.body, &version).await,
+            Err(BackendError::Conflict) => self.put_in_either_form(&lock.body, &version).await,
             written => written.map(|()| IfMatch::Unsupported),
         };
         match found {
-            Ok(_) | Err(Fault::Passing(_)) => found,
+            Ok(_) | Err(BackendError::Transient(_)) => found,
             Err(_) => Ok(IfMatch::Unsupported),
         }
     }
 }
 
 #[async_trait]
-impl Slot for LockFile {
-    async fn holder(&self) -> Result<Option<Holder>, Fault> {
-        Ok(self.bucket.get(&self.key).await?.map(|answer| Holder {
-            info: serde_json::from_slice(&answer.body).unwrap_or_default(),
-            version: version_of(&answer).unwrap_or_default(),
+impl LockSlot for LockFile {
+    async fn holder(&self) -> Result<Option<Holder>, BackendError> {
+        Ok(self.bucket.get(&self.key).await?.map(|response| Holder {
+            info: serde_json::from_slice(&response.body).unwrap_or_default(),
+            version: version_of(&response).unwrap_or_default(),
         }))
     }
 
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), Fault> {
+    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
         let Some(holder) = over else {
             // Some servers ignore `If-None-Match` too. Without the right to list, a missing object is a 403.
             return match self.bucket.get(&self.key).await {
-                Ok(Some(_)) => Err(Fault::Conflict),
-                Ok(None) | Err(Fault::Denied(_)) => self.put(note.as_bytes(), IfMatch::Quoted, None).await,
-                Err(fault) => Err(fault),
+                Ok(Some(_)) => Err(BackendError::Conflict),
+                Ok(None) | Err(BackendError::Denied(_)) => self.put(note.as_bytes(), IfMatch::Quoted, None).await,
+                Err(error) => Err(error),
             };
         };
         match self.if_match.get() {
@@ -112,11 +114,11 @@ impl Slot for LockFile {
         }
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), Fault> {
+    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
         self.bucket.delete(&self.key, self.condition(Some(&holder.version))).await
     }
 
-    async fn can_renew(&self) -> Result<bool, Fault> {
+    async fn can_renew(&self) -> Result<bool, BackendError> {
         if self.if_match.get().is_none() {
             // It writes the lock again at once, which some servers refuse, so this holds whatever `max_retries` is.
             let form = Retries::times(1).run(|| self.try_out()).await?;

@@ -14,9 +14,9 @@ mod bucket;
 mod chain;
 mod credentials;
 mod lock_file;
-mod pace;
 mod profiles;
 mod table;
+mod throttle;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -32,13 +32,13 @@ use terrane_model::value::{Type, Value};
 use self::account::Account;
 pub(crate) use self::account::SecretsManager;
 use self::bucket::{Bucket, Headers, version_of};
-use self::credentials::Identity;
+use self::credentials::CredentialsCache;
 use self::lock_file::LockFile;
 use self::table::{Entry, Table};
-use crate::remote::lease::{self, Slot};
-use crate::remote::web::Answer;
-use crate::remote::{self, Blob, Fault, Guard, Item, Medium};
-use crate::settings::{Given, object};
+use crate::config::{ConfigReader, object};
+use crate::remote::lease::{self, LockSlot};
+use crate::remote::web::HttpResponse;
+use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
 /// The digest that the table had when terrane wrote the state. If it still has it, terrane died between the two.
@@ -75,7 +75,7 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
-pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fault> {
+pub(crate) async fn connect(given: ConfigReader<'_>) -> Result<Box<dyn Workspaces>, BackendError> {
     given.required("bucket", &[])?;
     let key = given.required("key", &[])?;
     let prefix = given.get("workspace_key_prefix").and_then(Value::as_str).unwrap_or("env:");
@@ -115,7 +115,7 @@ pub(crate) async fn connect(given: Given<'_>) -> Result<Box<dyn Workspaces>, Fau
     }))
 }
 
-async fn check_account(given: Given<'_>, identity: &Identity) -> Result<(), Fault> {
+async fn check_account(given: ConfigReader<'_>, identity: &CredentialsCache) -> Result<(), BackendError> {
     given.either("allowed_account_ids", "forbidden_account_ids")?;
     let (allowed, forbidden) = (given.texts("allowed_account_ids"), given.texts("forbidden_account_ids"));
     if allowed.is_empty() && forbidden.is_empty() {
@@ -152,7 +152,7 @@ impl States {
         };
         let path = format!("{}/{key}", self.bucket.name);
         let entry = |id, attribute| self.table.clone().map(|table| Entry { table, id, attribute });
-        let mut slots: Vec<Arc<dyn Slot>> = Vec::new();
+        let mut slots: Vec<Arc<dyn LockSlot>> = Vec::new();
         let lock_file = (self.use_lockfile).then(|| {
             Arc::new(LockFile::new(Arc::clone(&self.bucket), format!("{key}.tflock"), self.lock_tags.clone()))
         });
@@ -179,7 +179,7 @@ impl Workspaces for States {
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
         let keys = match self.bucket.list(&self.prefix).await {
             // Policies from before there were workspaces do not allow the listing, so OpenTofu does without.
-            Err(Fault::Denied(why)) if self.prefix == "env:/" && why.contains("AccessDenied") => Vec::new(),
+            Err(BackendError::Denied(why)) if self.prefix == "env:/" && why.contains("AccessDenied") => Vec::new(),
             listed => listed.map_err(|cause| StoreError::Read {
                 place: format!("s3://{}/{}", self.bucket.name, self.prefix),
                 cause: cause.into(),
@@ -197,7 +197,7 @@ impl Workspaces for States {
         let deletion = async {
             for key in [workspace.old_journal_key(), workspace.key(Item::Journal)] {
                 match self.bucket.delete(&key, Headers::new()).await {
-                    Ok(()) | Err(Fault::Denied(_)) => {}
+                    Ok(()) | Err(BackendError::Denied(_)) => {}
                     failed => return failed,
                 }
             }
@@ -210,7 +210,7 @@ impl Workspaces for States {
 struct Workspace {
     bucket: Arc<Bucket>,
     key: String,
-    slots: Vec<Arc<dyn Slot>>,
+    slots: Vec<Arc<dyn LockSlot>>,
     digest: Option<Entry>,
     lock_file: Option<Arc<LockFile>>,
     /// The journal was found under the [old key](Self::old_journal_key).
@@ -240,31 +240,31 @@ impl Workspace {
         self.lock_file.as_ref().map(|file| file.condition(over)).unwrap_or_default()
     }
 
-    async fn read_state(&self) -> Result<Blob, Fault> {
-        let answer = self.bucket.get(&self.key).await?;
-        let previous = answer.as_ref().and_then(|answer| answer.header(PREVIOUS_DIGEST)).map(String::from);
-        let mut blob = blob_of(answer);
-        let Some(entry) = &self.digest else { return Ok(blob) };
+    async fn read_state(&self) -> Result<Payload, BackendError> {
+        let response = self.bucket.get(&self.key).await?;
+        let previous = response.as_ref().and_then(|response| response.header(PREVIOUS_DIGEST)).map(String::from);
+        let mut payload = blob_of(response);
+        let Some(entry) = &self.digest else { return Ok(payload) };
         // As in OpenTofu, whoever cannot read the table reads the state unchecked. Locking it needs the table.
         let recorded = entry.get().await.unwrap_or_default().filter(|digest| !digest.is_empty());
-        let actual = digest_of(&blob.bytes);
-        blob.torn = recorded.as_ref().is_some_and(|recorded| *recorded != actual);
-        if blob.torn && recorded != previous {
-            blob.damage = Some(format!(
+        let actual = digest_of(&payload.bytes);
+        payload.torn = recorded.as_ref().is_some_and(|recorded| *recorded != actual);
+        if payload.torn && recorded != previous {
+            payload.damage = Some(format!(
                 "its MD5 digest is {actual}, but the item {} of the DynamoDB table {} has another; if the object is \
                  the right state, delete that item",
                 entry.id, entry.table.name
             ));
         }
-        Ok(blob)
+        Ok(payload)
     }
 
-    async fn read_journal(&self) -> Result<Blob, Fault> {
+    async fn read_journal(&self) -> Result<Payload, BackendError> {
         let (key, old_key) = (self.key(Item::Journal), self.old_journal_key());
         let found = self.bucket.get(&key).await.map(blob_of);
         let is_absent = match &found {
             Ok(journal) => journal.bytes.is_empty(),
-            Err(fault) => matches!(fault, Fault::Denied(_)),
+            Err(error) => matches!(error, BackendError::Denied(_)),
         };
         if !is_absent || key == old_key {
             return found;
@@ -272,17 +272,19 @@ impl Workspace {
         match self.bucket.get(&old_key).await {
             Ok(Some(old)) if !old.body.is_empty() => {
                 self.has_old_journal.store(true, Ordering::Relaxed);
-                Ok(Blob { bytes: old.body, ..found.unwrap_or_default() })
+                Ok(Payload { bytes: old.body, ..found.unwrap_or_default() })
             }
-            Ok(_) | Err(Fault::Denied(_)) => found,
-            Err(fault) => Err(fault),
+            Ok(_) | Err(BackendError::Denied(_)) => found,
+            Err(error) => Err(error),
         }
     }
 
-    async fn remove_old_journal(&self) -> Result<(), Fault> {
+    async fn remove_old_journal(&self) -> Result<(), BackendError> {
         if self.has_old_journal.load(Ordering::Relaxed) {
             match self.bucket.delete(&self.old_journal_key(), Headers::new()).await {
-                Err(Fault::Denied(_)) => drop(self.bucket.put(&self.old_journal_key(), &[], self.tags.clone()).await?),
+                Err(BackendError::Denied(_)) => {
+                    drop(self.bucket.put(&self.old_journal_key(), &[], self.tags.clone()).await?)
+                }
                 deleted => deleted?,
             }
             self.has_old_journal.store(false, Ordering::Relaxed);
@@ -290,25 +292,25 @@ impl Workspace {
         Ok(())
     }
 
-    async fn write_journal(&self, bytes: &[u8], headers: Headers) -> Result<Option<String>, Fault> {
+    async fn write_journal(&self, bytes: &[u8], headers: Headers) -> Result<Option<String>, BackendError> {
         match self.bucket.put(&self.key(Item::Journal), bytes, headers).await {
             // A policy may name the old key alone. That journal is then kept up until a checkpoint has its results.
-            Err(Fault::Denied(_)) if self.has_old_journal.load(Ordering::Relaxed) => {
+            Err(BackendError::Denied(_)) if self.has_old_journal.load(Ordering::Relaxed) => {
                 self.bucket.put(&self.old_journal_key(), bytes, self.tags.clone()).await.map(|_| None)
             }
-            Err(fault) => Err(fault),
+            Err(error) => Err(error),
             Ok(version) => self.remove_old_journal().await.map(|()| version),
         }
     }
 }
 
-fn blob_of(answer: Option<Answer>) -> Blob {
-    let Some(answer) = answer else { return Blob::default() };
-    Blob { version: version_of(&answer), bytes: answer.body, ..Blob::default() }
+fn blob_of(response: Option<HttpResponse>) -> Payload {
+    let Some(response) = response else { return Payload::default() };
+    Payload { version: version_of(&response), bytes: response.body, ..Payload::default() }
 }
 
 #[async_trait]
-impl Medium for Workspace {
+impl RemoteClient for Workspace {
     fn place(&self, item: Item) -> String {
         format!("s3://{}/{}", self.bucket.name, self.key(item))
     }
@@ -327,7 +329,7 @@ impl Medium for Workspace {
         kind == "aws_s3_bucket" && is_ours && object.get("force_destroy") == Some(&Value::bool(true))
     }
 
-    async fn get(&self, item: Item) -> Result<Blob, Fault> {
+    async fn get(&self, item: Item) -> Result<Payload, BackendError> {
         if item == Item::Journal {
             return self.read_journal().await;
         }
@@ -348,7 +350,7 @@ impl Medium for Workspace {
         bytes: &[u8],
         over: Option<&str>,
         _: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, BackendError> {
         let mut headers = [self.tags.clone(), self.condition(over)].concat();
         if item == Item::Journal {
             return self.write_journal(bytes, headers).await;
@@ -363,11 +365,12 @@ impl Medium for Workspace {
         Ok(version)
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), Fault> {
+    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
         if item == Item::Journal {
             self.remove_old_journal().await?;
             // Without a version there is nothing under the present key, or the server tells no versions.
-            if over.is_none() && !matches!(self.bucket.get(&self.key(item)).await, Ok(Some(_)) | Err(Fault::Passing(_)))
+            if over.is_none()
+                && !matches!(self.bucket.get(&self.key(item)).await, Ok(Some(_)) | Err(BackendError::Transient(_)))
             {
                 return Ok(());
             }
@@ -378,12 +381,12 @@ impl Medium for Workspace {
         self.bucket.delete(&self.key(item), condition).await
     }
 
-    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn Guard>>, StoreError> {
+    async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         let path = format!("{}/{}", self.bucket.name, self.key);
         lease::take(self.slots.clone(), request, path, self.place(Item::State)).await
     }
 
-    async fn force_unlock(&self, id: &str) -> Result<(), Fault> {
+    async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         lease::force(self.slots.clone(), id).await
     }
 }

@@ -4,8 +4,8 @@ use aws_config::profile::ProfileSet;
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 use aws_types::os_shim_internal::{Env, Fs};
 
-use crate::remote::Fault;
-use crate::settings::Given;
+use crate::config::ConfigReader;
+use crate::remote::BackendError;
 
 pub(super) struct Profiles {
     all: ProfileSet,
@@ -14,7 +14,7 @@ pub(super) struct Profiles {
 }
 
 impl Profiles {
-    pub(super) async fn read(given: Given<'_>) -> Result<Self, Fault> {
+    pub(super) async fn read(given: ConfigReader<'_>) -> Result<Self, BackendError> {
         given.either("shared_credentials_file", "shared_credentials_files")?;
         let paths = |setting, single: Option<_>, default| match given.texts(setting) {
             listed if listed.is_empty() => vec![single.unwrap_or(default)],
@@ -32,7 +32,7 @@ impl Profiles {
             }
         }
         let all = aws_config::profile::load(&Fs::from_slice(&[]), &Env::from_slice(&[]), &files.build(), None).await;
-        let all = all.map_err(|error| format!("the AWS profiles cannot be read: {}", Fault::chain(&error)))?;
+        let all = all.map_err(|error| format!("the AWS profiles cannot be read: {}", BackendError::chain(&error)))?;
         let name = given.text("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
         let profiles = Self { all, name: name.into() };
         if name != "default" {
@@ -41,7 +41,7 @@ impl Profiles {
         Ok(profiles)
     }
 
-    pub(super) fn require(&self, name: &str) -> Result<(), Fault> {
+    pub(super) fn require(&self, name: &str) -> Result<(), BackendError> {
         self.all.get_profile(name).map(drop).ok_or_else(|| format!("there is no AWS profile named {name:?}").into())
     }
 

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use terrane_model::Diagnostic;
 use terrane_model::value::{Data, Type, Value, json};
 
-use crate::remote::Fault;
+use crate::remote::BackendError;
 use crate::{RunEnvironment, Workspaces, http, kubernetes, local, s3};
 
 /// Which backend to use, and how. They may hold credentials, and may still be incomplete.
@@ -90,8 +90,8 @@ impl BackendConfig {
         crc32fast::hash(text.as_bytes())
     }
 
-    pub(crate) fn given<'a>(&'a self, host: &'a RunEnvironment) -> Given<'a> {
-        Given { value: &self.value, host }
+    pub(crate) fn given<'a>(&'a self, host: &'a RunEnvironment) -> ConfigReader<'a> {
+        ConfigReader { value: &self.value, host }
     }
 
     /// Completes the settings from the environment, and finds the credentials. It does not touch any state.
@@ -103,7 +103,7 @@ impl BackendConfig {
             Kind::Local => Ok(local::connect(given)),
             Kind::S3 => s3::connect(given).await,
         };
-        connected.map_err(|fault| invalid(self.kind, &fault.to_string()))
+        connected.map_err(|error| invalid(self.kind, &error.to_string()))
     }
 }
 
@@ -207,12 +207,12 @@ pub(crate) fn object<const N: usize>(groups: [(Type, &str); N]) -> Type {
 
 /// Reads settings by dotted paths. One that is not set is taken from the first of its variables that is.
 #[derive(Clone, Copy)]
-pub(crate) struct Given<'a> {
+pub(crate) struct ConfigReader<'a> {
     value: &'a Value,
     pub(crate) host: &'a RunEnvironment,
 }
 
-impl<'a> Given<'a> {
+impl<'a> ConfigReader<'a> {
     pub(crate) fn get(self, path: &str) -> Option<&'a Value> {
         let step = |value: &'a Value, name| value.elements().map_or(Some(value), <[_]>::first)?.get(name);
         path.split('.').try_fold(self.value, step).filter(|value| !value.is_null())
@@ -223,14 +223,14 @@ impl<'a> Given<'a> {
         text.filter(|text| !text.is_empty())
     }
 
-    pub(crate) fn required(self, path: &str, variables: &[&str]) -> Result<&'a str, Fault> {
+    pub(crate) fn required(self, path: &str, variables: &[&str]) -> Result<&'a str, BackendError> {
         self.text(path, variables).ok_or_else(|| {
             let or = variables.first().map(|name| format!(", or in {name}")).unwrap_or_default();
             format!("{path:?} is required; set it in the backend's configuration{or}").into()
         })
     }
 
-    pub(crate) fn flag(self, path: &str, variables: &[&str]) -> Result<bool, Fault> {
+    pub(crate) fn flag(self, path: &str, variables: &[&str]) -> Result<bool, BackendError> {
         match (self.get(path).and_then(Value::as_bool), self.host.variable(variables)) {
             (Some(flag), _) => Ok(flag),
             (None, Some("1" | "t" | "T" | "true" | "True" | "TRUE")) => Ok(true),
@@ -239,7 +239,7 @@ impl<'a> Given<'a> {
         }
     }
 
-    pub(crate) fn count(self, path: &str, variables: &[&str]) -> Result<Option<u32>, Fault> {
+    pub(crate) fn count(self, path: &str, variables: &[&str]) -> Result<Option<u32>, BackendError> {
         let count = match (self.get(path).and_then(Value::as_number), self.host.variable(variables)) {
             (Some(number), _) => number.to_i64().and_then(|whole| whole.try_into().ok()),
             (None, Some(text)) => text.parse().ok(),
@@ -258,7 +258,7 @@ impl<'a> Given<'a> {
     }
 
     /// Fails if both are set.
-    pub(crate) fn either(self, one: &str, other: &str) -> Result<(), Fault> {
+    pub(crate) fn either(self, one: &str, other: &str) -> Result<(), BackendError> {
         match self.get(one).and(self.get(other)) {
             Some(_) => Err(format!("only one of {one:?} and {other:?} can be set").into()),
             None => Ok(()),

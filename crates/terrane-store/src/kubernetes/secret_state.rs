@@ -4,7 +4,7 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use terrane_model::StoreError;
 
-use super::secrets::{PIECE, Pieces};
+use super::secrets::{CHUNK_SIZE, SecretChunks};
 use super::{Namespace, SUFFIX, Workspace, check_name};
 use crate::{Backend, DEFAULT_WORKSPACE, Workspaces};
 
@@ -44,11 +44,11 @@ impl SecretState {
     /// The objects needed for a state that may grow to `size` bytes after compression.
     pub fn objects(&self, size: usize) -> StateObjects {
         let Workspace { state, journal, copy, slot, .. } = &self.0.workspace(DEFAULT_WORKSPACE);
-        let first = |pieces: &Pieces| pieces.metadata(0);
+        let first = |pieces: &SecretChunks| pieces.metadata(0);
         let mut spare = Vec::new();
-        if size >= PIECE {
+        if size >= CHUNK_SIZE {
             // Reading ends at a piece that is not full, so there is always one more than the full ones.
-            let further = 1..=size / PIECE;
+            let further = 1..=size / CHUNK_SIZE;
             spare.extend(further.clone().map(|index| state.metadata(index)));
             spare.iter_mut().flat_map(|it| &mut it.labels).for_each(|labels| labels.retain(|name, _| name == SUFFIX));
             spare.extend(further.chain([0]).map(|index| copy.metadata(index)));

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 const INTERVAL: Duration = Duration::from_millis(1050);
 
 #[derive(Default)]
-pub(super) struct Pace(Mutex<Writes>);
+pub(super) struct WriteThrottle(Mutex<Writes>);
 
 #[derive(Default)]
 struct Writes {
@@ -18,7 +18,7 @@ struct Writes {
     last: HashMap<String, Instant>,
 }
 
-impl Pace {
+impl WriteThrottle {
     fn writes(&self) -> MutexGuard<'_, Writes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -7,7 +7,7 @@ use terrane_model::StoreError;
 
 /// Its text never holds a credential.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum BackendError {
     #[error("another program has changed it during this run")]
     Conflict,
     #[error("it is too large")]
@@ -16,17 +16,17 @@ pub(crate) enum Fault {
     Denied(String),
     /// It may pass by itself.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     #[error("{0}")]
     Other(String),
 }
 
-impl Fault {
+impl BackendError {
     /// `text` describes an answer with the HTTP status `status`.
     pub(crate) fn of_status(status: u16, text: String) -> Self {
         match status {
             403 => Self::Denied(text),
-            408 | 429 | 500 | 502.. => Self::Passing(text),
+            408 | 429 | 500 | 502.. => Self::Transient(text),
             _ => Self::Other(text),
         }
     }
@@ -45,17 +45,18 @@ impl Fault {
 
 /// Whether the same request may succeed later with nobody's help: a server is away, or another run has the lock.
 pub fn is_transient(error: &StoreError) -> bool {
-    let fault = error.source().and_then(|cause| cause.downcast_ref::<Fault>());
-    matches!(error, StoreError::Locked { .. } | StoreError::Away { .. }) || matches!(fault, Some(Fault::Passing(_)))
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<BackendError>());
+    matches!(error, StoreError::Locked { .. } | StoreError::Away { .. })
+        || matches!(cause, Some(BackendError::Transient(_)))
 }
 
-impl From<String> for Fault {
+impl From<String> for BackendError {
     fn from(text: String) -> Self {
         Self::Other(text)
     }
 }
 
-impl From<&str> for Fault {
+impl From<&str> for BackendError {
     fn from(text: &str) -> Self {
         Self::Other(text.into())
     }
@@ -74,14 +75,14 @@ impl Retries {
         Self { count, shortest: Duration::from_millis(200), longest: Duration::from_secs(20) }
     }
 
-    pub(crate) async fn run<T, F>(self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    pub(crate) async fn run<T, F>(self, attempt: impl Fn() -> F) -> Result<T, BackendError>
     where
-        F: Future<Output = Result<T, Fault>>,
+        F: Future<Output = Result<T, BackendError>>,
     {
         let mut pause = self.shortest;
         for _ in 0..self.count {
             match attempt().await {
-                Err(Fault::Passing(_)) => {}
+                Err(BackendError::Transient(_)) => {}
                 settled => return settled,
             }
             tokio::time::sleep(pause.min(self.longest)).await;
