@@ -1,11 +1,12 @@
-# Each target installs what it needs first. tests/README.md describes the checks.
+# Each target installs the parts of the lab that it needs, and builds only what it runs. tests/README.md has the tests.
 #
 # make demo       applies examples/quickstart
-# make check      Rust's formatter and linter, and the quick tests, which need no server
+# make check      Rust's formatter and linter, and the tests that need only Rust
 # make test       every part against real programs
 # make test-full  that, the long campaigns, and the ways to install
 # make dist       an archive in target/dist
 #
+# FLAGS                 more arguments for pytest or Cargo, such as FLAGS='-k drift'
 # PROFILE               Cargo's profile for the archive and for `cargo install`
 # TERRANE_LAB           where pinned programs and providers are installed
 # TERRANE_ORACLE_CACHE  where OpenTofu's side of each differential case is recorded
@@ -18,6 +19,7 @@ TERRANE := $(TARGET)/debug/terrane
 PROFILE ?= release
 PACK := python3 scripts/dist.py "$(TARGET)/$(PROFILE:dev=debug)/terrane" "$(TARGET)/dist"
 LINT := .cache/lint
+INSTALL := python3 scripts/lab.py "$(TERRANE_LAB)"
 IN_LAB := env -u AWS_CA_BUNDLE \
 	PATH="$(TERRANE_LAB)/conda/bin:$(TERRANE_LAB)/venv/bin:$$PATH" \
 	TF_CLI_CONFIG_FILE="$(TERRANE_LAB)/tofurc" \
@@ -25,106 +27,124 @@ IN_LAB := env -u AWS_CA_BUNDLE \
 	TERRANE_CACHE_DIR="$(CURDIR)/.cache/terrane" \
 	CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true
 OFFLINE := $(IN_LAB) scripts/offline
+PYTHON := "$(TERRANE_LAB)/venv/bin/python"
+PYTEST := $(OFFLINE) $(PYTHON) -m pytest
 
-# Their tests start no server. Those of the language ask OpenTofu.
-QUICK_CRATES := value model engine hcl spec select
-
-TESTS := test-rust test-manual test-expressions test-cases test-formats test-transcripts test-histories test-fmt \
-	test-crash test-aws test-gke test-function test-operator test-gardener
+TESTS := test-rust test-manual test-expressions test-cases test-formats test-transcripts test-histories \
+	test-fmt test-crash test-aws test-gke test-function test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
-.PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) fuzz lab build lint bench dist picture
+.PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) test-checkout fuzz lab build lint bench dist picture
 .NOTPARALLEL:
 
-demo:
-	python3 scripts/lab.py demo "$(TERRANE_LAB)"
-	cargo build --locked --package terrane
+demo: build
+	$(INSTALL) demo
 	$(IN_LAB) "$(TERRANE)" -chdir=examples/quickstart apply -auto-approve
 
-test: override CASES :=
 test: override FLAGS :=
-test: $(TESTS)
+test: lab $(TESTS)
 
 test-full: test $(LONG_TESTS)
 	$(MAKE) test-histories FLAGS='--count 1000'
-	$(MAKE) test-gardener FLAGS='--kills 100 --seed 10 kill_'
+	$(MAKE) test-gardener FLAGS='--count 100 --seed 10 -k killed_create'
 
-check: lab
+check:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	$(OFFLINE) cargo test --frozen --workspace --lib
-	$(OFFLINE) cargo test --frozen --test it $(QUICK_CRATES:%=--package terrane-%)
+	cargo test --locked --workspace --lib
 
+# All of it at once, which is quicker than part by part.
 lab:
-	python3 scripts/lab.py test "$(TERRANE_LAB)"
+	$(INSTALL) pytest tofu terraform terragrunt vault jq helm cluster grpc demo providers aws google kubernetes openstack
 
 build:
+	cargo build --locked --package terrane
+
+test-rust:
+	$(INSTALL) tofu terraform terragrunt vault cluster grpc demo providers aws google kubernetes openstack
 	cargo build --locked --workspace --all-targets
+	$(OFFLINE) cargo test --frozen --workspace $(FLAGS)
 
-test-rust: lab build
-	$(OFFLINE) cargo test --frozen --workspace
+test-manual: build
+	$(INSTALL) pytest helm demo providers
+	$(PYTEST) tests/manual $(FLAGS)
 
-test-expressions: lab build
-	$(OFFLINE) python3 tests/expressions.py "$(TERRANE)" tests/expressions/*.txt
-	$(OFFLINE) python3 tests/random_expressions.py "$(TERRANE)"
-	$(OFFLINE) python3 tests/random_inputs.py "$(TERRANE)"
+test-expressions: build
+	$(INSTALL) pytest tofu
+	$(PYTEST) -n 2 tests/expressions $(FLAGS)
 
-test-random-expressions: lab build
-	$(OFFLINE) python3 tests/random_expressions.py "$(TERRANE)" --count 10000 $(FLAGS)
+test-random-expressions: build
+	$(INSTALL) pytest tofu
+	$(PYTEST) -n 2 tests/expressions/test_random.py --count 10000 $(FLAGS)
+
+test-cases: build
+	$(INSTALL) pytest tofu demo providers kubernetes
+	$(PYTEST) -n 2 tests/cases/test_steps.py $(FLAGS)
+
+test-formats: build
+	$(INSTALL) pytest tofu demo providers kubernetes
+	$(PYTEST) -n 2 tests/cases/test_formats.py $(FLAGS)
+
+test-transcripts: build
+	$(INSTALL) pytest tofu terraform jq cluster demo providers aws google
+	$(PYTEST) -n 2 tests/transcripts $(FLAGS)
+
+test-histories: build
+	$(INSTALL) pytest tofu
+	$(PYTEST) -n 2 tests/histories $(FLAGS)
+
+test-fmt: build
+	$(INSTALL) pytest tofu
+	$(PYTEST) tests/fmt $(FLAGS)
+
+test-crash: build
+	$(INSTALL) pytest tofu demo providers
+	$(PYTEST) tests/crash $(FLAGS)
+
+test-kills: build
+	$(INSTALL) pytest tofu cluster demo providers aws
+	$(PYTEST) tests/crash --count 100 $(FLAGS)
+	$(PYTEST) tests/crash --count 20 -m full $(FLAGS)
+
+test-aws: build
+	$(INSTALL) pytest tofu aws
+	$(PYTEST) tests/modules $(FLAGS)
+
+test-gke: build
+	$(INSTALL) pytest google
+	cargo build --locked --package example-gke
+	$(PYTEST) tests/gke $(FLAGS)
+
+test-function: build
+	$(INSTALL) pytest grpc
+	GRPC_VERBOSITY=NONE $(PYTEST) tests/function $(FLAGS)
+
+# Their scenarios mostly wait, so they have more workers than there are cores.
+test-operator: build
+	$(INSTALL) pytest terraform helm cluster demo providers aws
+	$(PYTEST) -n 6 tests/vela $(FLAGS)
+
+test-gardener: build
+	$(INSTALL) pytest tofu helm cluster providers openstack
+	$(PYTEST) -n 16 tests/gardener $(FLAGS)
+
+# By hand, such as FLAGS='-k konfig --checkout ../konfig'.
+test-checkout: build
+	$(INSTALL) pytest tofu terraform helm cluster demo providers aws google
+	$(PYTEST) tests/modules tests/upstream -m checkout $(FLAGS)
 
 # Needs a nightly toolchain, cargo-fuzz and a C++ compiler.
 fuzz:
 	python3 fuzz/campaign.py $(FLAGS)
 
-test-cases: lab build
-	$(OFFLINE) python3 tests/differential.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
-
-test-formats: lab build
-	$(OFFLINE) python3 tests/formats.py "$(TERRANE)" $(or $(CASES),tests/cases/*.txtar) $(FLAGS)
-
-test-transcripts: lab build
-	$(OFFLINE) tests/transcripts.sh "$(TERRANE)" $(or $(CASES),tests/transcripts/*.sh)
-
-test-histories: lab build
-	$(OFFLINE) python3 tests/random_histories.py "$(TERRANE)" $(FLAGS)
-
-test-fmt: lab build
-	$(OFFLINE) python3 tests/fmt.py "$(TERRANE)" tests/cases tests/fmt tests/modules tests/roots
-
-test-crash: lab build
-	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 5
-
-test-kills: lab build
-	$(OFFLINE) python3 tests/crash.py "$(TERRANE)" --kills 100
-	$(OFFLINE) python3 tests/with_backend.py kubernetes python3 tests/crash.py "$(TERRANE)" --kills 20
-	$(OFFLINE) python3 tests/with_backend.py s3 python3 tests/crash.py "$(TERRANE)" --kills 20
-
-test-aws: lab build
-	$(OFFLINE) python3 tests/real_module.py "$(TERRANE)" tests/roots/network.tf tests/modules/network
-
-test-operator: lab build
-	$(OFFLINE) python3 tests/configuration.py "$(TERRANE)" $(FLAGS)
-
-test-gardener: lab build
-	$(OFFLINE) python3 tests/infrastructure.py "$(TERRANE)" $(FLAGS)
-
-test-gke: lab build
-	$(OFFLINE) tests/gke/check.sh "$(TERRANE)"
-	$(OFFLINE) tests/gke/check.sh "$(TARGET)/debug/example-gke" sdk
-
-test-function: lab build
-	GRPC_VERBOSITY=NONE $(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" tests/function_server.py "$(TERRANE)"
-
 simulate:
 	TERRANE_HISTORIES=$(or $(HISTORIES),100000) cargo test --locked --profile simulation --package terrane-engine --test it \
 		no_history -- --nocapture
 
-test-manual: lab build
-	$(OFFLINE) python3 tests/walkthrough.py "$(TERRANE)"
-
-test-install: lab dist
-	$(IN_LAB) CARGO_TARGET_DIR="$(TARGET)" python3 tests/install.py --profile=$(PROFILE) --archive="$$($(PACK))" \
-		$(or $(WAYS),archive git sdk)
+test-install: dist
+	$(INSTALL) pytest demo google
+	$(IN_LAB) CARGO_TARGET_DIR="$(TARGET)" $(PYTHON) -m pytest tests/install -m full --cargo-profile=$(PROFILE) \
+		--archive="$$($(PACK))" $(FLAGS)
 
 # Libraries leave the version of Kubernetes to their users, and here Cargo builds each alone, without our profiles.
 test-package:
@@ -136,8 +156,9 @@ dist:
 	cargo build --locked --profile $(PROFILE) --package terrane
 	$(PACK)
 
-picture: lab build
-	$(OFFLINE) python3 scripts/picture.py "$(TERRANE)" >docs/plan.svg
+picture: build
+	$(INSTALL) google
+	$(OFFLINE) python3 -m scripts.picture "$(TERRANE)" >docs/plan.svg
 
 lint: $(LINT)/installed
 	cargo fmt --all --check
@@ -155,17 +176,17 @@ lint: $(LINT)/installed
 $(LINT)/installed: scripts/lint-requirements.txt scripts/lab.py
 	python3 -m venv $(LINT)
 	$(LINT)/bin/pip install --quiet --requirement $<
-	python3 scripts/lab.py lint $(LINT)
+	python3 scripts/lab.py $(LINT) lint
 	touch $@
 
 # A missed goal fails it, once every benchmark has run.
 bench: lab
 	cargo build --locked --release --package terrane --package example-gke
 	export BENCH_PAGE=docs/performance.md; failed=0; \
-	measure() { $(OFFLINE) "$(TERRANE_LAB)/venv/bin/python" "$$@" || failed=1; }; \
-	measure tests/speed.py "$(TARGET)/release/terrane" $(if $(VPC),--vpc "$(VPC)"); \
+	measure() { $(OFFLINE) $(PYTHON) -m "$$@" || failed=1; }; \
+	measure benchmarks.speed "$(TARGET)/release/terrane" $(if $(VPC),--vpc "$(VPC)"); \
 	for name in growth floor spec configuration infrastructure function extra; do \
-		measure tests/$${name}_speed.py "$(TARGET)/release/terrane"; \
+		measure benchmarks.$${name}_speed "$(TARGET)/release/terrane"; \
 	done; \
-	measure tests/sdk_speed.py "$(TARGET)/release/example-gke"; \
+	measure benchmarks.sdk_speed "$(TARGET)/release/example-gke"; \
 	exit $$failed

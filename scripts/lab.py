@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Installs pinned programs and providers from conda-forge into a directory, the lab.
+"""Installs pinned programs and providers from conda-forge and PyPI into a directory, the lab.
 
-The lab then holds `conda/bin` for PATH, a provider mirror in `mirror`, and `tofurc`, a CLI configuration that names it.
-Only what is missing is installed, by micromamba if it is on PATH and otherwise by py-rattler.
+The lab then holds `conda/bin` and `venv/bin` for PATH, a provider mirror in `mirror`, and `tofurc`, a CLI configuration
+that names it. Only what is missing of the named parts is installed, by micromamba if it is on PATH and otherwise by
+py-rattler.
 """
 
 from __future__ import annotations
@@ -20,26 +21,30 @@ def providers(**versions: str) -> dict[str, str]:
     return {f"terraform-provider-{name}": version for name, version in versions.items()}
 
 
-DEMO = providers(local="2.9.0", random="3.9.0", tls="4.3.0")
-TEST = {
-    **DEMO,
-    **providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
-    **providers(aws="6.46.0", google="7.33.0", kubernetes="3.1.0", openstack="1.31.0"),
-    "opentofu": "1.11.5",
-    "terraform": "1.15.5",
-    "terragrunt": "1.0.6",
-    "vault": "2.0.1",
-    "jq": "*",
-    "etcd": "3.4.16",
-    "kubernetes-client": "1.34.3",
-    "kubernetes-server": "1.34.3",
-    "kubernetes-helm": "4.2.0",
+# What each part of the lab takes from conda-forge.
+CONDA = {
+    "demo": providers(local="2.9.0", random="3.9.0", tls="4.3.0"),
+    "providers": providers(archive="2.8.0", cloudinit="2.4.0", external="2.4.0", null="3.3.0", time="0.14.0"),
+    "aws": providers(aws="6.46.0"),
+    "google": providers(google="7.33.0"),
+    "kubernetes": providers(kubernetes="3.1.0"),
+    "openstack": providers(openstack="1.31.0"),
+    "tofu": {"opentofu": "1.11.5"},
+    "terraform": {"terraform": "1.15.5"},
+    "terragrunt": {"terragrunt": "1.0.6"},
+    "vault": {"vault": "2.0.1"},
+    "jq": {"jq": "*"},
+    "helm": {"kubernetes-helm": "4.2.0"},
+    "cluster": {"etcd": "3.4.16", "kubernetes-client": "1.34.3", "kubernetes-server": "1.34.3"},
+    "lint": {"actionlint": "1.7.12", "cargo-deny": "0.19.0"},
 }
-LINT = {"actionlint": "1.7.12", "cargo-deny": "0.19.0"}
-SETS = {"demo": DEMO, "test": TEST, "lint": LINT}
+# And what it takes from PyPI, into `venv`. The part `openstack` also has Keystone and Neutron, in a venv of their own.
+PYPI = {
+    "pytest": {"pytest": "9.2.0", "pytest-xdist": "3.8.0"},
+    "aws": {"moto[server]": "5.2.7"},
+    "grpc": {"crossplane-function-sdk-python": "0.15.1"},
+}
 
-MOTO = "moto[server]==5.2.7"
-FUNCTION_SDK = "crossplane-function-sdk-python==0.15.1"
 RATTLER = "py-rattler==0.30.0"
 OPENSTACK = Path(__file__).with_name("openstack-requirements.txt")
 # conda-forge files every provider under hashicorp.
@@ -53,10 +58,22 @@ def pip_install(venv: Path, *arguments: str) -> None:
     subprocess.run([venv / "bin/pip", "install", "--quiet", *arguments], check=True)
 
 
-def install(lab: Path, packages: dict[str, str]) -> None:
+def has_conda_package(lab: Path, name: str, version: str) -> bool:
+    return any(lab.glob(f"conda/conda-meta/{name}-{version}-*.json"))
+
+
+def has_python_package(lab: Path, name: str, version: str) -> bool:
+    distribution = name.partition("[")[0].replace("-", "_")
+    return any(lab.glob(f"venv/lib/*/site-packages/{distribution}-{version}.dist-info"))
+
+
+def install_conda_packages(lab: Path, wanted: dict[str, str]) -> None:
+    # py-rattler removes whatever it is not asked for, so the parts that are already there are named again.
+    pinned = {name: version for part in CONDA.values() for name, version in part.items()}
+    packages = {name: version for name, version in pinned.items() if has_conda_package(lab, name, version)} | wanted
     prefix = lab / "conda"
     specs = [name if version == "*" else f"{name}=={version}" for name, version in packages.items()]
-    print(f"Installing {len(specs)} packages into {prefix}", file=sys.stderr)
+    print(f"Installing {', '.join(wanted)} into {prefix}", file=sys.stderr)
     if shutil.which("micromamba"):
         verb = "install" if (prefix / "conda-meta").exists() else "create"
         channel = ["--override-channels", "--channel", "conda-forge"]
@@ -89,18 +106,19 @@ def link_mirror(lab: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=SETS)
     parser.add_argument("directory", type=Path)
+    parser.add_argument("parts", nargs="+", choices=sorted(CONDA | PYPI))
     args = parser.parse_args()
-    lab, packages = args.directory.resolve(), SETS[args.set]
+    lab = args.directory.resolve()
+    lab.mkdir(parents=True, exist_ok=True)
 
-    if not all(any(lab.glob(f"conda/conda-meta/{name}-{version}-*.json")) for name, version in packages.items()):
-        install(lab, packages)
-    if args.set == "test" and not (lab / "venv/bin/moto_server").exists():
-        pip_install(lab / "venv", MOTO)
-    if args.set == "test" and not any(lab.glob("venv/lib/*/site-packages/crossplane/function")):
-        pip_install(lab / "venv", FUNCTION_SDK)
-    if args.set == "test":
+    conda = {name: version for part in args.parts for name, version in CONDA.get(part, {}).items()}
+    if missing := {name: version for name, version in conda.items() if not has_conda_package(lab, name, version)}:
+        install_conda_packages(lab, missing)
+    pypi = {name: version for part in args.parts for name, version in PYPI.get(part, {}).items()}
+    if not all(has_python_package(lab, name, version) for name, version in pypi.items()):
+        pip_install(lab / "venv", *(f"{name}=={version}" for name, version in pypi.items()))
+    if "openstack" in args.parts:
         install_openstack(lab / "openstack")
     link_mirror(lab)
     if not (config := lab / "tofurc").exists():

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Prints the README's picture: a real plan of tests/gke/gke.tf, with the google provider and the stand-in for GKE."""
 
 from __future__ import annotations
@@ -7,12 +6,13 @@ import argparse
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from html import escape
 from pathlib import Path
 
-GKE = Path(__file__).parents[1] / "tests/gke"
+from tests.support import ROOT
+from tests.support.clouds import gke, through_proxy
+
 PLAN = ["plan", "-var", "node_count=5", "-var", "machine_type=e2-standard-8"]
 STYLES = {"1": 'font-weight="bold"', "4": 'text-decoration="underline"'} | {
     code: f'fill="{colour}"'
@@ -23,25 +23,13 @@ COLUMN, ROW, MARGIN = 7.9, 18, 16
 
 
 def plan(program: Path) -> str:
-    stand_in = subprocess.Popen([sys.executable, GKE / "gke_api.py"], stdout=subprocess.PIPE, text=True)
-    try:
-        assert stand_in.stdout
-        api = stand_in.stdout.readline().strip()
-        env = os.environ | {
-            "TF_VAR_api": api,
-            "HTTPS_PROXY": api,
-            "NO_PROXY": "",
-            "no_proxy": "",
-            "CLICOLOR_FORCE": "1",
-        }
-        with tempfile.TemporaryDirectory() as work:
-            # The lookups at the end of the file would fill a screen.
-            resources = (GKE / "gke.tf").read_text().partition('data "google_container_cluster"')[0]
-            Path(work, "gke.tf").write_text(resources)
-            subprocess.check_output([program, "apply", "-auto-approve"], cwd=work, env=env)
-            return subprocess.check_output([program, *PLAN], cwd=work, env=env, text=True)
-    finally:
-        stand_in.terminate()
+    with gke() as api, tempfile.TemporaryDirectory() as work:
+        env = os.environ | through_proxy(api) | {"TF_VAR_api": api, "CLICOLOR_FORCE": "1"}
+        # The lookups at the end of the file would fill a screen.
+        resources = (ROOT / "tests/gke/gke.tf").read_text().partition('data "google_container_cluster"')[0]
+        Path(work, "gke.tf").write_text(resources)
+        subprocess.check_output([program, "apply", "-auto-approve"], cwd=work, env=env)
+        return subprocess.check_output([program, *PLAN], cwd=work, env=env, text=True)
 
 
 def svg(text: str) -> str:

@@ -1,1 +1,1 @@
-"""A seed and an OpenStack for the checks of the Infrastructure controller, and the scenarios that run on them."""
+"""`terrane operator --controllers infrastructure`, against real Keystone, Neutron and API servers."""

@@ -1,1 +1,1 @@
-"""Random histories of a configuration, and their comparison with OpenTofu."""
+"""Random histories of a configuration, beside OpenTofu."""

@@ -5,8 +5,8 @@
 #> secret/tfstate-default-s
 #> plan -> 1
 #> says certificate
-at_exit "$HERE/../scripts/cluster.sh" down "$PWD/.cluster"
-IS_AUTHORITY=TRUE "$HERE/../scripts/cluster.sh" up "$PWD/.cluster" >>"$LOG"
+at_exit "$ROOT/scripts/cluster.sh" down "$PWD/.cluster"
+IS_AUTHORITY=TRUE "$ROOT/scripts/cluster.sh" up "$PWD/.cluster" >>"$LOG"
 export KUBECONFIG=$PWD/.cluster/kubeconfig KUBE_CONFIG_PATH=$PWD/.cluster/kubeconfig
 
 openssl req -new -newkey rsa:2048 -nodes -keyout me.key -subj /CN=me/O=system:masters -out me.csr

@@ -9,7 +9,7 @@
 #> apply -> 1
 #> says did not answer in time
 #> errored.tfstate
-serve 9100 "$HERE/stores.py" 9100
+serve 9100 "$STAND_INS/stores.py" 9100
 # The first provisioner takes the backend away. The second ends once there is a spare copy, so its result comes later.
 module() {
   mkdir "$1"; cd "$1" || exit

@@ -3,7 +3,7 @@
 #> plan -> 1
 #> says would delete its own state
 #> plan -> 0
-serve 9100 "$HERE/stores.py" 9100
+serve 9100 "$STAND_INS/stores.py" 9100
 cat >main.tf <<'E'
 terraform {
   backend "s3" {

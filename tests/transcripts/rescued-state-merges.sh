@@ -12,7 +12,7 @@
 #> state -> 0
 #> says terraform_data.db: the state has .*, which the file lacks
 #> list: terraform_data.db terraform_data.new terraform_data.password[0] terraform_data.user[0]
-serve 9100 "$HERE/stores.py" 9100
+serve 9100 "$STAND_INS/stores.py" 9100
 state=127.0.0.1:9100/http/s
 cat >main.tf <<E
 terraform {

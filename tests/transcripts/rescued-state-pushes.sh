@@ -9,7 +9,7 @@
 #> state -> 0
 #> says stored before
 #> list: terraform_data.db terraform_data.later
-serve 9100 "$HERE/stores.py" 9100
+serve 9100 "$STAND_INS/stores.py" 9100
 export TERRANE_BACKEND_TIMEOUT=0
 cat >main.tf <<'EOF'
 terraform {

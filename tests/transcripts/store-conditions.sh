@@ -8,7 +8,7 @@
 #> careless: heartbeat false
 #> says Error acquiring the state lock
 #> all ended well, and unlocked
-serve 9100 "$HERE/stores.py" 9100
+serve 9100 "$STAND_INS/stores.py" 9100
 runs=()
 for bucket in plain ceph swift careless; do
   mkdir $bucket; cd $bucket

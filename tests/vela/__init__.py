@@ -1,1 +1,1 @@
-"""The scenarios of `configuration.py`, and what they run on."""
+"""`terrane operator` on Configurations and Providers, against a real API server and real providers."""

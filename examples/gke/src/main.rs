@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo run -p example-gke -- up -var project=PROJECT   # with Google, at your cost
-//! cargo run -p example-gke -- up -var api=URL           # with the stand-in, tests/gke/gke_api.py
+//! cargo run -p example-gke -- up -var api=URL           # with the stand-in, tests/support/stand_ins/gke_api.py
 //! ```
 
 use std::process::ExitCode;

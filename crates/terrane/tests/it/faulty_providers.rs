@@ -8,7 +8,7 @@ use crate::sandbox::{Sandbox, assert_says};
 
 const APPLY: &str = "apply -auto-approve";
 
-/// Its `null` provider is the real one behind `tests/faulty_provider.py`.
+/// Its `null` provider is the real one behind `tests/support/stand_ins/faulty_provider.py`.
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with(
         r#"resource "null_resource" "before" {}
@@ -20,8 +20,9 @@ fn sandbox() -> Sandbox {
     let mirror = std::path::PathBuf::from(variable("TERRANE_TEST_MIRROR"));
     let real = only_entry(only_entry(only_entry(mirror.join("registry.opentofu.org/hashicorp/null"))));
     let stand_in = sandbox.path("../mirror").join(real.strip_prefix(&mirror).unwrap());
-    let relay = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/faulty_provider.py");
-    let script = format!("#!/bin/sh\nexec '{}/venv/bin/python' '{relay}' {real:?}\n", variable("TERRANE_LAB"));
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+    let relay = format!("'{}/venv/bin/python' -m tests.support.stand_ins.faulty_provider", variable("TERRANE_LAB"));
+    let script = format!("#!/bin/sh\nPYTHONPATH='{root}' exec {relay} {real:?}\n");
     sandbox.write("../script", &script);
     // Written by another process: one that forks while this one has the file open would make it "busy".
     assert!(sandbox.command("install", "-D ../script").arg(stand_in).status().unwrap().success());

@@ -127,7 +127,7 @@ fn a_profile_that_cannot_be_written_stops_the_run_before_any_change() {
 /// The traces of an apply and of the plan after it.
 fn traces(workload: &str, size: usize) -> [Trace; 2] {
     let sandbox = Sandbox::new();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/workloads.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benchmarks/workloads.py");
     let written = Command::new("python3").args([script, workload, &size.to_string()]).arg(sandbox.path("")).status();
     assert!(written.unwrap().success());
     let source = if workload == "spec" { "-spec=spec.json" } else { "" };

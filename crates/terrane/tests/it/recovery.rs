@@ -324,11 +324,14 @@ impl Drop for Gke {
 
 #[test]
 fn the_offered_import_block_adopts_a_cluster_whose_create_was_killed() {
-    const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/gke");
-    let sandbox = Sandbox::with(&std::fs::read_to_string(format!("{STAND_IN}/gke.tf")).unwrap());
+    const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests");
+    let sandbox = Sandbox::with(&std::fs::read_to_string(format!("{TESTS}/gke/gke.tf")).unwrap());
     let mut server = sandbox.command("python3", "");
-    let mut server =
-        Gke(server.arg(format!("{STAND_IN}/gke_api.py")).args(["--log=log", "--op-seconds=3"]).spawn().unwrap());
+    let mut server = Gke(server
+        .arg(format!("{TESTS}/support/stand_ins/gke_api.py"))
+        .args(["--log=log", "--op-seconds=3"])
+        .spawn()
+        .unwrap());
     let api = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let start = |line| Running::of(sandbox.terrane(line).env("TF_VAR_api", &api).env("HTTPS_PROXY", &api));
     let changes = |method: &str| {

@@ -1,4 +1,4 @@
-//! The stand-in registry of `tests/registry.py`, and directories that use it.
+//! The stand-in registry of `tests/support/stand_ins/registry.py`, and directories that use it.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -30,7 +30,9 @@ impl Registry {
     pub(crate) fn start() -> Self {
         let directory = TempDir::new().unwrap();
         let mut command = Command::new("python3");
-        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/registry.py")).arg(directory.path());
+        command
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/support/stand_ins/registry.py"))
+            .arg(directory.path());
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("the registry starts").unwrap();
         let (port, proxy) = line.split_once(' ').unwrap();

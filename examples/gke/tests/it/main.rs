@@ -1,4 +1,4 @@
-//! The example as a command, against the stand-in. `tests/gke/check.sh` walks its whole life.
+//! The example as a command, against the stand-in. `tests/gke/test_life_cycle.py` walks its whole life.
 
 #![allow(clippy::unwrap_used)]
 
@@ -17,7 +17,7 @@ struct Place {
 
 impl Place {
     fn new() -> Self {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/gke/gke_api.py");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/support/stand_ins/gke_api.py");
         let mut stand_in = Command::new("python3").arg(script).stdout(Stdio::piped()).spawn().unwrap();
         let api = BufReader::new(stand_in.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { directory: TempDir::new().unwrap(), stand_in, api }

@@ -1,4 +1,4 @@
-//! The examples of `docs/sdk.md`, which `tests/walkthrough.py` holds to the letter.
+//! The examples of `docs/sdk.md`, which `tests/manual/test_manual.py` holds to the letter.
 
 #![expect(dead_code, reason = "what needs a cloud or the process's arguments is only compiled")]
 #![expect(clippy::print_stdout, reason = "the examples print")]

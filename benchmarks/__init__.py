@@ -1,0 +1,1 @@
+"""What `make bench` measures. Run one from the root of the checkout: `python3 -m benchmarks.speed PROGRAM`."""

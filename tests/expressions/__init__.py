@@ -1,0 +1,1 @@
+"""Expressions and functions, beside OpenTofu's."""

@@ -1,0 +1,1 @@
+"""`terrane fmt`, beside OpenTofu's."""

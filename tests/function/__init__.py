@@ -1,0 +1,1 @@
+"""`terrane function`, called with Crossplane's Python SDK."""

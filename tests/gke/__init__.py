@@ -1,0 +1,1 @@
+"""The real google provider, against a stand-in for GKE."""

@@ -1,0 +1,1 @@
+"""The examples and the links of the manual."""

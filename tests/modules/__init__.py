@@ -1,0 +1,1 @@
+"""Whole modules for AWS and Google, beside OpenTofu."""

@@ -1,0 +1,1 @@
+"""A cluster, the operator as its Helm chart installs it, and Configurations."""
