@@ -29,16 +29,20 @@ IN_LAB := env -u AWS_CA_BUNDLE \
 OFFLINE := $(IN_LAB) scripts/offline
 PYTHON := "$(TERRANE_LAB)/venv/bin/python"
 PYTEST := $(OFFLINE) $(PYTHON) -m pytest
+# Builds one program, from the same libraries as `cargo test` builds. With `--package`, or without `--examples`, Cargo
+# would leave out the features that only tests ask for, and compile everything above tokio a second time.
+BUILD := cargo build --locked --workspace --examples --bin
 
-TESTS := test-rust test-manual test-expressions test-cases test-formats test-transcripts test-histories \
-	test-fmt test-crash test-aws test-gke test-function test-operator test-gardener
+TESTS := test-rust test-lab test-manual test-expressions test-cases test-formats test-transcripts \
+	test-histories test-fmt test-crash test-aws test-gke test-function test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
 .PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) test-checkout fuzz lab build lint bench dist picture
 .NOTPARALLEL:
 
-demo: build
+demo:
 	$(INSTALL) demo
+	cargo build --locked --package terrane
 	$(IN_LAB) "$(TERRANE)" -chdir=examples/quickstart apply -auto-approve
 
 test: override FLAGS :=
@@ -51,19 +55,24 @@ test-full: test $(LONG_TESTS)
 check:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo test --locked --workspace --lib
+	cargo test --locked --workspace
 
 # All of it at once, which is quicker than part by part.
 lab:
 	$(INSTALL) pytest tofu terraform terragrunt vault jq helm cluster grpc demo providers aws google kubernetes openstack
 
 build:
-	cargo build --locked --package terrane
+	$(BUILD) terrane
 
+# Plain `cargo test`, with the proof that it needs nothing else.
 test-rust:
-	$(INSTALL) tofu terraform terragrunt vault cluster grpc demo providers aws google kubernetes openstack
-	cargo build --locked --workspace --all-targets
-	$(OFFLINE) cargo test --frozen --workspace $(FLAGS)
+	cargo test --locked --workspace --no-run
+	scripts/offline cargo test --frozen --workspace --config 'target."cfg(unix)".runner="$(CURDIR)/scripts/only-rust"' $(FLAGS)
+
+test-lab:
+	$(INSTALL) tofu terragrunt vault cluster grpc demo providers aws google kubernetes
+	cargo test --locked --workspace --test lab --no-run
+	$(OFFLINE) cargo test --frozen --workspace --test lab $(FLAGS)
 
 test-manual: build
 	$(INSTALL) pytest helm demo providers
@@ -112,7 +121,7 @@ test-aws: build
 
 test-gke: build
 	$(INSTALL) pytest google
-	cargo build --locked --package example-gke
+	$(BUILD) example-gke
 	$(PYTEST) tests/gke $(FLAGS)
 
 test-function: build

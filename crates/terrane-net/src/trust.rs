@@ -195,31 +195,29 @@ fn seconds(time: AnyRef<'_>) -> der::Result<u64> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
     use std::time::Duration;
 
     use super::*;
 
     const DAY: i64 = 86_400;
+    /// When the certificates were made, in Unix time.
+    const MADE: u64 = 1_798_748_529;
 
-    /// Valid for two days, and marked as an authority.
-    fn self_signed(extension: &str) -> Certificate {
-        let line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 2 -subj /CN=test \
-            -addext subjectAltName=DNS:store.test -addext";
-        let made = Command::new("openssl").args(line.split_whitespace()).arg(extension).output().unwrap();
-        certificates(&String::from_utf8_lossy(&made.stdout)).unwrap().remove(0)
+    /// A self-signed certificate for `store.test`, valid for two days and marked as an authority. Its key was not kept.
+    fn self_signed(name: &str) -> Certificate {
+        let path = format!("{}/tests/certificates/{name}.pem", env!("CARGO_MANIFEST_DIR"));
+        certificates(&std::fs::read_to_string(path).unwrap()).unwrap().remove(0)
     }
 
     fn verdict(trusted: &Certificate, shown: &Certificate, name: &str, in_seconds: i64) -> Result<(), Error> {
-        let now = Duration::from_secs(UnixTime::now().as_secs().saturating_add_signed(in_seconds));
+        let now = Duration::from_secs(MADE.saturating_add_signed(in_seconds));
         let (verifier, name) = (Verifier::new(vec![trusted.clone()], false, false), name.try_into().unwrap());
         verifier.verify_server_cert(shown, &[], &name, &[], UnixTime::since_unix_epoch(now)).map(drop)
     }
 
     #[test]
     fn a_trusted_certificate_serves_only_its_own_names_dates_and_purposes() {
-        let [own, other] = [(); 2].map(|()| self_signed("extendedKeyUsage=serverAuth"));
-        let for_clients = self_signed("extendedKeyUsage=clientAuth");
+        let [own, other, for_clients] = ["own", "other", "for-clients"].map(self_signed);
 
         assert_eq!(verdict(&own, &own, "store.test", DAY), Ok(()));
         assert!(verdict(&own, &own, "other.test", DAY).is_err());

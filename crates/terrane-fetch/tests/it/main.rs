@@ -1,148 +1,18 @@
-//! Installing providers, beside the real OpenTofu. Packages that are never run are small stand-ins.
+//! Installing providers from mirrors of small stand-ins.
+
 #![allow(clippy::unwrap_used)]
 
+#[path = "../support/mod.rs"]
+mod support;
+
 use std::fs;
-use std::io::Write;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use tempfile::TempDir;
-use terrane_fetch::{
-    Environment, Installation, Installer, LockFile, MAX_INSTALLS, Origin, Requirements, Upgrade, platform,
-};
-use terrane_model::Diagnostics;
+use terrane_fetch::{LockFile, MAX_INSTALLS, Upgrade, platform};
 
-/// A home directory that holds the root module `root`, and whose `.tofurc` names the mirror `mirror`.
-struct Home(TempDir);
-
-impl Home {
-    fn new() -> Self {
-        let home = Self(tempfile::tempdir().unwrap());
-        home.write("root/main.tf", "");
-        home.configure(r#"filesystem_mirror { path = "../mirror" }"#);
-        home
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), content).unwrap();
-    }
-
-    fn configure(&self, methods: &str) {
-        self.write(".tofurc", format!("provider_installation {{ {methods} }}"));
-    }
-
-    fn offer(&self, provider: &str, version: &str) -> String {
-        let name = provider.rsplit('/').next().unwrap();
-        let program = format!("{provider}/{version}/{}/terraform-provider-{name}_v{version}", platform());
-        self.write(&program, version);
-        program
-    }
-
-    fn offer_zip(&self, provider: &str, version: &str, files: &[&str]) {
-        let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-        for file in files {
-            archive.start_file(*file, zip::write::SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
-            archive.write_all(file.as_bytes()).unwrap();
-        }
-        let name = provider.rsplit('/').next().unwrap();
-        let path = format!("{provider}/terraform-provider-{name}_{version}_{}.zip", platform());
-        self.write(&path, archive.finish().unwrap().into_inner());
-    }
-
-    fn installer(&self) -> Result<Installer, Diagnostics> {
-        Installer::new(Path::new("root"), &Environment::new(self.0.path(), [("HOME", self.0.path())]))
-    }
-
-    async fn ensure(&self, wanted: &[(&str, &str)]) -> Result<Installation, Diagnostics> {
-        self.installer()?.ensure(&requirements(wanted)).await
-    }
-
-    async fn init(&self, wanted: &[(&str, &str)], upgrade: Upgrade) -> Installation {
-        self.installer().unwrap().init(&requirements(wanted), upgrade).await.unwrap()
-    }
-
-    fn tofu(&self, command: &str) {
-        let mut tofu = Command::new("tofu");
-        tofu.arg(command).current_dir(self.path("root")).env("TF_CLI_CONFIG_FILE", self.path(".tofurc"));
-        let done = tofu.output().expect("`make test` puts tofu on PATH");
-        assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    }
-
-    fn lock_text(&self) -> String {
-        fs::read_to_string(self.path("root/.terraform.lock.hcl")).unwrap()
-    }
-}
-
-fn requirements(wanted: &[(&str, &str)]) -> Requirements {
-    wanted.iter().map(|(source, allowed)| (source.parse().unwrap(), allowed.parse().unwrap())).collect()
-}
-
-fn versions(installation: &Installation) -> Vec<String> {
-    installation.providers.iter().map(|provider| provider.version.to_string()).collect()
-}
-
-fn real_mirror() -> String {
-    format!("filesystem_mirror {{ path = {:?} }}", std::env::var("TERRANE_TEST_MIRROR").expect("`make test` sets this"))
-}
+use crate::support::{Home, versions};
 
 const THING: &str = "mirror/registry.opentofu.org/acme/thing";
-
-#[tokio::test]
-async fn the_lock_file_is_tofus_byte_for_byte_and_each_uses_what_the_other_installed() {
-    let wanted = [("acme/thing", "< 2, >= 1.0.0, ~> 1.1, != 1.3.0"), ("acme/zipped", "")];
-    let homes = [Home::new(), Home::new()];
-    for home in &homes {
-        for version in ["1.1.0", "1.2.0", "1.3.0", "1.4.0-rc1", "2.0.0"] {
-            home.offer("mirror/registry.opentofu.org/Acme/thing", version);
-        }
-        home.offer_zip(
-            "mirror/registry.opentofu.org/acme/zipped",
-            "0.1.0",
-            &["terraform-provider-zipped", "docs/a.md"],
-        );
-        let thing = format!("thing = {{ source = \"acme/thing\", version = {:?} }}", wanted[0].1);
-        let zipped = "zipped = { source = \"acme/zipped\" }";
-        home.write("root/main.tf", format!("terraform {{\nrequired_providers {{\n{thing}\n{zipped}\n}}\n}}"));
-    }
-    let [ours, theirs] = &homes;
-    assert_eq!(versions(&ours.init(&wanted, Upgrade::No).await), ["1.2.0", "0.1.0"]);
-    theirs.tofu("init");
-    assert_eq!(ours.lock_text(), theirs.lock_text());
-
-    let taken_over = theirs.ensure(&wanted).await.unwrap();
-    assert!(!taken_over.wrote_lock_file && taken_over.providers.iter().all(|it| it.origin == Origin::Reused));
-    assert_eq!(theirs.installer().unwrap().already_installed().await, taken_over.providers);
-}
-
-#[tokio::test]
-async fn tofu_runs_a_real_provider_that_we_installed_and_its_checksum_is_remembered() {
-    let home = Home::new();
-    home.configure(&real_mirror());
-    home.write("root/main.tf", "resource \"null_resource\" \"x\" {}");
-    let wanted = [("hashicorp/null", ""), ("terraform.io/builtin/terraform", "")];
-    home.ensure(&wanted).await.unwrap();
-    home.tofu("plan");
-
-    // A checksum is remembered only once its file is a few seconds old, which a new lab's may not be.
-    let entry = loop {
-        home.ensure(&wanted).await.unwrap();
-        if let Ok(mut entries) = home.path(".cache/terrane/checksums-v1").read_dir() {
-            break entries.next().unwrap().unwrap().path();
-        }
-    };
-    let mut remembered = fs::read(&entry).unwrap();
-    *remembered.last_mut().unwrap() ^= 1;
-    fs::write(&entry, &remembered).unwrap();
-    assert!(home.ensure(&wanted).await.is_err(), "the file was hashed again");
-    fs::write(&entry, &remembered[..remembered.len() - 1]).unwrap();
-    home.ensure(&wanted).await.unwrap();
-}
 
 #[tokio::test]
 async fn a_locked_version_stays_until_an_upgrade() {

@@ -1,7 +1,6 @@
 //! Tests of the language through the crate's public API.
 
 mod blocks;
-mod expressions;
 mod function_limits;
 mod function_properties;
 mod growth;

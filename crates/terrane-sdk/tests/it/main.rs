@@ -1,18 +1,18 @@
-//! The SDK as programs use it: with mocks, and with real providers.
+//! The SDK as programs use it: with mocks, and with the built-in provider.
 
 #![allow(clippy::unwrap_used)]
 
-#[path = "../../../terrane/tests/it/cluster.rs"]
-mod cluster;
-#[expect(dead_code, reason = "the command's tests use the rest")]
-#[path = "../../../terrane/tests/it/process.rs"]
-mod process;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod automation;
-mod compilation;
-mod lab;
 mod mistakes;
 mod options;
 mod outputs;
-mod parity;
-mod untyped;
+
+/// An empty one, so that these tests run alike with and without the lab.
+fn provider_mirror() -> std::path::PathBuf {
+    let mirror = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-mirror");
+    std::fs::create_dir_all(&mirror).unwrap();
+    mirror
+}

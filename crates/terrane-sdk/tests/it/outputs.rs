@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use generated_random::{Integer, Password, Pet};
 use terrane_sdk::prelude::*;
 
-use crate::lab::{RANDOM, note, plain};
+use crate::support::{RANDOM, note, plain};
 
 #[test]
 fn a_preview_skips_closures_over_unknowns_and_keeps_what_is_known() -> Result<()> {

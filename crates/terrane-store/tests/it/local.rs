@@ -1,109 +1,13 @@
 //! The lock, the journal and checkpoints of a local state.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
 
-use tempfile::TempDir;
-use terrane_model::{
-    Attributes, Interrupted, Operation, OperationId, ProviderAddr, ProviderSource, Record, State, Store, StoreError,
-    Stored, StoredObject,
-};
-use terrane_store::{Backend, Local, LockRequest, Purpose, codec};
+use terrane_model::{Record, State, StoreError};
+use terrane_store::{Backend, Local, codec};
 
-use crate::{tofu, tofu_command};
-
-fn now() -> LockRequest {
-    LockRequest::new(Purpose::Apply, Duration::ZERO)
-}
-
-struct Place {
-    directory: TempDir,
-    backend: Local,
-}
-
-impl Place {
-    fn new() -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        Self { backend: Local::workspace(directory.path(), "default", None, None), directory }
-    }
-
-    fn file(&self, extension: &str) -> PathBuf {
-        self.backend.path().with_added_extension(extension)
-    }
-
-    fn names(&self) -> Vec<String> {
-        let entries = self.directory.path().read_dir().unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-        names.sort();
-        names
-    }
-
-    async fn loaded(&self) -> Box<dyn Store> {
-        let mut store = self.backend.lock(&now()).await.unwrap();
-        store.load().await.unwrap();
-        store
-    }
-
-    async fn load(&self) -> Result<Stored, StoreError> {
-        self.backend.lock(&now()).await?.load().await
-    }
-}
-
-fn begun(index: u64) -> Interrupted {
-    let object = format!("terraform_data.x[{index}]").parse().unwrap();
-    Interrupted::new(OperationId(index), object, Operation::Create)
-}
-
-fn ended(index: u64) -> Record {
-    let attributes = Attributes::Json(format!(r#"{{"id":"{index}"}}"#).into());
-    let object = StoredObject::new(ProviderAddr::default_for(ProviderSource::builtin()).into(), 0, attributes);
-    Record::End { id: Some(OperationId(index)), writes: vec![(begun(index).object, Some(Arc::new(object)))] }
-}
-
-/// A state that holds as many objects as its serial says.
-fn state(serial: u64) -> State {
-    let state = State { lineage: "lineage".into(), serial, ..State::default() };
-    Stored { state, journal: (0..serial).map(ended).collect() }.recover().state
-}
-
-#[tokio::test]
-async fn our_lock_keeps_tofu_out_and_tofu_reads_our_checkpoint() {
-    let place = Place::new();
-    fs::write(place.directory.path().join("main.tf"), "resource \"terraform_data\" \"x\" { count = 2 }").unwrap();
-    let mut store = place.loaded().await;
-    store.checkpoint(&state(2), &[]).await.unwrap();
-    // Closing another descriptor of the file would drop a classic record lock.
-    assert_eq!(place.backend.read().await.unwrap().state, state(2));
-
-    let refused = String::from_utf8(tofu(place.directory.path(), "plan").stderr).unwrap();
-    assert!(refused.contains("Error acquiring the state lock") && refused.contains("terrane"), "{refused}");
-    assert!(matches!(place.load().await, Err(StoreError::Locked { .. })));
-    store.unlock().await.unwrap();
-    assert!(tofu(place.directory.path(), "plan -detailed-exitcode").status.success());
-}
-
-#[tokio::test]
-async fn tofus_lock_keeps_us_out_until_it_is_released() {
-    let place = Place::new();
-    fs::write(place.directory.path().join("main.tf"), "resource \"terraform_data\" \"x\" {}").unwrap();
-    let mut apply =
-        tofu_command(place.directory.path(), "apply").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut printed = BufReader::new(apply.stdout.take().unwrap()).lines();
-    assert!(printed.any(|line| line.unwrap().contains("Only 'yes'")));
-
-    let Err(StoreError::Locked { holder, .. }) = place.load().await else { panic!("the lock did not hold") };
-    assert!(holder.contains("OperationTypeApply"), "{holder}");
-    let patient = LockRequest::new(Purpose::Apply, Duration::MAX);
-    let answer = async { apply.stdin.take().unwrap().write_all(b"yes\n").unwrap() };
-    let (store, ()) = tokio::join!(place.backend.lock(&patient), answer);
-    assert_eq!(store.unwrap().load().await.unwrap().state.objects.len(), 1);
-    assert!(apply.wait().unwrap().success());
-}
+use crate::support::{Place, begun, ended, now, state};
 
 #[tokio::test]
 async fn a_run_leaves_only_the_state_and_the_backup_of_what_it_found() {

@@ -1,6 +1,8 @@
 //! Options, questions and exit codes.
 
-use crate::sandbox::{Running, Sandbox, assert_says};
+use harness::process::{Running, assert_says};
+
+use crate::support::sandbox::Sandbox;
 
 const GREETING: &str = r#"
 variable "who" {}
@@ -65,20 +67,6 @@ fn chdir_moves_the_module_but_not_path_cwd() {
 }
 
 #[test]
-fn a_refresh_updates_the_state_and_repairs_nothing() {
-    let sandbox = Sandbox::with("resource \"local_file\" \"f\" {\n  filename = \"f.txt\"\n  content = \"x\"\n}\n");
-    sandbox.ok("apply -auto-approve");
-    std::fs::remove_file(sandbox.path("f.txt")).unwrap();
-
-    sandbox.ok("plan -refresh=false -detailed-exitcode");
-    assert_eq!(sandbox.run("plan -refresh-only -detailed-exitcode").code, Some(2));
-    assert_says(&sandbox.ok("apply -refresh-only -auto-approve"), &["local_file.f has been deleted"]);
-
-    assert_eq!(sandbox.resources(), [""; 0]);
-    assert!(!sandbox.path("f.txt").exists());
-}
-
-#[test]
 fn replace_replaces_what_it_names() {
     let sandbox = Sandbox::with(r#"resource "terraform_data" "x" { count = 2 }"#);
     sandbox.ok("apply -auto-approve");
@@ -101,18 +89,6 @@ fn an_empty_directory_is_no_request_to_delete_everything() {
 
     sandbox.ok("destroy -auto-approve");
     assert_eq!(sandbox.resources(), [""; 0]);
-}
-
-#[test]
-fn mistakes_are_all_found_in_one_pass_and_shown_in_place() {
-    let sandbox = Sandbox::with(
-        "resource \"random_pet\" \"a\" { lenght = 1 }\nresource \"random_pett\" \"b\" {}\noutput \"c\" { value = var.absent }\n",
-    );
-
-    for command in ["validate", "plan"] {
-        let expected = ["main.tf line 1", "lenght = 1", "Did you mean \"length\"?", "main.tf line 2", "main.tf line 3"];
-        assert_says(&sandbox.fails(command), &expected);
-    }
 }
 
 #[test]

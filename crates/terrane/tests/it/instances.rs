@@ -1,6 +1,8 @@
 //! The instances of one block, which are evaluated together where that cannot be noticed.
 
-use crate::sandbox::{Sandbox, assert_says};
+use harness::process::assert_says;
+
+use crate::support::sandbox::Sandbox;
 
 #[test]
 fn each_instance_sees_the_time_of_its_own_turn() {

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::process::Command;
 
+use harness::process::{Ran, Running, assert_says};
 use serde_json::json;
 
-use crate::registry::Registry;
-use crate::sandbox::{Ran, Running, Sandbox, assert_says};
+use crate::support::sandbox::Sandbox;
 
 /// A megabyte, and 32 of them.
 const LARGE: &str = r#"locals {
@@ -317,13 +317,6 @@ fn instances_are_counted_over_all_modules() {
     sandbox.write("main.tf", "module \"a\" {\n source = \"./m\"\n count = 2000\n}\n");
     sandbox.write("m/main.tf", r#"resource "terraform_data" "a" { count = 999000 }"#);
     assert_refused(&sandbox, "plan", "Too many instances");
-}
-
-#[test]
-fn an_archive_of_too_much_is_refused() {
-    let registry = Registry::start();
-    let user = registry.user(r#"module "a" { source = "https://HOST/archives/huge.tar" }"#);
-    assert_says(&user.run("get").failed(), &["its files come to more than 2048 MiB"]);
 }
 
 #[test]

@@ -1,33 +1,24 @@
-//! The `terrane` program as users run it, with real providers.
+//! The `terrane` program as users run it, with only its built-in provider.
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "../support/mod.rs"]
+mod support;
+
 mod backends;
-mod cluster;
 mod commands;
 mod daily;
 mod faults;
-mod faulty_providers;
 mod instances;
 mod layers;
 mod limits;
-mod module_sources;
-mod moto;
-mod process;
-mod profile;
-mod provider_installation;
-mod recovery;
-mod registry;
-mod rendering;
-mod sandbox;
 mod saved_plans;
-mod sdk;
-mod secrets;
-mod signals;
-mod specs;
 mod state;
 mod stored_formats;
-mod targeting;
-mod terminal;
-mod terraformer;
-mod terragrunt;
+
+/// An empty one, so that these tests run alike with and without the lab.
+fn provider_mirror() -> std::path::PathBuf {
+    let mirror = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-mirror");
+    std::fs::create_dir_all(&mirror).unwrap();
+    mirror
+}

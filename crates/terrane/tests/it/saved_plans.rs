@@ -2,23 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::sandbox::{Sandbox, assert_says};
+use harness::process::assert_says;
 
-const MODULE: &str = r#"
-variable "n" { type = number }
-module "m" {
-  source = "./mod"
-  n      = var.n
-}
-output "n" { value = module.m.n }
-"#;
-
-fn planned() -> Sandbox {
-    let sandbox = Sandbox::with(MODULE);
-    sandbox.write("mod/main.tf", "variable \"n\" {}\nresource \"terraform_data\" \"x\" { input = var.n }\noutput \"n\" { value = terraform_data.x.output }\n");
-    sandbox.ok("plan -var n=1 -out=saved");
-    sandbox
-}
+use crate::support::saved_plans::planned;
 
 #[test]
 fn a_plan_applies_as_it_was_made_whatever_has_been_edited() {
@@ -53,22 +39,6 @@ fn options_cannot_change_a_plan() {
     assert_says(&sandbox.fails("apply -target=module.m saved"), &["planning options"]);
     assert_says(&sandbox.fails("destroy saved"), &["planning options"]);
     sandbox.ok("apply -var n=1.0 saved");
-}
-
-#[test]
-fn a_file_that_is_no_plan_of_ours_is_refused_for_what_it_is() {
-    let sandbox = planned();
-    let saved = std::fs::read(sandbox.path("saved")).unwrap();
-    std::fs::write(sandbox.path("cut"), &saved[..saved.len() - 9]).unwrap();
-    sandbox.write("newer", "terrane plan, format 10\n");
-    sandbox.tofu("init").succeeded();
-    sandbox.tofu("plan -var n=1 -out=theirs").succeeded();
-
-    for (file, cause) in
-        [("cut", "damaged"), ("newer", "newer terrane"), ("theirs", "OpenTofu"), ("main.tf", "not a saved plan")]
-    {
-        assert_says(&sandbox.fails(&format!("apply {file}")), &[cause]);
-    }
 }
 
 #[test]

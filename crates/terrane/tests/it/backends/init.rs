@@ -1,35 +1,10 @@
-use super::server::Server;
-use super::*;
-use crate::cluster::Namespace;
+//! What `init` records of a backend, and how it moves a state.
 
-const NEEDS_INIT: &str = "Backend initialization required";
+use harness::process::{Running, assert_says};
+use serde_json::Value as Json;
 
-fn without_backend() -> Sandbox {
-    let sandbox = module("local", "");
-    sandbox.write("backend.tf", "");
-    sandbox
-}
-
-#[test]
-fn a_partial_block_is_completed_as_tofu_completes_it() {
-    let server = Server::start();
-    let init = format!(
-        "init -backend-config=address=http://overruled.invalid -backend-config=team.hcl -backend-config=retry_max=1 \
-         -backend-config=headers={{A=\"b\"}} -backend-config=lock_address={0} -backend-config=unlock_address={0}",
-        server.url
-    );
-    let [ours, theirs] = [(); 2].map(|()| module("http", "retry_max = 7"));
-    for sandbox in [&ours, &theirs] {
-        sandbox.write("team.hcl", &format!("\u{feff}# Ours\r\naddress = {:?}\r\n", server.url));
-    }
-    ours.ok(&init);
-    theirs.tofu(&init).succeeded();
-    assert_eq!(record(&ours), record(&theirs));
-    theirs.ok(APPLY);
-    ours.ok("init");
-    ours.tofu("plan -detailed-exitcode").succeeded();
-    assert_says(&ours.fails("init -backend-config=adress=x"), &["no setting named \"adress\""]);
-}
+use crate::support::backends::{APPLY, NEEDS_INIT, module, set_backend, without_backend};
+use crate::support::http_backend::Server;
 
 #[test]
 fn a_changed_or_removed_backend_needs_init() {
@@ -47,39 +22,6 @@ fn a_changed_or_removed_backend_needs_init() {
 
     sandbox.write(".terraform/terraform.tfstate", "{");
     assert_says(&sandbox.fails("plan"), &["Failed to decode current backend config"]);
-}
-
-#[test]
-fn states_migrate_from_files_to_a_cluster_to_a_server_and_back() {
-    let sandbox = without_backend();
-    sandbox.ok(APPLY);
-    sandbox.ok("workspace new dev");
-    sandbox.ok(&format!("{APPLY} -var word=dev"));
-    let dev = pulled(&sandbox);
-
-    let Namespace { name, kubeconfig } = Namespace::new();
-    let settings = format!("secret_suffix = \"app\"\nnamespace = {name:?}\nconfig_path = {kubeconfig:?}");
-    set_backend(&sandbox, "kubernetes", &settings);
-    assert_says(&sandbox.fails("plan"), &[NEEDS_INIT, "a local state has resources"]);
-    assert_says(&sandbox.fails("init -input=false"), &["-force-copy"]);
-    sandbox.answer("init", "yes\n").succeeded();
-    assert_eq!(pulled(&sandbox), dev);
-    assert!(!sandbox.path("terraform.tfstate").exists());
-    assert_says(&sandbox.read("terraform.tfstate.backup"), &["\"first\""]);
-    assert_eq!(module("kubernetes", &settings).ok("output -raw word"), "first");
-
-    // Other settings for the same place leave nothing to copy, and so nothing to ask.
-    set_backend(&sandbox, "kubernetes", &format!("{settings}\nload_config_file = true"));
-    sandbox.ok("init -migrate-state -input=false");
-
-    set_backend(&sandbox, "http", &Server::start().settings());
-    assert_says(&sandbox.ok("init -force-copy"), &["\"dev\" (objects: 1) as \"default\""]);
-    assert_eq!(sandbox.ok("workspace show"), "default\n");
-
-    sandbox.write("backend.tf", "");
-    sandbox.answer("init -migrate-state", "yes\n").succeeded();
-    assert_eq!(sandbox.state()["lineage"], dev["lineage"]);
-    sandbox.tofu("plan -detailed-exitcode -var word=dev").succeeded();
 }
 
 #[test]
@@ -109,11 +51,6 @@ fn a_saved_plan_is_applied_to_the_backend_that_it_was_made_with() {
     sandbox.ok(&format!("init -reconfigure -backend-config=address={}", Server::start().url));
     sandbox.ok("apply saved");
     assert_says(&server.held.lock().state, &["\"first\""]);
-}
-
-#[test]
-fn local_workspaces_are_shared_with_tofu() {
-    check_workspaces("local", "workspace_dir = \"spaces\"");
 }
 
 #[test]

@@ -3,38 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness::process::assert_says;
 use parking_lot::Mutex;
+use serde_json::Value as Json;
 use terrane_run::model::{Diagnostics, Interrupted, Operation, OperationId, PlanOptions, Record, StoreError};
 use terrane_run::{Context, Input, Locking, RescueStore, Runner};
 
-use super::*;
-use crate::stored_formats::restore;
-
-fn declare(sandbox: &Sandbox, name: &str) {
-    sandbox.write(&format!("{name}.tf"), &format!("resource \"terraform_data\" {name:?} {{}}"));
-}
-
-fn id_in(state: &Json, name: &str) -> Option<String> {
-    let resource = state["resources"].as_array().unwrap().iter().find(|it| it["name"] == name)?;
-    Some(resource["instances"][0]["attributes"]["id"].as_str().unwrap().into())
-}
-
-fn stored(server: &Server) -> Json {
-    serde_json::from_str(&server.held.lock().state).unwrap()
-}
-
-/// A directory whose apply has made `ours` and could not save that. Gives its id too.
-fn rescued(server: &Server) -> (Sandbox, Option<String>) {
-    let sandbox = module("http", &server.settings());
-    sandbox.ok(APPLY);
-    declare(&sandbox, "ours");
-    server.held.lock().faults = vec![403; 100];
-    assert_says(&sandbox.fails(APPLY), &["terrane state push errored.tfstate"]);
-    server.held.lock().faults.clear();
-    let id = id_in(&serde_json::from_str(&sandbox.read("errored.tfstate")).unwrap(), "ours");
-    assert!(id.is_some());
-    (sandbox, id)
-}
+use crate::support::backends::{APPLY, halfway, module};
+use crate::support::http_backend::Server;
+use crate::support::rescue::{declare, id_in, rescued, stored, with_only};
+use crate::support::sandbox::Sandbox;
+use crate::support::stored_formats::restore;
 
 /// Another directory, whose applies make each of `names` in turn.
 fn apply_elsewhere(server: &Server, names: &[&str]) {
@@ -43,14 +22,6 @@ fn apply_elsewhere(server: &Server, names: &[&str]) {
         declare(&sandbox, name);
         sandbox.ok(&format!("{APPLY} -var word={name}"));
     }
-}
-
-/// A fresh directory that is handed only the file, as a later job of a pipeline is.
-fn with_only(server: &Server, file: &str) -> Sandbox {
-    let sandbox = module("http", &server.settings());
-    sandbox.write("errored.tfstate", file);
-    declare(&sandbox, "ours");
-    sandbox
 }
 
 #[test]
@@ -123,27 +94,6 @@ fn a_file_that_does_not_say_what_it_follows_erases_nothing() {
     assert_says(&sandbox.fails("state push errored.tfstate"), &["a later run may have deleted"]);
     sandbox.ok("state recover -auto-approve -from-journal=terraform_data.ours");
     assert_eq!(["ours", "theirs"].map(|name| id_in(&stored(&server), name)), [ours, id_in(&before, "theirs")]);
-}
-
-#[test]
-fn a_state_that_the_backend_has_lost_comes_back_whole_and_tofu_takes_the_file() {
-    let server = Server::start();
-    let (first, ours) = rescued(&server);
-    let before = stored(&server);
-    let sandbox = with_only(&server, &first.read("errored.tfstate"));
-
-    for pusher in [&sandbox, &first] {
-        server.held.lock().state.clear();
-        assert_says(&pusher.fails(APPLY), &["errored.tfstate"]);
-        pusher.ok("state push errored.tfstate");
-        let after = stored(&server);
-        assert_eq!((id_in(&after, "ours"), id_in(&after, "note")), (ours.clone(), id_in(&before, "note")));
-        assert_eq!((&after["lineage"], &after["outputs"]), (&before["lineage"], &before["outputs"]));
-    }
-
-    server.held.lock().state = before.to_string();
-    sandbox.tofu("state push errored.tfstate").succeeded();
-    assert_eq!(id_in(&stored(&server), "ours"), ours);
 }
 
 /// The run replaced `kept`. Another has added `theirs` since, with the same serial.

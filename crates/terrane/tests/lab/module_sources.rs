@@ -1,0 +1,269 @@
+//! Modules from a registry, archives, Git repositories and absolute paths, beside OpenTofu.
+
+use std::path::Path;
+use std::process::Command;
+
+use harness::process::assert_says;
+use serde_json::Value as Json;
+
+use crate::registry::{Registry, User, files};
+
+/// A module that calls each `SOURCE` or `SOURCE VERSION`, and whose output `all` lists what they say they are.
+fn calling(sources: &[&str]) -> String {
+    let (mut text, mut outputs) = (String::new(), String::new());
+    for (index, source) in sources.iter().enumerate() {
+        let (source, version) = source.split_once(' ').unwrap_or((source, ""));
+        let version = if version.is_empty() { String::new() } else { format!("version = {version:?}") };
+        text += &format!("module \"m{index}\" {{\nsource = {source:?}\n{version}\n}}\n");
+        outputs += &format!("module.m{index}.is, ");
+    }
+    format!("{text}output \"all\" {{ value = [{outputs}] }}\n")
+}
+
+fn outputs(user: &User<'_>) -> Vec<String> {
+    serde_json::from_value(user.sandbox.state()["outputs"]["all"]["value"].clone()).unwrap()
+}
+
+#[track_caller]
+fn applied(user: &User<'_>) -> Vec<String> {
+    user.run("apply -auto-approve").succeeded();
+    outputs(user)
+}
+
+/// Both install the same modules in the same places, and each then runs on what the other installed.
+#[track_caller]
+fn agree(registry: &Registry, [ours, theirs]: &[User<'_>; 2]) -> Vec<String> {
+    let places = |user: &User<'_>| {
+        let manifest: Json = serde_json::from_str(&user.sandbox.read(".terraform/modules/modules.json")).unwrap();
+        let place = |record: &Json| ["Key", "Version", "Dir"].map(|field| record[field].clone());
+        manifest["Modules"].as_array().unwrap().iter().map(place).collect::<Vec<_>>()
+    };
+    let said = applied(ours);
+    theirs.tofu("init").succeeded();
+    theirs.tofu("apply -auto-approve").succeeded();
+    assert_eq!((&said, places(ours)), (&outputs(theirs), places(theirs)));
+
+    let before = registry.requests();
+    ours.tofu("plan -detailed-exitcode").succeeded();
+    theirs.run("init -get=false").succeeded();
+    theirs.run("plan -detailed-exitcode").succeeded();
+    assert_eq!(registry.requests(), before);
+    said
+}
+
+fn git(repository: &Path, line: &str) -> String {
+    let mut command = Command::new("git");
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(repository);
+    let done = command
+        .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+        .args(line.split(' '))
+        .output()
+        .unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    String::from_utf8(done.stdout).unwrap().trim().into()
+}
+
+/// Commits a module in `net/` that says it is `label`.
+fn commit(repository: &Path, label: &str) -> String {
+    std::fs::create_dir_all(repository.join("net")).unwrap();
+    std::fs::write(
+        repository.join("net/main.tf"),
+        format!("output \"is\" {{ value = \"{label} in ${{path.module}}\" }}"),
+    )
+    .unwrap();
+    for line in ["init -q -b main", "add -A", "commit -q -m change", "update-server-info"] {
+        git(repository, line);
+    }
+    git(repository, "rev-parse HEAD")
+}
+
+#[test]
+fn registries_archives_and_paths_are_laid_out_as_by_tofu() {
+    let registry = Registry::start();
+    commit(&registry.path("folder"), "folder");
+    let sum = std::fs::read_to_string(registry.path("plain.zip.sha256")).unwrap();
+    let main = calling(&[
+        "acme/net/aws ~> 0",
+        "HOST/acme/net/aws ~> 1.0.0",
+        "acme/net/aws//inner 2.0.0-rc1",
+        &format!("https://HOST/archives/plain.zip//net?checksum=sha256:{sum}"),
+        "https://HOST/archives/packed.tar.gz/download//*?archive=tgz",
+        "https://HOST/by-header",
+        "https://HOST/by-meta//net",
+        registry.path("folder/net").to_str().unwrap(),
+        "./link",
+    ]);
+    let users = [registry.user(&main), registry.user(&main)];
+    for user in &users {
+        user.write(
+            "local/main.tf",
+            "module \"net\" { source = \"acme/net/aws\" }\noutput \"is\" { value = path.module }",
+        );
+        std::os::unix::fs::symlink("local", user.sandbox.path("link")).unwrap();
+    }
+    users[0].run("validate").succeeded();
+    assert_eq!(registry.requests().matches("/archives/1.1.0.zip").count(), 1);
+
+    let said = agree(&registry, &users);
+    assert_eq!(said[1], ".terraform/modules/m1/net with 1.0.0 in .terraform/modules/m1/net/inner");
+}
+
+#[test]
+fn git_sources_are_laid_out_as_by_tofu() {
+    let registry = Registry::start();
+    let repository = registry.path("files/repository");
+    let first = commit(&repository, "first");
+    git(&repository, "tag v1");
+    commit(&repository, "second");
+    git(&repository, "branch feature/x");
+    commit(&repository, "third");
+    let path = repository.display();
+    let main = calling(&[
+        &format!("git::file://{path}//net"),
+        &format!("git::file://{path}//net?ref=v1&depth=1"),
+        &format!("git::file://{path}//net?ref={first}"),
+        &format!("git@127.0.0.1:{path}//net?sshkey=a2V5&ref=feature/x"),
+        &format!("git::ssh://git@127.0.0.1{path}//net?sshkey=a2V5"),
+        "git::https://HOST/files/repository/.git//net?ref=v1",
+    ]);
+    let mut users = [registry.user(&main), registry.user(&main)];
+    for user in &mut users {
+        // A stand-in for ssh, which wants the key and runs the server's side here.
+        user.write_program(
+            "../stand-in",
+            r#"[ "$1 $(cat "$2")" = "-i key" ] && for last; do :; done && sh -c "$last""#,
+        );
+        user.set("GIT_SSH_COMMAND", user.sandbox.path("../stand-in").to_str().unwrap());
+        user.set("GIT_SSL_CAINFO", registry.path("ca.pem").to_str().unwrap());
+    }
+    // As in a hook. It would make the checkout of a ref change this repository.
+    users[0].set("GIT_DIR", repository.join(".git").to_str().unwrap());
+    let labels = |said: Vec<String>| Vec::from_iter(said.iter().map(|it| it.split(' ').next().unwrap().to_owned()));
+    assert_eq!(labels(agree(&registry, &users)), ["third", "first", "first", "second", "third", "first"]);
+    assert_eq!(git(&repository, "branch --show-current"), "main");
+
+    commit(&repository, "fourth");
+    assert_eq!(labels(applied(&users[0]))[0], "third");
+    users[0].run("get -update").succeeded();
+    assert_eq!(labels(applied(&users[0]))[0], "fourth");
+}
+
+#[test]
+fn a_version_stays_while_it_is_allowed_and_until_an_upgrade() {
+    let registry = Registry::start();
+    let mut user = registry.user("");
+    user.set("TF_DATA_DIR", "./data");
+    let with = |source: &str| {
+        user.write("main.tf", &calling(&[source]));
+        applied(&user).remove(0)
+    };
+    assert_eq!(with("acme/net/aws//inner 1.0.0"), "1.0.0 in data/modules/m0/net/inner");
+    assert_says(&with("acme/net/aws//inner >= 1"), &["1.0.0"]);
+    user.run("init -upgrade").succeeded();
+    assert_says(&with("acme/net/aws//inner >= 1"), &["1.1.0"]);
+    assert_says(&with("acme/net/aws//inner < 1.1"), &["1.0.0"]);
+    assert_says(&with("https://HOST/archives/bare.tar//net"), &["bare"]);
+    user.write("main.tf", &calling(&["acme/net/aws"]));
+    assert_says(&user.run("init -get=false").failed(), &["Module not installed"]);
+}
+
+#[test]
+fn an_archive_is_asked_for_with_its_login_and_no_message_shows_that() {
+    let registry = Registry::start();
+    let mut user = registry.user(&calling(&["https://HOST/archives/plain.zip//net"]));
+    user.write(
+        "../.netrc",
+        "machine a.test login x password y\r\nmachine 127.0.0.1\r\n  login me\r\n  password pw\r\n",
+    );
+    user.run("get").succeeded();
+    assert_says(&registry.requests(), &["plain.zip Basic bWU6cHc="]);
+
+    user.set("GIT_SSL_CAINFO", registry.path("ca.pem").to_str().unwrap());
+    user.write("main.tf", "variable \"source_of\" {}\nmodule \"m\" { source = var.source_of }");
+    for source in ["https://me:s3cret@HOST/private/a.zip?key=s3cret", "git::https://s3cret@HOST/private/repository"] {
+        let errors = user.run(&format!("get -var source_of={source}")).failed();
+        assert!(errors.contains("Failed to download module") && !errors.contains("s3cret"), "{errors}");
+    }
+}
+
+#[test]
+fn a_module_that_only_tofu_can_install_is_used_once_it_is_there() {
+    let registry = Registry::start();
+    let user = registry.user(&calling(&["s3::https://HOST/bucket/net.zip"]));
+    user.write(".terraform/modules/m0/main.tf", r#"output "is" { value = "there" }"#);
+    let record = r#"{"Key": "m0", "Source": "s3::https://HOST/bucket/net.zip", "Dir": ".terraform/modules/m0"}"#;
+    user.write(".terraform/modules/modules.json", &format!(r#"{{"Modules": [{record}]}}"#));
+    assert_eq!(applied(&user), ["there"]);
+}
+
+#[test]
+fn a_saved_plan_applies_without_its_modules_or_their_server() {
+    let registry = Registry::start();
+    let user = registry.user(&calling(&["acme/net/aws"]));
+    user.run("plan -out=saved").succeeded();
+    std::fs::remove_dir_all(user.sandbox.path(".terraform")).unwrap();
+    let before = registry.requests();
+
+    user.run("apply saved").succeeded();
+    assert_eq!(outputs(&user), [".terraform/modules/m0/net with 1.1.0 in .terraform/modules/m0/net/inner"]);
+    assert_eq!(registry.requests(), before);
+}
+
+#[test]
+fn concurrent_runs_in_one_directory_install_a_module_once() {
+    let registry = Registry::start();
+    let user = registry.user(&calling(&["acme/net/aws", "acme/net/aws 1.0.0"]));
+    for running in [(); 4].map(|()| user.start("get")) {
+        running.finish().succeeded();
+    }
+    assert_eq!(registry.requests().matches("/archives/").count(), 2);
+}
+
+#[test]
+fn a_bad_source_is_refused_by_its_cause_and_what_was_installed_stays() {
+    let registry = Registry::start();
+    let repository = registry.path("repository");
+    std::fs::create_dir(&repository).unwrap();
+    std::os::unix::fs::symlink("..", repository.join("out")).unwrap();
+    commit(&repository, "linked");
+    let repository = format!("git::file://{}", repository.display());
+    let mut user = registry.user(&calling(&["acme/net/aws"]));
+    user.set("TF_PROVIDER_DOWNLOAD_RETRY", "0");
+    user.set("GIT_SSL_CAINFO", registry.path("ca.pem").to_str().unwrap());
+    user.run("get").succeeded();
+    let stored = || (files(&user.sandbox.path("")), user.sandbox.read(".terraform/modules/modules.json"));
+    let before = stored();
+
+    for (source, cause) in [
+        ("https://HOST/archives/escape.zip", "\"../escaped\" leads out of the package"),
+        ("https://HOST/archives/escape.tar.gz", "\"../escaped\" leads out of the package"),
+        ("https://HOST/archives/link.tar", "the link \"net/out\" leads out of the package"),
+        ("https://HOST/archives/through.tar", "cannot be unpacked"),
+        ("https://HOST/archives/plain.zip//../other", "subdirectory leads out of the package"),
+        ("https://HOST/archives/plain.zip//none", "has no subdirectory \"none\""),
+        ("https://HOST/archives/cut.zip", "was cut short"),
+        ("https://HOST/archives/plain.zip?archive=tgz", "cannot be unpacked"),
+        (&format!("https://HOST/archives/plain.zip?checksum=md5:{}", "0".repeat(32)), "has the checksum"),
+        ("https://HOST/archives/plain.tar.xz", "does not support tar.xz"),
+        ("https://HOST/archives/plain.zip 1.0.0", "Only a module from a registry"),
+        ("s3::https://HOST/archives/plain.zip", "does not support s3"),
+        ("acme/missing/aws", "Module not found"),
+        ("private/net/aws", "401 Unauthorized"),
+        ("acme/net/aws > 3", "The newest is 2.0.0-rc1"),
+        (&format!("{repository}?ref=none"), "git checkout failed"),
+        (&format!("{repository}?ref=--help"), "cannot begin with a dash"),
+        ("git::https://HOST/private/repository", "terminal prompts disabled"),
+        (&repository, "the link \"out\" leads out of the package"),
+    ] {
+        user.write("main.tf", &calling(&[source]));
+        assert_says(&user.run("get").failed(), &[cause]);
+        assert_eq!(stored(), before, "{source}");
+    }
+}
+
+#[test]
+fn an_archive_of_too_much_is_refused() {
+    let registry = Registry::start();
+    let user = registry.user(r#"module "a" { source = "https://HOST/archives/huge.tar" }"#);
+    assert_says(&user.run("get").failed(), &["its files come to more than 2048 MiB"]);
+}
