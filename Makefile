@@ -80,7 +80,7 @@ test-manual: build
 
 test-expressions: build
 	$(INSTALL) pytest tofu
-	$(PYTEST) -n 2 tests/expressions $(FLAGS)
+	$(PYTEST) tests/expressions $(FLAGS)
 
 test-random-expressions: build
 	$(INSTALL) pytest tofu
@@ -159,7 +159,7 @@ test-install: dist
 test-package:
 	K8S_OPENAPI_ENABLED_VERSION=1.33 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
 		cargo package --locked --target-dir "$(TARGET)/packages" --workspace \
-		--exclude example-gke --exclude generated-random $(FLAGS)
+		--exclude example-gke --exclude generated-random --exclude harness $(FLAGS)
 
 dist:
 	cargo build --locked --profile $(PROFILE) --package terrane

@@ -28,12 +28,12 @@ def expressions(file):
 
 @cache
 def outcomes(program, file):
+    """A file is evaluated once, as a whole."""
     return evaluate(program, expressions(file))
 
 
-# A file is evaluated as a whole, so one worker takes all of its lines.
 LINES = [
-    pytest.param(file, line, id=f"{file.name}:{line}", marks=pytest.mark.xdist_group(file.stem))
+    pytest.param(file, line, id=f"{file.name}:{line}")
     for file in sorted(Path(__file__).parent.glob("*.txt"))
     for line in expressions(file)
 ]

@@ -6,20 +6,25 @@ $T is the program, and the functions of `tests/support/transcript.sh` are at han
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT
+from tests.support.sharing import locked
 
 
-def parameter(case):
-    # Cases with fixed ports take turns, on one worker.
-    has_port = re.search(r"^ *serve |127\.0\.0\.1:\d|localhost", case.read_text("utf-8"), re.MULTILINE)
-    return pytest.param(case, id=case.stem, marks=[pytest.mark.xdist_group("ports")] if has_port else [])
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.sh")), ids=lambda path: path.stem)
+def case(request, rendezvous):
+    """Cases that name ports take turns."""
+    has_port = re.search(r"^ *serve |127\.0\.0\.1:\d|localhost", request.param.read_text("utf-8"), re.MULTILINE)
+    with locked(rendezvous / "ports.lock", fcntl.LOCK_EX) if has_port else nullcontext():
+        yield request.param
 
 
 def transcript(case, work):
@@ -35,7 +40,6 @@ def transcript(case, work):
     return done.stdout.decode().replace(str(work.path), "DIR")
 
 
-@pytest.mark.parametrize("case", [parameter(case) for case in sorted(Path(__file__).parent.glob("*.sh"))])
 def test_transcript(case, engine, oracle):
     expected = "".join(re.findall(r"^#> (.*\n)", case.read_bytes().decode(), re.MULTILINE)) or transcript(case, oracle)
 
