@@ -42,10 +42,10 @@ pub(crate) fn unpack(mut archive: &File, format: Format, root: &Path, limit: u64
     .map_err(|error| io::Error::other(format!("the archive cannot be unpacked: {error}")))
 }
 
-/// Reads no more than its owner allows for the time being.
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+/// A reader that fails once it has read as many bytes as the cell holds. Its owner refills the cell for each entry.
+struct Budgeted<'a, R>(R, &'a Cell<u64>);
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for Budgeted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         let left = self.1.get().checked_sub(length as u64);
@@ -82,14 +82,15 @@ impl Unpacker<'_> {
 
     fn tar(&mut self, reader: impl Read) -> io::Result<()> {
         // Headers and padding are not counted as files, so the stream has a limit too.
-        let ration = Cell::new(MAX_HEADERS);
-        let mut archive = tar::Archive::new(Rationed(reader.take(2 * self.limit), &ration));
+        let budget = Cell::new(MAX_HEADERS);
+        let mut archive = tar::Archive::new(Budgeted(reader.take(2 * self.limit), &budget));
         for entry in archive.entries()? {
             let mut entry = entry?;
             self.check_room(entry.size())?;
-            ration.set(entry.size() + MAX_HEADERS);
+            budget.set(entry.size() + MAX_HEADERS);
             let name = entry.path()?.into_owned();
-            let (path, mode) = (self.place(&name)?, entry.header().mode().unwrap_or(0));
+            let path = self.place(&name)?;
+            let mode = entry.header().mode().unwrap_or(0);
             let target = entry.link_name()?.unwrap_or_default().into_owned();
             match entry.header().entry_type() {
                 EntryType::Directory => fs::create_dir_all(path)?,
@@ -105,7 +106,7 @@ impl Unpacker<'_> {
                 _ => return Err(io::Error::other(format!("the entry {name:?} is no file, directory or link"))),
             }
             io::copy(&mut entry, &mut io::sink())?;
-            ration.set(MAX_HEADERS);
+            budget.set(MAX_HEADERS);
         }
         // The checksum of a compressed stream comes after the last entry.
         io::copy(&mut archive.into_inner().0, &mut io::sink()).map(drop)
@@ -132,7 +133,7 @@ impl Unpacker<'_> {
         self.bytes += io::copy(&mut content.take(self.limit - self.bytes + 1), &mut writer)?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?;
         self.check_room(0)?;
-        // See `checksum::Writer::Unpacker`.
+        // A file that is dated back can have its checksum cached at once: see `checksum::Writer::Unpacker`.
         file.set_modified(SystemTime::now() - Duration::from_secs(10))
     }
 

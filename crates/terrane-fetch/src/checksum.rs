@@ -17,17 +17,18 @@ const TOO_NEW: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Writer {
     Anyone,
-    /// We did, and dated it back: so while it has that date, any later write shows, however soon it comes.
+    /// terrane, which has set its modification time into the past. Any later write changes that time, however soon it
+    /// comes, so the checksum can be cached at once.
     Unpacker,
 }
 
 pub(crate) struct Checksums {
-    memory: Option<PathBuf>,
+    cache: Option<PathBuf>,
 }
 
 impl Checksums {
     pub(crate) fn new(cache: Option<PathBuf>) -> Self {
-        Self { memory: cache }
+        Self { cache }
     }
 
     /// The SHA-256 of a file. What is remembered holds while its device, inode, size and times are the same; one of
@@ -38,9 +39,10 @@ impl Checksums {
 
     fn of_file_from(&self, path: &Path, writer: Writer) -> io::Result<[u8; 32]> {
         let file = File::open(path)?;
-        let (before, began) = (file.metadata()?, SystemTime::now());
+        let before = file.metadata()?;
+        let began = SystemTime::now();
         let entry =
-            self.memory.as_ref().map(|memory| memory.join(format!("checksums-v1/{}-{}", before.dev(), before.ino())));
+            self.cache.as_ref().map(|cache| cache.join(format!("checksums-v1/{}-{}", before.dev(), before.ino())));
         let remembered = entry.as_ref().and_then(|entry| fs::read(entry).ok()).unwrap_or_default();
         if let Some(digest) = remembered.strip_prefix(stamp(&before).as_bytes()).and_then(|rest| rest.try_into().ok()) {
             return Ok(digest);
@@ -84,7 +86,7 @@ impl Checksums {
     }
 
     fn content_entry(&self, zh: &str) -> Option<PathBuf> {
-        Some(self.memory.as_ref()?.join("archives-v1").join(zh.strip_prefix("zh:").filter(|hex| is_sha256(hex))?))
+        Some(self.cache.as_ref()?.join("archives-v1").join(zh.strip_prefix("zh:").filter(|hex| is_sha256(hex))?))
     }
 }
 
@@ -100,7 +102,8 @@ pub(crate) fn is_sha256(text: &str) -> bool {
 /// The digest of a whole file.
 pub(crate) fn hash<D: Digest>(mut file: &File) -> io::Result<Output<D>> {
     file.rewind()?;
-    let (mut reader, mut digest) = (BufReader::with_capacity(256 << 10, file), D::new());
+    let mut reader = BufReader::with_capacity(256 << 10, file);
+    let mut digest = D::new();
     while let chunk @ [_, ..] = reader.fill_buf()? {
         digest.update(chunk);
         let length = chunk.len();
@@ -109,6 +112,7 @@ pub(crate) fn hash<D: Digest>(mut file: &File) -> io::Result<Output<D>> {
     Ok(digest.finalize())
 }
 
+/// What must be unchanged for a file's cached checksum to hold.
 fn stamp(file: &Metadata) -> String {
     format!("{} {}.{} {}.{}\n", file.size(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
 }

@@ -77,7 +77,10 @@ impl CliConfig {
             }
         }
         match items.iter().filter(|item| item.name == "provider_installation").collect::<Vec<_>>()[..] {
-            [] => (config.methods, config.implied) = (implied_methods(environment), true),
+            [] => {
+                config.methods = implied_methods(environment);
+                config.implied = true;
+            }
             [block] => block.bodies()?.into_iter().flatten().try_for_each(|method| config.add_method(method, root))?,
             [_, second, ..] => return Err(invalid(second, "There can be only one provider_installation block.")),
         }

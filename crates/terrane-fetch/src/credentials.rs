@@ -56,14 +56,18 @@ pub(crate) fn netrc(host: &str, environment: &Environment) -> Option<Credential>
     let text = std::fs::read_to_string(environment.path("NETRC").or_else(|| environment.at_home(".netrc"))?).ok()?;
     let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'));
     let mut words = lines.flat_map(str::split_whitespace);
-    let (mut applies, mut user, mut password) = (false, None, None);
+    let mut applies = false;
+    let mut user = None;
+    let mut password = None;
     while let Some(word) = words.next() {
         match word {
             "machine" | "default" if applies => break,
             "machine" => applies = words.next()?.eq_ignore_ascii_case(host),
             "default" => applies = true,
-            "login" => user = words.next().filter(|_| applies),
-            "password" => password = words.next().filter(|_| applies),
+            "login" if applies => user = words.next(),
+            "password" if applies => password = words.next(),
+            // The value of another machine's entry is skipped, as it could be a keyword.
+            "login" | "password" => _ = words.next(),
             _ => {}
         }
     }

@@ -48,6 +48,7 @@ impl Staging {
         tempfile::tempfile_in(self.0.path())
     }
 
+    /// Puts the content in place of `target`.
     pub(crate) fn commit(self, target: &Path) -> io::Result<()> {
         // A link replaces a link at once. Anything else has to make way first.
         if fs::rename(self.path(), target).is_err() {
@@ -138,12 +139,14 @@ pub(crate) fn follow_links(base: &Path, path: &Path) -> io::Result<PathBuf> {
         }
         Ok(())
     }
-    let (mut reached, mut links) = (PathBuf::new(), MAX_LINKS);
+    let mut reached = PathBuf::new();
+    let mut links = MAX_LINKS;
     walk(base, path, &mut reached, &mut links)?;
     Ok(reached)
 }
 
-/// Absent if `path` is no link. One that cannot be examined, as when it is too long, may be one.
+/// The target of `path`, or `None` if it is no link. A path that cannot be examined, as when it is too long, is an
+/// error: it may be a link.
 fn link_target(path: &Path) -> io::Result<Option<PathBuf>> {
     use io::ErrorKind::{InvalidInput, NotADirectory, NotFound};
     match path.read_link() {
@@ -163,7 +166,8 @@ pub(crate) fn confine_links(root: &Path) -> io::Result<()> {
     while let Some(directory) = directories.pop() {
         for entry in root.join(&directory).read_dir()? {
             let entry = entry?;
-            let (path, kind) = (directory.join(entry.file_name()), entry.file_type()?);
+            let path = directory.join(entry.file_name());
+            let kind = entry.file_type()?;
             if kind.is_symlink() && escapes(&follow_links(root, &path)?) {
                 return Err(io::Error::other(format!("the link {path:?} leads out of the package")));
             } else if kind.is_dir() {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::progress::{Unwatched, Watcher};
 
-/// The surroundings of one command. Nothing is taken from the process.
+/// The directory, the variables and the restrictions of one command. Nothing is taken from the process.
 #[derive(Clone)]
 pub struct Environment {
     directory: PathBuf,
@@ -32,12 +32,12 @@ impl Environment {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let (watcher, stop) = (Arc::new(Unwatched), CancellationToken::new());
+
         Self {
             directory: directory.into(),
             variables,
-            watcher,
-            stop,
+            watcher: Arc::new(Unwatched),
+            stop: CancellationToken::new(),
             is_confined: false,
             is_scratch: false,
             reads_terraform_mirrors: false,
@@ -59,7 +59,8 @@ impl Environment {
         Self { is_scratch, ..self }
     }
 
-    /// If it `reads` them, a provider of the default registry may come from a mirror that has it under Terraform's.
+    /// If `reads` is true, a provider of the default registry may come from a mirror that has it under
+    /// `registry.terraform.io`.
     pub fn with_terraform_mirrors(self, reads: bool) -> Self {
         Self { reads_terraform_mirrors: reads, ..self }
     }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Client, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
-use terrane_net::{Certificate, Proxies, TIMED_OUT, Tls, retry_words};
+use terrane_net::{Certificate, InvalidProxy, Proxies, TIMED_OUT, Tls, retry_words};
 
 use crate::cli_config::CliConfig;
 use crate::{Environment, Progress};
@@ -18,20 +19,22 @@ use crate::{Environment, Progress};
 const MAX_REDIRECTS: usize = 10;
 const MAX_DOCUMENT: u64 = 32 << 20;
 /// How long a download may wait for its next bytes.
-const STALL: Duration = Duration::from_secs(60);
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pauses between the attempts at a request.
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(16));
 
 pub(crate) struct Http {
     environment: Environment,
     /// Made at the first request, since reading the system's certificates takes a while.
-    client: OnceLock<Result<Client, String>>,
+    client: OnceLock<Result<Client, ClientError>>,
     /// For connecting, and for the whole of a document.
     timeout: Duration,
     document_retries: u32,
     download_retries: u32,
 }
 
-/// It goes only to the origin that a request names, wherever that redirects to.
+/// What a request authenticates with. It is not sent after a redirect to another origin.
 pub(crate) enum Credential {
     Token(String),
     Password { user: String, password: String },
@@ -45,10 +48,22 @@ pub(crate) struct Document {
     pub(crate) body: Vec<u8>,
 }
 
-/// Why one attempt failed.
-enum Fault {
-    Passing(String),
-    Lasting(io::ErrorKind, String),
+/// Why no request can be made at all.
+#[derive(Debug, thiserror::Error)]
+enum ClientError {
+    #[error(transparent)]
+    Proxy(#[from] InvalidProxy),
+    #[error("SSL_CERT_FILE names {}, where no certificate can be read", .0.display())]
+    CertificateFile(PathBuf),
+    #[error("no HTTP client can be made: {0}")]
+    Build(String),
+}
+
+/// Why one attempt failed, in words that follow the URL in a message.
+enum AttemptError {
+    /// Another attempt may succeed.
+    Transient(String),
+    Permanent(io::ErrorKind, String),
 }
 
 impl Http {
@@ -64,16 +79,19 @@ impl Http {
         }
     }
 
-    /// The error's kind is `NotFound` if the server says so.
+    /// Gets a small document. The error's kind is `NotFound` if the server answers 404.
     pub(crate) fn document(&self, url: &Url, credential: Option<&Credential>) -> io::Result<Document> {
         self.retrying(url, self.document_retries, async |client| {
             let read = async {
                 let response = send(client, url, credential).await?;
-                let (url, headers, mut body) = (response.url().clone(), response.headers().clone(), Vec::new());
+                let url = response.url().clone();
+                let headers = response.headers().clone();
+                let mut body = Vec::new();
                 receive(response, &mut body, MAX_DOCUMENT, |_| {}).await?;
                 Ok(Document { url, headers, body })
             };
-            let late = |_| Fault::Passing(format!("did not answer within {} s{TIMED_OUT}", self.timeout.as_secs()));
+            let late =
+                |_| AttemptError::Transient(format!("did not answer within {} s{TIMED_OUT}", self.timeout.as_secs()));
             tokio::time::timeout(self.timeout, read).await.map_err(late)?
         })
     }
@@ -89,58 +107,47 @@ impl Http {
     ) -> io::Result<()> {
         self.retrying(url, self.download_retries, async |client| {
             let mut file = file;
-            file.set_len(0).and_then(|()| file.rewind()).map_err(Fault::unsaved)?;
+            file.set_len(0).and_then(|()| file.rewind()).map_err(AttemptError::unsaved)?;
             let response = send(client, url, credential).await?;
             receive(response, &mut file, limit, |progress| self.environment.watcher.report(name, progress)).await
         })
     }
 
+    /// Calls `attempt`, and after a transient error again, up to `retries` times. `url` is for the message.
     fn retrying<T>(
         &self,
         url: &Url,
         retries: u32,
-        attempt: impl AsyncFn(&Client) -> Result<T, Fault>,
+        attempt: impl AsyncFn(&Client) -> Result<T, AttemptError>,
     ) -> io::Result<T> {
-        let client = self.client.get_or_init(|| self.build()).as_ref().map_err(|why| io::Error::other(why.clone()))?;
+        let client =
+            self.client.get_or_init(|| self.build()).as_ref().map_err(|why| io::Error::other(why.to_string()))?;
         self.environment.wait(async {
-            let mut tried = 0;
-            let (kind, why) = loop {
-                match attempt(client).await {
-                    Ok(value) => return Ok(value),
-                    Err(Fault::Passing(_)) if tried < retries => {
-                        tokio::time::sleep(FIRST_PAUSE * (1 << tried.min(5))).await;
-                        tried += 1;
-                    }
-                    Err(Fault::Passing(why)) => break (io::ErrorKind::Other, why),
-                    Err(Fault::Lasting(kind, why)) => break (kind, why),
-                }
-            };
-            Err(io::Error::new(kind, format!("{} {why}", shown(url))))
+            let attempts = (|| attempt(client)).retry(PAUSES.with_max_times(retries as usize));
+            attempts.when(|error| matches!(error, AttemptError::Transient(_))).await.map_err(|error| match error {
+                AttemptError::Transient(why) => io::Error::other(format!("{} {why}", shown(url))),
+                AttemptError::Permanent(kind, why) => io::Error::new(kind, format!("{} {why}", shown(url))),
+            })
         })
     }
 
-    fn build(&self) -> Result<Client, String> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(self.timeout)
-            .read_timeout(STALL.max(self.timeout));
-        builder = Proxies::of(|name| self.environment.text(name)).configure(builder).map_err(|why| why.to_string())?;
+    fn build(&self) -> Result<Client, ClientError> {
+        let proxies = Proxies::of(|name| self.environment.text(name));
         // macOS keeps its certificates in the keychain. Elsewhere the library would consult the process's variables.
         let tls = Tls { without_system: !cfg!(target_os = "macos"), ..Tls::only(self.certificates()?) };
-        builder = tls.configure(builder);
-        builder.build().map_err(|error| format!("no HTTP client can be made: {}", cause(error)))
+        let client = terrane_net::http_client(proxies, tls, self.timeout)?.read_timeout(READ_TIMEOUT.max(self.timeout));
+        client.build().map_err(|error| ClientError::Build(cause(error)))
     }
 
     /// As in Go, `SSL_CERT_FILE` stands in for the system's bundle and `SSL_CERT_DIR` for its directories.
-    fn certificates(&self) -> Result<Vec<Certificate>, String> {
+    fn certificates(&self) -> Result<Vec<Certificate>, ClientError> {
         let load = |file: Option<&Path>, directory: Option<&Path>| {
             rustls_native_certs::load_certs_from_paths(file, directory).certs
         };
         let mut found = match self.environment.path("SSL_CERT_FILE") {
             Some(file) => Some(load(Some(&file), None))
                 .filter(|found| !found.is_empty())
-                .ok_or_else(|| format!("SSL_CERT_FILE names {}, where no certificate can be read", file.display()))?,
+                .ok_or_else(|| ClientError::CertificateFile(file.clone()))?,
             None => load(Some(Path::new("/etc/ssl/cert.pem")), None),
         };
         let directories = self.environment.get("SSL_CERT_DIR").unwrap_or("/etc/ssl/certs:/etc/pki/tls/certs".as_ref());
@@ -152,69 +159,78 @@ impl Http {
     }
 }
 
-async fn send(client: &Client, first: &Url, credential: Option<&Credential>) -> Result<Response, Fault> {
+/// Gets `first`, following redirects, and returns a successful response whose body is yet to be read.
+async fn send(client: &Client, first: &Url, credential: Option<&Credential>) -> Result<Response, AttemptError> {
     let mut url = first.clone();
     for _ in 0..=MAX_REDIRECTS {
         let request = client.get(url.clone());
-        let request = match credential.filter(|_| url.origin() == first.origin()) {
+        let credential = if url.origin() == first.origin() { credential } else { None };
+        let request = match credential {
             Some(Credential::Token(token)) => request.bearer_auth(token),
             Some(Credential::Password { user, password }) => request.basic_auth(user, Some(password)),
             None => request,
         };
-        let response =
-            request.send().await.map_err(|error| Fault::Passing(format!("cannot be reached: {}", cause(error))))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| AttemptError::Transient(format!("cannot be reached: {}", cause(error))))?;
         let status = response.status();
         let next = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
-        match (status, next.filter(|_| status.is_redirection())) {
+        let redirect = if status.is_redirection() { next } else { None };
+        match (status, redirect) {
             (_, Some(next)) if next.scheme() == "https" || next.scheme() == url.scheme() => url = next,
             (_, Some(next)) => {
-                return Err(Fault::lasting(format!("redirects to {}, which is not https", shown(&next))));
+                return Err(AttemptError::permanent(format!("redirects to {}, which is not https", shown(&next))));
             }
             _ if status.is_success() => return Ok(response),
             (StatusCode::NOT_FOUND, _) => {
-                return Err(Fault::Lasting(io::ErrorKind::NotFound, format!("answered {status}")));
+                return Err(AttemptError::Permanent(io::ErrorKind::NotFound, format!("answered {status}")));
             }
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
-                let sent = credential.is_some() && url.origin() == first.origin();
-                let hint =
-                    if sent { "the credentials for it were refused" } else { "no stored credentials were sent to it" };
-                return Err(Fault::lasting(format!("answered {status}; {hint}")));
+                let hint = if credential.is_some() {
+                    "the credentials for it were refused"
+                } else {
+                    "no stored credentials were sent to it"
+                };
+                return Err(AttemptError::permanent(format!("answered {status}; {hint}")));
             }
             _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                return Err(Fault::Passing(format!("answered {status}")));
+                return Err(AttemptError::Transient(format!("answered {status}")));
             }
-            _ => return Err(Fault::lasting(format!("answered {status}"))),
+            _ => return Err(AttemptError::permanent(format!("answered {status}"))),
         }
     }
-    Err(Fault::lasting(format!("redirects more than {MAX_REDIRECTS} times")))
+    Err(AttemptError::permanent(format!("redirects more than {MAX_REDIRECTS} times")))
 }
 
+/// Writes the body of `response`, which may have up to `limit` bytes, to `sink`.
 async fn receive(
     mut response: Response,
     sink: &mut impl Write,
     limit: u64,
     report: impl Fn(Progress<'_>),
-) -> Result<(), Fault> {
-    let (total, mut bytes) = (response.content_length(), 0);
+) -> Result<(), AttemptError> {
+    let total = response.content_length();
+    let mut bytes = 0;
     loop {
         if bytes.max(total.unwrap_or(0)) > limit {
-            return Err(Fault::lasting(format!("is larger than {} MiB", limit >> 20)));
+            return Err(AttemptError::permanent(format!("is larger than {} MiB", limit >> 20)));
         }
         report(Progress::Received { bytes, total });
-        let cut = |error| Fault::Passing(format!("was cut short after {bytes} bytes: {}", cause(error)));
+        let cut = |error| AttemptError::Transient(format!("was cut short after {bytes} bytes: {}", cause(error)));
         let Some(chunk) = response.chunk().await.map_err(cut)? else { return Ok(()) };
-        sink.write_all(&chunk).map_err(Fault::unsaved)?;
+        sink.write_all(&chunk).map_err(AttemptError::unsaved)?;
         bytes += chunk.len() as u64;
     }
 }
 
-impl Fault {
-    fn lasting(why: String) -> Self {
-        Self::Lasting(io::ErrorKind::Other, why)
+impl AttemptError {
+    fn permanent(why: String) -> Self {
+        Self::Permanent(io::ErrorKind::Other, why)
     }
 
     fn unsaved(error: io::Error) -> Self {
-        Self::lasting(format!("cannot be saved: {error}"))
+        Self::permanent(format!("cannot be saved: {error}"))
     }
 }
 
@@ -236,7 +252,7 @@ impl Document {
     }
 }
 
-/// The innermost reason, which is the one that says something.
+/// The innermost cause of `error`. The outer ones say only that a request failed.
 fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let first: &(dyn Error + 'static) = &error;
@@ -250,6 +266,7 @@ pub(crate) fn shown(url: &Url) -> String {
     format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
 }
 
+/// `url` with a slash at the end of its path.
 pub(crate) fn as_directory(mut url: Url) -> Url {
     if !url.path().ends_with('/') {
         url.set_path(&format!("{}/", url.path()));

@@ -80,7 +80,8 @@ impl TestRequirements {
         let of_terraform = |sources: &mut dyn Iterator<Item = &ProviderSource>| -> BTreeSet<_> {
             sources.filter_map(migrate::in_terraforms_registry).collect()
         };
-        let (carried_over, pinned) = (of_terraform(&mut locks.0.keys()), of_terraform(&mut self.providers.keys()));
+        let carried_over = of_terraform(&mut locks.0.keys());
+        let pinned = of_terraform(&mut self.providers.keys());
         for (source, locked) in before.0.iter().filter(|(source, _)| !carried_over.contains(source)) {
             if self.is_incomplete || self.providers.contains_key(source) || pinned.contains(source) {
                 locks.0.entry(source.clone()).or_insert_with(|| locked.clone());
@@ -143,14 +144,15 @@ pub struct Installation {
 #[derive(Clone)]
 pub struct Installer(pub(crate) Arc<SharedInstaller>);
 
+/// What the clones of an [`Installer`] and its blocking threads share.
 pub(crate) struct SharedInstaller {
     pub(crate) root: PathBuf,
     pub(crate) network: Network,
     store: Store,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
-/// What installing all that was required came to.
+/// The providers that were installed, and the lock file before and after.
 struct Chosen {
     before: LockFile,
     /// The entries for the required providers.
@@ -166,8 +168,8 @@ impl Installer {
         environment.stop = CancellationToken::new();
         let config = CliConfig::load(&environment, &root)?;
         let network = Network::new(environment, config);
-        let turns = Arc::new(Semaphore::new(MAX_INSTALLS));
-        Ok(Self(Arc::new(SharedInstaller { store: Store::new(&root, &network), network, root, turns })))
+        let permits = Arc::new(Semaphore::new(MAX_INSTALLS));
+        Ok(Self(Arc::new(SharedInstaller { store: Store::new(&root, &network), network, root, permits })))
     }
 
     /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
@@ -195,7 +197,8 @@ impl Installer {
         if !read_only_lock_file {
             return self.record(&before, &locks, installation);
         }
-        let (listed, needed): (BTreeSet<_>, BTreeSet<_>) = (before.0.keys().collect(), locks.0.keys().collect());
+        let listed: BTreeSet<_> = before.0.keys().collect();
+        let needed: BTreeSet<_> = locks.0.keys().collect();
         let differing: Vec<_> = listed.symmetric_difference(&needed).map(ToString::to_string).collect();
         let advice = "Run \"terrane init\" without -lockfile=readonly to record that.";
         if !differing.is_empty() {
@@ -222,21 +225,23 @@ impl Installer {
 
     /// An allowed version of one provider, without a lock file: for a Spec, which names exact versions.
     pub async fn unlocked(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostics> {
-        let (settings, source, allowed) = (Arc::clone(&self.0), source.clone(), allowed.clone());
-        let task = self.in_turn(move || settings.unlocked(&source, &allowed)).await;
+        let shared = Arc::clone(&self.0);
+        let source = source.clone();
+        let allowed = allowed.clone();
+        let task = self.spawn_limited(move || shared.unlocked(&source, &allowed)).await;
         task.await.map_err(interrupted)?.map_err(Into::into)
     }
 
     /// The lock file's providers that are installed and unchanged: a good guess, before the configuration has been
     /// read, at what a run will need. It writes nothing in the module and reports no problems.
     pub async fn already_installed(&self) -> Vec<Installed> {
-        let settings = Arc::clone(&self.0);
+        let shared = Arc::clone(&self.0);
         let find = move || {
-            let locks = LockFile::read(&settings.root).unwrap_or_default();
+            let locks = LockFile::read(&shared.root).unwrap_or_default();
             let released =
-                locks.0.iter().filter(|(source, _)| !settings.network.config.dev_overrides.contains_key(source));
+                locks.0.iter().filter(|(source, _)| !shared.network.config.dev_overrides.contains_key(source));
             released
-                .filter_map(|(source, locked)| settings.store.reuse((source, &locked.version), &locked.hashes))
+                .filter_map(|(source, locked)| shared.store.reuse((source, &locked.version), &locked.hashes))
                 .collect()
         };
         spawn_blocking(find).await.unwrap_or_default()
@@ -244,44 +249,51 @@ impl Installer {
 
     /// Has the data directory hold `providers` itself, so that it can be handed to another machine.
     async fn detach(&self, providers: Vec<Installed>) -> Result<(), Diagnostic> {
-        let settings = Arc::clone(&self.0);
-        let detach = move || providers.iter().try_for_each(|it| settings.store.detach((&it.source, &it.version)));
+        let shared = Arc::clone(&self.0);
+        let detach = move || providers.iter().try_for_each(|it| shared.store.detach((&it.source, &it.version)));
         let detached = spawn_blocking(detach).await.map_err(interrupted)?;
         detached.map_err(|error| Diagnostic::from_error("Failed to install provider", &error))
     }
 
     async fn install_all(&self, requirements: &Requirements, upgrade: Upgrade) -> Result<Chosen, Diagnostics> {
         let before = LockFile::read(&self.0.root)?;
-        let mut said = self.0.network.config.warnings.clone();
-        said.extend(self.0.network.config.override_warning());
+        let mut diagnostics = self.0.network.config.warnings.clone();
+        diagnostics.extend(self.0.network.config.override_warning());
         let mut tasks = Vec::new();
         for (source, allowed) in requirements.iter().filter(|(source, _)| !source.is_builtin()) {
-            let locked = migrate::lock_of(&before, source, &mut said);
-            let (settings, source, allowed) = (Arc::clone(&self.0), source.clone(), allowed.clone());
-            tasks.push(self.in_turn(move || settings.install(&source, allowed, locked, upgrade)).await);
+            let locked = migrate::lock_of(&before, source, &mut diagnostics);
+            let shared = Arc::clone(&self.0);
+            let source = source.clone();
+            let allowed = allowed.clone();
+            tasks.push(self.spawn_limited(move || shared.install(&source, allowed, locked, upgrade)).await);
         }
 
-        let (mut providers, mut locks) = (Vec::new(), LockFile::default());
+        let mut providers = Vec::new();
+        let mut locks = LockFile::default();
         for task in tasks {
-            if let Some((installed, locked, warnings)) = said.absorb(task.await.map_err(interrupted).flatten()) {
+            if let Some((installed, locked, warnings)) = diagnostics.absorb(task.await.map_err(interrupted).flatten()) {
                 locks.0.extend(locked.map(|locked| (installed.source.clone(), locked)));
                 providers.push(installed);
-                said.extend(warnings);
+                diagnostics.extend(warnings);
             }
         }
-        let installation = Installation { providers, wrote_lock_file: false, warnings: said.into_result()? };
+        let installation = Installation { providers, wrote_lock_file: false, warnings: diagnostics.into_result()? };
         Ok(Chosen { before, locks, installation })
     }
 
-    /// Starts `work` on a thread, once few enough others are at work.
-    pub(crate) async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        let turn = Arc::clone(&self.0.turns).acquire_owned().await;
+    /// Starts `work` on a blocking thread, once fewer than [`MAX_INSTALLS`] others are running.
+    pub(crate) async fn spawn_limited<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let permit = Arc::clone(&self.0.permits).acquire_owned().await;
         spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             work()
         })
     }
 
+    /// Writes the lock file if it has changed.
     fn record(
         &self,
         before: &LockFile,
@@ -296,7 +308,7 @@ impl Installer {
 }
 
 impl SharedInstaller {
-    /// Also gives the provider's entry in the lock file, which an overridden one may lack.
+    /// Installs one provider. Also gives its entry in the lock file, which an overridden provider may lack.
     fn install(
         &self,
         source: &ProviderSource,
@@ -309,10 +321,10 @@ impl SharedInstaller {
         }
         let own = self.search(source)?;
         let install = |search| self.install_from(search, source, allowed.clone(), locked.clone(), upgrade);
-        let renamed = migrate::in_terraforms_registry(source);
-        let Some(renamed) = renamed.filter(|_| self.network.environment.reads_terraform_mirrors) else {
+        if !self.network.environment.reads_terraform_mirrors {
             return install(own);
-        };
+        }
+        let Some(renamed) = migrate::in_terraforms_registry(source) else { return install(own) };
         let for_terraform = self.network.config.locations(&renamed);
         let (mirrors, is_preferred) = migrate::terraform_mirrors(&own.locations, for_terraform);
         if mirrors.is_empty() {
@@ -335,12 +347,13 @@ impl SharedInstaller {
         locked: Option<Locked>,
         upgrade: Upgrade,
     ) -> Result<(Installed, Option<Locked>, Diagnostics), Diagnostic> {
-        let version = search.version(&allowed, locked.as_ref().filter(|_| upgrade == Upgrade::No), &platform())?;
+        let kept = if upgrade == Upgrade::No { locked.as_ref() } else { None };
+        let version = search.version(&allowed, kept, &platform())?;
         let mut hashes =
             locked.filter(|locked| locked.version == version).map(|locked| locked.hashes).unwrap_or_default();
         let release = (source, &version);
-        let at_hand = self.store.reuse(release, &hashes).or_else(|| self.store.install_cached(release, &hashes));
-        let installed = if let Some(installed) = at_hand {
+        let present = self.store.reuse(release, &hashes).or_else(|| self.store.install_cached(release, &hashes));
+        let installed = if let Some(installed) = present {
             installed
         } else {
             let package = search.package(&version, &platform())?;
@@ -358,9 +371,9 @@ impl SharedInstaller {
         }
         // Whatever is installed and allowed will do, so that a warm run asks no server.
         let installed = mirror::packages(&self.store.providers, source, &platform()).unwrap_or_default();
-        let at_hand = installed.into_iter().filter(|(version, _)| allowed.allow(version)).max_by(|a, b| a.0.cmp(&b.0));
+        let present = installed.into_iter().filter(|(version, _)| allowed.allow(version)).max_by(|a, b| a.0.cmp(&b.0));
         let mut search = self.search(source)?;
-        let (version, package, origin) = if let Some((version, package)) = at_hand {
+        let (version, package, origin) = if let Some((version, package)) = present {
             (version, package, Some(Origin::Reused))
         } else {
             let version = search.version(allowed, None, &platform())?;

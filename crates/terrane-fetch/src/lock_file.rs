@@ -43,7 +43,8 @@ impl LockFile {
     }
 
     fn of_blocks(blocks: Vec<Item>) -> Result<Self, Diagnostics> {
-        let (mut locks, mut problems) = (BTreeMap::new(), Diagnostics::new());
+        let mut locks = BTreeMap::new();
+        let mut problems = Diagnostics::new();
         for block in blocks {
             if let Some((source, locked)) = problems.absorb(read_block(&block))
                 && locks.insert(source, locked).is_some()
@@ -77,7 +78,9 @@ fn read_block(block: &Item) -> Result<(ProviderSource, Locked), Diagnostic> {
         ));
     };
     let source = label.parse().map_err(|why| error("Invalid provider source address", block, &why))?;
-    let (mut version, mut constraints, mut hashes) = Default::default();
+    let mut version = None;
+    let mut constraints = Constraints::default();
+    let mut hashes = BTreeSet::new();
     for item in block.bodies()?.into_iter().flatten() {
         match item.name.as_str() {
             "version" => {
@@ -99,7 +102,7 @@ fn read_block(block: &Item) -> Result<(ProviderSource, Locked), Diagnostic> {
             other => return Err(error("Unsupported argument", item, &format!("A lock has no argument {other:?}"))),
         }
     }
-    let version = Option::ok_or_else(version, || error("Missing required argument", block, &"A lock needs a version"))?;
+    let version = version.ok_or_else(|| error("Missing required argument", block, &"A lock needs a version"))?;
     Ok((source, Locked { version, constraints, hashes }))
 }
 

@@ -12,7 +12,7 @@ use crate::installer::{SharedInstaller, interrupted};
 use crate::search::Search;
 use crate::{Installer, LockFile, Locked, Requirements, migrate};
 
-/// Whose word the checksums are taken on. The installation methods of the CLI configuration do not count.
+/// Where `providers lock` gets the packages whose checksums it records. The installation methods of the CLI configuration do not count.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum LockSource {
@@ -59,25 +59,29 @@ impl Installer {
                 Diagnostic::error("Invalid network mirror URL", "A network mirror needs an https URL.")
             })?,
         };
-        let (before, mut said) = (LockFile::read(&self.0.root)?, self.0.network.config.warnings.clone());
+        let before = LockFile::read(&self.0.root)?;
+        let mut diagnostics = self.0.network.config.warnings.clone();
         let mut tasks = Vec::new();
         for (source, allowed) in requirements.iter().filter(|(source, _)| !source.is_builtin()) {
-            let locked = migrate::lock_of(&before, source, &mut said);
-            let (settings, location, platforms) = (Arc::clone(&self.0), location.clone(), platforms.to_vec());
-            let (provider, allowed) = (source.clone(), allowed.clone());
+            let locked = migrate::lock_of(&before, source, &mut diagnostics);
+            let shared = Arc::clone(&self.0);
+            let location = location.clone();
+            let platforms = platforms.to_vec();
+            let provider = source.clone();
+            let allowed = allowed.clone();
             tasks.push((
                 source,
-                self.in_turn(move || settings.lock(&provider, allowed, locked, location, &platforms)).await,
+                self.spawn_limited(move || shared.lock(&provider, allowed, locked, location, &platforms)).await,
             ));
         }
         let mut locks = LockFile::default();
         for (source, task) in tasks {
-            if let Some((locked, warnings)) = said.absorb(task.await.map_err(interrupted).flatten()) {
+            if let Some((locked, warnings)) = diagnostics.absorb(task.await.map_err(interrupted).flatten()) {
                 locks.0.insert(source.clone(), locked);
-                said.extend(warnings);
+                diagnostics.extend(warnings);
             }
         }
-        let warnings = said.into_result()?;
+        let warnings = diagnostics.into_result()?;
         let after = LockFile(before.0.clone().into_iter().chain(locks.0.clone()).collect());
         if after != before {
             after.write(&self.0.root)?;
@@ -100,8 +104,8 @@ impl SharedInstaller {
         let mut hashes = locked.map(|locked| locked.hashes).unwrap_or_default();
         let scratch = self.network.environment.data_directory(&self.root).join("providers");
         for platform in platforms {
-            let (package, name) =
-                (search.package(&version, platform)?, format!("{} v{version} for {platform}", source.short()));
+            let package = search.package(&version, platform)?;
+            let name = format!("{} v{version} for {platform}", source.short());
             let found = Staging::beside(&scratch)
                 .and_then(|staging| package.stage(&name, &staging, &self.network, &Checksums::new(None)))
                 .map_err(|why| search.failure(&version, &package.place(), &why))?;

@@ -40,7 +40,7 @@ pub(crate) fn terraform_mirrors(own: &[Location], for_terraform: Vec<Location>) 
 
 /// The entry for `source`. Failing that, it carries over the version that Terraform chose, which OpenTofu does only for
 /// HashiCorp's providers. The two registries may offer different builds, so the checksums cannot come along.
-pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, said: &mut Diagnostics) -> Option<Locked> {
+pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, diagnostics: &mut Diagnostics) -> Option<Locked> {
     if let Some(locked) = locks.0.get(source) {
         return Some(locked.clone());
     }
@@ -48,6 +48,6 @@ pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, said: &mut Diag
     let locked = Locked { hashes: BTreeSet::new(), ..locks.0.get(&old)?.clone() };
     let detail =
         format!("{source} takes the version {} from the entry for {old}, with checksums of its own.", locked.version);
-    said.push(Diagnostic::warning("Dependency lock file entries automatically updated", detail));
+    diagnostics.push(Diagnostic::warning("Dependency lock file entries automatically updated", detail));
     Some(locked)
 }

@@ -31,7 +31,8 @@ pub(crate) fn unpacked(base: &Path, source: &ProviderSource, version: &Version) 
 /// (`terraform-provider-NAME_VERSION_PLATFORM.zip`).
 pub(crate) fn packages(mirror: &Path, source: &ProviderSource, platform: &str) -> io::Result<Vec<(Version, Package)>> {
     let Some(directory) = provider_directory(mirror, source)? else { return Ok(Vec::new()) };
-    let (prefix, suffix) = (format!("terraform-provider-{}_", source.name), format!("_{platform}.zip"));
+    let prefix = format!("terraform-provider-{}_", source.name);
+    let suffix = format!("_{platform}.zip");
     let package = |(name, path): (String, PathBuf)| match name.strip_prefix(&prefix) {
         Some(rest) => Some((rest.strip_suffix(&suffix)?.parse().ok()?, Package::Archive(path))),
         None => Some((name.parse().ok()?, Package::Directory(Some(path.join(platform)).filter(|it| it.is_dir())?))),

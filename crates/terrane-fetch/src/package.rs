@@ -67,7 +67,8 @@ impl Package {
                 unpack(&file, checksum::of_archive(&file)?)
             }
             Self::Remote(download) => network.environment.watch(name, &download.trust, || {
-                let (file, expected) = (staging.scratch_file()?, &download.expected);
+                let file = staging.scratch_file()?;
+                let expected = &download.expected;
                 network.http.download(name, &download.url, None, &file, MAX_SIZE)?;
                 let zh = checksum::of_archive(&file)?;
                 let wrong = |found: &str| {
@@ -103,6 +104,7 @@ impl Hashes {
         self.archive.iter().chain([&self.files]).filter(|hash| set.contains(*hash))
     }
 
+    /// Fails unless the package has one of the `locked` hashes, if there are any.
     pub(crate) fn check(&self, locked: &BTreeSet<String>) -> io::Result<()> {
         // The hash of an archive says nothing about a directory, so OpenTofu trusts the mirror there.
         if locked.is_empty()

@@ -36,7 +36,7 @@ pub(crate) struct Listing {
 
 /// A registry's description of one package.
 #[derive(Deserialize)]
-struct Description {
+struct PackageMetadata {
     protocols: Option<Vec<String>>,
     os: String,
     arch: String,
@@ -61,7 +61,7 @@ struct SigningKey {
 impl Network {
     pub(crate) fn registry_versions(&self, source: &ProviderSource) -> io::Result<Listing> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct ProviderVersions {
             versions: Option<Vec<Release>>,
             warnings: Option<Vec<String>>,
         }
@@ -73,9 +73,9 @@ impl Network {
         let Some(document) = if_found(self.ask_service(&source.host, SERVICE, &path))? else {
             return Ok(Listing::default());
         };
-        let answer: Answer = document.json()?;
-        let versions = answer.versions.iter().flatten().filter_map(|release| release.version.parse().ok()).collect();
-        Ok(Listing { versions, warnings: answer.warnings.unwrap_or_default() })
+        let listed: ProviderVersions = document.json()?;
+        let versions = listed.versions.iter().flatten().filter_map(|release| release.version.parse().ok()).collect();
+        Ok(Listing { versions, warnings: listed.warnings.unwrap_or_default() })
     }
 
     /// A package whose checksum is in the release's signed list.
@@ -88,7 +88,7 @@ impl Network {
         let (os, arch) = platform.split_once('_').unwrap_or_default();
         let path = [&*source.namespace, &*source.name, &version.to_string(), "download", os, arch];
         let Some(document) = if_found(self.ask_service(&source.host, SERVICE, &path))? else { return Ok(None) };
-        let package: Description = document.json()?;
+        let package: PackageMetadata = document.json()?;
         if (package.os.as_str(), package.arch.as_str()) != (os, arch) {
             return Err(io::Error::other(format!("the registry offers a package for {}_{}", package.os, package.arch)));
         }
@@ -119,12 +119,16 @@ impl Network {
         }))
     }
 
-    /// The default registry lacks the keys of some providers, and many keys that it has have expired.
+    /// Checks the signature of the checksums `sums`. Returns OpenTofu's words for the outcome, and a warning if the key
+    /// has expired.
+    ///
+    /// The default registry lacks the keys of some providers, and many keys that it has have expired. So, as in
+    /// OpenTofu, neither is an error unless a variable says so.
     fn check_signature(
         &self,
         source: &ProviderSource,
         document: &Document,
-        package: &Description,
+        package: &PackageMetadata,
         sums: &[u8],
     ) -> io::Result<(String, Option<Diagnostic>)> {
         let enforced = |name| self.environment.text(name) == Some("true");
@@ -138,7 +142,8 @@ impl Network {
         }
         let signature =
             self.http.document(&document.link(package.shasums_signature_url.as_deref().unwrap_or_default())?, None)?;
-        let signer = signature::verify(sums, &signature.body, keys.iter().map(|key| key.ascii_armor.as_str()))?;
+        let signer = signature::verify(sums, &signature.body, keys.iter().map(|key| key.ascii_armor.as_str()))
+            .map_err(io::Error::other)?;
         if signer.expired && enforced("OPENTOFU_ENFORCE_GPG_EXPIRATION") {
             return Err(io::Error::other(format!("its signing key {} has expired", signer.key_id)));
         }
@@ -156,11 +161,11 @@ impl Network {
 
     pub(crate) fn mirror_versions(&self, mirror: &Url, source: &ProviderSource) -> io::Result<Listing> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct MirrorIndex {
             versions: Option<BTreeMap<String, IgnoredAny>>,
         }
         let Some(document) = self.ask_mirror(mirror, source, "index.json")? else { return Ok(Listing::default()) };
-        let versions = document.json::<Answer>()?.versions.unwrap_or_default();
+        let versions = document.json::<MirrorIndex>()?.versions.unwrap_or_default();
         Ok(Listing {
             versions: versions.keys().filter_map(|version| version.parse().ok()).collect(),
             warnings: Vec::new(),
@@ -175,7 +180,7 @@ impl Network {
         platform: &str,
     ) -> io::Result<Option<Download>> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct MirrorRelease {
             archives: BTreeMap<String, Archive>,
         }
         #[derive(Deserialize)]
@@ -184,7 +189,7 @@ impl Network {
             hashes: Option<BTreeSet<String>>,
         }
         let Some(document) = self.ask_mirror(mirror, source, &format!("{version}.json"))? else { return Ok(None) };
-        let Some(archive) = document.json::<Answer>()?.archives.remove(platform) else { return Ok(None) };
+        let Some(archive) = document.json::<MirrorRelease>()?.archives.remove(platform) else { return Ok(None) };
         let expected = archive.hashes.unwrap_or_default();
         let trust = if expected.is_empty() { "unauthenticated" } else { "verified checksum" }.into();
         Ok(Some(Download {

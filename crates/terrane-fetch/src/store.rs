@@ -46,6 +46,7 @@ impl Store {
         }
     }
 
+    /// Where `release` is installed in `.terraform/providers`.
     fn target(&self, (source, version): Release<'_>) -> PathBuf {
         mirror::unpacked(&self.providers, source, version)
     }
@@ -54,6 +55,7 @@ impl Store {
         Some(mirror::unpacked(self.plugin_cache.as_ref()?, source, version))
     }
 
+    /// The directory of terrane's cache that has each build of `release`.
     fn builds(&self, (source, version): Release<'_>) -> Option<PathBuf> {
         Some(mirror::unpacked(&self.own_cache.as_ref()?.join("providers-v2"), source, version))
     }
@@ -152,6 +154,7 @@ impl Store {
         Ok(hashes)
     }
 
+    /// Installs a package of a server: from a cache that has it, or else by a download that also fills a cache.
     fn download(
         &self,
         release: Release<'_>,
@@ -161,7 +164,8 @@ impl Store {
     ) -> io::Result<(Hashes, Origin)> {
         // Of the runs that want one release, the first downloads it. A read-only cache still serves what it has.
         let lock = |home: PathBuf| disk::lock(&home, &self.environment).map(|lock| (home, lock));
-        let (shared, own) = (self.in_plugin_cache(release).map(lock), self.builds(release).map(lock));
+        let shared = self.in_plugin_cache(release).map(lock);
+        let own = self.builds(release).map(lock);
         for archive in &download.expected {
             if let Some(files) = self.checksums.content_of(archive) {
                 let hashes = Hashes { files, archive: Some(archive.clone()) };
@@ -199,11 +203,13 @@ impl Store {
         Ok((hashes, Origin::Download))
     }
 
-    /// Leaves the same files alone, as another run may be about to start the program among them.
+    /// Puts the staged package at `home`, unless the same files are there: another run may be about to start the
+    /// provider among them.
     fn commit(&self, staging: Staging, home: &Path, hashes: &Hashes) -> io::Result<()> {
         if self.has_hash(home, &hashes.files) { Ok(()) } else { staging.commit(home) }
     }
 
+    /// The installed provider whose package is in `directory`.
     pub(crate) fn describe(&self, release: Release<'_>, directory: &Path, origin: Origin) -> io::Result<Installed> {
         let (source, version) = release;
         let executable = package::executable(directory, &source.name)?;

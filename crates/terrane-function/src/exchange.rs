@@ -29,13 +29,16 @@ enum Fatal {
 pub(crate) fn run(mut request: Request) -> Response {
     let tag = request.meta.as_ref().map_or("", |meta| &meta.tag).to_owned();
     let mut response = Response { desired: request.desired.take(), context: request.context.take(), ..<_>::default() };
-    match fill(&request, &mut response) {
+    match add_selection(&request, &mut response) {
         Ok(selected) => tracing::debug!(tag, selected, "answered a call"),
         Err(fatal) => {
             let message = fatal.to_string();
             tracing::debug!(tag, fatal = message, "answered a call");
-            let (severity, target) = (Severity::Fatal.into(), Some(Target::Composite.into()));
-            response.results.push(Outcome { severity, message, target });
+            response.results.push(Outcome {
+                severity: Severity::Fatal.into(),
+                message,
+                target: Some(Target::Composite.into()),
+            });
         }
     }
     response.meta = Some(ResponseMeta { tag, ttl: Some(TTL) });
@@ -43,18 +46,18 @@ pub(crate) fn run(mut request: Request) -> Response {
 }
 
 /// Adds the requirements and, once all are answered, the selection. Says whether it got that far.
-fn fill(request: &Request, response: &mut Response) -> Result<bool, Fatal> {
+fn add_selection(request: &Request, response: &mut Response) -> Result<bool, Fatal> {
     let spec = Input::from_json(Wire::Map(&request.input).to_json().ok_or(Fatal::Undecodable)?)?.spec;
     let composite = request.observed.as_ref().and_then(|observed| observed.composite.as_ref());
     let composite = Wire::Map(composite.map_or(&[], |composite| &composite.resource));
     let queries = queries(&spec.extra_resources, spec.policy.resolution, composite)?;
     response.requirements = requirements(request, &queries);
 
-    let Some(answers) = queries.iter().map(|query| answer(request, query)).collect::<Option<Vec<_>>>() else {
+    let Some(all_fetched) = queries.iter().map(|query| fetched(request, query)).collect::<Option<Vec<_>>>() else {
         return Ok(false);
     };
     let mut fields = BTreeMap::new();
-    for (query, found) in queries.iter().zip(answers) {
+    for (query, found) in queries.iter().zip(all_fetched) {
         if let Some(items) = query.select_by(found, |item| Wire::Map(&item.resource))? {
             let values = items.iter().map(|item| ObjectValue { struct_value: Some(item.resource.clone()) }).collect();
             fields.insert(query.name().to_owned(), ListValue { list_value: Some(List { values }) });
@@ -68,12 +71,13 @@ fn fill(request: &Request, response: &mut Response) -> Result<bool, Fatal> {
 }
 
 /// What Crossplane found for a query. `None` if it has not looked yet, which is not the same as finding nothing.
-fn answer<'a>(request: &'a Request, query: &Query<'_>) -> Option<&'a [Resource]> {
+fn fetched<'a>(request: &'a Request, query: &Query<'_>) -> Option<&'a [Resource]> {
     let Some((name, _)) = named_selector(query) else { return Some(&[]) };
-    let answer = request.required_resources.get(&name).or_else(|| request.extra_resources.get(&name));
-    answer.map(|answer| answer.items.as_slice())
+    let fetched = request.required_resources.get(&name).or_else(|| request.extra_resources.get(&name));
+    fetched.map(|fetched| fetched.items.as_slice())
 }
 
+/// The resources that Crossplane is asked to fetch, or `None` if there are none.
 fn requirements(request: &Request, queries: &[Query<'_>]) -> Option<Requirements> {
     let resources: BTreeMap<_, _> = queries.iter().filter_map(named_selector).collect();
     // Crossplane 1 and 2.0 look alike to a function, and the first reads only the older field.
@@ -83,8 +87,10 @@ fn requirements(request: &Request, queries: &[Query<'_>]) -> Option<Requirements
     (!resources.is_empty()).then_some(Requirements { extra_resources, resources })
 }
 
-/// An answer has only its requirement's name, and Crossplane seeds a first call with answers to the selectors of an
-/// earlier reconcile. So the name has a digest of the selector in it.
+/// The selector of a query, and the name of its requirement.
+///
+/// The name has a digest of the selector in it. Crossplane seeds a first call with what it fetched for the selectors of
+/// an earlier reconcile, and only the name tells whether that is still what is wanted.
 fn named_selector(query: &Query<'_>) -> Option<(String, ResourceSelector)> {
     let selector = selector(query.requirement()?.clone());
     let digest = Sha256::digest(selector.encode_to_vec());

@@ -16,5 +16,5 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/function.rs"));
 }
 
-pub use crate::listen::Network;
+pub use crate::listen::{Network, UnknownNetwork};
 pub use crate::server::{Error, Security, Server, ServerOptions};

@@ -20,8 +20,13 @@ pub enum Network {
     Unix,
 }
 
+/// A name that is not that of a [`Network`].
+#[derive(Debug, thiserror::Error)]
+#[error("the networks are tcp, tcp4, tcp6 and unix")]
+pub struct UnknownNetwork;
+
 impl FromStr for Network {
-    type Err = &'static str;
+    type Err = UnknownNetwork;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
@@ -29,7 +34,7 @@ impl FromStr for Network {
             "tcp4" => Ok(Self::Tcp4),
             "tcp6" => Ok(Self::Tcp6),
             "unix" => Ok(Self::Unix),
-            _ => Err("the networks are tcp, tcp4, tcp6 and unix"),
+            _ => Err(UnknownNetwork),
         }
     }
 }
@@ -62,7 +67,10 @@ impl Listener {
             _ => {
                 let mut resolved: Vec<_> = lookup_host(address).await?.collect();
                 resolved.sort_by_key(SocketAddr::is_ipv6);
-                resolved.truncate(if network == Network::Tcp { 1 } else { usize::MAX });
+                // Like Go, `tcp` listens on one address of a name, and prefers IPv4.
+                if network == Network::Tcp {
+                    resolved.truncate(1);
+                }
                 resolved
             }
         };

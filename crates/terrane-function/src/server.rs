@@ -82,19 +82,19 @@ pub struct Server {
 
 impl Server {
     /// Reads the certificates and opens the socket.
-    pub async fn bind(settings: ServerOptions) -> Result<Self, Error> {
+    pub async fn bind(options: ServerOptions) -> Result<Self, Error> {
         let mut transport = transport::Server::builder()
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
             .max_frame_size(WINDOW_BYTES)
             .max_concurrent_streams(CALLS_PER_CONNECTION);
-        if let Security::MutualTls(directory) = settings.security {
+        if let Security::MutualTls(directory) = options.security {
             transport = transport.tls_config(tls(&directory)?).map_err(|cause| Error::Tls(directory, cause))?;
         }
-        let refuse = |cause| Error::Listen(settings.address.clone(), cause);
-        let listener = Listener::bind(settings.network, &settings.address).await.map_err(refuse)?;
+        let refuse = |cause| Error::Listen(options.address.clone(), cause);
+        let listener = Listener::bind(options.network, &options.address).await.map_err(refuse)?;
         let address = listener.address().map_err(refuse)?;
-        Ok(Self { transport, function: Function { max_request_bytes: settings.max_request_bytes }, listener, address })
+        Ok(Self { transport, function: Function { max_request_bytes: options.max_request_bytes }, listener, address })
     }
 
     /// The address in use, with the port that the system chose if it was 0.

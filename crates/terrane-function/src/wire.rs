@@ -1,4 +1,4 @@
-//! Reads a `google.protobuf.Struct` where it lies. A lookup steps over the fields that it does not want.
+//! Reads a `google.protobuf.Struct` without decoding it. A lookup steps over the fields that it does not want.
 
 use serde_json::Value as Json;
 use terrane_select::{Node, Shape};
@@ -66,7 +66,8 @@ fn each_item<'a>(message: &'a [u8], mut visit: impl FnMut(&'a [u8]) -> Option<()
 
 /// The key and the encoded value of an entry of a `Struct`.
 fn entry(message: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (mut key, mut value): (&[u8], &[u8]) = (&[], &[]);
+    let mut key: &[u8] = &[];
+    let mut value: &[u8] = &[];
     each_field(message, |number, payload| {
         match (number, payload) {
             (1, Payload::Bytes(bytes)) => key = bytes,
@@ -156,7 +157,8 @@ impl<'a> Node<'a> for Wire<'a> {
 
     fn element(self, wanted: usize) -> Option<Self> {
         let Self::List(list) = self else { return None };
-        let (mut found, mut indices) = (None, 0..);
+        let mut found = None;
+        let mut indices = 0..;
         let read = each_item(list, |item| {
             if indices.next() == Some(wanted) {
                 found = Some(item);

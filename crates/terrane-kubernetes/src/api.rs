@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Method, Request, StatusCode};
 use kube::core::Status;
@@ -209,28 +210,42 @@ impl Api {
         payload: Payload<'_>,
         read: impl Fn(StatusCode, &HeaderMap, &[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let mut attempt = 0;
-        loop {
-            let mut asked = None;
+        let attempt = || async {
+            let mut retry_after = None;
             let exchange = async {
                 let (head, body) = self.client.send(build(method.clone(), path, payload)?).await?.into_parts();
                 let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                asked = seconds.map(Duration::from_secs);
+                retry_after = seconds.map(Duration::from_secs);
                 let body = body.collect_bytes().await?;
                 read(head.status, &head.headers, &body)
             };
-            let exchange = tokio::time::timeout(TIME_LIMIT, exchange);
             let span = tracing::trace_span!(target: "profile", "work", provider = "Kubernetes", what = %method);
-            let answer = self.stopping.run_until_cancelled(exchange).instrument(span).await.ok_or(Error::Stopped)?;
-            match answer.unwrap_or(Err(Error::TimedOut)) {
-                Err(error) if attempt < error.retries() => {
-                    self.pause(asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt)).min(LONGEST_PAUSE)).await?;
-                }
-                answer => return answer,
-            }
-            attempt += 1;
-        }
+            let outcome = tokio::time::timeout(TIME_LIMIT, exchange).instrument(span).await;
+            outcome.unwrap_or(Err(Error::TimedOut)).map_err(|error| FailedAttempt { error, retry_after })
+        };
+        self.stopping.run_until_cancelled(with_retries(attempt)).await.ok_or(Error::Stopped)?.map_err(|last| last.error)
     }
+}
+
+struct FailedAttempt {
+    error: Error,
+    /// The pause that the server has asked for.
+    retry_after: Option<Duration>,
+}
+
+/// Calls `attempt` again as often as its latest error calls for, after pauses that double.
+fn with_retries<T, F>(attempt: impl FnMut() -> F) -> impl Future<Output = Result<T, FailedAttempt>>
+where
+    F: Future<Output = Result<T, FailedAttempt>>,
+{
+    let mut failures = 0;
+    attempt
+        .retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).without_max_times())
+        .when(move |failed: &FailedAttempt| {
+            failures += 1;
+            failures <= failed.error.retries()
+        })
+        .adjust(|failed: &FailedAttempt, pause| Some(failed.retry_after.or(pause)?.min(LONGEST_PAUSE)))
 }
 
 fn build(method: Method, path: &str, payload: Payload<'_>) -> Result<Request<kube::client::Body>, Error> {

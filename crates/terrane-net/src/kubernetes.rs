@@ -24,7 +24,8 @@ use tower::{BoxError, Service, ServiceBuilder};
 use crate::tls::{Certificate, Identity, provider};
 use crate::trust::Verifier;
 
-/// Runs the credential program, if there is one, so it may block.
+/// A client for the cluster of `config`. This runs the kubeconfig's credential program, if there is one, so it may
+/// block.
 pub fn kubernetes_client(mut config: Config) -> Result<Client, Error> {
     let tls = tls(&mut config)?;
     let mut direct = HttpConnector::new();
@@ -64,6 +65,7 @@ fn tls(config: &mut Config) -> Result<ClientConfig, Error> {
     Ok(tls)
 }
 
+/// Takes the client certificate out of `user`, so that kube does not read it by its own, stricter rules.
 fn take_identity(user: &mut AuthInfo) -> Result<Option<Identity>, rustls::Error> {
     let key_data = user.client_key_data.take();
     let key = load("client-key", key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.take())?;
@@ -76,6 +78,7 @@ fn take_identity(user: &mut AuthInfo) -> Result<Option<Identity>, rustls::Error>
     }
 }
 
+/// The bytes of a kubeconfig setting that is given as Base64 `data` or as a `file`.
 fn load(setting: &str, data: Option<&str>, file: Option<impl AsRef<Path>>) -> Result<Option<Vec<u8>>, rustls::Error> {
     let loaded = match (data, file) {
         (Some(data), _) => BASE64_STANDARD.decode(data).map_err(|_| format!("{setting}-data is not Base64")),
@@ -85,6 +88,7 @@ fn load(setting: &str, data: Option<&str>, file: Option<impl AsRef<Path>>) -> Re
     loaded.map(Some).map_err(rustls::Error::General)
 }
 
+/// Adds TLS to `connector`, for `https` URLs.
 fn secure<C>(connector: C, tls: ClientConfig, server_name: Option<&str>) -> Result<HttpsConnector<C>, Error> {
     let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = server_name {
@@ -94,6 +98,7 @@ fn secure<C>(connector: C, tls: ClientConfig, server_name: Option<&str>) -> Resu
     Ok(builder.enable_http1().wrap_connector(connector))
 }
 
+/// Puts kube's layers for timeouts, retries and authentication around `connector`.
 fn assemble<C>(config: &Config, tls: ClientConfig, connector: C) -> Result<Client, Error>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,

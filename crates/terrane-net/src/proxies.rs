@@ -4,8 +4,8 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{ClientBuilder, NoProxy, Proxy};
 
-/// The proxies of one run.
-#[derive(Clone, Copy)]
+/// The proxies of one run. The default has none.
+#[derive(Clone, Copy, Default)]
 pub struct Proxies<'a> {
     /// For `http` URLs.
     pub http: Option<&'a str>,
@@ -15,7 +15,7 @@ pub struct Proxies<'a> {
     pub except: Option<&'a str>,
 }
 
-/// It names the variable and not the address, which may hold a password.
+/// A proxy's URL is malformed. The message names the variable and not the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is not the URL of a proxy")]
 pub struct InvalidProxy(&'static str);
@@ -30,7 +30,7 @@ impl<'a> Proxies<'a> {
     }
 
     /// Has `client` use these and no others.
-    pub fn configure(self, client: ClientBuilder) -> Result<ClientBuilder, InvalidProxy> {
+    pub(crate) fn configure(self, client: ClientBuilder) -> Result<ClientBuilder, InvalidProxy> {
         let mut client = client.no_proxy();
         let Some(exceptions) = self.exceptions() else { return Ok(client) };
         let proxies = [("HTTP_PROXY", self.http.map(Proxy::http)), ("HTTPS_PROXY", self.https.map(Proxy::https))];
@@ -56,12 +56,14 @@ impl<'a> Proxies<'a> {
             _ => ("HTTP_PROXY", self.http),
         };
         let (Some(url), Some(exceptions)) = (url, self.exceptions()) else { return Ok(None) };
-        // The matcher takes a malformed address for none, so it is given one that is not.
+        // The matcher would silently ignore a malformed proxy. So it only decides whether one applies, with a
+        // placeholder, and the real URL is parsed here.
         let applies = Matcher::builder().all("http://proxy").no(exceptions).build().intercept(server).is_some();
         applies.then(|| parse(name, url)).transpose()
     }
 
-    /// Absent if every host is one. The libraries' own `*` covers names but not addresses.
+    /// The hosts that are reached directly, or `None` if all are. The libraries' own `*` covers names but not
+    /// addresses.
     fn exceptions(self) -> Option<String> {
         let listed = self.except.unwrap_or_default();
         listed.split(',').all(|host| host.trim() != "*").then(|| format!("localhost,127.0.0.0/8,::1,{listed}"))

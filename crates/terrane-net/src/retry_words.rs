@@ -1,4 +1,5 @@
-//! Go's words for two faults, on which Terragrunt and Terratest run a command again.
+//! The texts of Go's errors for a timeout and a reset connection. Terragrunt and Terratest look for these in a
+//! command's output, and run the command again if they find one.
 //!
 //! They end an error's text, on a line of their own. That is indented, so that it is not wrapped.
 

@@ -39,7 +39,7 @@ impl Tls {
     }
 
     /// Has `client` use these settings, in place of all of its own for TLS.
-    pub fn configure(self, client: ClientBuilder) -> ClientBuilder {
+    pub(crate) fn configure(self, client: ClientBuilder) -> ClientBuilder {
         let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let verifier = Verifier::new(self.trusted, !self.without_system, self.skip_verification);
         let builder = builder.expect("the provider has the default versions of TLS").dangerous();
@@ -57,8 +57,10 @@ impl Tls {
 pub struct Identity(Arc<CertifiedKey>);
 
 impl Identity {
-    /// It is for the server to judge the certificate. rustls can read only X.509 version 3, and `openssl x509 -req`
-    /// made version 1 until OpenSSL 3.2, so the key is compared with the certificate's only where that can be read.
+    /// Reads a certificate chain and its key. Whether the certificate is acceptable is left to the server.
+    ///
+    /// rustls can read only X.509 version 3, and `openssl x509 -req` made version 1 until OpenSSL 3.2. So the key is
+    /// compared with the certificate's only where that can be read.
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, rustls::Error> {
         let invalid = |what: &str| rustls::Error::General(format!("the client's {what} is not valid PEM"));
         let chain = certificates(&String::from_utf8_lossy(certificate)).ok_or_else(|| invalid("certificate"))?;
@@ -70,12 +72,14 @@ impl Identity {
         }
     }
 
+    /// Has a client with `config` show this identity to servers that ask for one.
     pub(crate) fn present_in(self, config: &mut ClientConfig) {
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(self.0));
     }
 }
 
-/// The process's cryptography, which kube's own settings need too.
+/// The process's crypto provider for rustls. This installs aws-lc-rs if there is none, as kube relies on there being
+/// one.
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     let ours = rustls::crypto::aws_lc_rs::default_provider;
     if CryptoProvider::get_default().is_none() {

@@ -25,7 +25,7 @@ const SERVER_PURPOSE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.5
 pub(crate) struct Verifier {
     trusted: Vec<Certificate>,
     roots: RootCertStore,
-    /// Read at each handshake, in place of the two above unless it cannot be.
+    /// If it can be read at a handshake, its certificates take the place of `trusted` and `roots`.
     file: Option<PathBuf>,
     /// Absent if the system's certificates do not count. They are read at the first handshake, as that takes a while.
     system: Option<OnceLock<Result<rustls_platform_verifier::Verifier, Error>>>,
@@ -49,6 +49,7 @@ impl Verifier {
     }
 
     /// Trusts what is in `file` at the time. A Pod's authority is such a file, and may be rotated.
+    #[cfg(feature = "kubernetes")]
     pub(crate) fn following(self, file: Option<PathBuf>) -> Self {
         Self { file, ..self }
     }
@@ -78,7 +79,7 @@ impl ServerCertVerifier for Verifier {
         let refusal =
             match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, algorithms) {
                 Ok(()) => return Ok(ServerCertVerified::assertion()),
-                Err(refusal) => in_words(refusal),
+                Err(refusal) => with_advice(refusal),
             };
         let Some(system) = &self.system else { return Err(refusal) };
         let system = system.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::clone(&self.provider)));
@@ -120,8 +121,9 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Go takes a server's certificate that is marked as an authority if another authority has signed it. rustls cannot.
-fn in_words(refusal: Error) -> Error {
+/// Adds advice to rustls's refusal of a server's certificate that is marked as an authority. Go accepts one if another
+/// authority has signed it, so the same server works with OpenTofu.
+fn with_advice(refusal: Error) -> Error {
     let Error::InvalidCertificate(CertificateError::Other(cause)) = &refusal else { return refusal };
     if cause.0.downcast_ref() != Some(&webpki::Error::CaUsedAsEndEntity) {
         return refusal;
@@ -132,12 +134,12 @@ fn in_words(refusal: Error) -> Error {
 
 /// Checks the dates and the purposes of a certificate that needs no chain.
 fn verify_alone(certificate: &[u8], now: UnixTime) -> Result<ServerCertVerified, Error> {
-    let terms = Terms::of(certificate).map_err(|_| CertificateError::BadEncoding)?;
-    if now.as_secs() < terms.not_before {
+    let validity = Validity::of(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    if now.as_secs() < validity.not_before {
         Err(CertificateError::NotValidYet.into())
-    } else if now.as_secs() > terms.not_after {
+    } else if now.as_secs() > validity.not_after {
         Err(CertificateError::Expired.into())
-    } else if !terms.is_for_servers {
+    } else if !validity.is_for_servers {
         Err(CertificateError::InvalidPurpose.into())
     } else {
         Ok(ServerCertVerified::assertion())
@@ -145,13 +147,13 @@ fn verify_alone(certificate: &[u8], now: UnixTime) -> Result<ServerCertVerified,
 }
 
 /// When and for what a certificate is valid. rustls checks these only along with a chain.
-struct Terms {
+struct Validity {
     not_before: u64,
     not_after: u64,
     is_for_servers: bool,
 }
 
-impl Terms {
+impl Validity {
     /// Reads a certificate of version 3, as laid out in section 4.1 of RFC 5280.
     fn of(certificate: &[u8]) -> der::Result<Self> {
         let malformed = || der::Error::from(der::ErrorKind::Failed);
@@ -178,7 +180,8 @@ impl Terms {
 
 /// The members of a sequence.
 fn parts(sequence: AnyRef<'_>) -> der::Result<Vec<AnyRef<'_>>> {
-    let (mut reader, mut parts) = (SliceReader::new(sequence.value())?, Vec::new());
+    let mut reader = SliceReader::new(sequence.value())?;
+    let mut parts = Vec::new();
     while !reader.is_finished() {
         parts.push(reader.decode()?);
     }

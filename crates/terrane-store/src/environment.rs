@@ -1,4 +1,4 @@
-//! What a backend may know of the machine.
+//! The directory and the environment variables of one run.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -6,7 +6,10 @@ use std::path::PathBuf;
 
 use terrane_net::Proxies;
 
-/// Where a backend finds its files and variables. It does not look at those of the process.
+use crate::remote::BackendError;
+
+/// Where a backend finds its files and variables. One process serves many runs, so a backend never looks at the
+/// process's own.
 #[derive(Clone)]
 pub struct RunEnvironment {
     /// The root module's directory, to which paths are relative.
@@ -16,7 +19,7 @@ pub struct RunEnvironment {
 }
 
 impl RunEnvironment {
-    /// The first of `names` that is set to some text.
+    /// The value of the first of `names` that is set and not empty.
     pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
     }
@@ -26,6 +29,7 @@ impl RunEnvironment {
         self.directory.join(self.variable(&["TF_DATA_DIR"]).unwrap_or(".terraform"))
     }
 
+    /// The proxies that `HTTP_PROXY` and its relatives name.
     pub(crate) fn proxies(&self) -> Proxies<'_> {
         Proxies::of(|name| self.variable(&[name]))
     }
@@ -38,7 +42,8 @@ impl RunEnvironment {
         }
     }
 
-    pub(crate) fn read(&self, written: &str) -> Result<String, String> {
-        std::fs::read_to_string(self.path(written)).map_err(|error| format!("cannot read {written}: {error}"))
+    /// The text of the file at a path as users write it.
+    pub(crate) fn read(&self, written: &str) -> Result<String, BackendError> {
+        std::fs::read_to_string(self.path(written)).map_err(|error| format!("cannot read {written}: {error}").into())
     }
 }

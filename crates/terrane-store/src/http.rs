@@ -22,6 +22,7 @@ use crate::{Backend, LockInfo, LockRequest, Workspaces};
 
 const MAX_REDIRECTS: usize = 10;
 
+/// The settings of the `http` backend.
 pub(crate) fn schema() -> Type {
     object([
         (Type::String, "address update_method lock_address lock_method unlock_address unlock_method username password"),
@@ -32,27 +33,28 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
-/// The variable that stands in for a setting.
+/// The environment variable that stands in for a setting.
 fn variable(setting: &str) -> String {
     format!("TF_HTTP_{}", setting.to_uppercase())
 }
 
-pub(crate) fn connect(given: ConfigReader) -> Result<Box<dyn Workspaces>, BackendError> {
-    let text = |name: &str| given.text(name, &[&variable(name)]);
-    let count = |name: &str| given.count(name, &[&variable(name)]);
-    let seconds = |name, default| count(name).map(|given| Duration::from_secs(given.unwrap_or(default).into()));
+/// Checks the settings and makes the clients. It sends no request.
+pub(crate) fn connect(config: ConfigReader) -> Result<Box<dyn Workspaces>, BackendError> {
+    let string = |name: &str| config.string(name, &[&variable(name)]);
+    let count = |name: &str| config.count(name, &[&variable(name)]);
+    let seconds = |name, default| count(name).map(|count| Duration::from_secs(count.unwrap_or(default).into()));
     let method = |name: &str, default| {
-        text(name).unwrap_or(default).parse::<Method>().map_err(|_| format!("{name:?} is not an HTTP method"))
+        string(name).unwrap_or(default).parse::<Method>().map_err(|_| format!("{name:?} is not an HTTP method"))
     };
     let route = |address, name, default| -> Result<_, BackendError> {
-        text(address).map(|url| Ok((method(name, default)?, web::url(address, url)?))).transpose()
+        string(address).map(|url| Ok((method(name, default)?, web::url(address, url)?))).transpose()
     };
     let keep_method = redirect::Policy::custom(|attempt| match attempt.status().as_u16() {
         307 | 308 if attempt.previous().len() < MAX_REDIRECTS => attempt.follow(),
         _ => attempt.stop(),
     });
-    Ok(Box::new(Http(Arc::new(Server {
-        address: web::url("address", given.required("address", &["TF_HTTP_ADDRESS"])?)?,
+    Ok(Box::new(Http(Arc::new(Endpoints {
+        address: web::url("address", config.required("address", &["TF_HTTP_ADDRESS"])?)?,
         update: method("update_method", "POST")?,
         lock: route("lock_address", "lock_method", "LOCK")?,
         unlock: route("unlock_address", "unlock_method", "UNLOCK")?,
@@ -61,24 +63,25 @@ pub(crate) fn connect(given: ConfigReader) -> Result<Box<dyn Workspaces>, Backen
             shortest: seconds("retry_wait_min", 1)?,
             longest: seconds("retry_wait_max", 30)?,
         },
-        data_directory: given.host.data_directory(),
-        reader: client(given)?.redirect(redirect::Policy::limited(MAX_REDIRECTS)).build()?,
-        writer: client(given)?.redirect(keep_method).build()?,
+        data_directory: config.run.data_directory(),
+        reader: client(config)?.redirect(redirect::Policy::limited(MAX_REDIRECTS)).build()?,
+        writer: client(config)?.redirect(keep_method).build()?,
     }))))
 }
 
-fn client(given: ConfigReader) -> Result<ClientBuilder, BackendError> {
-    let text = |name: &str| given.text(name, &[&variable(name)]);
-    let mut headers = given.pairs("headers");
+/// A client that sends the configured headers and credentials with every request.
+fn client(config: ConfigReader) -> Result<ClientBuilder, BackendError> {
+    let string = |name: &str| config.string(name, &[&variable(name)]);
+    let mut headers = config.string_map("headers");
     for name in headers.keys().map(|name| name.to_lowercase()) {
         if matches!(&*name, "content-type" | "content-md5")
-            || name == AUTHORIZATION.as_str() && text("username").is_some()
+            || name == AUTHORIZATION.as_str() && string("username").is_some()
         {
             return Err(format!("\"headers\" cannot set {name:?}, which the backend sets itself").into());
         }
     }
-    if let Some(user) = text("username") {
-        let pair = BASE64_STANDARD.encode(format!("{user}:{}", text("password").unwrap_or_default()));
+    if let Some(user) = string("username") {
+        let pair = BASE64_STANDARD.encode(format!("{user}:{}", string("password").unwrap_or_default()));
         headers.insert(AUTHORIZATION.to_string(), format!("Basic {pair}"));
     }
     let header = |(name, value): (&String, &String)| {
@@ -86,18 +89,18 @@ fn client(given: ConfigReader) -> Result<ClientBuilder, BackendError> {
         parsed.ok_or_else(|| format!("the header {name:?} has characters that HTTP does not allow"))
     };
     let headers = headers.iter().map(header).collect::<Result<HeaderMap, _>>()?;
-    Ok(web::through(given.host.proxies(), tls(given)?)?.default_headers(headers))
+    Ok(web::client(config.run.proxies(), tls(config)?)?.default_headers(headers))
 }
 
-fn tls(given: ConfigReader) -> Result<Tls, BackendError> {
-    let text = |name: &str| given.text(name, &[&variable(name)]);
-    let mut tls = match text("client_ca_certificate_pem") {
+fn tls(config: ConfigReader) -> Result<Tls, BackendError> {
+    let string = |name: &str| config.string(name, &[&variable(name)]);
+    let mut tls = match string("client_ca_certificate_pem") {
         Some(pem) => Tls::only(web::certificates("client_ca_certificate_pem", pem)?),
         None => Tls::default(),
     };
-    tls.skip_verification = given.flag("skip_cert_verification", &[])?;
+    tls.skip_verification = config.flag("skip_cert_verification", &[])?;
     let unusable = |why| format!("\"client_certificate_pem\" and \"client_private_key_pem\" cannot be used: {why}");
-    tls.identity = match (text("client_certificate_pem"), text("client_private_key_pem")) {
+    tls.identity = match (string("client_certificate_pem"), string("client_private_key_pem")) {
         (None, None) => None,
         (Some(certificate), Some(key)) => {
             Some(Identity::from_pem(certificate.as_bytes(), key.as_bytes()).map_err(unusable)?)
@@ -107,7 +110,8 @@ fn tls(given: ConfigReader) -> Result<Tls, BackendError> {
     Ok(tls)
 }
 
-struct Server {
+/// The URLs and methods of one state, and the clients for them.
+struct Endpoints {
     address: Url,
     update: Method,
     lock: Option<(Method, Url)>,
@@ -115,11 +119,13 @@ struct Server {
     retries: Retries,
     data_directory: PathBuf,
     reader: Client,
-    /// Follows only the redirects that keep a request's method and body.
+    /// For requests with a body. It follows only the redirects that keep the method and the body: the others would
+    /// turn a write into a read that succeeds.
     writer: Client,
 }
 
-impl Server {
+impl Endpoints {
+    /// Sends a request, and repeats it after a transient error. Any other response is returned, whatever its status.
     async fn send(&self, method: &Method, url: &Url, body: Option<&[u8]>) -> Result<HttpResponse, BackendError> {
         let attempt = || async {
             let request = match body {
@@ -129,27 +135,32 @@ impl Server {
                     .header("content-md5", BASE64_STANDARD.encode(Md5::digest(body)))
                     .body(body.to_vec()),
             };
-            let response = HttpResponse::to(request).await?;
-            match response.refusal() {
-                passing @ BackendError::Transient(_) => Err(passing),
+            let response = HttpResponse::fetch(request).await?;
+            match response.to_error() {
+                transient @ BackendError::Transient(_) => Err(transient),
                 _ => Ok(response),
             }
         };
         self.retries.run(attempt).await
     }
 
-    async fn send_note(&self, (method, url): &(Method, Url), info: &LockInfo) -> Result<HttpResponse, BackendError> {
+    async fn send_lock_info(
+        &self,
+        (method, url): &(Method, Url),
+        info: &LockInfo,
+    ) -> Result<HttpResponse, BackendError> {
         self.send(method, url, Some(info.encode().map_err(|error| error.to_string())?.as_bytes())).await
     }
 
+    /// Releases the lock that `info` describes. Without an `unlock_address` there is nothing to do.
     async fn unlock(&self, info: &LockInfo) -> Result<(), BackendError> {
         let Some(route) = &self.unlock else { return Ok(()) };
-        let response = self.send_note(route, info).await?;
-        if response.status == StatusCode::OK { Ok(()) } else { Err(response.refusal()) }
+        let response = self.send_lock_info(route, info).await?;
+        if response.status == StatusCode::OK { Ok(()) } else { Err(response.to_error()) }
     }
 }
 
-struct Http(Arc<Server>);
+struct Http(Arc<Endpoints>);
 
 #[async_trait]
 impl Workspaces for Http {
@@ -198,7 +209,7 @@ impl RemoteClient for Http {
         match response.status {
             StatusCode::OK => Ok(Payload { bytes: response.body, ..Payload::default() }),
             StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Ok(Payload::default()),
-            _ => Err(response.refusal()),
+            _ => Err(response.to_error()),
         }
     }
 
@@ -216,7 +227,7 @@ impl RemoteClient for Http {
         let response = self.0.send(&self.0.update, &url, Some(bytes)).await?;
         match response.status {
             StatusCode::OK | StatusCode::CREATED | StatusCode::NO_CONTENT => Ok(None),
-            _ => Err(response.refusal()),
+            _ => Err(response.to_error()),
         }
     }
 
@@ -230,34 +241,34 @@ impl RemoteClient for Http {
         let failed = |cause: BackendError| StoreError::Lock { place: place.clone(), cause: cause.into() };
         let info = LockInfo::new(request.purpose, String::new()).map_err(|error| failed(error.to_string().into()))?;
         let attempt = || async {
-            let response = self.0.send_note(route, &info).await.map_err(failed)?;
+            let response = self.0.send_lock_info(route, &info).await.map_err(failed)?;
             match (response.status, serde_json::from_slice::<LockInfo>(&response.body).ok()) {
                 (StatusCode::OK, _) => Ok(()),
                 // An earlier attempt got the lock, and its answer was lost.
                 (StatusCode::CONFLICT | StatusCode::LOCKED, Some(holder)) if holder.id == info.id => Ok(()),
                 (StatusCode::CONFLICT | StatusCode::LOCKED, holder) => Err(remote::locked(&place, holder.as_ref())),
-                _ => Err(failed(response.refusal())),
+                _ => Err(failed(response.to_error())),
             }
         };
         request.retry_while_locked(attempt).await?;
-        Ok(vec![Box::new(Held { server: Arc::clone(&self.0), info })])
+        Ok(vec![Box::new(HttpLock { endpoints: Arc::clone(&self.0), info })])
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
         self.0.unlock.as_ref().ok_or("the backend has no \"unlock_address\"")?;
-        // Servers written in Go reject a note whose time is empty.
+        // Servers written in Go reject lock info whose time is empty.
         let created = "0001-01-01T00:00:00Z".into();
         self.0.unlock(&LockInfo { id: id.into(), created, ..LockInfo::default() }).await
     }
 }
 
-struct Held {
-    server: Arc<Server>,
+struct HttpLock {
+    endpoints: Arc<Endpoints>,
     info: LockInfo,
 }
 
 #[async_trait]
-impl HeldLock for Held {
+impl HeldLock for HttpLock {
     fn id(&self) -> &str {
         &self.info.id
     }
@@ -268,6 +279,6 @@ impl HeldLock for Held {
     }
 
     async fn release(&self) -> Result<(), BackendError> {
-        self.server.unlock(&self.info).await
+        self.endpoints.unlock(&self.info).await
     }
 }

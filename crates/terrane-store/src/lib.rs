@@ -3,18 +3,31 @@
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
 //! The [`BackendConfig`] of a `backend` block leads to its [`Workspaces`].
-//! A [`Backend`] is the place of one workspace's state. Anyone may read it; locking it gives the [`Store`] that a
+//! A [`Backend`] is the location of one workspace's state. Anyone may read it; locking it gives the [`Store`] that a
 //! run writes through. OpenTofu can use the same state, and is kept out by the same lock.
+//!
+//! A state is stored in two parts. The *checkpoint* is the whole state file, as OpenTofu reads it. The *journal* lists
+//! what has finished since, so that a result is saved without rewriting the state.
+//!
+//! The features `http`, `kubernetes` and `s3` each bring the backend of that name. `local` is always there.
+
+#![cfg_attr(
+    not(all(feature = "http", feature = "kubernetes", feature = "s3")),
+    allow(dead_code, unused_imports, reason = "each remote backend uses a part of what they share")
+)]
 
 pub mod codec;
 mod config;
 mod environment;
+#[cfg(feature = "http")]
 mod http;
 mod journal;
+#[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod local;
 mod lock;
 mod remote;
+#[cfg(feature = "s3")]
 mod s3;
 pub mod secrets;
 
@@ -24,8 +37,9 @@ use std::path::Path;
 use async_trait::async_trait;
 pub use config::BackendConfig;
 pub use environment::RunEnvironment;
-pub use kubernetes::config_map::ConfigMapState;
-pub use kubernetes::{SecretState, StateObjects};
+
+#[cfg(feature = "kubernetes")]
+pub use kubernetes::{ConfigMapState, InvalidName, SecretState, StateObjects};
 pub use local::Local;
 pub use local::files::replace as replace_file;
 pub use lock::{LockInfo, LockRequest, Purpose, random_id};
@@ -40,7 +54,7 @@ pub const DEFAULT_WORKSPACE: &str = "default";
 /// Where the state of one workspace is kept.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// Tells this place from others. It is a digest, and so holds no credential.
+    /// A digest that tells this state's location from every other. It holds no credential.
     fn identity(&self) -> String;
 
     /// The state's file, if it is a local one.
@@ -48,16 +62,19 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Whether deleting `object`, of the resource type `kind`, would delete this state with it.
+    /// Whether deleting `object`, of the resource type `kind`, would delete this state with it: the bucket or the
+    /// namespace that holds the state.
     async fn is_kept_in(&self, _kind: &str, _object: &Value) -> bool {
         false
     }
 
-    /// Reads without the lock, and writes nothing. Says too whether another tool's write has overtaken the journal,
-    /// whose records then follow another state.
+    /// Reads the checkpoint and the journal without the lock, and writes nothing.
+    ///
+    /// The flag is true if they have diverged: another tool has written the checkpoint over results that only the
+    /// journal has, so that its records follow an earlier state.
     async fn read_diverged(&self) -> Result<(Stored, bool), StoreError>;
 
-    /// The same, but a journal that has been overtaken is left out.
+    /// Like [`read_diverged`](Self::read_diverged), but leaves out a journal that has diverged.
     async fn read(&self) -> Result<Stored, StoreError> {
         let (mut stored, diverged) = self.read_diverged().await?;
         if diverged {
@@ -66,7 +83,7 @@ pub trait Backend: Send + Sync {
         Ok(stored)
     }
 
-    /// Reads only what other tools see, and needs no more rights than they do.
+    /// Reads the state as OpenTofu sees it, without the journal, and so needs no more rights than OpenTofu does.
     async fn read_checkpoint(&self) -> Result<State, StoreError>;
 
     /// Takes the lock, waiting for as long as `request` allows. To give up, [withdraw](LockRequest::withdraw) the
@@ -88,7 +105,7 @@ pub fn short_digest(bytes: &[u8]) -> String {
 /// The states that one `backend` block leads to.
 #[async_trait]
 pub trait Workspaces: Send + Sync {
-    /// Whether there can be others than the default one.
+    /// Whether the backend has named workspaces beside the default one. The `http` backend has none.
     fn has_names(&self) -> bool {
         true
     }

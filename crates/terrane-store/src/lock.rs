@@ -1,4 +1,4 @@
-//! What all backends' locks share: the note that says who holds one, and how long to wait for it.
+//! What all backends' locks share: the lock info that says who holds one, and how long to wait for it.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};
@@ -46,12 +46,12 @@ impl LockRequest {
         self.withdrawn.cancel();
     }
 
-    /// Waits before another attempt. False if there is to be none.
+    /// Sleeps until `until`, before another attempt. False if the request is withdrawn, and there is to be none.
     pub(crate) async fn pause(&self, until: Instant) -> bool {
         self.withdrawn.run_until_cancelled(sleep_until(until)).await.is_some()
     }
 
-    /// When a wait that begins now is over.
+    /// When a wait that begins now is over. The timeout is capped, so that the sum cannot overflow.
     pub(crate) fn deadline(&self) -> Instant {
         const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
         Instant::now() + self.timeout.min(A_CENTURY)
@@ -97,6 +97,7 @@ pub struct LockInfo {
 }
 
 impl LockInfo {
+    /// The info of a new lock that this process is about to take, with a new id.
     pub(crate) fn new(purpose: Purpose, path: String) -> std::io::Result<Self> {
         let user = User::from_uid(Uid::current()).ok().flatten().map(|user| user.name).unwrap_or_default();
         let now = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();
@@ -112,12 +113,13 @@ impl LockInfo {
             info: concat!("terrane ", env!("CARGO_PKG_VERSION")).into(),
             who: format!("{user}@{}", gethostname().unwrap_or_default().to_string_lossy()),
             version: LANGUAGE_VERSION.into(),
-            // Whole seconds are what Go would print again unchanged, which some of its unlocking relies on.
+            // Whole seconds survive being parsed and printed by Go. OpenTofu does both when it releases a lock.
             created: format!("{now:.0}"),
             path,
         })
     }
 
+    /// The JSON that OpenTofu would write for it, byte for byte.
     pub(crate) fn encode(&self) -> serde_json::Result<String> {
         serde_json::to_string(self).map(|json| as_go_writes(&json))
     }

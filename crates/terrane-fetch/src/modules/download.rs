@@ -49,6 +49,7 @@ impl Fetcher<'_> {
         self.fetch_within(remote, staging, MAX_REFERRALS)
     }
 
+    /// Like [`fetch`](Self::fetch), following at most `referrals` pages that point elsewhere.
     fn fetch_within(&self, remote: &Remote, staging: &Staging, referrals: usize) -> io::Result<Option<String>> {
         if remote.getter == Getter::Git {
             return git::clone(remote, self.earlier, &staging.path(), &self.network.environment).map(Some);
@@ -56,7 +57,8 @@ impl Fetcher<'_> {
         if remote.getter == Getter::File && self.network.environment.is_confined {
             return Err(io::Error::other("here a module cannot come from outside the root module's source"));
         }
-        let (url, checksum) = (without(&remote.url, &["archive", "checksum"]), remote.parameter("checksum"));
+        let url = without(&remote.url, &["archive", "checksum"]);
+        let checksum = remote.parameter("checksum");
         let path = || url.to_file_path().map_err(|()| io::Error::other("a file URL cannot name a host"));
         match (format(remote)?, remote.getter) {
             (Some(format), getter) => {
@@ -107,8 +109,12 @@ impl Fetcher<'_> {
         disk::confine_links(&staging.path()).map(|()| found)
     }
 
+    /// The login that `.netrc` has for `url`, unless the URL has one of its own.
     fn login(&self, url: &Url) -> Option<Credential> {
-        credentials::netrc(url.host_str().filter(|_| url.username().is_empty())?, &self.network.environment)
+        if !url.username().is_empty() {
+            return None;
+        }
+        credentials::netrc(url.host_str()?, &self.network.environment)
     }
 }
 
@@ -199,21 +205,24 @@ pub(super) fn without(url: &Url, names: &[&str]) -> Url {
 fn meta_tag(page: &str) -> Option<String> {
     page.split('<').find_map(|tag| {
         let (element, mut rest) = tag.split_once(char::is_whitespace)?;
-        element.eq_ignore_ascii_case("meta").then_some(())?;
-        let (mut name, mut content) = (None, None);
+        if !element.eq_ignore_ascii_case("meta") {
+            return None;
+        }
+        let mut name = None;
+        let mut content = None;
         while let Some((key, after)) = rest.split_once('=').filter(|(key, _)| !key.contains('>')) {
             let after = after.trim_start();
-            let value;
-            (value, rest) = match after.chars().next()? {
+            let (value, remainder) = match after.chars().next()? {
                 quote @ ('"' | '\'') => after[1..].split_once(quote)?,
                 _ => after.split_at(after.find(|c: char| c.is_whitespace() || c == '>')?),
             };
+            rest = remainder;
             match key.trim().to_lowercase().as_str() {
                 "name" => name = Some(value),
                 "content" => content = Some(value),
                 _ => {}
             }
         }
-        Some(content.filter(|_| name == Some("terraform-get"))?.replace("&amp;", "&"))
+        if name == Some("terraform-get") { Some(content?.replace("&amp;", "&")) } else { None }
     })
 }

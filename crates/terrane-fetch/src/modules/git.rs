@@ -50,17 +50,25 @@ pub(super) fn clone(
     }
     let depth = remote.parameter("depth").map(|depth| depth.parse::<u32>()).transpose();
     let depth = depth.map_err(|_| io::Error::other("depth must be a whole number"))?;
-    let depth = depth.filter(|depth| *depth > 0 && commit.is_none()).map(|depth| format!("--depth={depth}"));
+    let depth = match (depth, commit) {
+        (Some(depth @ 1..), None) => Some(format!("--depth={depth}")),
+        _ => None,
+    };
     let key = remote.parameter("sshkey").as_deref().map(key_file).transpose()?;
     let url = super::download::without(&remote.url, &["ref", "depth", "sshkey"]);
     std::fs::create_dir(target)?;
     let git = Git { environment, url: url.into(), key, directory: target };
 
     // A shallow clone has to be of the ref itself, which therefore cannot be a commit.
-    let branch = reference.as_ref().filter(|_| depth.is_some()).map(|reference| format!("--branch={reference}"));
+    let branch = match (&reference, &depth) {
+        (Some(reference), Some(_)) => Some(format!("--branch={reference}")),
+        _ => None,
+    };
     let options = depth.iter().chain(&branch).map(String::as_str);
     git.run("clone", options.chain(["--", git.url.as_str(), "."]))?;
-    if let Some(reference) = reference.filter(|_| branch.is_none()) {
+    if branch.is_none()
+        && let Some(reference) = reference
+    {
         git.run("checkout", [reference.as_str(), "--"])?;
     }
     git.complete(depth.as_deref())?;
@@ -94,6 +102,7 @@ fn key_file(encoded: &str) -> io::Result<NamedTempFile> {
 }
 
 impl Git<'_> {
+    /// Checks out the submodules, and refuses links that lead out of the checkout.
     fn complete(&self, depth: Option<&str>) -> io::Result<()> {
         if self.directory.join(".gitmodules").exists() {
             self.run("submodule", ["update", "--init", "--recursive"].into_iter().chain(depth))?;
@@ -101,7 +110,7 @@ impl Git<'_> {
         disk::confine_links(self.directory)
     }
 
-    /// Returns what it printed.
+    /// Runs `git VERB`, and returns what it printed. An error has its standard error, without credentials.
     fn run<'a>(&self, verb: &str, arguments: impl IntoIterator<Item = &'a str>) -> io::Result<String> {
         let mut command = self.environment.command("git");
         command.args([verb, "--quiet"]).args(arguments).current_dir(self.directory);
@@ -130,17 +139,17 @@ impl Git<'_> {
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
         }
-        let mut said = String::from_utf8_lossy(&output.stderr).into_owned();
+        let mut stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         if let Ok(url) = Url::parse(&self.url) {
-            said = said.replace(&self.url, &http::shown(&url));
+            stderr = stderr.replace(&self.url, &http::shown(&url));
             // Over HTTP, a user's name without a password is a token.
             let user = Some(url.username()).filter(|user| !user.is_empty() && url.scheme() != "ssh");
             if let Some(secret) = url.password().or(user) {
-                said = said.replace(&format!("{secret}@"), "redacted@");
+                stderr = stderr.replace(&format!("{secret}@"), "redacted@");
             }
         }
         // Indented lines are not wrapped, so tools that retry on Git's words find them whole.
-        let said = said.trim().trim_end_matches('.').replace('\n', "\n  ");
-        Err(io::Error::other(format!("git {verb} failed:\n  {said}")))
+        let stderr = stderr.trim().trim_end_matches('.').replace('\n', "\n  ");
+        Err(io::Error::other(format!("git {verb} failed:\n  {stderr}")))
     }
 }

@@ -17,7 +17,7 @@ impl Listed {
     /// Nothing if the registry does not know the module.
     pub(super) fn versions(&self, network: &Network) -> io::Result<Option<Vec<Version>>> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct ModuleVersions {
             modules: Vec<Module>,
         }
         #[derive(Deserialize)]
@@ -34,21 +34,21 @@ impl Listed {
         else {
             return Ok(None);
         };
-        let releases = document.json::<Answer>()?.modules.into_iter().next().and_then(|module| module.versions);
+        let releases = document.json::<ModuleVersions>()?.modules.into_iter().next().and_then(|module| module.versions);
         Ok(Some(releases.iter().flatten().filter_map(|release| release.version.parse().ok()).collect()))
     }
 
     /// The package that holds `version`, and the subdirectory of it that is the module.
     pub(super) fn location(&self, version: &Version, network: &Network) -> io::Result<(Remote, PathBuf)> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct ModuleLocation {
             location: String,
         }
         let [namespace, name, system] = &self.path;
         let document =
             network.ask_service(&self.host, SERVICE, &[namespace, name, system, &version.to_string(), "download"])?;
         let in_body =
-            document.json::<Answer>().ok().map(|answer| answer.location).filter(|location| !location.is_empty());
+            document.json::<ModuleLocation>().ok().map(|body| body.location).filter(|location| !location.is_empty());
         let location = in_body.as_deref().or_else(|| document.header("x-terraform-get"));
         referral(&document, location.ok_or_else(|| io::Error::other("the registry does not say where its package is"))?)
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::config::AuthInfo;
@@ -88,12 +88,6 @@ async fn persistently<T, F>(retries: u32, request: impl Fn() -> F) -> Result<T, 
 where
     F: Future<Output = Result<T, Error>>,
 {
-    for retry in 0..retries {
-        match request().await {
-            Err(error) => tracing::warn!(error = error.explain(), "trying again"),
-            answer => return answer,
-        }
-        tokio::time::sleep(Duration::from_secs(1 << retry)).await;
-    }
-    request().await
+    let pauses = ExponentialBuilder::new().without_max_delay().with_max_times(retries as usize);
+    request.retry(pauses).notify(|error, _| tracing::warn!(error = error.explain(), "trying again")).await
 }

@@ -45,11 +45,11 @@ impl Reader {
     async fn connect(host: &RunEnvironment, store: SecretStore) -> Result<Self, String> {
         Ok(match store {
             SecretStore::Fake { data } => Self::Fake(data),
-            SecretStore::Aws { region, profile } => {
-                Self::Aws(Aws::connect(host, region.as_deref(), profile.as_deref()).await?)
-            }
+            SecretStore::Aws { region, profile } => Self::Aws(
+                Aws::connect(host, region.as_deref(), profile.as_deref()).await.map_err(|error| error.to_string())?,
+            ),
             SecretStore::Vault { server, path: mount, version } => Self::Vault {
-                vault: Vault::connect(host, &server)?,
+                vault: Vault::connect(host, &server).map_err(|error| error.to_string())?,
                 mount,
                 versioned: version == Some(VaultVersion::V2),
             },
@@ -64,10 +64,11 @@ impl Reader {
                 let found = data.iter().find(|secret| secret.key == *name && secret.version == *version);
                 found.ok_or("it has no such key and version")?.value.clone().into_bytes()
             }
-            Self::Aws(aws) => aws.read(name, version).await?,
-            Self::Vault { vault, mount, versioned } => {
-                vault.read(&vault_path(mount.as_deref(), name, *versioned), *versioned, version).await?
-            }
+            Self::Aws(aws) => aws.read(name, version).await.map_err(|error| error.to_string())?,
+            Self::Vault { vault, mount, versioned } => vault
+                .read(&vault_path(mount.as_deref(), name, *versioned), *versioned, version)
+                .await
+                .map_err(|error| error.to_string())?,
         };
         reference.select(whole).ok_or_else(|| format!("the secret has no property {property:?}"))
     }

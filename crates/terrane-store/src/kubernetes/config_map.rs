@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use terrane_model::StoreError;
 
 use super::connection::with_retries;
 use super::lock::LeaseSlot;
-use super::secrets::delete;
+use super::secrets::{delete, save};
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, lease};
 use crate::{Backend, LockRequest};
 
@@ -38,12 +38,13 @@ impl ConfigMapState {
 
     /// The state in the ConfigMap `name`, which need not exist.
     pub fn new(client: Client, namespace: &str, name: &str) -> Self {
-        let slot = LeaseSlot { leases: Api::namespaced(client.clone(), namespace), metadata: ours(lock_name(name)) };
+        let slot =
+            LeaseSlot { leases: Api::namespaced(client.clone(), namespace), metadata: new_metadata(lock_name(name)) };
         let maps = Api::namespaced(client, namespace);
         Self { maps, namespace: namespace.into(), name: name.into(), slot: Arc::new(slot) }
     }
 
-    /// Reads and locks it.
+    /// The backend that reads and locks the state.
     pub fn backend(&self) -> Box<dyn Backend> {
         remote::backend(self.clone(), None)
     }
@@ -70,7 +71,8 @@ fn lock_name(state: &str) -> String {
     format!("{state}.lock")
 }
 
-fn ours(name: String) -> ObjectMeta {
+/// The metadata of a new object that terrane manages.
+fn new_metadata(name: String) -> ObjectMeta {
     let labels = [(super::MANAGER.to_owned(), "terrane".to_owned())].into();
     ObjectMeta { name: Some(name), labels: Some(labels), ..ObjectMeta::default() }
 }
@@ -92,39 +94,37 @@ impl RemoteClient for ConfigMapState {
         &self,
         item: Item,
         bytes: &[u8],
-        over: Option<&str>,
+        expected: Option<&str>,
         _: Option<&str>,
     ) -> Result<Option<String>, BackendError> {
-        // Half of a journal is left for announcing a checkpoint, which must never be refused.
+        // Batches may fill only half of the ConfigMap, so that the frame that announces a checkpoint always fits.
         let is_batch = item == Item::Journal && !crate::journal::ends_with_checkpoint(bytes);
-        if bytes.len() > if is_batch { CAPACITY / 2 } else { CAPACITY } {
+        let limit = if is_batch { CAPACITY / 2 } else { CAPACITY };
+        if bytes.len() > limit {
             return Err(BackendError::TooLarge);
         }
         let text = str::from_utf8(bytes).map_err(|error| error.to_string())?;
         let (name, key) = self.entry(item);
         let found = with_retries(|| self.maps.get_opt(&name)).await?;
-        if found.as_ref().and_then(ConfigMap::resource_version).as_deref() != over {
+        if found.as_ref().and_then(ConfigMap::resource_version).as_deref() != expected {
             return Err(BackendError::Conflict);
         }
-        let (exists, options) = (found.is_some(), PostParams::default());
-        let mut map = found.unwrap_or_else(|| ConfigMap { metadata: ours(name.clone()), ..ConfigMap::default() });
+        let exists = found.is_some();
+        let mut map =
+            found.unwrap_or_else(|| ConfigMap { metadata: new_metadata(name.clone()), ..ConfigMap::default() });
         map.data.get_or_insert_default().insert(key.into(), text.into());
-        let stored = match exists {
-            true => with_retries(|| self.maps.replace(&name, &options, &map)).await,
-            false => with_retries(|| self.maps.create(&options, &map)).await,
-        };
-        Ok(stored?.resource_version())
+        Ok(save(&self.maps, &map, exists).await?.resource_version())
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
-        delete(&self.maps, &self.entry(item).0, over).await
+    async fn remove(&self, item: Item, expected: Option<&str>) -> Result<(), BackendError> {
+        delete(&self.maps, &self.entry(item).0, expected).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
-        lease::take(vec![self.slot.clone()], request, String::new(), self.place(Item::State)).await
+        lease::lock_all(vec![self.slot.clone()], request, String::new(), self.place(Item::State)).await
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
-        lease::force(vec![self.slot.clone()], id).await
+        lease::force_unlock(vec![self.slot.clone()], id).await
     }
 }

@@ -20,41 +20,45 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// The API server's own limit for a request.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(super) async fn client(given: ConfigReader<'_>) -> Result<Client, BackendError> {
-    let (mut cluster, mut user) = match given.flag("in_cluster_config", &["KUBE_IN_CLUSTER_CONFIG"])? {
-        true => in_cluster(given.host).ok_or("\"in_cluster_config\" is set, but KUBERNETES_SERVICE_HOST is not")?,
-        false => from_files(given)?,
+/// A client for the cluster that the backend's settings name.
+pub(super) async fn client(config: ConfigReader<'_>) -> Result<Client, BackendError> {
+    let (mut cluster, mut user) = if config.flag("in_cluster_config", &["KUBE_IN_CLUSTER_CONFIG"])? {
+        in_cluster(config.run).ok_or("\"in_cluster_config\" is set, but KUBERNETES_SERVICE_HOST is not")?
+    } else {
+        from_files(config)?
     };
-    override_with(given, &mut cluster, &mut user)?;
+    override_with(config, &mut cluster, &mut user)?;
     if let Some(exec) = &mut user.exec {
-        terrane_net::confine(exec, &given.host.environment, &given.host.directory);
+        terrane_net::confine(exec, &config.run.environment, &config.run.directory);
     }
     let own_proxy = cluster.proxy_url.clone();
 
     let name = || "backend".to_owned();
     let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
-    let mut config = Config::try_from(Kubeconfig {
+    let mut kube_config = Config::try_from(Kubeconfig {
         current_context: Some(name()),
         contexts: vec![NamedContext { name: name(), context: Some(context), other: BTreeMap::new() }],
         clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), other: BTreeMap::new() }],
         auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), other: BTreeMap::new() }],
         ..Kubeconfig::default()
     })
-    .map_err(|error| BackendError::chain(&error))?;
+    .map_err(|error| BackendError::with_causes(&error))?;
 
-    // The library has taken a proxy from the variables of the process, which need not be the run's.
-    config.proxy_url = given.host.proxies().for_cluster(&config.cluster_url, own_proxy.as_deref())?;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    config.default_retry = false;
+    // kube has taken a proxy from the variables of the process, which need not be the run's.
+    kube_config.proxy_url = config.run.proxies().for_cluster(&kube_config.cluster_url, own_proxy.as_deref())?;
+    kube_config.connect_timeout = Some(CONNECT_TIMEOUT);
+    kube_config.default_retry = false;
 
     // This runs the credential program, if there is one.
     let client =
-        tokio::task::spawn_blocking(|| terrane_net::kubernetes_client(config).map_err(BackendError::from)).await;
+        tokio::task::spawn_blocking(|| terrane_net::kubernetes_client(kube_config).map_err(BackendError::from)).await;
     client.map_err(|error| error.to_string())?
 }
 
-fn in_cluster(host: &RunEnvironment) -> Option<(Cluster, AuthInfo)> {
-    let (name, port) = (host.variable(&["KUBERNETES_SERVICE_HOST"])?, host.variable(&["KUBERNETES_SERVICE_PORT"])?);
+/// The cluster and the service account of the Pod that this runs in, if it runs in one.
+fn in_cluster(run: &RunEnvironment) -> Option<(Cluster, AuthInfo)> {
+    let name = run.variable(&["KUBERNETES_SERVICE_HOST"])?;
+    let port = run.variable(&["KUBERNETES_SERVICE_PORT"])?;
     let server = if name.contains(':') { format!("https://[{name}]:{port}") } else { format!("https://{name}:{port}") };
     let certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
     Some((
@@ -63,41 +67,42 @@ fn in_cluster(host: &RunEnvironment) -> Option<(Cluster, AuthInfo)> {
     ))
 }
 
-fn from_files(given: ConfigReader) -> Result<(Cluster, AuthInfo), BackendError> {
-    let paths = match (given.text("config_path", &["KUBE_CONFIG_PATH"]), given.texts("config_paths")) {
+/// The cluster and the user that the kubeconfig files select. With neither files nor a `host`, they are the Pod's.
+fn from_files(config: ConfigReader) -> Result<(Cluster, AuthInfo), BackendError> {
+    let paths = match (config.string("config_path", &["KUBE_CONFIG_PATH"]), config.strings("config_paths")) {
         (Some(path), _) => vec![path],
         (None, paths) if !paths.is_empty() => paths,
-        _ => given.host.variable(&["KUBE_CONFIG_PATHS"]).into_iter().flat_map(|all| all.split(':')).collect(),
+        _ => config.run.variable(&["KUBE_CONFIG_PATHS"]).into_iter().flat_map(|all| all.split(':')).collect(),
     };
     let mut merged = Kubeconfig::default();
-    for path in paths.iter().map(|path| given.host.path(path)).filter(|path| path.exists()) {
+    for path in paths.iter().map(|path| config.run.path(path)).filter(|path| path.exists()) {
         merged = Kubeconfig::read_from(&path).and_then(|next| merged.merge(next)).map_err(|error| match error {
             // The parser quotes the text around a mistake, which may be a credential.
             KubeconfigError::Parse(_) => format!("{} is not a valid kubeconfig", path.display()),
-            other => BackendError::chain(&other),
+            other => BackendError::with_causes(&other),
         })?;
     }
 
     let missing = |what: &str, name: &str| format!("no {what} named {name:?} is in the kubeconfig files {paths:?}");
-    let context = given.text("config_context", &["KUBE_CTX"]).or(merged.current_context.as_deref());
+    let context = config.string("config_context", &["KUBE_CTX"]).or(merged.current_context.as_deref());
     let context = context.filter(|name| !name.is_empty()).map(|name| {
         let found = merged.contexts.iter().find(|context| context.name == name);
         found.and_then(|named| named.context.as_ref()).ok_or_else(|| missing("context", name))
     });
     let context = context.transpose()?;
-    let cluster = given.text("config_context_cluster", &["KUBE_CTX_CLUSTER"]).or(context.map(|it| &*it.cluster));
-    let user = given.text("config_context_auth_info", &["KUBE_CTX_AUTH_INFO"]).or_else(|| context?.user.as_deref());
+    let cluster = config.string("config_context_cluster", &["KUBE_CTX_CLUSTER"]).or(context.map(|it| &*it.cluster));
+    let user = config.string("config_context_auth_info", &["KUBE_CTX_AUTH_INFO"]).or_else(|| context?.user.as_deref());
 
     let cluster = match cluster {
         Some(name) => {
             let found = merged.clusters.iter().find(|cluster| cluster.name == name);
             found.and_then(|named| named.cluster.clone()).ok_or_else(|| missing("cluster", name))?
         }
-        None if given.text("host", &["KUBE_HOST"]).is_some() => Cluster::default(),
+        None if config.string("host", &["KUBE_HOST"]).is_some() => Cluster::default(),
         None if !paths.is_empty() => return Err(format!("no cluster is selected by the files {paths:?}").into()),
         None => {
             let advice = "no cluster is named; set \"config_path\", \"host\" or \"in_cluster_config\"";
-            return Ok(in_cluster(given.host).ok_or(advice)?);
+            return Ok(in_cluster(config.run).ok_or(advice)?);
         }
     };
     let user = user.filter(|name| !name.is_empty()).map(|name| {
@@ -107,31 +112,32 @@ fn from_files(given: ConfigReader) -> Result<(Cluster, AuthInfo), BackendError> 
     Ok((cluster, user.transpose()?.unwrap_or_default()))
 }
 
-fn override_with(given: ConfigReader, cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), BackendError> {
+/// Puts each setting that is given in place of the kubeconfig's.
+fn override_with(config: ConfigReader, cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), BackendError> {
     fn set<T: From<String>>(field: &mut Option<T>, text: Option<impl Into<String>>) {
         *field = text.map(|text| T::from(text.into())).or(field.take());
     }
-    let pem = |name, variable| given.text(name, &[variable]).map(|pem| BASE64_STANDARD.encode(pem));
+    let pem = |name, variable| config.string(name, &[variable]).map(|pem| BASE64_STANDARD.encode(pem));
     set(&mut cluster.certificate_authority_data, pem("cluster_ca_certificate", "KUBE_CLUSTER_CA_CERT_DATA"));
     set(&mut user.client_certificate_data, pem("client_certificate", "KUBE_CLIENT_CERT_DATA"));
     set(&mut user.client_key_data, pem("client_key", "KUBE_CLIENT_KEY_DATA"));
-    set(&mut user.username, given.text("username", &["KUBE_USER"]));
-    set(&mut user.password, given.text("password", &["KUBE_PASSWORD"]));
-    set(&mut user.token, given.text("token", &["KUBE_TOKEN"]));
-    let host = given.text("host", &["KUBE_HOST"]);
+    set(&mut user.username, config.string("username", &["KUBE_USER"]));
+    set(&mut user.password, config.string("password", &["KUBE_PASSWORD"]));
+    set(&mut user.token, config.string("token", &["KUBE_TOKEN"]));
+    let host = config.string("host", &["KUBE_HOST"]);
     set(
         &mut cluster.server,
         host.map(|host| if host.contains("://") { host.into() } else { format!("https://{host}") }),
     );
-    if given.flag("insecure", &["KUBE_INSECURE"])? {
+    if config.flag("insecure", &["KUBE_INSECURE"])? {
         cluster.insecure_skip_tls_verify = Some(true);
     }
-    if given.get("exec").and_then(|blocks| blocks.elements()).is_some_and(|blocks| !blocks.is_empty()) {
+    if config.get("exec").and_then(|blocks| blocks.elements()).is_some_and(|blocks| !blocks.is_empty()) {
         user.exec = Some(ExecConfig {
-            api_version: Some(given.required("exec.api_version", &[])?.into()),
-            command: Some(given.required("exec.command", &[])?.into()),
-            args: Some(given.texts("exec.args").into_iter().map(String::from).collect()),
-            env: Some(given.pairs("exec.env").iter().map(|(name, value)| exec_variable(name, value)).collect()),
+            api_version: Some(config.required("exec.api_version", &[])?.into()),
+            command: Some(config.required("exec.command", &[])?.into()),
+            args: Some(config.strings("exec.args").into_iter().map(String::from).collect()),
+            env: Some(config.string_map("exec.env").iter().map(|(name, value)| exec_variable(name, value)).collect()),
             ..ExecConfig::default()
         });
     }
@@ -150,7 +156,7 @@ impl From<kube::Error> for BackendError {
                 format!("the credential program failed: {}", String::from_utf8_lossy(&out.stderr).trim())
             }
             AuthError::AuthExecParse(_) => "the credential program printed no ExecCredential".into(),
-            other => Self::chain(other),
+            other => Self::with_causes(other),
         };
         let auth = match &error {
             kube::Error::Auth(auth) => Some(auth),
@@ -163,15 +169,15 @@ impl From<kube::Error> for BackendError {
             (kube::Error::Api(status), _) => Self::of_status(status.code, status.message.clone()),
             (kube::Error::Service(_) | kube::Error::HyperError(_), _) => Self::Transient(format!(
                 "the cluster cannot be reached: {}{}",
-                Self::chain(&error),
+                Self::with_causes(&error),
                 retry_words(&error)
             )),
-            _ => Self::Other(Self::chain(&error)),
+            _ => Self::Other(Self::with_causes(&error)),
         }
     }
 }
 
-/// Makes a request, with a timeout and retries.
+/// Makes a request with a timeout, and repeats it after a transient error.
 pub(super) async fn with_retries<T, F>(request: impl Fn() -> F) -> Result<T, BackendError>
 where
     F: Future<Output = kube::Result<T>>,

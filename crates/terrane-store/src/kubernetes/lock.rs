@@ -2,15 +2,17 @@
 
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::ObjectMeta;
 use kube::{Api, ResourceExt};
 
 use super::connection::with_retries;
+use super::secrets::save;
 use crate::LockInfo;
 use crate::remote::BackendError;
 use crate::remote::lease::{Holder, LockSlot};
 
-const NOTE: &str = "app.terraform.io/lock-info";
+/// The annotation in which OpenTofu keeps the lock info.
+const LOCK_INFO_ANNOTATION: &str = "app.terraform.io/lock-info";
 
 pub(super) struct LeaseSlot {
     pub(super) leases: Api<Lease>,
@@ -18,10 +20,14 @@ pub(super) struct LeaseSlot {
     pub(super) metadata: ObjectMeta,
 }
 
+/// Who holds `lease`, if anyone. Lock info with another id than the holder's is left over, and is ignored.
 fn holder_of(lease: &Lease) -> Option<Holder> {
     let id = lease.spec.as_ref()?.holder_identity.clone()?;
-    let note = lease.annotations().get(NOTE).and_then(|note| serde_json::from_str::<LockInfo>(note).ok());
-    let info = note.filter(|info| info.id == id).unwrap_or(LockInfo { id, ..LockInfo::default() });
+    let lock_info = lease
+        .annotations()
+        .get(LOCK_INFO_ANNOTATION)
+        .and_then(|lock_info| serde_json::from_str::<LockInfo>(lock_info).ok());
+    let info = lock_info.filter(|info| info.id == id).unwrap_or(LockInfo { id, ..LockInfo::default() });
     Some(Holder { info, version: lease.resource_version().unwrap_or_default() })
 }
 
@@ -30,24 +36,21 @@ impl LeaseSlot {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// Hands the Lease from `over` to the id and the note in `to`.
-    async fn hand(&self, over: Option<&Holder>, to: Option<(&str, &str)>) -> Result<(), BackendError> {
+    /// Gives the Lease the id and the lock info in `to`, or with `None` frees it. It is a conflict if the Lease is no
+    /// longer as `expected` was read.
+    async fn set_holder(&self, expected: Option<&Holder>, to: Option<(&str, &str)>) -> Result<(), BackendError> {
         let found = with_retries(|| self.leases.get_opt(self.name())).await?;
-        if found.as_ref().and_then(holder_of).map(|holder| holder.version).as_ref() != over.map(|it| &it.version) {
+        if found.as_ref().and_then(holder_of).map(|holder| holder.version).as_ref() != expected.map(|it| &it.version) {
             return Err(BackendError::Conflict);
         }
         let exists = found.is_some();
         let mut lease = found.unwrap_or_else(|| Lease { metadata: self.metadata.clone(), spec: None });
         lease.spec.get_or_insert_default().holder_identity = to.map(|(id, _)| id.into());
         match to {
-            Some((_, note)) => lease.annotations_mut().insert(NOTE.into(), note.into()),
-            None => lease.annotations_mut().remove(NOTE),
+            Some((_, lock_info)) => lease.annotations_mut().insert(LOCK_INFO_ANNOTATION.into(), lock_info.into()),
+            None => lease.annotations_mut().remove(LOCK_INFO_ANNOTATION),
         };
-        let options = PostParams::default();
-        match exists {
-            true => with_retries(|| self.leases.replace(self.name(), &options, &lease)).await.map(drop),
-            false => with_retries(|| self.leases.create(&options, &lease)).await.map(drop),
-        }
+        save(&self.leases, &lease, exists).await.map(drop)
     }
 }
 
@@ -57,11 +60,11 @@ impl LockSlot for LeaseSlot {
         Ok(with_retries(|| self.leases.get_opt(self.name())).await?.as_ref().and_then(holder_of))
     }
 
-    async fn fill(&self, id: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
-        self.hand(over, Some((id, note))).await
+    async fn write_lock(&self, id: &str, lock_info: &str, expected: Option<&Holder>) -> Result<(), BackendError> {
+        self.set_holder(expected, Some((id, lock_info))).await
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
-        self.hand(Some(holder), None).await
+    async fn delete_lock(&self, holder: &Holder) -> Result<(), BackendError> {
+        self.set_holder(Some(holder), None).await
     }
 }

@@ -8,8 +8,9 @@ use super::connection::with_retries;
 
 /// Whether `object`, of the resource type `kind`, is the namespace `name` of the cluster that `client` reaches.
 ///
-/// Another cluster may have one of the same name. Only their uids tell them apart, so without both it counts.
-pub(super) async fn is_it(client: Client, name: &str, kind: &str, object: &Value) -> bool {
+/// Another cluster may have one of the same name. Only their uids tell them apart, so if either uid is unknown,
+/// the answer is yes.
+pub(super) async fn holds_state(client: Client, name: &str, kind: &str, object: &Value) -> bool {
     let Some(metadata) = metadata(kind, object) else { return false };
     if text(metadata, "name") != Some(name) {
         return false;
@@ -22,7 +23,7 @@ pub(super) async fn is_it(client: Client, name: &str, kind: &str, object: &Value
     }
 }
 
-/// What has the name and the uid of `object`, if that is a namespace.
+/// The part of `object` that has its name and its uid, if `object` is a namespace.
 fn metadata<'a>(kind: &str, object: &'a Value) -> Option<&'a Value> {
     match kind {
         "kubernetes_namespace" | "kubernetes_namespace_v1" => object.get("metadata")?.elements()?.first(),

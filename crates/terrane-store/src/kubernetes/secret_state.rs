@@ -5,7 +5,7 @@ use kube::{Api, Client};
 use terrane_model::StoreError;
 
 use super::secrets::{CHUNK_SIZE, SecretChunks};
-use super::{Namespace, SUFFIX, Workspace, check_name};
+use super::{InvalidName, Namespace, SUFFIX, Workspace, check_names};
 use crate::{Backend, DEFAULT_WORKSPACE, Workspaces};
 
 /// The default workspace of a `kubernetes` backend.
@@ -15,7 +15,7 @@ pub struct SecretState(Namespace);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StateObjects {
-    /// The Secret that has the state, or its first piece.
+    /// The Secret that has the state, or its first chunk.
     pub state: ObjectMeta,
     /// The Secret that has the journal.
     pub journal: ObjectMeta,
@@ -26,11 +26,9 @@ pub struct StateObjects {
 }
 
 impl SecretState {
-    /// Fails, with the reason, if `namespace` or `secret_suffix` cannot be a name.
-    pub fn new(client: Client, namespace: &str, secret_suffix: &str) -> Result<Self, String> {
-        for (setting, name) in [("secret_suffix", secret_suffix), ("namespace", namespace)] {
-            check_name(name).map_err(|why| format!("{setting:?} {why}"))?;
-        }
+    /// Fails if `namespace` or `secret_suffix` cannot be a name.
+    pub fn new(client: Client, namespace: &str, secret_suffix: &str) -> Result<Self, InvalidName> {
+        check_names(secret_suffix, namespace)?;
         Ok(Self(Namespace {
             secrets: Api::namespaced(client.clone(), namespace),
             leases: Api::namespaced(client, namespace),
@@ -44,10 +42,10 @@ impl SecretState {
     /// The objects needed for a state that may grow to `size` bytes after compression.
     pub fn objects(&self, size: usize) -> StateObjects {
         let Workspace { state, journal, copy, slot, .. } = &self.0.workspace(DEFAULT_WORKSPACE);
-        let first = |pieces: &SecretChunks| pieces.metadata(0);
+        let first = |chunks: &SecretChunks| chunks.metadata(0);
         let mut spare = Vec::new();
         if size >= CHUNK_SIZE {
-            // Reading ends at a piece that is not full, so there is always one more than the full ones.
+            // Reading ends at a chunk that is not full, so there is always one more than the full ones.
             let further = 1..=size / CHUNK_SIZE;
             spare.extend(further.clone().map(|index| state.metadata(index)));
             spare.iter_mut().flat_map(|it| &mut it.labels).for_each(|labels| labels.retain(|name, _| name == SUFFIX));
@@ -56,7 +54,7 @@ impl SecretState {
         StateObjects { state: first(state), journal: first(journal), spare, lease: slot.metadata.clone() }
     }
 
-    /// The state itself.
+    /// The backend that reads and locks the state.
     pub fn open(&self) -> Box<dyn Backend> {
         self.0.open(DEFAULT_WORKSPACE)
     }

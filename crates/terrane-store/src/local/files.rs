@@ -14,6 +14,7 @@ use terrane_model::{MAX_STORED, read_at_most};
 /// empty one, and terrane knows to read the copy instead.
 pub(super) const UNFINISHED: u8 = b'#';
 
+/// The files of one local state. The table in this module's parent says what each holds.
 #[derive(Clone, Debug)]
 pub(super) struct Paths {
     pub(super) state: PathBuf,
@@ -24,6 +25,7 @@ pub(super) struct Paths {
 }
 
 impl Paths {
+    /// The files that belong to the state file `state`.
     pub(super) fn beside(state: PathBuf) -> Self {
         let name = state.file_name().unwrap_or_default().to_string_lossy();
         Self {
@@ -43,13 +45,14 @@ pub(super) struct StateFile {
 }
 
 impl StateFile {
-    /// Makes an empty file if there is none, which means "no state" to every tool.
+    /// Opens the file for reading and writing. If there is none it makes an empty one, which means "no state" to every
+    /// tool.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         fs::create_dir_all(directory_of(path))?;
         Ok(Self { file: private().read(true).truncate(false).open(path)?, path: path.into() })
     }
 
-    /// False if someone else holds the lock.
+    /// Takes the lock without waiting. False if someone else holds it.
     pub(super) fn try_lock(&self) -> io::Result<bool> {
         match self.set_lock(libc::F_WRLCK as _) {
             Ok(()) => Ok(true),
@@ -58,7 +61,7 @@ impl StateFile {
         }
     }
 
-    /// Closing the file is not enough: a child between fork and exec shares the lock.
+    /// Releases the lock. Closing the file is not enough: a child between fork and exec shares the lock.
     pub(super) fn unlock(&self) -> io::Result<()> {
         Ok(self.set_lock(libc::F_UNLCK as _)?)
     }
@@ -76,7 +79,8 @@ impl StateFile {
 
     /// Whether the path still names this file.
     pub(super) fn is_in_place(&self) -> io::Result<bool> {
-        let (ours, named) = (self.file.metadata()?, if_found(self.path.metadata())?);
+        let ours = self.file.metadata()?;
+        let named = if_found(self.path.metadata())?;
         Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (ours.dev(), ours.ino())))
     }
 
@@ -85,7 +89,8 @@ impl StateFile {
         read_at_most(&self.file, MAX_STORED)
     }
 
-    /// Whenever this is cut short, the file has its old content, its new content, or begins with [`UNFINISHED`].
+    /// Replaces the content in place, durably. Whenever this is cut short, the file has its old content, its new
+    /// content, or begins with [`UNFINISHED`].
     pub(super) fn rewrite(&self, bytes: &[u8]) -> io::Result<()> {
         let (first, rest) = bytes.split_at_checked(1).ok_or(io::ErrorKind::InvalidInput)?;
         self.file.write_all_at(&[UNFINISHED], 0)?;
@@ -97,6 +102,7 @@ impl StateFile {
         self.file.sync_data()
     }
 
+    /// Removes the empty file that locking has made, if no state has been written into it.
     pub(super) fn remove_if_empty(&self) -> io::Result<()> {
         let made_here = self.file.metadata()?.len() == 0 && self.is_in_place()? && !self.path.is_symlink();
         if made_here { remove(&self.path) } else { Ok(()) }
@@ -116,11 +122,12 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-/// A missing file is as good as an empty one.
+/// The content of a file. That of a missing one is empty.
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     if_found(File::open(path).and_then(|file| read_at_most(file, MAX_STORED))).map(Option::unwrap_or_default)
 }
 
+/// Writes a file that only its owner can read, without syncing it.
 pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
     fs::create_dir_all(directory_of(path))?;
     let mut file = private().truncate(true).open(path)?;
@@ -128,10 +135,12 @@ pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// Removes a file. A missing one is no error.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     if_found(fs::remove_file(path)).map(drop)
 }
 
+/// Makes the creation, renaming or removal of `path` durable.
 pub(crate) fn sync_directory_of(path: &Path) -> io::Result<()> {
     match File::open(directory_of(path))?.sync_all() {
         // Some network and container file systems cannot sync a directory.
@@ -140,6 +149,7 @@ pub(crate) fn sync_directory_of(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Turns "not found" into `None`.
 pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -151,7 +161,8 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Keeps others from a file that another tool has made. Only its owner can, so a failure is no error.
+/// Makes a file that another tool has written readable by its owner alone. Only the owner can do that, so a failure is
+/// no error.
 pub(super) fn make_private(path: &Path) {
     if path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o077 != 0) {
         let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o600));

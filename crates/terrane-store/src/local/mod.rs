@@ -47,6 +47,7 @@ impl Local {
         &self.0.state
     }
 
+    /// Opens the state for writing. With a `purpose` it takes the lock, without waiting.
     async fn open(&self, purpose: Option<Purpose>) -> Result<Box<dyn Store>, StoreError> {
         let paths = self.0.clone();
         Ok(Box::new(blocking(move || LocalStore::open(paths, purpose)).await?))

@@ -13,19 +13,23 @@ use super::{Local, blocking};
 use crate::config::ConfigReader;
 use crate::{Backend, Workspaces};
 
+/// The settings of the `local` backend.
 pub(crate) fn schema() -> Type {
     Type::object([("path", Type::String), ("workspace_dir", Type::String)])
 }
 
-pub(crate) fn connect(given: ConfigReader) -> Box<dyn Workspaces> {
-    let root = given.host.directory.clone();
-    let named = root.join(given.text("workspace_dir", &[]).unwrap_or("terraform.tfstate.d"));
-    Box::new(Directory { root, named, path: given.text("path", &[]).map(PathBuf::from) })
+pub(crate) fn connect(config: ConfigReader) -> Box<dyn Workspaces> {
+    let root = config.run.directory.clone();
+    let named = root.join(config.string("workspace_dir", &[]).unwrap_or("terraform.tfstate.d"));
+    Box::new(Directory { root, named, path: config.string("path", &[]).map(PathBuf::from) })
 }
 
+/// The workspaces of the root module in `root`.
 struct Directory {
     root: PathBuf,
+    /// The default workspace's file, if it is not the usual one.
     path: Option<PathBuf>,
+    /// The directory that has a subdirectory for each other workspace.
     named: PathBuf,
 }
 

@@ -3,26 +3,31 @@
 use std::error::Error;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use terrane_model::StoreError;
 
-/// Its text never holds a credential.
+/// Why a backend cannot be configured, or a request to it has failed. The text never holds a credential.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BackendError {
+    /// A conditional write has found another version than the one that it expected.
     #[error("another program has changed it during this run")]
     Conflict,
+    /// The payload is more than the backend can hold.
     #[error("it is too large")]
     TooLarge,
+    /// The credentials lack the right.
     #[error("{0}")]
     Denied(String),
-    /// It may pass by itself.
+    /// The same request may succeed later.
     #[error("{0}")]
     Transient(String),
+    /// Repeating the request will not help.
     #[error("{0}")]
     Other(String),
 }
 
 impl BackendError {
-    /// `text` describes an answer with the HTTP status `status`.
+    /// The error for a response with the HTTP status `status`, which `text` describes.
     pub(crate) fn of_status(status: u16, text: String) -> Self {
         match status {
             403 => Self::Denied(text),
@@ -31,8 +36,8 @@ impl BackendError {
         }
     }
 
-    /// The texts of `error` and of its causes.
-    pub(crate) fn chain(error: &dyn Error) -> String {
+    /// The messages of `error` and of its causes, joined, without those that an outer one repeats.
+    pub(crate) fn with_causes(error: &dyn Error) -> String {
         let mut text = error.to_string();
         for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
             if !text.contains(&cause) {
@@ -43,7 +48,7 @@ impl BackendError {
     }
 }
 
-/// Whether the same request may succeed later with nobody's help: a server is away, or another run has the lock.
+/// Whether the same request may succeed later with nobody's help: a server is unavailable, or another run has the lock.
 pub fn is_transient(error: &StoreError) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<BackendError>());
     matches!(error, StoreError::Locked { .. } | StoreError::Away { .. })
@@ -62,7 +67,7 @@ impl From<&str> for BackendError {
     }
 }
 
-/// How often a request is repeated, after pauses that double from `shortest` to `longest`.
+/// How often a request is repeated after a transient error, with pauses that double from `shortest` to `longest`.
 #[derive(Clone, Copy)]
 pub(crate) struct Retries {
     pub(crate) count: u32,
@@ -71,23 +76,18 @@ pub(crate) struct Retries {
 }
 
 impl Retries {
+    /// `count` retries with the usual pauses.
     pub(crate) const fn times(count: u32) -> Self {
         Self { count, shortest: Duration::from_millis(200), longest: Duration::from_secs(20) }
     }
 
+    /// Calls `attempt` until it succeeds, fails for good, or has used up the retries.
     pub(crate) async fn run<T, F>(self, attempt: impl Fn() -> F) -> Result<T, BackendError>
     where
         F: Future<Output = Result<T, BackendError>>,
     {
-        let mut pause = self.shortest;
-        for _ in 0..self.count {
-            match attempt().await {
-                Err(BackendError::Transient(_)) => {}
-                settled => return settled,
-            }
-            tokio::time::sleep(pause.min(self.longest)).await;
-            pause = pause.saturating_mul(2);
-        }
-        attempt().await
+        let pauses = ExponentialBuilder::new().with_min_delay(self.shortest).with_max_delay(self.longest);
+        let is_transient = |error: &BackendError| matches!(error, BackendError::Transient(_));
+        attempt.retry(pauses.with_max_times(self.count as usize)).when(is_transient).await
     }
 }

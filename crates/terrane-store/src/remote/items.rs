@@ -24,11 +24,18 @@ pub(super) struct Items {
 
 impl Items {
     pub(super) fn new(client: Arc<dyn RemoteClient>, locks: Vec<Box<dyn HeldLock>>) -> Self {
-        let (state, journal) = Default::default();
-        Self { client, locks, state, journal, known: Vec::new(), journal_in_doubt: false }
+        Self {
+            client,
+            locks,
+            state: Payload::default(),
+            journal: Payload::default(),
+            known: Vec::new(),
+            journal_in_doubt: false,
+        }
     }
 
-    /// Identifies `state`, which is stored as `bytes`.
+    /// The identity by which a journal names `state`, which is stored as `bytes`. Where the server may reformat JSON,
+    /// it is taken of a normal form.
     pub(super) fn base_of(&self, state: &State, bytes: &[u8]) -> Base {
         let mut bytes = Cow::Borrowed(bytes);
         if self.client.may_reformat()
@@ -48,10 +55,11 @@ impl Items {
         Ok(())
     }
 
-    async fn send(&self, item: Item, bytes: &[u8], over: &Payload) -> Result<Option<String>, BackendError> {
+    /// Writes `bytes` in place of the version that `expected` was read with.
+    async fn send(&self, item: Item, bytes: &[u8], expected: &Payload) -> Result<Option<String>, BackendError> {
         tracing::trace!(target: "profile", bytes_written = bytes.len());
         let lock_id = self.locks.first().map(|lock| lock.id());
-        self.client.put(item, bytes, over.version.as_deref(), lock_id).await
+        self.client.put(item, bytes, expected.version.as_deref(), lock_id).await
     }
 
     /// Reads the state again, and says whether it is `wanted`. Fails if another program has written it.
@@ -70,7 +78,8 @@ impl Items {
         Ok(is_wanted && !self.state.torn && self.state.damage.is_none())
     }
 
-    /// Stores `bytes`, which `base` identifies.
+    /// Writes the checkpoint `bytes`, which `base` identifies. After an error it reads the state back, as the write may
+    /// have been stored all the same.
     pub(super) async fn put_state(&mut self, base: &Base, bytes: Vec<u8>) -> Result<(), BackendError> {
         self.confirm().await?;
         if !self.known.contains(base) {
@@ -96,11 +105,13 @@ impl Items {
         Ok(())
     }
 
+    /// Whether the server has a journal, or may have one after a write that failed.
     pub(super) fn journal_may_exist(&self) -> bool {
         self.journal_in_doubt || !self.journal.bytes.is_empty()
     }
 
-    /// The lock is confirmed after the reading, so the version that was read cannot be a later holder's.
+    /// Reads the journal's version again if that is in doubt, and confirms the lock. In that order, so that the version
+    /// cannot be one that a later holder of the lock has written.
     async fn prepare_journal_write(&mut self) -> Result<(), BackendError> {
         if self.journal_in_doubt {
             self.journal = self.client.get(Item::Journal).await?;
@@ -109,9 +120,11 @@ impl Items {
         self.confirm().await
     }
 
+    /// Replaces the whole journal. A conflict is no error if it only comes of our own repeated request, or of a change
+    /// of metadata.
     pub(super) async fn put_journal(&mut self, bytes: Vec<u8>) -> Result<(), BackendError> {
         self.prepare_journal_write().await?;
-        // The caller may give up waiting for the answer.
+        // Set before the request, as the caller may drop this future while the write is under way.
         self.journal_in_doubt = true;
         let mut sent = self.send(Item::Journal, &bytes, &self.journal).await;
         if matches!(sent, Err(BackendError::Conflict)) {
@@ -131,6 +144,7 @@ impl Items {
         Ok(())
     }
 
+    /// Deletes the journal, or empties it if it may not be deleted.
     pub(super) async fn remove_journal(&mut self) -> Result<(), BackendError> {
         self.prepare_journal_write().await?;
         match self.client.remove(Item::Journal, self.journal.version.as_deref()).await {

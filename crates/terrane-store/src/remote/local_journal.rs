@@ -23,11 +23,12 @@ impl LocalJournal {
         &self.path
     }
 
+    /// Whether there may be a file.
     pub(super) fn exists(&self) -> bool {
         self.exists
     }
 
-    /// Empty if there is none.
+    /// The content of the file, which is empty if there is none.
     pub(super) async fn read(&mut self) -> io::Result<Vec<u8>> {
         let path = self.path.clone();
         let bytes = blocking(move || if path.exists() { files::read(&path) } else { Ok(Vec::new()) }).await?;
@@ -45,6 +46,7 @@ impl LocalJournal {
         Ok(())
     }
 
+    /// Makes `text` the whole content of the file, durably.
     pub(super) async fn replace(&mut self, text: String) -> io::Result<()> {
         let path = self.path.clone();
         self.file = None;
@@ -53,6 +55,7 @@ impl LocalJournal {
         Ok(())
     }
 
+    /// Removes the file, durably.
     pub(super) async fn remove(&mut self) -> io::Result<()> {
         let path = self.path.clone();
         self.file = None;

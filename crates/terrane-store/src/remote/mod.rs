@@ -1,4 +1,5 @@
-//! What the backends that talk to a server share. Each is a [`RemoteClient`]; journalling and fencing are done here.
+//! What the backends that talk to a server share. Each is a [`RemoteClient`]; the journal, and the checks that
+//! keep a run from writing after it has lost its lock, are the same for all.
 
 mod error;
 mod items;
@@ -24,47 +25,48 @@ pub(crate) use self::error::{BackendError, Retries};
 use self::store::RemoteStore;
 use crate::{Backend, LockInfo, LockRequest, short_digest};
 
-/// What a medium keeps for a workspace.
+/// One of the two things that a backend keeps for a workspace.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Item {
     State,
     Journal,
 }
 
-/// The content of an item. The default is that of one that does not exist.
+/// The content of an item, as it was read. The default is that of an item that does not exist.
 #[derive(Default)]
 pub(crate) struct Payload {
     pub(crate) bytes: Vec<u8>,
-    /// Changes with every write, where the medium can tell.
+    /// Changes with every write, if the server tells versions: an ETag or a `resourceVersion`.
     pub(crate) version: Option<String>,
-    /// Its write was cut short, so that other tools cannot read it until it is written again.
+    /// The last write was cut short. `bytes` are whole, but OpenTofu cannot read the state until it is written again.
     pub(crate) torn: bool,
-    /// Why the bytes are not to be believed.
+    /// Why `bytes` are not to be trusted, such as a wrong digest.
     pub(crate) damage: Option<String>,
 }
 
-/// The place of one workspace on a server.
+/// Reads, writes and locks the items of one workspace on a server, like OpenTofu's `remote.Client`.
 #[async_trait]
 pub(crate) trait RemoteClient: Send + Sync {
     /// Names an item to users, without any credential.
     fn place(&self, item: Item) -> String;
 
-    /// Tells the state from all others. It is never shown.
+    /// A text that tells this state from all others. It may hold a credential, so only its digest is used.
     fn address(&self) -> String {
         self.place(Item::State)
     }
 
+    /// Whether the server can keep a journal. If not, the working directory does.
     fn has_journal(&self) -> bool {
         true
     }
 
-    /// Whether [`put`](Self::put) refuses to replace another version than it is told of. If not, the state is read
-    /// before each write.
+    /// Whether [`put`](Self::put) refuses to replace any but the expected version. If not, the state is read before
+    /// each write, to notice another program's.
     fn checks_versions(&self) -> bool {
         true
     }
 
-    /// Whether the state may come back as other bytes of the same JSON.
+    /// Whether the server may return the state as other bytes of the same JSON, as one that parses it does.
     fn may_reformat(&self) -> bool {
         false
     }
@@ -74,43 +76,49 @@ pub(crate) trait RemoteClient: Send + Sync {
         false
     }
 
+    /// Reads an item. One that does not exist is the default payload.
     async fn get(&self, item: Item) -> Result<Payload, BackendError>;
 
-    /// Replaces the version `over`, or fails with [`BackendError::Conflict`]. Returns the new version.
+    /// Replaces the `expected` version of an item, or with `None` creates it, and returns the new version. If the
+    /// server has another version, that is a [`BackendError::Conflict`].
     async fn put(
         &self,
         item: Item,
         bytes: &[u8],
-        over: Option<&str>,
+        expected: Option<&str>,
         lock_id: Option<&str>,
     ) -> Result<Option<String>, BackendError>;
 
-    /// Deletes the version `over`, or with none whichever there is. Another is a [`BackendError::Conflict`].
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError>;
+    /// Deletes the `expected` version of an item, or with `None` whichever there is. If the server has another version,
+    /// that is a [`BackendError::Conflict`].
+    async fn remove(&self, item: Item, expected: Option<&str>) -> Result<(), BackendError>;
 
-    /// Takes every lock that the settings ask for, or none.
+    /// Takes all the locks that the configuration asks for, or none. The `s3` backend can have two.
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError>;
 
+    /// Releases the lock that has the id `id`, whoever holds it.
     async fn force_unlock(&self, id: &str) -> Result<(), BackendError>;
 
-    /// What users should know of the last write.
+    /// A warning about the last write, if there is one.
     fn warning(&self) -> Option<Diagnostic> {
         None
     }
 }
 
-/// A lock that was taken.
+/// A lock that this run has taken.
 #[async_trait]
 pub(crate) trait HeldLock: Send + Sync {
+    /// What `force-unlock` takes.
     fn id(&self) -> &str;
 
-    /// Fails if the lock is known to be lost.
+    /// Checks, before a write, that the lock is still ours, as far as the backend can tell.
     async fn confirm(&self) -> Result<(), BackendError>;
 
+    /// Gives the lock up.
     async fn release(&self) -> Result<(), BackendError>;
 }
 
-/// `data_directory` gets the journal if the server cannot hold one.
+/// The backend whose state `client` reaches. The journal goes into `data_directory` if the server cannot keep one.
 pub(crate) fn backend(client: impl RemoteClient + 'static, data_directory: Option<&Path>) -> Box<dyn Backend> {
     let identity = short_digest(client.address().as_bytes());
     let local_journal = data_directory.map(|directory| directory.join(format!("{identity}.tfstate.journal")));
@@ -122,7 +130,7 @@ pub(crate) fn locked(place: &str, holder: Option<&LockInfo>) -> StoreError {
     locked_for(place, holder, None)
 }
 
-/// The same for a lock that is free after an `expiry` if its holder is dead.
+/// Like [`locked`]. With an `expiry`, the message says when the lock of a dead run becomes free.
 fn locked_for(place: &str, holder: Option<&LockInfo>, expiry: Option<Duration>) -> StoreError {
     let who = holder.map(|info| format!("\n\n{info}")).unwrap_or_default();
     let (advice, outlook) = match expiry {
@@ -141,6 +149,7 @@ struct Remote {
 }
 
 impl Remote {
+    /// A store that writes under `locks`, of which there may be none.
     fn store(&self, locks: Vec<Box<dyn HeldLock>>) -> RemoteStore {
         RemoteStore::new(Arc::clone(&self.client), locks, self.local_journal.clone())
     }

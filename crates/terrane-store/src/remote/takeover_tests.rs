@@ -104,11 +104,11 @@ impl RemoteClient for Client {
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
-        lease::take(vec![Arc::new(self.clone())], request, String::new(), String::new()).await
+        lease::lock_all(vec![Arc::new(self.clone())], request, String::new(), String::new()).await
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
-        lease::force(vec![Arc::new(self.clone())], id).await
+        lease::force_unlock(vec![Arc::new(self.clone())], id).await
     }
 }
 
@@ -119,11 +119,11 @@ impl LockSlot for Client {
         Ok(found.map(|(note, version)| Holder { info: serde_json::from_slice(&note).unwrap(), version }))
     }
 
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
+    async fn write_lock(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
         self.write(LOCK, Some(note.as_bytes()), over.map(|holder| &*holder.version)).await.map(drop)
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
+    async fn delete_lock(&self, holder: &Holder) -> Result<(), BackendError> {
         self.write(LOCK, None, Some(&holder.version)).await.map(drop)
     }
 }

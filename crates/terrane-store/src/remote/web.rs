@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use reqwest::{ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{ClientBuilder, RequestBuilder, StatusCode, Url};
 use terrane_model::MAX_STORED;
 use terrane_net::{Certificate, InvalidProxy, Proxies, Tls, retry_words};
 
@@ -13,28 +13,17 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a whole request, which may carry a large state.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_mins(3);
 
-pub(crate) fn through(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, BackendError> {
-    Ok(proxies.configure(with_tls(tls))?)
+/// A client with the timeouts that all backends have.
+pub(crate) fn client(proxies: Proxies<'_>, tls: Tls) -> Result<ClientBuilder, BackendError> {
+    Ok(terrane_net::http_client(proxies, tls, CONNECT_TIMEOUT)?.timeout(REQUEST_TIMEOUT))
 }
 
-pub(crate) fn direct() -> ClientBuilder {
-    with_tls(Tls::default())
-}
-
-/// A client that follows no redirect: most would turn a write into a read that succeeds.
-fn with_tls(tls: Tls) -> ClientBuilder {
-    tls.configure(ClientBuilder::new())
-        .no_proxy()
-        .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .timeout(REQUEST_TIMEOUT)
-}
-
+/// The certificates in `pem`, which is the value of `setting`.
 pub(crate) fn certificates(setting: &str, pem: &str) -> Result<Vec<Certificate>, BackendError> {
     terrane_net::certificates(pem).ok_or_else(|| format!("{setting:?} holds no PEM certificate").into())
 }
 
+/// The URL in `text`, which is the value of `setting`.
 pub(crate) fn url(setting: &str, text: &str) -> Result<Url, BackendError> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| format!("{setting:?} must be an http or https URL").into())
@@ -56,11 +45,11 @@ impl From<reqwest::Error> for BackendError {
         let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
         let kind = if error.is_builder() || error.is_redirect() { Self::Other } else { Self::Transient };
         let error = error.without_url();
-        kind(server + &Self::chain(&error) + retry_words(&error))
+        kind(server + &Self::with_causes(&error) + retry_words(&error))
     }
 }
 
-/// A whole response.
+/// A response that has been read to its end.
 pub(crate) struct HttpResponse {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
@@ -68,15 +57,17 @@ pub(crate) struct HttpResponse {
 }
 
 impl HttpResponse {
-    pub(crate) async fn to(request: RequestBuilder) -> Result<Self, BackendError> {
+    /// Sends `request`, and reads the response whatever its status.
+    pub(crate) async fn fetch(request: RequestBuilder) -> Result<Self, BackendError> {
         let mut response = request.send().await?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let mut body = Vec::new();
-        while let Some(piece) = response.chunk().await? {
-            if body.len() + piece.len() > MAX_STORED {
+        while let Some(chunk) = response.chunk().await? {
+            if body.len() + chunk.len() > MAX_STORED {
                 return Err(format!("the server's answer is larger than {} MiB", MAX_STORED >> 20).into());
             }
-            body.extend_from_slice(&piece);
+            body.extend_from_slice(&chunk);
         }
         Ok(Self { status, headers, body })
     }
@@ -85,8 +76,8 @@ impl HttpResponse {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The body is left out, as a server may echo the request in it.
-    pub(crate) fn refusal(&self) -> BackendError {
+    /// The error that this response stands for. It leaves out the body, in which a server may echo the request.
+    pub(crate) fn to_error(&self) -> BackendError {
         BackendError::of_status(self.status.as_u16(), format!("the server answered {}", self.status))
     }
 }

@@ -1,4 +1,4 @@
-//! From settings to AWS's services, and to the credentials for them.
+//! Makes the clients of AWS's services, and their credentials, from a backend's settings.
 
 use std::sync::Arc;
 
@@ -11,41 +11,43 @@ use super::profiles::Profiles;
 use crate::config::ConfigReader;
 use crate::remote::BackendError;
 
-/// What every service that some settings lead to has in common.
+/// What all the services of one backend share: its settings, the user's profiles and an HTTP client.
 pub(super) struct Account<'a> {
-    given: ConfigReader<'a>,
+    config: ConfigReader<'a>,
     profiles: Profiles,
     client: reqwest::Client,
 }
 
 impl<'a> Account<'a> {
-    pub(super) async fn of(given: ConfigReader<'a>) -> Result<Self, BackendError> {
-        Ok(Self { given, profiles: Profiles::read(given).await?, client: aws::client(given)? })
+    pub(super) async fn of(config: ConfigReader<'a>) -> Result<Self, BackendError> {
+        Ok(Self { config, profiles: Profiles::read(config).await?, client: aws::client(config)? })
     }
 
+    /// The client for the service that AWS calls `name`, such as `s3`.
     pub(super) fn service(&self, name: &'static str) -> Result<Service, BackendError> {
-        Service::new(name, self.given, &self.profiles, &self.client)
+        Service::new(name, self.config, &self.profiles, &self.client)
     }
 
-    pub(super) fn identity(&self) -> Result<Arc<CredentialsCache>, BackendError> {
-        let chain = Chain::of(self.given, &self.profiles)?;
-        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.given.host.clone())))
+    /// The source of the credentials. None are fetched yet.
+    pub(super) fn credentials(&self) -> Result<Arc<CredentialsCache>, BackendError> {
+        let chain = Chain::of(self.config, &self.profiles)?;
+        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.config.run.clone())))
     }
 }
 
 /// Secrets Manager, with the credentials that a backend of the same settings would have.
 pub(crate) struct SecretsManager {
     service: Service,
-    identity: Arc<CredentialsCache>,
+    credentials: Arc<CredentialsCache>,
 }
 
 impl SecretsManager {
-    pub(crate) async fn connect(given: ConfigReader<'_>) -> Result<Self, BackendError> {
-        let account = Account::of(given).await?;
-        Ok(Self { identity: account.identity()?, service: account.service("secretsmanager")? })
+    pub(crate) async fn connect(config: ConfigReader<'_>) -> Result<Self, BackendError> {
+        let account = Account::of(config).await?;
+        Ok(Self { credentials: account.credentials()?, service: account.service("secretsmanager")? })
     }
 
     pub(crate) async fn get_secret_value(&self, input: &Json) -> Result<Json, BackendError> {
-        self.service.call("secretsmanager.GetSecretValue".into(), "1.1", input, &self.identity.keys().await?).await
+        self.service.call("secretsmanager.GetSecretValue".into(), "1.1", input, &self.credentials.get().await?).await
     }
 }

@@ -21,6 +21,7 @@ use crate::remote::web::{self, HttpResponse};
 use crate::remote::{BackendError, Retries};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// The error codes that AWS's SDKs retry, whatever the status.
 const THROTTLED: [&str; 6] = [
     "Throttling",
     "ThrottlingException",
@@ -30,10 +31,12 @@ const THROTTLED: [&str; 6] = [
     "IDPCommunicationError",
 ];
 
+/// Percent-encodes `text` as AWS's signatures require.
 pub(super) fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+/// A query string, or the body of a form.
 pub(super) fn query(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
     let pairs = pairs.into_iter().map(|(name, value)| format!("{}={}", escape(name.as_ref()), escape(value.as_ref())));
     pairs.collect::<Vec<_>>().join("&")
@@ -49,7 +52,7 @@ pub(super) fn elements(xml: &[u8], tag: &str) -> Vec<String> {
 }
 
 /// The code and the message of an error, in the XML of S3 and STS or the JSON of DynamoDB.
-pub(super) fn complaint(response: &HttpResponse) -> (String, String) {
+pub(super) fn error_code_and_message(response: &HttpResponse) -> (String, String) {
     let json: Json = serde_json::from_slice(&response.body).unwrap_or_default();
     let field = |names: &[&str], tag| {
         let in_json = names.iter().find_map(|name| json[name].as_str()).map(String::from);
@@ -59,10 +62,13 @@ pub(super) fn complaint(response: &HttpResponse) -> (String, String) {
     (code.rsplit('#').next().unwrap_or_default().into(), field(&["message", "Message"], "Message"))
 }
 
-pub(super) fn refusal(response: &HttpResponse) -> BackendError {
-    let (code, message) = complaint(response);
-    let region = response.header("x-amz-bucket-region").filter(|_| matches!(response.status.as_u16(), 301 | 400));
-    let region = region.map(|region| format!(" (the bucket is in {region})")).unwrap_or_default();
+/// The error that an unsuccessful response stands for.
+pub(super) fn to_error(response: &HttpResponse) -> BackendError {
+    let (code, message) = error_code_and_message(response);
+    let region = match (response.status.as_u16(), response.header("x-amz-bucket-region")) {
+        (301 | 400, Some(region)) => format!(" (the bucket is in {region})"),
+        _ => String::new(),
+    };
     let text = format!("the server answered {} {code} {}", response.status, message.trim_end_matches('.'));
     let text = text.trim_end().to_owned() + &region;
     match &*code {
@@ -70,13 +76,15 @@ pub(super) fn refusal(response: &HttpResponse) -> BackendError {
             BackendError::Conflict
         }
         _ if response.status == 412 => BackendError::Conflict,
-        // Terragrunt makes the bucket just before, and tries again on these words. An indented line is not wrapped.
+        // Terragrunt creates the bucket just before the run, and retries if it finds `NoSuchBucket: …` in the output.
+        // The line is indented so that it is not wrapped.
         "NoSuchBucket" => BackendError::Other(format!("the server answered {}:\n  {code}: {message}", response.status)),
         code if THROTTLED.contains(&code) => BackendError::Transient(text),
         _ => BackendError::of_status(response.status.as_u16(), text),
     }
 }
 
+/// A request that has not been signed yet.
 pub(super) struct Request<'a> {
     pub(super) method: Method,
     pub(super) url: Url,
@@ -84,7 +92,7 @@ pub(super) struct Request<'a> {
     pub(super) body: &'a [u8],
 }
 
-/// One of S3, DynamoDB, STS and Secrets Manager.
+/// A client for one of S3, DynamoDB, STS and Secrets Manager.
 #[derive(Clone)]
 pub(super) struct Service {
     name: &'static str,
@@ -92,40 +100,43 @@ pub(super) struct Service {
     pub(super) url: Url,
     client: Client,
     retries: Retries,
-    pace: Arc<WriteThrottle>,
+    throttle: Arc<WriteThrottle>,
 }
 
-/// The client that all services share.
-pub(super) fn client(given: ConfigReader) -> Result<Client, BackendError> {
-    let inherited = given.host.proxies();
+/// The HTTP client that all services share.
+pub(super) fn client(config: ConfigReader) -> Result<Client, BackendError> {
+    let inherited = config.run.proxies();
     let proxies = Proxies {
-        http: given.text("http_proxy", &[]).or(inherited.http),
-        https: given.text("https_proxy", &[]).or(inherited.https),
-        except: given.text("no_proxy", &[]).or(inherited.except),
+        http: config.string("http_proxy", &[]).or(inherited.http),
+        https: config.string("https_proxy", &[]).or(inherited.https),
+        except: config.string("no_proxy", &[]).or(inherited.except),
     };
-    let mut tls = Tls { skip_verification: given.flag("insecure", &[])?, ..Tls::default() };
-    if let Some(path) = given.text("custom_ca_bundle", &["AWS_CA_BUNDLE"]) {
-        tls.trusted = web::certificates("custom_ca_bundle", &given.host.read(path)?)?;
+    let mut tls = Tls { skip_verification: config.flag("insecure", &[])?, ..Tls::default() };
+    if let Some(path) = config.string("custom_ca_bundle", &["AWS_CA_BUNDLE"]) {
+        tls.trusted = web::certificates("custom_ca_bundle", &config.run.read(path)?)?;
     }
-    Ok(web::through(proxies, tls)?.build()?)
+    Ok(web::client(proxies, tls)?.build()?)
 }
 
 impl Service {
+    /// Finds the region and the endpoint of the service `name`: in the settings, the environment, the profile, or else
+    /// AWS's standard one.
     pub(super) fn new(
         name: &'static str,
-        given: ConfigReader,
+        config: ConfigReader,
         profiles: &Profiles,
         client: &Client,
     ) -> Result<Self, BackendError> {
-        let region = match given.text("sts_region", &[]).filter(|_| name == "sts") {
-            Some(region) => region,
-            None => given.required("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?,
+        let region = match config.string("sts_region", &[]) {
+            Some(region) if name == "sts" => region,
+            _ => config.required("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?,
         };
-        let (setting, upper) = (format!("endpoints.{name}"), name.to_uppercase().replace("SECRETS", "SECRETS_"));
-        let older = if name == "s3" { "endpoint".into() } else { format!("{name}_endpoint") };
-        given.either(&setting, &older)?;
+        let setting = format!("endpoints.{name}");
+        let upper = name.to_uppercase().replace("SECRETS", "SECRETS_");
+        let deprecated = if name == "s3" { "endpoint".into() } else { format!("{name}_endpoint") };
+        config.at_most_one_of(&setting, &deprecated)?;
         let variables = [&*format!("AWS_ENDPOINT_URL_{upper}"), &format!("AWS_{upper}_ENDPOINT"), "AWS_ENDPOINT_URL"];
-        let custom = given.text(&setting, &[]).or_else(|| given.text(&older, &variables));
+        let custom = config.string(&setting, &[]).or_else(|| config.string(&deprecated, &variables));
         if custom.is_none() && profiles.selected("services").is_some() {
             return Err(format!("terrane does not read the \"services\" of an AWS profile; set {setting:?}").into());
         }
@@ -135,14 +146,14 @@ impl Service {
             None => {
                 let flag = |setting: &str| -> Result<_, BackendError> {
                     let variable = format!("AWS_{}", setting.to_uppercase());
-                    Ok(given.flag(setting, &[&variable])? || profiles.selected(setting) == Some("true"))
+                    Ok(config.flag(setting, &[&variable])? || profiles.selected(setting) == Some("true"))
                 };
                 standard_endpoint(name, region, flag("use_fips_endpoint")?, flag("use_dualstack_endpoint")?)?
             }
         };
-        let retries = Retries::times(given.count("max_retries", &[])?.unwrap_or(5));
+        let retries = Retries::times(config.count("max_retries", &[])?.unwrap_or(5));
         let url = web::url(&setting, &url)?;
-        Ok(Self { name, region: region.into(), url, client: client.clone(), retries, pace: Arc::default() })
+        Ok(Self { name, region: region.into(), url, client: client.clone(), retries, throttle: Arc::default() })
     }
 
     /// Calls the operation `target` in the given `version` of AWS's JSON protocol.
@@ -157,13 +168,14 @@ impl Service {
         let body = input.to_string();
         let request = Request { method: Method::POST, url: self.url.clone(), headers, body: body.as_bytes() };
         let response = self.send(&request, Some(keys)).await?;
-        serde_json::from_slice(&response.body)
-            .ok()
-            .filter(|_| response.status.is_success())
-            .ok_or_else(|| refusal(&response))
+        if !response.status.is_success() {
+            return Err(to_error(&response));
+        }
+        serde_json::from_slice(&response.body).map_err(|_| to_error(&response))
     }
 
-    /// Repeats a request whose failure may pass, and returns any other answer.
+    /// Signs `request` with `keys`, if there are any, and sends it. It is repeated after a transient error. Any other
+    /// response is returned, whatever its status.
     pub(super) async fn send(
         &self,
         request: &Request<'_>,
@@ -172,7 +184,7 @@ impl Service {
         let is_write = matches!(request.method, Method::PUT | Method::DELETE);
         let attempt = || async {
             if is_write {
-                self.pace.wait(request.url.path()).await;
+                self.throttle.wait(request.url.path()).await;
             }
             let mut headers = request.headers.clone();
             headers.extend(keys.map(|keys| self.signature(request, keys)).transpose()?.into_iter().flatten());
@@ -181,18 +193,21 @@ impl Service {
                 builder = builder.header("content-length", request.body.len()).body(request.body.to_vec());
             }
             let builder = headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
-            let response = HttpResponse::to(builder).await?;
+            let response = HttpResponse::fetch(builder).await?;
             if is_write {
-                self.pace.note(request.url.path(), response.status.as_u16());
+                self.throttle.record(request.url.path(), response.status.as_u16());
             }
-            match (!response.status.is_success()).then(|| refusal(&response)) {
-                Some(passing @ BackendError::Transient(_)) => Err(passing),
-                _ => Ok(response),
+            if !response.status.is_success()
+                && let transient @ BackendError::Transient(_) = to_error(&response)
+            {
+                return Err(transient);
             }
+            Ok(response)
         };
         self.retries.run(attempt).await
     }
 
+    /// The headers that sign `request` with Signature Version 4.
     fn signature(&self, request: &Request, keys: &Credentials) -> Result<Vec<(&'static str, String)>, BackendError> {
         let mut settings = SigningSettings::default();
         if self.name == "s3" {
@@ -213,6 +228,7 @@ impl Service {
     }
 }
 
+/// AWS's own URL for `service` in `region`.
 fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) -> Result<String, BackendError> {
     let (domain, dual_domain) = match region.split('-').collect::<Vec<_>>()[..] {
         _ if !region.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') => None,

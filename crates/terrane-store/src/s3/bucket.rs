@@ -18,34 +18,37 @@ pub(super) type Headers = Vec<(&'static str, String)>;
 pub(super) struct Bucket {
     pub(super) name: String,
     service: Service,
-    identity: Arc<CredentialsCache>,
-    /// Ends with a slash.
+    credentials: Arc<CredentialsCache>,
+    /// The bucket's URL, which ends with a slash.
     pub(super) base: String,
-    reading: Headers,
-    writing: Headers,
+    /// Sent with every read: the key of `sse_customer_key`.
+    read_headers: Headers,
+    /// Sent with every write: the encryption and the ACL.
+    write_headers: Headers,
+    /// Whether a write carries its SHA-256.
     checksums: bool,
 }
 
-/// The ETag of an answer. A proxy that compresses it marks that as weak, and a weak one matches no `If-Match`.
+/// The ETag of a response, without the `W/` that a compressing proxy adds: a weak ETag matches no `If-Match`.
 pub(super) fn version_of(response: &HttpResponse) -> Option<String> {
     response.header("etag").map(|tag| tag.trim_start_matches("W/").into())
 }
 
 /// The header for the tags that `setting` gives, if any.
-pub(super) fn tagging(given: ConfigReader, setting: &str) -> Headers {
-    let tags = given.pairs(setting);
-    (!tags.is_empty()).then(|| ("x-amz-tagging", aws::query(tags))).into_iter().collect()
+pub(super) fn tagging(config: ConfigReader, setting: &str) -> Headers {
+    let tags = config.string_map(setting);
+    if tags.is_empty() { Headers::new() } else { vec![("x-amz-tagging", aws::query(tags))] }
 }
 
 impl Bucket {
     pub(super) fn new(
-        given: ConfigReader,
+        config: ConfigReader,
         service: Service,
-        identity: Arc<CredentialsCache>,
+        credentials: Arc<CredentialsCache>,
     ) -> Result<Self, BackendError> {
-        let name = given.required("bucket", &[])?;
-        given.either("use_path_style", "force_path_style")?;
-        let by_path = given.flag("use_path_style", &[])? || given.flag("force_path_style", &[])?;
+        let name = config.required("bucket", &[])?;
+        config.at_most_one_of("use_path_style", "force_path_style")?;
+        let by_path = config.flag("use_path_style", &[])? || config.flag("force_path_style", &[])?;
         let fits_host = name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
         let endpoint = service.url.as_str().trim_end_matches('/');
         let base = match service.url.domain() {
@@ -53,33 +56,34 @@ impl Bucket {
             _ => format!("{endpoint}/{}/", aws::escape(name)),
         };
 
-        let customer_key = given.text("sse_customer_key", &["AWS_SSE_CUSTOMER_KEY"]).map(|key| {
+        let customer_key = config.string("sse_customer_key", &["AWS_SSE_CUSTOMER_KEY"]).map(|key| {
             let bytes = BASE64_STANDARD.decode(key).ok().filter(|bytes| bytes.len() == 32);
             bytes.map(|bytes| (key, bytes)).ok_or("\"sse_customer_key\" must be 32 bytes in base64")
         });
-        let (mut reading, mut writing) = (Headers::new(), Headers::new());
-        match (given.text("kms_key_id", &[]), customer_key.transpose()?) {
+        let mut read_headers = Headers::new();
+        let mut write_headers = Headers::new();
+        match (config.string("kms_key_id", &[]), customer_key.transpose()?) {
             (Some(_), Some(_)) => return Err("only one of \"kms_key_id\" and \"sse_customer_key\" can be set".into()),
-            _ if !given.flag("encrypt", &[])? => {}
-            (Some(key), None) => writing.extend([
+            _ if !config.flag("encrypt", &[])? => {}
+            (Some(key), None) => write_headers.extend([
                 ("x-amz-server-side-encryption", "aws:kms".into()),
                 ("x-amz-server-side-encryption-aws-kms-key-id", key.into()),
             ]),
-            (None, Some((key, bytes))) => reading.extend([
+            (None, Some((key, bytes))) => read_headers.extend([
                 ("x-amz-server-side-encryption-customer-algorithm", "AES256".into()),
                 ("x-amz-server-side-encryption-customer-key", key.into()),
                 ("x-amz-server-side-encryption-customer-key-md5", BASE64_STANDARD.encode(Md5::digest(bytes))),
             ]),
-            (None, None) => writing.push(("x-amz-server-side-encryption", "AES256".into())),
+            (None, None) => write_headers.push(("x-amz-server-side-encryption", "AES256".into())),
         }
-        writing.extend(reading.clone());
-        writing.extend(given.text("acl", &[]).map(|acl| ("x-amz-acl", acl.into())));
-        writing.push(("content-type", "application/json".into()));
-        let checksums = !given.flag("skip_s3_checksum", &[])?;
-        Ok(Self { name: name.into(), service, identity, base, reading, writing, checksums })
+        write_headers.extend(read_headers.clone());
+        write_headers.extend(config.string("acl", &[]).map(|acl| ("x-amz-acl", acl.into())));
+        write_headers.push(("content-type", "application/json".into()));
+        let checksums = !config.flag("skip_s3_checksum", &[])?;
+        Ok(Self { name: name.into(), service, credentials, base, read_headers, write_headers, checksums })
     }
 
-    /// `target` follows the bucket in the URL.
+    /// Sends a signed request. `target` is what follows the bucket in the URL.
     async fn send(
         &self,
         method: Method,
@@ -88,26 +92,27 @@ impl Bucket {
         body: &[u8],
     ) -> Result<HttpResponse, BackendError> {
         let url = Url::parse(&format!("{}{target}", self.base)).map_err(|error| error.to_string())?;
-        self.service.send(&Request { method, url, headers, body }, Some(&self.identity.keys().await?)).await
+        self.service.send(&Request { method, url, headers, body }, Some(&self.credentials.get().await?)).await
     }
 
-    /// Absent only if the bucket exists and the object does not.
+    /// Reads an object. `None` only if the bucket exists and the object does not.
     pub(super) async fn get(&self, key: &str) -> Result<Option<HttpResponse>, BackendError> {
-        match self.send(Method::GET, &path(key), self.reading.clone(), &[]).await? {
+        match self.send(Method::GET, &path(key), self.read_headers.clone(), &[]).await? {
             response if response.status == 200 => Ok(Some(response)),
             response if is_missing(&response) => Ok(None),
-            response => Err(aws::refusal(&response)),
+            response => Err(aws::to_error(&response)),
         }
     }
 
-    /// Returns the new version.
+    /// Writes an object, and returns its new ETag. S3 answers an `If-Match` for an object that has gone with 404, which
+    /// is a conflict too.
     pub(super) async fn put(
         &self,
         key: &str,
         body: &[u8],
         mut headers: Headers,
     ) -> Result<Option<String>, BackendError> {
-        headers.extend(self.writing.clone());
+        headers.extend(self.write_headers.clone());
         if self.checksums {
             headers.push(("x-amz-checksum-sha256", BASE64_STANDARD.encode(Sha256::digest(body))));
             headers.push(("x-amz-sdk-checksum-algorithm", "SHA256".into()));
@@ -115,11 +120,12 @@ impl Bucket {
         match self.send(Method::PUT, &path(key), headers, body).await? {
             response if response.status.is_success() => Ok(version_of(&response)),
             response if is_missing(&response) => Err(BackendError::Conflict),
-            response => Err(aws::refusal(&response)),
+            response => Err(aws::to_error(&response)),
         }
     }
 
-    /// Few servers besides AWS take a `condition` here. One that refuses it for the version that it has gets none.
+    /// Deletes an object, if it meets the `If-Match` in `condition`. Few servers besides AWS take that header here. So
+    /// after a refusal the object is read, and if it has the expected ETag, it is deleted without a condition.
     pub(super) async fn delete(&self, key: &str, condition: Headers) -> Result<(), BackendError> {
         let Some((_, wanted)) = condition.first().cloned() else { return self.send_delete(key, condition).await };
         match self.send_delete(key, condition).await {
@@ -135,17 +141,19 @@ impl Bucket {
 
     async fn send_delete(&self, key: &str, headers: Headers) -> Result<(), BackendError> {
         let response = self.send(Method::DELETE, &path(key), headers, &[]).await?;
-        if response.status.is_success() || is_missing(&response) { Ok(()) } else { Err(aws::refusal(&response)) }
+        if response.status.is_success() || is_missing(&response) { Ok(()) } else { Err(aws::to_error(&response)) }
     }
 
+    /// The keys of all objects that begin with `prefix`.
     pub(super) async fn list(&self, prefix: &str) -> Result<Vec<String>, BackendError> {
-        let (mut keys, mut next) = (Vec::new(), None::<String>);
+        let mut keys = Vec::new();
+        let mut next: Option<String> = None;
         loop {
             let page = next.as_deref().map(|token| ("continuation-token", token));
             let query = aws::query(page.into_iter().chain([("list-type", "2"), ("prefix", prefix)]));
             let response = self.send(Method::GET, &format!("?{query}"), Headers::new(), &[]).await?;
             if aws::elements(&response.body, "ListBucketResult").is_empty() {
-                return Err(aws::refusal(&response));
+                return Err(aws::to_error(&response));
             }
             keys.extend(aws::elements(&response.body, "Key"));
             next = aws::elements(&response.body, "NextContinuationToken").pop().filter(|token| !token.is_empty());
@@ -156,10 +164,11 @@ impl Bucket {
     }
 }
 
+/// `key` as it is written in a URL.
 fn path(key: &str) -> String {
     key.split('/').map(aws::escape).collect::<Vec<_>>().join("/")
 }
 
 fn is_missing(response: &HttpResponse) -> bool {
-    response.status == 404 && aws::complaint(response).0 == "NoSuchKey"
+    response.status == 404 && aws::error_code_and_message(response).0 == "NoSuchKey"
 }

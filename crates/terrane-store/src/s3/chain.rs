@@ -12,8 +12,8 @@ use crate::config::ConfigReader;
 use crate::remote::{BackendError, web};
 
 const NONE_FOUND: &str = "no AWS credentials are in its settings, the environment or the profile";
-/// The settings that `assume_role` has replaced, by its names for them.
-const OLDER: [(&str, &str); 8] = [
+/// Each setting of `assume_role`, and the deprecated top-level setting that it replaces.
+const DEPRECATED: [(&str, &str); 8] = [
     ("role_arn", "role_arn"),
     ("session_name", "session_name"),
     ("external_id", "external_id"),
@@ -33,6 +33,7 @@ pub(super) struct Chain {
     pub(super) roles: Vec<Parameters>,
 }
 
+/// Where the first credentials come from.
 pub(super) enum Source {
     Keys(Credentials),
     Process(String),
@@ -42,6 +43,7 @@ pub(super) enum Source {
     Instance(Url),
 }
 
+/// A web identity token, or that of a container agent.
 pub(super) enum Token {
     Text(String),
     /// Read anew each time, as it is rotated.
@@ -55,46 +57,51 @@ impl From<Source> for Chain {
 }
 
 impl Chain {
-    pub(super) fn of(given: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
-        let mut chain = Self::base(given, profiles)?;
-        OLDER.iter().try_for_each(|(_, older)| given.either("assume_role", older))?;
-        if given.get("assume_role").is_some() {
-            chain.roles.push(role(given, |name| format!("assume_role.{name}"), false)?);
-        } else if given.text("role_arn", &[]).is_some() {
-            let older = |name: &str| OLDER.iter().find(|(new, _)| *new == name).map_or("", |(_, old)| old).to_owned();
-            chain.roles.push(role(given, older, false)?);
+    /// The chain that the settings, the environment and the profiles describe.
+    pub(super) fn of(config: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
+        let mut chain = Self::base(config, profiles)?;
+        DEPRECATED.iter().try_for_each(|(_, deprecated)| config.at_most_one_of("assume_role", deprecated))?;
+        if config.get("assume_role").is_some() {
+            chain.roles.push(role(config, |name| format!("assume_role.{name}"), false)?);
+        } else if config.string("role_arn", &[]).is_some() {
+            let deprecated =
+                |name: &str| DEPRECATED.iter().find(|(new, _)| *new == name).map_or("", |(_, old)| old).to_owned();
+            chain.roles.push(role(config, deprecated, false)?);
         }
         Ok(chain)
     }
 
-    fn base(given: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
+    /// The chain without the role of the backend's own `assume_role`.
+    fn base(config: ConfigReader, profiles: &Profiles) -> Result<Self, BackendError> {
         let web = |name: &str| format!("assume_role_with_web_identity.{name}");
-        let token_file = given.text(&web("web_identity_token_file"), &["AWS_WEB_IDENTITY_TOKEN_FILE"]);
+        let token_file = config.string(&web("web_identity_token_file"), &["AWS_WEB_IDENTITY_TOKEN_FILE"]);
         let token_file = token_file.map(|path| Token::File(path.into()));
-        if given.get("assume_role_with_web_identity").is_some() {
-            given.either(&web("web_identity_token"), &web("web_identity_token_file"))?;
-            let text = given.text(&web("web_identity_token"), &["AWS_WEB_IDENTITY_TOKEN"]);
+        if config.get("assume_role_with_web_identity").is_some() {
+            config.at_most_one_of(&web("web_identity_token"), &web("web_identity_token_file"))?;
+            let text = config.string(&web("web_identity_token"), &["AWS_WEB_IDENTITY_TOKEN"]);
             let token = text.map(|text| Token::Text(text.into())).or(token_file);
             let token = token.ok_or("\"assume_role_with_web_identity\" has no token")?;
-            return Ok(Source::WebIdentity(role(given, web, true)?, token).into());
+            return Ok(Source::WebIdentity(role(config, web, true)?, token).into());
         }
-        if given.text("access_key", &[]).or(given.text("secret_key", &[])).is_some() {
-            let (id, secret) = (given.required("access_key", &[])?, given.required("secret_key", &[])?);
-            return Ok(keys(id, secret, given.text("token", &[])).into());
+        if config.string("access_key", &[]).or(config.string("secret_key", &[])).is_some() {
+            let id = config.required("access_key", &[])?;
+            let secret = config.required("secret_key", &[])?;
+            return Ok(keys(id, secret, config.string("token", &[])).into());
         }
-        if given.text("profile", &[]).is_none() {
-            if let Some(keys) = from_environment(given) {
+        if config.string("profile", &[]).is_none() {
+            if let Some(keys) = from_environment(config) {
                 return Ok(keys.into());
             }
             if let Some(token) = token_file {
-                return Ok(Source::WebIdentity(role(given, web, true)?, token).into());
+                return Ok(Source::WebIdentity(role(config, web, true)?, token).into());
             }
         }
-        Self::from_profile(given, profiles, &profiles.name, &mut Vec::new())
+        Self::from_profile(config, profiles, &profiles.name, &mut Vec::new())
     }
 
+    /// The chain of the profile `name`. `visited` has the profiles that led here through `source_profile`.
     fn from_profile(
-        given: ConfigReader,
+        config: ConfigReader,
         profiles: &Profiles,
         name: &str,
         visited: &mut Vec<String>,
@@ -120,13 +127,13 @@ impl Chain {
             (_, Some(keys)) if is_source => return Ok(keys.into()),
             (Some(source), _) => {
                 profiles.require(source)?;
-                Self::from_profile(given, profiles, source, visited)?
+                Self::from_profile(config, profiles, source, visited)?
             }
             (None, Some(keys)) => keys.into(),
             (None, None) => match (get("credential_source"), get("web_identity_token_file")) {
-                (Some("Environment"), _) => from_environment(given).ok_or(NONE_FOUND)?,
-                (Some("EcsContainer"), _) => container(given)?.ok_or(NONE_FOUND)?,
-                (Some("Ec2InstanceMetadata"), _) => instance(given)?,
+                (Some("Environment"), _) => from_environment(config).ok_or(NONE_FOUND)?,
+                (Some("EcsContainer"), _) => container(config)?.ok_or(NONE_FOUND)?,
+                (Some("Ec2InstanceMetadata"), _) => instance(config)?,
                 (Some(other), _) => return Err(format!("{other:?} is not a \"credential_source\"").into()),
                 (None, Some(path)) => {
                     let role = role.ok_or_else(|| format!("the AWS profile {name:?} has no \"role_arn\""))?;
@@ -135,7 +142,7 @@ impl Chain {
                 (None, None) => match get("credential_process") {
                     _ if get("sso_account_id").is_some() => sso(profiles, name)?,
                     Some(command) => Source::Process(command.into()),
-                    None => container(given)?.map_or_else(|| instance(given), Ok)?,
+                    None => container(config)?.map_or_else(|| instance(config), Ok)?,
                 },
             }
             .into(),
@@ -149,16 +156,18 @@ fn keys(id: &str, secret: &str, token: Option<&str>) -> Source {
     Source::Keys(Credentials::new(id, secret, token.map(String::from), None, "terrane"))
 }
 
-fn from_environment(given: ConfigReader) -> Option<Source> {
-    let id = given.host.variable(&["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"])?;
-    let secret = given.host.variable(&["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"])?;
-    Some(keys(id, secret, given.host.variable(&["AWS_SESSION_TOKEN"])))
+fn from_environment(config: ConfigReader) -> Option<Source> {
+    let id = config.run.variable(&["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"])?;
+    let secret = config.run.variable(&["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"])?;
+    Some(keys(id, secret, config.run.variable(&["AWS_SESSION_TOKEN"])))
 }
 
+/// The single sign-on of the profile `name`.
 fn sso(profiles: &Profiles, name: &str) -> Result<Source, BackendError> {
     let get = |key: &str| profiles.sso(name, key).ok_or_else(|| format!("the AWS profile {name:?} has no {key:?}"));
-    let config = ProviderConfig::without_region().with_behavior_version(Some(aws_config::BehaviorVersion::latest()));
-    let mut builder = (SsoCredentialsProvider::builder().configure(&config))
+    let provider_config =
+        ProviderConfig::without_region().with_behavior_version(Some(aws_config::BehaviorVersion::latest()));
+    let mut builder = (SsoCredentialsProvider::builder().configure(&provider_config))
         .account_id(get("sso_account_id")?)
         .role_name(get("sso_role_name")?)
         .start_url(get("sso_start_url")?)
@@ -167,9 +176,10 @@ fn sso(profiles: &Profiles, name: &str) -> Result<Source, BackendError> {
     Ok(Source::Sso(Box::new(builder.build())))
 }
 
-fn container(given: ConfigReader) -> Result<Option<Source>, BackendError> {
+/// The credentials agent of ECS or EKS, if the environment names one.
+fn container(config: ConfigReader) -> Result<Option<Source>, BackendError> {
     const FULL: &str = "AWS_CONTAINER_CREDENTIALS_FULL_URI";
-    let variable = |name| given.host.variable(&[name]).map(String::from);
+    let variable = |name| config.run.variable(&[name]).map(String::from);
     let relative = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").map(|path| format!("http://169.254.170.2{path}"));
     let Some(url) = relative.or_else(|| variable(FULL)) else { return Ok(None) };
     let url = web::url(FULL, &url)?;
@@ -181,46 +191,50 @@ fn container(given: ConfigReader) -> Result<Option<Source>, BackendError> {
     Ok(Some(Source::Container(url, file.or_else(|| variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").map(Token::Text)))))
 }
 
-fn instance(given: ConfigReader) -> Result<Source, BackendError> {
+/// EC2's instance metadata service, unless it is disabled.
+fn instance(config: ConfigReader) -> Result<Source, BackendError> {
     const ENDPOINT: &str = "ec2_metadata_service_endpoint";
-    if given.flag("skip_metadata_api_check", &["AWS_EC2_METADATA_DISABLED"])? {
+    if config.flag("skip_metadata_api_check", &["AWS_EC2_METADATA_DISABLED"])? {
         return Err(NONE_FOUND.into());
     }
-    let mode = given.text("ec2_metadata_service_endpoint_mode", &["AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"]);
+    let mode = config.string("ec2_metadata_service_endpoint_mode", &["AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"]);
     let standard = match mode.map(str::to_lowercase).as_deref() {
         None | Some("ipv4") => "http://169.254.169.254",
         Some("ipv6") => "http://[fd00:ec2::254]",
         Some(_) => return Err("\"ec2_metadata_service_endpoint_mode\" must be IPv4 or IPv6".into()),
     };
-    web::url(ENDPOINT, given.text(ENDPOINT, &["AWS_EC2_METADATA_SERVICE_ENDPOINT"]).unwrap_or(standard))
+    web::url(ENDPOINT, config.string(ENDPOINT, &["AWS_EC2_METADATA_SERVICE_ENDPOINT"]).unwrap_or(standard))
         .map(Source::Instance)
 }
 
+/// The parameters that every request to assume a role has.
 fn session(arn: &str, name: Option<&str>) -> Parameters {
     let name = name.map_or_else(|| format!("terrane-{}", Timestamp::now().as_millisecond()), String::from);
     vec![("RoleArn".into(), arn.into()), ("RoleSessionName".into(), name)]
 }
 
-/// `path` gives the place of each of the role's settings. Only a web identity's can come from the environment.
-fn role(given: ConfigReader, path: impl Fn(&str) -> String, is_web: bool) -> Result<Parameters, BackendError> {
-    let (arn, name): (&[_], &[_]) = if is_web { (&["AWS_ROLE_ARN"], &["AWS_ROLE_SESSION_NAME"]) } else { (&[], &[]) };
-    let mut all = session(given.required(&path("role_arn"), arn)?, given.text(&path("session_name"), name));
-    let seconds = match given.text(&path("duration"), &[]).map(str::parse::<SignedDuration>) {
+/// The parameters for assuming a role. `path` gives the dotted path of each of the role's settings. Only a web
+/// identity's can come from the environment.
+fn role(config: ConfigReader, path: impl Fn(&str) -> String, is_web: bool) -> Result<Parameters, BackendError> {
+    let arn: &[_] = if is_web { &["AWS_ROLE_ARN"] } else { &[] };
+    let name: &[_] = if is_web { &["AWS_ROLE_SESSION_NAME"] } else { &[] };
+    let mut all = session(config.required(&path("role_arn"), arn)?, config.string(&path("session_name"), name));
+    let seconds = match config.string(&path("duration"), &[]).map(str::parse::<SignedDuration>) {
         Some(Ok(duration)) => Some(duration.as_secs()),
         Some(Err(_)) => return Err(format!("{:?} must be a duration such as 1h", path("duration")).into()),
-        None => given.count(&path("duration"), &[])?.map(i64::from),
+        None => config.count(&path("duration"), &[])?.map(i64::from),
     };
     all.extend(seconds.map(|seconds| ("DurationSeconds".into(), seconds.to_string())));
     for (name, setting) in [("ExternalId", "external_id"), ("Policy", "policy")] {
-        all.extend(given.text(&path(setting), &[]).map(|text| (name.into(), text.trim().into())));
+        all.extend(config.string(&path(setting), &[]).map(|text| (name.into(), text.trim().into())));
     }
-    for (arn, n) in given.texts(&path("policy_arns")).into_iter().zip(1..) {
+    for (arn, n) in config.strings(&path("policy_arns")).into_iter().zip(1..) {
         all.push((format!("PolicyArns.member.{n}.arn"), arn.into()));
     }
-    for (key, n) in given.texts(&path("transitive_tag_keys")).into_iter().zip(1..) {
+    for (key, n) in config.strings(&path("transitive_tag_keys")).into_iter().zip(1..) {
         all.push((format!("TransitiveTagKeys.member.{n}"), key.into()));
     }
-    for ((key, value), n) in given.pairs(&path("tags")).into_iter().zip(1..) {
+    for ((key, value), n) in config.string_map(&path("tags")).into_iter().zip(1..) {
         all.extend([(format!("Tags.member.{n}.Key"), key), (format!("Tags.member.{n}.Value"), value)]);
     }
     Ok(all)

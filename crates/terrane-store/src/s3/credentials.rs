@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Client, Method, RequestBuilder, Url};
+use terrane_net::{Proxies, Tls};
 use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -24,26 +25,28 @@ const SOURCE_TIMEOUT: Duration = Duration::from_mins(2);
 /// Off EC2, nothing answers at the metadata address.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The credentials of one backend, and the way to get new ones.
 pub(super) struct CredentialsCache {
     chain: Chain,
-    /// Many a bucket is outside AWS, and never needs STS.
+    /// An error here counts only once STS is needed: a bucket outside AWS may have no endpoint for it.
     sts: Result<Service, BackendError>,
-    host: RunEnvironment,
+    run: RunEnvironment,
     current: Mutex<Option<Credentials>>,
 }
 
 impl CredentialsCache {
-    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, host: RunEnvironment) -> Self {
-        Self { chain, sts, host, current: Mutex::default() }
+    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, run: RunEnvironment) -> Self {
+        Self { chain, sts, run, current: Mutex::default() }
     }
 
-    pub(super) async fn keys(&self) -> Result<Credentials, BackendError> {
+    /// Credentials that last a while yet. New ones are fetched if the last are about to expire.
+    pub(super) async fn get(&self) -> Result<Credentials, BackendError> {
         let mut current = self.current.lock().await;
         let lasts = |keys: &Credentials| keys.expiry().is_none_or(|end| end > SystemTime::now() + RENEW_BEFORE);
         if let Some(keys) = current.clone().filter(lasts) {
             return Ok(keys);
         }
-        let first = timeout(SOURCE_TIMEOUT, self.first_keys()).await;
+        let first = timeout(SOURCE_TIMEOUT, self.source_credentials()).await;
         let mut keys = first.map_err(|_| "no AWS credentials came in time")?.map_err(|why| why.to_string())?;
         for role in &self.chain.roles {
             keys = self.assume("AssumeRole", role.clone(), Some(&keys)).await?;
@@ -51,24 +54,26 @@ impl CredentialsCache {
         Ok(current.insert(keys).clone())
     }
 
+    /// The id of the AWS account that the credentials belong to.
     pub(super) async fn account(&self) -> Result<String, BackendError> {
-        let response = self.call("GetCallerIdentity", Vec::new(), Some(&self.keys().await?)).await?;
+        let response = self.call("GetCallerIdentity", Vec::new(), Some(&self.get().await?)).await?;
         aws::elements(&response, "Account").pop().ok_or_else(|| "STS named no account".into())
     }
 
-    async fn first_keys(&self) -> Result<Credentials, BackendError> {
+    /// The credentials of the chain's source, before any role is assumed.
+    async fn source_credentials(&self) -> Result<Credentials, BackendError> {
         match &self.chain.source {
             Source::Keys(keys) => Ok(keys.clone()),
-            Source::Process(command) => self.run(command).await,
+            Source::Process(command) => self.run_process(command).await,
             Source::Sso(provider) => provider.provide_credentials().await.map_err(|error| {
-                format!("SSO gave no credentials ({}); try `aws sso login`", BackendError::chain(&error)).into()
+                format!("SSO gave no credentials ({}); try `aws sso login`", BackendError::with_causes(&error)).into()
             }),
             Source::WebIdentity(role, token) => {
                 let parameters = [role.clone(), vec![("WebIdentityToken".into(), self.text_of(token)?)]].concat();
                 self.assume("AssumeRoleWithWebIdentity", parameters, None).await
             }
             Source::Container(url, token) => {
-                let client = web::direct().build()?;
+                let client = metadata_client()?;
                 let token = token.as_ref().map(|token| self.text_of(token)).transpose()?;
                 let request =
                     || token.iter().fold(client.get(url.clone()), |it, text| it.header("authorization", text));
@@ -85,13 +90,14 @@ impl CredentialsCache {
     fn text_of(&self, token: &Token) -> Result<String, BackendError> {
         match token {
             Token::Text(text) => Ok(text.clone()),
-            Token::File(path) => Ok(self.host.read(path)?.trim().into()),
+            Token::File(path) => Ok(self.run.read(path)?.trim().into()),
         }
     }
 
-    async fn run(&self, line: &str) -> Result<Credentials, BackendError> {
+    /// Runs a profile's `credential_process`.
+    async fn run_process(&self, line: &str) -> Result<Credentials, BackendError> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).env_clear().envs(&self.host.environment).current_dir(&self.host.directory);
+        command.args(["-c", line]).env_clear().envs(&self.run.environment).current_dir(&self.run.directory);
         // It may ask for a second factor at the terminal.
         let child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
         let failed = |why: &dyn std::fmt::Display| format!("the profile's \"credential_process\" failed: {why}");
@@ -99,6 +105,7 @@ impl CredentialsCache {
         if output.status.success() { from_json(&output.stdout) } else { Err(failed(&output.status).into()) }
     }
 
+    /// Assumes `role` by the STS action `action`.
     async fn assume(
         &self,
         action: &str,
@@ -110,6 +117,7 @@ impl CredentialsCache {
         from_fields(|name| aws::elements(&response, name).pop())
     }
 
+    /// Calls STS, and returns the XML of its response.
     async fn call(
         &self,
         action: &str,
@@ -117,25 +125,33 @@ impl CredentialsCache {
         keys: Option<&Credentials>,
     ) -> Result<Vec<u8>, BackendError> {
         all.extend([("Action".into(), action.into()), ("Version".into(), "2011-06-15".into())]);
-        let (headers, body) = (vec![("content-type", "application/x-www-form-urlencoded".into())], aws::query(all));
+        let headers = vec![("content-type", "application/x-www-form-urlencoded".into())];
+        let body = aws::query(all);
         let sts = self.sts.as_ref().map_err(ToString::to_string)?;
         let request = Request { method: Method::POST, url: sts.url.clone(), headers, body: body.as_bytes() };
         let response = sts.send(&request, keys).await?;
-        if response.status.is_success() { Ok(response.body) } else { Err(aws::refusal(&response)) }
+        if response.status.is_success() { Ok(response.body) } else { Err(aws::to_error(&response)) }
     }
 }
 
+/// A client for the container agent and the instance metadata service, which no proxy can reach.
+fn metadata_client() -> Result<Client, BackendError> {
+    Ok(web::client(Proxies::default(), Tls::default())?.build()?)
+}
+
+/// The body of a successful response from the container agent or the instance metadata service.
 async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, BackendError> {
     let attempt = || async {
-        let response = HttpResponse::to(request().timeout(METADATA_TIMEOUT)).await?;
-        if response.status.is_success() { Ok(response.body) } else { Err(response.refusal()) }
+        let response = HttpResponse::fetch(request().timeout(METADATA_TIMEOUT)).await?;
+        if response.status.is_success() { Ok(response.body) } else { Err(response.to_error()) }
     };
     Retries::times(2).run(attempt).await
 }
 
 /// Speaks version 2 of the instance metadata service.
 async fn from_instance(url: &Url) -> Result<Credentials, BackendError> {
-    let (client, base) = (web::direct().build()?, url.as_str().trim_end_matches('/'));
+    let client = metadata_client()?;
+    let base = url.as_str().trim_end_matches('/');
     let open = || client.put(format!("{base}/latest/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 300);
     let token = fetch(open).await?;
     let get = |role: &str| {
@@ -151,6 +167,7 @@ fn from_json(json: &[u8]) -> Result<Credentials, BackendError> {
     from_fields(|name| json[name].as_str().map(String::from))
 }
 
+/// Credentials from the fields of a response, which have the same names in JSON and in XML.
 fn from_fields(field: impl Fn(&str) -> Option<String>) -> Result<Credentials, BackendError> {
     let pair = field("AccessKeyId").zip(field("SecretAccessKey"));
     let (id, secret) = pair.ok_or("the credentials that came have no AccessKeyId or no SecretAccessKey")?;

@@ -22,9 +22,9 @@ enum IfMatch {
 }
 
 impl IfMatch {
-    /// The header that makes a write replace only the version `over`, or with none only create.
-    fn condition(self, over: Option<&str>) -> Headers {
-        match (self, over) {
+    /// The header that makes a write replace only the version `expected`, or with none only create.
+    fn condition(self, expected: Option<&str>) -> Headers {
+        match (self, expected) {
             (_, None) => vec![("if-none-match", "*".into())],
             (Self::Quoted, Some(tag)) => vec![("if-match", tag.into())],
             (Self::Unquoted, Some(tag)) => vec![("if-match", tag.trim_matches('"').into())],
@@ -51,30 +51,32 @@ impl LockFile {
         self.if_match.get().is_some_and(|form| *form != IfMatch::Unsupported)
     }
 
-    /// The header, if the server honours one, that makes a write in this bucket replace only the version `over`.
-    pub(super) fn condition(&self, over: Option<&str>) -> Headers {
+    /// The header, if the server honours one, that makes a write in this bucket replace only the version `expected`.
+    pub(super) fn condition(&self, expected: Option<&str>) -> Headers {
         match self.if_match.get() {
             Some(IfMatch::Unsupported) | None => Headers::new(),
-            Some(form) => form.condition(over),
+            Some(form) => form.condition(expected),
         }
     }
 
-    async fn put(&self, note: &[u8], form: IfMatch, over: Option<&str>) -> Result<(), BackendError> {
-        self.bucket.put(&self.key, note, [self.tags.clone(), form.condition(over)].concat()).await.map(drop)
+    /// Writes the lock info in place of the `expected` version, with the condition in the given `form`.
+    async fn put(&self, lock_info: &[u8], form: IfMatch, expected: Option<&str>) -> Result<(), BackendError> {
+        self.bucket.put(&self.key, lock_info, [self.tags.clone(), form.condition(expected)].concat()).await.map(drop)
     }
 
-    /// Replaces the version `over`, and says in which form the server took the condition.
-    async fn put_in_either_form(&self, note: &[u8], over: &str) -> Result<IfMatch, BackendError> {
-        match self.put(note, IfMatch::Quoted, Some(over)).await {
+    /// Replaces the version `expected`, and says in which form the server took the condition.
+    async fn put_in_either_form(&self, lock_info: &[u8], expected: &str) -> Result<IfMatch, BackendError> {
+        match self.put(lock_info, IfMatch::Quoted, Some(expected)).await {
             Err(BackendError::Conflict) => {
-                self.put(note, IfMatch::Unquoted, Some(over)).await.map(|()| IfMatch::Unquoted)
+                self.put(lock_info, IfMatch::Unquoted, Some(expected)).await.map(|()| IfMatch::Unquoted)
             }
             written => written.map(|()| IfMatch::Quoted),
         }
     }
 
-    /// Writes the lock again as it is: over a version that it does not have, and then over the one that it has.
-    async fn try_out(&self) -> Result<IfMatch, BackendError> {
+    /// Finds out how the server takes `If-Match`, by writing the lock again as it is: first over a version that it does
+    /// not have, which must be refused, and then over the one that it has.
+    async fn probe_if_match(&self) -> Result<IfMatch, BackendError> {
         const NO_VERSION: &str = "\"00000000000000000000000000000000\"";
         let lock = self.bucket.get(&self.key).await?.ok_or("the lock file has gone as soon as it was written")?;
         let Some(version) = version_of(&lock) else { return Ok(IfMatch::Unsupported) };
@@ -98,30 +100,30 @@ impl LockSlot for LockFile {
         }))
     }
 
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
-        let Some(holder) = over else {
+    async fn write_lock(&self, _: &str, lock_info: &str, expected: Option<&Holder>) -> Result<(), BackendError> {
+        let Some(holder) = expected else {
             // Some servers ignore `If-None-Match` too. Without the right to list, a missing object is a 403.
             return match self.bucket.get(&self.key).await {
                 Ok(Some(_)) => Err(BackendError::Conflict),
-                Ok(None) | Err(BackendError::Denied(_)) => self.put(note.as_bytes(), IfMatch::Quoted, None).await,
+                Ok(None) | Err(BackendError::Denied(_)) => self.put(lock_info.as_bytes(), IfMatch::Quoted, None).await,
                 Err(error) => Err(error),
             };
         };
         match self.if_match.get() {
-            Some(form) => self.put(note.as_bytes(), *form, Some(&holder.version)).await,
-            // A take-over. The holder gave its lock a heartbeat, so it had found one of the two forms to hold.
-            None => self.put_in_either_form(note.as_bytes(), &holder.version).await.map(drop),
+            Some(form) => self.put(lock_info.as_bytes(), *form, Some(&holder.version)).await,
+            // This is a take-over. The dead holder wrote heartbeats, so the server takes one of the two forms.
+            None => self.put_in_either_form(lock_info.as_bytes(), &holder.version).await.map(drop),
         }
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
+    async fn delete_lock(&self, holder: &Holder) -> Result<(), BackendError> {
         self.bucket.delete(&self.key, self.condition(Some(&holder.version))).await
     }
 
     async fn can_renew(&self) -> Result<bool, BackendError> {
         if self.if_match.get().is_none() {
-            // It writes the lock again at once, which some servers refuse, so this holds whatever `max_retries` is.
-            let form = Retries::times(1).run(|| self.try_out()).await?;
+            // Some servers refuse a second write of a key within a second, so this retries even if `max_retries` is 0.
+            let form = Retries::times(1).run(|| self.probe_if_match()).await?;
             self.if_match.get_or_init(|| form);
         }
         Ok(self.has_conditions())

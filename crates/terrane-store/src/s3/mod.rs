@@ -41,11 +41,14 @@ use crate::remote::web::HttpResponse;
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient};
 use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
-/// The digest that the table had when terrane wrote the state. If it still has it, terrane died between the two.
+/// The object's metadata for the digest that the DynamoDB table had before terrane wrote the state. If the table still
+/// has that digest, terrane died between the two writes, and the state is sound.
 const PREVIOUS_DIGEST: &str = "x-amz-meta-terrane-previous-digest";
 
+/// The settings of the `s3` backend.
 pub(crate) fn schema() -> Type {
-    let (texts, pairs) = (Type::set(Type::String), Type::map(Type::String));
+    let texts = Type::set(Type::String);
+    let pairs = Type::map(Type::String);
     let role = object([
         (Type::String, "role_arn duration external_id policy session_name"),
         (texts.clone(), "policy_arns transitive_tag_keys"),
@@ -75,10 +78,11 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
-pub(crate) async fn connect(given: ConfigReader<'_>) -> Result<Box<dyn Workspaces>, BackendError> {
-    given.required("bucket", &[])?;
-    let key = given.required("key", &[])?;
-    let prefix = given.get("workspace_key_prefix").and_then(Value::as_str).unwrap_or("env:");
+/// Checks the settings, and fetches the credentials. It reads no state.
+pub(crate) async fn connect(config: ConfigReader<'_>) -> Result<Box<dyn Workspaces>, BackendError> {
+    config.required("bucket", &[])?;
+    let key = config.required("key", &[])?;
+    let prefix = config.get("workspace_key_prefix").and_then(Value::as_str).unwrap_or("env:");
     for (setting, path) in [("key", key), ("workspace_key_prefix", prefix)] {
         if path.starts_with('/') || path.ends_with('/') || path.split('/').any(|part| matches!(part, "." | "..")) {
             return Err(
@@ -86,53 +90,57 @@ pub(crate) async fn connect(given: ConfigReader<'_>) -> Result<Box<dyn Workspace
             );
         }
     }
-    if !matches!(given.text("retry_mode", &[]), None | Some("standard" | "adaptive")) {
+    if !matches!(config.string("retry_mode", &[]), None | Some("standard" | "adaptive")) {
         return Err("\"retry_mode\" must be \"standard\" or \"adaptive\"".into());
     }
 
-    let account = Account::of(given).await?;
-    let (s3, identity) = (account.service("s3")?, account.identity()?);
-    let bucket = Arc::new(Bucket::new(given, s3, Arc::clone(&identity))?);
-    let table = match given.text("dynamodb_table", &[]) {
+    let account = Account::of(config).await?;
+    let s3 = account.service("s3")?;
+    let credentials = account.credentials()?;
+    let bucket = Arc::new(Bucket::new(config, s3, Arc::clone(&credentials))?);
+    let table = match config.string("dynamodb_table", &[]) {
         Some(name) => Some(Arc::new(Table {
             name: name.into(),
             service: account.service("dynamodb")?,
-            identity: Arc::clone(&identity),
+            credentials: Arc::clone(&credentials),
         })),
         None => None,
     };
-    identity.keys().await?;
-    check_account(given, &identity).await?;
+    credentials.get().await?;
+    check_account(config, &credentials).await?;
     Ok(Box::new(States {
         bucket,
         table,
         key: key.into(),
         prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}/") },
-        use_lockfile: given.flag("use_lockfile", &[])?,
-        state_tags: bucket::tagging(given, "state_tags"),
-        lock_tags: bucket::tagging(given, "lock_tags"),
-        data_directory: given.host.data_directory(),
+        use_lockfile: config.flag("use_lockfile", &[])?,
+        state_tags: bucket::tagging(config, "state_tags"),
+        lock_tags: bucket::tagging(config, "lock_tags"),
+        data_directory: config.run.data_directory(),
     }))
 }
 
-async fn check_account(given: ConfigReader<'_>, identity: &CredentialsCache) -> Result<(), BackendError> {
-    given.either("allowed_account_ids", "forbidden_account_ids")?;
-    let (allowed, forbidden) = (given.texts("allowed_account_ids"), given.texts("forbidden_account_ids"));
+/// Enforces `allowed_account_ids` and `forbidden_account_ids`.
+async fn check_account(config: ConfigReader<'_>, credentials: &CredentialsCache) -> Result<(), BackendError> {
+    config.at_most_one_of("allowed_account_ids", "forbidden_account_ids")?;
+    let allowed = config.strings("allowed_account_ids");
+    let forbidden = config.strings("forbidden_account_ids");
     if allowed.is_empty() && forbidden.is_empty() {
         return Ok(());
     }
-    match identity.account().await?.as_str() {
+    match credentials.account().await?.as_str() {
         id if forbidden.contains(&id) => Err(format!("the account {id} is in \"forbidden_account_ids\"").into()),
         id if !forbidden.is_empty() || allowed.contains(&id) => Ok(()),
         id => Err(format!("the account {id} is not in \"allowed_account_ids\"").into()),
     }
 }
 
+/// The workspaces of one backend.
 struct States {
     bucket: Arc<Bucket>,
     table: Option<Arc<Table>>,
     key: String,
-    /// Empty, or ends with a slash.
+    /// The `workspace_key_prefix`. It is empty, or ends with a slash.
     prefix: String,
     use_lockfile: bool,
     state_tags: Headers,
@@ -141,6 +149,7 @@ struct States {
 }
 
 impl States {
+    /// The keys and the locks of the workspace `name`, which need not exist.
     fn workspace(&self, name: &str) -> Workspace {
         let key = match name {
             DEFAULT_WORKSPACE => self.key.clone(),
@@ -207,10 +216,13 @@ impl Workspaces for States {
     }
 }
 
+/// The objects and the DynamoDB items of one workspace.
 struct Workspace {
     bucket: Arc<Bucket>,
     key: String,
+    /// The lock file and the DynamoDB lock, as far as they are configured, in the order that they are taken.
     slots: Vec<Arc<dyn LockSlot>>,
+    /// The DynamoDB item with the state's MD5 digest.
     digest: Option<Entry>,
     lock_file: Option<Arc<LockFile>>,
     /// The journal was found under the [old key](Self::old_journal_key).
@@ -223,8 +235,8 @@ fn digest_of(bytes: &[u8]) -> String {
 }
 
 impl Workspace {
-    /// The journal holds what the state does, so it ends alike: a policy for `*.tfstate` then covers both. It is not
-    /// the key of a workspace, as OpenTofu takes only those that end in the whole of `key`.
+    /// The key of an item. The journal holds the same secrets as the state, so it has the same extension: a policy for
+    /// `*.tfstate` then covers both. OpenTofu does not take it for a workspace, whose key ends in the whole of `key`.
     fn key(&self, item: Item) -> String {
         let name = self.key.rsplit('/').next().unwrap_or_default();
         let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
@@ -236,10 +248,12 @@ impl Workspace {
         format!("{}.journal", self.key)
     }
 
-    fn condition(&self, over: Option<&str>) -> Headers {
-        self.lock_file.as_ref().map(|file| file.condition(over)).unwrap_or_default()
+    /// The header that makes a write replace only the `expected` version, if the server is known to honour one.
+    fn condition(&self, expected: Option<&str>) -> Headers {
+        self.lock_file.as_ref().map(|file| file.condition(expected)).unwrap_or_default()
     }
 
+    /// Reads the state, and compares it with the digest in the DynamoDB table, if there is one.
     async fn read_state(&self) -> Result<Payload, BackendError> {
         let response = self.bucket.get(&self.key).await?;
         let previous = response.as_ref().and_then(|response| response.header(PREVIOUS_DIGEST)).map(String::from);
@@ -259,8 +273,10 @@ impl Workspace {
         Ok(payload)
     }
 
+    /// Reads the journal, from under its old key if the present one has none.
     async fn read_journal(&self) -> Result<Payload, BackendError> {
-        let (key, old_key) = (self.key(Item::Journal), self.old_journal_key());
+        let key = self.key(Item::Journal);
+        let old_key = self.old_journal_key();
         let found = self.bucket.get(&key).await.map(blob_of);
         let is_absent = match &found {
             Ok(journal) => journal.bytes.is_empty(),
@@ -279,6 +295,7 @@ impl Workspace {
         }
     }
 
+    /// Deletes a journal that was found under the old key, or empties it if it may not be deleted.
     async fn remove_old_journal(&self) -> Result<(), BackendError> {
         if self.has_old_journal.load(Ordering::Relaxed) {
             match self.bucket.delete(&self.old_journal_key(), Headers::new()).await {
@@ -292,6 +309,7 @@ impl Workspace {
         Ok(())
     }
 
+    /// Writes the journal under the present key, and then removes one under the old key.
     async fn write_journal(&self, bytes: &[u8], headers: Headers) -> Result<Option<String>, BackendError> {
         match self.bucket.put(&self.key(Item::Journal), bytes, headers).await {
             // A policy may name the old key alone. That journal is then kept up until a checkpoint has its results.
@@ -333,7 +351,7 @@ impl RemoteClient for Workspace {
         if item == Item::Journal {
             return self.read_journal().await;
         }
-        // A digest that differs may be about to be written.
+        // Another run writes the state first and its digest second, so a mismatch may be gone in a moment.
         for pause in [200, 400, 800, 1600].map(Duration::from_millis) {
             let state = self.read_state().await?;
             if state.damage.is_none() {
@@ -348,10 +366,10 @@ impl RemoteClient for Workspace {
         &self,
         item: Item,
         bytes: &[u8],
-        over: Option<&str>,
+        expected: Option<&str>,
         _: Option<&str>,
     ) -> Result<Option<String>, BackendError> {
-        let mut headers = [self.tags.clone(), self.condition(over)].concat();
+        let mut headers = [self.tags.clone(), self.condition(expected)].concat();
         if item == Item::Journal {
             return self.write_journal(bytes, headers).await;
         }
@@ -365,11 +383,11 @@ impl RemoteClient for Workspace {
         Ok(version)
     }
 
-    async fn remove(&self, item: Item, over: Option<&str>) -> Result<(), BackendError> {
+    async fn remove(&self, item: Item, expected: Option<&str>) -> Result<(), BackendError> {
         if item == Item::Journal {
             self.remove_old_journal().await?;
             // Without a version there is nothing under the present key, or the server tells no versions.
-            if over.is_none()
+            if expected.is_none()
                 && !matches!(self.bucket.get(&self.key(item)).await, Ok(Some(_)) | Err(BackendError::Transient(_)))
             {
                 return Ok(());
@@ -377,16 +395,16 @@ impl RemoteClient for Workspace {
         } else if let Some(entry) = &self.digest {
             entry.delete().await?;
         }
-        let condition = if over.is_some() { self.condition(over) } else { Headers::new() };
+        let condition = if expected.is_some() { self.condition(expected) } else { Headers::new() };
         self.bucket.delete(&self.key(item), condition).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Vec<Box<dyn HeldLock>>, StoreError> {
         let path = format!("{}/{}", self.bucket.name, self.key);
-        lease::take(self.slots.clone(), request, path, self.place(Item::State)).await
+        lease::lock_all(self.slots.clone(), request, path, self.place(Item::State)).await
     }
 
     async fn force_unlock(&self, id: &str) -> Result<(), BackendError> {
-        lease::force(self.slots.clone(), id).await
+        lease::force_unlock(self.slots.clone(), id).await
     }
 }

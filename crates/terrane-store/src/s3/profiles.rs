@@ -14,26 +14,28 @@ pub(super) struct Profiles {
 }
 
 impl Profiles {
-    pub(super) async fn read(given: ConfigReader<'_>) -> Result<Self, BackendError> {
-        given.either("shared_credentials_file", "shared_credentials_files")?;
-        let paths = |setting, single: Option<_>, default| match given.texts(setting) {
+    /// Reads the files that the settings or the environment name, and selects a profile.
+    pub(super) async fn read(config: ConfigReader<'_>) -> Result<Self, BackendError> {
+        config.at_most_one_of("shared_credentials_file", "shared_credentials_files")?;
+        let paths = |setting, single: Option<_>, default| match config.strings(setting) {
             listed if listed.is_empty() => vec![single.unwrap_or(default)],
             listed => listed,
         };
-        let config = given.host.variable(&["AWS_SHARED_CONFIG_FILE", "AWS_CONFIG_FILE"]);
-        let credentials = given.text("shared_credentials_file", &["AWS_SHARED_CREDENTIALS_FILE"]);
+        let config_file = config.run.variable(&["AWS_SHARED_CONFIG_FILE", "AWS_CONFIG_FILE"]);
+        let credentials = config.string("shared_credentials_file", &["AWS_SHARED_CREDENTIALS_FILE"]);
         let mut files = EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, "");
         for (kind, paths) in [
-            (EnvConfigFileKind::Config, paths("shared_config_files", config, "~/.aws/config")),
+            (EnvConfigFileKind::Config, paths("shared_config_files", config_file, "~/.aws/config")),
             (EnvConfigFileKind::Credentials, paths("shared_credentials_files", credentials, "~/.aws/credentials")),
         ] {
-            for path in paths.into_iter().filter(|path| given.host.path(path).exists()) {
-                files = files.with_contents(kind, given.host.read(path)?.trim_start_matches('\u{feff}'));
+            for path in paths.into_iter().filter(|path| config.run.path(path).exists()) {
+                files = files.with_contents(kind, config.run.read(path)?.trim_start_matches('\u{feff}'));
             }
         }
         let all = aws_config::profile::load(&Fs::from_slice(&[]), &Env::from_slice(&[]), &files.build(), None).await;
-        let all = all.map_err(|error| format!("the AWS profiles cannot be read: {}", BackendError::chain(&error)))?;
-        let name = given.text("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
+        let all =
+            all.map_err(|error| format!("the AWS profiles cannot be read: {}", BackendError::with_causes(&error)))?;
+        let name = config.string("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
         let profiles = Self { all, name: name.into() };
         if name != "default" {
             profiles.require(name)?;
@@ -41,14 +43,17 @@ impl Profiles {
         Ok(profiles)
     }
 
+    /// Fails unless there is a profile `name`.
     pub(super) fn require(&self, name: &str) -> Result<(), BackendError> {
         self.all.get_profile(name).map(drop).ok_or_else(|| format!("there is no AWS profile named {name:?}").into())
     }
 
+    /// A key of any profile. An empty value counts as not set.
     pub(super) fn get(&self, profile: &str, key: &str) -> Option<&str> {
         self.all.get_profile(profile)?.get(key).filter(|value| !value.is_empty())
     }
 
+    /// A key of the selected profile.
     pub(super) fn selected(&self, key: &str) -> Option<&str> {
         self.get(&self.name, key)
     }

@@ -13,10 +13,10 @@ use crate::remote::lease::{Holder, LockSlot};
 pub(super) struct Table {
     pub(super) name: String,
     pub(super) service: Service,
-    pub(super) identity: Arc<CredentialsCache>,
+    pub(super) credentials: Arc<CredentialsCache>,
 }
 
-/// The one text that an item holds beside its key.
+/// An item of the table. Beside its key `id` it has one string, in `attribute`.
 pub(super) struct Entry {
     pub(super) table: Arc<Table>,
     pub(super) id: String,
@@ -24,11 +24,12 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Calls the DynamoDB action `action` on the table.
     async fn call(&self, action: &str, mut input: Json) -> Result<Json, BackendError> {
-        let Table { name, service, identity } = &*self.table;
+        let Table { name, service, credentials } = &*self.table;
         input["TableName"] = json!(name);
         let target = format!("DynamoDB_20120810.{action}");
-        service.call(target, "1.0", &input, &identity.keys().await?).await.map_err(|error| match error {
+        service.call(target, "1.0", &input, &credentials.get().await?).await.map_err(|error| match error {
             BackendError::Conflict => BackendError::Conflict,
             BackendError::Transient(why) => BackendError::Transient(format!("in the DynamoDB table {name}, {why}")),
             other => format!("in the DynamoDB table {name}, {other}").into(),
@@ -57,7 +58,8 @@ impl Entry {
     }
 }
 
-fn only_over(holder: Option<&Holder>, mut input: Json) -> Json {
+/// Adds to `input` the condition that the lock is still as `holder` was read, or with `None` that it is free.
+fn with_condition(holder: Option<&Holder>, mut input: Json) -> Json {
     input["ConditionExpression"] = json!(holder.map_or("attribute_not_exists(LockID)", |_| "Info = :info"));
     if let Some(holder) = holder {
         input["ExpressionAttributeValues"] = json!({ ":info": { "S": holder.version } });
@@ -71,14 +73,14 @@ impl LockSlot for Entry {
         Ok(self
             .get()
             .await?
-            .map(|note| Holder { info: serde_json::from_str(&note).unwrap_or_default(), version: note }))
+            .map(|lock_info| Holder { info: serde_json::from_str(&lock_info).unwrap_or_default(), version: lock_info }))
     }
 
-    async fn fill(&self, _: &str, note: &str, over: Option<&Holder>) -> Result<(), BackendError> {
-        self.call("PutItem", only_over(over, self.item(note))).await.map(drop)
+    async fn write_lock(&self, _: &str, lock_info: &str, expected: Option<&Holder>) -> Result<(), BackendError> {
+        self.call("PutItem", with_condition(expected, self.item(lock_info))).await.map(drop)
     }
 
-    async fn clear(&self, holder: &Holder) -> Result<(), BackendError> {
-        self.call("DeleteItem", only_over(Some(holder), json!({ "Key": self.key() }))).await.map(drop)
+    async fn delete_lock(&self, holder: &Holder) -> Result<(), BackendError> {
+        self.call("DeleteItem", with_condition(Some(holder), json!({ "Key": self.key() }))).await.map(drop)
     }
 }

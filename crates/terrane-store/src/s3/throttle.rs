@@ -13,6 +13,7 @@ pub(super) struct WriteThrottle(Mutex<Writes>);
 
 #[derive(Default)]
 struct Writes {
+    /// The server has answered a write with 429.
     is_limited: bool,
     /// When each path was last written, or refused for coming too soon.
     last: HashMap<String, Instant>,
@@ -34,8 +35,8 @@ impl WriteThrottle {
         }
     }
 
-    /// Notes the answer to a write. AWS's own throttling is a 503 that soon passes, and sets no pace.
-    pub(super) fn note(&self, path: &str, status: u16) {
+    /// Records the status of a write. Only a 429 turns the limit on: AWS's own throttling is a 503, which is transient.
+    pub(super) fn record(&self, path: &str, status: u16) {
         let mut writes = self.writes();
         writes.is_limited |= status == 429;
         if matches!(status, 200..300 | 429) {

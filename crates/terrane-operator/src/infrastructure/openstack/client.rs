@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::{ClientBuilder, Method, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -199,16 +199,12 @@ pub(super) fn url_below(base: &str, version: Option<&str>, path: &[&str]) -> Res
 }
 
 fn http_client(keystone: Keystone<'_>, environment: &BTreeMap<String, String>) -> Result<reqwest::Client, Problem> {
-    let builder = ClientBuilder::new()
-        .user_agent(concat!("terrane/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(10))
-        .timeout(Duration::from_mins(2));
     let tls =
         Tls { skip_verification: keystone.insecure, ..certificates(keystone.ca).map(Tls::only).unwrap_or_default() };
     let proxies = Proxies::of(|name| environment.get(name).map(String::as_str));
-    let builder = proxies.configure(tls.configure(builder)).map_err(|error| Problem::internal(&error))?;
-    builder.build().map_err(|error| Problem::internal(&error))
+    let builder =
+        terrane_net::http_client(proxies, tls, Duration::from_secs(10)).map_err(|error| Problem::internal(&error))?;
+    builder.timeout(Duration::from_mins(2)).build().map_err(|error| Problem::internal(&error))
 }
 
 /// A whole response.

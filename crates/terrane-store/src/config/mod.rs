@@ -1,0 +1,214 @@
+//! The settings of a `backend` block, typed as OpenTofu types them, so that either tool can read the other's record.
+
+mod fingerprint;
+mod reader;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use terrane_model::Diagnostic;
+use terrane_model::value::{Type, Value, json};
+
+pub(crate) use self::reader::ConfigReader;
+use crate::remote::BackendError;
+use crate::{RunEnvironment, Workspaces, local};
+
+/// A backend type and its settings. They may hold credentials, and may still lack what the environment supplies.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "BackendRecord", into = "BackendRecord")]
+pub struct BackendConfig {
+    kind: Kind,
+    /// An object with every setting of the kind, null where none was given.
+    value: Value,
+}
+
+/// The backend types that terrane has. A build may lack any but `local`: each other comes with a feature of its name.
+const ALL_TYPES: [&str; 4] = ["http", "kubernetes", "local", "s3"];
+
+/// A backend type that this build has.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    #[cfg(feature = "http")]
+    Http,
+    #[cfg(feature = "kubernetes")]
+    Kubernetes,
+    Local,
+    #[cfg(feature = "s3")]
+    S3,
+}
+
+impl Kind {
+    fn named(name: &str) -> Result<Self, Diagnostic> {
+        let detail = match name {
+            #[cfg(feature = "http")]
+            "http" => return Ok(Self::Http),
+            #[cfg(feature = "kubernetes")]
+            "kubernetes" => return Ok(Self::Kubernetes),
+            "local" => return Ok(Self::Local),
+            #[cfg(feature = "s3")]
+            "s3" => return Ok(Self::S3),
+            _ if ALL_TYPES.contains(&name) => format!(
+                "This program was built without the {name:?} backend. The feature \"backend-{name}\" of terrane-sdk \
+                 brings it."
+            ),
+            _ => format!("terrane does not support the {name:?} backend. It has these: {}.", ALL_TYPES.join(", ")),
+        };
+        Err(Diagnostic::error("Unsupported backend type", detail))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            #[cfg(feature = "http")]
+            Self::Http => "http",
+            #[cfg(feature = "kubernetes")]
+            Self::Kubernetes => "kubernetes",
+            Self::Local => "local",
+            #[cfg(feature = "s3")]
+            Self::S3 => "s3",
+        }
+    }
+
+    /// The object type that has each of the backend's settings as an attribute.
+    fn schema(self) -> Type {
+        match self {
+            #[cfg(feature = "http")]
+            Self::Http => crate::http::schema(),
+            #[cfg(feature = "kubernetes")]
+            Self::Kubernetes => crate::kubernetes::schema(),
+            Self::Local => local::schema(),
+            #[cfg(feature = "s3")]
+            Self::S3 => crate::s3::schema(),
+        }
+    }
+}
+
+/// A setting that does not fit the backend's schema, by its dotted path.
+#[derive(Debug, thiserror::Error)]
+enum SettingError {
+    #[error("it has no setting named {0:?}")]
+    Unknown(String),
+    #[error("{path:?} must be of the type {expected}")]
+    WrongType { path: String, expected: String },
+}
+
+impl Default for BackendConfig {
+    /// The `local` backend with no settings, which a module without a `backend` block has.
+    fn default() -> Self {
+        let unset = ["path", "workspace_dir"].map(|name| (name, Value::null(Type::String)));
+        Self { kind: Kind::Local, value: Value::object(unset) }
+    }
+}
+
+impl BackendConfig {
+    /// Checks the names and types of `given`, in which a nested block is an object.
+    pub fn new(kind: &str, given: BTreeMap<String, Value>) -> Result<Self, Diagnostic> {
+        let kind = Kind::named(kind)?;
+        let value = conform(&Value::object(given), &kind.schema(), "").map_err(|why| invalid(kind, &why))?;
+        Ok(Self { kind, value })
+    }
+
+    /// The label of the block, such as `s3`.
+    pub fn kind(&self) -> &'static str {
+        self.kind.name()
+    }
+
+    /// Whether the setting `name` is a collection or an object, which the command line gives as an expression.
+    pub fn is_structured(&self, name: &str) -> bool {
+        self.kind.schema().attribute(name).is_some_and(|ty| !ty.is_primitive())
+    }
+
+    /// The `hash` of `.terraform/terraform.tfstate`, by which OpenTofu sees that the `backend` block is unchanged.
+    pub fn fingerprint(&self) -> u32 {
+        fingerprint::of(&Value::tuple([Value::string(self.kind()), self.value.clone()]))
+    }
+
+    /// Reads these settings, with the variables of `run` for those that are not set.
+    pub(crate) fn reader<'a>(&'a self, run: &'a RunEnvironment) -> ConfigReader<'a> {
+        ConfigReader::new(&self.value, run)
+    }
+
+    /// Completes the settings from the environment, and finds the credentials. It does not touch any state.
+    pub async fn connect(&self, run: &RunEnvironment) -> Result<Box<dyn Workspaces>, Diagnostic> {
+        let config = self.reader(run);
+        let connected: Result<_, BackendError> = match self.kind {
+            #[cfg(feature = "http")]
+            Kind::Http => crate::http::connect(config),
+            #[cfg(feature = "kubernetes")]
+            Kind::Kubernetes => Box::pin(crate::kubernetes::connect(config)).await,
+            Kind::Local => Ok(local::connect(config)),
+            #[cfg(feature = "s3")]
+            Kind::S3 => Box::pin(crate::s3::connect(config)).await,
+        };
+        connected.map_err(|error| invalid(self.kind, &error))
+    }
+}
+
+fn invalid(kind: Kind, why: &dyn std::error::Error) -> Diagnostic {
+    Diagnostic::error("Invalid backend configuration", format!("The {} backend cannot be used: {why}.", kind.name()))
+}
+
+/// Gives `value` the type `ty`, in which every attribute is optional and a list of objects is a nested block.
+fn conform(value: &Value, ty: &Type, path: &str) -> Result<Value, SettingError> {
+    let wrong_type = || SettingError::WrongType { path: path.into(), expected: ty.constraint_name().to_string() };
+    match ty {
+        Type::List(block) if matches!(**block, Type::Object(_)) => {
+            let blocks = value.elements().unwrap_or(if value.is_null() { &[] } else { std::slice::from_ref(value) });
+            let blocks = blocks.iter().map(|one| conform(one, block, path)).collect::<Result<Vec<_>, _>>()?;
+            Ok(Value::list(Type::clone(block), blocks))
+        }
+        _ if value.is_null() => Ok(Value::null(ty.clone())),
+        Type::Object(object) => {
+            let inner = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+            let given = value.entries().ok_or_else(wrong_type)?;
+            // Terraform's backend record lists settings that OpenTofu lacks. They do no harm while they are null.
+            if let Some((name, _)) = given.iter().find(|(name, it)| ty.attribute(name).is_none() && !it.is_null()) {
+                return Err(SettingError::Unknown(inner(name)));
+            }
+            let unset = Value::null(Type::Dynamic);
+            let attributes = (object.attributes.iter())
+                .map(|(name, ty)| Ok((name.clone(), conform(given.get(name).unwrap_or(&unset), ty, &inner(name))?)));
+            Ok(Value::object(attributes.collect::<Result<Vec<_>, SettingError>>()?))
+        }
+        _ => value.convert(ty).map_err(|_| wrong_type()),
+    }
+}
+
+/// The form that the configuration has in `.terraform/terraform.tfstate` and in a saved plan.
+#[derive(Serialize, Deserialize)]
+struct BackendRecord {
+    #[serde(rename = "type")]
+    kind: String,
+    config: Option<Box<RawValue>>,
+}
+
+impl From<BackendConfig> for BackendRecord {
+    fn from(settings: BackendConfig) -> Self {
+        let config = json::encode_plain(&settings.value).ok().and_then(|text| RawValue::from_string(text).ok());
+        Self { kind: settings.kind().into(), config }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RecordError {
+    #[error("the backend's settings are not an object")]
+    NotAnObject,
+    #[error("{}", .0.detail)]
+    Invalid(Diagnostic),
+}
+
+impl TryFrom<BackendRecord> for BackendConfig {
+    type Error = RecordError;
+
+    fn try_from(record: BackendRecord) -> Result<Self, RecordError> {
+        let config = record.config.and_then(|config| json::decode_plain(config.get()).ok());
+        let given = config.as_ref().and_then(Value::entries).ok_or(RecordError::NotAnObject)?;
+        let given = given.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        Self::new(&record.kind, given).map_err(RecordError::Invalid)
+    }
+}
+
+/// An object type from groups of attributes that share a type. Each group's names are separated by spaces.
+pub(crate) fn object<const N: usize>(groups: [(Type, &str); N]) -> Type {
+    Type::object(groups.iter().flat_map(|(ty, names)| names.split_whitespace().map(|name| (name, ty.clone()))))
+}
