@@ -173,7 +173,8 @@ impl<'a> Items<'a> {
             self.paths().filter(|_| has_paths).into_iter().chain(is_settable.then(|| self.constructor("new", "Self")));
         format!(
             "\n{}{}\n#[must_use]\npub struct {name}(generated::Arguments);\n{}\n\
-             /// The getters of an output of [`{name}`].\n#[derive(Clone, Debug)]\npub struct {fields}(generated::Expr);\n{}\n\
+             /// The getters of an output of [`{name}`].\n#[derive(Clone, Debug)]\npub struct
+             /// {fields}(generated::Expr);\n{}\n\
              generated::shape!({name}, {fields});\n",
             doc(&format!("An object of {what}{origin}. An output of it has the getters of [`{fields}`]."), ""),
             self.derives(),
@@ -183,14 +184,14 @@ impl<'a> Items<'a> {
     }
 
     pub(crate) fn resource(&self, top: &Top<'_>) -> String {
-        let (Top { name, .. }, kind) = (top, &self.shape.name);
+        let (Top { name, .. }, type_name) = (top, &self.shape.name);
         let get = format!(
             "/// Reads the existing object with this id. It is never stored, changed or deleted.\n#[track_caller]\n\
              pub fn get(cx: &mut sdk::Context, name: &str, id: impl sdk::Input<String>) -> Self {{\n\
              Self::get_with(cx, name, id, sdk::Options::new())\n}}\n\n\
              /// Like [`{name}::get`], with options.\n#[track_caller]\n\
              pub fn get_with(cx: &mut sdk::Context, name: &str, id: impl sdk::Input<String>, options: sdk::Options) -> Self {{\n\
-             Self(generated::get(cx, crate::PLUGIN, {kind:?}, name, id, options))\n}}\n"
+             Self(generated::get(cx, crate::PLUGIN, {type_name:?}, name, id, options))\n}}\n"
         );
         let own = self.paths().into_iter().chain([self.constructor("builder", top.builder), get]);
         self.top(top, "resource type", own, ("register", "Declares the resource"))
@@ -207,7 +208,7 @@ impl<'a> Items<'a> {
         own: impl IntoIterator<Item = String>,
         (verb, meaning): (&str, &str),
     ) -> String {
-        let (Top { name, builder, description, deprecated }, kind) = (top, &self.shape.name);
+        let (Top { name, builder, description, deprecated }, type_name) = (top, &self.shape.name);
         let urn =
             "/// Its name among all stacks.\n#[inline]\npub fn urn(&self) -> sdk::Output<String> {\nself.0.urn()\n}\n";
         let finish = format!(
@@ -216,13 +217,17 @@ impl<'a> Items<'a> {
              self.{verb}_with(cx, name, sdk::Options::new())\n}}\n\n\
              /// Like [`{builder}::{verb}`], with options.\n#[track_caller]\n\
              pub fn {verb}_with(self, cx: &mut sdk::Context, name: &str, options: sdk::Options) -> {name} {{\n\
-             {name}(self.0.{verb}(cx, crate::PLUGIN, {kind:?}, name, options))\n}}\n"
+             {name}(self.0.{verb}(cx, crate::PLUGIN, {type_name:?}, name, options))\n}}\n"
         );
         format!(
             "\n{}{}#[derive(Clone, Debug)]\npub struct {name}(sdk::Resource);\n{}\ngenerated::handle!({name});\n\n\
-             /// The arguments of [`{name}`].\n#[derive(Clone, Debug)]\n#[must_use = \"nothing is declared without `{verb}`\"]\n\
+             /// The arguments of [`{name}`].\n#[derive(Clone, Debug)]\n#[must_use = \"nothing is declared without
+             /// `{verb}`\"]\n\
              pub struct {builder}(generated::Arguments);\n{}",
-            doc(&format!("The {noun} {}. Begin with [`{name}::builder`].", code(kind)), self.described(description)),
+            doc(
+                &format!("The {noun} {}. Begin with [`{name}::builder`].", code(type_name)),
+                self.described(description)
+            ),
             deprecation(*deprecated),
             implementation(name, own.into_iter().chain([urn.into()]).chain(self.getters())),
             implementation(builder, [finish].into_iter().chain(self.setters())),

@@ -48,18 +48,18 @@ struct Text {
 }
 
 pub(crate) fn files(
-    catalog: &dyn ProviderSchema,
+    provider_schema: &dyn ProviderSchema,
     selection: &Selection,
     request: &Request,
 ) -> BTreeMap<PathBuf, String> {
     let mut writer = Writer { request, shapes: Shapes::default(), homes: HashMap::new(), files: BTreeMap::new() };
-    let mut root = writer.tops(catalog, Mode::Managed, &selection.resources, &[]);
+    let mut root = writer.tops(provider_schema, Mode::Managed, &selection.resources, &[]);
     if !selection.lookups.is_empty() {
-        let data = writer.tops(catalog, Mode::Data, &selection.lookups, &["data"]);
+        let data = writer.tops(provider_schema, Mode::Data, &selection.lookups, &["data"]);
         writer.write(&["data"], "The data sources.", data);
         root.modules += "pub mod data;\n";
     }
-    writer.provider(catalog);
+    writer.provider(provider_schema);
     root.modules += "pub mod provider;\n";
     root.exports += "pub use self::provider::Provider;\n";
 
@@ -93,14 +93,14 @@ impl Writer<'_> {
     }
 
     /// Writes a module for each of `chosen`, and gives what the module at `path` says of them.
-    fn tops(&mut self, catalog: &dyn ProviderSchema, mode: Mode, chosen: &[Chosen], path: &[&str]) -> Text {
+    fn tops(&mut self, provider_schema: &dyn ProviderSchema, mode: Mode, chosen: &[Chosen], path: &[&str]) -> Text {
         let mut names = Namespace::of_module(if path.is_empty() { "data provider Provider" } else { "" });
         let shorts: Vec<_> = chosen.iter().map(|it| &*it.short).collect();
         let (types, modules) = (names.take_all(&shorts, camel), names.take_all(&shorts, snake));
         let mut outer = Text::default();
-        for ((Chosen { kind, .. }, name), module) in chosen.iter().zip(types).zip(modules) {
-            let Some(schema) = catalog.resource(mode, kind) else { continue };
-            let mut shape = self.shapes.of_block(kind, &schema.block, true);
+        for ((Chosen { type_name, .. }, name), module) in chosen.iter().zip(types).zip(modules) {
+            let Some(schema) = provider_schema.resource(mode, type_name) else { continue };
+            let mut shape = self.shapes.of_block(type_name, &schema.block, true);
             // The legacy SDK calls every resource's id optional, but refuses to be given one.
             let id = shape.members.iter_mut().find(|it| &*it.name == "id" && it.setting == Setting::Defaulted);
             id.into_iter().filter(|_| mode == Mode::Managed).for_each(|id| id.setting = Setting::Provider);
@@ -112,15 +112,15 @@ impl Writer<'_> {
             let (description, deprecated) = (&schema.block.description.text, schema.block.deprecated);
             let top = Top { name: &name, builder: &builder, description, deprecated };
             text.items.insert_str(0, &if mode == Mode::Managed { items.resource(&top) } else { items.lookup(&top) });
-            self.write(&path, &format!("{}, and the objects within it.", code(kind)), text);
+            self.write(&path, &format!("{}, and the objects within it.", code(type_name)), text);
             outer.modules += &format!("pub mod {module};\n");
             outer.exports += &format!("pub use self::{module}::{name};\n");
         }
         outer
     }
 
-    fn provider(&mut self, catalog: &dyn ProviderSchema) {
-        let shape = self.shapes.of_block(&"provider".into(), &catalog.provider().block, true);
+    fn provider(&mut self, provider_schema: &dyn ProviderSchema) {
+        let shape = self.shapes.of_block(&"provider".into(), &provider_schema.provider().block, true);
         let (mut text, children) = self.inner(&shape, &["provider"], "Provider", false);
         let items = Items::new(&shape, &children, "new register register_as", self.request.descriptions);
         text.items.insert_str(0, &items.provider());

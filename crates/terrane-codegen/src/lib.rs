@@ -60,8 +60,8 @@ pub struct Generated {
 }
 
 /// Fails if a pattern matches nothing.
-pub fn generate(catalog: &dyn ProviderSchema, request: &Request) -> Result<Generated, Diagnostics> {
-    let selection = selection::select(catalog, request)?;
-    let files = layout::files(catalog, &selection, request);
+pub fn generate(provider_schema: &dyn ProviderSchema, request: &Request) -> Result<Generated, Diagnostics> {
+    let selection = selection::select(provider_schema, request)?;
+    let files = layout::files(provider_schema, &selection, request);
     Ok(Generated { files, resources: selection.resources.len(), lookups: selection.lookups.len() })
 }

@@ -12,23 +12,28 @@ pub(crate) struct Selection {
 
 pub(crate) struct Chosen {
     /// As the provider calls it.
-    pub(crate) kind: Str,
+    pub(crate) type_name: Str,
     /// What Rust's names are made from.
     pub(crate) short: String,
 }
 
-pub(crate) fn select(catalog: &dyn ProviderSchema, request: &Request) -> Result<Selection, Diagnostics> {
+pub(crate) fn select(provider_schema: &dyn ProviderSchema, request: &Request) -> Result<Selection, Diagnostics> {
     // The types of google-beta begin with google_.
     let prefix = format!("{}_", request.source.name.split('-').next().unwrap_or_default());
-    let fits = |pattern: &str, kind: &str| matches(pattern, kind) || matches(pattern, without(kind, &prefix));
+    let fits =
+        |pattern: &str, type_name: &str| matches(pattern, type_name) || matches(pattern, without(type_name, &prefix));
     let [resources, lookups] = [Mode::Managed, Mode::Data].map(|mode| {
-        let mut kinds = catalog.kinds(mode);
-        kinds.retain(|kind| request.only.is_empty() || request.only.iter().any(|pattern| fits(pattern, kind)));
-        let chosen = |kind: Str| Chosen { short: without(without(&kind, &prefix), &request.strip_prefix).into(), kind };
-        Vec::from_iter(kinds.into_iter().map(chosen))
+        let mut type_names = provider_schema.type_names(mode);
+        type_names
+            .retain(|type_name| request.only.is_empty() || request.only.iter().any(|pattern| fits(pattern, type_name)));
+        let chosen = |type_name: Str| Chosen {
+            short: without(without(&type_name, &prefix), &request.strip_prefix).into(),
+            type_name,
+        };
+        Vec::from_iter(type_names.into_iter().map(chosen))
     });
     let idle =
-        request.only.iter().filter(|pattern| !resources.iter().chain(&lookups).any(|it| fits(pattern, &it.kind)));
+        request.only.iter().filter(|pattern| !resources.iter().chain(&lookups).any(|it| fits(pattern, &it.type_name)));
     let refusals = idle.map(|pattern| {
         let detail = format!(
             "{} has no resource type or data source like {pattern:?}. A pattern covers a whole name; * stands for any text.",

@@ -10,64 +10,72 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use crate::handle::ObjectHandle;
 use crate::object;
 use crate::session::{Outcome, Session, Site};
-use crate::subject::Subject;
 
 /// The ephemeral resources that are open, in the order of their opening.
 #[derive(Default)]
-pub(crate) struct Leases(Mutex<Vec<Open>>);
+pub(crate) struct Leases(Mutex<Vec<OpenResource>>);
 
-struct Open {
+struct OpenResource {
     addr: ObjectAddr,
     node: Option<NodeId>,
     close: oneshot::Sender<()>,
-    keeper: JoinHandle<Diagnostics>,
+    renewer: JoinHandle<Diagnostics>,
 }
 
 impl Leases {
-    /// Closes the newest first, because it may have been opened with what an older one gave.
+    /// Closes every resource, the newest first: its configuration may hold a value of an older one, such as a token.
     pub(crate) async fn close_all(&self, session: &Session<'_>) {
         let all = std::mem::take(&mut *self.0.lock());
-        for Open { addr, node, close, keeper } in all.into_iter().rev() {
+        for OpenResource { addr, node, close, renewer } in all.into_iter().rev() {
+            // Dropping the sender tells the renewer to close the resource.
             drop(close);
             let site = Site { node, instance: Some(&addr.instance), advisory: false };
-            let _reported = session.relay(site, keeper.await.unwrap_or_default());
+            let _reported = session.report_redacted(site, renewer.await.unwrap_or_default());
         }
     }
 }
 
-impl Subject<'_> {
+impl ObjectHandle<'_> {
     /// Opens an ephemeral resource whose configuration is known.
     pub(crate) async fn open(&self, config: &Value) -> Outcome<Value> {
         self.validate(config).await?;
         let open = async {
-            let opened = self.accept(self.runtime.open(self.kind(), &config.unmarked_deep()).await)?;
+            let opened =
+                self.accept(self.provider.open_ephemeral_resource(&self.addr.instance, &config.unmarked_deep()).await)?;
             let (close, closing) = oneshot::channel();
-            let keeper = Keeper {
+            let renewer = Renewer {
                 addr: self.addr.clone(),
-                runtime: Arc::clone(&self.runtime),
-                observer: Arc::clone(&self.session.engine.surroundings.observer),
+                provider: Arc::clone(&self.provider),
+                observer: Arc::clone(&self.session.engine.options.observer),
             };
-            let keeper = tokio::spawn(keeper.keep(opened.lease, closing));
-            self.session.leases.0.lock().push(Open { addr: self.addr.clone(), node: self.node, close, keeper });
-            self.complete(&opened.value)?;
+            let renewer = tokio::spawn(renewer.run(opened.lease, closing));
+            // Registered before the value is checked, so that a resource with an invalid value is closed too.
+            self.session.leases.0.lock().push(OpenResource {
+                addr: self.addr.clone(),
+                node: self.node,
+                close,
+                renewer,
+            });
+            self.check_complete(&opened.value)?;
             Ok(object::marked_like(self.schema(), &opened.value, config).with_marks(Marks::EPHEMERAL).into())
         };
         Ok(self.track(Operation::Open, None, open).await?.value)
     }
 }
 
-/// Renews one resource on time, and closes it when told to.
-struct Keeper {
+/// A task that renews one ephemeral resource whenever its lease asks, and closes it at the end of the phase.
+struct Renewer {
     addr: ObjectAddr,
-    runtime: Arc<dyn Provider>,
+    provider: Arc<dyn Provider>,
     observer: Arc<dyn Observer>,
 }
 
-impl Keeper {
-    async fn keep(self, mut lease: Lease, mut closing: oneshot::Receiver<()>) -> Diagnostics {
-        let kind = &self.addr.instance.resource.kind;
+impl Renewer {
+    async fn run(self, mut lease: Lease, mut closing: oneshot::Receiver<()>) -> Diagnostics {
+        let addr = &self.addr.instance;
         let mut diagnostics = Diagnostics::new();
         loop {
             let Some(due) = lease.renew_at.take() else {
@@ -79,13 +87,13 @@ impl Keeper {
                 break;
             }
             let began = self.started(Operation::Renew);
-            let reply = self.runtime.renew(kind, &lease).await;
+            let reply = self.provider.renew_ephemeral_resource(addr, &lease).await;
             self.finished(Operation::Renew, began, &reply.diagnostics);
             diagnostics.extend(reply.diagnostics);
             lease = reply.value.unwrap_or(lease);
         }
         let began = self.started(Operation::Close);
-        let closed = self.runtime.close(kind, &lease).await;
+        let closed = self.provider.close_ephemeral_resource(addr, &lease).await;
         self.finished(Operation::Close, began, &closed);
         diagnostics.extend(closed);
         diagnostics

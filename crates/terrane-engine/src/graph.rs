@@ -15,6 +15,7 @@ impl Graph {
         self.waits.len()
     }
 
+    /// Adds a vertex that waits for `waits`, and gives its number.
     pub(crate) fn add(&mut self, waits: impl IntoIterator<Item = usize>) -> usize {
         self.waits.push(waits.into_iter().collect());
         self.len() - 1
@@ -43,7 +44,9 @@ impl Graph {
     pub(crate) fn reversed(&self) -> Graph {
         let mut reversed = Graph { waits: vec![Vec::new(); self.len()] };
         for (vertex, waits) in self.waits.iter().enumerate() {
-            waits.iter().for_each(|&other| reversed.wait(other, vertex));
+            for &other in waits.iter() {
+                reversed.wait(other, vertex);
+            }
         }
         reversed
     }
@@ -54,7 +57,8 @@ impl Graph {
         (0..self.len()).flat_map(|start| self.descend(start, &mut seen)).collect()
     }
 
-    /// Keeps its own stack, as chains can be longer than the thread's.
+    /// The vertices not yet `seen` that `start` reaches, in post-order. It does not recurse, because a chain of
+    /// dependencies can be deeper than the thread's stack.
     fn descend(&self, start: usize, seen: &mut [bool]) -> Vec<usize> {
         let (mut finished, mut stack) = (Vec::new(), Vec::new());
         if !std::mem::replace(&mut seen[start], true) {
@@ -90,7 +94,7 @@ impl Graph {
         tracing::trace!(target: "profile", edges = self.waits.iter().map(Vec::len).sum::<usize>());
         let dependents = self.reversed();
         let mut unmet: Vec<usize> = self.waits.iter().map(Vec::len).collect();
-        // Each with the vertex that it waited for longest.
+        // Each ready vertex comes with the last one that it waited for, from which a profile finds the critical path.
         let mut ready: Vec<_> = (0..self.len()).filter(|&vertex| unmet[vertex] == 0).map(|it| (it, None)).collect();
         let mut succeeded = vec![false; self.len()];
         let mut running = FuturesUnordered::new();
@@ -101,7 +105,10 @@ impl Graph {
             }));
             let Some((vertex, success)) = running.next().await else { return succeeded };
             succeeded[vertex] = success;
-            for &dependent in dependents.waits(vertex).iter().filter(|_| success) {
+            if !success {
+                continue;
+            }
+            for &dependent in dependents.waits(vertex) {
                 unmet[dependent] -= 1;
                 if unmet[dependent] == 0 {
                     ready.push((dependent, Some(vertex)));

@@ -16,7 +16,7 @@ impl Interrupt {
         self.draining.cancel();
     }
 
-    /// Drain, and also ask runtimes to cut running calls short and end provisioners. What they answer is saved.
+    /// Drain, and also ask providers to cut running calls short and end provisioners. What they answer is saved.
     pub fn stop(&self) {
         self.drain();
         self.stopping.cancel();
@@ -43,7 +43,7 @@ impl Interrupt {
         self.stopping.is_cancelled()
     }
 
-    /// Completes once they are.
+    /// Completes once running calls are to be cut short.
     pub async fn stopped(&self) {
         self.stopping.cancelled().await;
     }

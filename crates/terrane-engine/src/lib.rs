@@ -13,6 +13,7 @@ mod batches;
 mod divergence;
 mod ephemeral;
 mod graph;
+mod handle;
 mod inspect;
 mod interrupt;
 mod journal;
@@ -30,7 +31,6 @@ mod selection;
 mod session;
 mod steps;
 mod structure;
-mod subject;
 mod validate;
 
 use std::collections::HashMap;
@@ -46,7 +46,7 @@ use terrane_model::{
 };
 use tracing::Instrument;
 
-pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, identity, plain};
+pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, object_key, untyped_attributes};
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::{SpareCopy, next_version};
 use crate::providers::ProviderInstances;
@@ -55,9 +55,9 @@ pub use crate::session::MAX_EVALUATIONS;
 use crate::structure::Structure;
 use crate::validate::{ProviderConfigs, validate};
 
-/// What an engine works with, besides its program.
+/// What an engine is given besides its program.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct EngineOptions {
     /// Starts providers. The caller shuts them down when it has finished with the engine.
     pub providers: Arc<dyn Providers>,
     /// Runs provisioners.
@@ -74,9 +74,9 @@ pub struct Surroundings {
 pub struct Engine {
     program: Arc<dyn Program>,
     structure: Structure,
-    surroundings: Surroundings,
+    options: EngineOptions,
     recovery: Option<Arc<dyn Recovery>>,
-    patience: Duration,
+    store_timeout: Duration,
     spare_copy: Option<Arc<dyn SpareCopy>>,
     providers: ProviderInstances,
     known_configs: plan::KnownConfigs,
@@ -99,14 +99,14 @@ pub struct Applied {
 
 impl Engine {
     /// Prepares to run `program`. Fails if its outline has cycles.
-    pub fn new(program: Arc<dyn Program>, surroundings: Surroundings) -> Result<Self, Diagnostics> {
+    pub fn new(program: Arc<dyn Program>, options: EngineOptions) -> Result<Self, Diagnostics> {
         let structure = Structure::new(program.outline())?;
         Ok(Self {
             program,
             structure,
-            surroundings,
+            options,
             recovery: None,
-            patience: Duration::ZERO,
+            store_timeout: Duration::ZERO,
             spare_copy: None,
             providers: ProviderInstances::default(),
             known_configs: Mutex::default(),
@@ -119,12 +119,13 @@ impl Engine {
         Self { recovery, ..self }
     }
 
-    /// Has an apply wait so long for a store that is away, before it leaves results unsaved.
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    /// Lets an apply retry an unavailable store for this long, before it gives up and leaves results unsaved.
+    pub fn with_store_timeout(self, store_timeout: Duration) -> Self {
+        Self { store_timeout, ..self }
     }
 
-    /// Has an apply keep its results in `spare_copy` meanwhile. If they stay unsaved, the caller removes that.
+    /// Has an apply copy its results to `spare_copy` while the store does not take them. If they stay unsaved, removing
+    /// the copy is up to the caller.
     pub fn with_spare_copy(self, spare_copy: Option<Arc<dyn SpareCopy>>) -> Self {
         Self { spare_copy, ..self }
     }
@@ -153,8 +154,8 @@ impl Engine {
         apply::apply(self, plan, store).instrument(phase("Apply")).await
     }
 
-    /// Evaluates the program against `state` as it is, and gives the evaluator for further questions. No runtime is
-    /// configured. Ask on a blocking thread.
+    /// Evaluates the program against `state` as it is, and gives the evaluator for further questions. No provider is
+    /// configured. Call the evaluator on a blocking thread.
     pub async fn inspect(&self, state: &State) -> Result<Arc<dyn Evaluator>, Diagnostics> {
         inspect::inspect(self, state).await
     }

@@ -100,7 +100,7 @@ fn create(begun: &Interrupted, change: Option<&Change>) -> Diagnostic {
 /// The protocol does not say what an import id looks like, so this goes by the providers' habits.
 fn likely_id(begun: &Interrupted) -> Option<String> {
     let first = |keys: &[&str]| keys.iter().find_map(|key| begun.clues.get(*key).cloned());
-    let kind = &begun.object.instance.resource.kind;
+    let kind = &begun.object.instance.resource.type_name;
     first(&["id"]).or_else(|| match kind.split('_').next() {
         Some("google") => {
             let name = first(&["name"])?;

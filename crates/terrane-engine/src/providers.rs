@@ -1,4 +1,5 @@
-//! Configures runtimes when they are first needed, and keeps them while their configuration is fresh.
+//! Configures each provider when a resource first needs it, and lets an apply reuse a plan's provider where that is
+//! safe.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Change, Diagnostic, Diagnostics, Event, Expected, InstanceKey, Interrupted, NodeId, ObjectAddr, Phase,
+    Action, Change, Diagnostic, Diagnostics, Event, InstanceKey, Interrupted, ManagedObject, NodeId, ObjectAddr, Phase,
     Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Schemas, State,
 };
 use tokio::sync::OnceCell;
@@ -17,11 +18,12 @@ use tokio::time::Instant;
 use crate::Engine;
 use crate::session::{Failed, Outcome, Session, Site, provider_of};
 
-/// For how long a provider that was configured for a plan may still serve its apply. Configuring may have got it a
-/// token with a short life, of which OpenTofu gives the apply the whole.
+/// For how long a provider that was configured for a plan may still serve the apply. Configuring may have fetched a
+/// short-lived token. OpenTofu configures again for the apply, which so has the token's whole lifetime, and ours must
+/// have nearly as much.
 const FRESH: Duration = Duration::from_secs(1);
 
-/// What outlives a phase.
+/// The schemas and the configured providers, which last from one phase to the next.
 #[derive(Default)]
 pub(crate) struct ProviderInstances {
     schemas: Mutex<Schemas>,
@@ -31,22 +33,25 @@ pub(crate) struct ProviderInstances {
 #[derive(Clone)]
 struct Configured {
     config: Value,
-    runtime: Arc<dyn Provider>,
+    provider: Arc<dyn Provider>,
     since: Instant,
 }
 
 impl ProviderInstances {
+    /// Loads the schemas of the `wanted` providers at once, and gives all that have been loaded so far.
     pub(crate) async fn load_schemas(
         &self,
-        runtimes: &dyn Providers,
+        providers: &dyn Providers,
         wanted: BTreeSet<ProviderAddr>,
     ) -> Result<Schemas, Diagnostics> {
-        let answers = join_all(wanted.iter().map(|addr| runtimes.provider_schema(addr))).await;
+        let answers = join_all(wanted.iter().map(|addr| providers.provider_schema(addr))).await;
         let mut problems = Diagnostics::new();
         let mut schemas = self.schemas.lock();
         for (addr, answer) in wanted.into_iter().zip(answers) {
             match answer {
-                Ok(catalog) => drop(schemas.0.insert(addr, catalog)),
+                Ok(provider_schema) => {
+                    schemas.0.insert(addr, provider_schema);
+                }
                 // Configurations of one provider all fail in the same way.
                 Err(errors) if errors.iter().all(|error| problems.contains(error)) => {}
                 Err(errors) => problems.extend(errors),
@@ -63,98 +68,115 @@ impl ProviderInstances {
         self.schemas.lock().0.get(addr).cloned()
     }
 
-    /// Has the configurations that are no longer fresh, or that fail `keep`, made again when they are next needed.
-    pub(crate) async fn retain(&self, runtimes: &dyn Providers, keep: impl Fn(&ProviderAddr) -> bool) {
-        let is_spent =
+    /// Releases the providers that are older than [`FRESH`] or fail `keep`. They are configured again when next needed.
+    pub(crate) async fn retain(&self, providers: &dyn Providers, keep: impl Fn(&ProviderAddr) -> bool) {
+        let is_stale =
             |instance: &ProviderInstance, kept: &mut Configured| kept.since.elapsed() >= FRESH || !keep(&instance.addr);
-        let spent: Vec<_> = self.configured.lock().extract_if(is_spent).map(|(instance, _)| instance).collect();
-        join_all(spent.iter().map(|instance| runtimes.release(instance))).await;
+        let stale: Vec<_> = self.configured.lock().extract_if(is_stale).map(|(instance, _)| instance).collect();
+        join_all(stale.iter().map(|instance| providers.release(instance))).await;
     }
 
+    /// Asks every configured provider to cancel its running calls.
     pub(crate) async fn stop(&self) {
         let all = std::mem::take(&mut *self.configured.lock());
-        join_all(all.values().map(|configured| configured.runtime.stop())).await;
+        join_all(all.values().map(|configured| configured.provider.stop())).await;
     }
 }
 
 type Once<T> = Arc<OnceCell<Outcome<T>>>;
 
-/// What one phase has worked out about providers.
+/// The providers that one phase has used. The cells make concurrent resources wait for one evaluation and one
+/// configuration.
 #[derive(Default)]
-pub(crate) struct Connections {
+pub(crate) struct PhaseProviders {
     keys: Mutex<HashMap<NodeId, Once<Arc<HashSet<InstanceKey>>>>>,
-    runtimes: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Provider>>>>,
+    configured: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Provider>>>>,
 }
 
 impl Session<'_> {
     async fn provider_keys(&self, node: NodeId) -> Outcome<Arc<HashSet<InstanceKey>>> {
-        let cell = Arc::clone(self.connections.keys.lock().entry(node).or_default());
-        let keys = || self.ask(node.into(), move |e| Ok(Arc::new(e.provider_keys(node)?.into_iter().collect())));
+        let cell = Arc::clone(self.phase_providers.keys.lock().entry(node).or_default());
+        let keys = || {
+            self.with_evaluator(node.into(), move |evaluator| {
+                Ok(Arc::new(evaluator.provider_keys(node)?.into_iter().collect()))
+            })
+        };
         cell.get_or_init(keys).await.clone()
     }
 
-    /// The provider instance in charge of a stored object that no expansion speaks of.
+    /// The provider instance for an orphan or a deposed object, which no expansion gives a provider key. The stored key
+    /// holds, unless the object's block now uses a provider without `for_each`.
     pub(crate) async fn orphan_provider(
         &self,
         addr: &ObjectAddr,
         stored: &ProviderInstance,
     ) -> Outcome<ProviderInstance> {
-        let custodian = custodian(self.engine, addr, &stored.addr);
-        let declared = self.engine.structure.block(&addr.instance.block()).is_some();
-        let single = match self.engine.structure.provider(custodian) {
-            Some(node) if declared => self.provider_keys(node).await?.contains(&InstanceKey::None),
+        let provider = managing_provider(self.engine, addr, &stored.addr);
+        let is_declared = self.engine.structure.block(&addr.instance.block()).is_some();
+        let has_one_instance = match self.engine.structure.provider(provider) {
+            Some(node) if is_declared => self.provider_keys(node).await?.contains(&InstanceKey::None),
             _ => false,
         };
-        let key = if single { InstanceKey::None } else { stored.key.clone() };
-        Ok(ProviderInstance { addr: custodian.clone(), key })
+        let key = if has_one_instance { InstanceKey::None } else { stored.key.clone() };
+        Ok(ProviderInstance { addr: provider.clone(), key })
     }
 
-    /// The configured runtime of a provider instance, whose needs have settled. `user` is what it is wanted for.
-    pub(crate) async fn runtime(&self, provider: &ProviderInstance, user: &ObjectAddr) -> Outcome<Arc<dyn Provider>> {
+    /// The configured provider, whose dependencies must have been evaluated. `user` is the object that needs it, for
+    /// messages.
+    pub(crate) async fn configured_provider(
+        &self,
+        provider: &ProviderInstance,
+        user: &ObjectAddr,
+    ) -> Outcome<Arc<dyn Provider>> {
         let node = self.engine.structure.provider(&provider.addr);
-        let absent = |summary: &str, cure: &str| {
-            let detail = format!("{user} needs {provider}, which is not in the configuration. {cure}");
+        let absent = |summary: &str, remedy: &str| {
+            let detail = format!("{user} needs {provider}, which is not in the configuration. {remedy}");
             Err(self.fail(Site::default(), Diagnostic::error(summary, detail)))
         };
         match node {
             Some(node) if !self.provider_keys(node).await?.contains(&provider.key) => {
-                let cure = "If its key has left for_each, put it back until its objects are destroyed.";
-                return absent("Provider instance not present", cure);
+                let remedy = "If its key has left for_each, put it back until its objects are destroyed.";
+                return absent("Provider instance not present", remedy);
             }
+            // Only the root module's default configuration exists without a `provider` block.
             None if *provider != ProviderAddr::default_for(provider.addr.source.clone()).into() => {
-                let cure = "Put the provider block back until its objects are destroyed.";
-                return absent("Provider configuration not present", cure);
+                let remedy = "Put the provider block back until its objects are destroyed.";
+                return absent("Provider configuration not present", remedy);
             }
             _ => {}
         }
-        let cell = Arc::clone(self.connections.runtimes.lock().entry(provider.clone()).or_default());
+        let cell = Arc::clone(self.phase_providers.configured.lock().entry(provider.clone()).or_default());
         cell.get_or_init(|| Box::pin(self.configure(node, provider))).await.clone()
     }
 
-    /// Configures now, and not at their first change, the providers that would refuse to work in the wrong place.
-    /// Those that need other nodes have to wait for them.
+    /// Configures, before any object changes, the providers that [check their location](Providers::checks_location), so
+    /// that a wrong cluster fails the apply while it has done nothing. A provider whose configuration depends on other
+    /// nodes is still configured only at its first use.
     pub(crate) async fn check_locations(&self, plan: &Plan) -> Outcome<()> {
-        let Engine { structure, surroundings, .. } = self.engine;
+        let Engine { structure, options, .. } = self.engine;
         let mut seen = HashSet::new();
         for (addr, Change { action, provider, .. }) in &plan.changes {
             if !matches!(action, Action::NoOp | Action::Forget)
-                && surroundings.providers.checks_location(&provider.addr)
+                && options.providers.checks_location(&provider.addr)
                 && seen.insert(provider)
                 && structure.provider(&provider.addr).is_none_or(|node| structure.graph.waits(node.0).is_empty())
             {
-                self.runtime(provider, addr).await?;
+                self.configured_provider(provider, addr).await?;
             }
         }
         Ok(())
     }
 
+    /// Evaluates the configuration, and reuses the plan's provider if that is still kept and had the same one.
     async fn configure(&self, node: Option<NodeId>, provider: &ProviderInstance) -> Outcome<Arc<dyn Provider>> {
         let providers = &self.engine.providers;
         let site = Site { node, ..Site::default() };
         let schema = providers.provider_schema(&provider.addr).ok_or(Failed)?.provider();
         let (key, shared) = (provider.key.clone(), Arc::clone(&schema));
         let config = match node {
-            Some(node) => self.ask(site, move |e| e.provider_config(node, &key, &shared.block)).await?,
+            Some(node) => {
+                self.with_evaluator(site, move |evaluator| evaluator.provider_config(node, &key, &shared.block)).await?
+            }
             None => schema.block.empty_value(),
         };
         self.redaction.note_config(&schema.block, &config);
@@ -162,23 +184,23 @@ impl Session<'_> {
         if let Some(kept) = providers.configured.lock().get(provider)
             && kept.config == config
         {
-            return Ok(Arc::clone(&kept.runtime));
+            return Ok(Arc::clone(&kept.provider));
         }
 
-        let surroundings = &self.engine.surroundings;
-        let work = self.with_progress(surroundings.providers.configure(provider, &config), |elapsed| {
+        let options = &self.engine.options;
+        let work = self.with_progress(options.providers.configure_provider(provider, &config), |elapsed| {
             Event::Configuring { provider: provider.clone(), elapsed }
         });
         // Configuring changes no object, so nothing is lost by giving up on it.
         let mut reply = tokio::select! {
             reply = work => reply,
-            () = surroundings.interrupt.requested() => return self.go_on().and(Err(Failed)),
+            () = options.interrupt.requested() => return self.check_not_halted().and(Err(Failed)),
         };
         reply.diagnostics = reply.diagnostics.map(|diagnostic| diagnostic.about(provider));
-        let runtime = self.accept(site, reply)?;
-        let configured = Configured { config, runtime: Arc::clone(&runtime), since: Instant::now() };
+        let ready = self.accept(site, reply)?;
+        let configured = Configured { config, provider: Arc::clone(&ready), since: Instant::now() };
         providers.configured.lock().insert(provider.clone(), configured);
-        Ok(runtime)
+        Ok(ready)
     }
 }
 
@@ -190,30 +212,35 @@ pub(crate) fn announce(
     changes: &BTreeMap<ObjectAddr, Change>,
     interrupted: &[Interrupted],
 ) {
-    let runtimes = &engine.surroundings.providers;
-    let stored = state.managed().filter(|(_, object)| runtimes.checks_location(&object.provider.addr));
-    let stored = stored.map(|(addr, object)| Expected {
+    let providers = &engine.options.providers;
+    let stored = state.managed().filter(|(_, object)| providers.checks_location(&object.provider.addr));
+    let stored = stored.map(|(addr, object)| ManagedObject {
         provider: match changes.get(addr) {
             Some(change) => change.provider.clone(),
             None => ProviderInstance {
-                addr: custodian(engine, addr, &object.provider.addr).clone(),
+                addr: managing_provider(engine, addr, &object.provider.addr).clone(),
                 key: object.provider.key.clone(),
             },
         },
         attributes: Some(&object.attributes),
         private: &object.private,
     });
-    let planned = changes.values().filter(|change| runtimes.checks_location(&change.provider.addr));
-    let planned = planned.map(|change| Expected {
+    let planned = changes.values().filter(|change| providers.checks_location(&change.provider.addr));
+    let planned = planned.map(|change| ManagedObject {
         provider: change.provider.clone(),
         attributes: None,
         private: &change.private,
     });
-    runtimes.expect(phase, &stored.chain(planned).collect::<Vec<_>>(), interrupted);
+    providers.announce_objects(phase, &stored.chain(planned).collect::<Vec<_>>(), interrupted);
 }
 
-/// The provider configuration in charge of a stored object: that of its block, if it still has one.
-pub(crate) fn custodian<'a>(engine: &'a Engine, addr: &ObjectAddr, stored: &'a ProviderAddr) -> &'a ProviderAddr {
+/// The provider configuration that manages a stored object from now on: the one that its block names, or the `stored`
+/// one if the block is gone.
+pub(crate) fn managing_provider<'a>(
+    engine: &'a Engine,
+    addr: &ObjectAddr,
+    stored: &'a ProviderAddr,
+) -> &'a ProviderAddr {
     let outline = engine.program.outline();
     let block = engine.structure.block(&addr.instance.block()).and_then(|node| outline[node].resource());
     block.and_then(|resource| provider_of(outline, resource)).unwrap_or(stored)

@@ -9,7 +9,7 @@ use terrane_model::{Attributes, Diagnostic, InstanceAddr, Recovered, State, Stor
 use crate::Engine;
 use crate::session::provider_of;
 
-/// Knows how to look for objects whose ids were never recorded. Only a program's author can: by a name, or a tag.
+/// Looks for remote objects whose ids were never recorded. Only a program's author knows how: by a name, or a tag.
 ///
 /// It is asked before each plan, about instances that the state lacks. What it finds is imported by that plan, and
 /// is then updated, replaced or destroyed like any stored object.
@@ -55,8 +55,8 @@ pub(crate) type Found = HashMap<InstanceAddr, String>;
 
 /// Asks the engine's recovery, if it has one, and drops the interrupted creates that it accounts for.
 ///
-/// Each object that is found gets a stand-in without attributes in the state, so that it is ordered and claimed
-/// like the others. The planner imports it where it would refresh it, and keeps stand-ins out of the plan.
+/// Each object that is found gets a placeholder without attributes in the state, so that it is ordered and claimed
+/// like the others. The planner imports it where it would refresh it, and keeps placeholders out of the plan.
 ///
 /// The state's objects have been moved, from `origins`. Neither address of a moved object is asked about: it would
 /// be found a second time, and then be deleted under the address that the program lacks.
@@ -72,13 +72,13 @@ pub(crate) async fn search(
         !recovered.state.objects.contains_key(&instance.current()) && !origins.values().any(|old| old == instance)
     });
 
-    let (mut found, mut stand_ins) = (Found::new(), Vec::new());
+    let (mut found, mut placeholders) = (Found::new(), Vec::new());
     for instance in &instances {
-        let Some(stand_in) = stand_in(engine, instance) else { continue };
+        let Some(placeholder) = placeholder(engine, instance) else { continue };
         let missing = Missing { instance, interrupted: interrupted.contains(instance), state: &recovered.state };
         let finding = tokio::select! {
             finding = recovery.find(missing) => finding.map_err(|problem| problem.about(instance))?,
-            () = engine.surroundings.interrupt.requested() => {
+            () = engine.options.interrupt.requested() => {
                 return Err(Diagnostic::error("Operation cancelled", "Planning had not begun, and nothing has changed."));
             }
         };
@@ -88,17 +88,18 @@ pub(crate) async fn search(
             Finding::Absent => {}
             Finding::Whole(id) | Finding::Unfinished(id) => {
                 found.insert(instance.clone(), id);
-                stand_ins.push((instance.current(), Arc::new(StoredObject { tainted, ..stand_in })));
+                placeholders.push((instance.current(), Arc::new(StoredObject { tainted, ..placeholder })));
             }
         }
         recovered.interrupted.retain(|begun| begun.object.instance != *instance);
     }
-    recovered.state.objects.extend(stand_ins);
+    recovered.state.objects.extend(placeholders);
     Ok(found)
 }
 
-/// Absent if the program has lost the instance's block, and with it the name of its provider.
-fn stand_in(engine: &Engine, instance: &InstanceAddr) -> Option<StoredObject> {
+/// The state entry for an object that is yet to be imported. Absent if the instance's block is gone, as nothing then
+/// names its provider.
+fn placeholder(engine: &Engine, instance: &InstanceAddr) -> Option<StoredObject> {
     let (outline, structure) = (engine.program.outline(), &engine.structure);
     let node = structure.block(&instance.block())?;
     let provider = provider_of(outline, outline[node].resource()?)?.clone().into();

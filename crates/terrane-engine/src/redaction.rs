@@ -1,4 +1,4 @@
-//! Providers are sent values without their marks, and quote them in their messages. This takes them out again.
+//! Removes secrets from providers' diagnostics. Providers get values without their marks, and may quote them.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use terrane_model::value::{Data, Str, Value, quote};
 use terrane_model::{Block, Diagnostic, Diagnostics, SHORTEST_SECRET};
 
-/// The marked strings that runtimes have been sent, as they are and as Go quotes them. They are kept by their
-/// first bytes, as a run can have a secret and a warning for each of its resources.
+/// The marked strings that providers have been sent, as they are and as Go quotes them. They are indexed by their first
+/// bytes: a run can have a secret and a warning for each resource, and comparing every pair would be quadratic.
 #[derive(Default)]
 pub(crate) struct Redaction(Mutex<HashMap<[u8; SHORTEST_SECRET], BTreeSet<Str>>>);
 
@@ -25,8 +25,10 @@ impl Redaction {
 
     fn note_within(&self, value: &Value, in_marked: bool) {
         let is_marked = in_marked || !value.marks().is_empty();
+        if !is_marked && value.deep_marks().is_empty() {
+            return;
+        }
         match value.data() {
-            _ if !is_marked && value.deep_marks().is_empty() => {}
             Data::String(text) if text.trim().len() >= SHORTEST_SECRET => {
                 let quoted = quote(text);
                 for form in [&quoted[1..quoted.len() - 1], text.trim()] {
@@ -36,9 +38,15 @@ impl Redaction {
                 }
             }
             Data::List(items) | Data::Set(items) | Data::Tuple(items) => {
-                items.iter().for_each(|item| self.note_within(item, is_marked))
+                for item in items.iter() {
+                    self.note_within(item, is_marked);
+                }
             }
-            Data::Map(items) | Data::Object(items) => items.values().for_each(|item| self.note_within(item, is_marked)),
+            Data::Map(items) | Data::Object(items) => {
+                for item in items.values() {
+                    self.note_within(item, is_marked);
+                }
+            }
             _ => {}
         }
     }
@@ -51,7 +59,7 @@ impl Redaction {
                 text.as_bytes().array_windows().filter(|it| secrets.contains_key(*it)).collect();
             let candidates = openings.into_iter().flat_map(|opening| &secrets[opening]);
             let mut found: Vec<_> = candidates.filter(|secret| text.contains(&***secret)).collect();
-            // One may be a part of another.
+            // The longest goes first, because one secret may contain another.
             found.sort_by_key(|secret| Reverse(secret.len()));
             found.into_iter().fold(text, |text, secret| text.replace(&**secret, "(sensitive value)"))
         };

@@ -27,8 +27,8 @@ pub(crate) fn unknown(schema: &Schema) -> Value {
     Value::unknown(schema.block.ty().clone())
 }
 
-/// What stands for a declared instance that has no object and gets none. A destroy or an import evaluates only what
-/// providers need, which `cluster[0].endpoint` should not make fail.
+/// What references see of a declared instance that has no object and gets none. In a destroy or an import it is unknown
+/// instead of missing, so that `cluster[0].endpoint` in a provider's configuration is no error.
 pub(crate) fn absent(options: &PlanOptions, schema: &Schema) -> Option<Value> {
     (options.mode == PlanMode::Destroy || options.imports.is_some()).then(|| unknown(schema))
 }

@@ -1,4 +1,4 @@
-//! What an evaluator sees of the engine.
+//! The engine's [`EvalContext`]: the objects that references see, and the diagnostics of one phase.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -7,46 +7,57 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Diagnostic, Diagnostics, FunctionError, Host, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase, PlanMode,
-    ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
+    Diagnostic, Diagnostics, EvalContext, FunctionError, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
+    PlanMode, ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
 };
-use tokio::runtime::Handle;
+use tokio::unconfigured::Handle;
 
-type Objects = Arc<BTreeMap<InstanceKey, Value>>;
+type ObjectsByKey = Arc<BTreeMap<InstanceKey, Value>>;
 
-/// What a phase is for.
+/// The settings of one walk over the outline.
 #[derive(Clone, Copy)]
-pub(crate) struct Purpose {
+pub(crate) struct WalkOptions {
     pub(crate) phase: Phase,
     pub(crate) mode: PlanMode,
     pub(crate) plan_time: SystemTime,
     pub(crate) marks_of_missing: Marks,
 }
 
-impl Purpose {
+impl WalkOptions {
     pub(crate) fn new(phase: Phase, mode: PlanMode, plan_time: SystemTime) -> Self {
         Self { phase, mode, plan_time, marks_of_missing: Marks::NONE }
     }
 }
 
-/// The engine's side of one phase.
+/// What one phase shares between the engine's tasks and the evaluator's threads.
 pub(crate) struct Scope {
-    purpose: Purpose,
+    walk_options: WalkOptions,
     schemas: HashMap<NodeId, Arc<Schema>>,
     providers: Arc<dyn Providers>,
+    /// Runs the provider calls that the evaluator waits for on its blocking thread.
     tasks: Handle,
-    objects: RwLock<HashMap<(NodeId, ModuleInstance), Objects>>,
+    objects: RwLock<HashMap<(NodeId, ModuleInstance), ObjectsByKey>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
 }
 
 impl Scope {
-    pub(crate) fn new(purpose: Purpose, schemas: HashMap<NodeId, Arc<Schema>>, providers: Arc<dyn Providers>) -> Self {
-        let (objects, diagnostics) = Default::default();
-        Self { purpose, schemas, providers, tasks: Handle::current(), objects, diagnostics }
+    pub(crate) fn new(
+        walk_options: WalkOptions,
+        schemas: HashMap<NodeId, Arc<Schema>>,
+        providers: Arc<dyn Providers>,
+    ) -> Self {
+        Self {
+            walk_options,
+            schemas,
+            providers,
+            tasks: Handle::current(),
+            objects: RwLock::default(),
+            diagnostics: Mutex::default(),
+        }
     }
 
     pub(crate) fn mode(&self) -> PlanMode {
-        self.purpose.mode
+        self.walk_options.mode
     }
 
     /// Makes the objects of a finished block visible to what needs it.
@@ -75,6 +86,7 @@ impl Scope {
         found
     }
 
+    /// Adds diagnostics to the phase's result.
     pub(crate) fn record(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         self.diagnostics.lock().extend(diagnostics);
     }
@@ -91,36 +103,35 @@ impl Scope {
             let place = place.map(|(file, start)| (file, start.line, start.column));
             (d.is_error(), place, d.summary.clone(), d.detail.clone(), d.address.clone())
         });
-        // A warning about a block says the same for each of its instances.
-        all.dedup_by(|b, a| {
-            a == b
-                || !b.is_error()
-                    && b.span.is_some()
-                    && (&a.span, &a.summary, &a.detail) == (&b.span, &b.summary, &b.detail)
+        // A warning that several instances of a block give alike is shown once.
+        all.dedup_by(|later, earlier| {
+            let says_the_same =
+                later.span == earlier.span && later.summary == earlier.summary && later.detail == earlier.detail;
+            later == earlier || (!later.is_error() && later.span.is_some() && says_the_same)
         });
         all.into_iter().collect()
     }
 }
 
-impl Host for Scope {
+impl EvalContext for Scope {
     fn phase(&self) -> Phase {
-        self.purpose.phase
+        self.walk_options.phase
     }
 
     fn enforces_conditions(&self) -> bool {
-        self.purpose.mode == PlanMode::Normal
+        self.walk_options.mode == PlanMode::Normal
     }
 
     fn plan_time(&self) -> SystemTime {
-        self.purpose.plan_time
+        self.walk_options.plan_time
     }
 
-    fn objects(&self, block: NodeId, module: &ModuleInstance) -> Objects {
+    fn objects(&self, block: NodeId, module: &ModuleInstance) -> ObjectsByKey {
         self.objects.read().get(&(block, module.clone())).cloned().unwrap_or_default()
     }
 
     fn marks_of_missing(&self) -> Marks {
-        self.purpose.marks_of_missing
+        self.walk_options.marks_of_missing
     }
 
     fn schema(&self, block: NodeId) -> Option<Arc<Schema>> {
@@ -133,9 +144,10 @@ impl Host for Scope {
 
     fn call_function(&self, provider: &ProviderAddr, name: &str, args: &[Value]) -> Result<Value, FunctionError> {
         self.tasks.block_on(async {
-            let runtime = self.providers.unconfigured(provider).await;
-            let runtime = runtime.map_err(|errors| FunctionError { message: errors.to_string(), argument: None })?;
-            runtime.call_function(name, args).await
+            let unconfigured = self.providers.unconfigured(provider).await;
+            let unconfigured =
+                unconfigured.map_err(|errors| FunctionError { message: errors.to_string(), argument: None })?;
+            unconfigured.call_function(name, args).await
         })
     }
 

@@ -9,7 +9,8 @@ use terrane_model::{Attributes, SHORTEST_SECRET, Schema, StoredObject};
 pub(crate) struct Secrets(Vec<(Path, Value)>);
 
 impl Secrets {
-    /// `schema` is that of the object's own type, if its provider is at hand.
+    /// The secrets of `stored`. `schema` is that of its stored type, if that provider is loaded; without it, only the
+    /// recorded sensitive paths are known.
     pub(crate) fn of(stored: &StoredObject, schema: Option<&Schema>) -> Self {
         if let Some(value) = schema.and_then(|schema| stored.decode(schema).ok()) {
             let part = |(path, _): (Path, _)| value.at(&path).map(Value::unmarked_deep).map(|part| (path, part));
@@ -62,7 +63,7 @@ fn mark(value: &Value, secrets: &[Value]) -> Value {
 fn part_at<'a>(value: &'a Value, path: &[Step]) -> &'a Value {
     // An attribute that takes any type is stored as `{"value": ..., "type": ...}`.
     let is_typed = value.entries().is_some_and(|entries| entries.keys().map(|key| &**key).eq(["type", "value"]));
-    let inner = value.get("value").filter(|_| is_typed).unwrap_or(value);
+    let inner = if is_typed { value.get("value").unwrap_or(value) } else { value };
     let Some((step, rest)) = path.split_first() else { return inner };
     let child = match step {
         Step::Attribute(name) | Step::Key(name) => inner.get(name),

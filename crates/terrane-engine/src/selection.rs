@@ -1,4 +1,4 @@
-//! Which part of a program and of a state a run is about.
+//! Which nodes a run evaluates and which objects it may change, given its mode, `-target` and `-exclude`.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,26 +7,28 @@ use terrane_model::{
 };
 
 use crate::Engine;
-use crate::providers::custodian;
+use crate::providers::managing_provider;
 
 /// The effect of the mode, `-target` and `-exclude`. It is the same for a plan and for its apply.
 pub(crate) struct Selection<'a> {
     options: &'a PlanOptions,
-    /// The nodes to evaluate. With each come all that it needs.
+    /// For each node, whether it is evaluated. The dependencies of an evaluated node are too.
     nodes: Vec<bool>,
-    /// Blocks that a target brings in, or that an exclusion takes out, without naming them.
-    drawn_along: HashSet<BlockAddr>,
-    /// All that a partial destroy takes.
-    doomed: Option<HashSet<InstanceAddr>>,
+    /// The blocks that no option names, but that `-target` includes as dependencies or `-exclude` leaves out as
+    /// dependents.
+    implied: HashSet<BlockAddr>,
+    /// In a destroy with `-target` or `-exclude`: every instance to delete.
+    to_destroy: Option<HashSet<InstanceAddr>>,
 }
 
 impl<'a> Selection<'a> {
-    /// `state` has its objects at their new addresses.
+    /// The selection for a plan. `state` has its objects at their new addresses.
     pub(crate) fn new(engine: &Engine, options: &'a PlanOptions, state: &State) -> Self {
-        Self::with(engine, options, state, HashSet::new(), || doomed(engine, options, state))
+        Self::with(engine, options, state, HashSet::new(), || instances_to_destroy(engine, options, state))
     }
 
-    /// A target that the refresh found gone is no longer in the plan's state, but what it brought in is still to be done.
+    /// The selection for the apply of `plan`. It goes by the plan's changes as well as its state: a targeted orphan
+    /// that the refresh found gone is in neither, but the changes of its dependencies must still be applied.
     pub(crate) fn of_plan(engine: &Engine, plan: &'a Plan) -> Self {
         let changed = || plan.changes.keys().map(|addr| addr.instance.clone());
         let untargeted =
@@ -40,19 +42,22 @@ impl<'a> Selection<'a> {
         options: &'a PlanOptions,
         state: &State,
         brought_in: HashSet<BlockAddr>,
-        doomed: impl FnOnce() -> HashSet<InstanceAddr>,
+        instances_to_destroy: impl FnOnce() -> HashSet<InstanceAddr>,
     ) -> Self {
         let (outline, structure) = (engine.program.outline(), &engine.structure);
-        let mut selection = Self { options, nodes: Vec::new(), drawn_along: HashSet::new(), doomed: None };
-        match options.mode {
-            _ if !options.is_partial() => {}
-            PlanMode::Destroy => selection.doomed = Some(doomed()),
-            _ => selection.drawn_along = &drawn_along(engine, options, state) | &brought_in,
+        let mut selection = Self { options, nodes: Vec::new(), implied: HashSet::new(), to_destroy: None };
+        if options.is_partial() {
+            if options.mode == PlanMode::Destroy {
+                selection.to_destroy = Some(instances_to_destroy());
+            } else {
+                selection.implied = &implied_blocks(engine, options, state) | &brought_in;
+            }
         }
+        // An orphan needs its provider although no block does.
         let providers = state
             .managed()
             .filter(|(addr, _)| selection.includes(&addr.instance))
-            .filter_map(|(addr, object)| structure.provider(custodian(engine, addr, &object.provider.addr)));
+            .filter_map(|(addr, object)| structure.provider(managing_provider(engine, addr, &object.provider.addr)));
         let outputs: HashSet<_> = outline.outputs.values().collect();
         let wanted = outline.iter().filter(|(id, node)| match &node.kind {
             NodeKind::Provider(_) => false,
@@ -61,7 +66,8 @@ impl<'a> Selection<'a> {
             NodeKind::Value if options.mode == PlanMode::Destroy => structure.needed_blocks(*id).next().is_none(),
             NodeKind::Resource(resource) => selection.touches(&resource.addr),
             NodeKind::Value if !options.is_partial() => true,
-            // As in OpenTofu, an output takes part if it rests on resources, and on none that is left out.
+            // As in OpenTofu, a partial run evaluates an output only if it depends on resources, and on none that is
+            // left out.
             NodeKind::Value => {
                 let mut blocks = structure.needed_blocks(*id).peekable();
                 outputs.contains(id) && blocks.peek().is_some() && blocks.all(|(_, block)| selection.touches(block))
@@ -78,39 +84,45 @@ impl<'a> Selection<'a> {
     /// Whether the run may change the objects of `instance`.
     pub(crate) fn includes(&self, instance: &InstanceAddr) -> bool {
         let PlanOptions { targets, excludes, .. } = self.options;
-        let along = || self.drawn_along.contains(&instance.block());
-        match () {
-            () if let Some(doomed) = &self.doomed => doomed.contains(instance),
-            () if !targets.is_empty() => contains(targets, instance) || along(),
-            () if !excludes.is_empty() => !contains(excludes, instance) && !along(),
-            () => true,
+        let is_implied = || self.implied.contains(&instance.block());
+        if let Some(to_destroy) = &self.to_destroy {
+            to_destroy.contains(instance)
+        } else if !targets.is_empty() {
+            contains(targets, instance) || is_implied()
+        } else if !excludes.is_empty() {
+            !contains(excludes, instance) && !is_implied()
+        } else {
+            true
         }
     }
 
-    /// As `includes`, but a target takes no deposed object of what it needs: nothing refers to one.
+    /// Like [`Self::includes`], but `-target` does not include the deposed objects of its dependencies, as nothing
+    /// refers to those.
     pub(crate) fn includes_object(&self, addr: &ObjectAddr) -> bool {
-        if addr.deposed.is_some() && self.doomed.is_none() && !self.options.targets.is_empty() {
+        if addr.deposed.is_some() && self.to_destroy.is_none() && !self.options.targets.is_empty() {
             return contains(&self.options.targets, &addr.instance);
         }
         self.includes(&addr.instance)
     }
 
-    /// Whether it may include any instance of `block`.
+    /// Whether the run may include any instance of `block`.
     fn touches(&self, block: &BlockAddr) -> bool {
         let PlanOptions { targets, excludes, .. } = self.options;
         let wholly = |target: &TargetAddr| {
             target.touches(block) && target.last_key().is_none() && target.module.iter().all(|step| step.key.is_none())
         };
-        match targets.is_empty() {
-            false => targets.iter().any(|target| target.touches(block)) || self.drawn_along.contains(block),
-            true => !excludes.iter().any(wholly) && !self.drawn_along.contains(block),
+        if targets.is_empty() {
+            !excludes.iter().any(wholly) && !self.implied.contains(block)
+        } else {
+            targets.iter().any(|target| target.touches(block)) || self.implied.contains(block)
         }
     }
 }
 
-/// A target takes the blocks that it needs, and an exclusion those that need it.
-fn drawn_along(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<BlockAddr> {
-    let (structure, resources) = (&engine.structure, || engine.program.outline().resources());
+/// The dependencies of the targets, or the dependents of the exclusions.
+fn implied_blocks(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<BlockAddr> {
+    let structure = &engine.structure;
+    let resources = || engine.program.outline().resources();
     let is_named = |block: &BlockAddr| options.targets.iter().chain(&options.excludes).any(|it| it.touches(block));
     let orphans = state.objects.iter().filter(|(addr, _)| structure.block(&addr.instance.block()).is_none());
     if options.targets.is_empty() {
@@ -132,17 +144,18 @@ fn needs_of_orphan(engine: &Engine, addr: &ObjectAddr, object: &StoredObject) ->
     engine.structure.provider(&object.provider.addr).into_iter().chain(call.map(|call| call.expansion))
 }
 
-/// Destroying an object takes the objects that need it, and keeping one keeps those that it needs. An address that
-/// names no stored object takes nothing along.
-fn doomed(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<InstanceAddr> {
-    let keeps = options.targets.is_empty();
-    let named = if keeps { &options.excludes } else { &options.targets };
-    let needs = Needs { engine, options, state, drawn_along: drawn_along(engine, options, state) };
+/// The instances that a destroy with `-target` or `-exclude` deletes. A targeted object is deleted with its dependents,
+/// and an excluded one is kept with its dependencies. An address that names no stored object affects no other.
+fn instances_to_destroy(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<InstanceAddr> {
+    let is_excluding = options.targets.is_empty();
+    let named = if is_excluding { &options.excludes } else { &options.targets };
+    let dependencies = DestroyDependencies { engine, options, state, implied: implied_blocks(engine, options, state) };
 
-    // The objects not yet reached, by each block through which they would be.
+    // A search from the named objects: towards dependencies if they are kept, and towards dependents if they are
+    // deleted. `waiting` has the objects not yet reached, under each block that leads to them.
     let mut waiting: HashMap<BlockAddr, Vec<&ObjectAddr>> = HashMap::new();
     for addr in state.objects.keys() {
-        for block in if keeps { vec![addr.instance.block()] } else { needs.of(addr) } {
+        for block in if is_excluding { vec![addr.instance.block()] } else { dependencies.of(addr) } {
             waiting.entry(block).or_default().push(addr);
         }
     }
@@ -156,40 +169,42 @@ fn doomed(engine: &Engine, options: &PlanOptions, state: &State) -> HashSet<Inst
         let (module, path) = (&addr.instance.module, addr.instance.module.path());
         let is_linked =
             |other: &mut &ObjectAddr| other.instance.module == *module || other.instance.module.path() != path;
-        for block in if keeps { needs.of(addr) } else { vec![addr.instance.block()] } {
+        for block in if is_excluding { dependencies.of(addr) } else { vec![addr.instance.block()] } {
             pending.extend(waiting.get_mut(&block).into_iter().flat_map(|others| others.extract_if(.., is_linked)));
         }
     }
     let reached: HashSet<_> = reached.into_iter().map(|addr| &addr.instance).collect();
     let instances = state.objects.keys().map(|addr| &addr.instance);
-    instances.filter(|instance| reached.contains(instance) != keeps).cloned().collect()
+    instances.filter(|instance| reached.contains(instance) != is_excluding).cloned().collect()
 }
 
-/// What objects need, for a partial destroy.
+/// The dependencies of stored objects, for a destroy with `-target` or `-exclude`.
 ///
-/// It is what the state records: a reference that has never been applied must not cost an object its life. But OpenTofu
-/// first makes an ordinary plan with the same options, and what that includes gets its block's present dependencies.
-struct Needs<'a> {
+/// They are those that the state records, so that a reference which was never applied cannot get an object deleted. But
+/// OpenTofu precedes a destroy with an ordinary plan under the same options, which gives the objects that it includes
+/// their blocks' present dependencies. We make no such plan, and imitate that effect.
+struct DestroyDependencies<'a> {
     engine: &'a Engine,
     options: &'a PlanOptions,
     state: &'a State,
-    drawn_along: HashSet<BlockAddr>,
+    implied: HashSet<BlockAddr>,
 }
 
-impl Needs<'_> {
+impl DestroyDependencies<'_> {
     fn of(&self, addr: &ObjectAddr) -> Vec<BlockAddr> {
         let (structure, block) = (&self.engine.structure, addr.instance.block());
         let recorded = &self.state.objects[addr].dependencies;
         let present = structure.block(&block).map(|node| structure.dependencies(node));
-        let Some(present) = present.filter(|_| addr.deposed.is_none() && !self.options.skip_refresh) else {
+        let Some(present) = present else { return recorded.to_vec() };
+        if addr.deposed.is_some() || self.options.skip_refresh {
             return recorded.to_vec();
-        };
+        }
         // OpenTofu keeps the recorded ones too if the object has a change pending. That is not worked out here, so
         // each case takes the side that destroys less.
-        let is_along = self.drawn_along.contains(&block);
+        let is_implied = self.implied.contains(&block);
         if !self.options.targets.is_empty() {
-            if is_along { present.to_vec() } else { recorded.to_vec() }
-        } else if is_along || contains(&self.options.excludes, &addr.instance) {
+            if is_implied { present.to_vec() } else { recorded.to_vec() }
+        } else if is_implied || contains(&self.options.excludes, &addr.instance) {
             recorded.to_vec()
         } else {
             recorded.iter().chain(present.iter()).cloned().collect()

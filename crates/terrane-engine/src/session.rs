@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostic, Diagnostics, Evaluator, Event, Expansion, Host, Instance, InstanceAddr, Mode, NodeId, NodeKind,
-    Outline, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
+    CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Event, Expansion, Instance, InstanceAddr, Mode,
+    NodeId, NodeKind, Outline, Output, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -19,21 +19,22 @@ use tracing::Instrument;
 use crate::Engine;
 use crate::batches::Batches;
 use crate::ephemeral::Leases;
-use crate::providers::Connections;
+use crate::providers::PhaseProviders;
 use crate::redaction::Redaction;
-use crate::scope::{Purpose, Scope};
+use crate::scope::{Scope, WalkOptions};
 
-/// How many evaluations run at once, each on one of the runtime's blocking threads. The runtime must have more than
-/// these: an evaluation may wait for a provider's schema, whose loading needs a blocking thread too.
+/// How many evaluations run at once, each on one of Tokio's blocking threads. Tokio must have more than these: an
+/// evaluation may wait for a provider's schema, whose loading needs a blocking thread too.
 pub const MAX_EVALUATIONS: usize = 8;
 
 /// Work that did not succeed. The reason has been reported already, or the run is ending.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Failed;
 
+/// A result whose error is already among the phase's diagnostics.
 pub(crate) type Outcome<T> = Result<T, Failed>;
 
-/// What a diagnostic is about.
+/// The node and the instance that a diagnostic is about, which give it a span and an address.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Site<'a> {
     pub(crate) node: Option<NodeId>,
@@ -48,54 +49,72 @@ impl From<NodeId> for Site<'_> {
     }
 }
 
+/// What the evaluator has to tell at the end of a walk.
+#[derive(Default)]
+pub(crate) struct Evaluated {
+    /// An entry for each root output that has been evaluated.
+    pub(crate) outputs: HashMap<NodeId, Option<Output>>,
+    pub(crate) checks: Vec<CheckResult>,
+}
+
+/// One phase: a validation, a plan or an apply.
 pub(crate) struct Session<'e> {
     pub(crate) engine: &'e Engine,
     pub(crate) scope: Arc<Scope>,
-    pub(crate) evaluator: Arc<dyn Evaluator>,
+    /// Private, so that every call goes through [`Self::with_evaluator`], and so to a blocking thread.
+    evaluator: Arc<dyn Evaluator>,
     pub(crate) batches: Batches,
-    pub(crate) connections: Connections,
+    pub(crate) phase_providers: PhaseProviders,
     pub(crate) leases: Leases,
     pub(crate) redaction: Redaction,
-    metas: HashMap<NodeId, Value>,
+    /// The `provider_meta` of each resource block whose module has one.
+    provider_metas: HashMap<NodeId, Value>,
+    /// One permit for each object that `-parallelism` allows at once.
     slots: Semaphore,
+    /// [`MAX_EVALUATIONS`] permits.
     evaluations: Semaphore,
+    /// No new work may start, because of an interrupt or a failed store.
     halted: AtomicBool,
 }
 
 impl<'e> Session<'e> {
-    /// Loads the schemas of the program's resources and of more `providers`, and starts an evaluator.
+    /// Loads the schemas of the program's resources and of the other `wanted` providers, and starts an evaluator.
     pub(crate) async fn start(
         engine: &'e Engine,
-        purpose: Purpose,
-        mut providers: BTreeSet<ProviderAddr>,
+        walk_options: WalkOptions,
+        mut wanted: BTreeSet<ProviderAddr>,
     ) -> Result<Self, Diagnostics> {
         let outline = engine.program.outline();
-        let runtimes = &engine.surroundings.providers;
-        providers.extend(outline.resources().filter_map(|(_, resource)| provider_of(outline, resource)).cloned());
-        let provider_schemas = engine.providers.load_schemas(runtimes.as_ref(), providers).await?;
+        let providers = &engine.options.providers;
+        wanted.extend(outline.resources().filter_map(|(_, resource)| provider_of(outline, resource)).cloned());
+        let provider_schemas = engine.providers.load_schemas(providers.as_ref(), wanted).await?;
 
-        let (mut schemas, mut metas, mut problems) = (HashMap::new(), HashMap::new(), Diagnostics::new());
+        let mut schemas = HashMap::new();
+        let mut provider_metas = HashMap::new();
+        let mut problems = Diagnostics::new();
         for (id, resource) in outline.resources() {
-            let Some(catalog) = provider_of(outline, resource).and_then(|addr| provider_schemas.0.get(addr)) else {
+            let Some(provider_schema) = provider_of(outline, resource).and_then(|addr| provider_schemas.0.get(addr))
+            else {
                 continue;
             };
             let addr = &resource.addr.resource;
-            schemas.extend(catalog.resource(addr.mode, &addr.kind).map(|schema| (id, schema)));
-            let meta = engine.program.provider_meta(id, catalog.provider_meta().as_ref().map(|schema| &schema.block));
-            metas.extend(problems.absorb(meta).flatten().map(|meta| (id, meta)));
+            schemas.extend(provider_schema.resource(addr.mode, &addr.type_name).map(|schema| (id, schema)));
+            let meta =
+                engine.program.provider_meta(id, provider_schema.provider_meta().as_ref().map(|schema| &schema.block));
+            provider_metas.extend(problems.absorb(meta).flatten().map(|meta| (id, meta)));
         }
-        let scope = Arc::new(Scope::new(purpose, schemas, Arc::clone(runtimes)));
+        let scope = Arc::new(Scope::new(walk_options, schemas, Arc::clone(providers)));
         scope.record(problems);
         Ok(Self {
             engine,
             evaluator: Arc::clone(&engine.program).evaluator(scope.clone()),
             scope,
             batches: Batches::default(),
-            connections: Connections::default(),
+            phase_providers: PhaseProviders::default(),
             leases: Leases::default(),
             redaction: Redaction::default(),
-            metas,
-            slots: Semaphore::new(engine.surroundings.parallelism.get().min(Semaphore::MAX_PERMITS)),
+            provider_metas,
+            slots: Semaphore::new(engine.options.parallelism.get().min(Semaphore::MAX_PERMITS)),
             evaluations: Semaphore::new(MAX_EVALUATIONS),
             halted: AtomicBool::new(false),
         })
@@ -105,20 +124,21 @@ impl<'e> Session<'e> {
         self.engine.program.outline()
     }
 
-    pub(crate) fn meta(&self, node: NodeId) -> Option<&Value> {
-        self.metas.get(&node)
+    pub(crate) fn provider_meta(&self, node: NodeId) -> Option<&Value> {
+        self.provider_metas.get(&node)
     }
 
     pub(crate) fn emit(&self, event: Event) {
         if let Event::Started { object, operation, .. } | Event::Finished { object, operation, .. } = &event {
             tracing::info!(%object, ?operation, finished = matches!(event, Event::Finished { .. }));
         }
-        self.engine.surroundings.observer.event(event);
+        self.engine.options.observer.event(event);
     }
 
-    /// Runs the phase's `work`, passing on a request to stop, then closes what it opened.
+    /// Runs the phase's `work` to its end. If the run is stopped meanwhile, providers are asked to cancel their calls.
+    /// Then closes the ephemeral resources.
     pub(crate) async fn run<T>(&self, work: impl Future<Output = T>) -> T {
-        let interrupt = &self.engine.surroundings.interrupt;
+        let interrupt = &self.engine.options.interrupt;
         let mut work = pin!(work);
         let result = tokio::select! {
             biased;
@@ -134,17 +154,18 @@ impl<'e> Session<'e> {
         self.engine.structure.graph.walk(|index| self.outline()[NodeId(index)].name.clone(), visit).await
     }
 
-    /// Starts nothing new, as after an interrupt.
+    /// Lets no new work start, as after an interrupt.
     pub(crate) fn halt(&self) {
         self.halted.store(true, Ordering::Relaxed);
     }
 
-    /// Fails once the run is ending. Whatever is left out for that reason fails the run.
-    pub(crate) fn go_on(&self) -> Outcome<()> {
+    /// Fails if no new work may start. The first failure after an interrupt reports an error, so that a run which has
+    /// left work out never counts as a success.
+    pub(crate) fn check_not_halted(&self) -> Outcome<()> {
         if self.halted.load(Ordering::Relaxed) {
             return Err(Failed);
         }
-        if self.engine.surroundings.interrupt.is_requested() {
+        if self.engine.options.interrupt.is_requested() {
             self.halt();
             let detail = "The run was asked to end before all of its work had started. Run it again to go on.";
             return Err(self.fail(Site::default(), Diagnostic::error("Operation cancelled", detail)));
@@ -152,10 +173,10 @@ impl<'e> Session<'e> {
         Ok(())
     }
 
-    /// Waits for one of the places that `-parallelism` allows.
+    /// Waits until `-parallelism` allows work on one more object.
     pub(crate) async fn slot(&self) -> Outcome<SemaphorePermit<'_>> {
         let slot = self.slots.acquire().await.map_err(|_| Failed)?;
-        self.go_on().map(|()| slot)
+        self.check_not_halted().map(|()| slot)
     }
 
     /// Records diagnostics, and fails if any was an error.
@@ -169,55 +190,77 @@ impl<'e> Session<'e> {
             if site.advisory {
                 diagnostic.severity = Severity::Warning;
             }
-            site.instance.into_iter().fold(diagnostic, Diagnostic::about)
+            match site.instance {
+                Some(instance) => diagnostic.about(instance),
+                None => diagnostic,
+            }
         }));
         if failed { Err(Failed) } else { Ok(()) }
     }
 
-    /// Like [`report`](Self::report), for what a runtime said.
-    pub(crate) fn relay(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
+    /// Like [`report`](Self::report), for a provider's diagnostics, which may quote secrets and are redacted.
+    pub(crate) fn report_redacted(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
         self.report(site, self.redaction.apply(diagnostics))
     }
 
+    /// Records `errors`, for a caller that then returns the result.
     pub(crate) fn fail(&self, site: Site<'_>, errors: impl Into<Diagnostics>) -> Failed {
         self.report(site, errors.into()).err().unwrap_or(Failed)
     }
 
     /// Records a reply's diagnostics, and gives its value unless there was an error.
     pub(crate) fn accept<T>(&self, site: Site<'_>, reply: Reply<T>) -> Outcome<T> {
-        self.relay(site, reply.diagnostics)?;
+        self.report_redacted(site, reply.diagnostics)?;
         reply.value.ok_or_else(|| self.fail(site, Diagnostic::error("No answer", "The provider gave no result.")))
     }
 
-    /// Asks the evaluator, on a thread where it may block.
-    pub(crate) async fn ask<T: Send + 'static>(
+    /// Calls the evaluator on a blocking thread, and records its errors. Handing work over costs more than most
+    /// evaluations do, so make many small calls in one `call`.
+    pub(crate) async fn with_evaluator<T: Send + 'static>(
         &self,
         site: Site<'_>,
-        question: impl FnOnce(&dyn Evaluator) -> Result<T, Diagnostics> + Send + 'static,
+        call: impl FnOnce(&dyn Evaluator) -> Result<T, Diagnostics> + Send + 'static,
     ) -> Outcome<T> {
         let _turn = self.evaluations.acquire().await;
         let evaluator = Arc::clone(&self.evaluator);
         let span = tracing::trace_span!(target: "profile", "work", what = "Evaluate");
-        match tokio::task::spawn_blocking(move || span.in_scope(|| question(evaluator.as_ref()))).await {
+        match tokio::task::spawn_blocking(move || span.in_scope(|| call(evaluator.as_ref()))).await {
             Ok(answer) => answer.map_err(|errors| self.fail(site, errors)),
-            // Unwinding here would drop running calls, and so lose their results.
+            // Resuming the panic would drop the provider calls that are running, and so lose their results.
             Err(panic) => Err(self.fail(site, Diagnostic::from_error("Evaluation failed unexpectedly", &panic))),
         }
     }
 
-    pub(crate) async fn settle(&self, node: NodeId) -> Outcome<()> {
-        self.go_on()?;
-        self.ask(node.into(), move |evaluator| evaluator.settle(node)).await
+    /// Evaluates a variable, a local, an output, a check or a module's expansion.
+    pub(crate) async fn evaluate(&self, node: NodeId) -> Outcome<()> {
+        self.check_not_halted()?;
+        self.with_evaluator(node.into(), move |evaluator| evaluator.evaluate(node)).await
     }
 
-    /// A destroy gets by without instances that are not known: it deletes what is stored.
+    /// The instances of a resource block. In a destroy, an unknown `count` or `for_each` is no error and gives none:
+    /// what is deleted is what the state holds.
     pub(crate) async fn expand(&self, node: NodeId) -> Outcome<Vec<Instance>> {
-        self.go_on()?;
-        match self.ask(node.into(), move |evaluator| evaluator.expand(node)).await? {
+        self.check_not_halted()?;
+        match self.with_evaluator(node.into(), move |evaluator| evaluator.expand(node)).await? {
             Expansion::Known(instances) => Ok(instances),
             Expansion::Unknown(_) if self.scope.mode() == PlanMode::Destroy => Ok(Vec::new()),
             Expansion::Unknown(why) => Err(self.fail(node.into(), why)),
         }
+    }
+
+    /// The values of the root outputs for which `is_evaluated` holds, and the results of all conditions so far.
+    pub(crate) async fn outputs_and_checks(&self, is_evaluated: impl Fn(NodeId) -> bool) -> Outcome<Evaluated> {
+        let nodes: Vec<_> = self.outline().outputs.values().copied().filter(|node| is_evaluated(*node)).collect();
+        let collect = move |evaluator: &dyn Evaluator| {
+            let outputs = nodes.into_iter().map(|node| (node, evaluator.output(node))).collect();
+            Ok(Evaluated { outputs, checks: evaluator.checks() })
+        };
+        self.with_evaluator(Site::default(), collect).await
+    }
+
+    /// Ends the phase, and gives its evaluator to a caller that has more to ask.
+    pub(crate) fn into_evaluator(self) -> Arc<dyn Evaluator> {
+        self.evaluator
     }
 
     /// The schema of a resource block, or an error that says what the provider does have.
@@ -225,20 +268,26 @@ impl<'e> Session<'e> {
         self.scope.schema(node).ok_or_else(|| {
             let addr = &resource.addr.resource;
             let provider = provider_of(self.outline(), resource);
-            let catalog = provider.and_then(|provider| self.engine.providers.provider_schema(provider));
-            let exists = |mode| catalog.as_ref().is_some_and(|catalog| catalog.resource(mode, &addr.kind).is_some());
+            let provider_schema = provider.and_then(|provider| self.engine.providers.provider_schema(provider));
+            let exists = |mode| {
+                provider_schema
+                    .as_ref()
+                    .is_some_and(|provider_schema| provider_schema.resource(mode, &addr.type_name).is_some())
+            };
             let (summary, noun) = match addr.mode {
                 Mode::Managed => ("Invalid resource type", "resource type"),
                 Mode::Data => ("Invalid data source", "data source"),
                 Mode::Ephemeral => ("Invalid ephemeral resource", "ephemeral resource"),
             };
-            let advice = match () {
-                () if exists(Mode::Managed) => "It has a managed resource of that name: use a \"resource\" block.",
-                () if exists(Mode::Data) => "It has a data source of that name: use a \"data\" block.",
-                () => "Check the spelling, and that this version of the provider has it.",
+            let advice = if exists(Mode::Managed) {
+                "It has a managed resource of that name: use a \"resource\" block."
+            } else if exists(Mode::Data) {
+                "It has a data source of that name: use a \"data\" block."
+            } else {
+                "Check the spelling, and that this version of the provider has it."
             };
             let provider = provider.map(|provider| provider.source.short()).unwrap_or_default();
-            let detail = format!("The provider {provider} does not support the {noun} {:?}. {advice}", addr.kind);
+            let detail = format!("The provider {provider} does not support the {noun} {:?}. {advice}", addr.type_name);
             self.fail(node.into(), Diagnostic::error(summary, detail))
         })
     }
@@ -257,7 +306,8 @@ impl<'e> Session<'e> {
     }
 }
 
-/// The work on an object whose turn has come. It is made only now, and boxed, so that thousands that wait stay small.
+/// Starts the work on an object, in a span for the profile. Call it once the object has a slot: the large future is
+/// built only then, and boxed, so that the thousands of futures that wait for a slot stay small.
 pub(crate) fn work_on<F: Future>(object: &impl Display, work: impl FnOnce() -> F) -> impl Future<Output = F::Output> {
     Box::pin(work().instrument(tracing::trace_span!(target: "profile", "object", what = %object)))
 }

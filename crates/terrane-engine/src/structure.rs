@@ -7,20 +7,24 @@ use terrane_model::{BlockAddr, Diagnostic, Diagnostics, Mode, Node, NodeId, Node
 
 use crate::graph::Graph;
 
+/// The dependency graph of an outline, with what the planner and the applier look up in it.
 pub(crate) struct Structure {
     /// Each node waits for its needs, its provider and its `depends_on`.
     pub(crate) graph: Graph,
     blocks: HashMap<BlockAddr, NodeId>,
     providers: HashMap<ProviderAddr, NodeId>,
+    /// For each node, whether it has `create_before_destroy`, or a block that has it depends on the node.
     create_first: Vec<bool>,
     /// The resource blocks, in the order in which a state lists dependencies.
     ranked: Vec<(NodeId, BlockAddr)>,
     /// For each node, one bit for each of `ranked` that it needs at any distance.
     ancestors: Vec<Vec<u64>>,
+    /// For each node, its `ancestors` as addresses. Each list is built on first use, and shared by the block's objects.
     dependencies: Vec<OnceLock<Arc<[BlockAddr]>>>,
 }
 
 impl Structure {
+    /// Fails if the outline has a cycle.
     pub(crate) fn new(outline: &Outline) -> Result<Self, Diagnostics> {
         let mut graph = Graph::default();
         let mut providers = HashMap::new();
@@ -30,7 +34,7 @@ impl Structure {
                 providers.insert(addr.clone(), id);
             }
         }
-        graph.cycles().iter().map(|members| cycle(outline, members)).collect::<Diagnostics>().into_result()?;
+        graph.cycles().iter().map(|members| cycle_error(outline, members)).collect::<Diagnostics>().into_result()?;
 
         let mut ranked: Vec<_> = outline.resources().map(|(id, resource)| (id, resource.addr.clone())).collect();
         ranked.sort_by_cached_key(|(_, addr)| addr.to_string());
@@ -46,10 +50,12 @@ impl Structure {
         })
     }
 
+    /// The node of a resource block, if the program declares it.
     pub(crate) fn block(&self, addr: &BlockAddr) -> Option<NodeId> {
         self.blocks.get(addr).copied()
     }
 
+    /// The node of a provider configuration, if the program has it.
     pub(crate) fn provider(&self, addr: &ProviderAddr) -> Option<NodeId> {
         self.providers.get(addr).copied()
     }
@@ -67,12 +73,12 @@ impl Structure {
         })
     }
 
-    /// Those blocks as the state records them.
+    /// The addresses of [`Self::needed_blocks`], as a stored object records them.
     pub(crate) fn dependencies(&self, node: NodeId) -> &Arc<[BlockAddr]> {
         self.dependencies[node.0].get_or_init(|| self.needed_blocks(node).map(|(_, addr)| addr.clone()).collect())
     }
 
-    /// The blocks whose planned changes keep a resource that is only read from being used while planning.
+    /// The blocks whose planned changes defer the read of `node`, a data source or the like, until the apply.
     pub(crate) fn deferring(&self, outline: &Outline, node: NodeId) -> Vec<NodeId> {
         let Some(resource) = outline[node].resource() else { return Vec::new() };
         let mode = |id: &NodeId| outline[*id].resource().map(|other| other.addr.resource.mode);
@@ -86,15 +92,18 @@ impl Structure {
             }
         }
         blocks.extend(resource.module_depends_on.iter().flat_map(|&named| needed(named).chain([named])));
-        // A condition could be checked against something that is about to change.
+        // As in OpenTofu, a block with conditions waits for all of its dependencies, indirect ones too: a planned
+        // change may be what makes a condition pass.
         if resource.lifecycle.has_conditions {
             blocks.extend(needed(node));
         }
+        // Reading changes nothing, so one data source does not defer another.
         blocks.retain(|id| resource.lifecycle.observe_only || mode(id) != Some(resource.addr.resource.mode));
         blocks
     }
 }
 
+/// For each vertex, a bit for each of the `ranked` blocks that it waits for at any distance.
 fn ancestors(graph: &Graph, ranked: &[(NodeId, BlockAddr)]) -> Vec<Vec<u64>> {
     let ranks: HashMap<usize, usize> = ranked.iter().enumerate().map(|(rank, (id, _))| (id.0, rank)).collect();
     let mut all = vec![Vec::new(); graph.len()];
@@ -104,7 +113,9 @@ fn ancestors(graph: &Graph, ranked: &[(NodeId, BlockAddr)]) -> Vec<Vec<u64>> {
         for need in graph.waits(node) {
             let rank = ranks.get(need);
             bits.resize(bits.len().max(all[*need].len()).max(rank.map_or(0, |rank| rank / 64 + 1)), 0);
-            bits.iter_mut().zip(&all[*need]).for_each(|(word, more)| *word |= more);
+            for (word, more) in bits.iter_mut().zip(&all[*need]) {
+                *word |= more;
+            }
             if let Some(rank) = rank {
                 bits[rank / 64] |= 1 << (rank % 64);
             }
@@ -114,7 +125,8 @@ fn ancestors(graph: &Graph, ranked: &[(NodeId, BlockAddr)]) -> Vec<Vec<u64>> {
     all
 }
 
-fn cycle(outline: &Outline, members: &[usize]) -> Diagnostic {
+/// The error for nodes that refer to each other.
+fn cycle_error(outline: &Outline, members: &[usize]) -> Diagnostic {
     let mut nodes: Vec<&Node> = members.iter().map(|&index| &outline.nodes[index]).collect();
     nodes.sort_by_key(|node| &node.name);
     let mut names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use terrane_model::{Diagnostics, NodeId, NodeKind, Phase, PlanMode, ProviderAddr, ResourceNode};
 
-use crate::scope::Purpose;
+use crate::scope::WalkOptions;
 use crate::session::{Failed, Outcome, Session, Site, provider_of};
 use crate::{Engine, moves};
 
@@ -14,13 +14,13 @@ use crate::{Engine, moves};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ProviderConfigs {
     Check,
-    /// Configuring checks them anyway, with real values, and one check can take seconds.
+    /// The plan validates each when it configures the provider, with real values, and one validation can take seconds.
     LeaveToPlan,
 }
 
 pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs) -> Diagnostics {
-    let purpose = Purpose::new(Phase::Validate, PlanMode::Normal, SystemTime::now());
-    let session = &match Session::start(engine, purpose, BTreeSet::new()).await {
+    let walk_options = WalkOptions::new(Phase::Validate, PlanMode::Normal, SystemTime::now());
+    let session = &match Session::start(engine, walk_options, BTreeSet::new()).await {
         Ok(session) => session,
         Err(errors) => return errors,
     };
@@ -30,10 +30,10 @@ pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs)
     let visit = |index| async move {
         let node = NodeId(index);
         let _reported = match &outline[node].kind {
-            NodeKind::Value => session.settle(node).await,
-            NodeKind::Resource(resource) => Box::pin(block(session, node, resource)).await,
+            NodeKind::Value => session.evaluate(node).await,
+            NodeKind::Resource(resource) => Box::pin(validate_block(session, node, resource)).await,
             NodeKind::Provider(addr) if used.contains(&node) => {
-                Box::pin(provider(session, node, addr, provider_configs)).await
+                Box::pin(validate_provider(session, node, addr, provider_configs)).await
             }
             NodeKind::Provider(_) => Ok(()),
         };
@@ -44,37 +44,56 @@ pub(crate) async fn validate(engine: &Engine, provider_configs: ProviderConfigs)
     session.scope.take_diagnostics()
 }
 
-async fn block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
+async fn validate_block(session: &Session<'_>, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
     let _slot = session.slot().await?;
+    // A failed expansion is returned only later, so that an unknown resource type is reported in the same pass.
     let instances = session.expand(node).await;
     let schema = session.schema(node, resource)?;
-    let provider = provider_of(session.outline(), resource).ok_or(Failed)?;
-    let (mode, kind) = (resource.addr.resource.mode, &resource.addr.resource.kind);
-    for instance in instances?.into_iter().filter(|_| !resource.lifecycle.observe_only) {
+    let provider_addr = provider_of(session.outline(), resource).ok_or(Failed)?;
+
+    let instances = instances?;
+    // Such a block has an id to import, and no configuration.
+    if resource.lifecycle.observe_only {
+        return Ok(());
+    }
+    for instance in instances {
         let (addr, shared) = (instance.addr.clone(), Arc::clone(&schema));
-        let desired = session.ask(node.into(), move |evaluator| evaluator.desired(node, &addr, &shared.block)).await?;
-        let runtime = session.engine.surroundings.providers.unconfigured(provider).await;
-        let runtime = runtime.map_err(|errors| session.fail(Site::default(), errors))?;
+        let evaluated = session
+            .with_evaluator(node.into(), move |evaluator| evaluator.instance_config(node, &addr, &shared.block))
+            .await?;
+        let provider = session.engine.options.providers.unconfigured(provider_addr).await;
+        let provider = provider.map_err(|errors| session.fail(Site::default(), errors))?;
         let site = Site { instance: Some(&instance.addr), ..node.into() };
-        session.redaction.note_config(&schema.block, &desired.config);
-        session.relay(site, runtime.validate(mode, kind, &desired.config.unmarked_deep()).await)?;
+        session.redaction.note_config(&schema.block, &evaluated.config);
+        session.report_redacted(
+            site,
+            provider.validate_resource_config(&instance.addr, &evaluated.config.unmarked_deep()).await,
+        )?;
     }
     Ok(())
 }
 
-async fn provider(session: &Session<'_>, node: NodeId, addr: &ProviderAddr, check: ProviderConfigs) -> Outcome<()> {
-    // A configuration that nobody wrote may get all that it requires from the environment.
+async fn validate_provider(
+    session: &Session<'_>,
+    node: NodeId,
+    addr: &ProviderAddr,
+    check: ProviderConfigs,
+) -> Outcome<()> {
+    // A provider without a `provider` block may get its required arguments from the environment, so its empty
+    // configuration is not validated.
     if session.outline()[node].span.is_none() {
         return Ok(());
     }
     let schema = session.engine.providers.provider_schema(addr).ok_or(Failed)?.provider();
-    for key in session.ask(node.into(), move |evaluator| evaluator.provider_keys(node)).await? {
+    for key in session.with_evaluator(node.into(), move |evaluator| evaluator.provider_keys(node)).await? {
         let shared = Arc::clone(&schema);
-        let config = session.ask(node.into(), move |e| e.provider_config(node, &key, &shared.block)).await?;
+        let config = session
+            .with_evaluator(node.into(), move |evaluator| evaluator.provider_config(node, &key, &shared.block))
+            .await?;
         if check == ProviderConfigs::Check {
             session.redaction.note_config(&schema.block, &config);
-            let found = session.engine.surroundings.providers.validate_config(addr, &config.unmarked_deep()).await;
-            session.relay(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
+            let found = session.engine.options.providers.validate_provider_config(addr, &config.unmarked_deep()).await;
+            session.report_redacted(node.into(), found.map(|diagnostic| diagnostic.about(addr)))?;
         }
     }
     Ok(())

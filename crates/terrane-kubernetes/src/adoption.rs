@@ -2,16 +2,16 @@
 
 use serde_json::Value as Json;
 use terrane_model::value::Value;
-use terrane_model::{Adoption, Diagnostic, Diagnostics, Object};
+use terrane_model::{Diagnostic, Diagnostics, ExistingObject, Object};
 
 use crate::api::{MANAGER, Write};
 use crate::apply::Failure;
 use crate::cascade::holds_objects;
 use crate::identity::{Identity, Reference};
 use crate::notes::{Notes, Origin};
+use crate::provider::Cluster;
 use crate::refusal::explain;
 use crate::resource::{self, Resource, content};
-use crate::runtime::Cluster;
 use crate::submit::Submission;
 use crate::{manifest, ownership};
 
@@ -22,7 +22,7 @@ impl Cluster {
         manifest: &Value,
         was_interrupted: bool,
         warnings: &mut Diagnostics,
-    ) -> Result<Option<Adoption>, Diagnostics> {
+    ) -> Result<Option<ExistingObject>, Diagnostics> {
         let Some(reference) = Reference::of(manifest) else { return Ok(None) };
         let (located, live) = match self.fetch(&reference).await {
             Ok(Some(found)) => found,
@@ -50,7 +50,7 @@ impl Cluster {
         };
         let found = Resource::found(manifest::naming(&located.reference), &located.reference, live);
         let object = Object { value: found.into_value(), private: notes.encode() };
-        Ok(Some(Adoption { id: located.reference.id(), object }))
+        Ok(Some(ExistingObject { id: located.reference.id(), object }))
     }
 
     /// The notes on an existing object that the stack is about to write for the first time.

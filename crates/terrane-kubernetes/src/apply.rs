@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use terrane_model::{ApplyRequest, Diagnostic, Diagnostics, Object, Proposal, Reply};
+use terrane_model::{ApplyRequest, ApplyResponse, Diagnostic, Diagnostics, Object, Reply};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
@@ -12,8 +12,8 @@ use crate::api::{Error, MANAGER, Write};
 use crate::discovery::Located;
 use crate::identity::{Identity, Reference};
 use crate::notes::{HANDED_OVER_1, Notes, Origin};
+use crate::provider::Cluster;
 use crate::resource::{self, Resource};
-use crate::runtime::Cluster;
 use crate::submit::Submission;
 use crate::{forecast, manifest, refusal};
 
@@ -67,9 +67,9 @@ impl From<Diagnostic> for Failure {
 }
 
 impl Cluster {
-    pub(crate) async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+    pub(crate) async fn apply(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
         let (prior, planned) = (Resource::of(request.prior), Resource::of(&request.planned.value));
-        let gone = || Proposal::from(Object::from(resource::absent()));
+        let gone = || ApplyResponse::from(Object::from(resource::absent()));
         let Some(subject) = planned.as_ref().or(prior.as_ref()) else { return Reply::ok(gone()) };
         let reference = match subject.reference() {
             Ok(reference) => reference,
@@ -98,7 +98,7 @@ impl Cluster {
         prior: Option<&Resource>,
         planned: &Resource,
         warnings: &mut Diagnostics,
-    ) -> Result<Proposal, Failure> {
+    ) -> Result<ApplyResponse, Failure> {
         let located = self.await_kind(reference).await?;
         let mut written = self.turn(&located).await;
         let body = manifest::body(&planned.manifest, &located.reference)?;
@@ -132,7 +132,7 @@ impl Cluster {
         if !reborn {
             made.object = forecast::fulfil(&planned.object, Some(&made.object));
         }
-        Ok(Proposal {
+        Ok(ApplyResponse {
             legacy_type_system: reborn,
             ..Object { value: made.into_value(), private: notes.encode() }.into()
         })

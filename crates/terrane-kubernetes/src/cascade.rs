@@ -13,9 +13,9 @@ use crate::discovery::{self, Collection};
 use crate::identity::{Identity, Reference};
 use crate::notes::Origin;
 use crate::ownership;
+use crate::provider::Cluster;
 use crate::records::Seen;
 use crate::resource::{self, Resource};
-use crate::runtime::Cluster;
 
 /// How many objects a message names.
 const LISTED: usize = 5;

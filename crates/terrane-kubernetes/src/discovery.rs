@@ -139,7 +139,7 @@ async fn available_kinds(api: &Api, root: String) -> Result<Vec<Served>, Error> 
     }
 }
 
-fn kinds(list: Json) -> Result<Vec<Served>, Error> {
+fn type_names(list: Json) -> Result<Vec<Served>, Error> {
     Ok(ResourceList::deserialize(list).map_err(Error::Garbled)?.resources.unwrap_or_default())
 }
 

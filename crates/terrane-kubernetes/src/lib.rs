@@ -33,11 +33,11 @@ mod merge_patch;
 mod notes;
 mod ownership;
 mod plan;
+mod provider;
 mod readiness;
 mod records;
 mod refusal;
 mod resource;
-mod runtime;
 mod submit;
 mod wait;
 
@@ -52,17 +52,17 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Expected, Interrupted, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
+    Diagnostics, Interrupted, ManagedObject, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
     ProviderSource, Providers, Reply, ResourceAddr,
 };
 
 pub use crate::cascade::check_deletions;
+use crate::provider::{Cluster, Objects};
 use crate::records::Records;
-use crate::runtime::{Cluster, Objects};
 use crate::wait::Watchlist;
 
 /// The one managed resource type.
-pub const KIND: &str = ResourceAddr::KUBERNETES_KIND;
+pub const KIND: &str = ResourceAddr::KUBERNETES_TYPE;
 
 /// The provider's address. It is part of terrane, and never installed.
 pub fn source() -> ProviderSource {
@@ -143,7 +143,7 @@ impl Providers for Kubernetes {
         Ok(Arc::new(Objects(None)))
     }
 
-    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+    async fn validate_provider_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
         Diagnostics::new()
     }
 
@@ -151,11 +151,11 @@ impl Providers for Kubernetes {
         provider.source == source()
     }
 
-    fn expect(&self, phase: Phase, objects: &[Expected<'_>], interrupted: &[Interrupted]) {
+    fn announce_objects(&self, phase: Phase, objects: &[ManagedObject<'_>], interrupted: &[Interrupted]) {
         *self.shared.records.lock() = Arc::new(Records::new(phase, objects, interrupted));
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
+    async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         if !config.is_wholly_known() {
             return Reply::ok(Arc::new(Objects(None)));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use terrane_model::value::{Path, Value};
-use terrane_model::{Diagnostic, Diagnostics, Object, PlanRequest, Proposal, Severity};
+use terrane_model::{Diagnostic, Diagnostics, Object, PlanRequest, PlanResponse, Severity};
 
 use crate::api::{Error, MANAGER, Write};
 use crate::apply::Failure;
@@ -10,9 +10,9 @@ use crate::discovery::Located;
 use crate::forecast::Field;
 use crate::identity::{Identity, Reference, namespace_of, split_version};
 use crate::notes::{Notes, Origin};
+use crate::provider::Cluster;
 use crate::refusal::{self, explain};
 use crate::resource::{self, Resource, content, to_value};
-use crate::runtime::Cluster;
 use crate::submit::{ATTEMPTS, Submission};
 use crate::{cascade, manifest};
 
@@ -21,11 +21,11 @@ impl Cluster {
         &self,
         request: PlanRequest<'_>,
         warnings: &mut Diagnostics,
-    ) -> Result<Proposal, Diagnostics> {
+    ) -> Result<PlanResponse, Diagnostics> {
         let prior = Resource::of(&request.prior.value);
         // With the cluster in these, the apply can make sure that it is in the same one.
         let notes = Notes { cluster: Some(self.id.clone()), ..Notes::decode(&request.prior.private)? };
-        let proposal = |value| Proposal::from(Object { value, private: notes.encode() });
+        let proposal = |value| PlanResponse::from(Object { value, private: notes.encode() });
         let Some(manifest) = request.config.get("manifest") else {
             let reason = match prior {
                 Some(prior) => self.reason_to_forget(&prior, notes.origin).await?,
@@ -33,7 +33,7 @@ impl Cluster {
             };
             let forgets = reason.is_some();
             warnings.extend(reason);
-            return Ok(Proposal { forgets, ..proposal(resource::absent()) });
+            return Ok(PlanResponse { forgets, ..proposal(resource::absent()) });
         };
         if let Some(prior) = &prior {
             let identity = self.identify(&prior.reference()?).await?;
@@ -43,7 +43,7 @@ impl Cluster {
             }
             if !requires_replace.is_empty() {
                 self.check_successor(manifest).await?;
-                return Ok(Proposal { requires_replace, ..proposal(Resource::unchecked(manifest).into_value()) });
+                return Ok(PlanResponse { requires_replace, ..proposal(Resource::unchecked(manifest).into_value()) });
             }
         }
         let planned = self.plan_write(prior, manifest, &notes, request.replacing, warnings).await?;

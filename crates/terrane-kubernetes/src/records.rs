@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use terrane_model::{Attributes, Diagnostic, Expected, Interrupted, Phase, ProviderInstance};
+use terrane_model::{Attributes, Diagnostic, Interrupted, ManagedObject, Phase, ProviderInstance};
 
 use crate::identity::{Identity, Reference};
 use crate::notes::Notes;
@@ -32,8 +32,8 @@ pub(crate) struct Seen {
 }
 
 impl Records {
-    pub(crate) fn new(phase: Phase, expected: &[Expected<'_>], interrupted: &[Interrupted]) -> Self {
-        let record = |it: &Expected<'_>| Record {
+    pub(crate) fn new(phase: Phase, expected: &[ManagedObject<'_>], interrupted: &[Interrupted]) -> Self {
+        let record = |it: &ManagedObject<'_>| Record {
             provider: it.provider.clone(),
             object: it.attributes.and_then(Seen::of),
             notes: Notes::decode(it.private),

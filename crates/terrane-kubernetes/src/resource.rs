@@ -40,7 +40,7 @@ impl ProviderSchema for KubernetesSchema {
         (mode == Mode::Managed && kind == KIND).then(|| Arc::clone(&RESOURCE))
     }
 
-    fn kinds(&self, mode: Mode) -> Vec<Str> {
+    fn type_names(&self, mode: Mode) -> Vec<Str> {
         if mode == Mode::Managed { vec![KIND.into()] } else { Vec::new() }
     }
 }

@@ -6,8 +6,8 @@ use crate::api::{Error, Write};
 use crate::apply::Failure;
 use crate::discovery::Located;
 use crate::ownership::{self, Conflict, Inheritance};
+use crate::provider::Cluster;
 use crate::resource::content;
-use crate::runtime::Cluster;
 use crate::{merge_patch, refusal};
 
 /// How often a request is repeated because the object changed meanwhile.

@@ -28,7 +28,7 @@ pub struct Diagnostic {
     pub span: Option<Span>,
     /// The object that was being worked on, such as `aws_vpc.main[0]`.
     pub address: Option<String>,
-    /// The argument that a runtime blames. The engine has the program turn it into a span.
+    /// The argument that a provider blames. The engine has the program turn it into a span.
     pub path: Option<Box<Path>>,
     /// The part of the detail that holds only for the command line.
     pub advice: Option<Advice>,

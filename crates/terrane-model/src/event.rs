@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::value::Value;
 use crate::{InstanceAddr, ObjectAddr, ProviderInstance};
 
-/// Something that a runtime is asked to do to an object.
+/// Something that a provider is asked to do to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
@@ -31,7 +31,7 @@ pub enum Operation {
     Close,
 }
 
-/// The attribute by which people know an object.
+/// The attribute that progress lines show beside an address, as in `[id=i-123]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identifier {
     /// `id` or `name`.
@@ -59,7 +59,7 @@ pub enum Event {
         object: ObjectAddr,
         /// What is done to it.
         operation: Operation,
-        /// Of the object before.
+        /// The object's id before the operation.
         id: Option<Identifier>,
     },
     /// An operation is still going on. Sent every ten seconds.
@@ -68,9 +68,9 @@ pub enum Event {
         object: ObjectAddr,
         /// What is done to it.
         operation: Operation,
-        /// Of the object before.
+        /// The object's id before the operation.
         id: Option<Identifier>,
-        /// Since it began.
+        /// The time since the operation began.
         elapsed: Duration,
     },
     /// An operation ended, with its provisioners.
@@ -79,9 +79,9 @@ pub enum Event {
         object: ObjectAddr,
         /// What was done to it.
         operation: Operation,
-        /// Of the object after.
+        /// The object's id after the operation.
         id: Option<Identifier>,
-        /// Since it began.
+        /// The time since the operation began.
         elapsed: Duration,
         /// Whether it ended in an error.
         failed: bool,
@@ -90,7 +90,7 @@ pub enum Event {
     Configuring {
         /// The provider.
         provider: ProviderInstance,
-        /// Since it was asked.
+        /// The time since the call began.
         elapsed: Duration,
     },
     /// An object that has been applied is not ready yet. Sent when what it lacks changes.

@@ -2,8 +2,8 @@
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! Three traits surround the engine. A [`Program`] says what should exist, a [`Provider`] makes it so, and a
-//! [`Store`] remembers what was made.
+//! Three traits surround the engine. A [`Program`] is the configuration, a [`Provider`] reads and changes remote
+//! objects, and a [`Store`] holds the state.
 
 mod address;
 mod advice;
@@ -39,12 +39,12 @@ pub use outline::{
     Siblings,
 };
 pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
-pub use program::{Desired, Evaluator, Expansion, Host, Instance, Phase, Program, ReplaceTrigger};
+pub use program::{EvalContext, Evaluator, Expansion, Instance, InstanceConfig, Phase, Program, ReplaceTrigger};
 pub use provider::{
-    Adoption, ApplyRequest, Expected, FunctionError, Lease, Object, Opened, Parameter, PlanRequest, Proposal, Provider,
-    ProviderSchema, Providers, Reply, Schemas, Signature,
+    ApplyRequest, ApplyResponse, ExistingObject, FunctionError, Lease, ManagedObject, Object, OpenResponse, Parameter,
+    PlanRequest, PlanResponse, Provider, ProviderSchema, Providers, Reply, Schemas, Signature,
 };
-pub use provisioner::{LocalExec, Provisioner, Shell, When};
+pub use provisioner::{LocalExec, Provisioner, Shell, ShellError, When};
 pub use reading::{MAX_STORED, read_at_most};
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use source::{Position, Source, Span};
@@ -53,6 +53,6 @@ pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, 
 pub use terrane_value as value;
 pub use version::{Constraints, LANGUAGE_VERSION, Version, VersionError};
 
-/// The fewest bytes of a secret that is taken out of messages. Hiding every `1` and `on` would leave nothing to read, and
-/// would tell what the secret is.
+/// Secrets shorter than this many bytes are not redacted from messages. Hiding every `1` and `on` would make a message
+/// unreadable, and the gaps would give the secret away.
 pub const SHORTEST_SECRET: usize = 4;

@@ -20,8 +20,8 @@ pub struct Outline {
     pub moves: Vec<Move>,
     /// What to do with objects that have left the program. The front end refuses one that names something declared.
     pub removals: Vec<Removal>,
-    /// Objects whose blocks are gone are left alone, unless the plan is to destroy.
-    pub keeps_unclaimed: bool,
+    /// Stored objects whose blocks are gone are not deleted, except by a destroy.
+    pub keeps_orphans: bool,
 }
 
 impl Outline {
@@ -71,7 +71,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// Its needs and, for a resource, its provider and its `depends_on`.
+    /// Every node that must be finished before this one: `needs` and, for a resource, its provider and its
+    /// `depends_on`.
     pub fn waits_for(&self) -> impl Iterator<Item = NodeId> {
         let implied = self.resource().into_iter().flat_map(|it| it.depends_on.iter().chain([&it.provider]));
         self.needs.iter().chain(implied).copied()
@@ -91,7 +92,7 @@ impl Node {
 pub enum NodeKind {
     /// A managed, data or ephemeral resource block.
     Resource(ResourceNode),
-    /// A provider configuration, written or implied. It is configured only if something uses it.
+    /// A provider configuration, written or implied. It is configured only if a resource uses it.
     Provider(ProviderAddr),
     /// A variable, local, output, check or module expansion. The engine only orders it.
     Value,
@@ -106,11 +107,11 @@ pub struct ResourceNode {
     pub provider: NodeId,
     /// The nodes named in its `depends_on`. A whole module is named by a value node that needs everything inside.
     ///
-    /// A data source waits for apply if a managed resource is to change that is among these or its direct needs, or
-    /// that a value node among these needs at any distance.
+    /// A data source is read during apply if one of these managed resources has a planned change: one that is named
+    /// here or in `needs`, or one that a value node named here needs at any distance.
     pub depends_on: Vec<NodeId>,
-    /// The nodes named in the `depends_on` of each enclosing module call, which its module's expansion needs. A data
-    /// source waits for a change in these, or in anything that they need.
+    /// The nodes named in the `depends_on` of each enclosing module call. A data source is read during apply if one of
+    /// them, or anything that they need, has a planned change.
     pub module_depends_on: Vec<NodeId>,
     /// Which kind of keys its instances have.
     pub repetition: Repetition,
@@ -145,13 +146,14 @@ pub struct Lifecycle {
     pub ignore_changes: IgnoreChanges,
     /// Whether it has preconditions or postconditions.
     pub has_conditions: bool,
-    /// The other instances of the block that its provisioners name, if any. An instance is created after those.
-    pub provisioners_name: Option<Siblings>,
-    /// Its objects are someone else's. Each run imports them afresh, and none stores, changes or deletes them. One
-    /// that is in the state from before is forgotten.
+    /// The block's own instances that its provisioners refer to, if any. An instance is created after those.
+    pub provisioner_siblings: Option<Siblings>,
+    /// The block only looks at objects that are managed elsewhere, as the SDK's `get` does. Each run imports them
+    /// again, and never stores, changes or deletes them. An object that the state still has at the address is
+    /// forgotten.
     pub observe_only: bool,
-    /// With `observe_only`: like a data source, it is left until the apply if something that it needs is to change.
-    pub awaits_changes: bool,
+    /// With `observe_only`: like a data source, the object is read during apply if a dependency has a planned change.
+    pub deferred_by_changes: bool,
 }
 
 /// Other instances of the same block, in the same instance of its module.
@@ -174,8 +176,8 @@ pub enum IgnoreChanges {
 }
 
 impl IgnoreChanges {
-    /// Has each path mean only what it names. In a module, as in OpenTofu, a last key on anything but a map ignores all
-    /// of that thing.
+    /// Makes each path ignore only the element that it names, without OpenTofu's reading of a last key. For front ends
+    /// other than HCL.
     pub fn with_exact_keys(mut self) -> Self {
         if let Self::Paths(paths) = &mut self {
             for last in paths.iter_mut().filter_map(|path| path.0.last_mut()) {
@@ -230,7 +232,7 @@ pub struct Removal {
 }
 
 impl Removal {
-    /// Whether it speaks of `block`.
+    /// Whether `block` is the removed resource, or lies in the removed module.
     pub fn covers(&self, block: &BlockAddr) -> bool {
         match &self.resource {
             Some(resource) => block.module == self.module && block.resource == *resource,

@@ -136,7 +136,7 @@ pub struct Change {
     /// The object afterwards, with unknowns and all its sensitive marks; null if there will be none.
     #[serde(with = "encoding::value")]
     pub after: Value,
-    /// The runtime's notes for the apply.
+    /// The provider's notes for the apply.
     #[serde(with = "encoding::bytes")]
     pub private: Vec<u8>,
     /// The attributes that force a replacement.

@@ -1,4 +1,5 @@
-//! The seam between a front end and the engine: the engine schedules, and the front end answers questions.
+//! The interface between a front end and the engine. The engine decides what is evaluated when, and the front end
+//! evaluates it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ pub trait Program: Send + Sync {
     fn outline(&self) -> &Outline;
 
     /// Starts a phase with empty caches. Phases never share an evaluator.
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator>;
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator>;
 
     /// Where a resource or provider node sets the argument at `path`, or the nearest place around it.
     fn locate(&self, _node: NodeId, _path: &Path) -> Option<Span> {
@@ -37,7 +38,7 @@ pub enum Phase {
     ///
     /// Every node is visited, even after one that it needs has failed, which then counts as unknown. Every block and
     /// module has one stand-in instance without a key, whatever its `count`. Root variables, `count.index`, `each`
-    /// and resources are unknown, and [`Host::objects`] is empty.
+    /// and resources are unknown, and [`EvalContext::objects`] is empty.
     Validate,
     /// Objects are as planned. `timestamp()` and `uuid()` are unknown.
     Plan,
@@ -45,22 +46,23 @@ pub enum Phase {
     Apply,
 }
 
-/// Answers the engine's questions during one phase.
+/// Evaluates a program's expressions during one phase.
 ///
-/// Calls come on blocking threads, several at once, and each only after everything that its node needs has
-/// succeeded. The engine may leave out nodes that nothing it wants needs. No diagnostic need name its instance:
-/// the engine adds that. Warnings go to [`Host::warn`].
+/// Every call comes on a blocking thread, so it may read files or wait for a provider's function. Several come at once,
+/// each only after everything that its node needs has succeeded. The engine may skip nodes that a partial run does not
+/// need. Diagnostics need not name their instance, which the engine adds. Warnings go to [`EvalContext::warn`].
 pub trait Evaluator: Send + Sync {
     /// Evaluates a value node in every instance of its module, with its validations and conditions.
-    fn settle(&self, node: NodeId) -> Result<(), Diagnostics>;
+    fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics>;
 
     /// Every instance of a resource block, across all instances of its module. While planning it also refuses an
     /// import into the block whose target is not among them.
     ///
-    /// Called once per block, before any other question about it, and before any node that needs it is visited.
+    /// Called once per block, before any other call about that block, and before any node that needs it is visited.
     fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics>;
 
-    /// The instances of a module call that has settled. They serve only to explain a deletion or refuse a move.
+    /// The instances of a module call; none if its expansion has not been evaluated. The engine uses them only to give
+    /// the reason for a deletion, and to check `moved` blocks.
     fn module_instances(&self, _expansion: NodeId) -> Vec<ModuleInstance> {
         Vec::new()
     }
@@ -70,22 +72,25 @@ pub trait Evaluator: Send + Sync {
         Ok(())
     }
 
-    /// What an instance should be. While validating, this also checks the block's conditions and provisioners.
-    fn desired(&self, node: NodeId, addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics>;
+    /// Evaluates an instance's configuration. While validating, this also checks the block's conditions and
+    /// provisioners.
+    fn instance_config(&self, node: NodeId, addr: &InstanceAddr, schema: &Block)
+    -> Result<InstanceConfig, Diagnostics>;
 
     /// Checks the postconditions of an instance, with `object` as `self`. Those that are unknown pass.
     fn postconditions(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Result<(), Diagnostics> {
         Ok(())
     }
 
-    /// Is told that a data source inside a `check` block could not be read, which fails that check.
+    /// Is called when a data source inside a `check` block could not be read, which fails that check.
     fn read_failed(&self, _node: NodeId, _addr: &InstanceAddr) {}
 
-    /// An instance's provisioner at `index`, if it has that many, with `object` as `self`. Asked only while applying,
-    /// and only after the one before has run, whose files it may read.
+    /// Evaluates an instance's provisioner at `index`, if it has that many, with `object` as `self`. Called only while
+    /// applying, and only after the previous provisioner has run, because this one may read files that it wrote.
     ///
-    /// With [`When::Destroy`] nothing need have settled, neither the instance nor its module instance need exist any
-    /// more, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have equally many.
+    /// With [`When::Destroy`], no other node need have been evaluated, the instance and its module instance may be gone
+    /// from the program, and `node` may be that of a [`Removal`](crate::Removal). All instances of a block have the
+    /// same number of provisioners.
     fn provisioner(
         &self,
         _node: NodeId,
@@ -97,8 +102,8 @@ pub trait Evaluator: Send + Sync {
         Ok(None)
     }
 
-    /// The arguments of the provisioners that follow the create of `object`, which may be unknown in part. Those of a
-    /// provisioner that cannot be evaluated yet are left out.
+    /// The arguments of the creation-time provisioners of the planned `object`, so that the planner can see whether
+    /// they would stay unknown. A provisioner that cannot be evaluated yet is skipped.
     fn provisioner_arguments(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Vec<Value> {
         Vec::new()
     }
@@ -111,13 +116,14 @@ pub trait Evaluator: Send + Sync {
     /// The configuration of one of those instances, conforming to `schema`. It may hold unknowns and marks.
     fn provider_config(&self, node: NodeId, key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics>;
 
-    /// The value of a root output that has settled.
+    /// The value of a root output whose node has been evaluated.
     fn output(&self, _node: NodeId) -> Option<Output> {
         None
     }
 
-    /// The value of an expression in the front end's language, in the root module. What has not settled is unknown.
-    fn evaluate(&self, _expression: &Arc<Source>) -> Result<Value, Diagnostics> {
+    /// The value of an expression in the front end's language, in the root module. A node that has not been evaluated
+    /// is unknown.
+    fn evaluate_expression(&self, _expression: &Arc<Source>) -> Result<Value, Diagnostics> {
         Err(Diagnostic::error("Unsupported operation", "This kind of program has no expressions.").into())
     }
 
@@ -130,9 +136,9 @@ pub trait Evaluator: Send + Sync {
 /// The instances of a resource block.
 #[derive(Debug)]
 pub enum Expansion {
-    /// All of them.
+    /// Every instance.
     Known(Vec<Instance>),
-    /// They depend on something that is not known until apply, as the error explains.
+    /// `count` or `for_each` is not known until apply, as the error explains.
     Unknown(Diagnostic),
 }
 
@@ -143,8 +149,8 @@ pub struct Instance {
     pub addr: InstanceAddr,
     /// Which instance of the block's provider manages it.
     pub provider_key: InstanceKey,
-    /// The id of an object to adopt, if the state has none. Needed only while planning, unless the
-    /// block is [`observe_only`](crate::Lifecycle::observe_only), whose object is unknown for as long as its id is.
+    /// The id of an object to import, if the state has none. Needed only while planning, unless the block is
+    /// [`observe_only`](crate::Lifecycle::observe_only), whose object is unknown for as long as its id is.
     pub import_id: Option<String>,
 }
 
@@ -154,19 +160,20 @@ impl From<InstanceAddr> for Instance {
     }
 }
 
-/// What an instance should be.
+/// The evaluated configuration of a resource instance.
 #[derive(Clone, Debug)]
-pub struct Desired {
+pub struct InstanceConfig {
     /// Conforms to the schema. It may hold unknowns and marks. In a managed or data resource, only write-only
     /// arguments may be ephemeral: the front end refuses the rest.
     pub config: Value,
-    /// Changes elsewhere that force a replacement. The engine compares, as only it sees changes.
+    /// The entries of `replace_triggered_by`. The engine decides whether they fire, because only it sees the planned
+    /// changes.
     pub replace_triggers: Vec<ReplaceTrigger>,
     /// Instances, in any module, whose replacement forces this one's. Their blocks are among the node's needs.
     pub replace_with: Vec<InstanceAddr>,
 }
 
-impl From<Value> for Desired {
+impl From<Value> for InstanceConfig {
     fn from(config: Value) -> Self {
         Self { config, replace_triggers: Vec::new(), replace_with: Vec::new() }
     }
@@ -185,8 +192,8 @@ pub struct ReplaceTrigger {
     pub span: Option<Span>,
 }
 
-/// The evaluator's whole view of the outside world.
-pub trait Host: Send + Sync {
+/// All that an evaluator can see of the engine: the phase, the finished objects and the providers.
+pub trait EvalContext: Send + Sync {
     /// The walk that is under way.
     fn phase(&self) -> Phase;
 
@@ -206,7 +213,8 @@ pub trait Host: Send + Sync {
     /// A block whose provisioners name its own instances also sees those that have finished.
     fn objects(&self, block: NodeId, module: &ModuleInstance) -> Arc<BTreeMap<InstanceKey, Value>>;
 
-    /// The marks of the unknown value that stands for an instance which a reference sees, but which has no object.
+    /// The marks for the unknown value of an instance that is referred to but has no object, as when `-target` leaves
+    /// it out.
     fn marks_of_missing(&self) -> Marks {
         Marks::NONE
     }

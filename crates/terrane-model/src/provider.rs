@@ -1,4 +1,4 @@
-//! What lies below the engine: things that make, read and delete objects.
+//! The engine's interface to providers. Its calls are named after those of the plugin protocol.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use async_trait::async_trait;
 
 use crate::value::{Path, Str, Type, Value};
 use crate::{
-    Attributes, Diagnostic, Diagnostics, Interrupted, Mode, Phase, ProviderAddr, ProviderInstance, ResourceAddr,
-    Schema, StoredObject,
+    Attributes, Diagnostic, Diagnostics, InstanceAddr, Interrupted, Mode, Phase, ProviderAddr, ProviderInstance,
+    ResourceAddr, Schema, StoredObject,
 };
 
-/// An answer and what was said about it.
+/// The result of a call, with its errors and warnings.
 ///
 /// Not a `Result`: a failed create can return a half-made object that must reach the state.
 #[derive(Debug)]
@@ -24,12 +24,12 @@ pub struct Reply<T> {
 }
 
 impl<T> Reply<T> {
-    /// An answer with nothing to add.
+    /// A result without diagnostics.
     pub fn ok(value: T) -> Self {
         Self { value: Some(value), diagnostics: Diagnostics::new() }
     }
 
-    /// No answer.
+    /// Errors without a result.
     pub fn failed(errors: impl Into<Diagnostics>) -> Self {
         Self { value: None, diagnostics: errors.into() }
     }
@@ -41,12 +41,12 @@ impl<T, E: Into<Diagnostics>> From<Result<T, E>> for Reply<T> {
     }
 }
 
-/// A remote object as its runtime sees it.
+/// A remote object as its provider sees it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     /// Conforms to the schema. Null means that there is no object.
     pub value: Value,
-    /// The runtime's own notes, which always come from its latest answer.
+    /// The provider's private data. The engine stores what the latest response had, and sends it with the next request.
     pub private: Vec<u8>,
 }
 
@@ -56,82 +56,97 @@ impl From<Value> for Object {
     }
 }
 
-/// Asks what an object would become.
+/// The arguments of [`Provider::plan_resource_change`].
 #[derive(Clone, Copy, Debug)]
 pub struct PlanRequest<'a> {
-    /// The resource type.
-    pub kind: &'a str,
+    /// The instance whose object, current or deposed, this is about.
+    pub addr: &'a InstanceAddr,
     /// The object now; null for a create.
     pub prior: &'a Object,
-    /// The configuration merged with `prior`; null for a delete. A runtime that does not plan deletes answers
-    /// with null and `prior`'s private bytes.
+    /// The proposed new state: the configuration merged with `prior`, or null for a delete. A provider that does not
+    /// plan deletes answers with null and `prior`'s private data.
     pub proposed: &'a Value,
     /// The configuration; null for a delete.
     pub config: &'a Value,
-    /// An object exists and is going to be replaced, whatever the answer. What cannot change in place is then no
-    /// reason to fail.
+    /// The engine has already decided to replace the object, as for `-replace`. The provider must then not fail because
+    /// an attribute cannot change in place.
     pub replacing: bool,
     /// The module's `provider_meta`.
-    pub meta: Option<&'a Value>,
+    pub provider_meta: Option<&'a Value>,
 }
 
-/// Asks for a planned change to be made.
+/// The arguments of [`Provider::apply_resource_change`].
 #[derive(Clone, Copy, Debug)]
 pub struct ApplyRequest<'a> {
-    /// The resource type.
-    pub kind: &'a str,
+    /// The instance whose object, current or deposed, this is about.
+    pub addr: &'a InstanceAddr,
     /// The object now; null for a create.
     pub prior: &'a Value,
-    /// The runtime's plan; null for a delete.
+    /// The provider's plan; null for a delete.
     pub planned: &'a Object,
     /// The configuration, with its write-only values; null for a delete.
     pub config: &'a Value,
     /// The module's `provider_meta`.
-    pub meta: Option<&'a Value>,
+    pub provider_meta: Option<&'a Value>,
 }
 
-/// What a runtime says an object will become, or has become.
+/// What a provider says an object will become.
 #[derive(Clone, Debug)]
-pub struct Proposal {
-    /// The planned or the final object.
+pub struct PlanResponse {
+    /// The planned state, with the private data for the apply.
     pub object: Object,
-    /// In a plan: the attributes that cannot change in place.
+    /// The attributes that cannot change in place.
     pub requires_replace: Vec<Path>,
-    /// The runtime cannot promise to keep configured and planned values (`legacy_type_system`).
+    /// The provider uses the legacy SDK, so its plan is not checked against the configuration.
     pub legacy_type_system: bool,
-    /// In the plan of a delete: the object is not the state's to delete, so it is only forgotten.
+    /// In the plan of a delete: the object belongs to someone else, so it is only removed from the state.
     pub forgets: bool,
 }
 
-impl From<Object> for Proposal {
+impl From<Object> for PlanResponse {
     fn from(object: Object) -> Self {
         Self { object, requires_replace: Vec::new(), legacy_type_system: false, forgets: false }
     }
 }
 
-/// An object that is there already, in the place where a create would put one.
+/// What a provider says an object has become.
 #[derive(Clone, Debug)]
-pub struct Adoption {
+pub struct ApplyResponse {
+    /// The new state; null after a delete.
+    pub object: Object,
+    /// The provider uses the legacy SDK, so the new state is not checked against the plan.
+    pub legacy_type_system: bool,
+}
+
+impl From<Object> for ApplyResponse {
+    fn from(object: Object) -> Self {
+        Self { object, legacy_type_system: false }
+    }
+}
+
+/// A remote object that already exists where a create would put one.
+#[derive(Clone, Debug)]
+pub struct ExistingObject {
     /// The id by which it could be imported.
     pub id: String,
     /// The object, as a read would give it.
     pub object: Object,
 }
 
-/// An object that a provider instance is in charge of.
+/// A stored or planned object, as [`Providers::announce_objects`] is told of it.
 #[derive(Clone, Debug)]
-pub struct Expected<'a> {
+pub struct ManagedObject<'a> {
     /// The provider instance.
     pub provider: ProviderInstance,
-    /// Absent for one that is only planned.
+    /// The stored attributes. Absent for a planned change.
     pub attributes: Option<&'a Attributes>,
-    /// The runtime's own notes.
+    /// The provider's private data.
     pub private: &'a [u8],
 }
 
 /// An ephemeral resource that is open.
 #[derive(Clone, Debug)]
-pub struct Opened {
+pub struct OpenResponse {
     /// Its value.
     pub value: Value,
     /// What keeps it open.
@@ -141,7 +156,7 @@ pub struct Opened {
 /// What is needed to renew and close an ephemeral resource.
 #[derive(Clone, Debug, Default)]
 pub struct Lease {
-    /// The runtime's own notes.
+    /// The provider's private data.
     pub private: Vec<u8>,
     /// When it must be renewed, if ever.
     pub renew_at: Option<SystemTime>,
@@ -200,10 +215,10 @@ pub trait ProviderSchema: Send + Sync {
     }
 
     /// The schema of one resource type.
-    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>>;
+    fn resource(&self, mode: Mode, type_name: &str) -> Option<Arc<Schema>>;
 
     /// The names of all resource types of one mode, sorted.
-    fn kinds(&self, mode: Mode) -> Vec<Str>;
+    fn type_names(&self, mode: Mode) -> Vec<Str>;
 
     /// The signature of one function.
     fn function(&self, _name: &str) -> Option<Arc<Signature>> {
@@ -216,78 +231,95 @@ pub trait ProviderSchema: Send + Sync {
     }
 }
 
-/// The catalog of each provider configuration that a plan or a state mentions.
+/// The schemas of each provider configuration that a plan or a state mentions.
 #[derive(Clone, Default)]
 pub struct Schemas(pub BTreeMap<ProviderAddr, Arc<dyn ProviderSchema>>);
 
 impl Schemas {
     /// The schema of a resource.
     pub fn schema(&self, provider: &ProviderAddr, resource: &ResourceAddr) -> Option<Arc<Schema>> {
-        self.0.get(provider)?.resource(resource.mode, &resource.kind)
+        self.0.get(provider)?.resource(resource.mode, &resource.type_name)
     }
 }
 
 /// Makes, reads and deletes the objects of one provider configuration.
 ///
-/// Values go in without marks and come back without them. The engine checks the answers. It awaits every call to its
-/// end, because dropping one would lose the answer; [`Provider::stop`] is how calls are cut short.
+/// Values go in without marks and come back without them. The engine checks the responses. It awaits every call to its
+/// end, because dropping one would lose the response; [`Provider::stop`] is how calls are cut short.
+///
+/// Each call about a resource has the address of its instance, which gives the mode and the type name. A plugin is sent
+/// only the type name, but a wrapper can tell instances apart, as mocks and overrides must.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Checks a resource's configuration, which may hold unknowns. Works before the provider is configured.
-    async fn validate(&self, mode: Mode, kind: &str, config: &Value) -> Diagnostics;
+    /// Checks a resource's configuration, which may hold unknowns. Works before the provider is configured. In
+    /// [`Phase::Validate`], `addr` has no instance keys.
+    async fn validate_resource_config(&self, addr: &InstanceAddr, config: &Value) -> Diagnostics;
 
     /// Decodes stored attributes, written with schema `version`, into the current schema.
-    async fn upgrade(&self, kind: &str, version: u64, attributes: &Attributes) -> Reply<Value>;
+    async fn upgrade_resource_state(&self, addr: &InstanceAddr, version: u64, attributes: &Attributes) -> Reply<Value>;
 
-    /// Turns an object stored under the type `from`, perhaps by another provider, into one of type `kind`.
-    async fn convert(&self, kind: &str, from: &str, _stored: &StoredObject) -> Reply<Object> {
-        Reply::failed(unsupported(kind, &format!("take over an object of type {from}")))
+    /// Converts an object that a `moved` block takes from the type `from`, perhaps of another provider, to the type of
+    /// `addr`.
+    async fn move_resource_state(&self, addr: &InstanceAddr, from: &str, _stored: &StoredObject) -> Reply<Object> {
+        Reply::failed(unsupported(addr, &format!("take over an object of type {from}")))
     }
 
-    /// Reads an object afresh. A null value means that it is gone.
-    async fn read(&self, kind: &str, prior: &Object, meta: Option<&Value>) -> Reply<Object>;
+    /// Refreshes an object. A null value means that the object is gone.
+    async fn read_resource(&self, addr: &InstanceAddr, prior: &Object, provider_meta: Option<&Value>) -> Reply<Object>;
 
-    /// Whether two readings of an object differ in a way that its owner would want to hear of. The later one is
-    /// stored either way.
-    fn has_drifted(&self, _kind: &str, before: &Value, now: &Value) -> bool {
+    /// Whether the plan reports the difference between the stored and the refreshed object as drift. The refreshed one
+    /// is stored either way.
+    fn has_drifted(&self, _addr: &InstanceAddr, before: &Value, now: &Value) -> bool {
         before != now
     }
 
     /// Finds the one existing object with this id. The engine reads it next.
-    async fn import(&self, kind: &str, _id: &str) -> Reply<Object> {
-        Reply::failed(unsupported(kind, "be imported"))
+    async fn import_resource_state(&self, addr: &InstanceAddr, _id: &str) -> Reply<Object> {
+        Reply::failed(unsupported(addr, "be imported"))
     }
 
     /// Finds the object that a create with `config` would overwrite, so that the plan imports it instead.
     /// `was_interrupted` says that an earlier run ended while it was creating this instance.
-    async fn find_existing(&self, _kind: &str, _config: &Value, _was_interrupted: bool) -> Reply<Option<Adoption>> {
+    async fn find_existing(
+        &self,
+        _addr: &InstanceAddr,
+        _config: &Value,
+        _was_interrupted: bool,
+    ) -> Reply<Option<ExistingObject>> {
         Reply::ok(None)
     }
 
-    /// Says what an object would become. Outside a destroy, the objects of a block that has left the program are
-    /// planned after all others, and those that have left a block after the rest of it.
-    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal>;
+    /// Plans a create, an update or a delete.
+    ///
+    /// A provider may rely on the order of the calls. Outside a destroy, the orphans of a block are planned after its
+    /// declared instances, and the objects of blocks that have left the program after all others.
+    async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse>;
 
-    /// Makes a change. No value means that no answer came, so the outcome is not known.
-    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal>;
+    /// Makes a planned change. A reply without a value means that no response came, so the outcome is not known.
+    async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse>;
 
     /// Reads a data source.
-    async fn read_data(&self, kind: &str, _config: &Value, _meta: Option<&Value>) -> Reply<Value> {
-        Reply::failed(unsupported(kind, "be read as a data source"))
+    async fn read_data_source(
+        &self,
+        addr: &InstanceAddr,
+        _config: &Value,
+        _provider_meta: Option<&Value>,
+    ) -> Reply<Value> {
+        Reply::failed(unsupported(addr, "be read as a data source"))
     }
 
     /// Opens an ephemeral resource.
-    async fn open(&self, kind: &str, _config: &Value) -> Reply<Opened> {
-        Reply::failed(unsupported(kind, "be opened as an ephemeral resource"))
+    async fn open_ephemeral_resource(&self, addr: &InstanceAddr, _config: &Value) -> Reply<OpenResponse> {
+        Reply::failed(unsupported(addr, "be opened as an ephemeral resource"))
     }
 
     /// Keeps an ephemeral resource open.
-    async fn renew(&self, kind: &str, _lease: &Lease) -> Reply<Lease> {
-        Reply::failed(unsupported(kind, "be renewed"))
+    async fn renew_ephemeral_resource(&self, addr: &InstanceAddr, _lease: &Lease) -> Reply<Lease> {
+        Reply::failed(unsupported(addr, "be renewed"))
     }
 
     /// Closes an ephemeral resource.
-    async fn close(&self, _kind: &str, _lease: &Lease) -> Diagnostics {
+    async fn close_ephemeral_resource(&self, _addr: &InstanceAddr, _lease: &Lease) -> Diagnostics {
         Diagnostics::new()
     }
 
@@ -296,15 +328,16 @@ pub trait Provider: Send + Sync {
         Err(FunctionError { message: format!("the provider has no function named {name:?}"), argument: None })
     }
 
-    /// Asks every running call to answer soon. The runtime must not be used for anything new afterwards.
+    /// Asks every running call to answer soon. The provider must not be used for anything new afterwards.
     async fn stop(&self) {}
 }
 
-fn unsupported(kind: &str, what: &str) -> Diagnostic {
-    Diagnostic::error("Unsupported operation", format!("The resource type {kind} cannot {what}."))
+fn unsupported(addr: &InstanceAddr, what: &str) -> Diagnostic {
+    let type_name = &addr.resource.type_name;
+    Diagnostic::error("Unsupported operation", format!("The resource type {type_name} cannot {what}."))
 }
 
-/// Starts the runtimes of one run, and ends them afterwards.
+/// Starts the providers of one run, and ends them afterwards.
 ///
 /// Providers are named by configuration, not by source, because two configurations may use different versions.
 #[async_trait]
@@ -312,30 +345,32 @@ pub trait Providers: Send + Sync {
     /// The provider's schemas. Repeated calls are cheap.
     async fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics>;
 
-    /// A runtime that is good for [`Provider::validate`] and [`Provider::call_function`] alone. It may be one that
-    /// is configured, now or later. Repeated calls are cheap.
+    /// A provider on which only [`Provider::validate_resource_config`] and [`Provider::call_function`] may be called.
+    /// It may be one that is configured, now or later. Repeated calls are cheap.
     async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics>;
 
     /// Checks a provider's configuration without using it.
-    async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics;
+    async fn validate_provider_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics;
 
-    /// Whether configuring the provider makes sure that it reaches the place where its objects are. It is then told of
-    /// them by [`Providers::expect`], and an apply configures it before any change, if it needs nothing for that.
+    /// Whether configuring the provider verifies that it reaches the place where its objects are, such as the right
+    /// Kubernetes cluster. [`Providers::announce_objects`] then lists those objects, and an apply configures the
+    /// provider before any change, unless its configuration depends on other nodes.
     fn checks_location(&self, _provider: &ProviderAddr) -> bool {
         false
     }
 
-    /// Is told of the objects of all such providers, and of what an earlier run left unfinished, at
-    /// the start of each plan and each apply.
-    fn expect(&self, _phase: Phase, _objects: &[Expected<'_>], _interrupted: &[Interrupted]) {}
+    /// Is called at the start of each plan and each apply, with the objects of all providers that [check their
+    /// location](Self::checks_location), and the operations that earlier runs left unfinished.
+    fn announce_objects(&self, _phase: Phase, _objects: &[ManagedObject<'_>], _interrupted: &[Interrupted]) {}
 
-    /// Checks `config`, which may hold unknowns, and configures with it a runtime that has had no other
-    /// configuration. The engine may keep the runtime from a plan for its apply.
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>>;
+    /// Validates `config`, which may hold unknowns, and gives a provider that has had this configuration and no other.
+    /// The engine may keep a plan's provider for the apply.
+    async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>>;
 
-    /// Is told that the runtime of `provider` will not be used again. No call of any runtime is under way.
+    /// Is called when the engine will make no more calls on the configured `provider`. No call of any provider is
+    /// running.
     async fn release(&self, _provider: &ProviderInstance) {}
 
-    /// Ends every runtime, and returns when nothing of them is left.
+    /// Ends every provider, and returns once their processes have exited.
     async fn shutdown(&self) {}
 }

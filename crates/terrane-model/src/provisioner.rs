@@ -1,6 +1,8 @@
 //! Commands that run when an object is created or deleted.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::process::ExitStatus;
 
 use async_trait::async_trait;
 
@@ -58,7 +60,23 @@ impl LocalExec {
 /// Runs commands for the engine, which starts no process itself.
 #[async_trait]
 pub trait Shell: Send + Sync {
-    /// Runs `exec` to its end, passing on each line of its output. An error says how it failed, such as
-    /// `exit status 3`, and quotes nothing of the command. Dropping the future ends the command.
-    async fn run(&self, exec: &LocalExec, output: &(dyn Fn(String) + Send + Sync)) -> Result<(), String>;
+    /// Runs `exec` to its end, passing on each line of its output. Dropping the future ends the command.
+    async fn run(&self, exec: &LocalExec, output: &(dyn Fn(String) + Send + Sync)) -> Result<(), ShellError>;
+}
+
+/// Why a command failed. It quotes nothing of the command, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum ShellError {
+    /// The command could not be started.
+    #[error("its interpreter or its working directory cannot be used")]
+    Start(#[source] io::Error),
+    /// The command exited with this code, which is not zero.
+    #[error("exit status {0}")]
+    ExitCode(i32),
+    /// A signal ended the command.
+    #[error("{0}")]
+    Signal(ExitStatus),
+    /// The run was stopped while the command ran.
+    #[error("it was interrupted")]
+    Interrupted,
 }

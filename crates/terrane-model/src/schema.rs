@@ -54,8 +54,8 @@ pub struct Attribute {
     pub sensitive: bool,
     /// Its value goes to the provider, and is null in plans and in the state.
     pub write_only: bool,
-    /// The attribute of the same resource that its value repeats, with additions. What is sensitive there is
-    /// sensitive here.
+    /// Another attribute of the same resource whose value this one repeats, with additions, as a Kubernetes object
+    /// repeats its manifest. A part that is sensitive there is sensitive here too.
     pub echoes: Option<Str>,
     /// Whether the provider advises against using it.
     pub deprecated: bool,
@@ -219,7 +219,10 @@ impl Block {
         test: &impl Fn(&Attribute) -> bool,
         replace: &impl Fn(&Attribute, &Value) -> Value,
     ) -> Value {
-        let Some(entries) = object.entries().filter(|_| self.any_attribute(test)) else { return object.clone() };
+        let Some(entries) = object.entries() else { return object.clone() };
+        if !self.any_attribute(test) {
+            return object.clone();
+        }
         let within = |nested: &Nested, value| nested.map_objects(value, |v| nested.block.rewrite(v, test, replace));
         let members = entries.iter().map(|(name, value)| {
             let value = match (self.attributes.get(name), self.blocks.get(name)) {
@@ -237,16 +240,16 @@ impl Block {
         self.mark_sensitive_beside(object, object)
     }
 
-    /// The same, with the originals of its echoes taken from `source`.
+    /// Like [`Self::mark_sensitive`], but looks in `source` for the attributes that [`Attribute::echoes`] names.
     pub fn mark_sensitive_beside(&self, object: &Value, source: &Value) -> Value {
-        self.rewrite(object, &|a| a.sensitive || a.echoes.is_some(), &|attribute, value| match attribute
-            .echoes
-            .as_ref()
-            .and_then(|original| source.get(original))
-        {
-            Some(original) if !attribute.sensitive => mark_echo(value, original),
-            _ => value.clone().with_marks(Marks::SENSITIVE),
-        })
+        let mark = |attribute: &Attribute, value: &Value| {
+            let original = attribute.echoes.as_ref().and_then(|name| source.get(name));
+            match original {
+                Some(original) if !attribute.sensitive => mark_echo(value, original),
+                _ => value.clone().with_marks(Marks::SENSITIVE),
+            }
+        };
+        self.rewrite(object, &|attribute| attribute.sensitive || attribute.echoes.is_some(), &mark)
     }
 
     /// Sets the write-only attributes of `object` to null, which also drops their marks.
@@ -255,11 +258,16 @@ impl Block {
     }
 }
 
-/// Marks in `echo` what is sensitive in `original`. Elements may have moved, so each takes the marks of all.
+/// Marks in `echo` the parts that are sensitive in `original`. A list's elements may have been reordered, so each takes
+/// the marks of every original element.
 fn mark_echo(echo: &Value, original: &Value) -> Value {
+    if original.marks().contains(Marks::SENSITIVE) {
+        return echo.clone().with_marks(Marks::SENSITIVE);
+    }
+    if !original.deep_marks().contains(Marks::SENSITIVE) {
+        return echo.clone();
+    }
     match (echo.entries(), original.elements()) {
-        _ if original.marks().contains(Marks::SENSITIVE) => echo.clone().with_marks(Marks::SENSITIVE),
-        _ if !original.deep_marks().contains(Marks::SENSITIVE) => echo.clone(),
         (Some(entries), _) => {
             let mark = |key, value: &Value| original.get(key).map_or_else(|| value.clone(), |o| mark_echo(value, o));
             echo.with_entries(entries.iter().map(|(key, value)| (key.clone(), mark(key, value))).collect())

@@ -1,4 +1,4 @@
-//! What is remembered between runs.
+//! The state: the objects and outputs that earlier runs have recorded.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -27,13 +27,13 @@ pub struct State {
     /// What a newer tool wrote at the top of the file.
     #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
     pub unknown_fields: UnknownFields,
-    /// What it wrote beside the value of each output.
+    /// What a newer tool wrote beside the value of each output.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown_output_fields: BTreeMap<String, UnknownFields>,
 }
 
 impl State {
-    /// Whether the two hold the same, lineage and serial aside.
+    /// Whether the two states are equal apart from lineage and serial.
     pub fn same_content(&self, other: &Self) -> bool {
         self.objects == other.objects
             && self.outputs == other.outputs
@@ -93,7 +93,7 @@ impl fmt::Debug for UnknownFields {
     }
 }
 
-/// A text that is kept with the state, and is as secret.
+/// A front end's own data, which is stored in the state and is as secret.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sidecar(pub String);
 
@@ -139,28 +139,29 @@ pub struct StoredObject {
     pub schema_version: u64,
     /// Its attributes.
     pub attributes: Attributes,
-    /// The parts of them that are sensitive.
+    /// The paths of the sensitive attributes.
     pub sensitive_paths: Vec<Path>,
-    /// The runtime's own notes.
+    /// The provider's private data.
     #[serde(with = "encoding::bytes")]
     pub private: Vec<u8>,
-    /// Every block that its own needed, at any distance, sorted. They order its deletion.
+    /// Every resource block that this object's block depended on, at any distance, sorted. They order the object's
+    /// deletion once its block is gone.
     pub dependencies: Arc<[BlockAddr]>,
-    /// Whether it is deleted after the changes around it, not before.
+    /// Whether the object is deleted after the creates and updates that it is ordered with, instead of before.
     pub create_before_destroy: bool,
-    /// It is forgotten where it would be deleted. OpenTofu 1.12 records `lifecycle { destroy = false }` in this way.
+    /// The object is forgotten instead of deleted. OpenTofu 1.12 records `lifecycle { destroy = false }` in this way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_destroy: bool,
     /// What a newer tool wrote about this object, such as its `identity`. A replacement does not inherit it.
     #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
     pub unknown_fields: UnknownFields,
-    /// What it wrote about the resource as a whole.
+    /// What a newer tool wrote about the resource as a whole.
     #[serde(default, skip_serializing_if = "UnknownFields::is_empty")]
     pub unknown_resource_fields: UnknownFields,
 }
 
 impl StoredObject {
-    /// An object of which nothing more is recorded.
+    /// An untainted object without private data, dependencies or sensitive paths.
     pub fn new(provider: ProviderInstance, schema_version: u64, attributes: Attributes) -> Self {
         Self {
             provider,
@@ -180,8 +181,10 @@ impl StoredObject {
     /// The attributes with their sensitive marks. They must follow `schema`: no upgrade is done.
     pub fn decode(&self, schema: &Schema) -> Result<Value, PathError> {
         let refuse = |message: &str| Err(PathError::new(message));
+        if self.schema_version != schema.version {
+            return refuse("it was stored by another version of its provider");
+        }
         match &self.attributes {
-            _ if self.schema_version != schema.version => refuse("it was stored by another version of its provider"),
             Attributes::Flat(_) => refuse("it is stored in the flat format of Terraform 0.11"),
             Attributes::Json(text) => {
                 Ok(schema.block.mark_sensitive(&self.mark(json::decode(text, schema.block.ty())?)))

@@ -16,9 +16,9 @@ pub struct OperationId(pub u64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Record {
-    /// A runtime is about to be asked for a change.
+    /// A provider is about to be asked for a change.
     Begin(Interrupted),
-    /// What came of it.
+    /// The result of an operation.
     End {
         /// The operation that ended; absent for writes that needed no call.
         id: Option<OperationId>,
@@ -46,7 +46,7 @@ pub struct Interrupted {
 }
 
 impl Interrupted {
-    /// An operation of which nothing more is known.
+    /// An operation that replaces nothing and has no clues.
     pub fn new(id: OperationId, object: ObjectAddr, operation: Operation) -> Self {
         Self { id, object, operation, replaces: false, clues: BTreeMap::new() }
     }
@@ -94,8 +94,9 @@ impl Recovered {
 }
 
 impl Stored {
-    /// Another tool has written the state since the journal began. An object that it has put where a create was
-    /// interrupted may be a second one, so that create is still to be named.
+    /// Is called when another tool has written the state since the journal began. If that tool put an object where a
+    /// create was interrupted, the create's own object may exist as well. So the create is marked as a replacement,
+    /// which keeps plans warning of it.
     pub fn note_other_writer(&mut self) {
         for record in &mut self.journal {
             if let Record::Begin(begun) = record {
@@ -111,7 +112,9 @@ impl Stored {
         let mut open = BTreeMap::new();
         for record in &self.journal {
             match record {
-                Record::Begin(begun) => drop(open.insert(Some(begun.id), begun.clone())),
+                Record::Begin(begun) => {
+                    open.insert(Some(begun.id), begun.clone());
+                }
                 Record::End { id, writes } => {
                     open.remove(id);
                     for (addr, object) in writes {
@@ -260,7 +263,7 @@ pub trait Store: Send {
         true
     }
 
-    /// What users should know of how their state was kept.
+    /// Warnings about how the state was stored, for the end of the run.
     fn warnings(&self) -> Vec<Diagnostic> {
         Vec::new()
     }

@@ -77,10 +77,13 @@ impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [major, minor, patch] = self.numbers;
         write!(f, "{major}.{minor}.{patch}")?;
-        [('-', &self.prerelease), ('+', &self.build)]
-            .iter()
-            .filter(|(_, suffix)| !suffix.is_empty())
-            .try_for_each(|(sign, suffix)| write!(f, "{sign}{suffix}"))
+        if !self.prerelease.is_empty() {
+            write!(f, "-{}", self.prerelease)?;
+        }
+        if !self.build.is_empty() {
+            write!(f, "+{}", self.build)?;
+        }
+        Ok(())
     }
 }
 

@@ -26,4 +26,4 @@ pub use kube::Config as Cluster;
 pub use self::api::crds;
 pub use self::error::Error;
 pub use self::runtime::run;
-pub use self::settings::{ConfigurationSettings, Controller, Settings};
+pub use self::settings::{ConfigurationSettings, Controller, OperatorSettings};

@@ -22,7 +22,7 @@ pub enum Controller {
 /// The settings of one operator.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct OperatorSettings {
     /// Which controllers run.
     pub controllers: BTreeSet<Controller>,
     /// The one namespace to serve, instead of all.
@@ -88,7 +88,7 @@ impl Default for ConfigurationSettings {
     }
 }
 
-impl Settings {
+impl OperatorSettings {
     /// Serves every Configuration and Provider by Jobs, with no leader election and no metrics.
     pub fn new(executors: ExecutorSettings) -> Self {
         Self {

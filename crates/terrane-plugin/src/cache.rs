@@ -50,8 +50,12 @@ impl Cache {
             let name = name.as_encoded_bytes();
             let is_ours = name == b"PWD" || NOT_FOR_PROVIDERS.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
             if !is_ours {
+                // The aws provider looks only at whether a variable is set, so rotating credentials keep their cache
+                // entries.
                 let value = if is_aws { &[u8::from(value.is_empty())] } else { value.as_encoded_bytes() };
-                [name, b"=", value, b"\0"].into_iter().for_each(|part| digest.update(part));
+                for part in [name, b"=", value, b"\0"] {
+                    digest.update(part);
+                }
             }
         }
         Some(Self { directory: root.join(hex::encode(binary.checksum)), digest, is_aws })
@@ -69,8 +73,9 @@ impl Cache {
         self.entry("schemas", 1, &[])
     }
 
-    /// Exists once this binary has found nothing to say about `config`. Absent if that must be asked every time: a
-    /// provider may look at anything, as google's does at the file that `credentials` names.
+    /// The entry that exists once this binary has validated `config` without any diagnostic. Absent if the provider
+    /// must be asked every time: a validation may look at anything, as google's does at the file that `credentials`
+    /// names.
     pub(crate) fn validation(&self, config: &[u8]) -> Option<Entry> {
         self.is_aws.then(|| self.entry("valid", 3, config))
     }

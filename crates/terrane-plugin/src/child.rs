@@ -1,4 +1,5 @@
-//! A child process that cannot outlive its owner, and whose last words are kept.
+//! A child process that cannot outlive its owner, and whose last lines of stderr are kept for the message about its
+//! exit.
 
 use std::collections::VecDeque;
 use std::io;
@@ -17,7 +18,7 @@ use tokio::sync::{Mutex, oneshot, watch};
 use crate::open_files;
 
 /// How long to wait for the end of stderr after the exit. A grandchild can hold the pipe open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const STDERR_GRACE: Duration = Duration::from_millis(200);
 
 /// How a child ended.
 #[derive(Clone, Debug)]
@@ -103,7 +104,7 @@ impl Child {
                 let mut ended = std::pin::pin!(ended);
                 let mut drained = std::pin::pin!(tail.drain(stderr));
                 tokio::select! {
-                    () = &mut ended => drop(tokio::time::timeout(LAST_WORDS, drained).await),
+                    () = &mut ended => drop(tokio::time::timeout(STDERR_GRACE, drained).await),
                     () = &mut drained => ended.await,
                 }
             }
@@ -158,7 +159,9 @@ async fn spawn_from_lasting_thread(mut command: Command) -> io::Result<tokio::pr
         let _ = std::thread::Builder::new().name("provider-spawner".into()).spawn(|| {
             #[cfg(target_os = "linux")]
             relax_timers();
-            jobs.into_iter().for_each(|job| job());
+            for job in jobs {
+                job();
+            }
         });
         sender
     });
@@ -234,11 +237,15 @@ mod tests {
     #[test]
     fn a_panic_is_kept_from_its_first_line_and_logs_are_not() {
         let mut tail = Tail::default();
-        ["noise", r#"{"@level":"debug","token":"s"}"#, "2026/01/01 [DEBUG] s"].iter().for_each(|line| tail.push(line));
+        for line in ["noise", r#"{"@level":"debug","token":"s"}"#, "2026/01/01 [DEBUG] s"].iter() {
+            tail.push(line);
+        }
         assert_eq!(tail.lines, ["noise"]);
 
         tail.push("panic: nil map");
-        (0..1000).for_each(|frame| tail.push(&format!("frame {frame}")));
+        for frame in (0..1000) {
+            tail.push(&format!("frame {frame}"));
+        }
         assert_eq!((tail.lines[0].as_str(), tail.lines.len()), ("panic: nil map", Tail::PANIC_LINES));
     }
 }

@@ -11,15 +11,17 @@ use tracing::Instrument;
 
 use crate::grpc::CallError;
 use crate::process::Process;
+use crate::protocol::wire::attribute_path::step::Selector;
 use crate::protocol::{self, Method, wire};
 
-/// What the host tells providers that it can do.
-pub(crate) const CAPABILITIES: Option<wire::HostCapabilities> =
-    Some(wire::HostCapabilities { write_only_attributes: true });
+/// The optional parts of the protocol that terrane supports.
+pub(crate) const CLIENT_CAPABILITIES: Option<wire::ClientCapabilities> =
+    Some(wire::ClientCapabilities { write_only_attributes_allowed: true });
 
+/// How long to wait for running calls to end before `StopProvider` is sent again.
 const STOP_AGAIN: Duration = Duration::from_secs(1);
 
-/// A process whose failures are diagnostics.
+/// A running provider process. A call that fails gives a diagnostic that names the provider and the method.
 pub(crate) struct Connection {
     pub(crate) source: ProviderSource,
     pub(crate) process: Process,
@@ -27,7 +29,7 @@ pub(crate) struct Connection {
     /// A crash fails every call in flight, and one stack trace is enough.
     crash_is_reported: AtomicBool,
     /// A call has failed, or the provider was told to stop, which it never takes back.
-    is_spent: AtomicBool,
+    is_unusable: AtomicBool,
     /// Each call in flight holds a receiver.
     calls: watch::Sender<()>,
 }
@@ -39,23 +41,26 @@ impl Connection {
             process,
             has_given_schemas: false.into(),
             crash_is_reported: false.into(),
-            is_spent: false.into(),
+            is_unusable: false.into(),
             calls: watch::Sender::new(()),
         }
     }
 
-    /// Whether another run could use it.
-    pub(crate) fn is_sound(&self) -> bool {
-        !self.is_spent.load(Ordering::Relaxed) && self.process.is_running()
+    /// Whether the process may be kept warm for another run.
+    pub(crate) fn is_reusable(&self) -> bool {
+        !self.is_unusable.load(Ordering::Relaxed) && self.process.is_running()
     }
 
     /// Asks the provider to cancel its calls, until all of them have ended. One request is not enough: HashiCorp's SDKs
     /// cancel only the calls that they have begun, and one may still be on its way.
     pub(crate) async fn stop(&self) {
-        self.mark_spent();
+        self.mark_unusable();
         loop {
             // If the process is gone, the calls that this was meant for have failed already.
-            let reply = self.process.call::<wire::StopReply>(protocol::STOP, &wire::Empty {}).await;
+            let reply = self
+                .process
+                .call::<wire::stop_provider::Response>(protocol::STOP_PROVIDER, &wire::stop_provider::Request {})
+                .await;
             if let Some(error) = reply.ok().map(|reply| reply.error).filter(|error| !error.is_empty()) {
                 tracing::warn!(provider = %self.source, error, "a provider could not stop");
             }
@@ -65,8 +70,8 @@ impl Connection {
         }
     }
 
-    fn mark_spent(&self) {
-        self.is_spent.store(true, Ordering::Relaxed);
+    fn mark_unusable(&self) {
+        self.is_unusable.store(true, Ordering::Relaxed);
     }
 
     pub(crate) async fn call<R: Message + Default>(
@@ -79,7 +84,7 @@ impl Connection {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        self.mark_spent();
+        self.mark_unusable();
         let (provider, method) = (self.source.short(), method.name());
         let crash = if matches!(error, CallError::Transport(_)) { self.process.crash().await } else { None };
         Err(match crash {
@@ -98,9 +103,9 @@ impl Connection {
         })
     }
 
-    pub(crate) async fn schemas(&self) -> Result<wire::SchemasReply, Diagnostic> {
+    pub(crate) async fn schemas(&self) -> Result<wire::get_provider_schema::Response, Diagnostic> {
         self.has_given_schemas.store(true, Ordering::Relaxed);
-        self.call(protocol::SCHEMAS, &wire::Empty {}).await
+        self.call(protocol::GET_PROVIDER_SCHEMA, &wire::get_provider_schema::Request {}).await
     }
 
     pub(crate) fn has_given_schemas(&self) -> bool {
@@ -108,7 +113,7 @@ impl Connection {
     }
 
     /// Reads a value that the provider sent. An absent one is null.
-    pub(crate) fn decode(&self, sent: Option<wire::Encoded>, ty: &Type) -> Result<Value, Diagnostic> {
+    pub(crate) fn decode(&self, sent: Option<wire::DynamicValue>, ty: &Type) -> Result<Value, Diagnostic> {
         let decoded = match sent {
             Some(sent) if !sent.msgpack.is_empty() => msgpack::decode(&sent.msgpack, ty),
             Some(sent) if !sent.json.is_empty() => json::decode(&String::from_utf8_lossy(&sent.json), ty),
@@ -130,35 +135,35 @@ pub(crate) fn work(provider: &ProviderSource, what: &'static str) -> tracing::Sp
     tracing::trace_span!(target: "profile", "work", provider = provider.short(), what)
 }
 
-pub(crate) fn encode(value: &Value, ty: &Type) -> Result<wire::Encoded, Diagnostic> {
+pub(crate) fn encode(value: &Value, ty: &Type) -> Result<wire::DynamicValue, Diagnostic> {
     let msgpack = msgpack::encode(value, ty).map_err(|error| {
         let detail = format!("A value does not fit the provider's schema: {}.", describe(&error));
         Diagnostic { path: Some(Box::new(error.path)), ..Diagnostic::error("Failed to encode a value", detail) }
     })?;
-    Ok(wire::Encoded { msgpack: msgpack.into(), ..Default::default() })
+    Ok(wire::DynamicValue { msgpack: msgpack.into(), ..Default::default() })
 }
 
 fn describe(PathError { path, message, .. }: &PathError) -> String {
     if path.is_empty() { message.clone() } else { format!("{path}: {message}") }
 }
 
-pub(crate) fn diagnostics(problems: Vec<wire::Problem>) -> Diagnostics {
-    let diagnostic = |problem: wire::Problem| {
+pub(crate) fn diagnostics(problems: Vec<wire::Diagnostic>) -> Diagnostics {
+    let diagnostic = |problem: wire::Diagnostic| {
         let plain = match problem.severity() {
-            wire::problem::Severity::Warning => Diagnostic::warning(problem.summary, problem.detail),
+            wire::diagnostic::Severity::Warning => Diagnostic::warning(problem.summary, problem.detail),
             _ => Diagnostic::error(problem.summary, problem.detail),
         };
-        Diagnostic { path: problem.path.map(path).filter(|path| !path.is_empty()).map(Box::new), ..plain }
+        Diagnostic { path: problem.attribute.map(path).filter(|path| !path.is_empty()).map(Box::new), ..plain }
     };
     problems.into_iter().map(diagnostic).collect()
 }
 
-/// Goes as far as the steps make sense.
-pub(crate) fn path(sent: wire::Path) -> Path {
-    let step = |step: wire::Step| match step.selector? {
-        wire::step::Selector::Attribute(name) => Some(Step::Attribute(name.into())),
-        wire::step::Selector::Key(key) => Some(Step::Key(key.into())),
-        wire::step::Selector::Index(index) => index.try_into().ok().map(Step::Index),
+/// Converts a provider's path, up to the first step that is empty or has a negative index.
+pub(crate) fn path(sent: wire::AttributePath) -> Path {
+    let step = |step: wire::attribute_path::Step| match step.selector? {
+        Selector::AttributeName(name) => Some(Step::Attribute(name.into())),
+        Selector::ElementKeyString(key) => Some(Step::Key(key.into())),
+        Selector::ElementKeyInt(index) => index.try_into().ok().map(Step::Index),
     };
     Path(sent.steps.into_iter().map_while(step).collect())
 }

@@ -16,10 +16,10 @@ use terrane_model::{
 use crate::plugin::Plugin;
 use crate::warm::Warm;
 
-/// What providers see of the world. Nothing is taken from the host's own process.
+/// How provider processes are started. Nothing is taken from terrane's own process.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct PluginSettings {
     /// Their working directory, against which they resolve relative paths. It is absolute.
     pub directory: PathBuf,
     /// Their whole environment.
@@ -28,11 +28,11 @@ pub struct Settings {
     pub cache: Option<PathBuf>,
     /// How long a provider may take to accept its configuration, which can involve the network and a login.
     pub configure_deadline: Duration,
-    /// Processes of earlier runs, to which this run's are left.
+    /// The pool from which this run may take warm processes, and to which it leaves its own.
     pub warm: Option<Arc<Warm>>,
 }
 
-impl Settings {
+impl PluginSettings {
     /// Settings without a cache, and with a deadline of ten minutes.
     pub fn new(
         directory: impl Into<PathBuf>,
@@ -68,9 +68,10 @@ pub struct Binary {
 
 /// Runs provider plugins for one run, inside a Tokio runtime.
 ///
-/// End it with [`Providers::shutdown`]. Dropping it and its runtimes kills the processes, but does not wait for them.
+/// End it with [`Providers::shutdown`]. Dropping it and the providers that it gave out kills the processes, but does
+/// not wait for them.
 pub struct Plugins {
-    settings: Settings,
+    settings: PluginSettings,
     registry: Mutex<Registry>,
 }
 
@@ -86,7 +87,7 @@ struct Registry {
 
 impl Plugins {
     /// A host that knows no providers yet.
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: PluginSettings) -> Self {
         Self { settings, registry: Mutex::default() }
     }
 
@@ -123,6 +124,7 @@ impl Plugins {
             let mut settings = self.settings.clone();
             settings.environment.extend(additions.clone());
             settings.warm.take_if(|warm| !warm.keeps(&binary.source));
+            // A warm process is reused only with the same environment, and `TF_VAR_*` changes from run to run.
             if settings.warm.is_some() {
                 settings.environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"TF_VAR_"));
             }
@@ -152,14 +154,14 @@ impl Providers for Plugins {
         Ok(self.find(provider)?.unconfigured().await?)
     }
 
-    async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
+    async fn validate_provider_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
         match self.find(provider) {
             Ok(plugin) => plugin.validate(config).await,
             Err(error) => error.into(),
         }
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
+    async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         match self.find(&provider.addr) {
             Ok(plugin) => plugin.configure(provider, config).await,
             Err(error) => Reply::failed(error),

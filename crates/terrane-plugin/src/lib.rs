@@ -9,7 +9,6 @@
 //! Like OpenTofu 1.11, the host does not use resource identities or deferred answers.
 
 mod cache;
-mod catalog;
 mod child;
 mod connection;
 mod grpc;
@@ -19,8 +18,9 @@ mod plugin;
 mod process;
 mod protocol;
 mod provider;
+mod schema;
 mod schema_file;
 mod warm;
 
-pub use host::{Binary, Plugins, Settings};
+pub use host::{Binary, PluginSettings, Plugins};
 pub use warm::Warm;

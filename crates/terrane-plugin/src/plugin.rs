@@ -14,13 +14,13 @@ use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
 use crate::cache::Cache;
-use crate::catalog::PluginSchema;
 use crate::child::Children;
-use crate::connection::{CAPABILITIES, Connection, diagnostics, encode, work};
-use crate::host::{Binary, Settings};
+use crate::connection::{CLIENT_CAPABILITIES, Connection, diagnostics, encode, work};
+use crate::host::{Binary, PluginSettings};
 use crate::process::{Launch, Process};
 use crate::protocol::{self, wire};
 use crate::provider::GrpcProvider;
+use crate::schema::PluginSchema;
 use crate::schema_file::SchemaFile;
 
 /// Done at most once, and a failure is not tried again.
@@ -28,7 +28,7 @@ type Once<T> = OnceCell<Result<Arc<T>, Diagnostics>>;
 
 pub(crate) struct Plugin {
     binary: Binary,
-    settings: Arc<Settings>,
+    settings: Arc<PluginSettings>,
     cache: Option<Cache>,
     schemas: Once<PluginSchema>,
     /// The process that answers what needs no configuration.
@@ -39,8 +39,8 @@ pub(crate) struct Plugin {
     /// The configuration that the first process has accepted, in this run or an earlier one.
     first_config: OnceLock<Bytes>,
     /// No later than the first process's start.
-    born: Instant,
-    /// What was said about each encoded configuration.
+    started_at: Instant,
+    /// The result of validating each encoded configuration.
     validated: Mutex<HashMap<Bytes, Arc<OnceCell<Diagnostics>>>>,
     connections: Mutex<Vec<Arc<Connection>>>,
     /// The process of each provider instance, unless it may be kept for later runs.
@@ -52,7 +52,7 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(binary: Binary, settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(binary: Binary, settings: Arc<PluginSettings>) -> Self {
         let idle = settings.warm.as_ref().and_then(|warm| warm.take(&binary, &settings));
         let provider = idle.as_ref().map(|idle| &idle.provider);
         Self {
@@ -63,7 +63,7 @@ impl Plugin {
             first: Once::new_with(provider.map(|provider| Ok(Arc::clone(&provider.connection)))),
             unconfigured: Once::new_with(provider.cloned().map(Ok)),
             connections: Mutex::new(provider.iter().map(|provider| Arc::clone(&provider.connection)).collect()),
-            born: idle.as_ref().map_or_else(Instant::now, |idle| idle.born),
+            started_at: idle.as_ref().map_or_else(Instant::now, |idle| idle.started_at),
             first_config: idle.map(|idle| idle.config.into()).unwrap_or_default(),
             first_is_claimed: AtomicBool::new(false),
             validated: Mutex::default(),
@@ -74,7 +74,7 @@ impl Plugin {
         }
     }
 
-    /// Starts no process if the cache has them.
+    /// The provider's schemas. No process is started if the cache has them.
     pub(crate) async fn schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
         self.schemas.get_or_init(|| self.load_schemas()).await.clone()
     }
@@ -86,7 +86,7 @@ impl Plugin {
         }
         let connection = self.first().await?;
         let mut reply = connection.schemas().await?;
-        diagnostics(std::mem::take(&mut reply.problems)).into_result()?;
+        diagnostics(std::mem::take(&mut reply.diagnostics)).into_result()?;
         let unusable = |why: &dyn std::fmt::Display| {
             let detail = format!("The schema of the provider {} is unusable: {why}.", self.binary.source.short());
             Diagnostic::error("Failed to load plugin schemas", detail)
@@ -95,7 +95,7 @@ impl Plugin {
         let file = SchemaFile::open(packed.clone()).ok_or_else(|| unusable(&"it cannot be packed"))?;
         let schemas = PluginSchema::new(file).map_err(|error| unusable(&error))?;
         // With this capability a provider says that its schemas may be cached.
-        if schemas.capabilities().schema_call_optional
+        if schemas.capabilities().get_provider_schema_optional
             && let Some(cache) = self.cache.clone()
         {
             let _ = spawn_blocking(move || cache.remember_schemas(&packed)).await;
@@ -138,7 +138,7 @@ impl Plugin {
         self.unconfigured.get_or_init(|| self.provider(self.first())).await.clone()
     }
 
-    async fn encode_config(&self, config: &Value) -> Result<wire::Encoded, Diagnostics> {
+    async fn encode_config(&self, config: &Value) -> Result<wire::DynamicValue, Diagnostics> {
         Ok(encode(config, self.schemas().await?.provider().block.ty())?)
     }
 
@@ -147,49 +147,59 @@ impl Plugin {
             Ok(config) => config,
             Err(errors) => return errors,
         };
-        let said = Arc::clone(lock(&self.validated).entry(config.msgpack.clone()).or_default());
-        said.get_or_init(async || self.ask_to_validate(config).await.unwrap_or_else(|errors| errors)).await.clone()
+        let problems = Arc::clone(lock(&self.validated).entry(config.msgpack.clone()).or_default());
+        problems.get_or_init(async || self.ask_to_validate(config).await.unwrap_or_else(|errors| errors)).await.clone()
     }
 
-    async fn ask_to_validate(&self, config: wire::Encoded) -> Result<Diagnostics, Diagnostics> {
+    async fn ask_to_validate(&self, config: wire::DynamicValue) -> Result<Diagnostics, Diagnostics> {
         let record = self.cache.as_ref().and_then(|cache| cache.validation(&config.msgpack));
         if record.as_ref().is_some_and(|record| record.read().is_some()) {
             return Ok(Diagnostics::new());
         }
-        let request = wire::ValidateProviderRequest { config: Some(config) };
+        let request = wire::validate_provider_config::Request { config: Some(config) };
         let provider = self.unconfigured().await?;
-        let reply: wire::ValidateProviderReply =
-            provider.connection.call(protocol::VALIDATE_PROVIDER, &request).await?;
-        if let Some(record) = record.filter(|_| reply.problems.is_empty()) {
+        let reply: wire::validate_provider_config::Response =
+            provider.connection.call(protocol::VALIDATE_PROVIDER_CONFIG, &request).await?;
+        if reply.diagnostics.is_empty()
+            && let Some(record) = record
+        {
             record.write(&[]);
         }
-        Ok(diagnostics(reply.problems))
+        Ok(diagnostics(reply.diagnostics))
     }
 
     pub(crate) async fn configure(&self, instance: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         // Only a process that may be kept needs to be told apart by its configuration.
-        let lasting = match self.settings.warm.is_some() && config.is_wholly_known() {
-            true => self.encode_config(config).await.ok().map(|encoded| encoded.msgpack),
-            false => None,
+        let reusable_config = if self.settings.warm.is_some() && config.is_wholly_known() {
+            self.encode_config(config).await.ok().map(|encoded| encoded.msgpack)
+        } else {
+            None
         };
-        let fits_first = self.first_config.get().is_none_or(|held| Some(held) == lasting.as_ref());
+        // A process can be configured only once. The first configuration takes over the process that has already
+        // answered the schema and validation calls, unless an earlier run left it warm with another configuration.
+        let fits_first = self.first_config.get().is_none_or(|held| Some(held) == reusable_config.as_ref());
         let takes_first = fits_first && !self.first_is_claimed.swap(true, Ordering::Relaxed);
         let claim = async { if takes_first { self.unconfigured().await } else { self.provider(self.start()).await } };
-        let (mut said, provider) = tokio::join!(self.validate(config), claim);
-        if said.has_errors() {
-            return Reply::failed(said);
+        // The aws provider validates for seconds, so the process is started meanwhile.
+        let (mut problems, provider) = tokio::join!(self.validate(config), claim);
+        if problems.has_errors() {
+            return Reply::failed(problems);
         }
-        let Some(provider) = said.absorb(provider) else { return Reply::failed(said) };
+        let Some(provider) = problems.absorb(provider) else { return Reply::failed(problems) };
         if !takes_first || self.first_config.get().is_none() {
-            said.extend(self.ask_to_configure(&provider, config).await.unwrap_or_else(|errors| errors));
+            problems.extend(self.ask_to_configure(&provider, config).await.unwrap_or_else(|errors| errors));
         }
-        if let Some(config) = lasting.filter(|_| takes_first && said.is_empty()) {
+        // A warm process is not configured again, so its warnings would be lost to later runs.
+        if takes_first
+            && problems.is_empty()
+            && let Some(config) = reusable_config
+        {
             self.first_config.get_or_init(|| config);
         }
         if !takes_first || self.first_config.get().is_none() {
             lock(&self.claimed).insert(instance.clone(), Arc::clone(&provider.connection));
         }
-        Reply { value: (!said.has_errors()).then_some(provider), diagnostics: said }
+        Reply { value: (!problems.has_errors()).then_some(provider), diagnostics: problems }
     }
 
     /// Ends the process that `instance` had for the plan, so that its apply does not need twice the memory.
@@ -202,13 +212,14 @@ impl Plugin {
     }
 
     async fn ask_to_configure(&self, provider: &GrpcProvider, config: &Value) -> Result<Diagnostics, Diagnostics> {
-        let request = wire::ConfigureRequest {
+        let request = wire::configure_provider::Request {
             terraform_version: LANGUAGE_VERSION.into(),
             config: Some(self.encode_config(config).await?),
-            capabilities: CAPABILITIES,
+            client_capabilities: CLIENT_CAPABILITIES,
         };
         let deadline = self.settings.configure_deadline;
-        let call = provider.connection.call::<wire::ProblemsReply>(protocol::CONFIGURE, &request);
+        let call =
+            provider.connection.call::<wire::configure_provider::Response>(protocol::CONFIGURE_PROVIDER, &request);
         let reply = tokio::time::timeout(deadline, call).await.map_err(|_| {
             let detail = format!(
                 "The provider {} did not accept its configuration within {} seconds. It may be waiting for a \
@@ -218,7 +229,7 @@ impl Plugin {
             );
             Diagnostic::error("Plugin did not respond", detail)
         })?;
-        Ok(diagnostics(reply?.problems))
+        Ok(diagnostics(reply?.diagnostics))
     }
 
     pub(crate) fn process_ids(&self) -> Vec<u32> {
@@ -237,10 +248,11 @@ impl Plugin {
     fn leave_warm(&self) -> Option<u32> {
         let (warm, config) = (self.settings.warm.as_ref()?, self.first_config.get()?);
         let provider = self.unconfigured.get()?.as_ref().ok()?;
-        (self.first_is_claimed.load(Ordering::Relaxed) && provider.connection.is_sound()).then(|| {
-            warm.keep(&self.binary, &self.settings, Arc::clone(provider), config.clone(), self.born);
-            provider.connection.process.id()
-        })
+        if !self.first_is_claimed.load(Ordering::Relaxed) || !provider.connection.is_reusable() {
+            return None;
+        }
+        warm.keep(&self.binary, &self.settings, Arc::clone(provider), config.clone(), self.started_at);
+        Some(provider.connection.process.id())
     }
 }
 

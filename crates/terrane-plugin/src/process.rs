@@ -164,13 +164,14 @@ impl Launch<'_> {
         let large = self.executable.metadata().is_ok_and(|file| file.len() > LARGE_BINARY);
         // Unless told otherwise, providers write about 10 kB of trace logs for each call.
         let logs = ["TF_LOG_SDK".into(), format!("TF_LOG_PROVIDER_{}", self.name.to_uppercase().replace('-', "_"))];
-        let silent = !tracing::enabled!(tracing::Level::DEBUG);
         let mut command = Command::new(self.executable);
+        command.env_clear();
+        if !tracing::enabled!(tracing::Level::DEBUG) {
+            command.envs(logs.map(|name| (name, "off")));
+        }
         command
-            .env_clear()
             .current_dir(self.directory)
             .env("GOGC", if large { "200" } else { "400" })
-            .envs(logs.into_iter().filter(|_| silent).map(|name| (name, "off")))
             .envs(self.environment)
             .env("PWD", self.directory)
             .env("TF_PLUGIN_MAGIC_COOKIE", COOKIE)

@@ -43,24 +43,25 @@ macro_rules! method {
     };
 }
 
-pub(crate) const SCHEMAS: Method = method!("GetSchema", "GetProviderSchema");
+pub(crate) const GET_PROVIDER_SCHEMA: Method = method!("GetSchema", "GetProviderSchema");
 pub(crate) const CALL_FUNCTION: Method = method!("CallFunction");
-pub(crate) const VALIDATE_PROVIDER: Method = method!("PrepareProviderConfig", "ValidateProviderConfig");
-pub(crate) const CONFIGURE: Method = method!("Configure", "ConfigureProvider");
-pub(crate) const VALIDATE_MANAGED: Method = method!("ValidateResourceTypeConfig", "ValidateResourceConfig");
-pub(crate) const VALIDATE_DATA: Method = method!("ValidateDataSourceConfig", "ValidateDataResourceConfig");
-pub(crate) const VALIDATE_EPHEMERAL: Method = method!("ValidateEphemeralResourceConfig");
-pub(crate) const UPGRADE: Method = method!("UpgradeResourceState");
-pub(crate) const MOVE: Method = method!("MoveResourceState");
-pub(crate) const READ: Method = method!("ReadResource");
-pub(crate) const IMPORT: Method = method!("ImportResourceState");
-pub(crate) const PLAN: Method = method!("PlanResourceChange");
-pub(crate) const APPLY: Method = method!("ApplyResourceChange");
-pub(crate) const READ_DATA: Method = method!("ReadDataSource");
-pub(crate) const OPEN: Method = method!("OpenEphemeralResource");
-pub(crate) const RENEW: Method = method!("RenewEphemeralResource");
-pub(crate) const CLOSE: Method = method!("CloseEphemeralResource");
-pub(crate) const STOP: Method = method!("Stop", "StopProvider");
+pub(crate) const VALIDATE_PROVIDER_CONFIG: Method = method!("PrepareProviderConfig", "ValidateProviderConfig");
+pub(crate) const CONFIGURE_PROVIDER: Method = method!("Configure", "ConfigureProvider");
+pub(crate) const VALIDATE_RESOURCE_CONFIG: Method = method!("ValidateResourceTypeConfig", "ValidateResourceConfig");
+pub(crate) const VALIDATE_DATA_RESOURCE_CONFIG: Method =
+    method!("ValidateDataSourceConfig", "ValidateDataResourceConfig");
+pub(crate) const VALIDATE_EPHEMERAL_RESOURCE_CONFIG: Method = method!("ValidateEphemeralResourceConfig");
+pub(crate) const UPGRADE_RESOURCE_STATE: Method = method!("UpgradeResourceState");
+pub(crate) const MOVE_RESOURCE_STATE: Method = method!("MoveResourceState");
+pub(crate) const READ_RESOURCE: Method = method!("ReadResource");
+pub(crate) const IMPORT_RESOURCE_STATE: Method = method!("ImportResourceState");
+pub(crate) const PLAN_RESOURCE_CHANGE: Method = method!("PlanResourceChange");
+pub(crate) const APPLY_RESOURCE_CHANGE: Method = method!("ApplyResourceChange");
+pub(crate) const READ_DATA_SOURCE: Method = method!("ReadDataSource");
+pub(crate) const OPEN_EPHEMERAL_RESOURCE: Method = method!("OpenEphemeralResource");
+pub(crate) const RENEW_EPHEMERAL_RESOURCE: Method = method!("RenewEphemeralResource");
+pub(crate) const CLOSE_EPHEMERAL_RESOURCE: Method = method!("CloseEphemeralResource");
+pub(crate) const STOP_PROVIDER: Method = method!("Stop", "StopProvider");
 
 /// Streams what the plugin prints. A plugin that nobody listens to blocks once its pipe is full.
 pub(crate) const STREAM_STDIO: &str = "/plugin.GRPCStdio/StreamStdio";

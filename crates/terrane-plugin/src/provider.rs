@@ -1,4 +1,4 @@
-//! The model's [`Provider`], spoken to a provider process.
+//! [`Provider`] over gRPC: each method is one call of the plugin protocol.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,16 +9,16 @@ use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Advice, ApplyRequest, Attributes, Diagnostic, Diagnostics, FunctionError, Lease, Mode, Object, Opened, PlanRequest,
-    Proposal, Provider, ProviderSchema, Reply, StoredObject,
+    Advice, ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, FunctionError, InstanceAddr, Lease, Mode,
+    Object, OpenResponse, PlanRequest, PlanResponse, Provider, ProviderSchema, Reply, ResourceAddr, StoredObject,
 };
 
-use crate::catalog::PluginSchema;
-use crate::connection::{CAPABILITIES, Connection, diagnostics, encode, path};
+use crate::connection::{CLIENT_CAPABILITIES, Connection, diagnostics, encode, path};
 use crate::protocol::{self, wire};
+use crate::schema::PluginSchema;
 
-/// A reply, unless the call itself failed.
-type Answer<T> = Result<Reply<T>, Diagnostic>;
+/// The provider's reply, or the reason why the call itself failed.
+type CallResult<T> = Result<Reply<T>, Diagnostic>;
 
 pub(crate) struct GrpcProvider {
     pub(crate) connection: Arc<Connection>,
@@ -28,122 +28,144 @@ pub(crate) struct GrpcProvider {
 impl GrpcProvider {
     pub(crate) async fn new(connection: Arc<Connection>, schemas: Arc<PluginSchema>) -> Result<Self, Diagnostic> {
         // Older providers set themselves up in this call, so each process needs it even if its answer is known.
-        if !schemas.capabilities().schema_call_optional && !connection.has_given_schemas() {
+        if !schemas.capabilities().get_provider_schema_optional && !connection.has_given_schemas() {
             connection.schemas().await?;
         }
         Ok(Self { connection, schemas })
     }
 
-    fn type_of(&self, mode: Mode, kind: &str) -> Result<Type, Diagnostic> {
-        self.schemas.resource(mode, kind).map(|schema| schema.block.ty().clone()).ok_or_else(|| {
+    fn type_of(&self, mode: Mode, type_name: &str) -> Result<Type, Diagnostic> {
+        self.schemas.resource(mode, type_name).map(|schema| schema.block.ty().clone()).ok_or_else(|| {
             let provider = self.connection.source.short();
-            let detail = format!("The provider {provider} has no {} resource type named {kind:?}.", mode.as_str());
+            let detail = format!("The provider {provider} has no {} resource type named {type_name:?}.", mode.as_str());
             Diagnostic::error("Invalid resource type", detail)
         })
     }
 
     /// Without a `provider_meta` block the value is null. An object of nulls makes some providers fail.
-    fn meta(&self, meta: Option<&Value>) -> Result<Option<wire::Encoded>, Diagnostic> {
+    fn provider_meta(&self, provider_meta: Option<&Value>) -> Result<Option<wire::DynamicValue>, Diagnostic> {
         let Some(schema) = self.schemas.provider_meta() else { return Ok(None) };
         let ty = schema.block.ty();
-        encode(meta.unwrap_or(&Value::null(ty.clone())), ty).map(Some)
+        encode(provider_meta.unwrap_or(&Value::null(ty.clone())), ty).map(Some)
     }
 
-    fn object(&self, state: Option<wire::Encoded>, private: Bytes, ty: &Type) -> Result<Object, Diagnostic> {
+    fn object(&self, state: Option<wire::DynamicValue>, private: Bytes, ty: &Type) -> Result<Object, Diagnostic> {
         Ok(Object { value: self.connection.decode(state, ty)?, private: private.into() })
     }
 
     /// A deferred answer is a placeholder. Taking it for the truth could make an object seem gone.
-    fn refuse_deferral(&self, deferred: Option<wire::Empty>) -> Result<(), Diagnostic> {
-        deferred.map_or(Ok(()), |_| {
-            let detail = format!(
-                "The provider {} cannot answer until more is known, and terrane does not plan in rounds.",
-                self.connection.source.short()
-            );
-            Err(Diagnostic::error("Provider deferred its answer", detail).advising(Advice::ApplyProviderInputsFirst))
-        })
+    fn refuse_deferral(&self, deferred: Option<wire::Deferred>) -> Result<(), Diagnostic> {
+        if deferred.is_none() {
+            return Ok(());
+        }
+        let detail = format!(
+            "The provider {} cannot answer until more is known, and terrane does not plan in rounds.",
+            self.connection.source.short()
+        );
+        Err(Diagnostic::error("Provider deferred its answer", detail).advising(Advice::ApplyProviderInputsFirst))
     }
 
-    async fn upgrade_once(&self, kind: &str, version: u64, attributes: &Attributes) -> Answer<Value> {
-        let ty = self.type_of(Mode::Managed, kind)?;
-        let request =
-            wire::UpgradeRequest { type_name: kind.into(), version: version.cast_signed(), stored: stored(attributes) };
-        let reply: wire::UpgradeReply = self.connection.call(protocol::UPGRADE, &request).await?;
-        Ok(unless_failed(reply.problems, || self.connection.decode(reply.state, &ty)))
+    async fn upgrade_once(&self, type_name: &str, version: u64, attributes: &Attributes) -> CallResult<Value> {
+        let ty = self.type_of(Mode::Managed, type_name)?;
+        let request = wire::upgrade_resource_state::Request {
+            type_name: type_name.into(),
+            version: version.cast_signed(),
+            raw_state: raw_state(attributes),
+        };
+        let reply: wire::upgrade_resource_state::Response =
+            self.connection.call(protocol::UPGRADE_RESOURCE_STATE, &request).await?;
+        Ok(unless_failed(reply.diagnostics, || self.connection.decode(reply.upgraded_state, &ty)))
     }
 }
 
 #[async_trait]
 impl Provider for GrpcProvider {
-    async fn validate(&self, mode: Mode, kind: &str, config: &Value) -> Diagnostics {
-        let (method, capabilities) = match mode {
-            Mode::Managed => (protocol::VALIDATE_MANAGED, CAPABILITIES),
-            Mode::Data => (protocol::VALIDATE_DATA, None),
-            Mode::Ephemeral => (protocol::VALIDATE_EPHEMERAL, None),
+    async fn validate_resource_config(&self, addr: &InstanceAddr, config: &Value) -> Diagnostics {
+        let ResourceAddr { mode, type_name, .. } = &addr.resource;
+        let (method, client_capabilities) = match mode {
+            Mode::Managed => (protocol::VALIDATE_RESOURCE_CONFIG, CLIENT_CAPABILITIES),
+            Mode::Data => (protocol::VALIDATE_DATA_RESOURCE_CONFIG, None),
+            Mode::Ephemeral => (protocol::VALIDATE_EPHEMERAL_RESOURCE_CONFIG, None),
         };
-        problems_of(async {
-            let config = Some(encode(config, &self.type_of(mode, kind)?)?);
-            self.connection.call(method, &wire::ConfigRequest { type_name: kind.into(), config, capabilities }).await
-        })
-        .await
+        let call = async {
+            let config = Some(encode(config, &self.type_of(*mode, type_name)?)?);
+            let request = wire::validate_resource_config::Request {
+                type_name: type_name.to_string(),
+                config,
+                client_capabilities,
+            };
+            self.connection.call::<wire::validate_resource_config::Response>(method, &request).await
+        };
+        call.await.map_or_else(Diagnostics::from, |reply| diagnostics(reply.diagnostics))
     }
 
-    async fn upgrade(&self, kind: &str, version: u64, attributes: &Attributes) -> Reply<Value> {
-        let reply = settle(self.upgrade_once(kind, version, attributes)).await;
+    async fn upgrade_resource_state(&self, addr: &InstanceAddr, version: u64, attributes: &Attributes) -> Reply<Value> {
+        let type_name = &*addr.resource.type_name;
+        let reply = into_reply(self.upgrade_once(type_name, version, attributes)).await;
         // A provider may drop an attribute without raising the schema's version. Most then ignore it in stored
         // objects; for the others, it is the host that leaves it out.
         if reply.value.is_none()
             && let Attributes::Json(text) = attributes
-            && let Some(schema) = self.schemas.resource(Mode::Managed, kind).filter(|schema| schema.version == version)
+            && let Some(schema) =
+                self.schemas.resource(Mode::Managed, type_name).filter(|schema| schema.version == version)
             && let Some(pruned) = serde_json::from_str(text).ok().and_then(|raw| prune(raw, schema.block.ty()))
-            && let Ok(second) = self.upgrade_once(kind, version, &Attributes::Json(pruned.get().into())).await
+            && let Ok(second) = self.upgrade_once(type_name, version, &Attributes::Json(pruned.get().into())).await
         {
             return second;
         }
         reply
     }
 
-    async fn convert(&self, kind: &str, from: &str, object: &StoredObject) -> Reply<Object> {
-        settle(async {
-            let ty = self.type_of(Mode::Managed, kind)?;
-            let request = wire::MoveRequest {
-                source_provider: object.provider.addr.source.to_string(),
-                source_type: from.into(),
-                source_version: object.schema_version.cast_signed(),
-                source: stored(&object.attributes),
-                target_type: kind.into(),
-                private: object.private.clone().into(),
+    async fn move_resource_state(&self, addr: &InstanceAddr, from: &str, object: &StoredObject) -> Reply<Object> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Managed, type_name)?;
+            let request = wire::move_resource_state::Request {
+                source_provider_address: object.provider.addr.source.to_string(),
+                source_type_name: from.into(),
+                source_schema_version: object.schema_version.cast_signed(),
+                source_state: raw_state(&object.attributes),
+                target_type_name: type_name.into(),
+                source_private: object.private.clone().into(),
             };
-            let reply: wire::MoveReply = self.connection.call(protocol::MOVE, &request).await?;
-            Ok(unless_failed(reply.problems, || self.object(reply.state, reply.private, &ty)))
+            let reply: wire::move_resource_state::Response =
+                self.connection.call(protocol::MOVE_RESOURCE_STATE, &request).await?;
+            Ok(unless_failed(reply.diagnostics, || self.object(reply.target_state, reply.target_private, &ty)))
         })
         .await
     }
 
-    async fn read(&self, kind: &str, prior: &Object, meta: Option<&Value>) -> Reply<Object> {
-        settle(async {
-            let ty = self.type_of(Mode::Managed, kind)?;
-            let request = wire::ReadRequest {
-                type_name: kind.into(),
-                state: Some(encode(&prior.value, &ty)?),
+    async fn read_resource(&self, addr: &InstanceAddr, prior: &Object, provider_meta: Option<&Value>) -> Reply<Object> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Managed, type_name)?;
+            let request = wire::read_resource::Request {
+                type_name: type_name.into(),
+                current_state: Some(encode(&prior.value, &ty)?),
                 private: prior.private.clone().into(),
-                provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                provider_meta: self.provider_meta(provider_meta)?,
+                client_capabilities: CLIENT_CAPABILITIES,
             };
-            let reply: wire::ReadReply = self.connection.call(protocol::READ, &request).await?;
+            let reply: wire::read_resource::Response = self.connection.call(protocol::READ_RESOURCE, &request).await?;
             self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.problems, || self.object(reply.state, reply.private, &ty)))
+            Ok(unless_failed(reply.diagnostics, || self.object(reply.new_state, reply.private, &ty)))
         })
         .await
     }
 
-    async fn import(&self, kind: &str, id: &str) -> Reply<Object> {
-        settle(async {
-            let ty = self.type_of(Mode::Managed, kind)?;
-            let request = wire::ImportRequest { type_name: kind.into(), id: id.into(), capabilities: CAPABILITIES };
-            let reply: wire::ImportReply = self.connection.call(protocol::IMPORT, &request).await?;
+    async fn import_resource_state(&self, addr: &InstanceAddr, id: &str) -> Reply<Object> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Managed, type_name)?;
+            let request = wire::import_resource_state::Request {
+                type_name: type_name.into(),
+                id: id.into(),
+                client_capabilities: CLIENT_CAPABILITIES,
+            };
+            let reply: wire::import_resource_state::Response =
+                self.connection.call(protocol::IMPORT_RESOURCE_STATE, &request).await?;
             self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.problems, || match <[_; 1]>::try_from(reply.objects) {
+            Ok(unless_failed(reply.diagnostics, || match <[_; 1]>::try_from(reply.imported_resources) {
                 Ok([only]) => self.object(only.state, only.private, &ty),
                 Err(found) => {
                     let summary = match found.len() {
@@ -151,7 +173,8 @@ impl Provider for GrpcProvider {
                         _ => "Multiple import states not supported",
                     };
                     let count = found.len();
-                    let detail = format!("For the {kind} with id {id:?} the provider gave {count} objects, not one.");
+                    let detail =
+                        format!("For the {type_name} with id {id:?} the provider gave {count} objects, not one.");
                     Err(Diagnostic::error(summary, detail))
                 }
             }))
@@ -159,27 +182,30 @@ impl Provider for GrpcProvider {
         .await
     }
 
-    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
-        let PlanRequest { kind, prior, proposed, config, meta, replacing: _ } = request;
+    async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
+        let PlanRequest { addr, prior, proposed, config, provider_meta, replacing: _ } = request;
+        let type_name = &*addr.resource.type_name;
+        // A provider without this capability does not expect a call for a delete, so OpenTofu makes none either.
         if proposed.is_null() && !self.schemas.capabilities().plan_destroy {
             return Reply::ok(Object { value: proposed.clone(), private: prior.private.clone() }.into());
         }
-        settle(async {
-            let ty = self.type_of(Mode::Managed, kind)?;
-            let request = wire::PlanRequest {
-                type_name: kind.into(),
-                prior: Some(encode(&prior.value, &ty)?),
-                proposed: Some(encode(proposed, &ty)?),
+        into_reply(async {
+            let ty = self.type_of(Mode::Managed, type_name)?;
+            let request = wire::plan_resource_change::Request {
+                type_name: type_name.into(),
+                prior_state: Some(encode(&prior.value, &ty)?),
+                proposed_new_state: Some(encode(proposed, &ty)?),
                 config: Some(encode(config, &ty)?),
-                private: prior.private.clone().into(),
-                provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                prior_private: prior.private.clone().into(),
+                provider_meta: self.provider_meta(provider_meta)?,
+                client_capabilities: CLIENT_CAPABILITIES,
             };
-            let reply: wire::PlanReply = self.connection.call(protocol::PLAN, &request).await?;
+            let reply: wire::plan_resource_change::Response =
+                self.connection.call(protocol::PLAN_RESOURCE_CHANGE, &request).await?;
             self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.problems, || {
-                Ok(Proposal {
-                    object: self.object(reply.planned, reply.private, &ty)?,
+            Ok(unless_failed(reply.diagnostics, || {
+                Ok(PlanResponse {
+                    object: self.object(reply.planned_state, reply.planned_private, &ty)?,
                     requires_replace: reply.requires_replace.into_iter().map(path).collect(),
                     legacy_type_system: reply.legacy_type_system,
                     forgets: false,
@@ -189,69 +215,95 @@ impl Provider for GrpcProvider {
         .await
     }
 
-    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
-        let ApplyRequest { kind, prior, planned, config, meta } = request;
-        settle(async {
-            let ty = self.type_of(Mode::Managed, kind)?;
-            let request = wire::ApplyRequest {
-                type_name: kind.into(),
-                prior: Some(encode(prior, &ty)?),
-                planned: Some(encode(&planned.value, &ty)?),
+    async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
+        let ApplyRequest { addr, prior, planned, config, provider_meta } = request;
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Managed, type_name)?;
+            let request = wire::apply_resource_change::Request {
+                type_name: type_name.into(),
+                prior_state: Some(encode(prior, &ty)?),
+                planned_state: Some(encode(&planned.value, &ty)?),
                 config: Some(encode(config, &ty)?),
-                private: planned.private.clone().into(),
-                provider_meta: self.meta(meta)?,
+                planned_private: planned.private.clone().into(),
+                provider_meta: self.provider_meta(provider_meta)?,
             };
-            let reply: wire::ApplyReply = self.connection.call(protocol::APPLY, &request).await?;
+            let reply: wire::apply_resource_change::Response =
+                self.connection.call(protocol::APPLY_RESOURCE_CHANGE, &request).await?;
             // A failed apply may still have made or changed something, so the object is kept beside the errors.
-            let mut diagnostics = diagnostics(reply.problems);
-            let object = diagnostics.absorb(self.object(reply.state, reply.private, &ty));
-            let value = object.map(|object| Proposal { legacy_type_system: reply.legacy_type_system, ..object.into() });
+            let mut diagnostics = diagnostics(reply.diagnostics);
+            let object = diagnostics.absorb(self.object(reply.new_state, reply.private, &ty));
+            let value =
+                object.map(|object| ApplyResponse { legacy_type_system: reply.legacy_type_system, ..object.into() });
             Ok(Reply { value, diagnostics })
         })
         .await
     }
 
-    async fn read_data(&self, kind: &str, config: &Value, meta: Option<&Value>) -> Reply<Value> {
-        settle(async {
-            let ty = self.type_of(Mode::Data, kind)?;
-            let request = wire::ReadDataRequest {
-                type_name: kind.into(),
+    async fn read_data_source(
+        &self,
+        addr: &InstanceAddr,
+        config: &Value,
+        provider_meta: Option<&Value>,
+    ) -> Reply<Value> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Data, type_name)?;
+            let request = wire::read_data_source::Request {
+                type_name: type_name.into(),
                 config: Some(encode(config, &ty)?),
-                provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                provider_meta: self.provider_meta(provider_meta)?,
+                client_capabilities: CLIENT_CAPABILITIES,
             };
-            let reply: wire::ReadDataReply = self.connection.call(protocol::READ_DATA, &request).await?;
+            let reply: wire::read_data_source::Response =
+                self.connection.call(protocol::READ_DATA_SOURCE, &request).await?;
             self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.problems, || self.connection.decode(reply.state, &ty)))
+            Ok(unless_failed(reply.diagnostics, || self.connection.decode(reply.state, &ty)))
         })
         .await
     }
 
-    async fn open(&self, kind: &str, config: &Value) -> Reply<Opened> {
-        settle(async {
-            let ty = self.type_of(Mode::Ephemeral, kind)?;
+    async fn open_ephemeral_resource(&self, addr: &InstanceAddr, config: &Value) -> Reply<OpenResponse> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let ty = self.type_of(Mode::Ephemeral, type_name)?;
             let config = Some(encode(config, &ty)?);
-            let request = wire::ConfigRequest { type_name: kind.into(), config, capabilities: CAPABILITIES };
-            let reply: wire::OpenReply = self.connection.call(protocol::OPEN, &request).await?;
+            let request = wire::open_ephemeral_resource::Request {
+                type_name: type_name.into(),
+                config,
+                client_capabilities: CLIENT_CAPABILITIES,
+            };
+            let reply: wire::open_ephemeral_resource::Response =
+                self.connection.call(protocol::OPEN_EPHEMERAL_RESOURCE, &request).await?;
             self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.problems, || {
+            Ok(unless_failed(reply.diagnostics, || {
                 let value = self.connection.decode(reply.result, &ty)?;
-                Ok(Opened { value, lease: lease(reply.private, reply.renew_at) })
+                Ok(OpenResponse { value, lease: lease(reply.private, reply.renew_at) })
             }))
         })
         .await
     }
 
-    async fn renew(&self, kind: &str, held: &Lease) -> Reply<Lease> {
-        settle(async {
-            let reply: wire::RenewReply = self.connection.call(protocol::RENEW, &lease_request(kind, held)).await?;
-            Ok(unless_failed(reply.problems, || Ok(lease(reply.private, reply.renew_at))))
+    async fn renew_ephemeral_resource(&self, addr: &InstanceAddr, held: &Lease) -> Reply<Lease> {
+        let type_name = &*addr.resource.type_name;
+        into_reply(async {
+            let request =
+                wire::renew_ephemeral_resource::Request { type_name: type_name.into(), private: private_of(held) };
+            let reply: wire::renew_ephemeral_resource::Response =
+                self.connection.call(protocol::RENEW_EPHEMERAL_RESOURCE, &request).await?;
+            Ok(unless_failed(reply.diagnostics, || Ok(lease(reply.private, reply.renew_at))))
         })
         .await
     }
 
-    async fn close(&self, kind: &str, held: &Lease) -> Diagnostics {
-        problems_of(self.connection.call(protocol::CLOSE, &lease_request(kind, held))).await
+    async fn close_ephemeral_resource(&self, addr: &InstanceAddr, held: &Lease) -> Diagnostics {
+        let type_name = &*addr.resource.type_name;
+        let request =
+            wire::close_ephemeral_resource::Request { type_name: type_name.into(), private: private_of(held) };
+        let call = self
+            .connection
+            .call::<wire::close_ephemeral_resource::Response>(protocol::CLOSE_EPHEMERAL_RESOURCE, &request);
+        call.await.map_or_else(Diagnostics::from, |reply| diagnostics(reply.diagnostics))
     }
 
     async fn call_function(&self, name: &str, args: &[Value]) -> Result<Value, FunctionError> {
@@ -264,10 +316,14 @@ impl Provider for GrpcProvider {
             let parameter = parameter.ok_or_else(|| failed("there are too many arguments".into(), Some(index)))?;
             encode(argument, &parameter.ty).map_err(|error| failed(error.detail, Some(index)))
         });
-        let request = wire::CallRequest { name: name.into(), arguments: arguments.collect::<Result<_, _>>()? };
-        let reply = self.connection.call::<wire::CallReply>(protocol::CALL_FUNCTION, &request).await;
+        let request =
+            wire::call_function::Request { name: name.into(), arguments: arguments.collect::<Result<_, _>>()? };
+        let reply = self.connection.call::<wire::call_function::Response>(protocol::CALL_FUNCTION, &request).await;
         match reply.map_err(|error| failed(error.detail, None))? {
-            wire::CallReply { failure: Some(wire::CallFailure { text, argument }), .. } => {
+            wire::call_function::Response {
+                error: Some(wire::FunctionError { text, function_argument: argument }),
+                ..
+            } => {
                 Err(failed(text, argument.and_then(|index| index.try_into().ok()).filter(|index| *index < args.len())))
             }
             reply => self.connection.decode(reply.result, &signature.returns).map_err(|e| failed(e.detail, None)),
@@ -279,25 +335,24 @@ impl Provider for GrpcProvider {
     }
 }
 
-async fn settle<T>(answer: impl Future<Output = Answer<T>>) -> Reply<T> {
-    answer.await.unwrap_or_else(Reply::failed)
+async fn into_reply<T>(call: impl Future<Output = CallResult<T>>) -> Reply<T> {
+    call.await.unwrap_or_else(Reply::failed)
 }
 
-async fn problems_of(reply: impl Future<Output = Result<wire::ProblemsReply, Diagnostic>>) -> Diagnostics {
-    reply.await.map_or_else(Diagnostics::from, |reply| diagnostics(reply.problems))
-}
-
-/// What comes with an error means nothing. In particular, a null there does not say that an object is gone.
-fn unless_failed<T>(problems: Vec<wire::Problem>, value: impl FnOnce() -> Result<T, Diagnostic>) -> Reply<T> {
-    let mut diagnostics = diagnostics(problems);
+/// A reply that has a value only if the provider sent no error. A value beside an error means nothing: in particular, a
+/// null there does not say that the object is gone.
+fn unless_failed<T>(sent: Vec<wire::Diagnostic>, value: impl FnOnce() -> Result<T, Diagnostic>) -> Reply<T> {
+    let mut diagnostics = diagnostics(sent);
     let value = if diagnostics.has_errors() { None } else { diagnostics.absorb(value()) };
     Reply { value, diagnostics }
 }
 
-fn stored(attributes: &Attributes) -> Option<wire::Stored> {
+fn raw_state(attributes: &Attributes) -> Option<wire::RawState> {
     Some(match attributes {
-        Attributes::Json(text) => wire::Stored { json: Bytes::copy_from_slice(text.as_bytes()), flat: BTreeMap::new() },
-        Attributes::Flat(flat) => wire::Stored { json: Bytes::new(), flat: flat.clone() },
+        Attributes::Json(text) => {
+            wire::RawState { json: Bytes::copy_from_slice(text.as_bytes()), flatmap: BTreeMap::new() }
+        }
+        Attributes::Flat(flat) => wire::RawState { json: Bytes::new(), flatmap: flat.clone() },
     })
 }
 
@@ -309,9 +364,9 @@ fn lease(private: Option<Bytes>, renew_at: Option<wire::Timestamp>) -> Lease {
     Lease { private: private.unwrap_or_default().into(), renew_at: renew_at.and_then(time) }
 }
 
-fn lease_request(kind: &str, held: &Lease) -> wire::LeaseRequest {
-    let private = (!held.private.is_empty()).then(|| held.private.clone().into());
-    wire::LeaseRequest { type_name: kind.into(), private }
+/// The lease's private data, which is left out of a request if it is empty.
+fn private_of(lease: &Lease) -> Option<Bytes> {
+    (!lease.private.is_empty()).then(|| lease.private.clone().into())
 }
 
 /// `json` without the attributes that `ty` lacks, at any depth; nothing if it has none of those.
@@ -335,7 +390,7 @@ fn prune(json: &RawValue, ty: &Type) -> Option<Box<RawValue>> {
         }
         _ => return None,
     };
-    rewritten.ok().filter(|_| changed)
+    if changed { rewritten.ok() } else { None }
 }
 
 #[cfg(test)]

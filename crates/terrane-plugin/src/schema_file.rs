@@ -21,7 +21,7 @@ pub(crate) struct SchemaFile {
 }
 
 impl SchemaFile {
-    pub(crate) fn pack(protocol: Protocol, schemas: wire::SchemasReply) -> Vec<u8> {
+    pub(crate) fn pack(protocol: Protocol, schemas: wire::get_provider_schema::Response) -> Vec<u8> {
         let mut types = Vec::new();
         let mut add = |group: BTreeMap<String, Bytes>| {
             let entry = |(name, schema): (String, Bytes)| {
@@ -33,13 +33,13 @@ impl SchemaFile {
         };
         let index = wire::SchemaIndex {
             protocol: protocol as u32,
-            capabilities: schemas.capabilities,
+            server_capabilities: schemas.server_capabilities,
             provider: schemas.provider,
             provider_meta: schemas.provider_meta,
             functions: schemas.functions,
-            managed: add(schemas.managed),
-            data: add(schemas.data),
-            ephemeral: add(schemas.ephemeral),
+            resource_schemas: add(schemas.resource_schemas),
+            data_source_schemas: add(schemas.data_source_schemas),
+            ephemeral_resource_schemas: add(schemas.ephemeral_resource_schemas),
         }
         .encode_to_vec();
 
@@ -52,10 +52,19 @@ impl SchemaFile {
 
     /// Gives nothing for a file that is damaged or of another version.
     pub(crate) fn open(mut file: Bytes) -> Option<Self> {
-        file.starts_with(MAGIC).then(|| file.advance(MAGIC.len()))?;
-        (file.try_get_u32().ok()? == crc32fast::hash(&file)).then_some(())?;
+        if !file.starts_with(MAGIC) {
+            return None;
+        }
+        file.advance(MAGIC.len());
+        let checksum = file.try_get_u32().ok()?;
+        if checksum != crc32fast::hash(&file) {
+            return None;
+        }
         let length = file.try_get_u32().ok()? as usize;
-        let index = wire::SchemaIndex::decode((length <= file.len()).then(|| file.split_to(length))?).ok()?;
+        if length > file.len() {
+            return None;
+        }
+        let index = wire::SchemaIndex::decode(file.split_to(length)).ok()?;
         Some(Self { protocol: Protocol::from_number(index.protocol)?, index, types: file })
     }
 
@@ -72,10 +81,13 @@ mod tests {
     #[test]
     fn any_damage_makes_the_file_unreadable() {
         let schema = |version| wire::Schema { version, block: None }.encode_to_vec().into();
-        let managed = BTreeMap::from([("a".into(), schema(1)), ("b".into(), schema(2))]);
-        let file = SchemaFile::pack(Protocol::V6, wire::SchemasReply { managed, ..Default::default() });
+        let resource_schemas = BTreeMap::from([("a".into(), schema(1)), ("b".into(), schema(2))]);
+        let file = SchemaFile::pack(
+            Protocol::V6,
+            wire::get_provider_schema::Response { resource_schemas, ..Default::default() },
+        );
         let opened = SchemaFile::open(file.clone().into()).unwrap();
-        assert_eq!(opened.get(&opened.index.managed[1]).unwrap().version, 2);
+        assert_eq!(opened.get(&opened.index.resource_schemas[1]).unwrap().version, 2);
 
         for place in 0..file.len() {
             let mut flipped = file.clone();

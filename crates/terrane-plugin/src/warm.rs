@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use terrane_model::ProviderSource;
 
-use crate::host::{Binary, Settings};
+use crate::host::{Binary, PluginSettings};
 use crate::provider::GrpcProvider;
 
-/// A provider may leak, or hold a token that expires.
+/// How long a process is kept at most, as a provider may leak memory or hold a token that expires.
 const LONGEST_LIFE: Duration = Duration::from_mins(10);
 
 /// Keeps one configured process of each of some providers, and lends it to one run at a time.
@@ -30,7 +30,7 @@ pub struct Warm {
 pub(crate) struct Idle {
     pub(crate) provider: Arc<GrpcProvider>,
     pub(crate) config: Bytes,
-    pub(crate) born: Instant,
+    pub(crate) started_at: Instant,
     origin: Origin,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Idle {
 struct Origin([u8; 32], PathBuf, BTreeMap<OsString, OsString>);
 
 impl Origin {
-    fn of(binary: &Binary, settings: &Settings) -> Self {
+    fn of(binary: &Binary, settings: &PluginSettings) -> Self {
         Self(binary.checksum, settings.directory.clone(), settings.environment.clone())
     }
 }
@@ -54,23 +54,24 @@ impl Warm {
         self.sources.contains(source)
     }
 
-    /// One that does not fit is ended.
-    pub(crate) fn take(&self, binary: &Binary, settings: &Settings) -> Option<Idle> {
+    /// Takes the idle process of `binary`'s provider. One that is too old, or was started in another way, is ended
+    /// instead.
+    pub(crate) fn take(&self, binary: &Binary, settings: &PluginSettings) -> Option<Idle> {
         let idle = self.idle().remove(&binary.source)?;
-        let fits = idle.origin == Origin::of(binary, settings) && idle.born.elapsed() < LONGEST_LIFE;
-        (fits && idle.provider.connection.is_sound()).then_some(idle)
+        let fits = idle.origin == Origin::of(binary, settings) && idle.started_at.elapsed() < LONGEST_LIFE;
+        (fits && idle.provider.connection.is_reusable()).then_some(idle)
     }
 
     pub(crate) fn keep(
         &self,
         binary: &Binary,
-        settings: &Settings,
+        settings: &PluginSettings,
         provider: Arc<GrpcProvider>,
         config: Bytes,
-        born: Instant,
+        started_at: Instant,
     ) {
         self.idle()
-            .insert(binary.source.clone(), Idle { provider, config, born, origin: Origin::of(binary, settings) });
+            .insert(binary.source.clone(), Idle { provider, config, started_at, origin: Origin::of(binary, settings) });
     }
 
     fn idle(&self) -> MutexGuard<'_, BTreeMap<ProviderSource, Idle>> {

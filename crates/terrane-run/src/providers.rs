@@ -10,10 +10,10 @@ use terrane_fetch::{Installed, Installer, Origin};
 use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Event, Expected, Interrupted, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
+    Diagnostics, Event, Interrupted, ManagedObject, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
     ProviderSource, Providers, Reply, Schemas,
 };
-use terrane_plugin::{Binary, Plugins, Settings};
+use terrane_plugin::{Binary, PluginSettings, Plugins};
 
 use crate::Context;
 use crate::builtin::BuiltinHost;
@@ -26,7 +26,7 @@ pub(crate) struct InstalledProviders {
 
 impl InstalledProviders {
     pub(crate) fn new(context: &Context) -> Self {
-        let mut settings = Settings::new(&context.directory, context.environment.clone());
+        let mut settings = PluginSettings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
         let observer = Arc::clone(&context.observer);
@@ -65,7 +65,12 @@ impl InstalledProviders {
 
     pub(crate) async fn schemas(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Schemas, Diagnostics> {
         let found = join_all(wanted.iter().map(|addr| self.provider_schema(addr))).await;
-        wanted.into_iter().zip(found).map(|(addr, catalog)| Ok((addr, catalog?))).collect::<Result<_, _>>().map(Schemas)
+        wanted
+            .into_iter()
+            .zip(found)
+            .map(|(addr, provider_schema)| Ok((addr, provider_schema?)))
+            .collect::<Result<_, _>>()
+            .map(Schemas)
     }
 
     fn host(&self, provider: &ProviderAddr) -> &dyn Providers {
@@ -96,20 +101,20 @@ impl Providers for InstalledProviders {
         self.host(provider).unconfigured(provider).await
     }
 
-    async fn validate_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
-        self.host(provider).validate_config(provider, config).await
+    async fn validate_provider_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
+        self.host(provider).validate_provider_config(provider, config).await
     }
 
     fn checks_location(&self, provider: &ProviderAddr) -> bool {
         self.kubernetes.checks_location(provider)
     }
 
-    fn expect(&self, phase: Phase, objects: &[Expected<'_>], interrupted: &[Interrupted]) {
-        self.kubernetes.expect(phase, objects, interrupted);
+    fn announce_objects(&self, phase: Phase, objects: &[ManagedObject<'_>], interrupted: &[Interrupted]) {
+        self.kubernetes.announce_objects(phase, objects, interrupted);
     }
 
-    async fn configure(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
-        self.host(&provider.addr).configure(provider, config).await
+    async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
+        self.host(&provider.addr).configure_provider(provider, config).await
     }
 
     async fn release(&self, provider: &ProviderInstance) {

@@ -233,7 +233,7 @@ impl Run {
 async fn protect_the_backend(backend: &dyn Backend, plan: &mut Plan) -> Option<Diagnostic> {
     for (addr, change) in &plan.changes {
         if matches!(change.action, Action::Delete | Action::Replace(_))
-            && backend.is_kept_in(&addr.instance.resource.kind, &change.before).await
+            && backend.is_kept_in(&addr.instance.resource.type_name, &change.before).await
         {
             let detail = format!("The plan deletes {addr}, in which this state and its journal are kept.");
             plan.errored = true;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use terrane_engine::{Engine, Surroundings};
+use terrane_engine::{Engine, EngineOptions};
 use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
 use terrane_model::{
     Advice, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Providers, Schemas, State, Store, Stored,
@@ -246,9 +246,9 @@ impl Runner {
     fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
         let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
         let shell = Arc::new(LocalShell { directory, environment });
-        let surroundings = Surroundings { providers: self.providers.clone(), shell, observer, interrupt, parallelism };
+        let options = EngineOptions { providers: self.providers.clone(), shell, observer, interrupt, parallelism };
         let patience = rescue::patience(&self.context)?;
-        Ok(Engine::new(program, surroundings)?.with_recovery(recovery).with_patience(patience))
+        Ok(Engine::new(program, options)?.with_recovery(recovery).with_store_timeout(patience))
     }
 }
 

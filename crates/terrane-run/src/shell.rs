@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
 use async_trait::async_trait;
-use terrane_model::{LocalExec, Shell};
+use terrane_model::{LocalExec, Shell, ShellError};
 use terrane_plugin::open_files;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
@@ -23,11 +23,12 @@ pub(crate) struct LocalShell {
 
 #[async_trait]
 impl Shell for LocalShell {
-    async fn run(&self, exec: &LocalExec, output: &(dyn Fn(String) + Send + Sync)) -> Result<(), String> {
-        match self.execute(exec, output).await {
-            Ok(status) if status.success() => Ok(()),
-            Ok(status) => Err(status.code().map_or_else(|| status.to_string(), |code| format!("exit status {code}"))),
-            Err(error) => Err(format!("its interpreter or its working directory cannot be used: {error}")),
+    async fn run(&self, exec: &LocalExec, output: &(dyn Fn(String) + Send + Sync)) -> Result<(), ShellError> {
+        let status = self.execute(exec, output).await.map_err(ShellError::Start)?;
+        match status.code() {
+            Some(0) => Ok(()),
+            Some(code) => Err(ShellError::ExitCode(code)),
+            None => Err(ShellError::Signal(status)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads and edits a state by itself, without providers and without the modules that the root calls.
 
-use terrane_engine::{Divergence, Merged, Side, identity, next_version, plain};
+use terrane_engine::{Divergence, Merged, Side, next_version, object_key, untyped_attributes};
 use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Record, Recovered, State, Store, StoreError, Stored};
 use terrane_store::codec;
 
@@ -257,14 +257,14 @@ fn check_no_conflict(divergence: &Divergence, file: &StateFile) -> Result<(), Di
 }
 
 fn identity_at(state: &State, addr: &ObjectAddr) -> Option<(String, String)> {
-    state.objects.get(addr).map(|object| identity(addr, object))
+    state.objects.get(addr).map(|object| object_key(addr, object))
 }
 
 /// Fails if `new` lacks a result that only the journal after `checkpoint` has.
 fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &State) -> Result<(), Diagnostic> {
     let is_forgotten = |addr: &&ObjectAddr| {
-        let [before, journalled, pushed] =
-            [checkpoint, &recovered.state, new].map(|state| state.objects.get(*addr).map(|object| plain(object)));
+        let [before, journalled, pushed] = [checkpoint, &recovered.state, new]
+            .map(|state| state.objects.get(*addr).map(|object| untyped_attributes(object)));
         if journalled.is_none() || pushed == journalled {
             return false;
         }

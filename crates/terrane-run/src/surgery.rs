@@ -52,7 +52,7 @@ pub fn relocate(state: &mut State, from: &TargetAddr, to: &TargetAddr) -> Result
             TargetAddr { module: to.module.clone(), resource: Some((old.clone(), InstanceKey::None)) }
         }
         (None, Some(_)) => return refuse("Invalid target address", format!("{from} is a module, and {to} is not.")),
-        (Some((old, _)), Some((new, _))) if (old.mode, &old.kind) != (new.mode, &new.kind) => {
+        (Some((old, _)), Some((new, _))) if (old.mode, &old.type_name) != (new.mode, &new.type_name) => {
             return refuse("Invalid state move request", format!("{from} and {to} are not of the same resource type."));
         }
         (Some(_), Some((_, key))) if !key.is_none() && !one_instance => {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terrane_model::value::{Marks, Path, Type, Value};
 use terrane_model::{
-    Block, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, IgnoreChanges, Instance, InstanceAddr,
-    InstanceKey, ModuleInstance, NodeId, Outline, Output, Phase, Program, ProviderSource, ResourceAddr, Span,
+    Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, Instance, InstanceAddr,
+    InstanceConfig, InstanceKey, ModuleInstance, NodeId, Outline, Output, Phase, Program, ProviderSource, ResourceAddr,
+    Span,
 };
 
 use crate::evaluation::{Bindings, Evaluation, World};
@@ -22,9 +23,9 @@ impl Program for Graph {
         &self.outline
     }
 
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
-        let (phase, converges) = (host.phase(), host.enforces_conditions());
-        Arc::new(Walk { converges, ..Walk::new(self, Arc::new(Hosted(host)), phase) })
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
+        let (phase, converges) = (eval_context.phase(), eval_context.enforces_conditions());
+        Arc::new(Walk { converges, ..Walk::new(self, Arc::new(Hosted(eval_context)), phase) })
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {
@@ -46,7 +47,7 @@ impl Declared {
     }
 }
 
-struct Hosted(Arc<dyn Host>);
+struct Hosted(Arc<dyn EvalContext>);
 
 impl World for Hosted {
     fn object(&self, node: NodeId, module: Option<&ModuleInstance>) -> Value {
@@ -140,7 +141,7 @@ impl Walk {
         let resource = self.resource(node)?;
         let Some(arguments) = resource.arguments() else { return Ok(Value::dynamic()) };
         let value = self.evaluation.value(arguments, &self.bindings(resource, addr))?;
-        let is_manifest = &*addr.resource.kind == ResourceAddr::KUBERNETES_KIND;
+        let is_manifest = &*addr.resource.type_name == ResourceAddr::KUBERNETES_TYPE;
         Ok(if is_manifest { rewrite(&value, &["manifest"], hide_secret_data) } else { value })
     }
 
@@ -191,7 +192,7 @@ fn hide_secret_data(manifest: &Value) -> Value {
 }
 
 impl Evaluator for Walk {
-    fn settle(&self, node: NodeId) -> Result<(), Diagnostics> {
+    fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics> {
         match &self.graph.declarations[node.0] {
             Declaration::Expansion { module, over } => self.expand_module(module, over.as_ref())?,
             Declaration::Export { value, .. } => {
@@ -217,7 +218,12 @@ impl Evaluator for Walk {
         self.instances(expansion).keys().cloned().collect()
     }
 
-    fn desired(&self, node: NodeId, addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
+    fn instance_config(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        schema: &Block,
+    ) -> Result<InstanceConfig, Diagnostics> {
         if let Some(IgnoreChanges::Paths(paths)) =
             self.graph.outline[node].resource().map(|it| &it.lifecycle.ignore_changes)
         {
@@ -228,7 +234,7 @@ impl Evaluator for Walk {
             faults.collect::<Diagnostics>().into_result()?;
         }
         let config = fit(&self.arguments(node, addr)?, schema)?;
-        Ok(Desired { replace_with: self.replace_with(node, addr)?, ..config.into() })
+        Ok(InstanceConfig { replace_with: self.replace_with(node, addr)?, ..config.into() })
     }
 
     fn provider_config(&self, node: NodeId, _key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics> {

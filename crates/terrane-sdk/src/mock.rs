@@ -214,7 +214,8 @@ impl World for Pretended {
 /// Every node after those that it waits for.
 fn order(outline: &Outline) -> Result<Vec<NodeId>, Diagnostic> {
     let (mut done, mut sorted) = (BTreeSet::new(), Vec::new());
-    // Only a default provider or the contents of a component can be needed before they are declared, so this takes few rounds.
+    // Only a default provider or the contents of a component can be needed before they are declared, so this takes few
+    // rounds.
     while sorted.len() < outline.nodes.len() {
         let before = sorted.len();
         for (id, node) in outline.iter() {
@@ -251,10 +252,10 @@ impl MockRun<'_> {
                 Expansion::Unknown(why) => return Err(why.into()),
             },
             (Declaration::Export { name, .. }, _) => {
-                self.walk.settle(node)?;
+                self.walk.evaluate(node)?;
                 self.mocked.outputs.extend(self.walk.output(node).map(|output| (name.clone(), Value(output.marked()))));
             }
-            _ => self.walk.settle(node)?,
+            _ => self.walk.evaluate(node)?,
         }
         Ok(())
     }
@@ -265,7 +266,7 @@ impl MockRun<'_> {
             (Role::Get(_), Some(id)) => raw::Value::object([("id", id.as_str().into())]),
             _ => self.walk.arguments(node, &addr)?,
         };
-        let (kind, name) = (addr.resource.kind.to_string(), addr.resource.name.to_string());
+        let (kind, name) = (addr.resource.type_name.to_string(), addr.resource.name.to_string());
         let call = Call { kind, name, address: addr.to_string(), inputs: Value(inputs) };
         let needed = self.needed(node);
         let must_wait = || !call.inputs.is_known() || needed.values().any(|is_owned| *is_owned);

@@ -7,8 +7,8 @@ use terrane_hcl::decode_body;
 use terrane_hcl::syntax::{Body, Expr};
 use terrane_model::value::{MAX_DEPTH, MAX_SIZE, Marks, Type, Value};
 use terrane_model::{
-    Block, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, Instance, InstanceAddr, InstanceKey,
-    ModuleInstance, NodeId, Phase, Span, hide_secret_metadata,
+    Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, Instance, InstanceAddr, InstanceConfig,
+    InstanceKey, ModuleInstance, NodeId, Phase, Span, hide_secret_metadata,
 };
 
 use crate::document::{Details, Manifest, lifecycle};
@@ -20,7 +20,7 @@ use crate::yaml::{Content, Entry, Node};
 
 pub(crate) struct Walk {
     pub(crate) program: Arc<SpecProgram>,
-    pub(crate) host: Arc<dyn Host>,
+    pub(crate) eval_context: Arc<dyn EvalContext>,
 }
 
 impl Walk {
@@ -28,7 +28,7 @@ impl Walk {
     fn referent(&self, node: &Node, problems: &mut Diagnostics) -> Option<Value> {
         let document = &self.program.document;
         let found = Reference::parse(node, &document.ids)?.and_then(|reference| {
-            let objects = self.host.objects(reference.target, &ModuleInstance::root());
+            let objects = self.eval_context.objects(reference.target, &ModuleInstance::root());
             let object = objects.get(&InstanceKey::None).cloned().unwrap_or_else(Value::dynamic);
             match &document.resources[reference.target.0].details {
                 Details::Terraform(_) => reference.resolve(&object),
@@ -43,8 +43,8 @@ impl Walk {
         let mut problems = Diagnostics::new();
         let arguments = entries.iter().filter(|entry| !refers || &*entry.key != lifecycle::KEY);
         let body = Body::from_json(&self.properties(arguments, span, refers, &mut problems), span.clone())?;
-        let files = Arc::clone(&self.program.surroundings.files);
-        let value = problems.absorb(decode_body(&body, schema, files, self.host.phase() == Phase::Apply));
+        let files = Arc::clone(&self.program.inputs.files);
+        let value = problems.absorb(decode_body(&body, schema, files, self.eval_context.phase() == Phase::Apply));
         problems.into_result().map(|_| value.unwrap_or_else(Value::dynamic))
     }
 
@@ -141,7 +141,7 @@ impl Walk {
     fn cluster(&self, provider: &ProviderUse, schema: &Block) -> Value {
         let (chosen, mut context) = (&provider.settings.cluster, self.program.context(provider));
         let content = context.remove(KUBECONFIG_CONTENT).filter(|_| chosen.kubeconfig.is_none());
-        let home = self.program.surroundings.files.home().map(|home| home.to_string_lossy()).unwrap_or_default();
+        let home = self.program.inputs.files.home().map(|home| home.to_string_lossy()).unwrap_or_default();
         let in_context =
             context.remove(KUBECONFIG_PATH).map(|path| path.replace("${HOME}", &home).replace("$HOME", &home));
         let paths = [&chosen.kubeconfig, &in_context, &chosen.kubeconfig_variable, &provider.settings.kube_config];
@@ -166,7 +166,7 @@ fn setting<const N: usize>(schema: &Block, members: [(&str, Value); N]) -> Value
 }
 
 impl Evaluator for Walk {
-    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
+    fn evaluate(&self, _node: NodeId) -> Result<(), Diagnostics> {
         Ok(())
     }
 
@@ -180,7 +180,12 @@ impl Evaluator for Walk {
         Ok(Expansion::Known(vec![Instance { import_id, ..addr.into() }]))
     }
 
-    fn desired(&self, node: NodeId, _addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
+    fn instance_config(
+        &self,
+        node: NodeId,
+        _addr: &InstanceAddr,
+        schema: &Block,
+    ) -> Result<InstanceConfig, Diagnostics> {
         let resource = &self.program.document.resources[node.0];
         let entries = resource.attributes().map_or(&[][..], Node::entries);
         let config = match &resource.details {

@@ -3,8 +3,8 @@
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
 //! A Spec is a list of Kubernetes objects and Terraform resources, in YAML or JSON. [`Spec`] is its plain data. A
-//! [`Document`] also knows where each part is written, and becomes a [`SpecProgram`], in which each resource is one node
-//! with edges from `dependsOn` and from `$kusion_path.` references.
+//! [`Document`] also knows where each part is written, and becomes a [`SpecProgram`], in which each resource is one
+//! node with edges from `dependsOn` and from `$kusion_path.` references.
 //!
 //! ```
 //! use terrane_model::Source;
@@ -36,7 +36,7 @@ mod yaml;
 
 pub use document::Document;
 pub use model::{Resource, ResourceType, Spec};
-pub use program::{SpecProgram, Surroundings};
+pub use program::{SpecInputs, SpecProgram};
 pub use providers::ProviderUse;
 pub use release::{Recorded, Release};
 pub use secrets::{FakeSecret, SecretRef, SecretStore, VaultVersion};

@@ -27,7 +27,7 @@ pub fn likely_address(id: &str) -> Option<ResourceAddr> {
     }
     let is_type = third.starts_with(|c: char| c.is_ascii_alphabetic()) && third.chars().all(is_in_name);
     let is_terraform = is_type && !second.starts_with(char::is_uppercase);
-    Some(ResourceAddr::new(Mode::Managed, if is_terraform { third } else { ResourceAddr::KUBERNETES_KIND }, of_id(id)))
+    Some(ResourceAddr::new(Mode::Managed, if is_terraform { third } else { ResourceAddr::KUBERNETES_TYPE }, of_id(id)))
 }
 
 /// The id that `name` spells out, if it does.

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use terrane_hcl::Files;
 use terrane_model::value::{Path, Step};
 use terrane_model::{
-    BlockAddr, Diagnostic, Diagnostics, Evaluator, Host, Mode, ModulePath, Node, NodeId, NodeKind, Outline, Program,
-    Repetition, ResourceAddr, ResourceNode, Sidecar, Span, State,
+    BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Mode, ModulePath, Node, NodeId, NodeKind, Outline,
+    Program, Repetition, ResourceAddr, ResourceNode, Sidecar, Span, State,
 };
 
 use crate::document::{Details, Document, Written};
@@ -21,7 +21,7 @@ use crate::{SecretRef, SecretStore, names, yaml};
 /// What a Spec takes from outside.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Surroundings {
+pub struct SpecInputs {
     /// What the functions in its templates may read.
     pub files: Arc<dyn Files>,
     /// A kubeconfig that comes before all that the Spec says.
@@ -32,7 +32,7 @@ pub struct Surroundings {
     pub kube_context: Option<String>,
 }
 
-impl Surroundings {
+impl SpecInputs {
     /// Surroundings that say nothing about the cluster.
     pub fn new(files: Arc<dyn Files>) -> Self {
         Self { files, kubeconfig: None, kubeconfig_variable: None, kube_context: None }
@@ -42,7 +42,7 @@ impl Surroundings {
 /// The [`Program`] that a Spec describes.
 pub struct SpecProgram {
     pub(crate) document: Document,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) inputs: SpecInputs,
     /// Their nodes follow those of the resources.
     providers: Vec<ProviderUse>,
     outline: Outline,
@@ -52,7 +52,7 @@ pub struct SpecProgram {
 impl SpecProgram {
     /// The program that takes `state` to what `document` says. The state's sidecar supplies the providers of objects
     /// that have left the Spec.
-    pub fn new(document: Document, state: &State, surroundings: Surroundings) -> Result<Self, Diagnostics> {
+    pub fn new(document: Document, state: &State, inputs: SpecInputs) -> Result<Self, Diagnostics> {
         if let Some((addr, _)) = state.managed().find(|(addr, _)| names::id_of(&addr.instance.resource.name).is_none())
         {
             let detail =
@@ -60,7 +60,7 @@ impl SpecProgram {
             return Err(Diagnostic::error("The state belongs to a module, not to a Spec", detail).into());
         }
         let (mut providers, of_resources) = providers::declared(&document);
-        let mut outline = Outline { keeps_unclaimed: document.resources.is_empty(), ..Outline::default() };
+        let mut outline = Outline { keeps_orphans: document.resources.is_empty(), ..Outline::default() };
         for (resource, provider) in document.resources.iter().zip(of_resources) {
             outline.push(node(resource, NodeId(document.resources.len() + provider)));
         }
@@ -71,7 +71,7 @@ impl SpecProgram {
         wanted.retain(|addr| providers.iter().all(|declared| declared.addr != **addr));
         providers.extend(Remembered::read(state)?.providers(&wanted)?);
         for provider in providers.iter_mut().filter(|provider| provider.version.is_none()) {
-            provider.settings.cluster.update(&surroundings);
+            provider.settings.cluster.update(&inputs);
         }
         for ProviderUse { addr, meta, .. } in &providers {
             let span = meta.as_ref().map(|meta| meta.span.clone());
@@ -82,7 +82,7 @@ impl SpecProgram {
                 span,
             });
         }
-        Ok(Self { document, surroundings, providers, outline, secrets: BTreeMap::new() })
+        Ok(Self { document, inputs, providers, outline, secrets: BTreeMap::new() })
     }
 
     /// Each provider configuration.
@@ -172,11 +172,11 @@ pub(crate) fn reference_in(node: &yaml::Node) -> Option<SecretRef> {
 }
 
 pub(crate) fn address(resource: &Written) -> ResourceAddr {
-    let kind = match &resource.details {
-        Details::Kubernetes(_) => ResourceAddr::KUBERNETES_KIND,
-        Details::Terraform(it) => &it.kind,
+    let type_name = match &resource.details {
+        Details::Kubernetes(_) => ResourceAddr::KUBERNETES_TYPE,
+        Details::Terraform(it) => &it.type_name,
     };
-    ResourceAddr::new(Mode::Managed, kind, names::of_id(&resource.id))
+    ResourceAddr::new(Mode::Managed, type_name, names::of_id(&resource.id))
 }
 
 fn node(resource: &Written, provider: NodeId) -> Node {
@@ -197,8 +197,8 @@ impl Program for SpecProgram {
         &self.outline
     }
 
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk { program: self, host })
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk { program: self, eval_context })
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {

@@ -19,7 +19,7 @@ pub(crate) fn renames(document: &Document, state: &State) -> Vec<Move> {
     let declared: HashMap<_, _> = declared.collect();
     let moves = state.managed().filter_map(|(addr, object)| {
         let old = &addr.instance.resource;
-        if &*old.kind != ResourceAddr::KUBERNETES_KIND || document.ids.contains_key(&names::id_of(&old.name)?) {
+        if &*old.type_name != ResourceAddr::KUBERNETES_TYPE || document.ids.contains_key(&names::id_of(&old.name)?) {
             return None;
         }
         let successor = declared.get(&stored_manifest(&object.attributes)?.identity()).copied()?;

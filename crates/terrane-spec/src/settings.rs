@@ -8,7 +8,7 @@ use terrane_model::{Diagnostic, Diagnostics};
 
 use crate::document::{invalid, read};
 use crate::yaml::{Entry, Node};
-use crate::{SecretRef, SecretStore, Surroundings};
+use crate::{SecretRef, SecretStore, SpecInputs};
 
 pub(crate) const KUBECONFIG_CONTENT: &str = "KUBECONFIG_CONTENT";
 pub(crate) const KUBECONFIG_PATH: &str = "KUBECONFIG_PATH";
@@ -50,7 +50,7 @@ pub(crate) struct ClusterChoice {
 
 impl ClusterChoice {
     /// An option overrules what is remembered, and the environment does not.
-    pub(crate) fn update(&mut self, now: &Surroundings) {
+    pub(crate) fn update(&mut self, now: &SpecInputs) {
         self.kubeconfig = now.kubeconfig.clone().or(self.kubeconfig.take());
         self.context = now.kube_context.clone().or(self.context.take());
         self.kubeconfig_variable = self.kubeconfig_variable.take().or_else(|| now.kubeconfig_variable.clone());

@@ -6,53 +6,58 @@ use terrane_model::{Action, ApplyRequest, Identifier, Object, ObjectAddr, Operat
 use tokio::sync::SemaphorePermit;
 
 use super::Applier;
+use crate::handle::ObjectHandle;
 use crate::object;
 use crate::session::Outcome;
-use crate::subject::Subject;
 
 impl Applier<'_> {
+    /// Runs the object's destroy-time provisioners and deletes it. `planned_at` is its address in the plan.
     pub(super) async fn delete(&self, planned_at: &ObjectAddr, slot: SemaphorePermit<'_>) -> Outcome<()> {
         let change = &self.plan.changes[planned_at];
-        let superseded = matches!(change.action, Action::Replace(_)) && self.steps.late.contains(planned_at);
-        let addr = if superseded { self.deposed(planned_at) } else { planned_at.clone() };
-        let subject = Subject::new(self.session, addr.clone(), change.provider.clone()).await?;
+        // In a `create_before_destroy` replacement, the create has already deposed the old object.
+        let is_deposed = matches!(change.action, Action::Replace(_)) && self.steps.late.contains(planned_at);
+        let addr = if is_deposed { self.deposed(planned_at) } else { planned_at.clone() };
+        let handle = ObjectHandle::new(self.session, addr.clone(), change.provider.clone()).await?;
         let stored = self.stored(planned_at).ok_or_else(|| {
-            subject.fail("Invalid plan", format!("The plan deletes {addr}, which is not in its state. Plan again."))
+            handle.fail("Invalid plan", format!("The plan deletes {addr}, which is not in its state. Plan again."))
         })?;
 
         let work = async {
+            // As in OpenTofu, a tainted or deposed object runs no destroy-time provisioner.
             if addr.deposed.is_none() && !stored.tainted {
-                let first = self.provisioner(&subject, When::Destroy, 0, &change.before).await?;
-                self.provision(&subject, When::Destroy, &change.before, first).await?;
+                let first = self.provisioner(&handle, When::Destroy, 0, &change.before).await?;
+                self.provision(&handle, When::Destroy, &change.before, first).await?;
             }
             let id = self.begin(self.journal.operation(&addr, Operation::Delete)).await?;
             self.session.redaction.note(&change.before);
-            let (prior, null) = (change.before.unmarked_deep(), subject.null());
+            let prior = change.before.unmarked_deep();
+            let null = handle.null();
             let planned = Object { value: null.clone(), private: change.private.clone() };
             let request = ApplyRequest {
-                kind: subject.kind(),
+                addr: &addr.instance,
                 prior: &prior,
                 planned: &planned,
                 config: &null,
-                meta: subject.meta(),
+                provider_meta: handle.provider_meta(),
             };
-            let reply = subject.runtime.apply(request).await;
+            let reply = handle.provider.apply_resource_change(request).await;
+            // The next object need not wait for the journal.
             drop(slot);
 
-            let (verdict, remains) = subject.examine(reply, &null)?;
+            let (outcome, remains) = handle.check_apply_response(reply, &null)?;
             let writes = match remains {
-                None if verdict.is_ok() => vec![(addr.clone(), None)],
+                None if outcome.is_ok() => vec![(addr.clone(), None)],
                 // After an error, null is no proof that the object is gone.
                 None => Vec::new(),
                 Some(remains) => {
-                    let value = object::marked_like(subject.schema(), &remains.value, &change.before);
-                    vec![(addr.clone(), Some(Arc::new(subject.reencode(stored, &Object { value, ..remains })?)))]
+                    let value = object::marked_like(handle.schema(), &remains.value, &change.before);
+                    vec![(addr.clone(), Some(Arc::new(handle.reencode(stored, &Object { value, ..remains })?)))]
                 }
             };
             self.journal.end(Some(id), writes).await?;
-            verdict.map(|()| null.into())
+            outcome.map(|()| null.into())
         };
-        subject.track(Operation::Delete, Identifier::of(&change.before), work).await?;
+        handle.track(Operation::Delete, Identifier::of(&change.before), work).await?;
         self.tally.lock().destroy += 1;
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! The applier: takes the steps of a plan in order, and journals each.
 
+mod create_or_update;
 mod delete;
 mod outputs;
 mod provision;
-mod put;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,15 +16,16 @@ use terrane_model::{
     Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored, StoredObject, Tally, When,
 };
 
+use crate::handle::ObjectHandle;
 use crate::journal::{self, Journal, Writer};
 use crate::providers::announce;
-use crate::scope::Purpose;
+use crate::scope::WalkOptions;
 use crate::selection::Selection;
-use crate::session::{Failed, Outcome, Session, Site, work_on};
+use crate::session::{Evaluated, Failed, Outcome, Session, Site, work_on};
 use crate::steps::{Step, Steps};
-use crate::subject::Subject;
 use crate::{Applied, Engine, references};
 
+/// Applies `plan`. If it cannot even begin, the result has the plan's prior state and the errors.
 pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Applied {
     try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied {
         state: plan.prior.clone(),
@@ -34,14 +35,14 @@ pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -
     })
 }
 
-/// Fails only before any object has changed.
+/// Fails only before any object has changed. Later errors are in the result, beside the state.
 async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Result<Applied, Diagnostics> {
     let stored = store.load().await.map_err(Diagnostic::from)?;
     check_applicable(plan, &stored)?;
     let steps = Steps::new(engine, plan)?;
-    let purpose = Purpose::new(Phase::Apply, plan.options.mode, plan.time);
+    let walk_options = WalkOptions::new(Phase::Apply, plan.options.mode, plan.time);
     let providers = plan.changes.values().map(|change| change.provider.addr.clone()).collect();
-    let session = Session::start(engine, purpose, providers).await?;
+    let session = Session::start(engine, walk_options, providers).await?;
     let mut open = stored.recover().interrupted;
     announce(engine, Phase::Apply, &plan.prior, &plan.changes, &open);
     let follows_change = follows_change(engine, plan);
@@ -50,9 +51,11 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         return Err(session.scope.take_diagnostics());
     }
 
-    // A whole plan has refreshed the objects of interrupted updates and deletes.
+    // A plan without targeting has refreshed the objects of interrupted updates and deletes, so only creates are still
+    // in doubt.
     open.retain(|begun| begun.operation == Operation::Create || plan.options.is_partial());
     let (mut writer, journal) = Writer::new(engine, store, stored.state, plan.prior.clone(), &open);
+    // Saving the refreshed state first also shows that the store can be written, before any object changes.
     writer.checkpoint().await.map_err(Diagnostic::from)?;
 
     let work = async {
@@ -64,9 +67,10 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let ((done, tally), failure) = tokio::join!(work, writer.serve(|| session.halt()));
     session.scope.record(failure.map(Diagnostic::from));
 
+    conclude(&session, plan, &done, &mut writer.results.state).await;
     let failed = session.scope.has_errors();
-    conclude(&session, plan, &done, failed, &mut writer.results.state);
-    // The user has applied in spite of the warning, or the object has turned up: there is nothing more to tell.
+    // Plans stop warning of an interrupted operation once a whole apply has succeeded in spite of the warning, or once
+    // its object is in the state.
     writer.results.retain_open(|begun, state| {
         let acknowledged = !failed && plan.options.mode != PlanMode::RefreshOnly && !plan.options.is_partial();
         !acknowledged && !begun.has_arrived_in(state)
@@ -77,6 +81,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     Ok(Applied { state: writer.results.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
 }
 
+/// Refuses a plan that has errors, or that was made from another state than the stored one.
 fn check_applicable(plan: &Plan, stored: &Stored) -> Result<(), Diagnostic> {
     if plan.errored {
         let detail = "Planning failed, so this plan is only a part. Mend the errors and plan again.";
@@ -100,25 +105,27 @@ fn follows_change(engine: &Engine, plan: &Plan) -> Vec<bool> {
     dependents.reach(changing.iter().flat_map(|node| dependents.waits(node.0)).copied())
 }
 
-/// Lets go of the plan's providers that must not serve the apply.
+/// Releases the providers that the plan configured and that the apply must configure again.
 async fn release_providers(engine: &Engine, plan: &Plan, follows_change: &[bool]) {
-    // Even with the same settings, a provider may now find something else behind them: a new file, a new cluster.
+    // If a dependency changes, the same settings may lead somewhere else: to a rewritten kubeconfig, or a new cluster.
     let keep = |addr: &_| {
         let follows_change = engine.structure.provider(addr).is_some_and(|node| follows_change[node.0]);
         !follows_change || plan.options.mode != PlanMode::Normal
     };
-    engine.providers.retain(engine.surroundings.providers.as_ref(), keep).await;
+    engine.providers.retain(engine.options.providers.as_ref(), keep).await;
 }
 
-/// Stores what no step does: outputs, the outcomes of conditions, and the end of a destroy's data sources.
-fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, state: &mut State) {
+/// Updates the parts of the state that no step writes: outputs, check results and, after a destroy, data sources.
+async fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], state: &mut State) {
     match plan.options.mode {
         PlanMode::Normal => {
-            outputs::store(session, done, state);
-            state.checks = session.evaluator.checks();
+            if let Ok(Evaluated { outputs, checks }) = session.outputs_and_checks(|node| done[node.0]).await {
+                outputs::store(session, outputs, state);
+                state.checks = checks;
+            }
         }
         PlanMode::RefreshOnly => state.checks.clone_from(&plan.checks),
-        PlanMode::Destroy if failed => {}
+        PlanMode::Destroy if session.scope.has_errors() => {}
         PlanMode::Destroy if plan.options.is_partial() => {
             let selection = Selection::new(session.engine, &plan.options, &plan.prior);
             let stays = |addr: &InstanceAddr| addr.resource.mode == Mode::Managed || !selection.includes(addr);
@@ -133,6 +140,7 @@ fn conclude(session: &Session<'_>, plan: &Plan, done: &[bool], failed: bool, sta
     }
 }
 
+/// Carries out the [`Steps`] of one plan.
 struct Applier<'a> {
     session: &'a Session<'a>,
     plan: &'a Plan,
@@ -143,9 +151,11 @@ struct Applier<'a> {
     stored_by_block: HashMap<NodeId, Vec<&'a ObjectAddr>>,
     /// For each node, whether something that it needs is changed by the plan.
     follows_change: Vec<bool>,
+    /// The instances of each block, from its `Expand` step until its `Publish` step.
     expansions: Mutex<HashMap<NodeId, Vec<Instance>>>,
+    /// Every instance that an `Expand` step has given.
     declared: Mutex<HashSet<InstanceAddr>>,
-    /// The objects that puts have made or read, until their blocks are published.
+    /// The objects that have been created, updated or read, until their blocks are published.
     results: Mutex<HashMap<InstanceAddr, Value>>,
     /// The blocks that have turned out to have no provisioners, so that their other instances need not ask.
     unprovisioned: Mutex<HashSet<(NodeId, When)>>,
@@ -160,7 +170,8 @@ impl<'a> Applier<'a> {
         journal: Journal,
         follows_change: Vec<bool>,
     ) -> Self {
-        let (engine, structure) = (session.engine, &session.engine.structure);
+        let engine = session.engine;
+        let structure = &engine.structure;
         let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
         if plan.options.is_partial() || plan.options.mode == PlanMode::Destroy {
             for addr in plan.prior.objects.keys() {
@@ -185,7 +196,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Returns which steps succeeded.
+    /// Runs every step whose predecessors succeed. Returns, for each step, whether it succeeded.
     async fn walk(&self) -> Vec<bool> {
         if self.plan.options.mode == PlanMode::RefreshOnly {
             return Vec::new();
@@ -198,20 +209,20 @@ impl<'a> Applier<'a> {
     async fn step(&self, step: &Step) -> Outcome<()> {
         let session = self.session;
         match step {
-            Step::Settle(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
-            Step::Settle(node) => session.settle(*node).await,
+            Step::Evaluate(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
+            Step::Evaluate(node) => session.evaluate(*node).await,
             Step::Expand(node) => self.expand(*node).await,
             Step::Publish(node) => Box::pin(self.publish(*node)).await,
-            Step::Put(addr) => {
+            Step::CreateOrUpdate(addr) => {
                 let slot = session.slot().await?;
-                work_on(addr, || self.put(addr, slot)).await
+                work_on(addr, || self.create_or_update(addr, slot)).await
             }
             Step::Delete(addr) => {
                 let slot = session.slot().await?;
                 work_on(addr, || self.delete(addr, slot)).await
             }
             Step::Forget(addr) => {
-                session.go_on()?;
+                session.check_not_halted()?;
                 self.journal.end(None, vec![(addr.clone(), None)]).await?;
                 self.tally.lock().forget += 1;
                 Ok(())
@@ -220,17 +231,20 @@ impl<'a> Applier<'a> {
         }
     }
 
+    /// Evaluates a block's `count` or `for_each` again, now that its dependencies are final.
     async fn expand(&self, node: NodeId) -> Outcome<()> {
         let session = self.session;
         let instances = session.expand(node).await?;
         let addrs = instances.iter().map(|instance| &instance.addr);
         self.declared.lock().extend(addrs.clone().cloned());
-        // What the plan knew wholly does not depend on the time.
-        let timeless = addrs.filter(|addr| session.engine.known_configs.lock().contains_key(addr));
+        // A configuration that the plan knew wholly has no `timestamp()` in it, so it can be evaluated early, in a
+        // batch.
+        let batchable = addrs.filter(|addr| session.engine.known_configs.lock().contains_key(addr));
         let block = session.outline()[node].resource().ok_or(Failed)?;
-        session.batches.allow(block, timeless);
-        if block.lifecycle.provisioners_name.is_some() {
-            // A put replaces its instance's value here before any provisioner that names the instance runs.
+        session.batches.allow(block, batchable);
+        if block.lifecycle.provisioner_siblings.is_some() {
+            // The block's provisioners refer to its own instances, so those must be visible before the block has
+            // finished. An instance that changes replaces its value here before any provisioner that names it runs.
             let schema = session.schema(node, block)?;
             let stored = instances.iter().map(|instance| &instance.addr).filter_map(|addr| {
                 references::stored_value(&self.plan.prior, addr, &schema).map(|value| (addr.clone(), value))
@@ -241,6 +255,7 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
+    /// Lets references see the final objects of a block whose changes are all done.
     async fn publish(&self, node: NodeId) -> Outcome<()> {
         let block = self.session.outline()[node].resource().ok_or(Failed)?;
         let instances = self.expansions.lock().remove(&node).unwrap_or_default();
@@ -266,7 +281,7 @@ impl<'a> Applier<'a> {
         }
         if addr.resource.mode == Mode::Ephemeral || block.lifecycle.observe_only {
             let _slot = session.slot().await?;
-            return work_on(addr, || self.open(block, instance)).await.map(Some);
+            return work_on(addr, || self.open_or_observe(block, instance)).await.map(Some);
         }
         let schema = session.schema(node, block)?;
         let unchanged = self.plan.changes.get(&addr.current()).map(|change| change.before.clone());
@@ -279,37 +294,39 @@ impl<'a> Applier<'a> {
             let (owned, object) = (addr.clone(), value.clone());
             let site = Site { instance: Some(addr), ..node.into() };
             session
-                .ask(site, move |e| {
-                    e.preconditions(node, &owned).and_then(|()| e.postconditions(node, &owned, &object))
+                .with_evaluator(site, move |evaluator| {
+                    evaluator.preconditions(node, &owned).and_then(|()| evaluator.postconditions(node, &owned, &object))
                 })
                 .await?;
         }
         Ok(Some(value))
     }
 
-    /// The value of an instance that is never stored.
-    async fn open(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
-        let subject = Subject::declared(self.session, block, instance).await?;
+    /// Opens an ephemeral resource, or imports the object of an `observe_only` instance. Neither is ever stored.
+    async fn open_or_observe(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
+        let handle = ObjectHandle::declared(self.session, block, instance).await?;
         if block.lifecycle.observe_only {
-            return subject.observe(instance).await;
+            return handle.observe(instance).await;
         }
-        let value = subject.open(&known_config(&subject).await?).await?;
-        subject.postconditions(&value).await.map(|()| value)
+        let value = handle.open(&known_config(&handle).await?).await?;
+        handle.postconditions(&value).await.map(|()| value)
     }
 
-    /// Journals that a runtime is about to be called. If this fails, it must not be.
+    /// Records in the journal that a provider is about to be called. If this fails, the call must not be made.
     async fn begin(&self, operation: Interrupted) -> Outcome<OperationId> {
         let id = operation.id;
-        let noted = self.journal.begin(operation).await;
-        // Checked after the wait for the disk: a call that starts after a stop is not cancelled, and may go wrong.
-        let allowed = noted.and_then(|()| self.session.go_on());
+        let recorded = self.journal.begin(operation).await;
+        // An interrupt may have come while the record was written. A call that began after `StopProvider` would not be
+        // cancelled, so the check comes last.
+        let allowed = recorded.and_then(|()| self.session.check_not_halted());
         if allowed.is_err() {
             self.journal.end(Some(id), Vec::new()).await?;
         }
         allowed.map(|()| id)
     }
 
-    /// Where the old object of a create-before-destroy replacement waits for its delete.
+    /// The address at which the old object of a `create_before_destroy` replacement waits for its delete. It depends
+    /// only on the plan, so the create and the delete both arrive at the same one.
     fn deposed(&self, current: &ObjectAddr) -> ObjectAddr {
         let at = |key| ObjectAddr { instance: current.instance.clone(), deposed: Some(DeposedKey(key)) };
         let mut key = 1;
@@ -325,14 +342,14 @@ impl<'a> Applier<'a> {
 }
 
 /// The instance's configuration, in which nothing may be unknown any more.
-async fn known_config(subject: &Subject<'_>) -> Outcome<Value> {
-    let config = subject.desired().await?.config;
+async fn known_config(handle: &ObjectHandle<'_>) -> Outcome<Value> {
+    let config = handle.instance_config().await?.config;
     if config.is_wholly_known() {
         return Ok(config);
     }
     let detail = format!(
         "The configuration of {} is still not known. It depends on something that the plan left out: plan again.",
-        subject.addr
+        handle.addr
     );
-    Err(subject.fail("Configuration contains unknown value", detail))
+    Err(handle.fail("Configuration contains unknown value", detail))
 }

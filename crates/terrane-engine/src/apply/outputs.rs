@@ -1,19 +1,22 @@
 //! Stores the root outputs at the end of an apply.
 
+use std::collections::HashMap;
+
 use terrane_model::value::{Data, Value};
-use terrane_model::{Diagnostic, Output, State};
+use terrane_model::{Diagnostic, NodeId, Output, State};
 
 use crate::session::Session;
 
-/// `done` says which nodes have been evaluated.
-pub(super) fn store(session: &Session<'_>, done: &[bool], state: &mut State) {
+/// Stores the `evaluated` outputs in `state`. One that failed or was left out keeps its stored value.
+pub(super) fn store(session: &Session<'_>, mut evaluated: HashMap<NodeId, Option<Output>>, state: &mut State) {
     for (name, node) in &session.outline().outputs {
-        let Some(output) = done[node.0].then(|| session.evaluator.output(*node)).flatten() else { continue };
+        let Some(output) = evaluated.remove(node).flatten() else { continue };
         if output.value.is_wholly_known() {
             state.write_output(name, Some(output));
             continue;
         }
-        // OpenTofu stores null for what is unknown, which a stack that reads the output takes for the truth.
+        // A part is unknown because targeting left out an instance. OpenTofu stores null there, which a configuration
+        // that reads this state takes for the real value. We keep what was stored.
         let stored = state.outputs.get(name);
         if let Some(value) = known_or_stored(&output.value, stored.map(|stored| &stored.value)) {
             let sensitive = output.sensitive || stored.is_some_and(|stored| stored.sensitive);
@@ -53,7 +56,8 @@ fn known_or_stored(new: &Value, stored: Option<&Value>) -> Option<Value> {
     Some(if new.ty().element().is_some() { merged.convert(&new.ty()).unwrap_or(merged) } else { merged })
 }
 
-/// An index says nothing of which object an element is about, so new and stored elements are never mixed.
+/// [`known_or_stored`] for a list. The same index may be about different objects in the two, so new and stored elements
+/// are never mixed.
 fn known_elements(new: &[Value], stored: &[Value]) -> Value {
     let known = new.iter().filter(|element| element.is_wholly_known()).count();
     let leading = new.iter().take_while(|element| element.is_wholly_known()).count();
@@ -62,7 +66,8 @@ fn known_elements(new: &[Value], stored: &[Value]) -> Value {
     } else if leading == known || new.starts_with(stored) {
         Value::tuple(new[..leading].iter().cloned())
     } else {
-        // Only OpenTofu's null keeps the later elements in step with those of other outputs.
+        // An unknown element lies before known ones. Dropping it would shift their indexes against those of other
+        // outputs, so it becomes null, as in OpenTofu.
         Value::tuple(new.iter().map(Value::unknown_as_null))
     }
 }

@@ -1,31 +1,31 @@
 //! Runs provisioners.
 
 use terrane_model::value::Value;
-use terrane_model::{Diagnostic, Event, Provisioner, When};
+use terrane_model::{Diagnostic, Event, Provisioner, ShellError, When};
 
 use super::Applier;
+use crate::handle::ObjectHandle;
 use crate::session::Outcome;
-use crate::subject::Subject;
 
 impl Applier<'_> {
-    /// The one at `index` in the object's block or, if that is gone, in its `removed` block.
+    /// Evaluates the provisioner at `index` in the object's block or, if that is gone, in its `removed` block.
     pub(super) async fn provisioner(
         &self,
-        subject: &Subject<'_>,
+        handle: &ObjectHandle<'_>,
         when: When,
         index: usize,
         object: &Value,
     ) -> Outcome<Option<Provisioner>> {
-        let addr = subject.addr.instance.clone();
+        let addr = handle.addr.instance.clone();
         let removal = || self.session.outline().removals.iter().rfind(|removal| removal.covers(&addr.block()));
-        let Some(node) = subject.node.or_else(|| removal()?.provisioners) else { return Ok(None) };
+        let Some(node) = handle.node.or_else(|| removal()?.provisioners) else { return Ok(None) };
         if self.unprovisioned.lock().contains(&(node, when)) {
             return Ok(None);
         }
         let object = object.clone();
         let found = self
             .session
-            .ask(subject.site(), move |evaluator| evaluator.provisioner(node, &addr, when, index, &object))
+            .with_evaluator(handle.site(), move |evaluator| evaluator.provisioner(node, &addr, when, index, &object))
             .await?;
         if found.is_none() && index == 0 {
             self.unprovisioned.lock().insert((node, when));
@@ -36,7 +36,7 @@ impl Applier<'_> {
     /// Runs the object's `first` provisioner and the others. Each is evaluated only when its turn has come.
     pub(super) async fn provision(
         &self,
-        subject: &Subject<'_>,
+        handle: &ObjectHandle<'_>,
         when: When,
         object: &Value,
         first: Option<Provisioner>,
@@ -44,40 +44,44 @@ impl Applier<'_> {
         let mut next = first;
         let mut index = 0;
         while let Some(provisioner) = next {
-            self.run_provisioner(subject, &provisioner).await?;
+            self.run_provisioner(handle, &provisioner).await?;
             index += 1;
-            next = self.provisioner(subject, when, index, object).await?;
+            next = self.provisioner(handle, when, index, object).await?;
         }
         Ok(())
     }
 
-    async fn run_provisioner(&self, subject: &Subject<'_>, provisioner: &Provisioner) -> Outcome<()> {
-        let (surroundings, instance) = (&self.session.engine.surroundings, &subject.addr.instance);
-        let show = |line| surroundings.observer.event(Event::ProvisionerOutput { instance: instance.clone(), line });
+    async fn run_provisioner(&self, handle: &ObjectHandle<'_>, provisioner: &Provisioner) -> Outcome<()> {
+        let options = &self.session.engine.options;
+        let instance = &handle.addr.instance;
+        let show = |line| options.observer.event(Event::ProvisionerOutput { instance: instance.clone(), line });
         let Provisioner { exec, continue_on_failure, quiet, secret, span } = provisioner;
         self.session.emit(Event::ProvisionerStarted { instance: instance.clone() });
-        show(match (secret, quiet) {
-            (true, _) => "(output suppressed due to sensitive value in config)".into(),
-            (_, true) => "local-exec: Executing: Suppressed by quiet=true".into(),
-            _ => format!(
-                "Executing: [{}]",
-                exec.arguments().iter().map(|a| format!("{a:?}")).collect::<Vec<_>>().join(" ")
-            ),
+        show(if *secret {
+            "(output suppressed due to sensitive value in config)".into()
+        } else if *quiet {
+            "local-exec: Executing: Suppressed by quiet=true".into()
+        } else {
+            let arguments: Vec<_> = exec.arguments().iter().map(|argument| format!("{argument:?}")).collect();
+            format!("Executing: [{}]", arguments.join(" "))
         });
         let output: &(dyn Fn(String) + Send + Sync) = if *secret { &drop } else { &show };
-        let (result, stopped) = tokio::select! {
-            result = surroundings.shell.run(exec, output) => (result, false),
-            () = surroundings.interrupt.stopped() => (Err("it was interrupted".into()), true),
+        let result = tokio::select! {
+            result = options.shell.run(exec, output) => result,
+            () = options.interrupt.stopped() => Err(ShellError::Interrupted),
         };
         self.session.emit(Event::ProvisionerFinished { instance: instance.clone(), failed: result.is_err() });
-        if let Some(why) = result.err().filter(|_| stopped || !continue_on_failure) {
-            let detail = match secret {
-                true => format!("Error running the command: {why}."),
-                false => format!("Error running command '{}': {why}.", exec.command),
-            };
-            let error = Diagnostic::error("local-exec provisioner error", detail).or_at(span.as_ref());
-            return Err(self.session.fail(subject.site(), error));
+        let Err(error) = result else { return Ok(()) };
+        // `on_failure = continue` excuses a command that failed, and not one that was cut short.
+        if *continue_on_failure && !matches!(error, ShellError::Interrupted) {
+            return Ok(());
         }
-        Ok(())
+        let Diagnostic { summary, detail: why, .. } = Diagnostic::from_error("local-exec provisioner error", &error);
+        let detail = if *secret {
+            format!("Error running the command: {why}.")
+        } else {
+            format!("Error running command '{}': {why}.", exec.command)
+        };
+        Err(self.session.fail(handle.site(), Diagnostic::error(summary, detail).or_at(span.as_ref())))
     }
 }

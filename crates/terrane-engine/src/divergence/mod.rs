@@ -1,7 +1,10 @@
 //! Compares the journal of an interrupted run with a state that another tool may have written since.
 //!
-//! Where both know the same object the state is left alone, as a refresh brings it up to date. What matters is an
-//! object that only one of them knows, and what no refresh gives back: the result of a create, and a taint.
+//! Where both have the same object the state is left alone, as a refresh brings it up to date. What matters is an
+//! object that only one of them has, and what no refresh can read back: the attributes that only a create returns, and
+//! a taint.
+//!
+//! Below, `ours` is what the interrupted run recorded, and `theirs` is what the state has now.
 
 mod rescued;
 #[cfg(test)]
@@ -18,7 +21,7 @@ use terrane_model::{
 
 pub use self::rescued::Unsaved;
 
-/// One of the two accounts of an instance.
+/// Which of two differing records of an instance is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     /// What the interrupted run did.
@@ -27,7 +30,7 @@ pub enum Side {
     State,
 }
 
-/// An instance of which the journal and the state give different accounts.
+/// An instance about which the journal and the state disagree.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Difference {
@@ -35,9 +38,10 @@ pub struct Difference {
     pub instance: InstanceAddr,
     /// What each side has, in words. It holds no sensitive value.
     pub description: String,
-    /// The account that is stored. At first it is absent where there are two objects, and one must be given up.
+    /// The side that is kept. It is absent, until the user chooses, where each side has an object and one must be given
+    /// up.
     pub choice: Option<Side>,
-    account: Account,
+    history: InstanceHistory,
 }
 
 /// What the journal of an interrupted run would change in the state.
@@ -49,10 +53,11 @@ pub struct Divergence {
     /// In the order of their addresses.
     pub differences: Vec<Difference>,
     state: State,
-    /// The operations without an end that began on `state`, and those that began on the run's own.
+    /// The unfinished operations that began on `state`.
     open: Vec<Interrupted>,
+    /// The unfinished operations that began on the interrupted run's own state.
     open_in_run: Vec<Interrupted>,
-    /// The store does not know all of them.
+    /// Some of those operations are missing from the store's journal.
     has_new_operations: bool,
     /// The run's state before and after, for its outputs and whatever else no record holds.
     rest: Option<(State, State)>,
@@ -72,65 +77,69 @@ pub struct Merged {
 
 /// What a run did to one instance.
 #[derive(Clone, Debug, Default)]
-struct Account {
+struct InstanceHistory {
     /// The last write to each of its objects.
     writes: BTreeMap<ObjectAddr, Option<Arc<StoredObject>>>,
     created: bool,
     /// The records that the run started from or went through, as far as they are known.
     earlier: Vec<Arc<StoredObject>>,
-    /// Its object may have been in the state once, so one that is missing there may have been deleted on purpose.
+    /// The object may have reached the state once, so if it is missing there, a later run may have deleted it on
+    /// purpose.
     may_have_left: bool,
-    /// The run's state lacks it. Nothing tells whether the run deleted it or never knew it.
+    /// The run's state merely lacks the instance. Nothing tells whether the run deleted it or never knew it.
     is_only_absent: bool,
 }
 
-impl Account {
+impl InstanceHistory {
+    /// What `records` did to each managed instance.
     fn of_each(records: &[Record]) -> BTreeMap<InstanceAddr, Self> {
-        let mut accounts = BTreeMap::<_, Self>::new();
+        let mut histories = BTreeMap::<_, Self>::new();
         for (addr, object) in writes_in(records).filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed) {
-            accounts.entry(addr.instance.clone()).or_default().writes.insert(addr.clone(), object.cloned());
+            histories.entry(addr.instance.clone()).or_default().writes.insert(addr.clone(), object.cloned());
         }
         for record in records {
             if let Record::Begin(Interrupted { operation: Operation::Create, object, .. }) = record
-                && let Some(account) = accounts.get_mut(&object.instance)
+                && let Some(history) = histories.get_mut(&object.instance)
             {
-                account.created = true;
+                history.created = true;
             }
         }
-        accounts
+        histories
     }
 
+    /// Whether the run itself had `object` at some point, so that it is not another tool's work.
     fn went_through(&self, object: &StoredObject) -> bool {
         self.earlier.iter().any(|earlier| same_record(Some(earlier), Some(object)))
     }
 
-    /// Whether the run has deleted `theirs`, and no other can have made it again.
-    fn ends(&self, addr: &ObjectAddr, theirs: &StoredObject) -> bool {
-        self.writes.get(addr).is_some_and(Option::is_none) && self.went_through(theirs) && is_only_a_record(theirs)
+    /// Whether the run has deleted `theirs`, and no other run can have created it again.
+    fn has_deleted(&self, addr: &ObjectAddr, theirs: &StoredObject) -> bool {
+        self.writes.get(addr).is_some_and(Option::is_none) && self.went_through(theirs) && exists_only_in_state(theirs)
     }
 
     /// `ours`, with what a newer tool has since recorded in `theirs`. No run of terrane's changes those fields.
-    fn over(
+    fn with_newer_fields(
         &self,
         addr: &ObjectAddr,
         ours: &Arc<StoredObject>,
         theirs: Option<&Arc<StoredObject>>,
     ) -> Arc<StoredObject> {
-        let is_same = |theirs: &&Arc<_>| self.went_through(theirs) || identity(addr, ours) == identity(addr, theirs);
+        let is_same =
+            |theirs: &&Arc<_>| self.went_through(theirs) || object_key(addr, ours) == object_key(addr, theirs);
         let Some(theirs) = theirs.filter(is_same) else { return Arc::clone(ours) };
         let mut merged = StoredObject::clone(ours);
         merged.skip_destroy = theirs.skip_destroy;
         merged.unknown_resource_fields = theirs.unknown_resource_fields.clone();
-        // An identity is that of the object which was replaced.
+        // After a create, a stored resource identity belongs to the object that was replaced.
         if !self.created {
             merged.unknown_fields = theirs.unknown_fields.clone();
         }
         Arc::new(merged)
     }
 
-    /// The side to take unless the user chooses, and why. Absent if there is nothing to choose. `places` says where
-    /// `state` has each of its objects, and `needed` what those that stay depend on.
-    fn judge(
+    /// The side that is kept unless the user chooses, with a description for the user. Absent if the two agree.
+    /// `places` says where `state` has each of its objects, and `needed` which blocks its remaining objects depend on.
+    fn default_choice(
         &self,
         addr: &ObjectAddr,
         state: &State,
@@ -141,51 +150,58 @@ impl Account {
         Some(match (ours, state.objects.get(addr)) {
             (None, None) => return None,
             (None, Some(theirs)) if self.is_only_absent => {
-                let said = format!("the state has {}, which the file lacks", shown(theirs));
+                let said = format!("the state has {}, which the file lacks", describe(theirs));
                 (Some(Side::State), said + ": the run deleted or moved it, or a later one made it")
             }
-            (None, Some(theirs)) if self.ends(addr, theirs) && !needed.contains(&addr.instance.block()) => {
+            (None, Some(theirs)) if self.has_deleted(addr, theirs) && !needed.contains(&addr.instance.block()) => {
                 (Some(Side::Journal), applied(None))
             }
             // The other tool may have made one again that looks just the same.
             (None, Some(theirs)) => {
-                let said = format!("the run deleted an object, and the state has {}", shown(theirs));
+                let said = format!("the run deleted an object, and the state has {}", describe(theirs));
                 (Some(Side::State), said + ", which a plan will look for")
             }
             (Some(ours), Some(theirs)) if same_record(Some(ours), Some(theirs)) => return None,
             (Some(ours), Some(theirs)) if self.went_through(theirs) => (Some(Side::Journal), applied(Some(ours))),
-            (Some(ours), Some(theirs)) if identity(addr, ours) == identity(addr, theirs) => {
+            (Some(ours), Some(theirs)) if object_key(addr, ours) == object_key(addr, theirs) => {
                 // An id that comes from a name is the same for an object and its replacement.
                 if !self.created && ours.tainted == theirs.tainted {
                     return None;
                 }
-                (None, format!("the journal and the state have different records of {}", shown(ours)))
+                (None, format!("the journal and the state have different records of {}", describe(ours)))
             }
             (Some(ours), Some(theirs)) => {
-                (None, format!("the journal has {}, and the state has {}", shown(ours), shown(theirs)))
+                (None, format!("the journal has {}, and the state has {}", describe(ours), describe(theirs)))
             }
-            // Stored twice, it would be deleted under the address that the configuration lacks.
-            (Some(ours), None) if let Some(place) = places.get(&identity(addr, ours)) => {
+            // Another tool has moved the object. If it were stored at both addresses, the next plan would delete it
+            // under the one that is not declared.
+            (Some(ours), None) if let Some(place) = places.get(&object_key(addr, ours)) => {
                 // Two objects can have one id, as two files with the same content do.
-                if self.created && state.objects.get(*place).is_some_and(|theirs| plain(theirs) != plain(ours)) {
-                    (None, format!("the run created {}, and {place} in the state has the same id", shown(ours)))
+                if self.created
+                    && state
+                        .objects
+                        .get(*place)
+                        .is_some_and(|theirs| untyped_attributes(theirs) != untyped_attributes(ours))
+                {
+                    (None, format!("the run created {}, and {place} in the state has the same id", describe(ours)))
                 } else {
-                    (Some(Side::State), format!("the journal has {}, which the state has as {place}", shown(ours)))
+                    (Some(Side::State), format!("the journal has {}, which the state has as {place}", describe(ours)))
                 }
             }
             (Some(ours), None) if self.created && self.may_have_left => {
-                (None, format!("the state lacks {}, which a later run may have deleted", shown(ours)))
+                (None, format!("the state lacks {}, which a later run may have deleted", describe(ours)))
             }
             (Some(ours), None) if self.created => {
-                (Some(Side::Journal), format!("the run created {}, which the state lacks", shown(ours)))
+                (Some(Side::Journal), format!("the run created {}, which the state lacks", describe(ours)))
             }
             (Some(ours), None) => {
-                (Some(Side::State), format!("the run changed {}, which has since left the state", shown(ours)))
+                (Some(Side::State), format!("the run changed {}, which has since left the state", describe(ours)))
             }
         })
     }
 }
 
+/// The address of each stored object, by its [`object_key`].
 type Places<'a> = HashMap<(String, String), &'a ObjectAddr>;
 
 fn writes_in(records: &[Record]) -> impl Iterator<Item = (&ObjectAddr, Option<&Arc<StoredObject>>)> {
@@ -197,17 +213,18 @@ fn writes_in(records: &[Record]) -> impl Iterator<Item = (&ObjectAddr, Option<&A
 }
 
 /// The attributes of `object`, as far as they can be read without a schema.
-pub fn plain(object: &StoredObject) -> Option<Value> {
+pub fn untyped_attributes(object: &StoredObject) -> Option<Value> {
     match &object.attributes {
         Attributes::Json(text) => json::decode_plain(text).ok(),
         Attributes::Flat(attributes) => Some(Value::object([("id", attributes.get("id")?.as_str().into())])),
     }
 }
 
-/// Equal for two records of one object, wherever they are. Without an id, only equal attributes show that. Ids need
-/// not be unique, so this never suffices to drop a record unannounced.
-pub fn identity(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
-    let value = plain(object);
+/// The resource type and the id, which are equal for two records of one object at any addresses. An object without an
+/// id is known by all its attributes. Ids need not be unique, so an equal key is never enough to drop a record without
+/// telling the user.
+pub fn object_key(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
+    let value = untyped_attributes(object);
     let id = value.as_ref().and_then(|value| value.get("id")?.as_str());
     let id = match id {
         // Every `random_password` has the id "none".
@@ -215,17 +232,21 @@ pub fn identity(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
         Some(id) => Some(id.to_owned()),
     };
     let id = id.unwrap_or_else(|| serde_json::to_string(&object.attributes).unwrap_or_default());
-    (addr.instance.resource.kind.to_string(), id)
+    (addr.instance.resource.type_name.to_string(), id)
 }
 
-/// Whether the two say the same of an object, or both that there is none. Tools differ in how they write JSON.
+/// Whether two records have the same attributes and taint, or are both absent. Attributes are compared as values, as
+/// tools differ in how they write JSON.
 fn same_record(a: Option<&StoredObject>, b: Option<&StoredObject>) -> bool {
     let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
-    a.tainted == b.tainted && (a.attributes == b.attributes || plain(a).is_some_and(|value| Some(value) == plain(b)))
+    a.tainted == b.tainted
+        && (a.attributes == b.attributes
+            || untyped_attributes(a).is_some_and(|value| Some(value) == untyped_attributes(b)))
 }
 
-/// Whether the object exists only in the state. No refresh then finds it gone, and no other run makes it again for that.
-fn is_only_a_record(object: &StoredObject) -> bool {
+/// Whether the object exists only in the state, as a `random_password` does. No refresh finds such an object gone, so
+/// no other run creates it again for that reason.
+fn exists_only_in_state(object: &StoredObject) -> bool {
     let source = &object.provider.addr.source;
     matches!(
         (&*source.namespace, &*source.name),
@@ -233,40 +254,49 @@ fn is_only_a_record(object: &StoredObject) -> bool {
     )
 }
 
-fn shown(object: &StoredObject) -> String {
-    let id = plain(object).and_then(|value| Identifier::of(&object.mark(value)));
+fn describe(object: &StoredObject) -> String {
+    let id = untyped_attributes(object).and_then(|value| Identifier::of(&object.mark(value)));
     id.map_or("an object".into(), |id| format!("{}={}", id.key, id.value))
 }
 
 fn applied(object: Option<&StoredObject>) -> String {
-    object.map_or("deleted an object".into(), |object| format!("applied, {}", shown(object)))
+    object.map_or("deleted an object".into(), |object| format!("applied, {}", describe(object)))
 }
 
 impl Divergence {
     /// Compares the journal of `stored` with its state.
     pub fn of(stored: &Stored, overtaken: bool) -> Self {
-        let divergence = Self::compare(stored.state.clone(), overtaken, Account::of_each(&stored.journal));
+        let divergence = Self::compare(stored.state.clone(), overtaken, InstanceHistory::of_each(&stored.journal));
         Self { open_in_run: stored.recover().interrupted, ..divergence }
     }
 
-    fn compare(state: State, overtaken: bool, accounts: BTreeMap<InstanceAddr, Account>) -> Self {
-        let places: Places<'_> = state.managed().map(|(addr, object)| (identity(addr, object), addr)).collect();
-        // A later run may have made a database again, with the password that this one deleted.
-        let staying =
-            state.managed().filter(|(addr, it)| !accounts.get(&addr.instance).is_some_and(|a| a.ends(addr, it)));
+    fn compare(state: State, overtaken: bool, histories: BTreeMap<InstanceAddr, InstanceHistory>) -> Self {
+        let places: Places<'_> = state.managed().map(|(addr, object)| (object_key(addr, object), addr)).collect();
+        // A deletion is not taken over if a remaining object depends on it: a later run may have created a database
+        // with the very password that this run deleted.
+        let staying = state
+            .managed()
+            .filter(|(addr, it)| !histories.get(&addr.instance).is_some_and(|a| a.has_deleted(addr, it)));
         let needed: HashSet<_> = staying.flat_map(|(_, object)| object.dependencies.iter()).collect();
-        let difference = |(instance, account): (InstanceAddr, Account)| {
+        let difference = |(instance, history): (InstanceAddr, InstanceHistory)| {
             let addr = instance.current();
             let (choice, description) = if overtaken {
-                account.judge(&addr, &state, &places, &needed)?
+                history.default_choice(&addr, &state, &places, &needed)?
             } else {
-                (Some(Side::Journal), applied(account.writes.get(&addr).and_then(Option::as_deref)))
+                (Some(Side::Journal), applied(history.writes.get(&addr).and_then(Option::as_deref)))
             };
-            Some(Difference { instance, description, choice, account })
+            Some(Difference { instance, description, choice, history })
         };
-        let differences = accounts.into_iter().filter_map(difference).collect();
-        let (open, open_in_run) = Default::default();
-        Self { overtaken, differences, state, open, open_in_run, has_new_operations: false, rest: None }
+        let differences = histories.into_iter().filter_map(difference).collect();
+        Self {
+            overtaken,
+            differences,
+            state,
+            open: Vec::new(),
+            open_in_run: Vec::new(),
+            has_new_operations: false,
+            rest: None,
+        }
     }
 
     /// The creates whose outcome neither side knows. Plans go on naming them.
@@ -285,36 +315,40 @@ impl Divergence {
         let Self { overtaken, differences, mut state, mut open, open_in_run, rest, .. } = self;
         let mut rejected = State { lineage: state.lineage.clone(), serial: state.serial, ..State::default() };
         let held: HashSet<_> =
-            state.managed().map(|(addr, object)| (addr.instance.clone(), identity(addr, object))).collect();
-        let is_whole = differences.iter().all(|it| it.choice == Some(Side::Journal) || it.account.is_only_absent);
-        for Difference { instance, choice, account, .. } in differences {
+            state.managed().map(|(addr, object)| (addr.instance.clone(), object_key(addr, object))).collect();
+        let is_whole = differences.iter().all(|it| it.choice == Some(Side::Journal) || it.history.is_only_absent);
+        for Difference { instance, choice, history, .. } in differences {
             let detail = format!("The journal and the state have different objects for {instance}. Choose one.");
             let choice = choice.ok_or_else(|| Diagnostic::error("The state and its journal disagree", detail))?;
-            for (addr, ours) in &account.writes {
-                // A plan deletes what is deposed, and the other tool may have moved this object or handed it over.
-                let has_left = |old: &StoredObject| !held.contains(&(instance.clone(), identity(addr, old)));
+            for (addr, ours) in &history.writes {
+                // The next plan deletes any deposed object. So none is added that the state no longer has at this
+                // instance: the other tool may have moved it, or handed it to another state.
+                let has_left = |old: &StoredObject| !held.contains(&(instance.clone(), object_key(addr, old)));
                 let is_unsafe = overtaken && addr.deposed.is_some() && ours.as_deref().is_some_and(has_left);
-                let mut loser = ours.clone();
+                let mut given_up = ours.clone();
                 if choice == Side::Journal && !is_unsafe {
-                    let theirs = state.objects.get(addr).filter(|_| overtaken);
-                    loser = theirs.filter(|theirs| !account.went_through(theirs)).cloned();
-                    let merged = ours.as_ref().map(|ours| account.over(addr, ours, theirs));
+                    let theirs = if overtaken { state.objects.get(addr) } else { None };
+                    given_up = theirs.filter(|theirs| !history.went_through(theirs)).cloned();
+                    let merged = ours.as_ref().map(|ours| history.with_newer_fields(addr, ours, theirs));
                     state.write(addr.clone(), merged);
                 }
-                rejected.write(addr.clone(), loser);
+                rejected.write(addr.clone(), given_up);
             }
         }
-        let kept: HashMap<_, _> = state.managed().map(|(addr, object)| (identity(addr, object), object)).collect();
-        rejected
-            .objects
-            .retain(|addr, object| kept.get(&identity(addr, object)).is_none_or(|it| plain(it) != plain(object)));
-        // An output may be made from an object that was given up.
+        // An object that is in the merged state after all, at any address, has not been given up.
+        let kept: HashMap<_, _> = state.managed().map(|(addr, object)| (object_key(addr, object), object)).collect();
+        rejected.objects.retain(|addr, object| {
+            kept.get(&object_key(addr, object)).is_none_or(|it| untyped_attributes(it) != untyped_attributes(object))
+        });
+        // The run's outputs are taken only if all its objects were, as an output may hold the id of one that was given
+        // up.
         if let Some((before, after)) = rest
             && is_whole
         {
-            take_the_rest(&mut state, &before, after, overtaken);
+            merge_outputs_and_data(&mut state, &before, after, overtaken);
         }
-        // The run had freed these addresses, so an object that the state has there may be the old one.
+        // The run had deleted the objects at these addresses, so one that the state has there may be the old one, and
+        // not the result of the interrupted create.
         for mut begun in open_in_run {
             begun.replaces |= begun.has_arrived_in(&state);
             open.push(begun);
@@ -323,8 +357,9 @@ impl Divergence {
     }
 }
 
-/// Gives `state` what a run has made of all but its managed objects, unless another has changed that too.
-fn take_the_rest(state: &mut State, before: &State, mut after: State, overtaken: bool) {
+/// Gives `state` the run's outputs and whatever else is not a managed object, except where another tool has changed the
+/// same.
+fn merge_outputs_and_data(state: &mut State, before: &State, mut after: State, overtaken: bool) {
     if !overtaken {
         after.objects.retain(|addr, _| addr.instance.resource.mode != Mode::Managed);
         after.objects.extend(state.managed().map(|(addr, object)| (addr.clone(), Arc::clone(object))));

@@ -7,12 +7,12 @@ use terrane_model::{
     InstanceAddr, Interrupted, Mode, ObjectAddr, OperationId, Record, Recovered, State, Stored, StoredObject,
 };
 
-use super::{Account, Divergence, Side, same_record, writes_in};
+use super::{Divergence, InstanceHistory, Side, same_record, writes_in};
 
 /// The results of a run whose store failed: a journal, with what is needed of the checkpoint that it follows.
 #[derive(Clone, Debug)]
 pub struct Unsaved {
-    /// With every result.
+    /// The state with every result of the run.
     pub state: State,
     /// The last checkpoint that the store confirmed, with only the objects that `records` write.
     pub before: State,
@@ -26,12 +26,12 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
-    /// Whether a result or an operation's end is nowhere else.
+    /// Whether some of the records are not in the backend's journal, and so would be lost with this.
     pub fn exceeds_journal(&self) -> bool {
         self.journalled < self.records.len()
     }
 
-    /// Whether `state` still has what the records wrote. It is a file that users can edit.
+    /// Whether `state` still has what the records wrote. Both come from a file that a user may have edited.
     pub fn is_consistent(&self) -> bool {
         let last: BTreeMap<_, _> = writes_in(&self.records).collect();
         let mut managed = last.into_iter().filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed);
@@ -85,7 +85,7 @@ fn begun_in(records: &[Record]) -> HashSet<OperationId> {
 
 impl Divergence {
     /// Compares `unsaved` with `stored`. Absent if the journal has `diverged` with the results of yet another run,
-    /// which must be settled first.
+    /// which must be recovered first.
     pub fn of_unsaved(stored: &Stored, diverged: bool, unsaved: &Unsaved) -> Option<Self> {
         let is_our_journal = unsaved.includes(&stored.journal);
         if diverged && !is_our_journal {
@@ -101,27 +101,28 @@ impl Divergence {
         }
         let Recovered { state: replayed, interrupted: mut open, .. } = stored.recover();
         let is_our_checkpoint = unsaved.wrote(&stored.state);
-        // What the backend's journal had confirmed, a later run has taken over and may have changed again.
+        // A later run has replayed the records that the backend's journal had confirmed, and may have changed those
+        // objects again.
         let handed_over = if diverged || is_our_checkpoint { 0 } else { unsaved.journalled.min(unsaved.records.len()) };
         let handed_over = &unsaved.records[..handed_over];
 
-        let mut accounts = Account::of_each(&unsaved.records);
+        let mut histories = InstanceHistory::of_each(&unsaved.records);
         for (addr, object) in writes_in(&unsaved.records) {
-            if let Some(account) = accounts.get_mut(&addr.instance) {
-                account.earlier.extend(object.into_iter().chain(unsaved.before.objects.get(addr)).cloned());
+            if let Some(history) = histories.get_mut(&addr.instance) {
+                history.earlier.extend(object.into_iter().chain(unsaved.before.objects.get(addr)).cloned());
             }
         }
         for (addr, object) in writes_in(handed_over) {
-            if let Some(account) = accounts.get_mut(&addr.instance) {
-                account.may_have_left |= addr.deposed.is_none() && object.is_some();
+            if let Some(history) = histories.get_mut(&addr.instance) {
+                history.may_have_left |= addr.deposed.is_none() && object.is_some();
             }
         }
         let state = if diverged { stored.state.clone() } else { replayed };
-        accounts.retain(|_, account| !account.is_in(&state));
+        histories.retain(|_, history| !history.is_in(&state));
 
         let (ours, still_open) = (begun_in(&unsaved.records), unsaved.open());
         open.retain(|begun| !ours.contains(&begun.id) || still_open.iter().any(|it| it.id == begun.id));
-        let mut divergence = Self::compare(state, !(is_our_checkpoint && is_our_journal), accounts);
+        let mut divergence = Self::compare(state, !(is_our_checkpoint && is_our_journal), histories);
         divergence.set_open(open, diverged);
         let handed_over = begun_in(handed_over);
         divergence.add_open(still_open.into_iter().filter(|begun| !handed_over.contains(&begun.id)).collect());
@@ -129,8 +130,9 @@ impl Divergence {
         Some(divergence)
     }
 
-    /// The same for a rescued state that does not say what it follows, as OpenTofu's does not. Nothing then tells who
-    /// changed an object, so none is dropped unasked, and two records of one address are a conflict.
+    /// Like [`Self::of_unsaved`], for a rescued state that does not say which checkpoint it follows, such as OpenTofu's
+    /// `errored.tfstate`. Nothing then tells who changed an object, so none is dropped unasked, and two different
+    /// records at one address are a conflict.
     pub fn of_state(stored: &Stored, diverged: bool, rescued: &State) -> Option<Self> {
         if diverged {
             return None;
@@ -141,25 +143,30 @@ impl Divergence {
         // The backend has lost the state.
         let is_blank = !is_same_lineage && state.managed().next().is_none();
 
-        let mut accounts = BTreeMap::<InstanceAddr, Account>::new();
+        let mut histories = BTreeMap::<InstanceAddr, InstanceHistory>::new();
         for (addr, object) in rescued.managed() {
-            let account = accounts.entry(addr.instance.clone()).or_default();
-            account.writes.insert(addr.clone(), Some(Arc::clone(object)));
-            account.created = is_newer || !state.objects.contains_key(&addr.instance.current());
-            account.may_have_left = !is_newer;
+            let history = histories.entry(addr.instance.clone()).or_default();
+            history.writes.insert(addr.clone(), Some(Arc::clone(object)));
+            history.created = is_newer || !state.objects.contains_key(&addr.instance.current());
+            history.may_have_left = !is_newer;
         }
-        for (addr, _) in state.managed().filter(|_| is_newer) {
-            let absent =
-                || Account { writes: [(addr.clone(), None)].into(), is_only_absent: true, ..Account::default() };
-            accounts.entry(addr.instance.clone()).or_insert_with(absent);
+        if is_newer {
+            for (addr, _) in state.managed() {
+                let absent = || InstanceHistory {
+                    writes: [(addr.clone(), None)].into(),
+                    is_only_absent: true,
+                    ..InstanceHistory::default()
+                };
+                histories.entry(addr.instance.clone()).or_insert_with(absent);
+            }
         }
-        accounts.retain(|_, account| !account.is_in(&state));
+        histories.retain(|_, history| !history.is_in(&state));
         let mut before = State::default();
         if is_blank {
             before = state.clone();
             state.lineage.clone_from(&rescued.lineage);
         }
-        let mut divergence = Self::compare(state, !is_blank, accounts);
+        let mut divergence = Self::compare(state, !is_blank, histories);
         divergence.open = interrupted;
         if is_blank || is_newer {
             divergence.rest = Some((before, rescued.clone()));
@@ -188,7 +195,7 @@ impl Divergence {
     }
 }
 
-impl Account {
+impl InstanceHistory {
     fn is_in(&self, state: &State) -> bool {
         (self.writes.iter()).all(|(addr, ours)| same_record(ours.as_deref(), state.objects.get(addr).map(|it| &**it)))
     }

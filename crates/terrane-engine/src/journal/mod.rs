@@ -18,17 +18,18 @@ use crate::session::{Failed, Outcome};
 
 /// Holds an apply's results while its store does not take them, in case the process is killed before it gives up.
 pub trait SpareCopy: Send + Sync {
-    /// Replaces what it holds.
+    /// Replaces the copy.
     fn write(&self, unsaved: &Unsaved);
 
-    /// Is called after each write that the store has taken, so it must cost nothing if there is no copy.
+    /// Removes the copy. It is called after each write that the store has taken, so it must cost nothing if there is
+    /// none.
     fn remove(&self);
 }
 
 pub(crate) type Writes = Vec<(ObjectAddr, Option<Arc<StoredObject>>)>;
 
-/// Identifies what a journal holds. An operation that has only begun counts too: a plan from before it has neither
-/// named it nor read its object afresh.
+/// A digest of the journal, by which an apply tells that its plan is stale. An operation that has only begun counts
+/// too: a plan from before it has neither warned of it nor refreshed its object.
 pub(crate) fn digest(journal: &[Record]) -> String {
     if journal.is_empty() {
         return String::new();
@@ -52,18 +53,19 @@ pub fn next_version(stored: &State, next: &mut State) -> Result<(), StoreError> 
     Ok(())
 }
 
-/// The steps' end of the journal. Each call returns once its record is durable.
+/// The handle through which steps send records to the [`Writer`]. Each call returns once its record is durable.
 pub(crate) struct Journal {
     records: mpsc::UnboundedSender<Entry>,
     next_id: AtomicU64,
     provisioning: Arc<()>,
 }
 
+/// A record on its way to the [`Writer`], with the steps that wait for it. A sender that is dropped means failure.
 struct Entry {
     record: Record,
-    /// Is told once a journal has the record, even one that only this directory has.
+    /// Signalled once any journal has the record, even one in the working directory.
     journalled: Option<oneshot::Sender<()>>,
-    /// Is told once a run elsewhere would find a result too.
+    /// Signalled once a run on another machine would find the result too.
     shared: oneshot::Sender<()>,
 }
 
@@ -75,7 +77,8 @@ pub(crate) struct Provisioning {
 impl Journal {
     fn new(records: mpsc::UnboundedSender<Entry>, open: &[Interrupted]) -> Self {
         let unused = open.iter().map(|begun| begun.id.0.saturating_add(1)).max().unwrap_or(0);
-        // A rescued state is merged with the journals of other runs, so their ids must not meet.
+        // Ids start at a random number, because a rescued state is merged with the journals of other runs, whose ids
+        // must differ.
         let first_id = unused.saturating_add(getrandom::u32().unwrap_or_default().into());
         Self { records, next_id: AtomicU64::new(first_id), provisioning: Arc::default() }
     }
@@ -85,7 +88,7 @@ impl Journal {
         Interrupted::new(OperationId(self.next_id.fetch_add(1, Ordering::Relaxed)), object.clone(), operation)
     }
 
-    /// Notes that a runtime is about to be called. The operation needs an end even if this fails.
+    /// Records that a provider is about to be called. The operation needs an end even if this fails.
     pub(crate) async fn begin(&self, operation: Interrupted) -> Outcome<()> {
         self.write(Record::Begin(operation)).await
     }
@@ -95,13 +98,15 @@ impl Journal {
         self.write(Record::End { id, writes }).await
     }
 
-    /// Notes the create of an object whose provisioners come next. It is not reported yet, so this waits for no
-    /// checkpoint: they keep its slot, and a backend without a journal would get the whole state for every few objects.
+    /// Records the create of an object whose provisioners come next. Unlike [`Self::end`], it does not wait for a
+    /// checkpoint, as the create is not reported as finished yet. The provisioners keep the object's slot, so waiting
+    /// would send a backend without a journal the whole state for every few objects.
     pub(crate) async fn end_before_provisioners(&self, id: OperationId, writes: Writes) -> Outcome<Provisioning> {
         let provisioning = Provisioning { _counted: Arc::clone(&self.provisioning) };
         let (journalled, confirmation) = oneshot::channel();
         let record = Record::End { id: Some(id), writes };
-        // Nobody listens for `shared`, but while the writer holds it the next checkpoint comes as soon as for any result.
+        // Nothing waits on `shared`. The writer still holds it like any other, and so checkpoints as soon as for any
+        // result.
         let entry = Entry { record, journalled: Some(journalled), shared: oneshot::channel().0 };
         self.records.send(entry).map_err(|_| Failed)?;
         confirmation.await.map(|()| provisioning).map_err(|_| Failed)

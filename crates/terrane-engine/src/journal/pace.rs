@@ -1,7 +1,7 @@
 //! When the next checkpoint is due.
 //!
-//! Each one writes the whole state, so the pauses grow with its size. What they cost is then in proportion to the time
-//! that a run takes, and not to the square of its objects.
+//! A checkpoint writes the whole state, so the pauses between them grow with its size. Their total cost is then in
+//! proportion to the time that a run takes, and not to the square of its objects.
 
 use std::time::Duration;
 
@@ -10,14 +10,15 @@ use tokio::time::Instant;
 
 /// The bytes a second that checkpoints may take when only time makes them due.
 const RATE: u32 = 256 << 10;
-/// Other tools see only checkpoints, so one is made after this long without a record,
+/// Other tools see only checkpoints, so one is made after this long without a record.
 const QUIET: Duration = Duration::from_secs(2);
-/// and in a busy run when a result is this old.
+/// While records keep coming, a checkpoint is made when the oldest unsaved result is this old.
 const BUSY: Duration = Duration::from_secs(10);
-/// The same two for results that count only once a checkpoint has them.
+/// [`QUIET`] when steps are waiting for the checkpoint, because the backend has no journal.
 const QUIET_WHILE_AWAITED: Duration = Duration::from_millis(250);
+/// [`BUSY`] in the same case.
 const BUSY_WHILE_AWAITED: Duration = Duration::from_secs(1);
-/// How long it may take until a free slot's next operation has begun.
+/// With nothing running, how long to wait in case the next operation is just about to begin.
 const HANDOVER: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -29,16 +30,16 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// For the time after `state` has been stored.
+    /// The pace after a checkpoint of `state`, whose size is estimated without encoding it.
     pub(super) fn after(state: &State) -> Self {
-        const OBJECT: usize = 150;
-        const NAME: usize = 30;
+        const BYTES_PER_OBJECT: usize = 150;
+        const BYTES_PER_NAME: usize = 30;
         let sizes = state.objects.values().map(|object| {
             let attributes = match &object.attributes {
                 Attributes::Json(text) => text.len(),
-                Attributes::Flat(attributes) => attributes.len() * NAME,
+                Attributes::Flat(attributes) => attributes.len() * BYTES_PER_NAME,
             };
-            (OBJECT + attributes + object.private.len() + object.dependencies.len() * NAME) as u64
+            (BYTES_PER_OBJECT + attributes + object.private.len() + object.dependencies.len() * BYTES_PER_NAME) as u64
         });
         Self { cost: Duration::from_secs(sizes.sum()) / RATE, unsaved: None }
     }
@@ -48,7 +49,7 @@ impl Pace {
         self.cost * 8
     }
 
-    /// Records have been written.
+    /// Notes that records have been journalled. Only a result, and not a begun operation, makes a checkpoint due.
     pub(super) fn note(&mut self, has_result: bool) {
         let now = Instant::now();
         match &mut self.unsaved {
@@ -58,13 +59,15 @@ impl Pace {
         }
     }
 
+    /// When the next checkpoint is due, if no step is waiting for it. Absent while every result is in the last one.
     pub(super) fn due(&self) -> Option<Instant> {
         let (first, last) = self.unsaved?;
         Some((last + QUIET.max(self.cost)).min(first + BUSY.max(self.cost)))
     }
 
-    /// Steps are waiting for the checkpoint. While all `slots` are busy that costs nothing, so results are gathered.
-    /// With few operations `running`, the results' dependents may be all that is left to do.
+    /// When the next checkpoint is due, if steps are waiting for it. While all `slots` are busy, the wait delays
+    /// nothing, so results are gathered. With fewer operations `running`, the waiting steps' dependents may be all that
+    /// is left to do, so it comes sooner.
     pub(super) fn due_while_awaited(&self, running: usize, slots: usize) -> Option<Instant> {
         let (first, last) = self.unsaved?;
         let latest = first + BUSY_WHILE_AWAITED.max(self.cost);

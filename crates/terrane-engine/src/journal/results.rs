@@ -10,15 +10,16 @@ use crate::divergence::Unsaved;
 pub(crate) struct Results {
     /// With every result so far.
     pub(crate) state: State,
+    /// The operations that have begun and not ended, those of earlier runs too.
     pub(super) open: BTreeMap<OperationId, Interrupted>,
     /// What has happened since the last checkpoint that the store confirmed. Its `state` is filled in on demand.
     pub(super) since: Unsaved,
-    /// The objects that it has written.
+    /// The objects that have been written since that checkpoint, whose old values are in `since.before`.
     touched: HashSet<ObjectAddr>,
 }
 
 impl Results {
-    /// Nothing has happened since `checkpoint` yet.
+    /// The results just after the store has confirmed `checkpoint`.
     pub(super) fn following(checkpoint: &State, state: State, open: &[Interrupted]) -> Self {
         let before = State {
             lineage: checkpoint.lineage.clone(),
@@ -35,11 +36,16 @@ impl Results {
         }
     }
 
-    pub(super) fn absorb(&mut self, record: &Record) {
+    /// Applies a record to the state and to the open operations.
+    pub(super) fn apply_record(&mut self, record: &Record) {
         match record {
-            Record::Begin(begun) => drop(self.open.insert(begun.id, begun.clone())),
+            Record::Begin(begun) => {
+                self.open.insert(begun.id, begun.clone());
+            }
             Record::End { id, writes } => {
-                id.iter().for_each(|id| drop(self.open.remove(id)));
+                if let Some(id) = id {
+                    self.open.remove(id);
+                }
                 for (addr, object) in writes {
                     if self.touched.insert(addr.clone()) {
                         self.since.before.write(addr.clone(), self.state.objects.get(addr).cloned());
@@ -56,11 +62,11 @@ impl Results {
         self.since.journalled = self.since.records.len();
     }
 
-    /// Stops naming the interrupted operations that fail `keep`.
+    /// Ends the open operations that fail `keep`, so that later plans no longer warn of them.
     pub(crate) fn retain_open(&mut self, keep: impl Fn(&Interrupted, &State) -> bool) {
         let dropped: Vec<_> = self.open.values().filter(|begun| !keep(begun, &self.state)).map(|it| it.id).collect();
         for id in dropped {
-            self.absorb(&Record::End { id: Some(id), writes: Vec::new() });
+            self.apply_record(&Record::End { id: Some(id), writes: Vec::new() });
         }
     }
 

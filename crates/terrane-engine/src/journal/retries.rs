@@ -9,50 +9,55 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Engine;
 
-/// The pauses between attempts at a write. The last is repeated while there is patience.
+/// The pauses between attempts at a write. The last is repeated until the store's timeout.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
-/// A store that has not answered for so long is taken to be away.
+/// A store that has not answered for so long counts as unavailable.
 const SILENCE: Duration = Duration::from_secs(10);
 /// The same once the run is stopping, when SIGKILL may be seconds away.
 const SILENCE_WHILE_STOPPING: Duration = Duration::from_secs(1);
 
 /// Why a write was given up.
 pub(super) enum Failure {
+    /// The store returned an error.
     Answered(StoreError),
-    /// The store may still carry it out.
+    /// The store did not answer, and may still carry the write out.
     Unanswered(StoreError),
 }
 
 pub(super) fn no_answer() -> StoreError {
-    away("the backend did not answer in time")
+    unavailable("the backend did not answer in time")
 }
 
-fn away(cause: &str) -> StoreError {
+fn unavailable(cause: &str) -> StoreError {
     StoreError::Away { place: "the state".into(), cause: cause.into() }
 }
 
 /// The attempts at one write.
 pub(super) struct Retries<'a> {
     engine: &'a Engine,
-    /// How long a store that is away is waited for, unless the run is stopped.
-    patience: Duration,
+    /// How long an unavailable store is waited for, unless the run is stopped.
+    store_timeout: Duration,
     /// How long a slow connection may take to send the bytes. It is added to each limit.
     upload: Duration,
+    /// Is notified after each failed attempt.
     failed: Notify,
 }
 
 impl<'a> Retries<'a> {
-    pub(super) fn new(engine: &'a Engine, patience: Duration, upload: Duration) -> Self {
-        Self { engine, patience, upload, failed: Notify::new() }
+    pub(super) fn new(engine: &'a Engine, store_timeout: Duration, upload: Duration) -> Self {
+        Self { engine, store_timeout, upload, failed: Notify::new() }
     }
 
+    /// Calls `write` until it succeeds. An unavailable store is tried until the timeout, and any other failed write a
+    /// few times.
     pub(super) async fn run<T>(
         &self,
         store: &mut dyn Store,
         data: &T,
         write: impl for<'b> Fn(&'b mut dyn Store, &'b T) -> BoxFuture<'b, Result<(), StoreError>>,
     ) -> Result<(), Failure> {
-        let (interrupt, began) = (&self.engine.surroundings.interrupt, Instant::now());
+        let interrupt = &self.engine.options.interrupt;
+        let began = Instant::now();
         let mut last_error = None;
         let attempts = async {
             for attempt in 0.. {
@@ -61,11 +66,11 @@ impl<'a> Retries<'a> {
                     Err(error) => error,
                 };
                 self.failed.notify_one();
-                let is_patient = began.elapsed() < self.patience && !interrupt.is_stopping();
+                let may_wait = began.elapsed() < self.store_timeout && !interrupt.is_stopping();
                 // A request to a server takes seconds to fail, and a run that is stopped should end soon.
                 let is_short_of_time = interrupt.is_stopping() && began.elapsed() > PAUSES[PAUSES.len() - 1];
                 match &error {
-                    StoreError::Away { place, .. } if is_patient => {
+                    StoreError::Away { place, .. } if may_wait => {
                         if attempt == 1 {
                             self.announce_wait(place);
                         }
@@ -79,16 +84,16 @@ impl<'a> Retries<'a> {
             }
             Ok(())
         };
-        // A server may yet store a request that it has not answered, over whatever came later. So a store takes minutes
-        // to send one again, and is given the time for that.
+        // A server may still carry out a request that it has not answered, over whatever came later. A store therefore
+        // waits minutes before it sends the request again, and this limit leaves it the time for that.
         let silence = async {
             let _or_stopped =
-                timeout(self.patience.saturating_mul(3).saturating_sub(SILENCE), interrupt.stopped()).await;
+                timeout(self.store_timeout.saturating_mul(3).saturating_sub(SILENCE), interrupt.stopped()).await;
             sleep(SILENCE + self.upload).await;
         };
         tokio::select! {
             biased;
-            () = interrupt.abandoned() => Err(Failure::Unanswered(away("the run was told not to wait for it"))),
+            () = interrupt.abandoned() => Err(Failure::Unanswered(unavailable("the run was told not to wait for it"))),
             written = attempts => written.map_err(Failure::Answered),
             () = silence => Err(Failure::Unanswered(last_error.unwrap_or_else(no_answer))),
         }
@@ -97,7 +102,7 @@ impl<'a> Retries<'a> {
     /// Completes once an attempt has failed, or has gone unanswered for too long.
     pub(super) async fn in_doubt(&self) {
         let stopping = async {
-            self.engine.surroundings.interrupt.stopped().await;
+            self.engine.options.interrupt.stopped().await;
             sleep(SILENCE_WHILE_STOPPING).await;
         };
         tokio::select! {
@@ -109,6 +114,6 @@ impl<'a> Retries<'a> {
 
     fn announce_wait(&self, place: &str) {
         let awaited = "the backend, which is unavailable".into();
-        self.engine.surroundings.observer.event(Event::Waiting { object: place.into(), awaited });
+        self.engine.options.observer.event(Event::Waiting { object: place.into(), awaited });
     }
 }

@@ -1,4 +1,4 @@
-//! The store's end of the journal.
+//! Writes the journal's records and the checkpoints to the store.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -29,11 +29,12 @@ pub(crate) struct Writer<'a> {
     /// Has one more owner for each object whose provisioners are running.
     provisioning: Arc<()>,
     /// The steps whose results count only once a checkpoint has them.
-    held: Vec<oneshot::Sender<()>>,
+    awaiting_checkpoint: Vec<oneshot::Sender<()>>,
     pace: Pace,
     /// The store has failed for good, and takes no more records.
     has_failed: bool,
-    /// A write has been given up without an answer. It could yet replace a later one, so none is made.
+    /// A write was given up without an answer. The store could still carry it out over a later one, so no later one is
+    /// made.
     is_unanswered: bool,
 }
 
@@ -69,7 +70,7 @@ impl<'a> Writer<'a> {
             stored,
             inherited: open.len(),
             provisioning: Arc::clone(&journal.provisioning),
-            held: Vec::new(),
+            awaiting_checkpoint: Vec::new(),
             pace: Pace::default(),
             has_failed: false,
             is_unanswered: false,
@@ -77,8 +78,8 @@ impl<'a> Writer<'a> {
         (writer, journal)
     }
 
-    /// Serves the journal until it is dropped. Returns the error that made the store unusable, if one did; `halt` is
-    /// called at that moment.
+    /// Writes records and checkpoints until the [`Journal`] is dropped. Returns the error that made the store unusable,
+    /// if one did; `halt` is called at that moment.
     pub(crate) async fn serve(&mut self, halt: impl Fn()) -> Option<StoreError> {
         let mut failure = None;
         loop {
@@ -99,7 +100,8 @@ impl<'a> Writer<'a> {
                 failure = Some(error);
                 self.has_failed = true;
                 halt();
-                self.held.clear();
+                // Dropping their senders fails the waiting steps.
+                self.awaiting_checkpoint.clear();
             }
             if self.has_failed {
                 keep_spare_copy(self.engine, &self.results, &self.inbox.batch);
@@ -111,19 +113,23 @@ impl<'a> Writer<'a> {
         if self.has_failed {
             return None;
         }
-        if self.held.is_empty() {
+        if self.awaiting_checkpoint.is_empty() {
             return self.pace.due();
         }
         // The writer and the journal are the other two owners.
         let provisioning = Arc::strong_count(&self.provisioning).saturating_sub(2);
         let running = self.results.open.len().saturating_sub(self.inherited) + provisioning;
-        self.pace.due_while_awaited(running, self.engine.surroundings.parallelism.get())
+        self.pace.due_while_awaited(running, self.engine.options.parallelism.get())
     }
 
+    /// Writes the received records, and lets their steps go on, or has them wait for a checkpoint.
     async fn append(&mut self) -> Result<(), StoreError> {
         let (records, waiting): (Vec<_>, Vec<_>) =
             self.inbox.batch.drain(..).map(|entry| (entry.record, (entry.journalled, entry.shared))).unzip();
-        records.iter().for_each(|record| self.results.absorb(record));
+        for record in records.iter() {
+            self.results.apply_record(record);
+        }
+        // The results stay in memory, for the last checkpoint or for the caller to rescue.
         if self.has_failed {
             return Ok(());
         }
@@ -132,18 +138,18 @@ impl<'a> Writer<'a> {
         self.pace.note(records.iter().any(|record| matches!(record, Record::End { .. })));
 
         // A journal that wants a checkpoint may not have taken the batch.
-        let is_kept = !self.store.wants_checkpoint();
+        let is_journalled = !self.store.wants_checkpoint();
         let is_shared = self.store.has_shared_journal();
         for (record, (journalled, shared)) in records.iter().zip(waiting) {
             if let Some(journalled) = journalled {
-                self.confirm_or_hold(journalled, is_kept);
+                self.confirm_or_hold(journalled, is_journalled);
             }
-            self.confirm_or_hold(shared, is_kept && (is_shared || !changes_an_object(record)));
+            self.confirm_or_hold(shared, is_journalled && (is_shared || !changes_an_object(record)));
         }
-        if is_kept && is_shared {
+        if is_journalled && is_shared {
             self.results.note_journalled();
         }
-        if !is_kept || self.checkpoint_due().is_some_and(|due| due <= Instant::now()) {
+        if !is_journalled || self.checkpoint_due().is_some_and(|due| due <= Instant::now()) {
             self.checkpoint().await?;
         }
         Ok(())
@@ -153,10 +159,11 @@ impl<'a> Writer<'a> {
         if is_done {
             step.send(()).unwrap_or(());
         } else {
-            self.held.push(step);
+            self.awaiting_checkpoint.push(step);
         }
     }
 
+    /// Stores the whole state, and lets the steps that waited for it go on.
     pub(crate) async fn checkpoint(&mut self) -> Result<(), StoreError> {
         next_version(&self.stored, &mut self.results.state)?;
         let open: Vec<_> = self.results.open.values().cloned().collect();
@@ -176,11 +183,14 @@ impl<'a> Writer<'a> {
             self.results.note_journalled();
         }
         self.pace = pace;
-        self.held.drain(..).for_each(|shared| shared.send(()).unwrap_or(()));
+        for shared in self.awaiting_checkpoint.drain(..) {
+            shared.send(()).unwrap_or(());
+        }
         Ok(())
     }
 
-    /// Makes one write. While that is in doubt, the results go to the spare copy, those that arrive meanwhile too.
+    /// Makes one write, with retries. Once an attempt has failed or hangs, the results go to the spare copy, as do
+    /// those that arrive meanwhile.
     async fn write<T>(
         &mut self,
         upload: Duration,
@@ -191,7 +201,7 @@ impl<'a> Writer<'a> {
         if *is_unanswered {
             return Err(no_answer());
         }
-        let retries = Retries::new(engine, if *has_failed { Duration::ZERO } else { engine.patience }, upload);
+        let retries = Retries::new(engine, if *has_failed { Duration::ZERO } else { engine.store_timeout }, upload);
         let copying = async {
             retries.in_doubt().await;
             keep_spare_copy(engine, results, &inbox.batch);
@@ -214,10 +224,14 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// Copies the results and the `waiting` records to the spare copy, if a change to a managed object is stored nowhere
+/// else.
 fn keep_spare_copy(engine: &Engine, results: &Results, waiting: &[Entry]) {
     let Some(spare) = &engine.spare_copy else { return };
     let mut results = results.clone();
-    waiting.iter().for_each(|entry| results.absorb(&entry.record));
+    for entry in waiting.iter() {
+        results.apply_record(&entry.record);
+    }
     let unsaved = results.unsaved();
     if unsaved.records.iter().skip(unsaved.journalled).any(changes_an_object) {
         spare.write(&unsaved);

@@ -10,10 +10,12 @@ use crate::graph::Graph;
 /// Compares the moves that each module declares.
 pub(crate) fn check(moves: &[Move]) -> Diagnostics {
     let mut problems = Diagnostics::new();
-    let (mut by_source, mut by_target) = (HashMap::new(), HashMap::new());
+    let mut by_source = HashMap::new();
+    let mut by_target = HashMap::new();
     for (index, statement) in moves.iter().enumerate() {
         let Move { module, from, to, span } = statement;
-        // Without a key, an address means a whole resource in one move, and its one instance in another.
+        // An address without a key means the whole resource if the other end has none either, and otherwise its single
+        // instance. The two do not conflict.
         let whole = is_whole(statement);
         let same_source = &moves[*by_source.entry((module, from, whole)).or_insert(index)];
         let same_target = &moves[*by_target.entry((module, to, whole)).or_insert(index)];

@@ -1,4 +1,4 @@
-//! Has recorded dependencies follow the objects that moved.
+//! Updates the dependencies in the state when the blocks that they name have moved.
 //!
 //! OpenTofu leaves them under their old names, and so loses the order of objects that move and are deleted in one run.
 
@@ -23,7 +23,7 @@ pub(super) fn follow_moves(state: &mut State, origins: &HashMap<InstanceAddr, In
         blocks.iter().filter_map(|block| successors.get(block)).flatten().cloned().collect()
     };
 
-    // The instances of a block nearly always share one list.
+    // The instances of a block nearly always have the same list, so each distinct list is worked out once.
     let lists: HashSet<_> =
         state.objects.iter().map(|(addr, object)| (addr.instance.block(), Arc::clone(&object.dependencies))).collect();
     let mut needs: HashMap<&BlockAddr, HashSet<BlockAddr>> = HashMap::new();

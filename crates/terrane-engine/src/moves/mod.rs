@@ -24,27 +24,28 @@ pub(crate) struct Moved {
 /// Moves the objects of `state`. One whose new address is taken stays where it is.
 pub(crate) fn apply(outline: &Outline, structure: &Structure, state: &mut State) -> Moved {
     let mover = Mover::new(outline, structure);
-    let mut journeys: Vec<(InstanceAddr, InstanceAddr, usize)> = Vec::new();
+    let mut relocations: Vec<(InstanceAddr, InstanceAddr, usize)> = Vec::new();
     for instance in state.objects.keys().map(|addr| &addr.instance) {
-        let (destination, hops) = mover.destination(instance);
-        if destination != *instance && journeys.last().is_none_or(|(last, ..)| last != instance) {
-            journeys.push((instance.clone(), destination, hops));
+        let (destination, move_count) = mover.destination(instance);
+        if destination != *instance && relocations.last().is_none_or(|(last, ..)| last != instance) {
+            relocations.push((instance.clone(), destination, move_count));
         }
     }
     let mut moved = Moved::default();
-    if journeys.is_empty() {
+    if relocations.is_empty() {
         return moved;
     }
 
-    // The instance that is nearest to an address has the best claim to it. One that must stay may block another.
-    journeys.sort_by_key(|(_, _, hops)| *hops);
+    // If two instances would end at one address, the one with fewer moves gets it. An instance that is blocked stays
+    // where it is, and may block another in turn, so this repeats until nothing changes.
+    relocations.sort_by_key(|(_, _, move_count)| *move_count);
     let mut blocked = Vec::new();
     loop {
-        let leaving: HashSet<_> = journeys.iter().map(|(from, ..)| from.clone()).collect();
+        let leaving: HashSet<_> = relocations.iter().map(|(from, ..)| from.clone()).collect();
         let mut taken: HashSet<_> = state.objects.keys().map(|addr| &addr.instance).cloned().collect();
         taken.retain(|instance| !leaving.contains(instance));
         let before = blocked.len();
-        blocked.extend(journeys.extract_if(.., |(_, to, _)| !taken.insert(to.clone())));
+        blocked.extend(relocations.extract_if(.., |(_, to, _)| !taken.insert(to.clone())));
         if blocked.len() == before {
             break;
         }
@@ -59,7 +60,7 @@ pub(crate) fn apply(outline: &Outline, structure: &Structure, state: &mut State)
         )
     }));
 
-    let destinations: HashMap<_, _> = journeys.into_iter().map(|(from, to, _)| (from, to)).collect();
+    let destinations: HashMap<_, _> = relocations.into_iter().map(|(from, to, _)| (from, to)).collect();
     let relocate = |addr: ObjectAddr| match destinations.get(&addr.instance) {
         Some(to) => ObjectAddr { instance: to.clone(), ..addr },
         None => addr,
@@ -81,6 +82,7 @@ pub(crate) fn is_whole(statement: &Move) -> bool {
     statement.from.last_key().is_none() && statement.to.last_key().is_none()
 }
 
+/// Works out the new address of each stored instance.
 struct Mover<'a> {
     outline: &'a Outline,
     structure: &'a Structure,
@@ -97,7 +99,8 @@ impl<'a> Mover<'a> {
         Self { outline, structure, statements }
     }
 
-    /// Where an instance ends up, and after how many of the user's moves.
+    /// Where an instance ends up, and after how many `moved` blocks. Like OpenTofu, it also makes the moves that are
+    /// implied when a resource or a module gains or loses `count`.
     fn destination(&self, original: &InstanceAddr) -> (InstanceAddr, usize) {
         let mut addr = original.clone();
         if let Some(resource) = self.structure.block(&original.block()).and_then(|node| self.outline[node].resource())
@@ -112,12 +115,15 @@ impl<'a> Mover<'a> {
             let here = &addr.module[..=depth];
             let unmoved =
                 original.module.starts_with(here) && !self.statements.iter().any(|it| mentions_module(it, here));
-            let Some(call) = self.outline.modules.get(&path).filter(|_| unmoved) else { return step.clone() };
+            let Some(call) = self.outline.modules.get(&path) else { return step.clone() };
+            if !unmoved {
+                return step.clone();
+            }
             let implied = ModuleStep { name: step.name.clone(), key: implied_key(call.repetition, &step.key) };
             if implied == *step {
                 return implied;
             }
-            // The user has chosen another instance for that address.
+            // No move is implied to an address that a `moved` block gives to another instance.
             let there = [&addr.module[..depth], std::slice::from_ref(&implied)].concat();
             if self.statements.iter().any(|it| moves_module_to(it, &there)) { step.clone() } else { implied }
         });
@@ -125,7 +131,7 @@ impl<'a> Mover<'a> {
         (self.follow(addr, &mut used), used.len())
     }
 
-    /// Applies statements for as long as one fits, each at most once.
+    /// Follows a chain of `moved` blocks. Each applies at most once, so that a cycle ends; `used` has those that did.
     fn follow(&self, mut addr: InstanceAddr, used: &mut Vec<usize>) -> InstanceAddr {
         loop {
             let mut unused = self.statements.iter().enumerate().filter(|(index, _)| !used.contains(index));
@@ -138,7 +144,8 @@ impl<'a> Mover<'a> {
     }
 }
 
-/// Whether an end of the move names the resource of `instance`, in that instance of its module. No move is implied there.
+/// Whether an end of the move names the resource of `instance`, in that instance of its module. No move is implied
+/// there.
 fn mentions_resource(statement: &Move, instance: &InstanceAddr) -> bool {
     let is_end = |end: &TargetAddr| {
         end.resource.as_ref().is_some_and(|(resource, _)| *resource == instance.resource)
@@ -172,7 +179,8 @@ fn moves_module_to(statement: &Move, module: &[ModuleStep]) -> bool {
         && below(statement, module) == Some(&statement.to.module[..])
 }
 
-/// A single object becomes the first of a `count`, and the other way round.
+/// The key after an implied move: a single instance becomes `[0]` when its block gains `count`, and the other way
+/// round.
 fn implied_key(repetition: Repetition, key: &InstanceKey) -> InstanceKey {
     match (repetition, key) {
         (Repetition::Count, InstanceKey::None) => InstanceKey::Int(0),
@@ -181,12 +189,15 @@ fn implied_key(repetition: Repetition, key: &InstanceKey) -> InstanceKey {
     }
 }
 
+/// The address that `statement` moves `addr` to, if it applies to `addr`.
 fn rewrite(statement: &Move, addr: &InstanceAddr) -> Option<InstanceAddr> {
     let Move { module, from, to, .. } = statement;
-    let (base, rest) = addr.module.split_at_checked(module.len()).filter(|_| addr.module.is_under(module))?;
-    let new_key = |key: &InstanceKey| match is_whole(statement) {
-        true => Some(key.clone()),
-        false => (key == from.last_key()).then(|| to.last_key().clone()),
+    if !addr.module.is_under(module) {
+        return None;
+    }
+    let (base, rest) = addr.module.split_at_checked(module.len())?;
+    let new_key = |key: &InstanceKey| {
+        if is_whole(statement) { Some(key.clone()) } else { (key == from.last_key()).then(|| to.last_key().clone()) }
     };
     match (&from.resource, &to.resource) {
         (Some((old, _)), Some((new, _))) if *old == addr.resource && rest == &from.module[..] => {

@@ -5,9 +5,11 @@ use terrane_model::{Block, IgnoreChanges};
 
 /// The configuration to plan with. Marks travel with the values.
 pub(crate) fn ignore_changes(schema: &Block, ignored: &IgnoreChanges, prior: &Value, config: &Value) -> Value {
+    if prior.is_null() {
+        return config.clone();
+    }
     match ignored {
-        _ if prior.is_null() => config.clone(),
-        // A configuration never holds what only the provider may set.
+        // The prior object becomes the configuration, without the attributes that only the provider may set.
         IgnoreChanges::All => {
             schema.rewrite(prior, &|a| a.computed && !a.optional, &|attribute, _| Value::null(attribute.ty.clone()))
         }
@@ -22,8 +24,8 @@ pub(crate) fn ignore_paths(paths: &[Path], prior: &Value, value: &Value) -> Valu
     })
 }
 
-/// OpenTofu takes a last quoted key on anything but a map to mean all of that thing, and modules rely on it:
-/// `subject["common_name"]` ignores every `subject` block.
+/// The path that is really ignored. OpenTofu takes a last quoted key on anything but a map to mean all of that thing,
+/// and modules rely on it: `subject["common_name"]` ignores every `subject` block.
 fn widened<'a>(path: &'a [Step], prior: &Value, value: &Value) -> &'a [Step] {
     if let [container @ .., Step::Key(_)] = path
         && follow_as_written(prior, container).is_some()
@@ -44,7 +46,8 @@ fn follow_as_written<'a>(value: &'a Value, path: &[Step]) -> Option<&'a Value> {
     })
 }
 
-/// Absent if the path leads nowhere, which leaves nothing to ignore.
+/// `value` with the part at `path` taken from `prior`. Absent if the path leads nowhere, which leaves nothing to
+/// ignore.
 fn restore(path: &[Step], prior: &Value, value: &Value) -> Option<Value> {
     // A part of something sensitive stays sensitive in a container that is not.
     let part = |step| Some(prior.child(step)?.clone().with_marks(prior.marks().without(value.marks())));
@@ -74,7 +77,8 @@ fn restore(path: &[Step], prior: &Value, value: &Value) -> Option<Value> {
     }
 }
 
-/// Under a dynamic attribute the prior value may be of another type than the collection that now takes it.
+/// Converts `item` to the element type of `collection`. Under a dynamic attribute, the prior value may have another
+/// type.
 fn fitting(collection: &Value, item: Value) -> Option<Value> {
     match collection.ty().element() {
         Some(ty) => item.convert(ty).ok(),

@@ -1,4 +1,4 @@
-//! The rules by which a configuration, a prior object and a runtime's answers relate. All of it is pure.
+//! The rules by which a configuration, a prior object and a provider's responses relate. All of it is pure.
 
 mod ignore;
 mod propose;
@@ -8,8 +8,8 @@ use terrane_model::value::{Marks, Path, Step, Type, Value};
 use terrane_model::{Action, Attribute, Block, Nested, Nesting};
 
 pub(crate) use self::ignore::{ignore_changes, ignore_paths};
-pub(crate) use self::propose::{propose, unknown_until_read};
-pub(crate) use self::verify::{broken_plan, broken_promises};
+pub(crate) use self::propose::{proposed_new_state, unknown_until_read};
+pub(crate) use self::verify::{incompatibilities, invalid_plan};
 
 /// The member `name` of an object, which may itself be null or unknown.
 fn member(object: &Value, name: &str, ty: &Type) -> Value {
@@ -25,23 +25,27 @@ pub(crate) fn same(a: &Value, b: &Value) -> bool {
     a.equals(b).as_bool() == Some(true)
 }
 
-/// Whether going from one object to another is an update. A change of sensitivity alone is one.
-pub(crate) fn in_place(before: &Value, after: &Value) -> Action {
+/// `Update` if the two objects differ, and otherwise `NoOp`. A change of sensitivity alone is an update.
+pub(crate) fn update_or_no_op(before: &Value, after: &Value) -> Action {
     let unchanged =
         same(&before.unmarked_deep(), &after.unmarked_deep()) && before.marked_paths() == after.marked_paths();
     if unchanged { Action::NoOp } else { Action::Update }
 }
 
-/// Gives a runtime's answer the sensitive marks of `source`, and those that the schema asks for. Write-only values
-/// are dropped, in case the runtime echoed them.
+/// Gives a value from a provider the sensitive marks of `source`, and those that the schema asks for. Write-only values
+/// are dropped, in case the provider echoed them.
 pub(crate) fn marked_like(schema: &Block, answer: &Value, source: &Value) -> Value {
     let marks = source.without_marks_deep(Marks::EPHEMERAL).marked_paths();
     schema.mark_sensitive(&schema.without_write_only(answer).with_marked_paths(&marks))
 }
 
-/// Turns absent blocks into empty collections of them. Providers made with the legacy SDK answer with null.
+/// Turns absent blocks into empty collections of them. Providers made with the legacy SDK answer with null, which
+/// OpenTofu's `NormalizeObjectFromLegacySDK` mends likewise.
 pub(crate) fn normalize(schema: &Block, object: &Value) -> Value {
-    let Some(entries) = object.entries().filter(|_| !schema.blocks.is_empty()) else { return object.clone() };
+    let Some(entries) = object.entries() else { return object.clone() };
+    if schema.blocks.is_empty() {
+        return object.clone();
+    }
     let members = entries.iter().map(|(name, value)| {
         let value = match schema.blocks.get(name) {
             Some(nested) if nested.nesting == Nesting::Map || nested.block.ty().has_dynamic() => value.clone(),
@@ -54,7 +58,7 @@ pub(crate) fn normalize(schema: &Block, object: &Value) -> Value {
     object.with_entries(members.collect())
 }
 
-/// Of the paths that a runtime says cannot change in place, those that do change.
+/// Of the paths that a provider says cannot change in place, those that do change.
 ///
 /// Fails with a path that is in neither object.
 pub(crate) fn forcing_replacement(
@@ -63,14 +67,18 @@ pub(crate) fn forcing_replacement(
     planned: &Value,
     candidates: &[Path],
 ) -> Result<Vec<Path>, Path> {
+    // A create replaces nothing, whatever the provider lists.
+    if prior.is_null() {
+        return Ok(Vec::new());
+    }
     let mut forcing = Vec::new();
-    for path in candidates.iter().filter(|_| !prior.is_null()) {
+    for path in candidates {
         let changes = match (follow(prior, path), follow(planned, path)) {
             (None, None) => return Err(path.clone()),
             (Some(before), Some(after)) => !same(&before, &after),
             (Some(only), None) | (None, Some(only)) => !only.is_null(),
         };
-        // A write-only value is null on both sides, so only the runtime can tell that it changed.
+        // A write-only value is null on both sides, so only the provider can tell that it changed.
         if (changes || attribute_at(schema, path).is_some_and(|a| a.write_only)) && !forcing.contains(path) {
             forcing.push(path.clone());
         }

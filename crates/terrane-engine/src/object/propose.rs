@@ -5,8 +5,8 @@ use terrane_model::{Attribute, Block, Nested, Nesting};
 
 use super::member;
 
-/// What the engine proposes to a runtime for an object. Neither value has marks.
-pub(crate) fn propose(schema: &Block, prior: &Value, config: &Value) -> Value {
+/// The `proposed_new_state` of a plan request, as OpenTofu's `ProposedNew` makes it. Neither value has marks.
+pub(crate) fn proposed_new_state(schema: &Block, prior: &Value, config: &Value) -> Value {
     if config.entries().is_none() {
         return config.clone();
     }
@@ -28,17 +28,17 @@ pub(crate) fn propose(schema: &Block, prior: &Value, config: &Value) -> Value {
 
 /// What is known of a data source or an ephemeral resource before it is read: its configuration.
 pub(crate) fn unknown_until_read(schema: &Block, config: &Value) -> Value {
-    propose(schema, &Value::unknown(schema.ty().clone()), config)
+    proposed_new_state(schema, &Value::unknown(schema.ty().clone()), config)
 }
 
 fn propose_nested(nested: &Nested, prior: &Value, config: &Value) -> Value {
     let schema = &nested.block;
     let paired = |prior: Option<&Value>, config: &Value| match prior {
-        Some(prior) => propose(schema, prior, config),
+        Some(prior) => proposed_new_state(schema, prior, config),
         None => config.clone(),
     };
     match (nested.nesting, config.elements(), config.entries()) {
-        (Nesting::Single | Nesting::Group, ..) => propose(schema, prior, config),
+        (Nesting::Single | Nesting::Group, ..) => proposed_new_state(schema, prior, config),
         (Nesting::List, Some(_), _) if !prior.is_known() => {
             nested.map_objects(config, |item| unknown_until_read(schema, item))
         }
@@ -50,6 +50,8 @@ fn propose_nested(nested: &Nested, prior: &Value, config: &Value) -> Value {
             config.with_entries(items.iter().map(|(key, item)| (key.clone(), paired(prior.get(key), item))).collect())
         }
         (Nesting::Set, Some(_), _) => {
+            // A set's elements have no index, so each takes its computed values from the first unused prior element
+            // that matches its arguments.
             let mut unused: Vec<&Value> = prior.elements().unwrap_or_default().iter().collect();
             nested.map_objects(config, |item| {
                 let found = unused.iter().position(|before| could_come_from(schema, before, item));

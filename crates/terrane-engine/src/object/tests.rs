@@ -35,7 +35,10 @@ fn list_blocks_are_paired_by_index_and_set_blocks_by_what_is_configured() {
         (Nesting::Set, r#"{"rule": [{"id": "b", "port": 2}, {"port": 3}]}"#),
     ] {
         let schema = holding(nesting);
-        assert_eq!(propose(&schema, &value(&schema, prior), &value(&schema, config)), value(&schema, proposed));
+        assert_eq!(
+            proposed_new_state(&schema, &value(&schema, prior), &value(&schema, config)),
+            value(&schema, proposed)
+        );
     }
 }
 
@@ -44,7 +47,7 @@ fn a_removed_nested_attribute_is_kept_only_if_the_provider_made_all_of_it() {
     let nested =
         Attribute { optional: true, computed: true, ..Attribute::nesting(Nested::new(Nesting::Single, rule())) };
     let schema = Block::of([("rule", nested)]);
-    let proposed = |prior| propose(&schema, &value(&schema, prior), &schema.empty_value());
+    let proposed = |prior| proposed_new_state(&schema, &value(&schema, prior), &schema.empty_value());
 
     assert_eq!(proposed(r#"{"rule": {"id": "a"}}"#), value(&schema, r#"{"rule": {"id": "a"}}"#));
     assert_eq!(proposed(r#"{"rule": {"id": "a", "port": 1}}"#), schema.empty_value());
@@ -98,7 +101,7 @@ fn a_plan_may_invent_only_computed_values() {
     let schema = holding(Nesting::List);
     let (prior, config) = (value(&schema, r#"{"rule": [{"port": 1}]}"#), value(&schema, r#"{"rule": [{"port": 2}]}"#));
     let faults = |planned| {
-        let found = broken_plan(&schema, &prior, &config, &value(&schema, planned));
+        let found = invalid_plan(&schema, &prior, &config, &value(&schema, planned));
         found.iter().map(|finding| finding.path.to_string()).collect::<Vec<_>>()
     };
 
@@ -112,7 +115,7 @@ fn a_plan_may_invent_only_computed_values() {
 fn set_blocks_with_unknowns_may_merge_but_not_change() {
     let schema = holding(Nesting::Set);
     let planned = value(&schema, r#"{"rule": [{"id": "?", "port": 1}, {"id": "a", "port": 1}]}"#);
-    let kept = |actual| broken_promises(&schema, &planned, &value(&schema, actual)).is_empty();
+    let kept = |actual| incompatibilities(&schema, &planned, &value(&schema, actual)).is_empty();
 
     assert!(kept(r#"{"rule": [{"id": "a", "port": 1}, {"id": "b", "port": 1}]}"#));
     assert!(kept(r#"{"rule": [{"id": "a", "port": 1}]}"#));

@@ -1,4 +1,4 @@
-//! Checks a runtime's answers against what it was asked and what it promised.
+//! Checks a provider's plan against the configuration, and its result against its plan.
 //!
 //! The findings name places and never values, which may be secret.
 
@@ -15,20 +15,21 @@ fn within(step: Step, findings: Vec<PathError>) -> impl Iterator<Item = PathErro
     findings.into_iter().map(move |finding| finding.within(step.clone()))
 }
 
-/// Equality that takes any two unknowns for the same, since a runtime may drop what was known about them.
+/// Equality that takes any two unknowns for the same, since a provider may drop what was known about them.
 fn alike(a: &Value, b: &Value) -> bool {
-    fn blur(value: &Value) -> Value {
+    fn without_refinements(value: &Value) -> Value {
         match value.data() {
             _ if value.is_wholly_known() => value.clone(),
             Data::Unknown(ty, _) => Value::unknown(ty.clone()),
-            _ => value.map_children(blur),
+            _ => value.map_children(without_refinements),
         }
     }
-    a == b || !a.is_wholly_known() && blur(a) == blur(b)
+    a == b || !a.is_wholly_known() && without_refinements(a) == without_refinements(b)
 }
 
-/// Where a plan neither keeps the configured value nor the prior one, nor is free to choose.
-pub(crate) fn broken_plan(schema: &Block, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
+/// The attributes for which the provider planned a value that it may not: neither the configured nor the prior one, and
+/// not computed. OpenTofu's counterpart is `AssertPlanValid`.
+pub(crate) fn invalid_plan(schema: &Block, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
     match (config.is_null(), planned.is_null()) {
         (true, true) => return Vec::new(),
         (false, true) => return finding("it is configured, but planned to be absent"),
@@ -38,16 +39,16 @@ pub(crate) fn broken_plan(schema: &Block, prior: &Value, config: &Value, planned
     let mut findings = Vec::new();
     for (name, attribute) in &schema.attributes {
         let [prior, config, planned] = [prior, config, planned].map(|object| member(object, name, &attribute.ty));
-        findings.extend(within(Step::Attribute(name.clone()), broken_attribute(attribute, &prior, &config, &planned)));
+        findings.extend(within(Step::Attribute(name.clone()), invalid_attribute(attribute, &prior, &config, &planned)));
     }
     for (name, nested) in &schema.blocks {
         let [prior, config, planned] = [prior, config, planned].map(|object| member(object, name, &nested.ty()));
-        findings.extend(within(Step::Attribute(name.clone()), broken_nested(nested, &prior, &config, &planned)));
+        findings.extend(within(Step::Attribute(name.clone()), invalid_nested(nested, &prior, &config, &planned)));
     }
     findings
 }
 
-fn broken_attribute(attribute: &Attribute, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
+fn invalid_attribute(attribute: &Attribute, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
     let allowed = alike(planned, config)
         || planned == prior && !prior.is_null() && !config.is_null()
         || attribute.computed && (!attribute.optional || config.is_null())
@@ -55,17 +56,17 @@ fn broken_attribute(attribute: &Attribute, prior: &Value, config: &Value, planne
     match &attribute.nested {
         _ if allowed => Vec::new(),
         _ if config.is_null() => finding("it is neither configured nor computed, but a value is planned"),
-        Some(nested) => broken_nested(nested, prior, config, planned),
+        Some(nested) => invalid_nested(nested, prior, config, planned),
         None => finding("the planned value is neither the configured one nor the prior one"),
     }
 }
 
-fn broken_nested(nested: &Nested, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
+fn invalid_nested(nested: &Nested, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
     match nested.nesting {
         _ if alike(planned, config) => Vec::new(),
         _ if !config.is_known() => finding("its configuration is not known, but its planned value is"),
         _ if !planned.is_known() => finding("it is configured, but planned as unknown"),
-        Nesting::Single | Nesting::Group => broken_plan(&nested.block, prior, config, planned),
+        Nesting::Single | Nesting::Group => invalid_plan(&nested.block, prior, config, planned),
         _ if planned.is_null() && !config.is_null() => finding("it is configured, but planned as null"),
         // Elements of sets cannot be paired, and those with unknowns may yet merge.
         Nesting::Set => Vec::new(),
@@ -76,23 +77,24 @@ fn broken_nested(nested: &Nested, prior: &Value, config: &Value, planned: &Value
             let absent = Value::null(nested.block.ty().clone());
             let each = config.children().flat_map(|(step, config)| {
                 let [prior, planned] = [prior, planned].map(|all| all.child(&step).unwrap_or(&absent));
-                within(step, broken_plan(&nested.block, prior, config, planned))
+                within(step, invalid_plan(&nested.block, prior, config, planned))
             });
             each.collect()
         }
     }
 }
 
-/// Where `actual` contradicts what `planned` knew. Neither has marks.
-pub(crate) fn broken_promises(schema: &Block, planned: &Value, actual: &Value) -> Vec<PathError> {
+/// The places where `actual` differs from a known part of `planned`. Neither has marks. OpenTofu's counterpart is
+/// `AssertObjectCompatible`.
+pub(crate) fn incompatibilities(schema: &Block, planned: &Value, actual: &Value) -> Vec<PathError> {
     if planned.entries().is_none() || actual.entries().is_none() {
-        return broken_value(planned, actual);
+        return incompatible_value(planned, actual);
     }
     let each = planned.children().flat_map(|(step, planned)| {
         let findings = match (&step, actual.child(&step)) {
             (Step::Attribute(name), Some(actual)) => match schema.blocks.get(name) {
-                Some(nested) => broken_blocks(nested, planned, actual),
-                None => broken_value(planned, actual),
+                Some(nested) => incompatible_blocks(nested, planned, actual),
+                None => incompatible_value(planned, actual),
             },
             _ => finding("it has vanished"),
         };
@@ -101,17 +103,17 @@ pub(crate) fn broken_promises(schema: &Block, planned: &Value, actual: &Value) -
     each.collect()
 }
 
-fn broken_blocks(nested: &Nested, planned: &Value, actual: &Value) -> Vec<PathError> {
-    let compare = |planned: &Value, actual: &Value| broken_promises(&nested.block, planned, actual);
+fn incompatible_blocks(nested: &Nested, planned: &Value, actual: &Value) -> Vec<PathError> {
+    let compare = |planned: &Value, actual: &Value| incompatibilities(&nested.block, planned, actual);
     match nested.nesting {
         Nesting::Single | Nesting::Group => compare(planned, actual),
         // The legacy SDK does not tell no blocks from null or unknown ones.
         _ if [planned, actual].iter().any(|blocks| blocks.is_null() || !blocks.is_known()) => Vec::new(),
-        _ => broken_children(planned, actual, &compare),
+        _ => incompatible_children(planned, actual, &compare),
     }
 }
 
-fn broken_value(planned: &Value, actual: &Value) -> Vec<PathError> {
+fn incompatible_value(planned: &Value, actual: &Value) -> Vec<PathError> {
     match planned.data() {
         _ if planned == actual || planned.is_untyped() || planned.is_null() && actual.is_null() => Vec::new(),
         Data::Unknown(..) if planned.could_become(actual) => Vec::new(),
@@ -121,11 +123,11 @@ fn broken_value(planned: &Value, actual: &Value) -> Vec<PathError> {
         Data::Null(_) => finding("it was null, but now has a value"),
         _ if !actual.ty().conforms_to(&planned.ty()) => finding("its type has changed"),
         Data::Bool(_) | Data::Number(_) | Data::String(_) => finding("its value has changed"),
-        _ => broken_children(planned, actual, &broken_value),
+        _ => incompatible_children(planned, actual, &incompatible_value),
     }
 }
 
-fn broken_children(
+fn incompatible_children(
     planned: &Value,
     actual: &Value,
     compare: &dyn Fn(&Value, &Value) -> Vec<PathError>,

@@ -1,42 +1,49 @@
 //! The instances that `-target` and `-exclude` leave out.
 //!
-//! One that has no object may still be in sight, as `web[2]` is when `web[3]` exists. It is then unknown, and stays so
-//! through the apply. OpenTofu plans what needs it, and fails half way, perhaps after the delete of a replacement.
+//! A reference can reach such an instance although it has no object, as `web[*]` reaches `web[2]` when `web[3]` exists.
+//! Its value is then unknown, and stays so through the apply. OpenTofu plans what depends on it and fails half way,
+//! perhaps after the delete of a replacement. terrane refuses or warns while planning.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, Evaluator, Host, Instance, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind,
-    Phase, PlanMode, Repetition, ReplaceOrder, ResourceNode, Schema,
+    Action, BlockAddr, Diagnostic, EvalContext, Evaluator, Instance, InstanceAddr, Mode, ModuleInstance, NodeId,
+    NodeKind, Phase, PlanMode, Repetition, ReplaceOrder, ResourceNode, Schema,
 };
 
 use super::Planner;
+use crate::handle::ObjectHandle;
 use crate::references;
-use crate::scope::Purpose;
+use crate::scope::WalkOptions;
 use crate::session::{Outcome, Session, Site};
-use crate::subject::Subject;
 
 impl Planner<'_> {
     /// What references see of a declared instance that the run leaves out.
-    pub(super) async fn left_out(&self, block: &ResourceNode, schema: &Schema, instance: &Instance) -> Option<Value> {
+    pub(super) async fn value_of_left_out(
+        &self,
+        block: &ResourceNode,
+        schema: &Schema,
+        instance: &Instance,
+    ) -> Option<Value> {
         let addr = &instance.addr;
         let mut value = references::stored_value(&self.draft.lock().prior, addr, schema);
+        // A stored object is unknown if it has an older schema. If the upgrade fails, it stays unknown.
         if value.as_ref().is_some_and(|value| !value.is_known()) && addr.resource.mode == Mode::Managed {
             value = self.upgraded(block, instance).await.ok().or(value);
         }
         value.or_else(|| references::absent(self.options, schema))
     }
 
-    /// Has the provider bring an object that an older version of it stored up to its schema. Nothing is read.
+    /// Has the provider upgrade a stored object to its current schema, without a refresh. Errors are only warnings.
     async fn upgraded(&self, block: &ResourceNode, instance: &Instance) -> Outcome<Value> {
         let _slot = self.session.slot().await?;
-        let mut subject = Subject::declared(self.session, block, instance).await?;
-        subject.advisory = true;
-        let stored = &self.stored.objects[&subject.addr];
-        let object = subject.load(stored, self.stored_kind(&instance.addr)).await?;
-        self.store(&subject.addr, Some(subject.reencode(stored, &object)?));
+        let mut handle = ObjectHandle::declared(self.session, block, instance).await?;
+        handle.advisory = true;
+        let stored = &self.stored.objects[&handle.addr];
+        let object = handle.load(stored, self.stored_type_name(&instance.addr)).await?;
+        self.set_prior(&handle.addr, Some(handle.reencode(stored, &object)?));
         Ok(object.value)
     }
 
@@ -59,7 +66,7 @@ impl Planner<'_> {
         let is_unknown = |addr: &InstanceAddr| match (seen.get(addr), block.repetition) {
             (Some(value), _) => !value.is_known(),
             // A block's own provisioners see every instance that it declares.
-            (None, _) if block.lifecycle.provisioners_name.is_some() => true,
+            (None, _) if block.lifecycle.provisioner_siblings.is_some() => true,
             (None, Repetition::Single) => true,
             (None, Repetition::Count) => highest.get(&addr.module).is_some_and(|key| **key > addr.key),
             (None, Repetition::Enabled | Repetition::ForEach) => false,
@@ -68,27 +75,33 @@ impl Planner<'_> {
         self.draft.lock().missing.extend(missing.cloned());
     }
 
-    /// Refuses the changes that an apply of this plan may not finish, if that would cost an object, and warns of others.
+    /// Refuses the changes that an apply of this plan may not finish, if that would cost an object, and warns of
+    /// others.
     ///
-    /// It evaluates the program once more, with a mark on the unknown value of each missing instance. That tells it from
-    /// the unknown values that the apply will find out. Those may yet lead an expression away from the missing instance,
-    /// as in `coalesce`, which is why not every change that has the mark is refused.
+    /// The program is evaluated once more, with [`Marks::LEFT_OUT`] on the unknown value of each missing instance. The
+    /// mark tells those values from the unknowns that the apply will resolve. One of those may still lead an expression
+    /// away from the missing instance, as in `coalesce`, so a marked change is refused only if its failure would cost
+    /// an object.
     pub(super) async fn refuse_what_stays_unknown(&self) {
         let session = self.session;
         if self.options.mode != PlanMode::Normal || self.draft.lock().missing.is_empty() || session.scope.has_errors() {
             return;
         }
-        let purpose = Purpose::new(Phase::Plan, PlanMode::RefreshOnly, session.scope.plan_time());
-        let purpose = Purpose { marks_of_missing: Marks::LEFT_OUT, ..purpose };
-        let Ok(trial) = &Session::start(session.engine, purpose, BTreeSet::new()).await else { return };
+        let walk_options = WalkOptions::new(Phase::Plan, PlanMode::RefreshOnly, session.scope.plan_time());
+        let walk_options = WalkOptions { marks_of_missing: Marks::LEFT_OUT, ..walk_options };
+        let Ok(trial) = &Session::start(session.engine, walk_options, BTreeSet::new()).await else { return };
         let at_risk = &self.at_risk();
         let visit = |index| async move {
             let node = NodeId(index);
+            if !self.selection.evaluates(node) {
+                return false;
+            }
             match &session.outline()[node].kind {
-                _ if !self.selection.evaluates(node) => false,
-                NodeKind::Value => trial.settle(node).await.is_ok(),
+                NodeKind::Value => trial.evaluate(node).await.is_ok(),
                 NodeKind::Provider(_) => true,
-                NodeKind::Resource(block) => Box::pin(self.try_block(trial, node, block, at_risk)).await.is_ok(),
+                NodeKind::Resource(block) => {
+                    Box::pin(self.check_block_in_trial(trial, node, block, at_risk)).await.is_ok()
+                }
             }
         };
         trial.walk_outline(visit).await;
@@ -103,7 +116,9 @@ impl Planner<'_> {
         nodes.flat_map(|node| structure.dependencies(node).iter()).chain(&replaced).cloned().collect()
     }
 
-    async fn try_block(
+    /// Evaluates a block's changing instances in the `trial` session, and reports those that depend on a missing
+    /// instance.
+    async fn check_block_in_trial(
         &self,
         trial: &Session<'_>,
         node: NodeId,
@@ -119,42 +134,47 @@ impl Planner<'_> {
         });
         trial.scope.publish(node, objects);
 
+        // A check's failure is only a warning, and changes no object.
+        if block.in_check {
+            return Ok(());
+        }
         for Instance { addr, .. } in instances {
             let change = self.draft.lock().changes.get(&addr.current()).map(|it| (it.action, it.after.clone()));
             let created = match change {
-                _ if block.in_check => continue,
                 Some((Action::Create | Action::Replace(_), object)) => Some(object),
                 Some((Action::Update | Action::Read, _)) => None,
                 None if addr.resource.mode == Mode::Ephemeral && self.selection.includes(&addr) => None,
                 _ => continue,
             };
             let (owned, schema) = (addr.clone(), Arc::clone(&schema));
-            let question = move |evaluator: &dyn Evaluator| {
-                let config = evaluator.desired(node, &owned, &schema.block).map(|desired| desired.config);
+            let evaluate = move |evaluator: &dyn Evaluator| {
+                let config = evaluator.instance_config(node, &owned, &schema.block).map(|desired| desired.config);
                 let mut provisioners = created.iter().flat_map(|it| evaluator.provisioner_arguments(node, &owned, it));
                 Ok((config.is_ok_and(|it| stays_unknown(&it)), provisioners.any(|it| stays_unknown(&it))))
             };
-            let (in_config, in_provisioner) = trial.ask(node.into(), question).await?;
+            let (in_config, in_provisioner) = trial.with_evaluator(node.into(), evaluate).await?;
             if !in_config && !in_provisioner {
                 continue;
             }
-            let (site, detail) = (Site { instance: Some(&addr), ..node.into() }, self.missing_for(node, block, &addr));
+            let (site, detail) =
+                (Site { instance: Some(&addr), ..node.into() }, self.describe_missing(node, block, &addr));
             // A provisioner that fails leaves its new object tainted.
             let diagnostic = if in_provisioner || at_risk.contains(&block.addr) {
                 Diagnostic::error("Configuration contains unknown value", detail)
             } else {
                 Diagnostic::warning("Configuration may stay unknown", detail)
             };
-            // The other instances are looked at all the same.
+            // The error does not end the loop, so that every affected instance is reported.
             let _ = self.session.report(site, diagnostic.into());
         }
         Ok(())
     }
 
-    fn missing_for(&self, node: NodeId, block: &ResourceNode, addr: &InstanceAddr) -> String {
+    /// The detail of the diagnostic for `addr`, which lists the missing instances that it can depend on.
+    fn describe_missing(&self, node: NodeId, block: &ResourceNode, addr: &InstanceAddr) -> String {
         let dependencies = self.session.engine.structure.dependencies(node);
         let is_needed = |other: &&InstanceAddr| {
-            let is_sibling = block.lifecycle.provisioners_name.is_some() && other.block() == block.addr;
+            let is_sibling = block.lifecycle.provisioner_siblings.is_some() && other.block() == block.addr;
             (is_sibling || dependencies.contains(&other.block())) && can_refer(&addr.module, &other.module)
         };
         let missing: BTreeSet<_> = self.draft.lock().missing.iter().filter(is_needed).cloned().collect();
@@ -175,7 +195,8 @@ fn stays_unknown(value: &Value) -> bool {
     value.deep_marks().contains(Marks::LEFT_OUT) && value.children().any(|(_, child)| stays_unknown(child))
 }
 
-/// No value gets from one instance of a module call to another.
+/// Whether a value can get from the module instance `to` into `from`. None can between two instances of one module
+/// call.
 fn can_refer(from: &ModuleInstance, to: &ModuleInstance) -> bool {
     from.iter().zip(to.iter()).find(|(a, b)| a != b).is_none_or(|(a, b)| a.name != b.name)
 }

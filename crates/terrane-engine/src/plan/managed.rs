@@ -5,115 +5,128 @@ use std::sync::Arc;
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Advice, BlockAddr, Change, Diagnostic, InstanceAddr, Object, PlanMode, Reason, ReplaceOrder,
-    ReplaceTrigger, ResourceNode, StoredObject, UnknownFields,
+    Action, Advice, BlockAddr, Change, Diagnostic, InstanceAddr, InstanceConfig, Object, PlanMode, Reason,
+    ReplaceOrder, ReplaceTrigger, ResourceNode, StoredObject, UnknownFields,
 };
 
 use super::Planner;
+use crate::handle::{ObjectHandle, Planned};
 use crate::object;
 use crate::session::{Failed, Outcome};
-use crate::subject::{Planned, Subject};
 
-/// An object that exists, as it is now and as it will be stored.
+/// A remote object that exists: its current value, and its entry for the prior state.
 pub(super) struct Existing {
     pub(super) object: Object,
     pub(super) stored: StoredObject,
 }
 
 impl Planner<'_> {
-    /// Gives the object that the run leaves at the instance's address, if there is one.
-    pub(super) async fn managed(
+    /// Imports or refreshes the instance's object, and plans what the mode calls for. Gives the object that references
+    /// see, if there is one.
+    pub(super) async fn plan_managed(
         &self,
-        subject: &Subject<'_>,
+        handle: &ObjectHandle<'_>,
         block: &ResourceNode,
         import_id: Option<&str>,
     ) -> Outcome<Option<Value>> {
         let mode = self.options.mode;
-        let import_id = match &self.options.imports {
-            Some(imports) => imports.get(&subject.addr.instance).map(String::as_str),
-            None => import_id.filter(|_| mode == PlanMode::Normal),
+        let import_id = if self.stored.objects.contains_key(&handle.addr) {
+            // An `import` block may stay in the configuration once its object is in the state.
+            None
+        } else if let Some(imports) = &self.options.imports {
+            imports.get(&handle.addr.instance).map(String::as_str)
+        } else if mode == PlanMode::Normal {
+            import_id
+        } else {
+            None
         };
-        let import_id = import_id.filter(|_| !self.stored.objects.contains_key(&subject.addr));
         let mut existing = match import_id {
             Some(id) => {
-                let object = subject.import(id).await?;
-                Some(Existing { stored: subject.encode(&object)?, object })
+                let object = handle.import(id).await?;
+                Some(Existing { stored: handle.encode(&object)?, object })
             }
-            None => self.refresh(subject).await?,
+            None => self.refresh(handle).await?,
         };
         if let Some(existing) = &mut existing {
-            self.adopt(subject, &mut existing.stored);
+            self.update_dependencies(handle, &mut existing.stored);
         }
         let value = match (mode, existing) {
             (PlanMode::Normal, existing) => {
-                self.change(subject, existing, import_id.or(self.found_id(&subject.addr))).await?
+                self.plan_change(handle, existing, import_id.or(self.found_id(&handle.addr))).await?
             }
             (_, None) => return Ok(None),
             (PlanMode::RefreshOnly, Some(Existing { object, stored })) => {
-                self.store(&subject.addr, Some(stored));
+                self.set_prior(&handle.addr, Some(stored));
                 if block.lifecycle.has_conditions {
-                    subject.preconditions().await?;
+                    handle.preconditions().await?;
                 }
                 object.value
             }
             (PlanMode::Destroy, Some(Existing { object, stored })) => {
-                let keeps = stored.skip_destroy;
-                self.store(&subject.addr, Some(stored));
-                if keeps {
-                    self.forget(subject, &object, None)?;
+                let must_stay = stored.skip_destroy;
+                self.set_prior(&handle.addr, Some(stored));
+                if must_stay {
+                    self.plan_forget(handle, &object, None)?;
                 } else {
-                    self.delete(subject, &object, None).await?;
+                    self.plan_delete(handle, &object, None).await?;
                 }
                 return Ok(Some(object.value));
             }
         };
-        subject.postconditions(&value).await.map(|()| Some(value))
+        handle.postconditions(&value).await.map(|()| Some(value))
     }
 
-    /// Brings a stored object up to date, and notes how it has drifted. Absent if there is none any more.
-    pub(super) async fn refresh(&self, subject: &Subject<'_>) -> Outcome<Option<Existing>> {
-        let addr = &subject.addr;
+    /// Upgrades and refreshes a stored object, and records its drift. Absent if the state has none, or if the remote
+    /// object is gone.
+    pub(super) async fn refresh(&self, handle: &ObjectHandle<'_>) -> Outcome<Option<Existing>> {
+        let addr = &handle.addr;
         let Some(stored) = self.stored.objects.get(addr) else { return Ok(None) };
+        // The recovery's placeholder has no attributes to refresh from.
         if let Some(id) = self.found_id(addr) {
-            let object = subject.import(id).await?;
-            return Ok(Some(Existing { stored: subject.reencode(stored, &object)?, object }));
+            let object = handle.import(id).await?;
+            return Ok(Some(Existing { stored: handle.reencode(stored, &object)?, object }));
         }
         let origin = self.origins.get(&addr.instance);
-        let stored_kind = self.stored_kind(&addr.instance);
-        let before = subject.load(stored, stored_kind).await?;
-        let trusted = self.options.skip_refresh && !self.unsettled.contains(origin.unwrap_or(&addr.instance));
-        let now = if trusted { before.clone() } else { subject.refresh(&before).await? };
+        let stored_type_name = self.stored_type_name(&addr.instance);
+        let before = handle.load(stored, stored_type_name).await?;
+        // Even with `-refresh=false`, an object that an interrupted run was changing cannot be taken from the state.
+        let trusted =
+            self.options.skip_refresh && !self.interrupted_instances.contains(origin.unwrap_or(&addr.instance));
+        let now = if trusted { before.clone() } else { handle.refresh(&before).await? };
 
-        let action = match () {
-            () if now.value.is_null() => Action::Delete,
-            () if now.value != before.value && subject.has_drifted(&before.value, &now.value) => Action::Update,
-            () => Action::NoOp,
+        let action = if now.value.is_null() {
+            Action::Delete
+        } else if now.value != before.value && handle.has_drifted(&before.value, &now.value) {
+            Action::Update
+        } else {
+            Action::NoOp
         };
         if addr.deposed.is_none() && (action != Action::NoOp || origin.is_some()) {
-            let change = Change::new(action, subject.provider.clone(), before.value, now.value.clone());
+            let change = Change::new(action, handle.provider_instance.clone(), before.value, now.value.clone());
             self.draft.lock().drift.insert(addr.clone(), Change { moved_from: origin.cloned(), ..change });
         }
         if action == Action::Delete {
-            self.store(addr, None);
+            self.set_prior(addr, None);
             return Ok(None);
         }
-        let mut stored = subject.reencode(stored, &now)?;
-        if stored_kind != subject.kind() {
-            // An identity follows the schema of the old type.
+        let mut stored = handle.reencode(stored, &now)?;
+        if stored_type_name != handle.type_name() {
+            // A resource identity that a newer tool stored follows the old type's schema, so it cannot move along.
             stored.unknown_fields = UnknownFields::default();
         }
         Ok(Some(Existing { stored, object: now }))
     }
 
-    /// Adds what its block says today to what an object recorded. Until it is changed or found to need no change,
-    /// both the old and the new dependencies order its deletion.
-    pub(super) fn adopt(&self, subject: &Subject<'_>, stored: &mut StoredObject) {
-        let Some(node) = subject.node else { return };
+    /// Gives a stored object its block's present `create_before_destroy` and dependencies. The recorded dependencies
+    /// stay too: until the object is updated or found unchanged, the remote object may still rely on them.
+    pub(super) fn update_dependencies(&self, handle: &ObjectHandle<'_>, stored: &mut StoredObject) {
+        let Some(node) = handle.node else { return };
         let structure = &self.session.engine.structure;
         stored.create_before_destroy = structure.creates_first(node);
         let current = structure.dependencies(node);
-        // A dependency that was turned round but never applied must not make a destroy impossible. The old one holds.
-        let own = subject.addr.instance.block();
+        // If the configuration has reversed a dependency but that was never applied, keeping both directions would be a
+        // cycle, and a destroy impossible. The recorded direction is the one that the remote objects have.
+        let own = handle.addr.instance.block();
         let is_reversed = |other: &BlockAddr| self.recorded.get(other).is_some_and(|needed| needed.contains(&own));
         let reversed: HashSet<_> = current.iter().filter(|other| is_reversed(other)).collect();
         if reversed.is_empty() && stored.dependencies == *current {
@@ -127,63 +140,75 @@ impl Planner<'_> {
     }
 
     /// Decides how to get from `existing` to the configuration, and gives the planned object.
-    async fn change(
+    async fn plan_change(
         &self,
-        subject: &Subject<'_>,
+        handle: &ObjectHandle<'_>,
         mut existing: Option<Existing>,
         import_id: Option<&str>,
     ) -> Outcome<Value> {
-        let (addr, structure) = (&subject.addr, &self.session.engine.structure);
-        let node = subject.node.ok_or(Failed)?;
-        let desired = subject.desired().await?;
-        let config = &desired.config;
-        subject.validate(config).await?;
+        let addr = &handle.addr;
+        let structure = &self.session.engine.structure;
+        let node = handle.node.ok_or(Failed)?;
+        let InstanceConfig { config, replace_triggers, replace_with } = &handle.instance_config().await?;
+        handle.validate(config).await?;
+
+        // A Kubernetes apply would silently overwrite an object of the same name, so the plan imports that instead.
         let mut import_id = import_id.map(String::from);
         let mut already_existed = false;
         if existing.is_none()
             && !self.options.plan_first
-            && let Some(found) = subject.find_existing(config, self.unsettled.contains(&addr.instance)).await?
+            && let Some(found) =
+                handle.find_existing(config, self.interrupted_instances.contains(&addr.instance)).await?
         {
-            existing = Some(Existing { stored: subject.encode(&found.object)?, object: found.object });
+            existing = Some(Existing { stored: handle.encode(&found.object)?, object: found.object });
             import_id = Some(found.id);
             already_existed = true;
         }
-        if let Some(Existing { object, stored }) = existing.as_mut().filter(|_| import_id.is_some()) {
-            // Otherwise the plan would show as the old value what the configuration calls sensitive.
-            object.value = object::marked_like(subject.schema(), &object.value, config);
-            object.value = subject.schema().mark_sensitive_beside(&object.value, config);
-            *stored = subject.reencode(stored, object)?;
+        if import_id.is_some()
+            && let Some(Existing { object, stored }) = &mut existing
+        {
+            // An imported object has no marks of its own. Without the configuration's, the plan would show a
+            // sensitive argument as the old value.
+            object.value = object::marked_like(handle.schema(), &object.value, config);
+            object.value = handle.schema().mark_sensitive_beside(&object.value, config);
+            *stored = handle.reencode(stored, object)?;
         }
-        let triggered = self.is_triggered(subject, &desired.replace_triggers)?
-            || desired.replace_with.iter().any(|it| self.replaces(it));
 
-        let nothing = Object::from(subject.null());
-        let before = existing.as_ref().map_or(&nothing, |existing| &existing.object);
+        let has_fired = self.is_triggered(handle, replace_triggers)? || replace_with.iter().any(|it| self.replaces(it));
+        // A trigger replaces what this resource created, and an object that was already there is not that.
+        let triggered = has_fired && !already_existed;
         let tainted = existing.as_ref().is_some_and(|existing| existing.stored.tainted);
-        let decided = match () {
-            () if existing.is_none() => None,
-            // A trigger is about the object that this resource made, and that is not this one.
-            () if triggered && !already_existed => Some(Reason::ReplaceByTriggers),
-            () if tainted => Some(Reason::ReplaceBecauseTainted),
-            () if self.options.replace.contains(&addr.instance) => Some(Reason::ReplaceByRequest),
-            () => None,
+        let forced = if existing.is_none() {
+            None
+        } else if triggered {
+            Some(Reason::ReplaceByTriggers)
+        } else if tainted {
+            Some(Reason::ReplaceBecauseTainted)
+        } else if self.options.replace.contains(&addr.instance) {
+            Some(Reason::ReplaceByRequest)
+        } else {
+            None
         };
+
+        // As in OpenTofu, a tainted object is planned as if it did not exist: its attributes may be incomplete.
+        let nothing = Object::from(handle.null());
+        let before = existing.as_ref().map_or(&nothing, |existing| &existing.object);
         let Planned { object: mut planned, replace_paths } =
-            subject.plan(if tainted { &nothing } else { before }, config, decided.is_some()).await?;
-        let reason = decided.or((!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate));
+            handle.plan(if tainted { &nothing } else { before }, config, forced.is_some()).await?;
+        let reason = forced.or((!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate));
         let mut action = match reason {
             Some(_) if structure.creates_first(node) => Action::Replace(ReplaceOrder::CreateFirst),
             Some(_) => Action::Replace(ReplaceOrder::DeleteFirst),
             None if existing.is_none() => Action::Create,
-            None => object::in_place(&before.value, &planned.value),
+            None => object::update_or_no_op(&before.value, &planned.value),
         };
         let mut before = before.value.clone();
-        if action == Action::Update && self.only_guessed_marks_differ(subject, &before, &planned.value) {
+        if action == Action::Update && self.only_guessed_marks_differ(handle, &before, &planned.value) {
             action = Action::NoOp;
             before = planned.value.clone();
             if let Some(Existing { object, stored }) = &mut existing {
                 *stored =
-                    subject.reencode(stored, &Object { value: before.clone(), private: object.private.clone() })?;
+                    handle.reencode(stored, &Object { value: before.clone(), private: object.private.clone() })?;
             }
         }
         let must_stay = existing.as_ref().is_some_and(|existing| existing.stored.skip_destroy);
@@ -193,13 +218,14 @@ impl Planner<'_> {
                  `destroy = false`)."
             );
             let refusal = Diagnostic::error("Instance cannot be destroyed", detail).advising(Advice::ForgetToReplace);
-            return Err(self.session.fail(subject.site(), refusal));
+            return Err(self.session.fail(handle.site(), refusal));
         }
         match action {
-            // The first answer still carries the old object's computed values.
+            // The first plan was for an update, and has the old object's computed values. So the new object is planned
+            // as a create, and like OpenTofu we send that call the first plan's private data.
             Action::Replace(_) if !tainted => {
-                let nothing = Object { value: subject.null(), private: planned.private };
-                planned = subject.plan(&nothing, config, false).await?.object;
+                let nothing = Object { value: handle.null(), private: planned.private };
+                planned = handle.plan(&nothing, config, false).await?.object;
             }
             Action::Create | Action::Update if config.is_wholly_known() => {
                 let known = (config.clone(), planned.value.clone());
@@ -209,44 +235,48 @@ impl Planner<'_> {
         }
 
         let change = Change {
-            // OpenTofu gives this reason even for a create.
-            reason: reason.or((triggered && !already_existed).then_some(Reason::ReplaceByTriggers)),
+            // OpenTofu gives a trigger as the reason even when the action is a create.
+            reason: reason.or(triggered.then_some(Reason::ReplaceByTriggers)),
             private: planned.private,
             replace_paths,
             import_id,
             already_existed,
-            ..Change::new(action, subject.provider.clone(), before, planned.value.clone())
+            ..Change::new(action, handle.provider_instance.clone(), before, planned.value.clone())
         };
         if let Some(Existing { mut stored, .. }) = existing {
+            // No step of the apply will write an unchanged object, so its old dependencies are dropped here.
             if action == Action::NoOp {
                 stored.dependencies = Arc::clone(structure.dependencies(node));
             }
-            self.store(addr, Some(stored));
+            self.set_prior(addr, Some(stored));
         }
-        self.propose(subject, change).map(|()| planned.value)
+        self.add_change(handle, change)?;
+        Ok(planned.value)
     }
 
-    /// Whether the object is unchanged, but for marks that were guessed when its provider rearranged it. A guess must
-    /// not cause an update, which could trigger a replacement.
-    fn only_guessed_marks_differ(&self, subject: &Subject<'_>, before: &Value, after: &Value) -> bool {
-        let Some(stored) = self.stored.objects.get(&subject.addr) else { return false };
+    /// Whether the object is unchanged except for marks that [`crate::secrets`] guessed after an upgrade or a move. A
+    /// guess must not cause an update, which could fire a `replace_triggered_by`.
+    fn only_guessed_marks_differ(&self, handle: &ObjectHandle<'_>, before: &Value, after: &Value) -> bool {
+        let Some(stored) = self.stored.objects.get(&handle.addr) else { return false };
         let plain = before.unmarked_deep();
-        subject.is_rearranged(stored, self.stored_kind(&subject.addr.instance))
+        handle.is_rearranged(stored, self.stored_type_name(&handle.addr.instance))
             && object::same(&plain, &after.unmarked_deep())
-            && subject.schema().mark_sensitive(&stored.mark(plain)).marked_paths() != before.marked_paths()
+            && handle.schema().mark_sensitive(&stored.mark(plain)).marked_paths() != before.marked_paths()
     }
 
     /// The resource type that an instance had before it moved.
-    pub(super) fn stored_kind<'k>(&'k self, addr: &'k InstanceAddr) -> &'k str {
-        &self.origins.get(addr).unwrap_or(addr).resource.kind
+    pub(super) fn stored_type_name<'k>(&'k self, addr: &'k InstanceAddr) -> &'k str {
+        &self.origins.get(addr).unwrap_or(addr).resource.type_name
     }
 
+    /// Whether the plan so far replaces `instance`.
     fn replaces(&self, instance: &InstanceAddr) -> bool {
         self.draft.lock().changes.get(&instance.current()).is_some_and(|it| matches!(it.action, Action::Replace(_)))
     }
 
-    fn is_triggered(&self, subject: &Subject<'_>, triggers: &[ReplaceTrigger]) -> Outcome<bool> {
-        let module = &subject.addr.instance.module;
+    /// Whether an entry of `replace_triggered_by` fires. The blocks that the entries name have been planned already.
+    fn is_triggered(&self, handle: &ObjectHandle<'_>, triggers: &[ReplaceTrigger]) -> Outcome<bool> {
+        let module = &handle.addr.instance.module;
         let draft = self.draft.lock();
         let mut fired = false;
         for ReplaceTrigger { node, key, path, span } in triggers {
@@ -257,12 +287,13 @@ impl Planner<'_> {
             }
             let watched = InstanceAddr { module: module.clone(), resource, key: key.clone() };
             let Some(change) = draft.changes.get(&watched.current()) else {
+                // An instance that targeting leaves out has no change in the plan, though it may exist.
                 if !self.selection.includes(&watched) {
                     continue;
                 }
                 let detail = format!("replace_triggered_by names {watched}, which does not exist. Check its key.");
                 let error = Diagnostic::error("Invalid replace_triggered_by expression", detail).or_at(span.as_ref());
-                return Err(self.session.fail(subject.site(), error));
+                return Err(self.session.fail(handle.site(), error));
             };
             let [before, after] = [&change.before, &change.after].map(|all| object::follow(&all.unmarked_deep(), path));
             fired |=

@@ -20,20 +20,21 @@ use terrane_model::{
     ResourceNode, Schema, State, Stored, StoredObject,
 };
 
-use crate::providers::{self, custodian};
+use crate::handle::ObjectHandle;
+use crate::providers::{self, managing_provider};
 use crate::recovery::{self, Found};
-use crate::scope::Purpose;
+use crate::scope::WalkOptions;
 use crate::selection::Selection;
-use crate::session::{Outcome, Session, Site, work_on};
+use crate::session::{Evaluated, Outcome, Session, Site, work_on};
 use crate::steps::Steps;
-use crate::subject::Subject;
 use crate::{Engine, journal, moves, notices, references};
 
-/// The wholly known configurations that the engine's last plan was made from, with what came of each. If both are
-/// the same at apply, the runtime need not plan again. They stay in memory, as they may hold write-only values.
+/// For each instance that the last plan creates or updates from a wholly known configuration: that configuration, and
+/// the planned object. If both are the same at apply, the provider need not plan again. They are not in the plan,
+/// because they may hold write-only values.
 pub(crate) type KnownConfigs = Mutex<HashMap<InstanceAddr, (Value, Value)>>;
 
-/// `validated` holds the warnings of the validation that came before.
+/// Makes a plan. `validated` holds the warnings of the validation that came before.
 pub(crate) async fn plan(
     engine: &Engine,
     stored: &Stored,
@@ -43,7 +44,9 @@ pub(crate) async fn plan(
     engine.known_configs.lock().clear();
     engine.observed.lock().clear();
     let mut recovered = stored.recover();
-    let (mut moved, mut found) = (moves::Moved::default(), Found::new());
+    let mut moved = moves::Moved::default();
+    let mut found = Found::new();
+    // The `import` command changes no address, and adopts only what it was asked to.
     if options.imports.is_none() {
         moved = moves::apply(engine.program.outline(), &engine.structure, &mut recovered.state);
         found = match recovery::search(engine, &mut recovered, &moved.origins).await {
@@ -55,21 +58,22 @@ pub(crate) async fn plan(
 
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-    let purpose = Purpose::new(Phase::Plan, options.mode, time);
+    let walk_options = WalkOptions::new(Phase::Plan, options.mode, time);
     providers::announce(engine, Phase::Plan, &state, &BTreeMap::new(), &interrupted);
-    let custodians =
-        state.managed().map(|(addr, object)| custodian(engine, addr, &object.provider.addr).clone()).collect();
-    let session = match Session::start(engine, purpose, custodians).await {
+    let stored_providers =
+        state.managed().map(|(addr, object)| managing_provider(engine, addr, &object.provider.addr).clone()).collect();
+    let session = match Session::start(engine, walk_options, stored_providers).await {
         Ok(session) => session,
         Err(errors) => return Reply::failed(errors),
     };
     session.scope.record(validated.into_iter().chain(moved.warnings));
 
+    // `plan_first` walks as a normal plan does, and drops the changes afterwards.
     let walked =
         PlanOptions { mode: if options.plan_first { PlanMode::Normal } else { options.mode }, ..options.clone() };
     let planner = Planner::new(&session, &walked, &state, moved.origins, found, &interrupted);
-    let settled = session.run(planner.walk()).await;
-    planner.review(&settled);
+    let succeeded = session.run(planner.walk()).await;
+    planner.review(&succeeded).await;
     if !options.plan_first {
         planner.refuse_what_stays_unknown().await;
     }
@@ -78,7 +82,10 @@ pub(crate) async fn plan(
         draft.changes.clear();
     }
     session.scope.record(notices::of_recovery(&replayed, &interrupted, &draft.prior, &draft.changes));
-    let outputs = outputs::plan(&session, options, &settled, &mut draft.prior);
+    // A destroy deletes every output, whatever its value would be.
+    let is_wanted = |node: NodeId| succeeded[node.0] && options.mode != PlanMode::Destroy;
+    let Evaluated { outputs, checks } = session.outputs_and_checks(is_wanted).await.unwrap_or_default();
+    let outputs = outputs::plan(&session, options, outputs, &mut draft.prior);
     let mut plan = Plan {
         options: options.clone(),
         time,
@@ -87,7 +94,7 @@ pub(crate) async fn plan(
         changes: draft.changes,
         drift: draft.drift,
         outputs,
-        checks: session.evaluator.checks(),
+        checks,
         errored: session.scope.has_errors(),
     };
     if !plan.errored {
@@ -103,6 +110,7 @@ pub(crate) async fn plan(
     Reply { value: Some(plan), diagnostics: session.scope.take_diagnostics() }
 }
 
+/// Walks the outline and fills in a [`Draft`]. Blocks that do not depend on each other are planned at once.
 struct Planner<'a> {
     session: &'a Session<'a>,
     options: &'a PlanOptions,
@@ -114,14 +122,16 @@ struct Planner<'a> {
     recorded: HashMap<BlockAddr, HashSet<&'a BlockAddr>>,
     /// The old address of each instance that moved.
     origins: HashMap<InstanceAddr, InstanceAddr>,
-    /// The objects for which `stored` has only a stand-in.
+    /// The import ids of the objects that the recovery found. `stored` has only a placeholder for each.
     found: Found,
     /// The instances that an earlier run left in the middle of an operation. They are refreshed whatever the options.
-    unsettled: HashSet<InstanceAddr>,
-    /// The instances of the modules that have been asked about.
-    modules: Mutex<HashMap<ModulePath, Arc<HashSet<ModuleInstance>>>>,
+    interrupted_instances: HashSet<InstanceAddr>,
+    /// The instances of each module that has orphans, to tell whether an orphan's module instance is gone.
+    modules: tokio::sync::Mutex<ModuleInstances>,
     draft: Mutex<Draft>,
 }
+
+type ModuleInstances = HashMap<ModulePath, HashSet<ModuleInstance>>;
 
 /// The plan so far.
 #[derive(Default)]
@@ -129,13 +139,14 @@ struct Draft {
     prior: State,
     changes: BTreeMap<ObjectAddr, Change>,
     drift: BTreeMap<ObjectAddr, Change>,
-    /// For each block, the module instances in which it has something to do.
+    /// For each block, the module instances in which it has a change. A data source that depends on one is read during
+    /// apply.
     pending: HashMap<NodeId, HashSet<ModuleInstance>>,
-    /// The blocks, by module instance, that have an update or a replacement.
+    /// The blocks, by module instance, that have an update or a replacement, which fires `replace_triggered_by`.
     altered: HashSet<(NodeId, ModuleInstance)>,
     /// The instances of each block that has been expanded.
     declared: HashMap<NodeId, Arc<HashSet<InstanceAddr>>>,
-    /// The instances that are left out, and that references see as unknown.
+    /// The instances that targeting leaves out, and that references see as unknown.
     missing: Vec<InstanceAddr>,
 }
 
@@ -159,8 +170,8 @@ impl<'a> Planner<'a> {
             }
         }
         let selection = Selection::new(session.engine, options, stored);
-        let (modules, draft) = Default::default();
-        let unsettled = interrupted.iter().map(|begun| begun.object.instance.clone()).collect();
+
+        let interrupted_instances = interrupted.iter().map(|begun| begun.object.instance.clone()).collect();
         let planner = Self {
             session,
             options,
@@ -170,10 +181,11 @@ impl<'a> Planner<'a> {
             recorded,
             origins,
             found,
-            unsettled,
-            modules,
-            draft,
+            interrupted_instances,
+            modules: tokio::sync::Mutex::default(),
+            draft: Mutex::default(),
         };
+        // The recovery's placeholders have no attributes, so they must not reach the plan.
         let mut prior = stored.clone();
         prior.objects.retain(|addr, _| planner.found_id(addr).is_none());
         planner.draft.lock().prior = prior;
@@ -182,47 +194,56 @@ impl<'a> Planner<'a> {
 
     /// The import id of an object that the engine's recovery has found.
     fn found_id(&self, addr: &ObjectAddr) -> Option<&str> {
-        self.found.get(&addr.instance).filter(|_| addr.deposed.is_none()).map(String::as_str)
+        if addr.deposed.is_some() {
+            return None;
+        }
+        self.found.get(&addr.instance).map(String::as_str)
     }
 
-    /// Returns which nodes were evaluated with success.
+    /// Plans every selected block in dependency order, and then the objects of the blocks that are gone. Returns, for
+    /// each node, whether it succeeded.
     async fn walk(&self) -> Vec<bool> {
         let (session, structure) = (self.session, &self.session.engine.structure);
         let visit = |index| async move {
             let node = NodeId(index);
+            if !self.selection.evaluates(node) {
+                return false;
+            }
             match &session.outline()[node].kind {
-                _ if !self.selection.evaluates(node) => false,
-                NodeKind::Value => session.settle(node).await.is_ok(),
+                NodeKind::Value => session.evaluate(node).await.is_ok(),
                 NodeKind::Provider(_) => true,
-                NodeKind::Resource(resource) => Box::pin(self.block(node, resource)).await.is_ok(),
+                NodeKind::Resource(resource) => Box::pin(self.plan_block(node, resource)).await.is_ok(),
             }
         };
-        let settled = session.walk_outline(visit).await;
+        let succeeded = session.walk_outline(visit).await;
 
-        // A block that failed, or was never reached, keeps its objects: only its absence makes them orphans.
-        let unclaimed = self.stored_by_block.iter().filter(|(block, _)| match structure.block(block) {
-            None => self.options.mode == PlanMode::Destroy || !session.outline().keeps_unclaimed,
+        // Objects become orphans only because their block is gone: a block that failed or was not reached keeps them. A
+        // destroy walks only the blocks that providers need, so the objects of all the others are planned here too.
+        let without_block = self.stored_by_block.iter().filter(|(block, _)| match structure.block(block) {
+            None => self.options.mode == PlanMode::Destroy || !session.outline().keeps_orphans,
             Some(node) => self.options.mode == PlanMode::Destroy && !self.selection.evaluates(node),
         });
-        let reachable = unclaimed.flat_map(|(_, objects)| objects).filter(|addr| {
-            let provider = custodian(session.engine, addr, &self.stored.objects[addr].provider.addr);
-            addr.instance.resource.mode != Mode::Managed || structure.provider(provider).is_none_or(|p| settled[p.0])
+        // An object cannot be refreshed if a dependency of its provider's configuration has failed.
+        let reachable = without_block.flat_map(|(_, objects)| objects).filter(|addr| {
+            let provider = managing_provider(session.engine, addr, &self.stored.objects[addr].provider.addr);
+            addr.instance.resource.mode != Mode::Managed || structure.provider(provider).is_none_or(|p| succeeded[p.0])
         });
-        join_all(reachable.map(|addr| self.orphan(addr))).await;
-        settled
+        join_all(reachable.map(|addr| self.plan_orphan(addr))).await;
+        succeeded
     }
 
-    async fn block(&self, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
+    /// Expands a resource block, plans its instances and its orphans, and lets references see the result.
+    async fn plan_block(&self, node: NodeId, resource: &ResourceNode) -> Outcome<()> {
         let session = self.session;
         let schema = session.schema(node, resource)?;
         let instances = session.expand(node).await?;
         let declared: Arc<HashSet<_>> = Arc::new(instances.iter().map(|instance| instance.addr.clone()).collect());
         self.draft.lock().declared.insert(node, Arc::clone(&declared));
-        // A plan does not know the time.
+        // `timestamp()` is unknown in a plan, so every instance can be evaluated early, in a batch.
         session.batches.allow(resource, instances.iter().map(|it| &it.addr).filter(|it| self.selection.includes(it)));
 
         let deferring = match resource.addr.resource.mode {
-            Mode::Managed if !resource.lifecycle.awaits_changes => Vec::new(),
+            Mode::Managed if !resource.lifecycle.deferred_by_changes => Vec::new(),
             _ => session.engine.structure.deferring(session.outline(), node),
         };
         let stored = self.stored_by_block.get(&resource.addr).into_iter().flatten();
@@ -230,8 +251,10 @@ impl<'a> Planner<'a> {
             addr.deposed.is_some() || resource.lifecycle.observe_only || !declared.contains(&addr.instance)
         });
         let values =
-            join_all(instances.iter().map(|instance| self.instance(resource, &schema, instance, &deferring))).await;
-        let removals = join_all(orphans.map(|addr| self.orphan(addr))).await;
+            join_all(instances.iter().map(|instance| self.plan_instance(resource, &schema, instance, &deferring)))
+                .await;
+        let removals = join_all(orphans.map(|addr| self.plan_orphan(addr))).await;
+        // A block with a failed instance publishes nothing, and what depends on it is not planned.
         let values = values.into_iter().collect::<Outcome<Vec<_>>>()?;
         let mut objects: Vec<_> =
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
@@ -246,7 +269,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans one declared instance, and gives what references to it see, if anything.
-    async fn instance(
+    async fn plan_instance(
         &self,
         resource: &ResourceNode,
         schema: &Schema,
@@ -254,50 +277,54 @@ impl<'a> Planner<'a> {
         deferring: &[NodeId],
     ) -> Outcome<Option<Value>> {
         let mode = resource.addr.resource.mode;
-        // While destroying, a block is visited only because a provider needs it.
-        let needed =
+        // A destroy visits a block only because a provider's configuration needs it, so what is only read must be read
+        // even if `-target` does not name it.
+        let is_needed_by_provider =
             self.options.mode == PlanMode::Destroy && (mode != Mode::Managed || resource.lifecycle.observe_only);
-        if !needed && !self.selection.includes(&instance.addr) {
-            return Ok(Box::pin(self.left_out(resource, schema, instance)).await);
+        if !is_needed_by_provider && !self.selection.includes(&instance.addr) {
+            return Ok(Box::pin(self.value_of_left_out(resource, schema, instance)).await);
         }
         let _slot = self.session.slot().await?;
         work_on(&instance.addr, || async {
-            let subject = Subject::declared(self.session, resource, instance).await?;
+            let handle = ObjectHandle::declared(self.session, resource, instance).await?;
             let value = match mode {
                 Mode::Managed if resource.lifecycle.observe_only => {
-                    Some(self.observed(&subject, instance, deferring).await?)
+                    Some(self.plan_observed(&handle, instance, deferring).await?)
                 }
-                Mode::Managed => self.managed(&subject, resource, instance.import_id.as_deref()).await?,
-                Mode::Data => Some(self.data(subject, resource, deferring).await?),
-                Mode::Ephemeral => Some(self.ephemeral(&subject, deferring).await?),
+                Mode::Managed => self.plan_managed(&handle, resource, instance.import_id.as_deref()).await?,
+                Mode::Data => Some(self.plan_data(handle, resource, deferring).await?),
+                Mode::Ephemeral => Some(self.plan_ephemeral(&handle, deferring).await?),
             };
             Ok(value.or_else(|| references::absent(self.options, schema)))
         })
         .await
     }
 
-    fn store(&self, addr: &ObjectAddr, object: Option<StoredObject>) {
+    /// Sets or removes an object in the plan's prior state.
+    fn set_prior(&self, addr: &ObjectAddr, object: Option<StoredObject>) {
         self.draft.lock().prior.write(addr.clone(), object.map(Arc::new));
     }
 
-    /// Adds a change to the plan, and fails if its block forbids it.
-    fn propose(&self, subject: &Subject<'_>, mut change: Change) -> Outcome<()> {
-        let (addr, action) = (&subject.addr, change.action);
+    /// Adds a change to the plan, and then fails if `prevent_destroy` forbids it. The failed plan so still shows the
+    /// change.
+    fn add_change(&self, handle: &ObjectHandle<'_>, mut change: Change) -> Outcome<()> {
+        let (addr, action) = (&handle.addr, change.action);
         change.moved_from = self.origins.get(&addr.instance).cloned();
         let mut draft = self.draft.lock();
         draft.changes.insert(addr.clone(), change);
-        if let Some(node) = subject.node.filter(|_| action != Action::NoOp) {
+        if action != Action::NoOp
+            && let Some(node) = handle.node
+        {
             draft.pending.entry(node).or_default().insert(addr.instance.module.clone());
             if matches!(action, Action::Update | Action::Replace(_)) {
                 draft.altered.insert((node, addr.instance.module.clone()));
             }
         }
-        let protected =
-            subject.block().is_some_and(|block| block.lifecycle.prevent_destroy) && !self.options.plan_first;
+        let protected = handle.block().is_some_and(|block| block.lifecycle.prevent_destroy) && !self.options.plan_first;
         if protected && addr.deposed.is_none() && matches!(action, Action::Delete | Action::Replace(_)) {
             let detail = format!("{addr} has lifecycle.prevent_destroy set, but the plan would destroy it.");
             return Err(self.session.fail(
-                Site { instance: None, ..subject.site() },
+                Site { instance: None, ..handle.site() },
                 Diagnostic::error("Instance cannot be destroyed", detail).advising(Advice::AllowDestroy),
             ));
         }

@@ -1,4 +1,4 @@
-//! Plans the end of stored objects that nothing declares.
+//! Plans the deletion of orphans: stored objects that the program no longer declares.
 
 use terrane_model::{
     Action, Change, Diagnostic, InstanceAddr, InstanceKey, Mode, Object, ObjectAddr, PlanMode, Reason, Repetition,
@@ -7,90 +7,119 @@ use terrane_model::{
 
 use super::Planner;
 use super::managed::Existing;
+use crate::handle::ObjectHandle;
 use crate::session::{Outcome, work_on};
-use crate::subject::Subject;
 
 impl Planner<'_> {
-    /// Deals with a stored object that is deposed, or that no expansion has claimed.
-    pub(super) async fn orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
+    /// Plans the removal of a stored object that is deposed, or whose instance is no longer declared. A data source
+    /// just leaves the state.
+    pub(super) async fn plan_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
         if !self.selection.includes_object(addr) {
             return Ok(());
         }
         if addr.instance.resource.mode != Mode::Managed {
-            if !self.is_shown_as_stored(addr) {
-                self.store(addr, None);
+            if !self.keeps_unread_data_source(addr) {
+                self.set_prior(addr, None);
             }
             return Ok(());
         }
         let _slot = self.session.slot().await?;
-        work_on(addr, || self.managed_orphan(addr)).await
+        work_on(addr, || self.plan_managed_orphan(addr)).await
     }
 
-    /// A destroy plan reads only the data sources that providers need. The others stay in its prior state, where
-    /// policies look for them, unless their block is gone or their provider's schema has changed.
-    fn is_shown_as_stored(&self, addr: &ObjectAddr) -> bool {
+    /// Whether a data source that the plan has not read stays in its prior state. A destroy reads only the data sources
+    /// that providers need. The others stay, because policy tools look for them there, unless their block is gone or
+    /// their provider's schema has changed.
+    fn keeps_unread_data_source(&self, addr: &ObjectAddr) -> bool {
         let Some(node) = self.session.engine.structure.block(&addr.instance.block()) else { return false };
         let stored = &self.stored.objects[addr];
-        let catalog = self.session.engine.providers.provider_schema(&stored.provider.addr);
-        let schema = catalog.and_then(|catalog| catalog.resource(Mode::Data, &addr.instance.resource.kind));
+        let provider_schema = self.session.engine.providers.provider_schema(&stored.provider.addr);
+        let schema = provider_schema
+            .and_then(|provider_schema| provider_schema.resource(Mode::Data, &addr.instance.resource.type_name));
         !self.selection.evaluates(node) && schema.is_some_and(|schema| stored.decode(&schema).is_ok())
     }
 
-    async fn managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
+    /// Refreshes the object and, unless it is already gone, plans to delete or forget it.
+    async fn plan_managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
         let provider = self.session.orphan_provider(addr, &self.stored.objects[addr].provider).await?;
-        let subject = Subject::new(self.session, addr.clone(), provider).await?;
-        let Some(Existing { object, mut stored }) = self.refresh(&subject).await? else { return Ok(()) };
+        let handle = ObjectHandle::new(self.session, addr.clone(), provider).await?;
+        let Some(Existing { object, mut stored }) = self.refresh(&handle).await? else { return Ok(()) };
         if self.options.mode == PlanMode::Destroy && addr.deposed.is_none() {
-            self.adopt(&subject, &mut stored);
+            self.update_dependencies(&handle, &mut stored);
         }
         let block = addr.instance.block();
         let removal = self.session.outline().removals.iter().rfind(|removal| removal.covers(&block));
-        // A `removed` block is a later word than the one in the state.
-        let keeps = removal.map_or(stored.skip_destroy, |removal| !removal.destroy);
-        self.store(addr, Some(stored));
+        // A `removed` block overrides the `skip_destroy` that the state recorded earlier.
+        let must_stay = removal.map_or(stored.skip_destroy, |removal| !removal.destroy);
+        self.set_prior(addr, Some(stored));
 
-        let observed = subject.block().is_some_and(|block| block.lifecycle.observe_only);
-        let explained = self.options.mode == PlanMode::Normal && addr.deposed.is_none() && !observed;
-        let reason = explained.then(|| self.reason(&addr.instance, subject.block()));
+        let observed = handle.block().is_some_and(|block| block.lifecycle.observe_only);
+        let reason = if self.options.mode == PlanMode::Normal && addr.deposed.is_none() && !observed {
+            Some(self.reason_to_delete(&addr.instance, handle.block()).await?)
+        } else {
+            None
+        };
         if self.options.mode == PlanMode::RefreshOnly {
             Ok(())
-        } else if observed || keeps {
-            self.forget(&subject, &object, reason)
+        } else if observed || must_stay {
+            self.plan_forget(&handle, &object, reason)
         } else {
-            self.delete(&subject, &object, reason).await
+            self.plan_delete(&handle, &object, reason).await
         }
     }
 
-    pub(super) fn forget(&self, subject: &Subject<'_>, object: &Object, reason: Option<Reason>) -> Outcome<()> {
+    /// Plans to remove the object from the state without deleting it.
+    pub(super) fn plan_forget(
+        &self,
+        handle: &ObjectHandle<'_>,
+        object: &Object,
+        reason: Option<Reason>,
+    ) -> Outcome<()> {
         let detail = format!(
             "After the apply, {} goes on existing but is no longer managed. To manage it again, import it.",
-            subject.addr
+            handle.addr
         );
         if !self.options.plan_first {
             self.session.scope.record([Diagnostic::warning("Resource going to be removed from the state", detail)]);
         }
-        let change = Change::new(Action::Forget, subject.provider.clone(), object.value.clone(), subject.null());
-        self.propose(subject, Change { reason, ..change })
+        let change = Change::new(Action::Forget, handle.provider_instance.clone(), object.value.clone(), handle.null());
+        self.add_change(handle, Change { reason, ..change })
     }
 
-    pub(super) async fn delete(&self, subject: &Subject<'_>, object: &Object, reason: Option<Reason>) -> Outcome<()> {
-        let planned = subject.plan_delete(object).await?;
+    /// Plans to delete the object, or to forget it if its provider says that it belongs to someone else.
+    pub(super) async fn plan_delete(
+        &self,
+        handle: &ObjectHandle<'_>,
+        object: &Object,
+        reason: Option<Reason>,
+    ) -> Outcome<()> {
+        let planned = handle.plan_delete(object).await?;
         let action = if planned.forgets { Action::Forget } else { Action::Delete };
-        let change = Change::new(action, subject.provider.clone(), object.value.clone(), subject.null());
-        self.propose(subject, Change { reason, private: planned.object.private, ..change })
+        let change = Change::new(action, handle.provider_instance.clone(), object.value.clone(), handle.null());
+        self.add_change(handle, Change { reason, private: planned.object.private, ..change })
     }
 
-    fn reason(&self, addr: &InstanceAddr, block: Option<&ResourceNode>) -> Reason {
+    /// Why an instance is no longer declared, which the plan shows beside its deletion.
+    async fn reason_to_delete(&self, addr: &InstanceAddr, block: Option<&ResourceNode>) -> Outcome<Reason> {
         let Some(block) = block else {
             let moved = self.origins.contains_key(addr);
-            return if moved { Reason::DeleteBecauseNoMoveTarget } else { Reason::DeleteBecauseNoResourceConfig };
+            return Ok(if moved { Reason::DeleteBecauseNoMoveTarget } else { Reason::DeleteBecauseNoResourceConfig });
         };
-        match (block.repetition, &addr.key) {
-            _ if !self.module_instances(&block.addr.module).contains(&addr.module) => Reason::DeleteBecauseNoModule,
+        // The lock is held across the call, so that the evaluator is asked once for a module, however many orphans it
+        // has.
+        let mut modules = self.modules.lock().await;
+        let path = &block.addr.module;
+        if !modules.contains_key(path) {
+            modules.extend(self.module_instances([path.clone()]).await?);
+        }
+        if !modules[path].contains(&addr.module) {
+            return Ok(Reason::DeleteBecauseNoModule);
+        }
+        Ok(match (block.repetition, &addr.key) {
             (Repetition::Enabled, InstanceKey::None) => Reason::DeleteBecauseEnabledFalse,
             (Repetition::Count, InstanceKey::Int(_)) => Reason::DeleteBecauseCountIndex,
             (Repetition::ForEach, InstanceKey::Str(_)) => Reason::DeleteBecauseEachKey,
             _ => Reason::DeleteBecauseWrongRepetition,
-        }
+        })
     }
 }

@@ -1,18 +1,18 @@
 //! Plans the changes of root outputs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use terrane_model::value::{Marks, Type, Value};
-use terrane_model::{Action, Output, OutputChange, PlanMode, PlanOptions, State};
+use terrane_model::{Action, NodeId, Output, OutputChange, PlanMode, PlanOptions, State};
 
 use crate::object;
 use crate::session::Session;
 
-/// Compares the outputs that have `settled` with those of `state`, and stores there the ones that are known.
+/// Compares the `evaluated` outputs with those of `state`, and stores there the ones that are wholly known.
 pub(super) fn plan(
     session: &Session<'_>,
     options: &PlanOptions,
-    settled: &[bool],
+    mut evaluated: HashMap<NodeId, Option<Output>>,
     state: &mut State,
 ) -> BTreeMap<String, OutputChange> {
     let declared = &session.outline().outputs;
@@ -21,11 +21,14 @@ pub(super) fn plan(
     for name in names {
         let before = state.outputs.get(&name).cloned();
         let destroying = options.mode == PlanMode::Destroy;
-        let after = match declared.get(&name) {
-            Some(node) if !destroying && settled[node.0] => session.evaluator.output(*node),
-            Some(_) if !destroying => continue,
-            _ if options.is_partial() || options.plan_first || before.is_none() => continue,
-            _ => None,
+        let after = if !destroying && let Some(node) = declared.get(&name) {
+            // An output that failed, or that targeting left out, keeps its stored value.
+            let Some(output) = evaluated.remove(node) else { continue };
+            output
+        } else if options.is_partial() || options.plan_first || before.is_none() {
+            continue;
+        } else {
+            None
         };
         let is_known = after.as_ref().is_none_or(|output| output.value.is_wholly_known());
         if is_known && !destroying {
@@ -38,6 +41,7 @@ pub(super) fn plan(
     changes
 }
 
+/// The change of one output. Both values are marked if either is sensitive, so that a diff shows neither.
 fn compare(before: Option<Output>, after: Option<Output>) -> OutputChange {
     let action = match (&before, &after) {
         (_, None) => Action::Delete,

@@ -1,81 +1,93 @@
-//! Plans the resources that are only read: each is used at once, unless it must wait for the apply.
+//! Plans data sources, ephemeral resources and `observe_only` blocks. Each is read now, unless it must wait for the
+//! apply.
 
 use terrane_model::value::{Marks, Value};
 use terrane_model::{Action, Change, Instance, NodeId, PlanMode, Reason, ResourceNode};
 
 use super::Planner;
+use crate::handle::ObjectHandle;
 use crate::object;
 use crate::session::Outcome;
-use crate::subject::Subject;
 
 impl Planner<'_> {
-    pub(super) async fn data(
+    /// Reads a data source, or plans to read it during apply. `deferring` are the blocks whose changes it must wait
+    /// for.
+    pub(super) async fn plan_data(
         &self,
-        mut subject: Subject<'_>,
+        mut handle: ObjectHandle<'_>,
         block: &ResourceNode,
         deferring: &[NodeId],
     ) -> Outcome<Value> {
-        let config = subject.desired().await?.config;
-        let mut reason = self.reason_to_wait(&subject, &config, deferring);
-        subject.advisory = block.in_check;
+        let config = handle.instance_config().await?.config;
+        let mut reason = self.reason_to_wait(&handle, &config, deferring);
+        handle.advisory = block.in_check;
         let read = match reason {
             Some(_) => None,
+            // A `check` block's data source is read now for the plan's warnings, and again at the end of the apply.
             None if block.in_check => {
                 reason = Some(Reason::ReadBecauseCheckNested);
-                subject.read_data(&config).await.ok()
+                handle.read_data(&config).await.ok()
             }
-            None => Some(subject.read_data(&config).await?),
+            None => Some(handle.read_data(&config).await?),
         };
-        self.store(&subject.addr, read.clone().map(|value| subject.encode(&value.into())).transpose()?);
-        let value = read.unwrap_or_else(|| placeholder(&subject, &config));
+        self.set_prior(&handle.addr, read.clone().map(|value| handle.encode(&value.into())).transpose()?);
+        let value = read.unwrap_or_else(|| placeholder(&handle, &config));
         if reason.is_some() && self.options.mode == PlanMode::Normal {
-            let change = Change::new(Action::Read, subject.provider.clone(), subject.null(), value.clone());
-            self.propose(&subject, Change { reason, ..change })?;
+            let change = Change::new(Action::Read, handle.provider_instance.clone(), handle.null(), value.clone());
+            self.add_change(&handle, Change { reason, ..change })?;
         }
-        subject.postconditions(&value).await.map(|()| value)
+        handle.postconditions(&value).await.map(|()| value)
     }
 
-    pub(super) async fn ephemeral(&self, subject: &Subject<'_>, deferring: &[NodeId]) -> Outcome<Value> {
-        let config = subject.desired().await?.config;
-        let value = match self.reason_to_wait(subject, &config, deferring) {
-            Some(_) => placeholder(subject, &config).with_marks(Marks::EPHEMERAL),
-            None => subject.open(&config).await?,
+    /// Opens an ephemeral resource, unless it must wait for the apply.
+    pub(super) async fn plan_ephemeral(&self, handle: &ObjectHandle<'_>, deferring: &[NodeId]) -> Outcome<Value> {
+        let config = handle.instance_config().await?.config;
+        let value = match self.reason_to_wait(handle, &config, deferring) {
+            Some(_) => placeholder(handle, &config).with_marks(Marks::EPHEMERAL),
+            None => handle.open(&config).await?,
         };
-        subject.postconditions(&value).await.map(|()| value)
+        handle.postconditions(&value).await.map(|()| value)
     }
 
-    pub(super) async fn observed(
+    /// Imports the object of an `observe_only` instance, unless it must wait for the apply.
+    pub(super) async fn plan_observed(
         &self,
-        subject: &Subject<'_>,
+        handle: &ObjectHandle<'_>,
         instance: &Instance,
         deferring: &[NodeId],
     ) -> Outcome<Value> {
-        match self.awaits_change(subject, deferring) {
-            true => Ok(Value::unknown(subject.schema().ty().clone())),
-            false => subject.observe(instance).await,
+        if self.awaits_change(handle, deferring) {
+            Ok(Value::unknown(handle.schema().ty().clone()))
+        } else {
+            handle.observe(instance).await
         }
     }
 
-    fn reason_to_wait(&self, subject: &Subject<'_>, config: &Value, deferring: &[NodeId]) -> Option<Reason> {
+    /// Why the resource cannot be read while planning, if it cannot.
+    fn reason_to_wait(&self, handle: &ObjectHandle<'_>, config: &Value, deferring: &[NodeId]) -> Option<Reason> {
         if !config.is_wholly_known() {
             return Some(Reason::ReadBecauseConfigUnknown);
         }
-        self.awaits_change(subject, deferring).then_some(Reason::ReadBecauseDependencyPending)
+        self.awaits_change(handle, deferring).then_some(Reason::ReadBecauseDependencyPending)
     }
 
-    fn awaits_change(&self, subject: &Subject<'_>, deferring: &[NodeId]) -> bool {
-        let module = &subject.addr.instance.module;
+    /// Whether one of the `deferring` blocks has a planned change that matters to this instance.
+    fn awaits_change(&self, handle: &ObjectHandle<'_>, deferring: &[NodeId]) -> bool {
+        let module = &handle.addr.instance.module;
         let (path, draft) = (module.path(), self.draft.lock());
         let is_pending = |node: &NodeId| {
-            let beside = self.session.outline()[*node].resource().is_some_and(|other| other.addr.module == path);
+            let is_in_same_module =
+                self.session.outline()[*node].resource().is_some_and(|other| other.addr.module == path);
             // A block of the same module matters only within the same instance of that module.
-            draft.pending.get(node).is_some_and(|modules| !beside || modules.contains(module))
+            draft.pending.get(node).is_some_and(|modules| !is_in_same_module || modules.contains(module))
         };
         self.options.mode == PlanMode::Normal && deferring.iter().any(is_pending)
     }
 }
 
-fn placeholder(subject: &Subject<'_>, config: &Value) -> Value {
-    let schema = subject.schema();
+/// What references see of a resource that is read during apply: its configuration, with the computed attributes
+/// unknown.
+fn placeholder(handle: &ObjectHandle<'_>, config: &Value) -> Value {
+    let schema = handle.schema();
     object::marked_like(schema, &object::unknown_until_read(schema, &config.unmarked_deep()), config)
 }

@@ -1,66 +1,91 @@
-//! What can be said only once the walk is over: moves that contradict the program, and options that missed.
+//! The checks that need a finished walk: `moved` blocks against the declared instances, and options that matched
+//! nothing.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
 use terrane_model::{
-    Action, Advice, BlockAddr, Diagnostic, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move, PlanMode,
-    PlanOptions,
+    Action, Advice, BlockAddr, Diagnostic, Evaluator, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move,
+    PlanMode, PlanOptions,
 };
 
-use super::Planner;
+use super::{ModuleInstances, Planner};
 use crate::moves;
+use crate::session::{Outcome, Site};
 
 impl Planner<'_> {
-    pub(super) fn review(&self, settled: &[bool]) {
-        let scope = &self.session.scope;
-        let moves = self.session.outline().moves.iter();
-        scope.record(moves.filter(|statement| self.is_still_declared(statement, settled)).map(|statement| {
+    /// `succeeded` says, for each node, whether the walk has evaluated it.
+    pub(super) async fn review(&self, succeeded: &[bool]) {
+        self.check_moves(succeeded).await;
+        if let Some(imports) = &self.options.imports {
+            let missed: Vec<_> = imports.keys().filter_map(|addr| self.missed_import(addr)).collect();
+            self.session.scope.record(missed);
+        } else if self.options.is_partial() {
+            self.check_targeting();
+        }
+        self.check_replace_options();
+    }
+
+    /// Refuses a move whose source is still declared, and moves of different modules that contradict each other.
+    async fn check_moves(&self, succeeded: &[bool]) {
+        let statements = &self.session.outline().moves;
+        let mut paths = BTreeSet::new();
+        for statement in statements {
+            let source = moves::module_of(statement, &statement.from);
+            paths.extend(source.parent());
+            paths.extend([source, statement.module.clone()]);
+        }
+        let Ok(modules) = self.module_instances(paths).await else { return };
+
+        for statement in statements.iter().filter(|statement| self.is_still_declared(statement, succeeded, &modules)) {
             let Move { from, to, span, .. } = statement;
             let detail = format!(
                 "This moves {from} to {to}, but {from} is still declared. Declare it under its new name only, or \
                  remove the move."
             );
-            Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())
-        }));
-        let instances = |path: &ModulePath| {
-            let mut all: Vec<_> = self.module_instances(path).iter().cloned().collect();
+            self.session.scope.record([Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())]);
+        }
+        let sorted_instances = |path: &ModulePath| {
+            let mut all: Vec<_> = modules[path].iter().cloned().collect();
             all.sort();
             all
         };
-        scope.record(moves::check_across_modules(&self.session.outline().moves, instances));
+        self.session.scope.record(moves::check_across_modules(statements, sorted_instances));
+    }
 
-        if let Some(imports) = &self.options.imports {
-            scope.record(imports.keys().filter_map(|addr| self.missed_import(addr)).collect::<Vec<_>>());
-        } else if self.options.is_partial() {
-            // What is left out only for needing an excluded resource moves all the same, unless its provider must convert it.
-            let PlanOptions { targets, excludes, .. } = self.options;
-            let left_out = self.origins.iter().filter(|(to, from)| {
-                let is_named = !targets.is_empty() || excludes.iter().any(|exclude| exclude.contains(to));
-                !self.selection.includes(to) && (is_named || to.resource.kind != from.resource.kind)
-            });
-            scope.record(left_out.map(|(to, from)| {
+    /// Refuses a partial plan that leaves out a moved object, and warns that the plan is partial.
+    fn check_targeting(&self) {
+        let scope = &self.session.scope;
+        let PlanOptions { targets, excludes, .. } = self.options;
+        for (to, from) in self.origins.iter().filter(|(to, _)| !self.selection.includes(to)) {
+            // An instance that is left out only because it depends on an excluded resource may still change its
+            // address. It cannot change its type, for which its provider would have to be called.
+            let is_left_out_by_name = !targets.is_empty() || excludes.iter().any(|exclude| exclude.contains(to));
+            if is_left_out_by_name || to.resource.type_name != from.resource.type_name {
                 let detail = format!(
                     "{from} has moved to {to}, so it must be part of this plan. Add -target={to}, or do not exclude it."
                 );
-                Diagnostic::error("Moved resource instances excluded by targeting", detail)
-            }));
-            let detail = "With -target or -exclude, the plan may leave out changes that the configuration asks for.";
-            scope.record([Diagnostic::warning("Resource targeting is in effect", detail)]);
+                scope.record([Diagnostic::error("Moved resource instances excluded by targeting", detail)]);
+            }
         }
+        let detail = "With -target or -exclude, the plan may leave out changes that the configuration asks for.";
+        scope.record([Diagnostic::warning("Resource targeting is in effect", detail)]);
+    }
 
+    /// Warns of each `-replace` that has neither replaced nor created anything.
+    fn check_replace_options(&self) {
         let draft = self.draft.lock();
         let missed = self.options.replace.iter().filter(|addr| {
             let action = draft.changes.get(&addr.current()).map(|change| change.action);
             self.options.mode == PlanMode::Normal && !matches!(action, Some(Action::Replace(_) | Action::Create))
         });
-        scope.record(missed.map(|addr| {
+        self.session.scope.record(missed.map(|addr| {
             let detail =
                 format!("-replace={addr} matches no instance. If the resource has several, give the key of one.");
             Diagnostic::warning("Incompletely-matched force-replace resource instance", detail)
         }));
     }
 
+    /// The error for an address that the `import` command was given, if nothing was imported there.
     fn missed_import(&self, addr: &InstanceAddr) -> Option<Diagnostic> {
         if self.stored.objects.contains_key(&addr.current()) {
             let detail = format!("The state already has an object for {addr}.");
@@ -70,28 +95,51 @@ impl Planner<'_> {
         }
         let imported =
             addr.resource.mode == Mode::Managed && self.draft.lock().prior.objects.contains_key(&addr.current());
+        // After another error, the walk may just not have reached the block.
+        if imported || self.session.scope.has_errors() {
+            return None;
+        }
         let detail =
             format!("The configuration declares no managed resource {addr}. Write its block first, and check its key.");
-        (!imported && !self.session.scope.has_errors())
-            .then(|| Diagnostic::error("Import target does not exist", detail))
+        Some(Diagnostic::error("Import target does not exist", detail))
     }
 
-    /// The instances of a module whose expansion has settled.
-    pub(super) fn module_instances(&self, path: &ModulePath) -> Arc<HashSet<ModuleInstance>> {
-        let mut known = self.modules.lock();
-        let instances = known.entry(path.clone()).or_insert_with(|| match self.session.outline().modules.get(path) {
-            Some(call) => Arc::new(self.session.evaluator.module_instances(call.expansion).into_iter().collect()),
-            None => Arc::new(path.is_root().then(ModuleInstance::root).into_iter().collect()),
-        });
-        Arc::clone(instances)
+    /// The instances of each of the modules at `paths`, from at most one call of the evaluator.
+    pub(super) async fn module_instances(
+        &self,
+        paths: impl IntoIterator<Item = ModulePath>,
+    ) -> Outcome<ModuleInstances> {
+        let mut modules = ModuleInstances::new();
+        let mut called = Vec::new();
+        for path in paths {
+            if let Some(call) = self.session.outline().modules.get(&path) {
+                called.push((path, call.expansion));
+            } else if path.is_root() {
+                modules.insert(path, HashSet::from([ModuleInstance::root()]));
+            } else {
+                modules.insert(path, HashSet::new());
+            }
+        }
+        if called.is_empty() {
+            return Ok(modules);
+        }
+        let list = move |evaluator: &dyn Evaluator| {
+            for (path, expansion) in called {
+                modules.insert(path, evaluator.module_instances(expansion).into_iter().collect());
+            }
+            Ok(modules)
+        };
+        self.session.with_evaluator(Site::default(), list).await
     }
 
-    fn is_still_declared(&self, statement: &Move, settled: &[bool]) -> bool {
+    /// Whether the program still declares what `statement` moves from. `modules` has the instances of the module that
+    /// the source lies in, and of its caller.
+    fn is_still_declared(&self, statement: &Move, succeeded: &[bool], modules: &ModuleInstances) -> bool {
         let (outline, from) = (self.session.outline(), &statement.from);
         let path = moves::module_of(statement, from);
         let exists = |path: &ModulePath, ending: &[ModuleStep]| {
-            outline.modules.get(path).is_none_or(|call| settled[call.expansion.0])
-                && self.module_instances(path).iter().any(|module| module.ends_with(ending))
+            outline.modules.get(path).is_none_or(|call| succeeded[call.expansion.0])
+                && modules[path].iter().any(|module| module.ends_with(ending))
         };
         match (&from.resource, path.parent().zip(from.module.split_last())) {
             (Some((resource, key)), _) => {

@@ -173,7 +173,7 @@ async fn whichever_write_fails_no_object_goes_unrecorded() {
 async fn a_patient_apply_outlasts_an_outage_but_not_a_longer_one() {
     for (minutes, objects) in [(9, 3), (30, 0)] {
         let world = World::default();
-        let engine = world.engine(Sketch::new(&chain())).with_patience(Duration::from_mins(10));
+        let engine = world.engine(Sketch::new(&chain())).with_store_timeout(Duration::from_mins(10));
         let plan = engine.plan(&world.store.stored(), &PlanOptions::default()).await.value.unwrap();
         world.store.fail_after(Some(2));
         let outage = async {

@@ -47,7 +47,9 @@ impl WrittenAddr {
         };
         let resource = match rest {
             [] if mode == Mode::Managed => None,
-            [(kind, None), (name, key)] => Some((ResourceAddr::new(mode, kind.clone(), name.clone()), key.clone())),
+            [(type_name, None), (name, key)] => {
+                Some((ResourceAddr::new(mode, type_name.clone(), name.clone()), key.clone()))
+            }
             _ => return Err(invalid()),
         };
         Ok(Self { modules, resource, span: expr.span().clone() })

@@ -76,7 +76,7 @@ struct Describer<'a> {
 
 impl Describer<'_> {
     fn provider_schema(&self, source: &ProviderSource) -> Option<&Arc<dyn ProviderSchema>> {
-        self.schemas.0.iter().find(|(addr, _)| addr.source == *source).map(|(_, catalog)| catalog)
+        self.schemas.0.iter().find(|(addr, _)| addr.source == *source).map(|(_, provider_schema)| provider_schema)
     }
 
     /// `callers` are the calling module's providers, and `passed` those that the call hands over.
@@ -121,7 +121,7 @@ impl Describer<'_> {
                     continue;
                 }
             }
-            let schema = self.provider_schema(&source).map(|catalog| catalog.provider());
+            let schema = self.provider_schema(&source).map(|provider_schema| provider_schema.provider());
             let described = Fields::default()
                 .with("name", &name.local)
                 .with("full_name", &source)
@@ -137,8 +137,8 @@ impl Describer<'_> {
 
     fn resource(&self, tree: &Tree, keys: &Keys, resource: &Resource) -> Fields {
         let (addr, provider) = (&resource.addr, resource.provider_name());
-        let catalog = self.provider_schema(&tree.module.provider_source(&provider.local));
-        let schema = catalog.and_then(|catalog| catalog.resource(addr.mode, &addr.kind));
+        let provider_schema = self.provider_schema(&tree.module.provider_source(&provider.local));
+        let schema = provider_schema.and_then(|provider_schema| provider_schema.resource(addr.mode, &addr.type_name));
         let provisioners = resource.provisioners.iter().map(|provisioner| {
             let arguments = provisioner.body.attributes(&mut Diagnostics::new());
             let arguments = arguments.iter().map(|argument| (&argument.name.text, expression(&argument.value)));
@@ -147,7 +147,7 @@ impl Describer<'_> {
         Fields::default()
             .with("address", &addr.to_string())
             .with("mode", &addr.mode.as_str())
-            .with("type", &addr.kind)
+            .with("type", &addr.type_name)
             .with("name", &addr.name)
             .with("provider_config_key", &keys.get(&provider).map_or_else(|| key(tree, &provider), |it| it.0.clone()))
             .with("provisioners", &provisioners.collect::<Vec<_>>())

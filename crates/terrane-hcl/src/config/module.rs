@@ -149,7 +149,7 @@ impl Module {
             check_local_name(&resource.provider_name().local.to_lowercase(), &span, problems);
         }
         let added = declare(&mut self.resources, addr.clone(), resource.into(), |first| first.span());
-        report(added, &format!("Duplicate {keyword} {:?} configuration", addr.kind), &span, problems);
+        report(added, &format!("Duplicate {keyword} {:?} configuration", addr.type_name), &span, problems);
     }
 
     fn override_locals(&mut self, block: &Block, problems: &mut Diagnostics) {

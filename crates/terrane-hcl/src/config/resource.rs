@@ -84,18 +84,18 @@ impl Repeat {
 
 impl Resource {
     pub(super) fn read(mode: Mode, block: &Block, check: Option<&Str>, problems: &mut Diagnostics) -> Self {
-        let (kind, name) = (&block.labels[0], &block.labels[1]);
-        let (kind_mistake, name_mistake) = match mode {
+        let (type_name, name) = (&block.labels[0], &block.labels[1]);
+        let (type_mistake, name_mistake) = match mode {
             Mode::Managed => ("Invalid resource type name", "Invalid resource name"),
             Mode::Data => ("Invalid data source name", "Invalid data resource name"),
             Mode::Ephemeral => ("Invalid ephemeral resource type name", "Invalid ephemeral resource name"),
         };
-        check_name(kind, kind_mistake, problems);
+        check_name(type_name, type_mistake, problems);
         check_name(name, name_mistake, problems);
 
         let mut reader = block.body.reader(problems);
         let mut resource = Self {
-            addr: ResourceAddr::new(mode, kind.text.clone(), name.text.clone()),
+            addr: ResourceAddr::new(mode, type_name.text.clone(), name.text.clone()),
             body: block.body.clone(),
             repeat: Repeat::Single,
             provider: reader.expr("provider").and_then(|expr| ProviderRef::read(&expr, reader.problems())),
@@ -215,7 +215,9 @@ impl Resource {
     pub(crate) fn provider_name(&self) -> ProviderName {
         match &self.provider {
             Some(provider) => provider.name.clone(),
-            None => ProviderName { local: self.addr.kind.split('_').next().unwrap_or_default().into(), alias: None },
+            None => {
+                ProviderName { local: self.addr.type_name.split('_').next().unwrap_or_default().into(), alias: None }
+            }
         }
     }
 }

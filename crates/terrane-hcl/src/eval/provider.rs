@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use terrane_model::value::{Marks, Value};
-use terrane_model::{Host, ProviderAddr, Signature};
+use terrane_model::{EvalContext, ProviderAddr, Signature};
 
 use crate::functions::{CallError, Function};
 use crate::limits::check_written_out;
@@ -17,7 +17,7 @@ pub(crate) enum Callee<'a> {
 
 /// A function that a plugin runs.
 pub(crate) struct PluginFunction<'a> {
-    pub(crate) host: &'a dyn Host,
+    pub(crate) eval_context: &'a dyn EvalContext,
     pub(crate) provider: ProviderAddr,
     pub(crate) name: String,
     pub(crate) signature: Arc<Signature>,
@@ -53,7 +53,7 @@ impl PluginFunction<'_> {
         if !known {
             return Ok(Value::unknown(returns.clone()).with_marks(marks));
         }
-        let result = self.host.call_function(&self.provider, &self.name, &arguments).map_err(|error| {
+        let result = self.eval_context.call_function(&self.provider, &self.name, &arguments).map_err(|error| {
             // Providers quote their arguments, and were not told which are secret.
             let hidden = "the provider's message is not shown, because an argument is sensitive or ephemeral";
             let message = if marks.is_empty() { error.message } else { hidden.to_owned() };

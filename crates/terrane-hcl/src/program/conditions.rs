@@ -160,7 +160,7 @@ impl Place<'_> {
             Rule::Postcondition { .. } => "Resource postcondition failed",
             Rule::Assertion => "Check block assertion failed",
         };
-        let stops = !matches!(rule, Rule::Assertion) && self.walk.host.enforces_conditions();
+        let stops = !matches!(rule, Rule::Assertion) && self.walk.eval_context.enforces_conditions();
         Some(if stops { Diagnostic::error(summary, message) } else { Diagnostic::warning(summary, message) }.at(span))
     }
 }

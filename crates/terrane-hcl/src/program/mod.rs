@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Path, Str, Value};
-use terrane_model::{Block, Diagnostic, Diagnostics, Evaluator, Host, NodeId, NodeKind, Outline, Program, Span};
+use terrane_model::{Block, Diagnostic, Diagnostics, EvalContext, Evaluator, NodeId, NodeKind, Outline, Program, Span};
 
 pub use self::decode::decode_body;
 use self::form::Form;
@@ -80,8 +80,8 @@ impl Program for HclProgram {
         &self.outline
     }
 
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk::new(self, host))
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk::new(self, eval_context))
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {

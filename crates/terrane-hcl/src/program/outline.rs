@@ -252,7 +252,7 @@ impl Builder {
             .chain(resource.connection.iter().filter(|_| creating));
         let in_provisioners: Vec<_> = bodies.map(Mentions::of_body).collect();
         let mut lifecycle = resource.lifecycle.clone();
-        lifecycle.provisioners_name = siblings::named(resource, &in_provisioners);
+        lifecycle.provisioner_siblings = siblings::named(resource, &in_provisioners);
         sites.extend(in_provisioners.into_iter().map(|mentions| per_instance(mentions).knowing_itself()));
 
         let all_imports = self.modules[ROOT].module.imports.iter();

@@ -91,13 +91,13 @@ impl<'a> Place<'a> {
         if let Some(whole) = frame.value(node).filter(|_| self.own(node).is_none()) {
             return Some(whole);
         }
-        let (objects, instances) = (self.walk.host.objects(node, &frame.addr), frame.instances(node));
+        let (objects, instances) = (self.walk.eval_context.objects(node, &frame.addr), frame.instances(node));
         if instances.is_none() && objects.is_empty() {
             return Some(unknown_type);
         }
         let repetition = self.nodes().module.resources.get(addr)?.repeat.kind();
-        let ty = || self.walk.host.schema(node).map_or(Type::Dynamic, |schema| schema.block.ty().clone());
-        let missing = || Value::unknown(ty()).with_marks(marks | self.walk.host.marks_of_missing());
+        let ty = || self.walk.eval_context.schema(node).map_or(Type::Dynamic, |schema| schema.block.ty().clone());
+        let missing = || Value::unknown(ty()).with_marks(marks | self.walk.eval_context.marks_of_missing());
         let object = |key: &InstanceKey| objects.get(key).cloned().unwrap_or_else(missing);
         if let (Some(itself), Some(instances)) = (self.own(node), instances) {
             let value = |key| if key == itself.key { itself.value.clone() } else { object(key) };
@@ -208,7 +208,7 @@ impl Scope for Place<'_> {
     }
 
     fn looks_for_left_out(&self) -> bool {
-        self.walk.host.marks_of_missing().contains(Marks::LEFT_OUT)
+        self.walk.eval_context.marks_of_missing().contains(Marks::LEFT_OUT)
     }
 
     fn repeats(&self) -> bool {

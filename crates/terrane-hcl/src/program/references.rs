@@ -97,7 +97,7 @@ impl Walk {
             {
                 let detail =
                     format!("The output {:?} of {} is deprecated: {message}", output.name, reference.span.text());
-                self.host
+                self.eval_context
                     .warn(Diagnostic::warning("Value derived from a deprecated source", detail).at(&reference.span));
                 return Ok(());
             }
@@ -127,7 +127,7 @@ impl Walk {
 
     fn check_steps(&self, resource: NodeId, steps: &[Access]) -> Result<(), Diagnostics> {
         match steps {
-            [_, ..] if let Some(schema) = self.host.schema(resource) => self.check_within(&schema.block, steps),
+            [_, ..] if let Some(schema) = self.eval_context.schema(resource) => self.check_within(&schema.block, steps),
             _ => Ok(()),
         }
     }
@@ -153,7 +153,7 @@ impl Walk {
             if attribute.deprecated {
                 let detail =
                     format!("The attribute {name:?} is deprecated. The provider's documentation says what to use.");
-                self.host.warn(Diagnostic::warning("Deprecated attribute", detail).at(span));
+                self.eval_context.warn(Diagnostic::warning("Deprecated attribute", detail).at(span));
             }
             let mut interpreter = Interpreter::new(None);
             interpreter.follow(Value::unknown(attribute.ty.without_optional()), steps);
@@ -207,9 +207,14 @@ impl Walk {
         if provider.source.is_builtin() {
             return functions::lookup_terraform(function).map(Callee::BuiltIn).ok_or_else(|| missing(Vec::new()));
         }
-        let catalog = self.host.provider_schema(&provider)?;
-        let signature = catalog.function(function).ok_or_else(|| missing(catalog.functions()))?;
-        Ok(Callee::Plugin(PluginFunction { host: &*self.host, provider, name: function.to_owned(), signature }))
+        let provider_schema = self.eval_context.provider_schema(&provider)?;
+        let signature = provider_schema.function(function).ok_or_else(|| missing(provider_schema.functions()))?;
+        Ok(Callee::Plugin(PluginFunction {
+            eval_context: &*self.eval_context,
+            provider,
+            name: function.to_owned(),
+            signature,
+        }))
     }
 }
 
@@ -242,7 +247,8 @@ pub(super) fn undeclared(reference: &Reference<'_>, nodes: &ModuleNodes) -> Diag
             let mut other_modes = [Mode::Managed, Mode::Data, Mode::Ephemeral]
                 .into_iter()
                 .map(|mode| ResourceAddr { mode, ..addr.clone() });
-            let siblings = nodes.resources.keys().filter(|other| (other.mode, &other.kind) == (addr.mode, &addr.kind));
+            let siblings =
+                nodes.resources.keys().filter(|other| (other.mode, &other.type_name) == (addr.mode, &addr.type_name));
             let hint = match other_modes.find(|other| nodes.resources.contains_key(other)) {
                 Some(other) => format!(" Did you mean {other}?"),
                 None => near(&addr.name, &mut siblings.map(|other| &other.name)),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use terrane_model::value::{Marks, Path, Step, Value};
 use terrane_model::{
-    Block, Desired, Diagnostic, Diagnostics, Expansion, Instance, InstanceAddr, InstanceKey, Mode, NodeId, Phase,
-    ReplaceTrigger,
+    Block, Diagnostic, Diagnostics, Expansion, Instance, InstanceAddr, InstanceConfig, InstanceKey, Mode, NodeId,
+    Phase, ReplaceTrigger,
 };
 
 use super::conditions::Rule;
@@ -69,7 +69,7 @@ impl Walk {
         });
         if let Err(mut problems) = expanded {
             // The body will not be asked for, so the mistakes in its form are added now.
-            let schema = self.host.schema(node);
+            let schema = self.eval_context.schema(node);
             problems.extend(
                 schema.into_iter().flat_map(|schema| Form::new(&work.resource.body, &schema.block).into_problems()),
             );
@@ -117,7 +117,7 @@ impl Walk {
         node: NodeId,
         addr: &InstanceAddr,
         schema: &Block,
-    ) -> Result<Desired, Diagnostics> {
+    ) -> Result<InstanceConfig, Diagnostics> {
         let resource = &self.resource_work(node)?.resource;
         let (frame, each) = self.instance(node, addr)?;
         let place = self.place(frame, &each);
@@ -126,8 +126,8 @@ impl Walk {
         let config = config.and_then(|config| refuse_ephemeral(resource, schema, config));
         if self.phase != Phase::Validate {
             let triggers = resource.triggers.iter().map(|entry| self.trigger(entry, frame, &place));
-            let plain = Desired::from(config?);
-            return Ok(Desired { replace_triggers: triggers.collect::<Result<_, _>>()?, ..plain });
+            let plain = InstanceConfig::from(config?);
+            return Ok(InstanceConfig { replace_triggers: triggers.collect::<Result<_, _>>()?, ..plain });
         }
 
         let (mut problems, unknown) = (Diagnostics::new(), Value::dynamic());
@@ -146,7 +146,7 @@ impl Walk {
         let name = traversal.root;
         if schema.attributes.get(name).is_some_and(|attribute| attribute.computed && !attribute.optional) {
             let detail = format!("Only the provider sets {name}, so ignoring changes to it has no effect.");
-            self.host.warn(Diagnostic::warning("Redundant ignore_changes element", detail).at(entry.span()));
+            self.eval_context.warn(Diagnostic::warning("Redundant ignore_changes element", detail).at(entry.span()));
         }
         self.check_member(schema, name, entry.span(), traversal.steps)
     }

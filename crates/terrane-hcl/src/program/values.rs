@@ -14,7 +14,7 @@ use crate::limits::check_written_out;
 use crate::syntax::Expr;
 
 impl Walk {
-    pub(super) fn settle_value(&self, node: NodeId) -> Result<(), Diagnostics> {
+    pub(super) fn evaluate_value(&self, node: NodeId) -> Result<(), Diagnostics> {
         let task = &self.program.tasks[node.0];
         let references = self.check_references(node);
         if let (Work::Expansion, Some(call)) = (&task.work, &self.program.modules[task.module].call) {
@@ -25,11 +25,11 @@ impl Walk {
         self.ledger.open(node, &task.work);
         let mut previous = None;
         self.in_each_frame(task.module, |frame| match &task.work {
-            Work::Variable(variable) => self.settle_variable(node, variable, frame, &mut previous),
+            Work::Variable(variable) => self.evaluate_variable(node, variable, frame, &mut previous),
             Work::Local(expr) => {
                 self.place(frame, &Each::Single).evaluate(expr).map(|value| frame.set_value(node, value))
             }
-            Work::Output(output) => self.settle_output(node, output, frame),
+            Work::Output(output) => self.evaluate_output(node, output, frame),
             Work::Check(check) => {
                 let object = qualified(&frame.addr, format_args!("check.{}", check.name));
                 let data = check.data.as_ref().and_then(|data| self.program.modules[task.module].resources.get(data));
@@ -66,7 +66,7 @@ impl Walk {
 
     /// `previous` is the last instance's argument before and after conversion. Instances are often all given one large
     /// collection, and then share its converted form.
-    fn settle_variable(
+    fn evaluate_variable(
         &self,
         node: NodeId,
         variable: &Variable,
@@ -80,7 +80,7 @@ impl Walk {
             (Some(caller), Some(expr)) => {
                 let deprecation = variable.deprecation("Variable marked as deprecated by the module author");
                 if let (Phase::Plan, Some(warning)) = (self.phase, deprecation) {
-                    self.host.warn(warning.at(given_at));
+                    self.eval_context.warn(warning.at(given_at));
                 }
                 let given = self.place(caller, &frame.each).evaluate(expr)?;
                 let prepared = match previous.take() {
@@ -104,7 +104,7 @@ impl Walk {
         place.check(Rule::Validation { given_at }, node, &object, &variable.validations)
     }
 
-    fn settle_output(&self, node: NodeId, output: &Output, frame: &Frame) -> Result<(), Diagnostics> {
+    fn evaluate_output(&self, node: NodeId, output: &Output, frame: &Frame) -> Result<(), Diagnostics> {
         let object = qualified(&frame.addr, format_args!("output.{}", output.name));
         let conditions =
             self.place(frame, &Each::Single).check(Rule::OutputPrecondition, node, &object, &output.preconditions);

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Block, CheckResult, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey,
-    ModuleInstance, NodeId, Output, Phase, Provisioner, Source, When,
+    Block, CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr, InstanceConfig,
+    InstanceKey, ModuleInstance, NodeId, Output, Phase, Provisioner, Source, When,
 };
 
 use super::HclProgram;
@@ -21,7 +21,7 @@ use crate::syntax;
 
 pub(super) struct Walk {
     pub(super) program: Arc<HclProgram>,
-    pub(super) host: Arc<dyn Host>,
+    pub(super) eval_context: Arc<dyn EvalContext>,
     pub(super) phase: Phase,
     pub(super) environment: Environment,
     /// The instances of each module, once its expansion has settled.
@@ -94,18 +94,18 @@ impl Frame {
 }
 
 impl Walk {
-    pub(super) fn new(program: Arc<HclProgram>, host: Arc<dyn Host>) -> Self {
-        let phase = host.phase();
+    pub(super) fn new(program: Arc<HclProgram>, eval_context: Arc<dyn EvalContext>) -> Self {
+        let phase = eval_context.phase();
         let environment = Environment {
             files: program.configuration.surroundings.environment.files.clone(),
             applying: phase == Phase::Apply,
-            plan_time: jiff::Timestamp::try_from(host.plan_time()).ok().filter(|_| phase != Phase::Validate),
+            plan_time: jiff::Timestamp::try_from(eval_context.plan_time()).ok().filter(|_| phase != Phase::Validate),
         };
         let frames = program.modules.iter().map(|_| OnceLock::new()).collect();
         let forms = program.tasks.iter().map(|_| OnceLock::new()).collect();
         let walk = Self {
             program,
-            host,
+            eval_context,
             phase,
             environment,
             frames,
@@ -150,14 +150,14 @@ impl Walk {
     /// Passes on the warnings, and fails with the errors.
     pub(super) fn conclude(&self, problems: Diagnostics) -> Result<(), Diagnostics> {
         let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|problem| problem.is_error());
-        warnings.into_iter().for_each(|warning| self.host.warn(warning));
+        warnings.into_iter().for_each(|warning| self.eval_context.warn(warning));
         if errors.is_empty() { Ok(()) } else { Err(errors.into_iter().collect()) }
     }
 }
 
 impl Evaluator for Walk {
-    fn settle(&self, node: NodeId) -> Result<(), Diagnostics> {
-        self.settle_value(node)
+    fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics> {
+        self.evaluate_value(node)
     }
 
     fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
@@ -172,7 +172,12 @@ impl Evaluator for Walk {
         self.check_resource(node, addr, None)
     }
 
-    fn desired(&self, node: NodeId, addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
+    fn instance_config(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        schema: &Block,
+    ) -> Result<InstanceConfig, Diagnostics> {
         self.desired_resource(node, addr, schema)
     }
 
@@ -217,7 +222,7 @@ impl Evaluator for Walk {
         })
     }
 
-    fn evaluate(&self, source: &Arc<Source>) -> Result<Value, Diagnostics> {
+    fn evaluate_expression(&self, source: &Arc<Source>) -> Result<Value, Diagnostics> {
         let expr = syntax::parse_expression(source)?;
         let value = self.frames(ROOT).next().map(|root| self.place(root, &Each::Single).evaluate(&expr));
         let value = value.unwrap_or_else(|| Ok(Value::dynamic()))?;

@@ -11,8 +11,8 @@ use terrane_hcl::config::{Configuration, Inputs, LocalOnly};
 use terrane_hcl::{FileKind, Files, HclProgram};
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Attribute, Block, Diagnostic, Diagnostics, Evaluator, Expansion, FunctionError, Host, InstanceKey, ModuleInstance,
-    NodeId, NodeKind, Phase, Program, ProviderAddr, ProviderSchema, Schema,
+    Attribute, Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, FunctionError, InstanceKey,
+    ModuleInstance, NodeId, NodeKind, Phase, Program, ProviderAddr, ProviderSchema, Schema,
 };
 
 /// Files in memory. It counts reads, which shows how often a call to `file` was evaluated.
@@ -152,7 +152,7 @@ fn visit(program: &HclProgram, node: NodeId, walked: &mut Walked, succeeded: &mu
 fn evaluate(program: &HclProgram, node: NodeId, walked: &mut Walked) -> Result<(), Diagnostics> {
     let Walked { engine, evaluator, configs, providers, .. } = walked;
     let resource = match &program.outline()[node].kind {
-        NodeKind::Value => return evaluator.settle(node),
+        NodeKind::Value => return evaluator.evaluate(node),
         NodeKind::Provider(_) => return Ok(()),
         NodeKind::Resource(resource) => resource,
     };
@@ -163,7 +163,7 @@ fn evaluate(program: &HclProgram, node: NodeId, walked: &mut Walked) -> Result<(
     for instance in instances {
         let addr = instance.addr;
         evaluator.preconditions(node, &addr)?;
-        let config = evaluator.desired(node, &addr, &engine.schema.block)?.config;
+        let config = evaluator.instance_config(node, &addr, &engine.schema.block)?.config;
         let mut attributes = config.entries().cloned().unwrap_or_default();
         attributes.insert("id".into(), Value::unknown(Type::String));
         let object = Value::object(attributes);
@@ -184,7 +184,7 @@ fn evaluate(program: &HclProgram, node: NodeId, walked: &mut Walked) -> Result<(
     Ok(())
 }
 
-impl Host for Engine {
+impl EvalContext for Engine {
     fn phase(&self) -> Phase {
         self.phase
     }

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 use terrane_kubernetes::{KIND, source};
 use terrane_model::value::{Marks, Value, json};
 use terrane_model::{
-    Block, Desired, Diagnostics, Evaluator, Expansion, Host, Instance, InstanceAddr, InstanceKey, Lifecycle,
-    ModuleInstance, Node, NodeId, NodeKind, Outline, Program, ProviderAddr, Repetition, ResourceNode,
+    Block, Diagnostics, EvalContext, Evaluator, Expansion, Instance, InstanceAddr, InstanceConfig, InstanceKey,
+    Lifecycle, ModuleInstance, Node, NodeId, NodeKind, Outline, Program, ProviderAddr, Repetition, ResourceNode,
 };
 
 pub(crate) type Manifests<'a> = [(&'a str, &'a Json)];
@@ -52,14 +52,14 @@ impl Program for Sketch {
         &self.outline
     }
 
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk { sketch: self, host })
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk { sketch: self, eval_context })
     }
 }
 
 struct Walk {
     sketch: Arc<Sketch>,
-    host: Arc<dyn Host>,
+    eval_context: Arc<dyn EvalContext>,
 }
 
 impl Walk {
@@ -69,7 +69,7 @@ impl Walk {
             Some(("$", reference)) => {
                 let (name, keys) = reference.split_once('.').unwrap();
                 let node = NodeId(self.sketch.manifests.iter().position(|(other, _)| other == name).unwrap());
-                let objects = self.host.objects(node, &ModuleInstance::root());
+                let objects = self.eval_context.objects(node, &ModuleInstance::root());
                 let mut keys = ["object"].into_iter().chain(keys.split('.'));
                 let found = objects.values().next().and_then(|all| keys.try_fold(all, |value, key| value.get(key)));
                 found.cloned().unwrap_or_else(Value::dynamic)
@@ -80,7 +80,7 @@ impl Walk {
 }
 
 impl Evaluator for Walk {
-    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
+    fn evaluate(&self, _node: NodeId) -> Result<(), Diagnostics> {
         Ok(())
     }
 
@@ -89,7 +89,12 @@ impl Evaluator for Walk {
         Ok(Expansion::Known(vec![Instance { import_id: self.sketch.import_id.clone(), ..addr.into() }]))
     }
 
-    fn desired(&self, node: NodeId, _addr: &InstanceAddr, schema: &Block) -> Result<Desired, Diagnostics> {
+    fn instance_config(
+        &self,
+        node: NodeId,
+        _addr: &InstanceAddr,
+        schema: &Block,
+    ) -> Result<InstanceConfig, Diagnostics> {
         let mut config = schema.empty_value().entries().unwrap().clone();
         config.insert("manifest".into(), self.resolve(&self.sketch.manifests[node.0].1));
         Ok(Value::object(config).into())

@@ -8,10 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use harness::cluster::Namespace;
 use serde_json::{Value as Json, json};
-use terrane_engine::{Engine, Interrupt, Surroundings};
+use terrane_engine::{Engine, EngineOptions, Interrupt};
 use terrane_kubernetes::{KIND, Kubernetes, Options};
 use terrane_model::value::Value;
-use terrane_model::{Change, Diagnostics, Event, LocalExec, Plan, PlanOptions, Shell};
+use terrane_model::{Change, Diagnostics, Event, LocalExec, Plan, PlanOptions, Shell, ShellError};
 
 use crate::program::{Manifests, Sketch};
 use crate::store::Memory;
@@ -30,8 +30,8 @@ struct NoShell;
 
 #[async_trait]
 impl Shell for NoShell {
-    async fn run(&self, _: &LocalExec, _: &(dyn Fn(String) + Send + Sync)) -> Result<(), String> {
-        Err("there is no shell".into())
+    async fn run(&self, _: &LocalExec, _: &(dyn Fn(String) + Send + Sync)) -> Result<(), ShellError> {
+        Err(ShellError::Start(std::io::Error::other("there is no shell")))
     }
 }
 
@@ -54,7 +54,7 @@ impl World {
     pub(crate) fn engine(&self, manifests: &Manifests) -> (Engine, Arc<Kubernetes>) {
         let kubernetes = Arc::new(Kubernetes::new(self.options.clone()));
         kubernetes.name_stack(&self.namespace.name);
-        let surroundings = Surroundings {
+        let options = EngineOptions {
             providers: kubernetes.clone(),
             shell: Arc::new(NoShell),
             observer: Arc::new(|_: Event| {}),
@@ -62,7 +62,7 @@ impl World {
             parallelism: NonZeroUsize::new(10).unwrap(),
         };
         let sketch = Sketch::new(manifests, self.settings.clone(), self.import_id.clone());
-        (Engine::new(sketch, surroundings).unwrap(), kubernetes)
+        (Engine::new(sketch, options).unwrap(), kubernetes)
     }
 
     async fn plan_with(&self, engine: &Engine) -> Plan {

@@ -108,7 +108,11 @@ impl FromIterator<Str> for ModulePath {
 
 impl fmt::Display for ModulePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter().enumerate().try_for_each(|(i, name)| write!(f, "{}module.{name}", if i == 0 { "" } else { "." }))
+        for (index, name) in self.iter().enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            write!(f, "{dot}module.{name}")?;
+        }
+        Ok(())
     }
 }
 
@@ -173,8 +177,10 @@ impl FromIterator<ModuleStep> for ModuleInstance {
 
 impl fmt::Display for ModuleInstance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter()
-            .enumerate()
-            .try_for_each(|(i, step)| write!(f, "{}module.{}{}", if i == 0 { "" } else { "." }, step.name, step.key))
+        for (index, step) in self.iter().enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            write!(f, "{dot}module.{}{}", step.name, step.key)?;
+        }
+        Ok(())
     }
 }

@@ -83,7 +83,7 @@ fn key(text: &str) -> Option<(InstanceKey, &str)> {
             c => key.push(c),
         }
     }
-    // Keys are strings of the language, which are normalised.
+    // `for_each` keys are normalised to NFC like every string value, so a typed key must be too, or it would not match.
     let key = Value::string(key).as_str()?.into();
     Some((InstanceKey::Str(key), rest.trim_start().strip_prefix(']')?))
 }
@@ -126,8 +126,8 @@ impl FromStr for TargetAddr {
             },
             _ => return refuse(),
         };
-        let [(kind, InstanceKey::None), (name, key)] = rest else { return refuse() };
-        Ok(Self { module, resource: Some((ResourceAddr::new(mode, kind.clone(), name.clone()), key.clone())) })
+        let [(type_name, InstanceKey::None), (name, key)] = rest else { return refuse() };
+        Ok(Self { module, resource: Some((ResourceAddr::new(mode, type_name.clone(), name.clone()), key.clone())) })
     }
 }
 
@@ -155,6 +155,7 @@ impl FromStr for DeposedKey {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
+        // Printing the key again refuses a sign, capitals and too few digits, which `from_str_radix` accepts.
         let key = u32::from_str_radix(text, 16).ok().map(Self).filter(|key| key.to_string() == text);
         key.ok_or_else(|| AddressError::new(text, "eight lower-case hexadecimal digits"))
     }

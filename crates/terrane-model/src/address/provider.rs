@@ -58,7 +58,7 @@ impl ProviderSource {
         Self { host: "terraform.io".into(), namespace: "builtin".into(), name: "terraform".into() }
     }
 
-    /// The runtime of a Spec's Kubernetes objects.
+    /// The built-in provider of the Kubernetes objects of a Spec or an SDK program.
     pub fn kubernetes() -> Self {
         Self { name: "kubernetes".into(), ..Self::builtin() }
     }
@@ -132,7 +132,10 @@ impl ProviderAddr {
 impl fmt::Display for ProviderAddr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}provider[\"{}\"]", self.module, dot_after(&self.module), self.source)?;
-        self.alias.iter().try_for_each(|alias| write!(f, ".{alias}"))
+        if let Some(alias) = &self.alias {
+            write!(f, ".{alias}")?;
+        }
+        Ok(())
     }
 }
 

@@ -33,26 +33,26 @@ pub struct ResourceAddr {
     /// Managed, data or ephemeral.
     pub mode: Mode,
     /// The resource type, such as `aws_ami`.
-    pub kind: Str,
+    pub type_name: Str,
     /// The block's own name.
     pub name: Str,
 }
 
 impl ResourceAddr {
     /// The one resource type of [`ProviderSource::kubernetes`](crate::ProviderSource::kubernetes).
-    pub const KUBERNETES_KIND: &str = "kubernetes_object";
+    pub const KUBERNETES_TYPE: &str = "kubernetes_object";
 
     /// Puts the parts together.
-    pub fn new(mode: Mode, kind: impl Into<Str>, name: impl Into<Str>) -> Self {
-        Self { mode, kind: kind.into(), name: name.into() }
+    pub fn new(mode: Mode, type_name: impl Into<Str>, name: impl Into<Str>) -> Self {
+        Self { mode, type_name: type_name.into(), name: name.into() }
     }
 }
 
 impl fmt::Display for ResourceAddr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.mode {
-            Mode::Managed => write!(f, "{}.{}", self.kind, self.name),
-            mode => write!(f, "{}.{}.{}", mode.as_str(), self.kind, self.name),
+            Mode::Managed => write!(f, "{}.{}", self.type_name, self.name),
+            mode => write!(f, "{}.{}.{}", mode.as_str(), self.type_name, self.name),
         }
     }
 }
@@ -116,7 +116,7 @@ impl fmt::Display for DeposedKey {
 pub struct ObjectAddr {
     /// The instance that it belongs to.
     pub instance: InstanceAddr,
-    /// Set once a successor has taken the object's place.
+    /// Set once a `create_before_destroy` replacement has taken the object's place.
     pub deposed: Option<DeposedKey>,
 }
 
@@ -139,7 +139,7 @@ pub struct TargetAddr {
 }
 
 impl TargetAddr {
-    /// Whether `instance` is among what this names. A missing last key stands for every key.
+    /// Whether this address covers `instance`. A missing last key stands for every key.
     pub fn contains(&self, instance: &InstanceAddr) -> bool {
         match (&self.resource, self.module.split_last()) {
             (Some((resource, key)), _) => {
@@ -158,7 +158,7 @@ impl TargetAddr {
         }
     }
 
-    /// Whether any instance of `block` can be among what this names.
+    /// Whether this address can cover an instance of `block`.
     pub fn touches(&self, block: &BlockAddr) -> bool {
         let path = self.module.path();
         match &self.resource {

@@ -24,7 +24,7 @@ use crate::api::Provider;
 use crate::execution::Executors;
 use crate::objects::{Namespaced, Objects};
 use crate::threads::Liveness;
-use crate::{Controller, Error, Settings, configuration, infrastructure, provider};
+use crate::{Controller, Error, OperatorSettings, configuration, infrastructure, provider};
 
 pub(crate) struct Operator {
     pub(crate) client: Client,
@@ -32,7 +32,7 @@ pub(crate) struct Operator {
     pub(crate) bare_client: Client,
     /// The namespace that it runs in, where tenants have no rights.
     pub(crate) namespace: String,
-    pub(crate) settings: Settings,
+    pub(crate) settings: OperatorSettings,
     pub(crate) executors: Arc<Executors>,
     pub(crate) events: Events,
     pub(crate) metrics: Arc<Metrics>,
@@ -77,7 +77,11 @@ fn without_impersonation(mut cluster: kube::Config) -> kube::Config {
 /// Runs the controllers until `shutdown` completes, or leadership is lost.
 ///
 /// It then waits until the runs inside the operator have saved what they finished. Jobs go on, for the next operator.
-pub async fn run(cluster: kube::Config, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+pub async fn run(
+    cluster: kube::Config,
+    settings: OperatorSettings,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), Error> {
     let connect =
         |cluster| terrane_net::kubernetes_client(cluster).map_err(Error::api("make a client for the cluster"));
     let (client, bare_client) = (connect(cluster.clone())?, connect(without_impersonation(cluster.clone()))?);

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use terrane_model::value::Value;
 use terrane_model::{Block, Mode, Provider, ProviderAddr, ProviderSource, Providers, Reply};
-use terrane_plugin::{Binary, Plugins, Settings};
+use terrane_plugin::{Binary, PluginSettings, Plugins};
 
 /// A host for one provider, whose working directory, temporary directory and cache are below `scratch`.
 struct Host {
@@ -44,7 +44,7 @@ impl Host {
 
     fn new(binary: Binary, scratch: Arc<TempDir>) -> Self {
         let environment = [("TMPDIR", scratch.path().join("tmp")), ("PATH", "/usr/bin:/bin".into())];
-        let settings = Settings::new(scratch.path(), environment).with_cache(Some(scratch.path().join("cache")));
+        let settings = PluginSettings::new(scratch.path(), environment).with_cache(Some(scratch.path().join("cache")));
         let plugins = Plugins::new(settings);
         plugins.add(&binary);
         Self { plugins, addr: ProviderAddr::default_for(binary.source.clone()), binary, scratch }
@@ -55,11 +55,11 @@ impl Host {
     }
 
     async fn configured(&self) -> Arc<dyn Provider> {
-        ok(self.plugins.configure(&self.addr.clone().into(), &self.provider_config(&[]).await).await)
+        ok(self.plugins.configure_provider(&self.addr.clone().into(), &self.provider_config(&[]).await).await)
     }
 
-    async fn config(&self, mode: Mode, kind: &str, set: &[(&str, Value)]) -> Value {
-        body(&self.plugins.provider_schema(&self.addr).await.unwrap().resource(mode, kind).unwrap().block, set)
+    async fn config(&self, mode: Mode, type_name: &str, set: &[(&str, Value)]) -> Value {
+        body(&self.plugins.provider_schema(&self.addr).await.unwrap().resource(mode, type_name).unwrap().block, set)
     }
 }
 

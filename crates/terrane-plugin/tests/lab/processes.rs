@@ -9,9 +9,9 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpgid};
 use terrane_model::value::{Type, Value};
 use terrane_model::{Mode, Providers};
-use terrane_plugin::{Plugins, Settings};
+use terrane_plugin::{PluginSettings, Plugins};
 
-use crate::calls::create;
+use crate::calls::{create, instance, managed};
 use crate::{Host, exists, ok};
 
 /// A host whose provider is a shell script. The script's directory must outlive it.
@@ -57,8 +57,13 @@ async fn a_released_process_ends_and_another_answers_what_needs_no_configuration
     assert_eq!(running(), [false, true]);
 
     let config = host.config(Mode::Managed, "random_pet", &[]).await;
-    let said =
-        host.plugins.unconfigured(&host.addr).await.unwrap().validate(Mode::Managed, "random_pet", &config).await;
+    let said = host
+        .plugins
+        .unconfigured(&host.addr)
+        .await
+        .unwrap()
+        .validate_resource_config(&managed("random_pet"), &config)
+        .await;
     assert!(said.is_empty(), "{said}");
     assert_eq!(running(), [false, true, true]);
     host.plugins.shutdown().await;
@@ -107,7 +112,7 @@ async fn a_refused_configuration_is_refused_again() {
         let schema = host.plugins.provider_schema(&host.addr).await.unwrap().provider();
         let proxy = crate::body(&schema.block.blocks["proxy"].block, &[("url", "not a URL".into())]);
         let config = host.provider_config(&[("proxy", Value::list(Type::Dynamic, [proxy]))]).await;
-        let reply = host.plugins.configure(&host.addr.clone().into(), &config).await;
+        let reply = host.plugins.configure_provider(&host.addr.clone().into(), &config).await;
         assert!(reply.diagnostics.has_errors() && reply.value.is_none());
     }
 }
@@ -119,7 +124,7 @@ async fn a_provider_sees_only_the_environment_that_it_was_given() {
     let program = Value::list(Type::String, ["sh", "-c", script].map(Value::from));
     let config = host.config(Mode::Data, "external", &[("program", program)]).await;
 
-    let read = ok(host.configured().await.read_data("external", &config, None).await);
+    let read = ok(host.configured().await.read_data_source(&instance(Mode::Data, "external"), &config, None).await);
     let expected = format!("nothing {}", host.scratch.path().join("tmp").display());
     assert_eq!(read.get("result").unwrap().get("seen"), Some(&expected.into()));
 }
@@ -149,15 +154,21 @@ async fn a_provider_that_ignores_the_socket_directory_is_moved_into_it() {
 #[tokio::test]
 async fn a_crash_gives_no_object_and_shows_what_the_provider_printed() {
     let host = Host::of("time");
-    let runtime = host.configured().await;
+    let provider = host.configured().await;
     let config = host.config(Mode::Managed, "time_sleep", &[("create_duration", "10m".into())]).await;
     let process = host.plugins.process_ids()[0];
     let (prior, planned) = (&Value::null(config.ty()), &config.clone().into());
-    let request = terrane_model::ApplyRequest { kind: "time_sleep", prior, planned, config: &config, meta: None };
+    let request = terrane_model::ApplyRequest {
+        addr: &managed("time_sleep"),
+        prior,
+        planned,
+        config: &config,
+        provider_meta: None,
+    };
 
     // Go answers this signal as it does a panic: with stack traces and an exit.
     let crash = async { kill(Pid::from_raw(process.cast_signed()), Signal::SIGABRT).unwrap() };
-    let (reply, ()) = tokio::join!(runtime.apply(request), crash);
+    let (reply, ()) = tokio::join!(provider.apply_resource_change(request), crash);
     assert!(reply.value.is_none());
     assert_eq!(reply.diagnostics[0].summary, "Plugin did not respond");
     assert!(reply.diagnostics[0].detail.contains("SIGABRT"), "{}", reply.diagnostics);
@@ -167,19 +178,19 @@ async fn a_crash_gives_no_object_and_shows_what_the_provider_printed() {
 #[tokio::test]
 async fn a_provider_that_hangs_misses_its_deadline_and_is_killed() {
     let host = Host::of("random");
-    let mut settings = Settings::new(host.scratch.path(), [("TMPDIR", host.scratch.path())]);
+    let mut settings = PluginSettings::new(host.scratch.path(), [("TMPDIR", host.scratch.path())]);
     settings.configure_deadline = Duration::from_millis(10);
     let host = Host { plugins: Plugins::new(settings), ..host };
     host.plugins.add(&host.binary);
     let config = host.provider_config(&[]).await;
-    assert!(host.plugins.validate_config(&host.addr, &config).await.is_empty());
+    assert!(host.plugins.validate_provider_config(&host.addr, &config).await.is_empty());
     let process = host.plugins.process_ids()[0];
     let pid = Pid::from_raw(process.cast_signed());
     kill(pid, Signal::SIGSTOP).unwrap();
     // Until all of its threads have stopped, one of them can still answer.
     waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED).unwrap();
 
-    let reply = host.plugins.configure(&host.addr.clone().into(), &config).await;
+    let reply = host.plugins.configure_provider(&host.addr.clone().into(), &config).await;
     assert!(reply.value.is_none());
     assert!(reply.diagnostics[0].detail.contains("did not accept its configuration"), "{}", reply.diagnostics);
     host.plugins.shutdown().await;
@@ -189,7 +200,7 @@ async fn a_provider_that_hangs_misses_its_deadline_and_is_killed() {
 #[tokio::test]
 async fn stop_makes_a_running_call_answer() {
     let host = Host::of("external");
-    let runtime = host.configured().await;
+    let provider = host.configured().await;
     let program = Value::list(Type::String, ["sh", "-c", "touch started; exec sleep 600"].map(Value::from));
     let config = host.config(Mode::Data, "external", &[("program", program)]).await;
 
@@ -197,9 +208,9 @@ async fn stop_makes_a_running_call_answer() {
         while !host.scratch.path().join("started").exists() {
             tokio::task::yield_now().await;
         }
-        runtime.stop().await;
+        provider.stop().await;
     };
-    let (reply, ()) = tokio::join!(runtime.read_data("external", &config, None), stop);
+    let (reply, ()) = tokio::join!(provider.read_data_source(&instance(Mode::Data, "external"), &config, None), stop);
     assert_eq!(reply.diagnostics[0].summary, "External Program Execution Failed");
 }
 

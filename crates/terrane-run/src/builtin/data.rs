@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use terrane_model::value::{Path, Step, Type, Value, json};
-use terrane_model::{Attribute, Attributes, Block, Diagnostic, Object, Proposal, StoredObject};
+use terrane_model::{Attribute, Attributes, Block, Diagnostic, Object, PlanResponse, StoredObject};
 
 use super::with;
 
@@ -54,7 +54,7 @@ pub(super) fn convert(from: &str, stored: &StoredObject) -> Result<Object, Diagn
     Ok(with(&with_id(member(&old, "id")), [("triggers_replace", triggers)]).into())
 }
 
-pub(super) fn plan(prior: &Value, proposed: &Value) -> Proposal {
+pub(super) fn plan(prior: &Value, proposed: &Value) -> PlanResponse {
     let changed = |name| prior.get(name) != proposed.get(name);
     let input = member(proposed, "input");
     let output = Value::unknown(input.ty());
@@ -69,7 +69,7 @@ pub(super) fn plan(prior: &Value, proposed: &Value) -> Proposal {
         () if changed("input") => with(proposed, [("output", output)]),
         () => proposed.clone(),
     };
-    Proposal { requires_replace, ..Object::from(planned).into() }
+    PlanResponse { requires_replace, ..Object::from(planned).into() }
 }
 
 pub(super) fn apply(planned: &Value) -> Result<Value, Diagnostic> {

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use terrane_model::value::{Path, Step, Str, Value};
 use terrane_model::{
-    ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Provider, ProviderAddr,
-    ProviderInstance, ProviderSchema, Providers, Reply, Schema, StoredObject,
+    ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, InstanceAddr, Mode, Object, PlanRequest,
+    PlanResponse, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Reply, Schema, StoredObject,
 };
 
 use crate::Context;
 
-/// Serves the one runtime, which needs neither starting nor configuring.
+/// Serves the built-in provider, which needs neither starting nor configuring.
 pub(crate) struct BuiltinHost(Arc<Builtin>);
 
 struct Builtin {
@@ -40,11 +40,11 @@ impl Providers for BuiltinHost {
         Ok(self.0.clone())
     }
 
-    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+    async fn validate_provider_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
         Diagnostics::new()
     }
 
-    async fn configure(&self, _provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
+    async fn configure_provider(&self, _provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
         Reply::ok(self.0.clone())
     }
 }
@@ -54,25 +54,25 @@ impl ProviderSchema for Builtin {
         Arc::default()
     }
 
-    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
-        match (mode, kind) {
+    fn resource(&self, mode: Mode, type_name: &str) -> Option<Arc<Schema>> {
+        match (mode, type_name) {
             (Mode::Managed, data::KIND) => Some(Arc::clone(&self.data)),
             (Mode::Data, remote_state::KIND) => Some(Arc::clone(&self.remote_state)),
             _ => None,
         }
     }
 
-    fn kinds(&self, mode: Mode) -> Vec<Str> {
+    fn type_names(&self, mode: Mode) -> Vec<Str> {
         let all = [data::KIND, remote_state::KIND].into_iter();
-        all.filter(|kind| self.resource(mode, kind).is_some()).map(Str::from).collect()
+        all.filter(|type_name| self.resource(mode, type_name).is_some()).map(Str::from).collect()
     }
 }
 
-/// It has one type of each mode, and the engine asks only about types in the catalog.
+/// It has one type of each mode, and the engine asks only about types in its schema.
 #[async_trait]
 impl Provider for Builtin {
-    async fn validate(&self, mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
-        match mode {
+    async fn validate_resource_config(&self, addr: &InstanceAddr, config: &Value) -> Diagnostics {
+        match addr.resource.mode {
             Mode::Managed => read_only(config, &["id", "output"]),
             Mode::Data | Mode::Ephemeral => {
                 read_only(config, &["outputs"]).into_iter().chain(remote_state::validate(config)).collect()
@@ -80,31 +80,46 @@ impl Provider for Builtin {
         }
     }
 
-    async fn upgrade(&self, _kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+    async fn upgrade_resource_state(
+        &self,
+        _addr: &InstanceAddr,
+        _version: u64,
+        attributes: &Attributes,
+    ) -> Reply<Value> {
         data::upgrade(attributes, &self.data.block).into()
     }
 
-    async fn convert(&self, _kind: &str, from: &str, stored: &StoredObject) -> Reply<Object> {
+    async fn move_resource_state(&self, _addr: &InstanceAddr, from: &str, stored: &StoredObject) -> Reply<Object> {
         data::convert(from, stored).into()
     }
 
-    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+    async fn read_resource(
+        &self,
+        _addr: &InstanceAddr,
+        prior: &Object,
+        _provider_meta: Option<&Value>,
+    ) -> Reply<Object> {
         Reply::ok(prior.clone())
     }
 
-    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+    async fn import_resource_state(&self, _addr: &InstanceAddr, id: &str) -> Reply<Object> {
         Reply::ok(data::with_id(Value::string(id)).into())
     }
 
-    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+    async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
         Reply::ok(data::plan(&request.prior.value, request.proposed))
     }
 
-    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+    async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
         data::apply(&request.planned.value).map(|value| Object::from(value).into()).into()
     }
 
-    async fn read_data(&self, _kind: &str, config: &Value, _meta: Option<&Value>) -> Reply<Value> {
+    async fn read_data_source(
+        &self,
+        _addr: &InstanceAddr,
+        config: &Value,
+        _provider_meta: Option<&Value>,
+    ) -> Reply<Value> {
         remote_state::read(&self.context, config).await.into()
     }
 }

@@ -20,7 +20,7 @@ fn declaration(check: &CheckResult) -> Json {
     address["name"] = json!(check.config_addr.rsplit('.').next());
     if let Some(InstanceAddr { resource, .. }) = resource(check.object_kind, &check.config_addr) {
         address["mode"] = json!(resource.mode.as_str());
-        address["type"] = json!(resource.kind);
+        address["type"] = json!(resource.type_name);
     }
 
     let mut objects: Vec<_> = check.objects.iter().flatten().collect();

@@ -7,7 +7,8 @@ use terrane_model::{
 
 /// Every schema and function of every provider in `schemas`.
 pub fn schemas(schemas: &Schemas) -> String {
-    let providers = schemas.0.iter().map(|(addr, catalog)| (addr.source.to_string(), provider(catalog.as_ref())));
+    let providers =
+        schemas.0.iter().map(|(addr, provider_schema)| (addr.source.to_string(), provider(provider_schema.as_ref())));
     object([("format_version", json!("1.0")), ("provider_schemas", providers.collect())]).to_string()
 }
 
@@ -19,20 +20,22 @@ fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
     members.into_iter().filter(|(_, value)| !is_empty(value)).collect()
 }
 
-fn provider(catalog: &dyn ProviderSchema) -> Json {
+fn provider(provider_schema: &dyn ProviderSchema) -> Json {
     let all = |mode| -> Json {
-        let kinds = catalog.kinds(mode).into_iter();
-        kinds.filter_map(|kind| Some((kind.to_string(), schema(&*catalog.resource(mode, &kind)?)))).collect()
+        let kinds = provider_schema.type_names(mode).into_iter();
+        kinds.filter_map(|kind| Some((kind.to_string(), schema(&*provider_schema.resource(mode, &kind)?)))).collect()
     };
-    let functions = catalog.functions().into_iter();
+    let functions = provider_schema.functions().into_iter();
     object([
-        ("provider", schema(&catalog.provider())),
+        ("provider", schema(&provider_schema.provider())),
         ("resource_schemas", all(Mode::Managed)),
         ("data_source_schemas", all(Mode::Data)),
         ("ephemeral_resource_schemas", all(Mode::Ephemeral)),
         (
             "functions",
-            functions.filter_map(|name| Some((name.to_string(), function(&*catalog.function(&name)?)))).collect(),
+            functions
+                .filter_map(|name| Some((name.to_string(), function(&*provider_schema.function(&name)?))))
+                .collect(),
         ),
     ])
 }

@@ -171,7 +171,7 @@ impl Instance {
         Self {
             address: address.clone(),
             mode: address.resource.mode.as_str(),
-            kind: address.resource.kind.clone(),
+            kind: address.resource.type_name.clone(),
             name: address.resource.name.clone(),
             index: values::key(&address.key),
             provider_name: provider.addr.source.clone(),

@@ -249,8 +249,8 @@ fn resource(instance: &InstanceAddr, labels: Labels) -> Json {
         "addr": instance,
         "module": module,
         "resource": format!("{resource}{key}"),
-        "implied_provider": resource.kind.split('_').next(),
-        "resource_type": resource.kind,
+        "implied_provider": resource.type_name.split('_').next(),
+        "resource_type": resource.type_name,
         "resource_name": resource.name,
         "resource_key": values::key(key),
     });

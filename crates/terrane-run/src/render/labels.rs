@@ -60,6 +60,6 @@ impl Labels {
     pub(super) fn block_header(self, resource: &ResourceAddr) -> String {
         let keyword = if resource.mode == Mode::Managed { "resource" } else { "data" };
         let name = self.spec_id(resource).unwrap_or_else(|| resource.name.to_string());
-        format!("{keyword} {} {}", quote(&resource.kind), quote(&name))
+        format!("{keyword} {} {}", quote(&resource.type_name), quote(&name))
     }
 }

@@ -13,7 +13,7 @@ use terrane_fetch::Installation;
 use terrane_hcl::config::Configuration;
 use terrane_model::{Advice, Constraints, Diagnostic, Diagnostics, Source, State, Version};
 use terrane_spec::names::message_with_ids;
-use terrane_spec::{Document, SpecProgram, Surroundings};
+use terrane_spec::{Document, SpecInputs, SpecProgram};
 
 use crate::project::{Compiled, Front};
 use crate::saved_plan::Bundle;
@@ -78,11 +78,11 @@ impl SpecFront {
     }
 
     pub(crate) fn program(&self, context: &Context, state: &State) -> Result<SpecProgram, Diagnostics> {
-        let mut surroundings = Surroundings::new(context.files());
-        surroundings.kubeconfig.clone_from(&self.options.kubeconfig);
-        surroundings.kube_context.clone_from(&self.options.kube_context);
-        surroundings.kubeconfig_variable.clone_from(&self.kubeconfig_variable);
-        SpecProgram::new(self.document.clone(), state, surroundings)
+        let mut inputs = SpecInputs::new(context.files());
+        inputs.kubeconfig.clone_from(&self.options.kubeconfig);
+        inputs.kube_context.clone_from(&self.options.kube_context);
+        inputs.kubeconfig_variable.clone_from(&self.kubeconfig_variable);
+        SpecProgram::new(self.document.clone(), state, inputs)
     }
 }
 

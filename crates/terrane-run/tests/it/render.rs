@@ -32,7 +32,7 @@ impl ProviderSchema for StandIn {
         Some(Arc::new(Schema { version: 0, block: Block::new(Block::of(attributes).attributes, blocks.into()) }))
     }
 
-    fn kinds(&self, _: Mode) -> Vec<Str> {
+    fn type_names(&self, _: Mode) -> Vec<Str> {
         vec!["test_thing".into()]
     }
 }

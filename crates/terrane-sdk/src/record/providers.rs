@@ -83,7 +83,7 @@ impl Context {
             (Some(chosen), _) => return Ok(chosen.addr.clone()),
             (None, _) => {}
         }
-        let source = resource.source.clone().map_or_else(|| self.implied(&resource.target.resource.kind), Ok)?;
+        let source = resource.source.clone().map_or_else(|| self.implied(&resource.target.resource.type_name), Ok)?;
         let inherited = resource.target.module.providers.iter().find(|provider| provider.addr.source == source);
         Ok(inherited.map_or_else(|| ProviderAddr::default_for(source), |provider| provider.addr.clone()))
     }
@@ -92,7 +92,7 @@ impl Context {
         let name = kind.split('_').next().unwrap_or(kind);
         let named: Vec<_> = self.plugins.keys().filter(|source| &*source.name == name).collect();
         let detail = match named[..] {
-            _ if kind == ResourceAddr::KUBERNETES_KIND => return Ok(ProviderSource::kubernetes()),
+            _ if kind == ResourceAddr::KUBERNETES_TYPE => return Ok(ProviderSource::kubernetes()),
             _ if name == "terraform" => return Ok(ProviderSource::builtin()),
             [only] => return Ok(only.clone()),
             [] => format!(

@@ -121,7 +121,7 @@ impl Context {
                 prevent_destroy: is_owned && options.protect.unwrap_or(module.protect),
                 ignore_changes: options.ignored.unwrap_or_default(),
                 observe_only: is_got,
-                awaits_changes: is_got,
+                deferred_by_changes: is_got,
                 ..Lifecycle::default()
             },
             target: Arc::clone(&target),

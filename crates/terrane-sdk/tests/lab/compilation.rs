@@ -16,10 +16,10 @@ use crate::support::Sandbox;
 
 const SDK: &str = env!("CARGO_MANIFEST_DIR");
 
-fn generate(sandbox: &Sandbox, name: &str, catalog: &dyn ProviderSchema, mut request: Request) {
+fn generate(sandbox: &Sandbox, name: &str, provider_schema: &dyn ProviderSchema, mut request: Request) {
     let mut package = Package::new(name);
     (package.sdk_path, request.descriptions) = (Some(SDK.into()), true);
-    let warnings = terrane_codegen::generate(catalog, &request).unwrap().write(&sandbox.path(name), &package).unwrap();
+    let warnings = terrane_codegen::generate(provider_schema, &request).unwrap().write(&sandbox.path(name), &package).unwrap();
     assert_eq!(warnings.to_string(), "");
 }
 
@@ -69,10 +69,10 @@ async fn crates_of_real_providers_have_no_warnings_and_need_no_engine() {
     ];
     for (name, only) in [("random", &[][..]), ("tls", &[]), ("kubernetes", &[]), ("aws", &aws)] {
         let source = name.parse().unwrap();
-        let (version, catalog) = runner.provider_schema(&source, &Constraints::default()).await.unwrap();
+        let (version, provider_schema) = runner.provider_schema(&source, &Constraints::default()).await.unwrap();
         let mut request = Request::new(source, version);
         request.only = only.iter().map(ToString::to_string).collect();
-        generate(&sandbox, name, &*catalog, request);
+        generate(&sandbox, name, &*provider_schema, request);
     }
     runner.shutdown().await;
 
@@ -126,7 +126,7 @@ impl ProviderSchema for Awkward {
         Some(self.provider())
     }
 
-    fn kinds(&self, _mode: Mode) -> Vec<Str> {
+    fn type_names(&self, _mode: Mode) -> Vec<Str> {
         "odd odd_data odd_lib odd_main odd_provider odd_self odd_string odd_thing odd_type thing"
             .split(' ')
             .map(Str::from)

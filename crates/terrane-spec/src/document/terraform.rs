@@ -8,7 +8,7 @@ use crate::yaml::Node;
 
 #[derive(Clone)]
 pub(crate) struct Terraform {
-    pub(crate) kind: String,
+    pub(crate) type_name: String,
     pub(crate) source: ProviderSource,
     pub(crate) version: Version,
     /// The provider's configuration, unless that is empty.
@@ -35,13 +35,12 @@ impl Terraform {
         let import_id =
             read::optional_text(extensions, "kusionstack.io/import-id", problems).map(|(id, _)| id.to_owned());
         let meta = extensions.and_then(|all| read::map(all, "providerMeta", problems)).cloned();
-        let kind =
-            problems.absorb(read::text(extensions, "resourceType", span).and_then(|(kind, span)| match is_identifier(
-                kind,
-            ) {
-                true => Ok(kind.to_owned()),
+        let type_name = problems.absorb(read::text(extensions, "resourceType", span).and_then(|(type_name, span)| {
+            match is_identifier(type_name) {
+                true => Ok(type_name.to_owned()),
                 false => Err(invalid("This is not the name of a resource type.", span)),
-            }));
+            }
+        }));
         let (source, version) =
             problems.absorb(read::text(extensions, "provider", span).and_then(|(provider, span)| {
                 let parts = provider
@@ -49,6 +48,6 @@ impl Terraform {
                     .and_then(|(source, version)| Some((source.parse().ok()?, version.parse().ok()?)));
                 parts.ok_or_else(|| invalid("A provider has the form HOST/NAMESPACE/NAME/VERSION.", span))
             }))?;
-        Some(Self { kind: kind?, source, version, meta, import_id })
+        Some(Self { type_name: type_name?, source, version, meta, import_id })
     }
 }

@@ -127,7 +127,7 @@ fn decode_resource(module: &ModuleInstance, name: &str, resource: Resource, stat
     let provider = if resource.provider.contains("provider.") {
         provider(&resource.provider)?
     } else {
-        let implied = instance.resource.kind.split('_').next().unwrap_or_default();
+        let implied = instance.resource.type_name.split('_').next().unwrap_or_default();
         let local = if resource.provider.is_empty() { implied } else { &resource.provider };
         provider(format!("{module}.provider.{local}").trim_start_matches('.'))?
     };

@@ -71,9 +71,9 @@ async fn answer(evaluator: &Arc<dyn Evaluator>, text: String) -> Result<String, 
         match syntax::parse_expression(&source)?.kind() {
             ExprKind::Call(call) if &*call.name.text == "type" && call.arguments.len() == 1 => {
                 let argument = Source::new(source.name(), format!("{}\n", call.arguments[0].span().text()));
-                Ok(spell(&evaluator.evaluate(&argument)?.ty(), 0))
+                Ok(spell(&evaluator.evaluate_expression(&argument)?.ty(), 0))
             }
-            _ => Ok(render::value(&evaluator.evaluate(&source)?)),
+            _ => Ok(render::value(&evaluator.evaluate_expression(&source)?)),
         }
     };
     tokio::task::spawn_blocking(work)

@@ -62,13 +62,13 @@ impl SdkCommand {
             package.sdk_path = Some(here.join(&path).canonicalize().map_err(refuse)?.to_string_lossy().into());
         }
 
-        let (version, catalog) =
+        let (version, provider_schema) =
             runner.provider_schema(&command.provider, &command.version.unwrap_or_default()).await?;
         let origin = version.iter().fold(command.provider.short(), |name, version| format!("{name} v{version}"));
         let mut request = Request::new(command.provider, version);
         (request.only, request.descriptions) = (command.only, command.descriptions);
         request.strip_prefix = command.strip_prefix.unwrap_or_default();
-        let generated = terrane_codegen::generate(&*catalog, &request)?;
+        let generated = terrane_codegen::generate(&*provider_schema, &request)?;
         view.diagnostics(&generated.write(&directory, &package)?);
         console.line(&format!(
             "Generated {} from {origin} (resource types: {}, data sources: {}).",

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use terrane_engine::Interrupt;
 use terrane_model::value::Value;
-use terrane_model::{Event, Observer, Operation};
+use terrane_model::{Event, Observer, Operation, ShellError};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -185,8 +185,8 @@ impl Weather for Fate {
         seen.calls.iter_mut().find(is_it).unwrap().succeeded = fault.is_none().then_some(now);
     }
 
-    async fn provision(&self) -> Result<(), String> {
-        self.step(Step::Provisioner, String::new()).await.map_or(Ok(()), |_| Err("exit status 1".into()))
+    async fn provision(&self) -> Result<(), ShellError> {
+        self.step(Step::Provisioner, String::new()).await.map_or(Ok(()), |_| Err(ShellError::ExitCode(1)))
     }
 }
 

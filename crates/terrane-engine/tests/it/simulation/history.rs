@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use terrane_engine::{Applied, Engine, Finding, Missing, Recovery, Surroundings};
+use terrane_engine::{Applied, Engine, EngineOptions, Finding, Missing, Recovery};
 use terrane_model::{Diagnostic, Diagnostics, Operation, Plan, PlanOptions, Stored};
 
 use super::Census;
@@ -170,7 +170,7 @@ impl History {
             }
             _ => {}
         }
-        let surroundings = Surroundings {
+        let options = EngineOptions {
             providers: Arc::new(FakeProviders(Arc::clone(&self.cloud))),
             shell: self.cloud.clone(),
             observer: fate.clone(),
@@ -178,7 +178,7 @@ impl History {
             parallelism: self.parallelism,
         };
         let recovery = self.looks_up.then(|| Arc::new(ByName(self.unaccounted())) as _);
-        Run { engine: Engine::new(Sketch::new(&things), surroundings).unwrap().with_recovery(recovery), fate }
+        Run { engine: Engine::new(Sketch::new(&things), options).unwrap().with_recovery(recovery), fate }
     }
 
     /// Every object that the state lacks must be named or imported. Absent if the steps would form a cycle.

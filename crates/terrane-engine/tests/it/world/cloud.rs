@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use terrane_model::value::{Path, Step, Str, Type, Value, json};
 use terrane_model::{
-    ApplyRequest, Attribute, Attributes, Block, Diagnostic, Diagnostics, LocalExec, Mode, Object, Operation,
-    PlanRequest, Proposal, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Reply, Schema, Shell,
+    ApplyRequest, ApplyResponse, Attribute, Attributes, Block, Diagnostic, Diagnostics, InstanceAddr, LocalExec, Mode,
+    Object, Operation, PlanRequest, PlanResponse, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers,
+    Reply, Schema, Shell, ShellError,
 };
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -47,7 +48,7 @@ pub(crate) trait Weather: Send + Sync {
     async fn answer(&self, operation: Operation, object: &Value, fault: Option<Fault>);
 
     /// A provisioner is running.
-    async fn provision(&self) -> Result<(), String>;
+    async fn provision(&self) -> Result<(), ShellError>;
 }
 
 #[derive(Default)]
@@ -178,7 +179,7 @@ impl ProviderSchema for Cloud {
         Arc::new(Schema { version: 0, block: Block::of([("upstream", Attribute::optional(Type::list(Type::String)))]) })
     }
 
-    fn resource(&self, _mode: Mode, _kind: &str) -> Option<Arc<Schema>> {
+    fn resource(&self, _mode: Mode, _type_name: &str) -> Option<Arc<Schema>> {
         let block = Block::of([
             ("id", Attribute::computed(Type::String)),
             ("name", Attribute { sensitive: self.inner.lock().names_are_secret, ..Attribute::required(Type::String) }),
@@ -189,42 +190,54 @@ impl ProviderSchema for Cloud {
         Some(Arc::new(Schema { version: 0, block }))
     }
 
-    fn kinds(&self, _mode: Mode) -> Vec<Str> {
+    fn type_names(&self, _mode: Mode) -> Vec<Str> {
         vec!["thing".into()]
     }
 }
 
 #[async_trait]
 impl Provider for Cloud {
-    async fn validate(&self, _mode: Mode, _kind: &str, _config: &Value) -> Diagnostics {
+    async fn validate_resource_config(&self, _addr: &InstanceAddr, _config: &Value) -> Diagnostics {
         Diagnostics::new()
     }
 
-    async fn upgrade(&self, kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+    async fn upgrade_resource_state(
+        &self,
+        addr: &InstanceAddr,
+        _version: u64,
+        attributes: &Attributes,
+    ) -> Reply<Value> {
         let Attributes::Json(text) = attributes else { panic!("the engine writes only JSON") };
-        Reply::ok(json::decode(text, self.resource(Mode::Managed, kind).unwrap().block.ty()).unwrap())
+        Reply::ok(
+            json::decode(text, self.resource(Mode::Managed, &addr.resource.type_name).unwrap().block.ty()).unwrap(),
+        )
     }
 
-    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+    async fn read_resource(
+        &self,
+        _addr: &InstanceAddr,
+        prior: &Object,
+        _provider_meta: Option<&Value>,
+    ) -> Reply<Object> {
         let found = self.inner.lock().objects.get(&text(&prior.value, "id")).cloned();
         Reply::ok(found.unwrap_or(Value::null(prior.value.ty())).into())
     }
 
-    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+    async fn import_resource_state(&self, _addr: &InstanceAddr, id: &str) -> Reply<Object> {
         Reply::ok(self.inner.lock().objects[id].clone().into())
     }
 
-    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+    async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
         self.inner.lock().plans += 1;
         let planned = match request.prior.value.is_null() {
             true => with(request.proposed, "id", Value::unknown(Type::String)),
             false => request.proposed.clone(),
         };
         let requires_replace = vec![Path(vec![Step::Attribute("zone".into())])];
-        Reply::ok(Proposal { requires_replace, ..Object::from(planned).into() })
+        Reply::ok(PlanResponse { requires_replace, ..Object::from(planned).into() })
     }
 
-    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+    async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
         let (operation, name) = match (request.prior.is_null(), request.config.is_null()) {
             (true, _) => (Operation::Create, text(request.config, "name")),
             (_, true) => (Operation::Delete, text(request.prior, "name")),
@@ -267,12 +280,12 @@ impl Provider for Cloud {
 /// `false` fails, `hang` never ends, and anything else succeeds.
 #[async_trait]
 impl Shell for Cloud {
-    async fn run(&self, exec: &LocalExec, _output: &(dyn Fn(String) + Send + Sync)) -> Result<(), String> {
+    async fn run(&self, exec: &LocalExec, _output: &(dyn Fn(String) + Send + Sync)) -> Result<(), ShellError> {
         if let Some(weather) = &self.weather {
             return weather.provision().await;
         }
         match exec.command.as_str() {
-            "false" => Err("exit status 1".into()),
+            "false" => Err(ShellError::ExitCode(1)),
             "hang" => std::future::pending().await,
             _ => Ok(()),
         }
@@ -291,11 +304,11 @@ impl Providers for FakeProviders {
         Ok(self.0.clone())
     }
 
-    async fn validate_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
+    async fn validate_provider_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
         Diagnostics::new()
     }
 
-    async fn configure(&self, provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
+    async fn configure_provider(&self, provider: &ProviderInstance, _config: &Value) -> Reply<Arc<dyn Provider>> {
         self.0.inner.lock().configurations.push(provider.addr.source.name.to_string());
         Reply::ok(self.0.clone())
     }

@@ -7,7 +7,7 @@ mod store;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use terrane_engine::{Applied, Engine, Interrupt, Recovery, Surroundings};
+use terrane_engine::{Applied, Engine, EngineOptions, Interrupt, Recovery};
 use terrane_model::{Event, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
 
 pub(crate) use self::cloud::{Call, Cloud, FakeProviders, Fault, Weather, text};
@@ -31,14 +31,14 @@ impl World {
     }
 
     pub(crate) fn engine(&self, sketch: Arc<Sketch>) -> Engine {
-        let surroundings = Surroundings {
+        let options = EngineOptions {
             providers: Arc::new(FakeProviders(Arc::clone(&self.cloud))),
             shell: self.cloud.clone(),
             observer: Arc::new(|_: Event| {}),
             interrupt: self.interrupt.clone(),
             parallelism: NonZeroUsize::new(10).unwrap(),
         };
-        Engine::new(sketch, surroundings).unwrap().with_recovery(self.recovery.clone())
+        Engine::new(sketch, options).unwrap().with_recovery(self.recovery.clone())
     }
 
     pub(crate) async fn plan_with(&self, things: &[Thing], options: &PlanOptions) -> Reply<Plan> {

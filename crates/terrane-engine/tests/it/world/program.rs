@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Block, BlockAddr, Desired, Diagnostic, Diagnostics, Evaluator, Expansion, Host, InstanceAddr, InstanceKey,
-    Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program, ProviderAddr,
+    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr, InstanceConfig,
+    InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program, ProviderAddr,
     ProviderSource, Provisioner, Repetition, ResourceNode, When,
 };
 
@@ -81,24 +81,24 @@ impl Program for Sketch {
         &self.outline
     }
 
-    fn evaluator(self: Arc<Self>, host: Arc<dyn Host>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk { sketch: self, host })
+    fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
+        Arc::new(Walk { sketch: self, eval_context })
     }
 }
 
 struct Walk {
     sketch: Arc<Sketch>,
-    host: Arc<dyn Host>,
+    eval_context: Arc<dyn EvalContext>,
 }
 
 impl Walk {
     fn validating(&self) -> bool {
-        self.host.phase() == Phase::Validate
+        self.eval_context.phase() == Phase::Validate
     }
 
     fn ids(&self, node: NodeId) -> Value {
         let first_id = |need: &NodeId| {
-            let objects = self.host.objects(*need, &ModuleInstance::root());
+            let objects = self.eval_context.objects(*need, &ModuleInstance::root());
             let first = objects.values().next()?;
             Some(first.get("id").cloned().unwrap_or(Value::unknown(Type::String)))
         };
@@ -107,7 +107,7 @@ impl Walk {
 }
 
 impl Evaluator for Walk {
-    fn settle(&self, _node: NodeId) -> Result<(), Diagnostics> {
+    fn evaluate(&self, _node: NodeId) -> Result<(), Diagnostics> {
         Ok(())
     }
 
@@ -124,7 +124,12 @@ impl Evaluator for Walk {
         Ok(Expansion::Known(keys.into_iter().map(|key| InstanceAddr { key, ..single.clone() }.into()).collect()))
     }
 
-    fn desired(&self, node: NodeId, addr: &InstanceAddr, _schema: &Block) -> Result<Desired, Diagnostics> {
+    fn instance_config(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        _schema: &Block,
+    ) -> Result<InstanceConfig, Diagnostics> {
         self.sketch.evaluations.fetch_add(1, Ordering::Relaxed);
         let thing = &self.sketch.things[node.0];
         if thing.broken && !self.validating() {

@@ -119,7 +119,9 @@ fn stored_region(state: &State) -> Option<String> {
 fn uses_existing(state: &State, part: Part) -> bool {
     let Some((_, own)) = Part::all().find(|(it, _)| *it == part) else { return false };
     let mut resources = state.objects.keys().map(|addr| &addr.instance.resource);
-    resources.any(|it| it.mode != own.resource.mode && it.kind == own.resource.kind && it.name == own.resource.name)
+    resources.any(|it| {
+        it.mode != own.resource.mode && it.type_name == own.resource.type_name && it.name == own.resource.name
+    })
 }
 
 /// Sees that the cloud has what the layout names, and gives the first floating subnet that fits.

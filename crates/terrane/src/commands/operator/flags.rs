@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use terrane_cli::options::duration;
 use terrane_operator::execution::{ExecutorSettings, InProcessSettings, JobSettings};
-use terrane_operator::{Controller, Settings};
+use terrane_operator::{Controller, OperatorSettings};
 use terrane_run::AllowedProvider;
 use terrane_run::fetch::{Environment, TERRAFORM_HOST};
 use terrane_run::model::ProviderSource;
@@ -135,9 +135,9 @@ impl Flags {
     }
 
     /// Also reads the process's variables.
-    pub(super) fn settings(self) -> Result<Settings, String> {
+    pub(super) fn settings(self) -> Result<OperatorSettings, String> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        let mut settings = Settings::new(self.executors()?);
+        let mut settings = OperatorSettings::new(self.executors()?);
         settings.read_variables(|name| std::env::var(name).ok())?;
         let controller = |name: &ControllerName| match name {
             ControllerName::Configuration => Controller::Configuration,

@@ -1,12 +1,13 @@
-//! The calls that concern one object, with their answers checked and their marks restored.
+//! The provider calls about one object. Values lose their marks on the way in, and responses are checked and marked
+//! again.
 
 use std::sync::Arc;
 
 use terrane_model::value::{Path, PathError, Step, Value, json};
 use terrane_model::{
-    Adoption, Attributes, Block, Desired, Diagnostic, Diagnostics, Evaluator, Event, Identifier, IgnoreChanges,
-    Instance, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, Proposal, Provider, ProviderInstance, Reply,
-    ResourceNode, Schema, StoredObject,
+    Attributes, Block, Diagnostic, Diagnostics, Evaluator, Event, ExistingObject, Identifier, IgnoreChanges, Instance,
+    InstanceConfig, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, PlanResponse, Provider, ProviderInstance,
+    Reply, ResourceNode, Schema, StoredObject,
 };
 use tokio::time::Instant;
 
@@ -14,43 +15,50 @@ use crate::object;
 use crate::secrets::Secrets;
 use crate::session::{Failed, Outcome, Session, Site, provider_of};
 
-/// An object may repeat its arguments, as `terraform_data` does, and must still be small enough to be read back.
+/// The limit on the size of a resource's configuration. It is a part of the limit on any value, because an object may
+/// repeat its arguments, as `terraform_data` does, and must still be small enough to be read back.
 const MAX_ARGUMENTS: usize = terrane_model::value::MAX_SIZE / 4;
 
-/// One object, and the runtime that deals with it. The values that its methods take and give have their marks.
-pub(crate) struct Subject<'s> {
+/// One object, with its provider, its schema and its block. The planner and the applier make every provider call
+/// through this. The values that its methods take and give have their marks.
+pub(crate) struct ObjectHandle<'s> {
     pub(crate) session: &'s Session<'s>,
     pub(crate) addr: ObjectAddr,
-    /// Its block, if the program still has that.
+    /// The object's block. Absent for an orphan whose block has left the program.
     pub(crate) node: Option<NodeId>,
-    pub(crate) provider: ProviderInstance,
-    pub(crate) runtime: Arc<dyn Provider>,
+    pub(crate) provider_instance: ProviderInstance,
+    pub(crate) provider: Arc<dyn Provider>,
     schema: Arc<Schema>,
-    /// Its errors are reported as warnings.
+    /// Whether errors are reported as warnings, as those of a data source in a `check` block are.
     pub(crate) advisory: bool,
 }
 
-/// A runtime's plan for an object.
+/// A provider's plan for an object.
 pub(crate) struct Planned {
     pub(crate) object: Object,
     /// The changed attributes that cannot change in place.
     pub(crate) replace_paths: Vec<Path>,
 }
 
-impl<'s> Subject<'s> {
-    pub(crate) async fn new(session: &'s Session<'s>, addr: ObjectAddr, provider: ProviderInstance) -> Outcome<Self> {
-        let runtime = session.runtime(&provider, &addr).await?;
+impl<'s> ObjectHandle<'s> {
+    /// Configures the provider if this is its first use.
+    pub(crate) async fn new(
+        session: &'s Session<'s>,
+        addr: ObjectAddr,
+        provider_instance: ProviderInstance,
+    ) -> Outcome<Self> {
+        let provider = session.configured_provider(&provider_instance, &addr).await?;
         let resource = &addr.instance.resource;
-        let catalog = session.engine.providers.provider_schema(&provider.addr);
-        let schema = catalog.and_then(|catalog| catalog.resource(resource.mode, &resource.kind)).ok_or_else(|| {
+        let provider_schema = session.engine.providers.provider_schema(&provider_instance.addr);
+        let Some(schema) = provider_schema.and_then(|all| all.resource(resource.mode, &resource.type_name)) else {
             let detail = format!(
                 "The state holds {addr}, but the provider {} has no such resource type. Use a version that has it.",
-                provider.addr.source.short()
+                provider_instance.addr.source.short()
             );
-            session.fail(Site::default(), Diagnostic::error("Invalid resource type", detail))
-        })?;
+            return Err(session.fail(Site::default(), Diagnostic::error("Invalid resource type", detail)));
+        };
         let node = session.engine.structure.block(&addr.instance.block());
-        Ok(Self { session, addr, node, provider, runtime, schema, advisory: false })
+        Ok(Self { session, addr, node, provider_instance, provider, schema, advisory: false })
     }
 
     /// The current object of a declared instance, with the provider that its block names.
@@ -60,8 +68,8 @@ impl<'s> Subject<'s> {
         Self::new(session, instance.addr.current(), provider).await
     }
 
-    pub(crate) fn kind(&self) -> &str {
-        &self.addr.instance.resource.kind
+    pub(crate) fn type_name(&self) -> &str {
+        &self.addr.instance.resource.type_name
     }
 
     pub(crate) fn schema(&self) -> &Block {
@@ -72,15 +80,15 @@ impl<'s> Subject<'s> {
         self.session.outline()[self.node?].resource()
     }
 
-    pub(crate) fn meta(&self) -> Option<&Value> {
-        self.session.meta(self.node?)
+    pub(crate) fn provider_meta(&self) -> Option<&Value> {
+        self.session.provider_meta(self.node?)
     }
 
     pub(crate) fn site(&self) -> Site<'_> {
         Site { node: self.node, instance: Some(&self.addr.instance), advisory: self.advisory }
     }
 
-    /// The absence of an object.
+    /// The null value of the resource's type, which stands for no object.
     pub(crate) fn null(&self) -> Value {
         Value::null(self.schema().ty().clone())
     }
@@ -89,19 +97,24 @@ impl<'s> Subject<'s> {
         self.session.fail(self.site(), Diagnostic::error(summary, detail))
     }
 
+    /// Records a reply's diagnostics, and gives its value unless there was an error.
     pub(crate) fn accept<T>(&self, reply: Reply<T>) -> Outcome<T> {
         self.session.accept(self.site(), reply)
     }
 
-    /// Fails if the runtime broke a rule of the protocol.
-    pub(crate) fn blame(&self, summary: &str, findings: impl IntoIterator<Item = PathError>) -> Outcome<()> {
+    /// Reports each of `findings` as a bug in the provider, and fails if there is one.
+    pub(crate) fn report_provider_bugs(
+        &self,
+        summary: &str,
+        findings: impl IntoIterator<Item = PathError>,
+    ) -> Outcome<()> {
         let errors = findings.into_iter().map(|PathError { path, message, .. }| {
             // The path into a set spells out the element, which may be secret.
             let place: Path = path.iter().take_while(|s| !matches!(s, Step::Element(_))).cloned().collect();
             let detail = format!(
                 "The provider {} gave a wrong answer for {}{place}: {message}. This is a fault in the provider; \
                  please report it to its maintainers.",
-                self.provider.addr.source.short(),
+                self.provider_instance.addr.source.short(),
                 self.addr.instance,
             );
             Diagnostic::error(summary, detail)
@@ -109,25 +122,31 @@ impl<'s> Subject<'s> {
         self.session.report(self.site(), errors.collect::<Diagnostics>())
     }
 
-    pub(crate) fn conforming(&self, summary: &str, value: &Value) -> Outcome<()> {
-        self.blame(summary, value.conforms_to(self.schema().ty()).err())
+    /// Checks that a value from the provider has the schema's type.
+    pub(crate) fn check_type(&self, summary: &str, value: &Value) -> Outcome<()> {
+        self.report_provider_bugs(summary, value.conforms_to(self.schema().ty()).err())
     }
 
-    /// Checks an answer that must be a whole object, or null.
-    pub(crate) fn complete(&self, value: &Value) -> Outcome<()> {
+    /// Checks that a value from the provider has the schema's type, and no unknown part.
+    pub(crate) fn check_complete(&self, value: &Value) -> Outcome<()> {
         const SUMMARY: &str = "Provider produced invalid object";
-        self.conforming(SUMMARY, value)?;
-        self.blame(SUMMARY, (!value.is_wholly_known()).then(|| PathError::new("it holds unknown values")))
+        self.check_type(SUMMARY, value)?;
+        self.report_provider_bugs(
+            SUMMARY,
+            (!value.is_wholly_known()).then(|| PathError::new("it holds unknown values")),
+        )
     }
 
-    /// Reports `work` as an operation on the object, which is known by `id` until then.
+    /// Runs `work`, and reports its start, its progress and its end as events. `id` is the object's id before the
+    /// operation.
     pub(crate) async fn track(
         &self,
         operation: Operation,
         id: Option<Identifier>,
         work: impl Future<Output = Outcome<Object>>,
     ) -> Outcome<Object> {
-        let (session, began) = (self.session, Instant::now());
+        let session = self.session;
+        let began = Instant::now();
         session.emit(Event::Started { object: self.addr.clone(), operation, id: id.clone() });
         let running = |elapsed| Event::Running { object: self.addr.clone(), operation, id: id.clone(), elapsed };
         let result = session.with_progress(work, running).await;
@@ -142,53 +161,58 @@ impl<'s> Subject<'s> {
     }
 
     /// Checks the instance's preconditions, and evaluates its configuration.
-    pub(crate) async fn desired(&self) -> Outcome<Desired> {
+    pub(crate) async fn instance_config(&self) -> Outcome<InstanceConfig> {
         let node = self.node.ok_or(Failed)?;
-        let desired = match self.session.batched(node, &self.addr.instance, &self.schema).await {
+        let evaluated = match self.session.batched(node, &self.addr.instance, &self.schema).await {
             Some(answer) => answer.map_err(|errors| self.session.fail(self.site(), errors))?,
             None => {
                 let (addr, schema) = (self.addr.instance.clone(), Arc::clone(&self.schema));
-                let question = move |evaluator: &dyn Evaluator| {
+                let evaluate = move |evaluator: &dyn Evaluator| {
                     evaluator.preconditions(node, &addr)?;
-                    evaluator.desired(node, &addr, &schema.block)
+                    evaluator.instance_config(node, &addr, &schema.block)
                 };
-                self.session.ask(self.site(), question).await?
+                self.session.with_evaluator(self.site(), evaluate).await?
             }
         };
-        if desired.config.size() > MAX_ARGUMENTS {
+        if evaluated.config.size() > MAX_ARGUMENTS {
             let detail = format!("The arguments of {} come to more than {} MiB.", self.addr, MAX_ARGUMENTS >> 20);
             return Err(self.fail("Value too large", detail));
         }
-        self.session.redaction.note_config(self.schema(), &desired.config);
-        Ok(desired)
+        self.session.redaction.note_config(self.schema(), &evaluated.config);
+        Ok(evaluated)
     }
 
     pub(crate) async fn preconditions(&self) -> Outcome<()> {
         let (node, addr) = (self.node.ok_or(Failed)?, self.addr.instance.clone());
-        self.session.ask(self.site(), move |evaluator| evaluator.preconditions(node, &addr)).await
+        self.session.with_evaluator(self.site(), move |evaluator| evaluator.preconditions(node, &addr)).await
     }
 
+    /// Checks the instance's postconditions, with `object` as `self`.
     pub(crate) async fn postconditions(&self, object: &Value) -> Outcome<()> {
-        let Some(node) = self.node.filter(|_| self.block().is_some_and(|b| b.lifecycle.has_conditions)) else {
+        if !self.block().is_some_and(|block| block.lifecycle.has_conditions) {
             return Ok(());
-        };
+        }
+        let node = self.node.ok_or(Failed)?;
         let (addr, object) = (self.addr.instance.clone(), object.clone());
-        self.session.ask(self.site(), move |evaluator| evaluator.postconditions(node, &addr, &object)).await
+        self.session.with_evaluator(self.site(), move |evaluator| evaluator.postconditions(node, &addr, &object)).await
     }
 
+    /// Has the provider validate the instance's configuration.
     pub(crate) async fn validate(&self, config: &Value) -> Outcome<()> {
-        let mode = self.addr.instance.resource.mode;
-        self.session.relay(self.site(), self.runtime.validate(mode, self.kind(), &config.unmarked_deep()).await)
+        let diagnostics = self.provider.validate_resource_config(&self.addr.instance, &config.unmarked_deep()).await;
+        self.session.report_redacted(self.site(), diagnostics)
     }
 
-    /// Decodes a stored object, which was of the type `stored_kind`, into the current schema.
-    pub(crate) async fn load(&self, stored: &StoredObject, stored_kind: &str) -> Outcome<Object> {
-        let secrets = self.secrets_if_rearranged(stored, stored_kind);
+    /// Has the provider convert a stored object to the current schema: an upgrade, or a move if the object was stored
+    /// under another resource type.
+    pub(crate) async fn load(&self, stored: &StoredObject, stored_type_name: &str) -> Outcome<Object> {
+        // The provider's errors may quote the stored attributes, so their secrets are noted before the call.
+        let secrets = self.secrets_if_rearranged(stored, stored_type_name);
         if let Some(secrets) = &secrets {
             self.session.redaction.note(&secrets.to_value());
         }
-        let object = if stored_kind != self.kind() {
-            self.accept(self.runtime.convert(self.kind(), stored_kind, stored).await)?
+        let object = if stored_type_name != self.type_name() {
+            self.accept(self.provider.move_resource_state(&self.addr.instance, stored_type_name, stored).await)?
         } else if stored.schema_version > self.schema.version {
             let detail = format!(
                 "{} was stored with version {} of its schema, and this provider knows only up to {}. Use a newer one.",
@@ -196,12 +220,18 @@ impl<'s> Subject<'s> {
             );
             return Err(self.fail("Resource instance managed by newer provider version", detail));
         } else {
-            let reply = self.runtime.upgrade(self.kind(), stored.schema_version, &stored.attributes).await;
+            let reply = self
+                .provider
+                .upgrade_resource_state(&self.addr.instance, stored.schema_version, &stored.attributes)
+                .await;
             Object { value: self.accept(reply)?, private: stored.private.clone() }
         };
-        self.complete(&object.value)?;
-        // Null would be taken for an object that is gone, and so forgotten.
-        self.blame("Invalid resource state upgrade", object.value.is_null().then(|| PathError::new("it is null")))?;
+        self.check_complete(&object.value)?;
+        // The planner would take null for an object that is gone, and drop it from the state.
+        self.report_provider_bugs(
+            "Invalid resource state upgrade",
+            object.value.is_null().then(|| PathError::new("it is null")),
+        )?;
         let value = object::normalize(self.schema(), &self.schema().without_write_only(&object.value));
         let mut value = stored.mark(value);
         if let Some(secrets) = secrets {
@@ -212,26 +242,29 @@ impl<'s> Subject<'s> {
         Ok(Object { value, ..object })
     }
 
-    /// Whether the provider gives a stored object, which was of the type `stored_kind`, another shape.
-    pub(crate) fn is_rearranged(&self, stored: &StoredObject, stored_kind: &str) -> bool {
-        stored_kind != self.kind() || stored.schema_version != self.schema.version
+    /// Whether [`Self::load`] may change the shape of a stored object, because its type or its schema version differs.
+    pub(crate) fn is_rearranged(&self, stored: &StoredObject, stored_type_name: &str) -> bool {
+        stored_type_name != self.type_name() || stored.schema_version != self.schema.version
     }
 
     /// The secrets of a stored object, if the provider is about to give it another shape.
-    fn secrets_if_rearranged(&self, stored: &StoredObject, stored_kind: &str) -> Option<Secrets> {
-        if !self.is_rearranged(stored, stored_kind) {
+    fn secrets_if_rearranged(&self, stored: &StoredObject, stored_type_name: &str) -> Option<Secrets> {
+        if !self.is_rearranged(stored, stored_type_name) {
             return None;
         }
-        let catalog = self.session.engine.providers.provider_schema(&stored.provider.addr);
-        let schema = catalog.and_then(|catalog| catalog.resource(Mode::Managed, stored_kind));
+        let provider_schema = self.session.engine.providers.provider_schema(&stored.provider.addr);
+        let schema =
+            provider_schema.and_then(|provider_schema| provider_schema.resource(Mode::Managed, stored_type_name));
         Some(Secrets::of(stored, schema.as_deref()))
     }
 
-    /// Reads the object afresh. A null value means that it is gone.
+    /// Reads the object from its provider. A null value means that the object is gone.
     pub(crate) async fn refresh(&self, prior: &Object) -> Outcome<Object> {
         let read = async {
-            let found = self.accept(self.runtime.read(self.kind(), &unmarked(prior), self.meta()).await)?;
-            self.complete(&found.value)?;
+            let found = self.accept(
+                self.provider.read_resource(&self.addr.instance, &unmarked(prior), self.provider_meta()).await,
+            )?;
+            self.check_complete(&found.value)?;
             let value = object::normalize(self.schema(), &found.value);
             Ok(Object { value: object::marked_like(self.schema(), &value, &prior.value), ..found })
         };
@@ -239,12 +272,12 @@ impl<'s> Subject<'s> {
     }
 
     pub(crate) fn has_drifted(&self, before: &Value, now: &Value) -> bool {
-        self.runtime.has_drifted(self.kind(), &before.unmarked_deep(), &now.unmarked_deep())
+        self.provider.has_drifted(&self.addr.instance, &before.unmarked_deep(), &now.unmarked_deep())
     }
 
-    /// Finds and reads an existing object.
+    /// Imports the object with this id, and refreshes it: providers import little more than the id.
     pub(crate) async fn import(&self, id: &str) -> Outcome<Object> {
-        let find = async { self.accept(self.runtime.import(self.kind(), id).await) };
+        let find = async { self.accept(self.provider.import_resource_state(&self.addr.instance, id).await) };
         let mut found = self.track(Operation::Import, Some(Identifier { key: "id", value: id.into() }), find).await?;
         if !found.value.is_null() {
             found.value = self.schema().mark_sensitive(&found.value);
@@ -261,17 +294,17 @@ impl<'s> Subject<'s> {
         Ok(found)
     }
 
-    /// The object that a create with `config` would overwrite, if the runtime can tell.
-    pub(crate) async fn find_existing(&self, config: &Value, was_interrupted: bool) -> Outcome<Option<Adoption>> {
-        let reply = self.runtime.find_existing(self.kind(), &config.unmarked_deep(), was_interrupted).await;
+    /// The object that a create with `config` would overwrite, if the provider can tell.
+    pub(crate) async fn find_existing(&self, config: &Value, was_interrupted: bool) -> Outcome<Option<ExistingObject>> {
+        let reply = self.provider.find_existing(&self.addr.instance, &config.unmarked_deep(), was_interrupted).await;
         let Some(mut found) = self.accept(reply)? else { return Ok(None) };
-        self.complete(&found.object.value)?;
+        self.check_complete(&found.object.value)?;
         found.object.value = self.schema().mark_sensitive(&found.object.value);
         self.session.redaction.note(&found.object.value);
         Ok(Some(found))
     }
 
-    /// The object of an instance that is only observed. A plan's apply sees what the plan saw.
+    /// Imports the object of an `observe_only` instance, once for a plan and its apply. Unknown until its id is known.
     pub(crate) async fn observe(&self, instance: &Instance) -> Outcome<Value> {
         let observed = &self.session.engine.observed;
         if let Some(value) = observed.lock().get(&instance.addr) {
@@ -286,8 +319,16 @@ impl<'s> Subject<'s> {
     /// Reads a data source whose configuration is known.
     pub(crate) async fn read_data(&self, config: &Value) -> Outcome<Value> {
         let read = self.validate_and_read(config).await;
-        if let Some(node) = self.node.filter(|_| self.advisory && read.is_err()) {
-            self.session.evaluator.read_failed(node, &self.addr.instance);
+        if self.advisory
+            && read.is_err()
+            && let Some(node) = self.node
+        {
+            let addr = self.addr.instance.clone();
+            let fail_check = move |evaluator: &dyn Evaluator| {
+                evaluator.read_failed(node, &addr);
+                Ok(())
+            };
+            self.session.with_evaluator(self.site(), fail_check).await?;
         }
         read
     }
@@ -295,69 +336,83 @@ impl<'s> Subject<'s> {
     async fn validate_and_read(&self, config: &Value) -> Outcome<Value> {
         self.validate(config).await?;
         let read = async {
-            let value = self.accept(self.runtime.read_data(self.kind(), &config.unmarked_deep(), self.meta()).await)?;
-            self.complete(&value)?;
-            self.blame("Provider produced null object", value.is_null().then(|| PathError::new("it is null")))?;
+            let value = self.accept(
+                self.provider
+                    .read_data_source(&self.addr.instance, &config.unmarked_deep(), self.provider_meta())
+                    .await,
+            )?;
+            self.check_complete(&value)?;
+            self.report_provider_bugs(
+                "Provider produced null object",
+                value.is_null().then(|| PathError::new("it is null")),
+            )?;
             Ok(object::marked_like(self.schema(), &value, config).into())
         };
         Ok(self.track(Operation::Read, None, read).await?.value)
     }
 
-    /// Asks what `config` would make of `prior`, which is null for a create.
+    /// Applies `ignore_changes`, has the provider plan the change from `prior` to `config`, and checks that plan.
+    /// `prior` is null for a create.
     pub(crate) async fn plan(&self, prior: &Object, config: &Value, replacing: bool) -> Outcome<Planned> {
         const INVALID: &str = "Provider produced invalid plan";
         let schema = self.schema();
         let nothing = IgnoreChanges::default();
         let ignored = self.block().map_or(&nothing, |block| &block.lifecycle.ignore_changes);
         let marked_config = object::ignore_changes(schema, ignored, &prior.value, config);
-        let (prior, config) = (unmarked(prior), marked_config.unmarked_deep());
-        let proposed = schema.without_write_only(&object::propose(schema, &prior.value, &config));
+        let prior = unmarked(prior);
+        let config = marked_config.unmarked_deep();
+        let proposed = schema.without_write_only(&object::proposed_new_state(schema, &prior.value, &config));
         let request = PlanRequest {
-            kind: self.kind(),
+            addr: &self.addr.instance,
             prior: &prior,
             proposed: &proposed,
             config: &config,
             replacing,
-            meta: self.meta(),
+            provider_meta: self.provider_meta(),
         };
-        let Proposal { object: mut planned, requires_replace, legacy_type_system, .. } =
-            self.accept(self.runtime.plan(request).await)?;
+        let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } =
+            self.accept(self.provider.plan_resource_change(request).await)?;
 
-        self.conforming(INVALID, &planned.value)?;
-        match ignored {
-            _ if !legacy_type_system => {
-                self.blame(INVALID, object::broken_plan(schema, &prior.value, &config, &planned.value))?
-            }
-            _ if prior.value.is_null() => {}
-            // The legacy SDK may change what it was told to keep.
-            IgnoreChanges::All => planned.value = prior.value.clone(),
-            IgnoreChanges::Paths(paths) => planned.value = object::ignore_paths(paths, &prior.value, &planned.value),
+        self.check_type(INVALID, &planned.value)?;
+        if !legacy_type_system {
+            self.report_provider_bugs(INVALID, object::invalid_plan(schema, &prior.value, &config, &planned.value))?;
+        } else if !prior.value.is_null() {
+            // A provider on the legacy SDK may plan another value than the configured one, such as its hash, and so
+            // undo `ignore_changes`. OpenTofu therefore applies that a second time, to the planned object.
+            planned.value = match ignored {
+                IgnoreChanges::All => prior.value.clone(),
+                IgnoreChanges::Paths(paths) => object::ignore_paths(paths, &prior.value, &planned.value),
+            };
         }
-        self.blame(INVALID, planned.value.entries().is_none().then(|| PathError::new("it is not an object")))?;
+        self.report_provider_bugs(
+            INVALID,
+            planned.value.entries().is_none().then(|| PathError::new("it is not an object")),
+        )?;
         let replace_paths = object::forcing_replacement(schema, &prior.value, &planned.value, &requires_replace)
             .or_else(|path| {
                 let message = "it is said to force a replacement, but does not exist".into();
-                self.blame(INVALID, [PathError { path, message, limit: None }]).and(Err(Failed))
+                self.report_provider_bugs(INVALID, [PathError { path, message, limit: None }]).and(Err(Failed))
             })?;
         planned.value = object::marked_like(schema, &planned.value, &marked_config);
         Ok(Planned { object: planned, replace_paths })
     }
 
-    /// Tells the runtime of a coming delete, which it may refuse.
-    pub(crate) async fn plan_delete(&self, prior: &Object) -> Outcome<Proposal> {
-        let (prior, null) = (unmarked(prior), self.null());
+    /// Has the provider plan the object's delete, which it may refuse.
+    pub(crate) async fn plan_delete(&self, prior: &Object) -> Outcome<PlanResponse> {
+        let prior = unmarked(prior);
+        let null = self.null();
         let request = PlanRequest {
-            kind: self.kind(),
+            addr: &self.addr.instance,
             prior: &prior,
             proposed: &null,
             config: &null,
             replacing: false,
-            meta: self.meta(),
+            provider_meta: self.provider_meta(),
         };
-        let planned = self.accept(self.runtime.plan(request).await)?;
+        let planned = self.accept(self.provider.plan_resource_change(request).await)?;
         let finding =
             (!planned.object.value.is_null()).then(|| PathError::new("it is to be deleted, but planned to exist"));
-        self.blame("Provider produced invalid plan", finding).map(|()| planned)
+        self.report_provider_bugs("Provider produced invalid plan", finding).map(|()| planned)
     }
 
     /// The stored form of an object that is made or read now, with its block's current dependencies.
@@ -365,17 +420,18 @@ impl<'s> Subject<'s> {
         let text = json::encode(&object.value, self.schema().ty())
             .map_err(|error| self.fail("Failed to encode an object", format!("{}: {}.", self.addr, error.message)))?;
         let structure = &self.session.engine.structure;
-        let managed = self.node.filter(|_| self.addr.instance.resource.mode == Mode::Managed);
+        // Dependencies order deletions, and a data source is never deleted.
+        let managed = if self.addr.instance.resource.mode == Mode::Managed { self.node } else { None };
         Ok(StoredObject {
             sensitive_paths: object.value.marked_paths().into_iter().map(|(path, _)| path).collect(),
             private: object.private.clone(),
             dependencies: managed.map(|node| Arc::clone(structure.dependencies(node))).unwrap_or_default(),
             create_before_destroy: managed.is_some_and(|node| structure.creates_first(node)),
-            ..StoredObject::new(self.provider.clone(), self.schema.version, Attributes::Json(text.into()))
+            ..StoredObject::new(self.provider_instance.clone(), self.schema.version, Attributes::Json(text.into()))
         })
     }
 
-    /// The stored form of a new reading of `stored`. Only the attributes and the provider change.
+    /// `stored` with the attributes, private data and provider of `object`. Its taint and its dependencies stay.
     pub(crate) fn reencode(&self, stored: &StoredObject, object: &Object) -> Outcome<StoredObject> {
         let StoredObject { provider, schema_version, attributes, sensitive_paths, private, .. } =
             self.encode(object)?;

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Adoption, Advice, ApplyRequest, Attributes, Diagnostic, Diagnostics, Mode, Object, PlanRequest, Proposal, Provider,
-    ProviderInstance, Reply,
+    Advice, ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, ExistingObject, InstanceAddr, Object,
+    PlanRequest, PlanResponse, Provider, ProviderInstance, Reply,
 };
 use tokio::time::Instant;
 
@@ -153,11 +153,16 @@ impl Objects {
 
 #[async_trait]
 impl Provider for Objects {
-    async fn validate(&self, _mode: Mode, _kind: &str, config: &Value) -> Diagnostics {
+    async fn validate_resource_config(&self, _addr: &InstanceAddr, config: &Value) -> Diagnostics {
         config.get("manifest").map(manifest::validate).unwrap_or_default()
     }
 
-    async fn upgrade(&self, _kind: &str, _version: u64, attributes: &Attributes) -> Reply<Value> {
+    async fn upgrade_resource_state(
+        &self,
+        _addr: &InstanceAddr,
+        _version: u64,
+        attributes: &Attributes,
+    ) -> Reply<Value> {
         const SUMMARY: &str = "Invalid resource state upgrade";
         match attributes {
             Attributes::Json(text) => {
@@ -167,11 +172,16 @@ impl Provider for Objects {
         }
     }
 
-    async fn read(&self, _kind: &str, prior: &Object, _meta: Option<&Value>) -> Reply<Object> {
+    async fn read_resource(
+        &self,
+        _addr: &InstanceAddr,
+        prior: &Object,
+        _provider_meta: Option<&Value>,
+    ) -> Reply<Object> {
         async { self.cluster()?.read(prior).await }.await.into()
     }
 
-    fn has_drifted(&self, _kind: &str, before: &Value, now: &Value) -> bool {
+    fn has_drifted(&self, _addr: &InstanceAddr, before: &Value, now: &Value) -> bool {
         let (Some(before), Some(now)) = (Resource::of(before), Resource::of(now)) else { return true };
         let Ok(body) = before.reference().and_then(|reference| manifest::body(&before.manifest, &reference)) else {
             return true;
@@ -182,11 +192,16 @@ impl Provider for Objects {
             && fields.any(|(key, wanted)| forecast::differ_in(wanted, before.object.get(key), now.object.get(key)))
     }
 
-    async fn import(&self, _kind: &str, id: &str) -> Reply<Object> {
+    async fn import_resource_state(&self, _addr: &InstanceAddr, id: &str) -> Reply<Object> {
         async { self.cluster()?.import(id).await }.await.into()
     }
 
-    async fn find_existing(&self, _kind: &str, config: &Value, was_interrupted: bool) -> Reply<Option<Adoption>> {
+    async fn find_existing(
+        &self,
+        _addr: &InstanceAddr,
+        config: &Value,
+        was_interrupted: bool,
+    ) -> Reply<Option<ExistingObject>> {
         let (Some(cluster), Some(manifest)) = (&self.0, config.get("manifest")) else { return Reply::ok(None) };
         let mut warnings = Diagnostics::new();
         let mut reply = Reply::from(cluster.find_existing(manifest, was_interrupted, &mut warnings).await);
@@ -194,7 +209,7 @@ impl Provider for Objects {
         reply
     }
 
-    async fn plan(&self, request: PlanRequest<'_>) -> Reply<Proposal> {
+    async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
         if let (None, true, Some(manifest)) = (&self.0, request.prior.value.is_null(), request.config.get("manifest")) {
             return Reply::ok(Object::from(Resource::unchecked(manifest).into_value()).into());
         }
@@ -204,7 +219,7 @@ impl Provider for Objects {
         reply
     }
 
-    async fn apply(&self, request: ApplyRequest<'_>) -> Reply<Proposal> {
+    async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
         match self.cluster() {
             Ok(cluster) => cluster.apply(request).await,
             Err(errors) => Reply::failed(errors),

@@ -10,6 +10,7 @@ use terrane_model::{
     Attribute, Block, Description, Mode, Nested, Nesting, Parameter, ProviderSchema, Schema, Signature,
 };
 
+use crate::protocol::wire::schema::nested_block::NestingMode;
 use crate::protocol::{Protocol, wire};
 use crate::schema_file::SchemaFile;
 
@@ -50,8 +51,8 @@ impl PluginSchema {
         })
     }
 
-    pub(crate) fn capabilities(&self) -> wire::ProviderCapabilities {
-        self.file.index.capabilities.unwrap_or_default()
+    pub(crate) fn capabilities(&self) -> wire::ServerCapabilities {
+        self.file.index.server_capabilities.unwrap_or_default()
     }
 }
 
@@ -64,15 +65,15 @@ impl ProviderSchema for PluginSchema {
         self.provider_meta.clone()
     }
 
-    fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
+    fn resource(&self, mode: Mode, type_name: &str) -> Option<Arc<Schema>> {
         let entries = entries(&self.file, mode);
-        let place = entries.binary_search_by(|entry| entry.name.as_str().cmp(kind)).ok()?;
+        let place = entries.binary_search_by(|entry| entry.name.as_str().cmp(type_name)).ok()?;
         let decode = || schema(self.file.protocol, self.file.get(&entries[place])?);
-        let or_warn = || decode().inspect_err(|error| tracing::warn!(kind, %error, "a schema is unusable")).ok();
+        let or_warn = || decode().inspect_err(|error| tracing::warn!(type_name, %error, "a schema is unusable")).ok();
         self.decoded[&mode][place].get_or_init(or_warn).clone()
     }
 
-    fn kinds(&self, mode: Mode) -> Vec<Str> {
+    fn type_names(&self, mode: Mode) -> Vec<Str> {
         entries(&self.file, mode).iter().map(|entry| entry.name.as_str().into()).collect()
     }
 
@@ -87,9 +88,9 @@ impl ProviderSchema for PluginSchema {
 
 fn entries(file: &SchemaFile, mode: Mode) -> &[wire::TypeEntry] {
     match mode {
-        Mode::Managed => &file.index.managed,
-        Mode::Data => &file.index.data,
-        Mode::Ephemeral => &file.index.ephemeral,
+        Mode::Managed => &file.index.resource_schemas,
+        Mode::Data => &file.index.data_source_schemas,
+        Mode::Ephemeral => &file.index.ephemeral_resource_schemas,
     }
 }
 
@@ -98,31 +99,32 @@ fn schema(protocol: Protocol, sent: wire::Schema) -> Result<Arc<Schema>, SchemaE
     Ok(Arc::new(Schema { version, block: block(protocol, sent.block.unwrap_or_default())? }))
 }
 
-fn block(protocol: Protocol, sent: wire::Block) -> Result<Block, SchemaError> {
-    let blocks = sent.blocks.into_iter().map(|sent| {
+fn block(protocol: Protocol, sent: wire::schema::Block) -> Result<Block, SchemaError> {
+    let markdown = sent.description_kind() == wire::StringKind::Markdown;
+    let blocks = sent.block_types.into_iter().map(|sent| {
         let nested = Nested {
-            nesting: nesting(sent.nesting(), &sent.name)?,
+            nesting: nesting(sent.nesting(), &sent.type_name)?,
             block: block(protocol, sent.block.unwrap_or_default())?,
             min_items: sent.min_items.try_into().unwrap_or(0),
             max_items: sent.max_items.try_into().unwrap_or(0),
         };
-        Ok((sent.name.into(), nested))
+        Ok((sent.type_name.into(), nested))
     });
     let mut block = Block::new(attributes(protocol, sent.attributes, 0)?, blocks.collect::<Result<_, SchemaError>>()?);
     block.deprecated = sent.deprecated;
-    block.description = Description { text: sent.description, markdown: sent.markdown };
+    block.description = Description { text: sent.description, markdown };
     Ok(block)
 }
 
 fn attributes(protocol: Protocol, sent: Vec<Bytes>, depth: usize) -> Result<BTreeMap<Str, Attribute>, SchemaError> {
     let attribute = |bytes: Bytes| {
-        let sent = wire::Attribute::decode(bytes.clone())?;
+        let sent = wire::schema::Attribute::decode(bytes.clone())?;
         let (nested, write_only) = match protocol {
-            Protocol::V5 => (None, wire::AttributeExtension5::decode(bytes)?.write_only),
-            Protocol::V6 => wire::AttributeExtension6::decode(bytes).map(|more| (more.nested, more.write_only))?,
+            Protocol::V5 => (None, wire::schema::AttributeV5::decode(bytes)?.write_only),
+            Protocol::V6 => wire::schema::AttributeV6::decode(bytes).map(|more| (more.nested_type, more.write_only))?,
         };
         let shape = match nested {
-            None => Attribute::new(serde_json::from_slice(&sent.type_json)?),
+            None => Attribute::new(serde_json::from_slice(&sent.r#type)?),
             Some(_) if depth == MAX_DEPTH => return Err(SchemaError::Nesting(sent.name)),
             Some(nested) => {
                 let nesting = nesting(nested.nesting(), &sent.name)?;
@@ -130,8 +132,9 @@ fn attributes(protocol: Protocol, sent: Vec<Bytes>, depth: usize) -> Result<BTre
                 Attribute::nesting(Nested::new(nesting, block))
             }
         };
-        let wire::Attribute { name, required, optional, computed, sensitive, deprecated, .. } = sent;
-        let description = Description { text: sent.description, markdown: sent.markdown };
+        let markdown = sent.description_kind() == wire::StringKind::Markdown;
+        let wire::schema::Attribute { name, required, optional, computed, sensitive, deprecated, .. } = sent;
+        let description = Description { text: sent.description, markdown };
         let flagged =
             Attribute { required, optional, computed, sensitive, write_only, deprecated, description, ..shape };
         Ok((name.into(), flagged))
@@ -139,28 +142,33 @@ fn attributes(protocol: Protocol, sent: Vec<Bytes>, depth: usize) -> Result<BTre
     sent.into_iter().map(attribute).collect()
 }
 
-fn nesting(sent: wire::Nesting, name: &str) -> Result<Nesting, SchemaError> {
+fn nesting(sent: NestingMode, name: &str) -> Result<Nesting, SchemaError> {
     Ok(match sent {
-        wire::Nesting::Single => Nesting::Single,
-        wire::Nesting::List => Nesting::List,
-        wire::Nesting::Set => Nesting::Set,
-        wire::Nesting::Map => Nesting::Map,
-        wire::Nesting::Group => Nesting::Group,
-        wire::Nesting::Unset => return Err(SchemaError::Nesting(name.into())),
+        NestingMode::Single => Nesting::Single,
+        NestingMode::List => Nesting::List,
+        NestingMode::Set => Nesting::Set,
+        NestingMode::Map => Nesting::Map,
+        NestingMode::Group => Nesting::Group,
+        NestingMode::Invalid => return Err(SchemaError::Nesting(name.into())),
     })
 }
 
 fn signature(sent: &wire::Function) -> Result<Arc<Signature>, SchemaError> {
-    let parameter = |sent: &wire::Parameter| {
-        let wire::Parameter { name, type_json, allow_null, allow_unknown, description } = sent.clone();
-        serde_json::from_slice(&type_json).map(|ty| Parameter { name, ty, allow_null, allow_unknown, description })
+    let parameter = |sent: &wire::function::Parameter| -> Result<_, SchemaError> {
+        Ok(Parameter {
+            name: sent.name.clone(),
+            ty: serde_json::from_slice(&sent.r#type)?,
+            allow_null: sent.allow_null_value,
+            allow_unknown: sent.allow_unknown_values,
+            description: sent.description.clone(),
+        })
     };
     Ok(Arc::new(Signature {
         summary: sent.summary.clone(),
         description: sent.description.clone(),
-        deprecation: sent.deprecation.clone(),
+        deprecation: sent.deprecation_message.clone(),
         parameters: sent.parameters.iter().map(parameter).collect::<Result<_, _>>()?,
-        variadic: sent.variadic.as_ref().map(parameter).transpose()?,
-        returns: sent.result.as_ref().map_or(Ok(Type::Dynamic), |result| serde_json::from_slice(&result.type_json))?,
+        variadic: sent.variadic_parameter.as_ref().map(parameter).transpose()?,
+        returns: sent.r#return.as_ref().map_or(Ok(Type::Dynamic), |result| serde_json::from_slice(&result.r#type))?,
     }))
 }
