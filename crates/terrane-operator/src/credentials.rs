@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use crate::Error;
 use crate::api::{CredentialsSource, Provider, given};
 use crate::execution::EnvValue;
-use crate::runtime::Reader;
+use crate::manager::Reader;
+use crate::settings::ForeignNamespace;
 
 pub(crate) type Variables = BTreeMap<String, EnvValue>;
 
@@ -84,49 +85,85 @@ fn format(name: &str) -> Option<(&'static [Field], Option<&'static str>)> {
     })
 }
 
-/// The variables of `provider` in `region`, or else why it has none.
+/// Why a Provider gives no credentials. No message quotes one.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CredentialsError {
+    #[error("spec.credentials.secretRef is not set")]
+    NoSecretRef,
+    #[error("the credentials type is not supported: {0:?}")]
+    UnsupportedSource(CredentialsSource),
+    #[error(transparent)]
+    ForeignNamespace(ForeignNamespace),
+    #[error("the Secret {secret} does not exist")]
+    NoSecret { secret: String },
+    #[error("the Secret {secret} has no key {key:?}")]
+    NoKey { secret: String, key: String },
+    #[error("the key {key:?} of the Secret {secret} {cause}")]
+    Malformed {
+        secret: String,
+        key: String,
+        #[source]
+        cause: NotYaml,
+    },
+    #[error("unsupported provider {0:?}")]
+    UnsupportedProvider(String),
+    #[error("the credentials have none of the fields for {provider}: {}", fields.join(", "))]
+    NoFields { provider: String, fields: Vec<&'static str> },
+}
+
+/// It keeps only the line of the parser's error, whose message quotes the credentials.
+#[derive(Debug, thiserror::Error)]
+#[error("is not a YAML map of strings in UTF-8{}", line.map(|line| format!(" at line {line}")).unwrap_or_default())]
+pub(crate) struct NotYaml {
+    line: Option<u64>,
+}
+
+/// The variables of `provider` in `region`. The outer error is a failed request, and the inner one the user's mistake.
 pub(crate) async fn resolve(
     reader: &Reader<'_>,
     provider: &Provider,
     region: &str,
-) -> Result<Result<Variables, String>, Error> {
-    let (credentials, own) = (&provider.spec.credentials, provider.namespace().unwrap_or_default());
+) -> Result<Result<Variables, CredentialsError>, Error> {
+    let credentials = &provider.spec.credentials;
+    let own = provider.namespace().unwrap_or_default();
     let reference = match (credentials.source, &credentials.secret_ref) {
         (CredentialsSource::InjectedIdentity, _) => return Ok(variables(&provider.spec.provider, None, region)),
         (CredentialsSource::Secret, Some(reference)) => reference,
-        (CredentialsSource::Secret, None) => return Ok(Err("spec.credentials.secretRef is not set".into())),
-        (source, _) => return Ok(Err(format!("the credentials type is not supported: {source:?}"))),
+        (CredentialsSource::Secret, None) => return Ok(Err(CredentialsError::NoSecretRef)),
+        (source, _) => return Ok(Err(CredentialsError::UnsupportedSource(source))),
     };
     let namespace = given(&reference.namespace).unwrap_or(&own);
     if let Err(why) = reader.operator.settings.may_refer("spec.credentials.secretRef", &own, namespace) {
-        return Ok(Err(why));
+        return Ok(Err(CredentialsError::ForeignNamespace(why)));
     }
-    let place = format!("the Secret {namespace}/{}", reference.name);
-    let Some(secret) = reader.get::<Secret>(namespace, &reference.name).await? else {
-        return Ok(Err(format!("{place} does not exist")));
+    let secret = format!("{namespace}/{}", reference.name);
+    let key = reference.key.clone();
+    let Some(found) = reader.get::<Secret>(namespace, &reference.name).await? else {
+        return Ok(Err(CredentialsError::NoSecret { secret }));
     };
-    let Some(yaml) = secret.data.as_ref().and_then(|data| data.get(&reference.key)) else {
-        return Ok(Err(format!("{place} has no key {:?}", reference.key)));
+    let Some(yaml) = found.data.as_ref().and_then(|data| data.get(&key)) else {
+        return Ok(Err(CredentialsError::NoKey { secret, key }));
     };
-    let fields = fields(&yaml.0).map_err(|why| format!("the key {:?} of {place} {why}", reference.key));
+    let fields = fields(&yaml.0).map_err(|cause| CredentialsError::Malformed { secret, key, cause });
     Ok(fields.and_then(|fields| variables(&provider.spec.provider, Some(fields), region)))
 }
 
-/// Numbers and booleans are taken as they are written.
-fn fields(yaml: &[u8]) -> Result<BTreeMap<String, String>, String> {
-    match serde_saphyr::from_slice::<BTreeMap<String, Option<String>>>(yaml) {
-        Ok(fields) => Ok(fields.into_iter().map(|(name, text)| (name, text.unwrap_or_default())).collect()),
-        // The parser's own message quotes the text.
-        Err(error) => {
-            let line = error.location().map(|place| format!(" at line {}", place.line())).unwrap_or_default();
-            Err(format!("is not a YAML map of strings in UTF-8{line}"))
-        }
-    }
+/// Reads the map of credentials. Numbers and booleans are taken as they are written.
+fn fields(yaml: &[u8]) -> Result<BTreeMap<String, String>, NotYaml> {
+    let fields: BTreeMap<String, Option<String>> =
+        serde_saphyr::from_slice(yaml).map_err(|error| NotYaml { line: error.location().map(|place| place.line()) })?;
+    Ok(fields.into_iter().map(|(name, text)| (name, text.unwrap_or_default())).collect())
 }
 
-/// Without `fields` there is only the region, and the cloud's library finds an identity by itself.
-fn variables(provider: &str, fields: Option<BTreeMap<String, String>>, region: &str) -> Result<Variables, String> {
-    let (wanted, region_variable) = format(provider).ok_or_else(|| format!("unsupported provider {provider:?}"))?;
+/// The environment variables for the credentials of a `provider` format. Without `fields` there is only the region, and
+/// the cloud's SDK finds the Pod's identity by itself.
+fn variables(
+    provider: &str,
+    fields: Option<BTreeMap<String, String>>,
+    region: &str,
+) -> Result<Variables, CredentialsError> {
+    let (wanted, region_variable) =
+        format(provider).ok_or_else(|| CredentialsError::UnsupportedProvider(provider.into()))?;
     let mut variables = Variables::new();
     match fields {
         None if region.is_empty() => return Ok(variables),
@@ -139,8 +176,8 @@ fn variables(provider: &str, fields: Option<BTreeMap<String, String>>, region: &
             };
             // With every variable empty, a provider would fall back on whatever identity its machine has.
             if wanted.iter().all(|(name, ..)| find(name).is_none()) {
-                let names: Vec<_> = wanted.iter().map(|(name, ..)| *name).collect();
-                return Err(format!("the credentials have none of the fields for {provider}: {}", names.join(", ")));
+                let fields = wanted.iter().map(|(name, ..)| *name).collect();
+                return Err(CredentialsError::NoFields { provider: provider.into(), fields });
             }
             variables
                 .extend(wanted.iter().map(|(name, to, kind)| ((*to).into(), kind(find(name).unwrap_or_default()))));
@@ -155,7 +192,8 @@ mod tests {
     use super::*;
 
     fn shown(provider: &str, yaml: &str) -> Result<String, String> {
-        let variables = variables(provider, Some(fields(yaml.as_bytes())?), "r")?;
+        let fields = fields(yaml.as_bytes()).map_err(|error| error.to_string())?;
+        let variables = variables(provider, Some(fields), "r").map_err(|error| error.to_string())?;
         let pairs = variables.iter().map(|(name, value)| format!("{name}={}", value.text().unwrap_or_default()));
         Ok(pairs.collect::<Vec<_>>().join(" "))
     }

@@ -52,8 +52,8 @@ impl Error {
         matches!(self, Self::Api { cause, .. } if matches!(&**cause, kube::Error::Api(status) if status.code == 409))
     }
 
-    /// Whether the API server was out of reach or busy, so that the same request is likely to work later.
-    pub(crate) fn is_passing(&self) -> bool {
+    /// Whether the API server was unreachable or busy, so that the same request is likely to work later.
+    pub(crate) fn is_transient(&self) -> bool {
         let Self::Api { cause, .. } = self else { return false };
         !matches!(&**cause, kube::Error::Api(status) if status.code < 500 && status.code != 429)
     }

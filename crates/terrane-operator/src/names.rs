@@ -44,9 +44,10 @@ fn within(limit: usize, name: &str, suffix: &str) -> String {
 
 /// The start of `text`, in at most `limit` bytes, with a sign that there was more.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
-    match text.len() <= limit {
-        true => text.to_owned(),
-        false => format!("{}{MORE}", &text[..text.floor_char_boundary(limit.saturating_sub(MORE.len()))]),
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}{MORE}", &text[..text.floor_char_boundary(limit.saturating_sub(MORE.len()))])
     }
 }
 

@@ -57,6 +57,7 @@ impl<K: Namespaced> Objects<K> {
         format!("{} {}/{name}", K::kind(&()), self.api.namespace().unwrap_or_default())
     }
 
+    /// Awaits `request` with a timeout. An error says that it could not `verb` the object `name`.
     pub(crate) async fn ask<T>(
         &self,
         verb: &str,
@@ -115,13 +116,13 @@ impl<K: Namespaced> Objects<K> {
     }
 
     /// Makes `wanted` exist. One that exists already is replaced, if it has the same owner.
-    pub(crate) async fn put(&self, wanted: K) -> Result<K, Error> {
+    pub(crate) async fn create_or_replace(&self, wanted: K) -> Result<K, Error> {
         let owner = owner_of(&wanted).map(String::from);
-        self.put_if(wanted, |found| owner_of(found) == owner.as_deref()).await
+        self.create_or_replace_if(wanted, |found| owner_of(found) == owner.as_deref()).await
     }
 
     /// Makes `wanted` exist. One that exists already is replaced, if it is `ours`.
-    pub(crate) async fn put_if(&self, mut wanted: K, ours: impl FnOnce(&K) -> bool) -> Result<K, Error> {
+    pub(crate) async fn create_or_replace_if(&self, mut wanted: K, ours: impl FnOnce(&K) -> bool) -> Result<K, Error> {
         let conflict = match self.create(&wanted).await {
             Err(error) if error.is_conflict() => error,
             created => return created,

@@ -9,7 +9,7 @@ use k8s_openapi::ByteString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Of the JSON. A Job writes its own report, and must not be able to fill the operator's memory.
+/// The limit on the JSON. A Job writes its own report, and must not be able to fill the operator's memory.
 const LARGEST: u64 = 16 << 20;
 
 pub(crate) trait Packed: Serialize + DeserializeOwned {
@@ -42,7 +42,7 @@ pub(crate) trait Packed: Serialize + DeserializeOwned {
 pub(crate) fn packed_size(value: &impl Serialize) -> usize {
     let size = || {
         let json = serde_json::to_vec(value)?;
-        // Most values are so small that it does not matter.
+        // A small value is far below every limit, so it is not compressed just to be measured.
         if json.len() < 64 << 10 {
             return Ok(json.len());
         }

@@ -1,4 +1,4 @@
-//! Says of each Provider whether its credentials can be read.
+//! The controller of `Provider`: its status says whether its credentials can be read.
 
 use std::sync::Arc;
 
@@ -6,20 +6,20 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use crate::api::{Condition, Provider, ProviderStatus};
+use crate::manager::{ObjectKey, Operator, Watched};
 use crate::objects::Objects;
-use crate::runtime::{Operator, Subject, Watched};
 use crate::{Error, credentials};
 
 pub(crate) async fn control(operator: Arc<Operator>) {
     let watched = Watched::<Provider>::new(&operator, |_| {}).unsharded();
-    watched.control(|subject| reconcile(Arc::clone(&operator), subject), |_| {}).await;
+    watched.control(|key| reconcile(Arc::clone(&operator), key), |_| {}).await;
 }
 
-async fn reconcile(operator: Arc<Operator>, subject: Subject) -> Result<Action, Error> {
-    let reader = operator.reader(&subject);
-    let providers = Objects::<Provider>::new(&operator.client, &subject.namespace);
-    let Some(mut provider) = providers.get(&subject.name).await? else { return Ok(Action::await_change()) };
-    let problem = credentials::resolve(&reader, &provider, "").await?.err();
+async fn reconcile(operator: Arc<Operator>, key: ObjectKey) -> Result<Action, Error> {
+    let reader = operator.reader(&key);
+    let providers = Objects::<Provider>::new(&operator.client, &key.namespace);
+    let Some(mut provider) = providers.get(&key.name).await? else { return Ok(Action::await_change()) };
+    let problem = credentials::resolve(&reader, &provider, "").await?.err().map(|error| error.to_string());
 
     let earlier = provider.status.take().unwrap_or_default();
     let (state, reason) = if problem.is_none() { ("ready", "Ready") } else { ("ProviderNotReady", "ProviderNotReady") };
@@ -27,7 +27,9 @@ async fn reconcile(operator: Arc<Operator>, subject: Subject) -> Result<Action, 
     let conditions = vec![ready.dated(&earlier.conditions, provider.metadata.generation)];
     let status = ProviderStatus { state: Some(state.into()), message: problem, conditions };
     if status != earlier {
-        if let Some(problem) = status.message.as_ref().filter(|_| status.message != earlier.message) {
+        if status.message != earlier.message
+            && let Some(problem) = &status.message
+        {
             tracing::warn!(provider = provider.name_any(), problem, "not ready");
             operator.events.warn(&provider, reason, problem).await;
         }

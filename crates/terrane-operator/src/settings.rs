@@ -1,4 +1,4 @@
-//! What an administrator decides.
+//! The operator's settings, which its administrator gives as flags and environment variables.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -33,7 +33,7 @@ pub struct OperatorSettings {
     pub leader_election: bool,
     /// Where metrics and probes are served.
     pub metrics_address: Option<SocketAddr>,
-    /// How soon to look again at something that no watch would tell of.
+    /// How soon an object is reconciled again when it waits for something that no watch reports.
     pub resync: Duration,
     /// Whether objects may refer only to their own namespace.
     pub no_cross_namespace_refs: bool,
@@ -105,8 +105,8 @@ impl OperatorSettings {
         }
     }
 
-    /// Takes in the environment variables that terraform-controller reads. An error names the one that is wrong.
-    pub fn read_variables(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+    /// Applies the environment variables that terraform-controller reads.
+    pub fn read_variables(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), VariableError> {
         let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
         let own = &mut self.configurations;
         own.backend_namespace = variable("TERRAFORM_BACKEND_NAMESPACE");
@@ -114,38 +114,65 @@ impl OperatorSettings {
         own.github_blocked =
             matches!(variable("GITHUB_BLOCKED").as_deref(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"));
         let limit = variable("JOB_BACKOFF_LIMIT").map(|limit| limit.parse()).transpose();
-        own.retry_limit = limit.map_err(|_| "JOB_BACKOFF_LIMIT must be a whole number")?;
+        own.retry_limit = limit.map_err(VariableError::BackoffLimit)?;
         let images = [&mut own.terraform_image, &mut own.busybox_image, &mut own.git_image];
         for (image, name) in images.into_iter().zip(["TERRAFORM_IMAGE", "BUSYBOX_IMAGE", "GIT_IMAGE"]) {
-            variable(name).into_iter().for_each(|given| *image = given);
+            if let Some(given) = variable(name) {
+                *image = given;
+            }
         }
 
         let JobSettings { node_selector, resources, .. } = &mut self.executors.jobs;
         if let Some(json) = variable("JOB_NODE_SELECTOR") {
-            *node_selector =
-                serde_json::from_str(&json).map_err(|_| "JOB_NODE_SELECTOR must be a JSON object of strings")?;
+            *node_selector = serde_json::from_str(&json).map_err(VariableError::NodeSelector)?;
         }
-        let quantities = |kind: &str| -> Result<BTreeMap<_, _>, String> {
-            let one = |resource: &str| {
+        let quantities = |kind: &str| {
+            let mut quantities = BTreeMap::new();
+            for resource in ["cpu", "memory"] {
                 let name = format!("RESOURCES_{kind}_{}", resource.to_uppercase());
-                variable(&name).map(|text| match is_quantity(&text) {
-                    true => Ok((resource.to_owned(), Quantity(text))),
-                    false => Err(format!("{name} must be a quantity, such as 500m or 250Mi")),
-                })
-            };
-            ["cpu", "memory"].into_iter().filter_map(one).collect()
+                let Some(text) = variable(&name) else { continue };
+                if !is_quantity(&text) {
+                    return Err(VariableError::Quantity(name));
+                }
+                quantities.insert(resource.to_owned(), Quantity(text));
+            }
+            Ok(quantities)
         };
-        (resources.limits, resources.requests) = (Some(quantities("LIMITS")?), Some(quantities("REQUESTS")?));
+        resources.limits = Some(quantities("LIMITS")?);
+        resources.requests = Some(quantities("REQUESTS")?);
         Ok(())
     }
 
-    /// Fails, with the reason, if `field` of an object in the namespace `own` may not lead to `other`.
-    pub(crate) fn may_refer(&self, field: &str, own: &str, other: &str) -> Result<(), String> {
-        match self.no_cross_namespace_refs && own != other {
-            true => Err(format!("{field} leads to the namespace {other}, and this operator allows only {own}")),
-            false => Ok(()),
+    /// Fails if `field` of an object in the namespace `own` may not refer to the namespace `other`.
+    pub(crate) fn may_refer(&self, field: &str, own: &str, other: &str) -> Result<(), ForeignNamespace> {
+        if self.no_cross_namespace_refs && own != other {
+            return Err(ForeignNamespace { field: field.into(), own: own.into(), other: other.into() });
         }
+        Ok(())
     }
+}
+
+/// One of the environment variables that terraform-controller reads has a wrong value.
+#[derive(Debug, thiserror::Error)]
+pub enum VariableError {
+    /// `JOB_BACKOFF_LIMIT`.
+    #[error("JOB_BACKOFF_LIMIT must be a whole number")]
+    BackoffLimit(#[source] std::num::ParseIntError),
+    /// `JOB_NODE_SELECTOR`.
+    #[error("JOB_NODE_SELECTOR must be a JSON object of strings")]
+    NodeSelector(#[source] serde_json::Error),
+    /// The `RESOURCES_` variable of this name.
+    #[error("{0} must be a quantity, such as 500m or 250Mi")]
+    Quantity(String),
+}
+
+/// A reference to another namespace, which `--no-cross-namespace-refs` forbids.
+#[derive(Debug, thiserror::Error)]
+#[error("{field} leads to the namespace {other}, and this operator allows only {own}")]
+pub(crate) struct ForeignNamespace {
+    field: String,
+    own: String,
+    other: String,
 }
 
 fn is_quantity(text: &str) -> bool {

@@ -19,12 +19,13 @@ pub fn crds() -> Result<String, Error> {
     Ok(documents.iter().map(|document| format!("---\n{document}")).collect())
 }
 
-/// Nothing converts between the versions, and a write through one erases the fields that its schema lacks. So the
-/// older has every field of the newer.
+/// The CRD of `Configuration`, with both of its versions. There is no conversion webhook, and a write through one
+/// version erases the fields that its schema lacks. So `v1beta1` has every field of `v1beta2`.
 fn configuration_crd() -> CustomResourceDefinition {
     let mut crd = Configuration::crd();
     let mut older = crd.spec.versions[0].clone();
-    (older.name, older.storage) = ("v1beta1".into(), false);
+    older.name = "v1beta1".into();
+    older.storage = false;
     if let Some(columns) = &mut older.additional_printer_columns {
         columns.retain(|column| column.name != "DESTROY");
         columns[0].name = "STATE".into();

@@ -5,6 +5,7 @@ use terrane_run::model::Source;
 use terrane_run::model::value::json::quote;
 use terrane_run::syntax::{self, Block, Item};
 
+use super::spec_error::{InlineBackendError, SpecError};
 use crate::ConfigurationSettings;
 use crate::api::{Backend, Configuration, KubernetesBackend, S3Backend, given};
 use crate::execution::StateLocation;
@@ -16,31 +17,34 @@ pub(super) struct Located {
     pub(super) former: Option<StateLocation>,
 }
 
-pub(super) fn locate(configuration: &Configuration, settings: &ConfigurationSettings) -> Result<Located, String> {
+/// Where `spec.backend` leads.
+pub(super) fn locate(configuration: &Configuration, settings: &ConfigurationSettings) -> Result<Located, SpecError> {
     let backend = configuration.spec.backend.clone().unwrap_or_default();
     let explicit = match (given(&backend.inline), given(&backend.backend_type)) {
-        (Some(_), Some(_)) => return Err("spec.backend.inline and spec.backend.backendType exclude each other".into()),
-        (Some(text), None) => parse(text).map_err(|why| format!("spec.backend.inline {why}"))?,
+        (Some(_), Some(_)) => return Err(SpecError::TwoBackends),
+        (Some(text), None) => parse(text)?,
         (None, _) => backend,
     };
-    let lacks = |field| format!("spec.backend.backendType is {field}, so spec.backend.{field} must be set");
+
     let location = match given(&explicit.backend_type) {
         None => return Ok(implied(configuration, given(&explicit.secret_suffix), settings)),
         Some("kubernetes") => {
             let KubernetesBackend { secret_suffix, namespace } =
-                explicit.kubernetes.ok_or_else(|| lacks("kubernetes"))?;
+                explicit.kubernetes.ok_or(SpecError::NoBackendSettings("kubernetes"))?;
             let namespace = given(&namespace).or(settings.backend_namespace.as_deref()).unwrap_or("default");
             StateLocation::Kubernetes { namespace: namespace.into(), suffix: secret_suffix }
         }
         Some("s3") => {
-            let S3Backend { bucket, key, region } = explicit.s3.ok_or_else(|| lacks("s3"))?;
+            let S3Backend { bucket, key, region } = explicit.s3.ok_or(SpecError::NoBackendSettings("s3"))?;
             StateLocation::S3 { bucket, key, region: given(&region).map(String::from) }
         }
-        Some(other) => return Err(format!("the backend {other:?} is not supported: use kubernetes or s3")),
+        Some(other) => return Err(SpecError::UnsupportedBackend(other.into())),
     };
     Ok(Located { location, former: None })
 }
 
+/// The Secret for a spec that chooses no backend. With a controller namespace it is named by the Configuration's UID,
+/// because Configurations of different namespaces may have the same name.
 fn implied(configuration: &Configuration, suffix: Option<&str>, settings: &ConfigurationSettings) -> Located {
     let namespace = settings.backend_namespace.clone().or_else(|| configuration.namespace()).unwrap_or_default();
     let secret = |suffix| StateLocation::Kubernetes { namespace: namespace.clone(), suffix };
@@ -52,7 +56,7 @@ fn implied(configuration: &Configuration, suffix: Option<&str>, settings: &Confi
 }
 
 /// Reads a `backend` block, bare or inside a `terraform` block, as if its settings were given as fields.
-fn parse(text: &str) -> Result<Backend, String> {
+fn parse(text: &str) -> Result<Backend, InlineBackendError> {
     fn only(items: &[Item]) -> Option<&Block> {
         match items {
             [Item::Block(block)] if &*block.kind.text == "terraform" => only(block.body.items()),
@@ -60,28 +64,28 @@ fn parse(text: &str) -> Result<Backend, String> {
             _ => None,
         }
     }
-    let body =
-        syntax::parse_native(&Source::new("inline", text)).map_err(|errors| format!("is malformed: {errors}"))?;
-    let block = only(body.items()).ok_or("must be one backend block")?;
+    let body = syntax::parse_native(&Source::new("inline", text)).map_err(InlineBackendError::Syntax)?;
+    let block = only(body.items()).ok_or(InlineBackendError::NotOneBlock)?;
     let kind = block.labels[0].text.to_string();
-    let allowed: &[&str] = match kind.as_str() {
+    let allowed: &'static [&str] = match kind.as_str() {
         "kubernetes" => &["secret_suffix", "namespace"],
         "s3" => &["bucket", "key", "region"],
         _ => return Ok(Backend { backend_type: Some(kind), ..Backend::default() }),
     };
-    let settings = block.body.items().iter().map(|item| match item {
-        Item::Attribute(it) if allowed.contains(&&*it.name.text) => {
-            let text = it.value.constant().ok().and_then(|value| value.as_str().map(String::from));
-            Ok((
-                it.name.text.to_string(),
-                text.ok_or_else(|| format!("must give {} a plain string", it.name.text))?.into(),
-            ))
-        }
-        other => Err(format!("sets {}, and may set only {}", other.name().text, allowed.join(", "))),
-    });
-    let settings = settings.collect::<Result<serde_json::Map<_, _>, String>>()?;
+    let mut settings = serde_json::Map::new();
+    for item in block.body.items() {
+        let name = item.name().text.to_string();
+        let attribute = match item {
+            Item::Attribute(attribute) if allowed.contains(&name.as_str()) => attribute,
+            _ => return Err(InlineBackendError::UnsupportedSetting { name, allowed }),
+        };
+        let Some(text) = attribute.value.constant().ok().and_then(|value| value.as_str().map(String::from)) else {
+            return Err(InlineBackendError::NotAString(name));
+        };
+        settings.insert(name, text.into());
+    }
     serde_json::from_value(serde_json::json!({ "backendType": kind, &kind: settings }))
-        .map_err(|error| format!("has a {error}"))
+        .map_err(InlineBackendError::Incomplete)
 }
 
 /// The block with which Terraform finds `location` from inside a Pod.

@@ -10,21 +10,22 @@ use super::upgrade::why_held;
 use crate::execution::{HeldPlan, Hold, Progress, Stage};
 
 impl Pass<'_> {
-    /// Gives nothing if the status is to stay as it is.
+    /// Records the end of the last run, starts the next if one is due, and gives what the status is to show. Gives
+    /// nothing if the status is to stay as it is.
     pub(super) async fn converge(&mut self) -> Result<Option<Standing>, Halt> {
-        let mut progress = self.collect().await?;
+        let mut progress = self.collect_run().await?;
         self.finish_move().await?;
-        // A run that leaves results has not applied its inputs.
+        // Only a run that did not apply its inputs can have left unsaved results, so other passes save the request.
         if progress.is_none() && self.ledger.applied.is_none() && self.ledger.last_run.is_some() {
             self.store_results().await?;
         }
         let policy = Policy::of(&self.configuration, self.settings()).map_err(invalid)?;
-        let inputs = self.gather().await?;
+        let inputs = self.gather_inputs().await?;
         let connection = self.connection_secret()?;
         let digest = self.inputs.insert(inputs.digest(&self.ledger.salt)).clone();
-        self.take_up(&inputs, &digest, &policy);
+        self.upgrade_ledger(&inputs, &digest, &policy);
         if policy.interval.is_some() {
-            self.ledger.notice(&digest, inputs.intent(&self.ledger.salt));
+            self.ledger.note_inputs(&digest, inputs.intent(&self.ledger.salt));
         }
         self.note_order(&digest);
         let is_suspended = self.configuration.spec.suspend == Some(true);
@@ -46,8 +47,10 @@ impl Pass<'_> {
             }
         }
         if let (Some(progress), Some(run)) = (&progress, &self.ledger.running) {
-            // Nothing tells of a Pod that cannot start.
-            wake = run.granted.as_ref().map(|_| self.soon());
+            // Pods are not watched, so a Job is polled to notice one that cannot start.
+            wake = run.granted.as_ref().map(|_| self.next_resync());
+            // The inputs have changed during the run. One that has not begun is dropped, and one that has is left to
+            // finish.
             if run.inputs != digest {
                 if matches!(progress, Progress::Pending(_)) {
                     self.stop().await?;
@@ -64,12 +67,13 @@ impl Pass<'_> {
                 State::Available.because(AVAILABLE)
             }
             (Some(Progress::Pending(Some(obstacle))), ..) => State::ProvisioningAndChecking.because(obstacle),
-            // An interruption is no fault of the Configuration's.
+            // Every failure so far was a lost run, as in a restart of the operator, so the retry is not shown as
+            // failing.
             (Some(_), Some(failed), _) if failed.lost == failed.count => {
                 State::ProvisioningAndChecking.because(PROVISIONING)
             }
             (_, Some(failed), _) => self.after_failure(failed, &policy),
-            // A look at what another controller has applied is no reason to alarm whoever watches the status.
+            // The first plan after taking over from terraform-controller leaves an `Available` status alone.
             (Some(_), ..) if !self.ledger.adopted && self.shows_available() => return Ok(None),
             (Some(_), ..) => State::ProvisioningAndChecking.because(PROVISIONING),
             (None, _, Some(plan)) => self.awaiting(plan),
@@ -79,18 +83,23 @@ impl Pass<'_> {
         Ok(Some(standing.until(wake)))
     }
 
+    /// The standing while a run of outdated inputs is still going on.
     fn reloading(&self, inputs: &Inputs) -> Standing {
         let running = self.ledger.unconfirmed.as_ref().map(|running| &running.request.source);
         let message = if running == Some(&inputs.request.source) { VARIABLE_CHANGED } else { SOURCE_CHANGED };
         State::ConfigurationReloading.because(message)
     }
 
+    /// The standing after a run has failed.
     pub(super) fn after_failure(&self, failed: &Failed, policy: &Policy) -> Standing {
         let message = &failed.last.message;
-        let state = match failed.last.stage {
-            _ if message.contains("Invalid Alibaba Cloud region") => State::InvalidRegion,
-            Stage::Init => State::TerraformInitError,
-            _ => State::ApplyFailed,
+        // terraform-controller has a state of its own for this error, which the provider gives only as text.
+        let state = if message.contains("Invalid Alibaba Cloud region") {
+            State::InvalidRegion
+        } else if failed.last.stage == Stage::Init {
+            State::TerraformInitError
+        } else {
+            State::ApplyFailed
         };
         let note = if self.is_deleted() { String::new() } else { self.ledger.note_on_pins(&failed.last) };
         Standing {
@@ -99,6 +108,7 @@ impl Pass<'_> {
         }
     }
 
+    /// The standing while `plan` waits for approval.
     fn awaiting(&self, plan: &HeldPlan) -> Standing {
         let (state, why) = match plan.reason {
             Hold::StateMissing => {
@@ -126,7 +136,8 @@ impl Pass<'_> {
     }
 
     pub(super) fn how_to_approve(&self, plan @ HeldPlan { id, changes, .. }: &HeldPlan) -> String {
-        let (why, text) = (why_held(plan), self.plan_config_map());
+        let why = why_held(plan);
+        let text = self.plan_config_map();
         format!("{why}The plan has {changes}; see the ConfigMap {text}. To apply it, set spec.approvePlan to {id}.")
     }
 }

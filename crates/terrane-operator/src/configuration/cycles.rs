@@ -1,25 +1,25 @@
 //! Finds Configurations that wait for each other.
 //!
-//! Each shows in its status whom it waits for. So a cycle is found whether it is of `dependsOn`, of `extraResources` or
-//! of both, and whichever operators serve its members.
+//! Each Configuration lists in its status the ones that it waits for. So a cycle is found whether it runs through
+//! `dependsOn`, `extraResources` or both, and whichever operators serve its members.
 
 use std::collections::{HashSet, VecDeque};
 
 use super::pass::Pass;
 use super::standing::{Halt, Standing, State};
 use crate::api::{Awaited, Configuration};
+use crate::manager::ObjectKey;
 use crate::names::shortened;
-use crate::runtime::Subject;
 
-/// How many a status lists. A cycle through any other is found once those are Available.
+/// How many awaited Configurations a status lists. A cycle through a further one is found once these are Available.
 const MOST_AWAITED: usize = 100;
 const LONGEST_CYCLE: usize = 4096;
 
 impl Pass<'_> {
     /// Halts at `waiting` until `others` are Available, or at `fault` if one of them waits for this one.
-    pub(super) fn wait_for(&self, mut others: Vec<Subject>, waiting: Standing, fault: State) -> Halt {
+    pub(super) fn wait_for(&self, mut others: Vec<ObjectKey>, waiting: Standing, fault: State) -> Halt {
         others.truncate(MOST_AWAITED);
-        let cycle = cycle(self.subject, &others, |other| self.look_up(other).map_or_else(Vec::new, |it| awaited(&it)));
+        let cycle = cycle(self.key, &others, |other| self.look_up(other).map_or_else(Vec::new, |it| awaited(&it)));
         let standing = match cycle {
             None => waiting,
             Some(cycle) => fault.because(format!(
@@ -32,15 +32,19 @@ impl Pass<'_> {
     }
 }
 
-/// Nobody, if its status is of an earlier spec.
-fn awaited(configuration: &Configuration) -> Vec<Subject> {
+/// The Configurations that `configuration` waits for; none if its status is about an earlier generation.
+fn awaited(configuration: &Configuration) -> Vec<ObjectKey> {
     let status = configuration.status.iter().filter(|it| it.observed_generation == configuration.metadata.generation);
-    status.flat_map(|it| &it.waiting_for).map(|it| Subject::new::<Configuration>(&it.namespace, &it.name)).collect()
+    status.flat_map(|it| &it.waiting_for).map(|it| ObjectKey::new::<Configuration>(&it.namespace, &it.name)).collect()
 }
 
 /// The shortest way from `start` through one of `first` back to `start`, as `a/x -> a/y -> a/x`.
-pub(super) fn cycle(start: &Subject, first: &[Subject], next: impl Fn(&Subject) -> Vec<Subject>) -> Option<String> {
-    let step = |way: &str, to: &Subject| shortened(&format!("{way} -> {}/{}", to.namespace, to.name), LONGEST_CYCLE);
+pub(super) fn cycle(
+    start: &ObjectKey,
+    first: &[ObjectKey],
+    next: impl Fn(&ObjectKey) -> Vec<ObjectKey>,
+) -> Option<String> {
+    let step = |way: &str, to: &ObjectKey| shortened(&format!("{way} -> {}/{}", to.namespace, to.name), LONGEST_CYCLE);
     let origin = format!("{}/{}", start.namespace, start.name);
     let mut ways: VecDeque<_> = first.iter().map(|other| (step(&origin, other), other.clone())).collect();
     let mut reached: HashSet<_> = first.iter().cloned().collect();
@@ -62,10 +66,10 @@ mod tests {
     use super::*;
 
     fn cycle_from_a(edges: &[(&str, &str)]) -> Option<String> {
-        let subject = |name| Subject::new::<Configuration>("n", name);
-        let next = |from: &Subject| edges.iter().filter(|it| it.0 == from.name).map(|it| subject(it.1)).collect();
-        let first: Vec<_> = next(&subject("a"));
-        cycle(&subject("a"), &first, next)
+        let key = |name| ObjectKey::new::<Configuration>("n", name);
+        let next = |from: &ObjectKey| edges.iter().filter(|it| it.0 == from.name).map(|it| key(it.1)).collect();
+        let first: Vec<_> = next(&key("a"));
+        cycle(&key("a"), &first, next)
     }
 
     #[test]

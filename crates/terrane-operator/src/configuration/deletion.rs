@@ -7,9 +7,9 @@ use kube::ResourceExt;
 use serde_json::json;
 use terrane_run::store::DEFAULT_WORKSPACE;
 
-use super::claim::Tenure;
+use super::claim::Ownership;
 use super::inputs::Inputs;
-use super::ledger::{Book, Moment, Purpose};
+use super::ledger::{LedgerSecret, Moment, Purpose};
 use super::pass::{FINALIZER, Pass};
 use super::policy::Policy;
 use super::restore::Arrival;
@@ -19,28 +19,32 @@ use crate::execution::{Progress, StateLocation, interrupted_creates, is_blank, s
 use crate::names::digest;
 
 /// What becomes of the state.
-enum Fate {
-    /// It lists nothing.
+enum Disposal {
+    /// The state lists no resources, and is deleted.
     Deleted,
+    /// The state lists resources. It stays unless a destroy empties it.
     Kept,
-    /// It is kept whatever the spec says, as nothing has shown that its resources are this Configuration's.
+    /// The state stays and no destroy runs, because no plan has shown that its resources are this Configuration's.
     Unadopted,
-    /// There is none of this Configuration's.
+    /// The Configuration owns no state.
     Untouched,
 }
 
 impl Pass<'_> {
-    /// Gives nothing once the Configuration is free to go.
+    /// Takes the deletion one step further: ends the current run, destroys the resources, and cleans up. Gives nothing
+    /// once the finalizer has been removed.
     pub(super) async fn delete(&mut self) -> Result<Option<Standing>, Halt> {
         let spec = &self.configuration.spec;
-        let (is_forced, destroys) = (spec.force_delete == Some(true), spec.delete_resource);
-        let destroys = destroys && !is_forced;
-        let is_impatient = is_forced || self.settings().delete_while_provisioning;
-        self.ledger.doomed_spec = self.ledger.doomed_spec.take().or_else(|| Some(self.spec_digest()));
+        let is_forced = spec.force_delete == Some(true);
+        let destroys = spec.delete_resource && !is_forced;
+        let stops_apply = is_forced || self.settings().delete_while_provisioning;
+        self.ledger.spec_at_deletion = self.ledger.spec_at_deletion.take().or_else(|| Some(self.spec_digest()));
 
-        if let Some(progress) = self.collect().await? {
+        if let Some(progress) = self.collect_run().await? {
             let is_destroy = self.ledger.running.as_ref().is_some_and(|run| run.purpose == Purpose::Destroy);
-            if if is_destroy { !destroys } else { is_impatient || matches!(progress, Progress::Pending(_)) } {
+            let must_stop =
+                if is_destroy { !destroys } else { stops_apply || matches!(progress, Progress::Pending(_)) };
+            if must_stop {
                 self.stop().await?;
             } else {
                 self.supersede().await?;
@@ -51,32 +55,33 @@ impl Pass<'_> {
         self.finish_move().await?;
 
         let location = match self.state_to_destroy().await {
-            // Whoever asks to keep the resources need not mend the backend first.
+            // If the resources are to be kept, a mistake in `spec.backend` does not hold up the deletion.
             Err(Halt::At(_)) if !destroys => None,
             location => location?,
         };
         if let Some(location) = location {
-            let fate = async {
+            let disposal = async {
                 self.store_results().await?;
-                self.fate(&location).await
+                self.disposal(&location).await
             };
-            let fate = match fate.await {
-                Ok(Fate::Kept) if destroys => return self.destroy(&location).await.map(Some),
+            let disposal = match disposal.await {
+                Ok(Disposal::Kept) if destroys => return self.destroy(&location).await.map(Some),
                 Err(Halt::At(standing))
                     if !destroys && !matches!(standing.state, State::DestroyFailed | State::ApplyFailed) =>
                 {
-                    Fate::Untouched
+                    Disposal::Untouched
                 }
                 // A state that has vanished, cannot be read, or does not take a run's results.
-                Err(Halt::At(_)) if !destroys => Fate::Kept,
-                Err(Halt::Failed(error)) if !destroys && !error.is_passing() => Fate::Kept,
-                fate => fate?,
+                Err(Halt::At(_)) if !destroys => Disposal::Kept,
+                Err(Halt::Failed(error)) if !destroys && !error.is_transient() => Disposal::Kept,
+                disposal => disposal?,
             };
-            self.settle_state(&location, fate).await?;
+            self.dispose_of_state(&location, disposal).await?;
         }
         self.clean_up().await.map(|()| None)
     }
 
+    /// The state that lists the Configuration's resources, if it has ever had one.
     async fn state_to_destroy(&mut self) -> Result<Option<StateLocation>, Halt> {
         if self.ledger.state.is_none() && self.ledger.arrival != Arrival::New {
             self.restore(None).await?;
@@ -89,49 +94,54 @@ impl Pass<'_> {
             }
             return self.evacuate(located.location).await.map(Some);
         }
-        // A change of backend that never took effect.
+        // After a change of backend that never took effect, the resources are still in the former state.
         if let (Some(former), Some(unused)) = (self.ledger.former.clone(), self.ledger.state.clone())
             && former.to_string() != unused.to_string()
         {
-            self.disclaim(&unused, false).await?;
-            (self.ledger.state, self.ledger.is_empty) = (Some(former), false);
+            self.release_state(&unused, false).await?;
+            self.ledger.state = Some(former);
+            self.ledger.is_empty = false;
         }
         let Some(location) = self.ledger.state.clone() else { return Ok(None) };
         self.evacuate(location).await.map(Some)
     }
 
-    /// The fate of the state if no destroy were to run.
-    async fn fate(&mut self, location: &StateLocation) -> Result<Fate, Halt> {
+    /// What would become of the state if no destroy ran.
+    async fn disposal(&mut self, location: &StateLocation) -> Result<Disposal, Halt> {
         let is_ours = self.ledger.adopted || self.ledger.former.is_some();
+        // The operator may have no keys for a state in S3, so it goes by the ledger.
         if self.in_cluster(location)?.is_none() {
-            return Ok(match is_ours {
-                false if self.ledger.last_run.is_none() && !self.ledger.inherited => Fate::Untouched,
-                false => Fate::Unadopted,
-                true if self.ledger.is_empty && (self.ledger.destroyed || self.ledger.interrupted.is_empty()) => {
-                    Fate::Deleted
-                }
-                true => Fate::Kept,
+            let ledger = &self.ledger;
+            return Ok(if !is_ours && ledger.last_run.is_none() && !ledger.inherited {
+                Disposal::Untouched
+            } else if !is_ours {
+                Disposal::Unadopted
+            } else if ledger.is_empty && (ledger.destroyed || ledger.interrupted.is_empty()) {
+                Disposal::Deleted
+            } else {
+                Disposal::Kept
             });
         }
-        if let Tenure::Taken(_) = self.tenure(location).await? {
-            return Ok(Fate::Untouched);
+        if let Ownership::Taken(_) = self.ownership(location).await? {
+            return Ok(Disposal::Untouched);
         }
         let found = self.read_state(location, None).await?;
         if is_blank(&found) && self.ledger.expects_state {
             let message = format!(
                 "There is no state in {location}, although resources were made. Restore it, or set spec.forceDelete to leave them."
             );
-            return Err(State::DestroyFailed.because(message).until(self.soon()).into());
+            return Err(State::DestroyFailed.because(message).until(self.next_resync()).into());
         }
         let interrupted: Vec<_> = interrupted_creates(&found).collect();
         if found.state.managed().next().is_none() {
             self.ledger.expects_state = false;
             self.ledger.interrupted.extend(interrupted);
-            return Ok(Fate::Deleted);
+            return Ok(Disposal::Deleted);
         }
-        Ok(if is_ours { Fate::Kept } else { Fate::Unadopted })
+        Ok(if is_ours { Disposal::Kept } else { Disposal::Unadopted })
     }
 
+    /// Starts a destroy, unless one has failed and its retry is not due yet.
     async fn destroy(&mut self, location: &StateLocation) -> Result<Standing, Halt> {
         if self.configuration.spec.suspend == Some(true) {
             return Ok(State::Destroying.because("spec.suspend is set, so the destroy does not start"));
@@ -157,7 +167,7 @@ impl Pass<'_> {
             let message = format!("The destroy has ended, but {location} still lists resources. It is repeated.");
             self.ledger.last_run = Some(Moment::now());
             self.ledger.failed = Some(super::ledger::Failed::first(&all, message.clone(), candidates.len()));
-            return Ok(State::DestroyFailed.because(message).until(self.soon()));
+            return Ok(State::DestroyFailed.because(message).until(self.next_resync()));
         }
         self.claim(location).await?;
         self.ledger.state = Some(location.clone());
@@ -166,14 +176,14 @@ impl Pass<'_> {
         Ok(self.destroying(&progress))
     }
 
-    /// The inputs to try in turn. There is at least one.
+    /// The inputs that destroys try in turn. There is at least one.
     ///
     /// Inputs that were never applied may lead to another account or region, where every resource would seem to be gone
     /// already. So they count only if there are no others, or if the spec was edited to get the deletion done.
     async fn candidates(&mut self) -> Result<Vec<Inputs>, Halt> {
         let saved: Vec<_> = [&self.ledger.last_good, &self.ledger.unconfirmed].into_iter().flatten().cloned().collect();
         if saved.is_empty() || self.is_edited() {
-            match self.gather().await {
+            match self.gather_inputs().await {
                 Err(Halt::At(standing)) if saved.is_empty() => {
                     return self.inherited_inputs().await?.map(|it| vec![it]).ok_or(standing.into());
                 }
@@ -191,10 +201,10 @@ impl Pass<'_> {
 
     /// Whether the spec has changed since the deletion began.
     pub(super) fn is_edited(&self) -> bool {
-        self.ledger.doomed_spec != Some(self.spec_digest())
+        self.ledger.spec_at_deletion != Some(self.spec_digest())
     }
 
-    /// The spec, with the credentials that the last controller has left.
+    /// The spec's inputs with the credentials that terraform-controller left, for when the Provider is already gone.
     async fn inherited_inputs(&self) -> Result<Option<Inputs>, Halt> {
         let (Some(variables), true) = (self.mirrored_variables().await?, self.ledger.inherited) else {
             return Ok(None);
@@ -204,27 +214,29 @@ impl Pass<'_> {
         Ok(Some(inputs))
     }
 
+    /// The standing while a run is going on during the deletion.
     fn destroying(&self, progress: &Progress) -> Standing {
         let run = self.ledger.running.as_ref();
-        let standing = match (
-            progress,
-            run.and_then(|run| self.ledger.failed(&run.inputs).filter(|_| run.purpose == Purpose::Destroy)),
-        ) {
+        let destroy = run.filter(|run| run.purpose == Purpose::Destroy);
+        let failed = destroy.and_then(|run| self.ledger.failed(&run.inputs));
+        let standing = match (progress, failed) {
             (Progress::Pending(Some(obstacle)), _) => State::Destroying.because(obstacle),
             (_, Some(failed)) => State::DestroyFailed.because(&failed.last.message),
             _ => State::Destroying.because(DESTROYING),
         };
-        standing.until(run.and_then(|run| run.granted.as_ref()).map(|_| self.soon()))
+        standing.until(run.and_then(|run| run.granted.as_ref()).map(|_| self.next_resync()))
     }
 
-    async fn settle_state(&mut self, location: &StateLocation, fate: Fate) -> Result<(), Halt> {
-        // From here on, a state that is not found is no fault.
+    /// Deletes or releases the state, as `disposal` says.
+    async fn dispose_of_state(&mut self, location: &StateLocation, disposal: Disposal) -> Result<(), Halt> {
+        // The ledger must say that no state is expected before the state goes, or a pass after a crash would report it
+        // missing.
         self.save().await?;
         let events = &self.operator.events;
-        match (fate, location) {
-            (Fate::Untouched, _) => {}
-            (Fate::Kept | Fate::Unadopted, _) => {
-                self.disclaim(location, false).await?;
+        match (disposal, location) {
+            (Disposal::Untouched, _) => {}
+            (Disposal::Kept | Disposal::Unadopted, _) => {
+                self.release_state(location, false).await?;
                 events
                     .warn(
                         &self.configuration,
@@ -233,21 +245,25 @@ impl Pass<'_> {
                     )
                     .await;
             }
-            (Fate::Deleted, StateLocation::S3 { bucket, key, region }) => {
-                let inputs = self.ledger.last_good.as_ref().filter(|_| self.ledger.destroyed);
-                let Some(host) = self.host_for(location, inputs.map(|inputs| &inputs.request)) else { return Ok(()) };
-                let deletion =
-                    async { Ok(s3(bucket, key, region.as_deref(), &host).await?.delete(DEFAULT_WORKSPACE).await?) };
+            (Disposal::Deleted, StateLocation::S3 { bucket, key, region }) => {
+                let inputs = if self.ledger.destroyed { self.ledger.last_good.as_ref() } else { None };
+                let Some(environment) = self.backend_environment(location, inputs.map(|inputs| &inputs.request)) else {
+                    return Ok(());
+                };
+                let deletion = async {
+                    Ok(s3(bucket, key, region.as_deref(), &environment).await?.delete(DEFAULT_WORKSPACE).await?)
+                };
                 if let Err::<(), terrane_run::model::Diagnostic>(problem) = deletion.await {
                     let note = format!("The empty state in {location} is left: {}", problem.summary);
                     events.warn(&self.configuration, "StateKept", &note).await;
                 }
             }
-            (Fate::Deleted, _) => self.disclaim(location, true).await?,
+            (Disposal::Deleted, _) => self.release_state(location, true).await?,
         }
         Ok(())
     }
 
+    /// Deletes every object that was made for the Configuration, then its finalizer, and last its ledger.
     async fn clean_up(&mut self) -> Result<(), Halt> {
         if !self.ledger.interrupted.is_empty() {
             let note = format!(
@@ -261,7 +277,7 @@ impl Pass<'_> {
         for place in [&named, &self.ledger.connection] {
             // A name that no Secret can have must not hold the deletion up.
             match self.remove_connection_secret(place.as_ref()).await {
-                Err(error) if error.is_passing() => return Err(error.into()),
+                Err(error) if error.is_transient() => return Err(error.into()),
                 _ => {}
             }
         }
@@ -277,9 +293,9 @@ impl Pass<'_> {
         let finalizers: Vec<_> =
             self.configuration.finalizers().iter().filter(|it| *it != FINALIZER).cloned().collect();
         self.amend(json!({ "metadata": { "finalizers": finalizers } })).await?;
-        self.controller.watches.forget(self.subject);
-        tracing::info!(configuration = %self.subject, "deleted");
+        self.controller.watches.forget(self.key);
+        tracing::info!(configuration = %self.key, "deleted");
         // The delete event would do this too, but it never comes while another finalizer holds the object.
-        Ok(Book::discard(self.operator, &self.configuration.uid().unwrap_or_default()).await?)
+        Ok(LedgerSecret::discard(self.operator, &self.configuration.uid().unwrap_or_default()).await?)
     }
 }

@@ -9,9 +9,9 @@ use super::cycles::cycle;
 use super::pass::Pass;
 use super::standing::{Halt, State, invalid};
 use crate::api::{Configuration, given};
-use crate::runtime::Subject;
+use crate::manager::ObjectKey;
 
-/// Whether its current spec has been applied.
+/// Whether the Configuration's status says that its current spec has been applied.
 pub(super) fn is_available(configuration: &Configuration) -> bool {
     configuration.status.as_ref().is_some_and(|status| {
         let is_current =
@@ -20,21 +20,24 @@ pub(super) fn is_available(configuration: &Configuration) -> bool {
     })
 }
 
-fn dependencies(configuration: &Configuration) -> Vec<Subject> {
+fn dependencies(configuration: &Configuration) -> Vec<ObjectKey> {
     let own = configuration.namespace().unwrap_or_default();
     let references = configuration.spec.depends_on.iter().flatten();
-    references.map(|it| Subject::new::<Configuration>(given(&it.namespace).unwrap_or(&own), &it.name)).collect()
+    references.map(|it| ObjectKey::new::<Configuration>(given(&it.namespace).unwrap_or(&own), &it.name)).collect()
 }
 
 impl Pass<'_> {
+    /// Halts until every Configuration in `spec.dependsOn` is Available.
     pub(super) fn await_dependencies(&self) -> Result<(), Halt> {
         let direct = dependencies(&self.configuration);
-        direct.iter().try_for_each(|other| self.may_refer("spec.dependsOn", &other.namespace))?;
-        let next = |other: &Subject| self.look_up(other).map_or_else(Vec::new, |found| dependencies(&found));
-        if let Some(cycle) = cycle(self.subject, &direct, next) {
+        for other in &direct {
+            self.may_refer("spec.dependsOn", &other.namespace)?;
+        }
+        let next = |other: &ObjectKey| self.look_up(other).map_or_else(Vec::new, |found| dependencies(&found));
+        if let Some(cycle) = cycle(self.key, &direct, next) {
             return Err(invalid(format!("spec.dependsOn leads back to this Configuration, in a cycle: {cycle}")));
         }
-        let lacks = |other: &Subject| match self.look_up(other) {
+        let lacks = |other: &ObjectKey| match self.look_up(other) {
             None => Some("does not exist"),
             Some(found) if found.metadata.deletion_timestamp.is_some() => Some("is being deleted"),
             Some(found) if !is_available(&found) => Some("is not Available"),
@@ -47,32 +50,36 @@ impl Pass<'_> {
         Err(self.wait_for(others, waiting, State::ConfigurationSpecNotValid))
     }
 
-    /// Those in a cycle with this one do not count, or none of them could ever go.
+    /// Halts a destroy while another Configuration depends on this one. Those in a cycle with this one do not count, or
+    /// none of them could ever be deleted.
     pub(super) fn await_dependants(&self) -> Result<(), Halt> {
         let needed = self.all_dependencies();
         let dependant = self.controller.all.find(|other| {
-            let subject = Subject::of(other);
-            let may_refer = self.operator.settings.may_refer("", &subject.namespace, &self.subject.namespace).is_ok();
-            may_refer && dependencies(other).contains(self.subject) && !needed.contains(&subject)
+            let key = ObjectKey::of(other);
+            let may_refer = self.operator.settings.may_refer("", &key.namespace, &self.key.namespace).is_ok();
+            may_refer && dependencies(other).contains(self.key) && !needed.contains(&key)
         });
-        let Some(dependant) = dependant.map(|it| Subject::of(&*it)) else { return Ok(()) };
-        // It may have gone before it was followed.
+        let Some(dependant) = dependant.map(|it| ObjectKey::of(&*it)) else { return Ok(()) };
+        // If the dependant went just before the lookup followed it, no watch will report that, so look again at once.
         let wake = self.look_up(&dependant).is_none().then(super::ledger::Moment::now);
         let message = format!("Waiting for {dependant} to be deleted, as it depends on this one");
         Err(State::Destroying.because(message).until(wake).into())
     }
 
-    fn all_dependencies(&self) -> HashSet<Subject> {
-        let (mut reached, mut next) = (HashSet::new(), dependencies(&self.configuration));
+    /// The Configurations that this one depends on, at any distance.
+    fn all_dependencies(&self) -> HashSet<ObjectKey> {
+        let mut reached = HashSet::new();
+        let mut next = dependencies(&self.configuration);
         while let Some(other) = next.pop() {
-            if reached.insert(other.clone()) && other != *self.subject {
+            if reached.insert(other.clone()) && other != *self.key {
                 next.extend(self.look_up(&other).iter().flat_map(|found| dependencies(found)));
             }
         }
         reached
     }
 
-    pub(super) fn look_up(&self, other: &Subject) -> Option<std::sync::Arc<Configuration>> {
+    /// The cached copy of another Configuration. A change of it starts another pass over this one.
+    pub(super) fn look_up(&self, other: &ObjectKey) -> Option<std::sync::Arc<Configuration>> {
         self.reader.follow::<Configuration>(&other.namespace, &other.name);
         self.controller.all.get(&ObjectRef::new(&other.name).within(&other.namespace))
     }

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::pass::Pass;
 use super::pins::UPGRADE;
+use super::spec_error::SpecError;
 use super::standing::{Halt, State, invalid};
 use super::text::{exact_text_of, text_of};
 use crate::api::{ConfigurationSpec, CredentialsSource, Engine, GitRef, Provider, given};
@@ -20,31 +21,32 @@ use crate::names::digest;
 pub(super) const RERUN: &str = "terrane.dev/rerun";
 pub(super) const MAIN: &str = "main.tf";
 
-/// It holds credentials, and so has no `Debug`.
+/// Everything that decides what a run does. It holds credentials, and so has no `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Inputs {
-    /// Without a gate. It has pins only once it has been run.
+    /// The request, without its gate. It has pins only once it has been run.
     pub(super) request: RunRequest,
     pub(super) engine: Engine,
     pub(super) service_account: Option<String>,
-    /// Its Provider takes the identity of the run's Pod.
+    /// The Provider has no keys, and uses the cloud identity of the run's Pod.
     pub(super) injected_identity: bool,
+    /// The value of the [`RERUN`] annotation.
     pub(super) rerun: Option<String>,
     /// The namespace and the name of its Provider.
     pub(super) provider: Option<(String, String)>,
-    /// The variables that have that Provider's keys, which are rotated with no wish to change anything.
+    /// The names of the environment variables that hold the Provider's keys. Rotating those does not ask for an apply.
     pub(super) keys: BTreeSet<String>,
     /// The value of the annotation that asks for newer providers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) upgrade: Option<String>,
-    /// The entries of the environment that terraform-controller would give another text.
+    /// For each environment variable that terraform-controller would have written differently, its text.
     #[serde(skip)]
     pub(super) earlier_texts: BTreeMap<String, String>,
 }
 
 impl Inputs {
-    /// With nothing but `request`.
+    /// Inputs with no Provider, account or annotation.
     pub(super) fn of(request: RunRequest) -> Self {
         Self {
             request,
@@ -59,9 +61,10 @@ impl Inputs {
         }
     }
 
-    /// Puts a value of the spec's into the environment.
+    /// Sets an environment variable to a JSON value from the spec.
     pub(super) fn set(&mut self, name: &str, value: &Json) {
-        let (text, earlier) = (exact_text_of(value), text_of(value));
+        let text = exact_text_of(value);
+        let earlier = text_of(value);
         let is_altered = text != earlier;
         self.put(name, EnvValue::Text(text), if value.is_string() { Form::String } else { Form::Json });
         if is_altered {
@@ -69,6 +72,7 @@ impl Inputs {
         }
     }
 
+    /// Sets an environment variable. If it is a `TF_VAR_*`, it wins over the module's `.tfvars` files.
     pub(super) fn put(&mut self, name: &str, value: EnvValue, form: Form) {
         self.earlier_texts.remove(name);
         self.request.environment.insert(name.into(), value);
@@ -77,16 +81,19 @@ impl Inputs {
         }
     }
 
-    /// Differs exactly if a run is needed.
+    /// A salted digest, which changes exactly when a new run is needed.
     pub(super) fn digest(&self, salt: &str) -> String {
         let always = json!([self.request, self.engine, self.service_account, self.rerun]).to_string();
         digest([salt, &always].into_iter().chain(self.upgrade.as_deref()))
     }
 
-    /// The same inputs, held to what a run of them has fetched.
+    /// These inputs, fixed to what a run of them has fetched, so that a destroy uses the same source and providers.
     pub(super) fn pinned(mut self, snapshot: Option<Source>, mut pins: Pins) -> Self {
         match (snapshot, &mut self.request.source, &pins.revision) {
-            (Some(snapshot), source, _) => (*source, pins.revision) = (snapshot, None),
+            (Some(snapshot), source, _) => {
+                *source = snapshot;
+                pins.revision = None;
+            }
             (None, Source::Git { reference, .. }, Some(commit)) => {
                 *reference = Some(GitReference::Commit(commit.clone()))
             }
@@ -96,7 +103,7 @@ impl Inputs {
         self
     }
 
-    /// The same digest, without the credentials.
+    /// Like [`Self::digest`], without the credentials. If only this stays the same, the keys have been rotated.
     pub(super) fn intent(&self, salt: &str) -> String {
         let mut bare = self.clone();
         bare.request.environment.retain(|name, _| !self.keys.contains(name));
@@ -108,7 +115,8 @@ impl Inputs {
 }
 
 impl Pass<'_> {
-    pub(super) async fn gather(&mut self) -> Result<Inputs, Halt> {
+    /// The inputs that the spec and the objects that it names give now.
+    pub(super) async fn gather_inputs(&mut self) -> Result<Inputs, Halt> {
         let mut inputs = self.gather_without_provider().await?;
         if let Some(provider) = self.provider().await? {
             let region = self.pin_region(&provider).await?;
@@ -125,7 +133,8 @@ impl Pass<'_> {
         Ok(inputs)
     }
 
-    /// Gives inputs that were saved today's keys, as far as those can be had, and nothing else of today.
+    /// Replaces the credentials in `saved` inputs with the current ones, as far as those can be read. Nothing else
+    /// changes.
     pub(super) async fn with_fresh_keys(&self, mut saved: Inputs) -> Result<Inputs, Halt> {
         if let Some((namespace, name)) = &saved.provider
             && let Some(provider) = self.reader.get::<Provider>(namespace, name).await?
@@ -139,6 +148,7 @@ impl Pass<'_> {
         Ok(saved)
     }
 
+    /// The current inputs, without the Provider's credentials.
     pub(super) async fn gather_without_provider(&self) -> Result<Inputs, Halt> {
         let spec = &self.configuration.spec;
         let source = source(spec, self.settings().github_blocked).map_err(invalid)?;
@@ -158,7 +168,7 @@ impl Pass<'_> {
             engine,
             service_account: given(&spec.service_account_name).map(String::from),
             rerun: annotations.get(RERUN).cloned(),
-            // Taking the annotation away asks for nothing.
+            // Removing the annotation must not change the digest, and so start a run.
             upgrade: annotations.get(UPGRADE).or(self.ledger.pinning.upgraded.as_ref()).cloned(),
             ..Inputs::of(request)
         };
@@ -172,7 +182,7 @@ impl Pass<'_> {
         Ok(inputs)
     }
 
-    /// Credentials win over variables, and `JobEnv` over both.
+    /// Adds `credentials`, and then `spec.JobEnv`, which wins over them. Both win over variables.
     pub(super) fn add_credentials(&self, inputs: &mut Inputs, credentials: Variables) -> Result<(), Halt> {
         for (name, value) in credentials {
             inputs.put(&name, value, Form::Text);
@@ -180,7 +190,7 @@ impl Pass<'_> {
         for (name, value) in self.configuration.spec.job_env.iter().flatten() {
             inputs.set(name, value);
         }
-        // Each is also a key of a Secret.
+        // Each name is also a key of the Secret `variable-ID`.
         let is_key =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         match inputs.request.known_environment().find(|(name, text)| !is_key(name) || text.contains('\0')) {
@@ -191,11 +201,12 @@ impl Pass<'_> {
         }
     }
 
-    /// Differs if the spec asks for other objects or another way to reach them, and not for a change of policy.
+    /// A digest of the spec's source, variables and login. A change of `interval`, `retry` and the like does not affect
+    /// it.
     pub(super) fn spec_digest(&self) -> String {
         let it = &self.configuration.spec;
         let source = json!([it.hcl, it.remote, it.path, it.git_ref, it.resources, it.engine]);
-        // Only where it is set, as digests from before the field are stored.
+        // Ledgers hold digests that were made without this field, so it counts only when it is set.
         let source = if it.move_cluster == Some(true) { json!([source, "moveCluster"]) } else { source };
         let login =
             json!([it.provider_ref, it.inline_credentials, it.custom_region, it.service_account_name, it.job_env]);
@@ -211,6 +222,7 @@ impl Pass<'_> {
         (namespace.unwrap_or("default"), reference.map_or("default", |it| &it.name))
     }
 
+    /// The Provider that the spec names. Absent with `inlineCredentials`.
     async fn provider(&self) -> Result<Option<Provider>, Halt> {
         if self.configuration.spec.inline_credentials == Some(true) {
             return Ok(None);
@@ -221,7 +233,8 @@ impl Pass<'_> {
         Ok(Some(provider.ok_or_else(|| State::Authorizing.because("provider not found"))?))
     }
 
-    /// Writes the Provider's region into the spec, so that a later change of that does not move the resources.
+    /// The region to use. The Provider's is written into the spec, so that a later change of the Provider does not move
+    /// the resources.
     async fn pin_region(&mut self, provider: &Provider) -> Result<String, Halt> {
         match (given(&self.configuration.spec.custom_region), given(&provider.spec.region)) {
             (Some(own), _) => Ok(own.into()),
@@ -235,6 +248,7 @@ impl Pass<'_> {
         }
     }
 
+    /// Where `spec.backend` leads, if the Configuration may use that namespace.
     pub(super) fn locate(&self) -> Result<super::backend::Located, Halt> {
         let located = super::backend::locate(&self.configuration, self.settings()).map_err(invalid)?;
         if let StateLocation::Kubernetes { namespace, .. } = &located.location
@@ -246,26 +260,26 @@ impl Pass<'_> {
     }
 }
 
-pub(super) fn source(spec: &ConfigurationSpec, github_blocked: bool) -> Result<Source, &'static str> {
+/// The module or the Spec that `spec` gives.
+pub(super) fn source(spec: &ConfigurationSpec, github_blocked: bool) -> Result<Source, SpecError> {
     match (given(&spec.hcl), given(&spec.remote), &spec.resources) {
-        (None, None, None) => Err("spec.HCL or spec.Remote should be set"),
-        // The slip is terraform-controller's, and tools may match on the text.
-        (Some(_), Some(_), _) => Err("spec.HCL and spec.Remote cloud not be set at the same time"),
+        (None, None, None) => Err(SpecError::NoSource),
+        (Some(_), Some(_), _) => Err(SpecError::HclAndRemote),
         (Some(text), None, None) => Ok(Source::module([(MAIN, text)])),
         (None, Some(url), None) => Ok(Source::Git {
-            url: Some(url).filter(|_| github_blocked).and_then(on_gitee).unwrap_or_else(|| url.into()),
+            url: if github_blocked && let Some(mirror) = on_gitee(url) { mirror } else { url.into() },
             reference: spec.git_ref.as_ref().and_then(reference),
             path: spec.path.clone().unwrap_or_default(),
         }),
         (None, None, Some(_)) if spec.variable.iter().flatten().next().is_some() || spec.variables_from.is_some() => {
-            Err("spec.resources has no variables, so spec.variable and spec.variablesFrom cannot be set")
+            Err(SpecError::ResourcesWithVariables)
         }
         (None, None, Some(resources)) => kusion_spec(resources),
-        _ => Err("spec.resources cannot be set beside spec.hcl or spec.remote"),
+        _ => Err(SpecError::ResourcesAndModule),
     }
 }
 
-fn kusion_spec(resources: &Json) -> Result<Source, &'static str> {
+fn kusion_spec(resources: &Json) -> Result<Source, SpecError> {
     let text = match resources {
         Json::String(text) => text.clone(),
         Json::Array(_) => format!("{:#}", json!({ "resources": resources })),
@@ -273,9 +287,7 @@ fn kusion_spec(resources: &Json) -> Result<Source, &'static str> {
     };
     // A tenant's kubeconfig could name any program to run, and any of the operator's files.
     if terrane_run::chooses_cluster(&text) {
-        return Err("spec.resources names a cluster of its own, but the operator applies it only to the cluster that \
-                    it runs in. If that is the one you mean, remove KUBECONFIG_CONTENT and KUBECONFIG_PATH from its \
-                    context, and kubeConfig from its extensions");
+        return Err(SpecError::ResourcesChooseCluster);
     }
     Ok(Source::Spec(text))
 }
@@ -287,11 +299,14 @@ fn reference(git_ref: &GitRef) -> Option<GitReference> {
         .or_else(|| one(&git_ref.branch, GitReference::Branch))
 }
 
+/// The mirror on Gitee that terraform-controller uses for a repository on GitHub.
 fn on_gitee(url: &str) -> Option<String> {
     let path = url.strip_prefix("https://github.com/")?;
-    match path.split_once('/')? {
-        _ if path.starts_with("kubevela-contrib") => Some(format!("https://gitee.com/{path}")),
-        (_, repository) => Some(format!("https://gitee.com/kubevela-terraform-source/{repository}")),
+    let (_, repository) = path.split_once('/')?;
+    if path.starts_with("kubevela-contrib") {
+        Some(format!("https://gitee.com/{path}"))
+    } else {
+        Some(format!("https://gitee.com/kubevela-terraform-source/{repository}"))
     }
 }
 

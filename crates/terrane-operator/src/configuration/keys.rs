@@ -10,7 +10,7 @@ use crate::credentials::Variables;
 use crate::execution::{EnvValue, RunRequest};
 
 impl Pass<'_> {
-    /// The entries for the Secret while `request` is run by `engine`.
+    /// The entries of the Secret during a run of `request`: the credentials are among them only for Terraform's Job.
     pub(super) async fn shared_variables(&mut self, request: &RunRequest, engine: Engine) -> Result<Variables, Error> {
         let (keys, mut shared): (Variables, Variables) =
             request.environment.clone().into_iter().partition(|(_, value)| !matches!(value, EnvValue::Text(_)));
@@ -25,7 +25,8 @@ impl Pass<'_> {
         Ok(shared)
     }
 
-    /// Takes out what Terraform's Job, terraform-controller or an earlier release has left. No run may be going on.
+    /// Removes from the Secret the credentials that Terraform's Job, terraform-controller or an earlier release has
+    /// left. No run may be going on.
     pub(super) async fn withdraw_keys(&mut self) -> Result<(), Error> {
         if !self.may_need_inherited_keys() {
             self.ledger.inherited_keys.clear();
@@ -35,13 +36,14 @@ impl Pass<'_> {
         }
         match self.await_predecessor(false).await {
             Ok(()) => {}
-            // Its Pod reads them each time that it starts.
+            // terraform-controller's Job is still active, and its Pod reads the credentials each time that it starts.
             Err(Halt::At(_)) => return Ok(()),
             Err(Halt::Failed(error)) => return Err(error),
         }
-        // The current one comes last, so that its keys win.
-        for (namespace, id) in self.homes().into_iter().rev() {
-            let (secrets, [_, name]) = (self.objects::<Secret>(namespace), Self::mirror_names(&id));
+        // The Secret in the current location comes last, so that its keys win.
+        for (namespace, id) in self.run_locations().into_iter().rev() {
+            let secrets = self.objects::<Secret>(namespace);
+            let [_, name] = Self::mirror_names(&id);
             let Some(mut secret) = secrets.get(&name).await?.filter(|found| self.is_mirror(found)) else { continue };
             let entries = secret.data.get_or_insert_default();
             let keys: Vec<_> = entries.extract_if(.., |name, value| !self.is_plain(name, &value.0)).collect();
@@ -59,7 +61,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Another controller has made its resources, and no inputs have been saved with which to destroy them.
+    /// Whether terraform-controller made the resources, and the ledger has no inputs yet with which to destroy them.
     fn may_need_inherited_keys(&self) -> bool {
         self.ledger.inherited && self.ledger.last_good.is_none()
     }

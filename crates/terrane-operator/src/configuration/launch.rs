@@ -1,4 +1,4 @@
-//! Starts a Configuration's runs, and takes in their reports.
+//! Starts a Configuration's runs, and records their reports.
 
 use k8s_openapi::api::batch::v1::Job as JobObject;
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -32,7 +32,8 @@ const IDENTITIES: [&str; 6] = [
 ];
 
 impl<'a> Pass<'a> {
-    /// The run is in the ledger before it starts, so a crash between the two makes a lost run and never a second one.
+    /// Starts a run of `inputs`, whose digest is `digest`. The run is saved in the ledger before it starts, so a crash
+    /// between the two leaves a lost run, and never two runs at once.
     pub(super) async fn launch(
         &mut self,
         inputs: Inputs,
@@ -45,6 +46,7 @@ impl<'a> Pass<'a> {
             return Err(invalid(format!("the source and the variables take more than {limit} KiB after compression")));
         }
         let seal = self.seal(&inputs, digest);
+        // A run that cannot hold its plan must not change values just because this release reads them differently.
         let has_gate = purpose != Purpose::Destroy && inputs.engine == Engine::Terrane;
         let inputs = if has_gate { inputs } else { self.ledger.as_applied(inputs) };
         let inputs = if inputs.engine == Engine::Terraform { inputs.without_templates() } else { inputs };
@@ -82,11 +84,9 @@ impl<'a> Pass<'a> {
             self.mirror(&request, inputs.engine).await?;
         }
 
-        let id = if namespace == self.operator.namespace && namespace != self.run_namespace() {
-            self.configuration.uid()
-        } else {
-            None
-        };
+        // A destroy that has fled to the operator's namespace is named by the UID, as other tenants' runs may be there.
+        let is_displaced = namespace == self.operator.namespace && namespace != self.run_namespace();
+        let id = if is_displaced { self.configuration.uid() } else { None };
         let suffix = if purpose == Purpose::Destroy { "destroy" } else { "apply" };
         let slot = Slot::new(namespace, &id.unwrap_or_else(|| self.id()), suffix);
         let is_job = matches!(placement, Placement::Job(_));
@@ -109,7 +109,9 @@ impl<'a> Pass<'a> {
                 && request.gate.approved.is_none(),
             stopped: false,
         };
-        self.ledger.applied.take_if(|_| purpose != Purpose::Check);
+        if purpose != Purpose::Check {
+            self.ledger.applied = None;
+        }
         self.ledger.approved.clone_from(&request.gate.approved);
         if purpose != Purpose::Destroy {
             self.ledger.unconfirmed = Some(inputs);
@@ -119,7 +121,7 @@ impl<'a> Pass<'a> {
         self.save().await?;
         drop(launching);
 
-        tracing::info!(configuration = %self.subject, ?purpose, in_job = is_job, "starting a run");
+        tracing::info!(configuration = %self.key, ?purpose, in_job = is_job, "starting a run");
         self.reader.follow::<JobObject>(&slot.namespace, &slot.name);
         let launch = Launch { slot, owner: self.owner.clone(), ticket: run.ticket.clone(), request, placement };
         let Err(error) = self.operator.executors.start(launch).await else { return Ok(Progress::Pending(None)) };
@@ -131,12 +133,13 @@ impl<'a> Pass<'a> {
         Err(State::TerraformInitError.because(error.explain()).until(Moment::now()).into())
     }
 
-    /// Chooses the executor, the account and with it the namespace.
+    /// Chooses where a run takes place: its namespace, its service account, and a Job or the operator's own process.
     async fn place(&mut self, inputs: &Inputs) -> Result<(&'a str, Placement), Halt> {
-        let namespace = if inputs.service_account.is_some() { &self.subject.namespace } else { self.run_namespace() };
-        let (namespace, account) = if self.is_deleted() && self.is_ending(namespace).await? {
-            // No Pod can start there any more, and its accounts are gone. Under another identity, every resource might
-            // seem to be gone too.
+        let namespace = if inputs.service_account.is_some() { &self.key.namespace } else { self.run_namespace() };
+        let (namespace, account) = if self.is_deleted() && self.is_terminating(namespace).await? {
+            // No Pod can start in a terminating namespace, and its accounts are gone. The destroy moves to the
+            // operator's namespace, but only if it needs no account: under another cloud identity, every resource might
+            // seem to be gone already.
             let needs_account = inputs.service_account.is_some() || inputs.injected_identity;
             if needs_account || inputs.engine == Engine::Terraform || self.ledger.has_old_identity && !self.is_edited()
             {
@@ -151,29 +154,31 @@ impl<'a> Pass<'a> {
         } else if let Some(name) = &inputs.service_account {
             let missing = format!("the ServiceAccount {namespace}/{name} does not exist");
             let account = self.objects::<ServiceAccount>(namespace).get(name).await?;
-            (namespace, Some(account.ok_or_else(|| State::Authorizing.because(missing).until(self.soon()))?))
+            (namespace, Some(account.ok_or_else(|| State::Authorizing.because(missing).until(self.next_resync()))?))
         } else {
             let old = self.objects::<ServiceAccount>(namespace).get(OLD_ACCOUNT).await?.filter(has_identity);
-            // Each run's state is granted to its account, and so to all who share that.
-            old.iter().try_for_each(|_| self.may_refer(&format!("the shared account {OLD_ACCOUNT}"), namespace))?;
+            // A run's rights to its state go to its account, and so to every other run that shares the account.
+            if old.is_some() {
+                self.may_refer(&format!("the shared account {OLD_ACCOUNT}"), namespace)?;
+            }
             self.ledger.has_old_identity = old.is_some();
             (namespace, old)
         };
 
-        // Only a Pod can have an identity in a cloud. And whoever chooses where providers come from, or brings
-        // programs, must be kept from the operator's cache.
+        // Only a Pod can have a cloud identity. And a run with its own CLI configuration or credential helpers chooses
+        // which programs are run, so it must not share the operator's process or cache.
         let needs_pod = inputs.engine == Engine::Terraform
             || inputs.injected_identity
             || account.as_ref().is_some_and(has_identity)
             || inputs.request.home.keys().any(|path| path == CLI_CONFIG || path.starts_with(HELPERS));
         let trusted = &self.settings().trusted_namespaces;
         let service_account = account.as_ref().map(ResourceExt::name_any);
-        if !needs_pod && (trusted.contains("*") || trusted.contains(&self.subject.namespace)) {
+        if !needs_pod && (trusted.contains("*") || trusted.contains(&self.key.namespace)) {
             return Ok((
                 namespace,
                 Placement::InProcess(InProcess {
                     service_account,
-                    tenant: Some(self.subject.namespace.clone()),
+                    tenant: Some(self.key.namespace.clone()),
                     ..InProcess::default()
                 }),
             ));
@@ -190,8 +195,8 @@ impl<'a> Pass<'a> {
         self.operator.executors.progress(&run.slot, &run.ticket).await
     }
 
-    /// Takes in the end of the run that was going on. Gives its progress if it still is.
-    pub(super) async fn collect(&mut self) -> Result<Option<Progress>, Error> {
+    /// Records the result of the ledger's run, if that has ended. Gives its progress if it is still going on.
+    pub(super) async fn collect_run(&mut self) -> Result<Option<Progress>, Error> {
         self.release().await?;
         let Some(run) = self.ledger.running.clone() else { return self.withdraw_keys().await.map(|()| None) };
         let report = match self.progress(&run).await? {
@@ -203,6 +208,8 @@ impl<'a> Pass<'a> {
         self.withdraw_keys().await.map(|()| None)
     }
 
+    /// Records a finished run in the ledger, the metrics and Events, and revokes its rights. Without a `report`, the
+    /// run was lost.
     async fn conclude(&mut self, run: Running, mut report: Option<RunReport>) -> Result<(), Error> {
         if let Some(report) = &mut report {
             self.complete_report(&run, report).await?;
@@ -219,11 +226,12 @@ impl<'a> Pass<'a> {
         }
         match &outcome {
             Some((Outcome::Converged(_), ..)) => self.ledger.awaits_readiness = false,
-            // The next run would find nothing to change, and so take a failed rollout for a good one.
+            // The objects may be applied but not ready. The next run finds nothing to change, and must still wait for
+            // them.
             Some((_, true, _)) | None => self.ledger.awaits_readiness |= !run.only_plans,
             Some(_) => {}
         }
-        self.ledger.settle(&run, report, Moment::now());
+        self.ledger.record_result(&run, report, Moment::now());
         self.ledger.unreleased = run.granted.clone().map(|granted| (run.slot.clone(), granted));
         self.save().await?;
         if run.granted.is_none() {
@@ -238,7 +246,7 @@ impl<'a> Pass<'a> {
         self.release().await
     }
 
-    /// Takes back what a Job was given, once its report is safe in the ledger.
+    /// Revokes the rights of a finished Job and deletes its Secret. Its report must be saved in the ledger first.
     async fn release(&mut self) -> Result<(), Error> {
         if let Some((slot, granted)) = &self.ledger.unreleased {
             self.operator.executors.release(slot, &self.owner, granted).await?;
@@ -258,7 +266,8 @@ impl<'a> Pass<'a> {
         self.operator.executors.stop(&slot).await
     }
 
-    /// Has the run that is going on make its changes, and leave the wait for their readiness to the next.
+    /// Tells a running apply of a Spec that newer inputs are waiting. It makes its changes, and leaves the wait for
+    /// their readiness to the next run.
     pub(super) async fn supersede(&mut self) -> Result<(), Error> {
         let is_spec = |inputs: &Inputs| matches!(inputs.request.source, Source::Spec(_));
         let Some(run) = &mut self.ledger.running else { return Ok(()) };
@@ -272,8 +281,8 @@ impl<'a> Pass<'a> {
         self.operator.executors.supersede(&slot).await
     }
 
-    /// Deleting the apply Job is how users of terraform-controller ask for another. With an interval that would be a
-    /// way round a plan that waits for approval.
+    /// Schedules another apply if the last one's Job has been deleted, which is how users of terraform-controller ask
+    /// for one. Not with an `interval` or unapproved drift, where that would get round a plan that waits for approval.
     pub(super) async fn notice_deleted_job(&mut self, policy: &Policy) -> Result<(), Error> {
         let Some((slot, purpose @ (Purpose::Apply | Purpose::Check))) = &self.ledger.job else { return Ok(()) };
         if self.reader.get::<JobObject>(&slot.namespace, &slot.name).await?.is_some() {
@@ -282,7 +291,8 @@ impl<'a> Pass<'a> {
         let holds_drift = *purpose == Purpose::Check && self.ledger.has_unapproved_drift;
         self.ledger.job = None;
         if policy.interval.is_none() && !holds_drift {
-            (self.ledger.applied, self.ledger.failed) = (None, None);
+            self.ledger.applied = None;
+            self.ledger.failed = None;
             self.ledger.pinning.basis = Basis::Outdated;
         }
         Ok(())

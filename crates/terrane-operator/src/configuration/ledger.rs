@@ -19,16 +19,17 @@ use crate::Error;
 use crate::api::Engine;
 use crate::credentials::Variables;
 use crate::execution::{Failure, HeldPlan, Outcome, Output, Pins, RunReport, Slot, Stage, StateLocation};
+use crate::manager::Operator;
 use crate::names::digest;
 use crate::objects::{MANAGED_BY, Objects, metadata, owner_of};
 use crate::packed::Packed;
-use crate::runtime::Operator;
 
 const KEY: &str = "ledger";
 const PREFIX: &str = "terrane-ledger-";
 /// A label by which the ledgers of one namespace and name are found, whatever their UIDs.
 const OWNER_DIGEST: &str = "terrane.dev/owner-digest";
-/// Of packed inputs. The Secret has room for two such, a snapshot and the outputs.
+/// The limit on a run's inputs, after compression. The Secret has room for two sets of them, a copy of the source and
+/// the outputs.
 pub(super) const LARGEST_INPUTS: usize = 256 << 10;
 
 /// Milliseconds since 1970.
@@ -40,7 +41,7 @@ impl Moment {
         Self(Timestamp::now().as_millisecond().unsigned_abs())
     }
 
-    /// Zero if `earlier` is not.
+    /// The time since `earlier`; zero if that is in fact later.
     pub(super) fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
@@ -58,33 +59,36 @@ impl Add<Duration> for Moment {
     }
 }
 
-/// Wherever it says `inputs`, it has their digest.
+/// One Configuration's history. Inputs are mostly known by their [digest](Inputs::digest): a `String` that is called
+/// `inputs` is one.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Ledger {
     /// Goes into every digest, as the inputs have secrets in them.
     pub(super) salt: String,
-    /// Another controller had the Configuration first.
+    /// terraform-controller managed the Configuration first.
     pub(super) inherited: bool,
-    /// It counts until a state has been adopted.
+    /// Whether the Configuration was restored from a backup. It matters only until a state has been adopted.
     pub(super) arrival: Arrival,
-    /// A state that has its resources although no plan has shown that yet: the one that the other controller used,
-    /// or the one from before a change of backend. It is the one to destroy until a state is adopted.
+    /// A state that is believed to list the Configuration's resources: the one that terraform-controller used, or the
+    /// one from before a change of backend. Until a state is adopted, this is the one to destroy.
     pub(super) former: Option<StateLocation>,
     /// Its runs have had the cloud identity of terraform-controller's account, or may have.
     pub(super) has_old_identity: bool,
 
     /// The state that has been claimed.
     pub(super) state: Option<StateLocation>,
-    /// Where it has moved from, until what is there has been deleted.
+    /// Where the state was before a move, until the copy there has been deleted.
     pub(super) superseded: Option<StateLocation>,
-    /// The state was empty, or its first plan was empty or approved. Until then every plan is held.
+    /// The state is known to be this Configuration's: it was empty, or its first plan was empty or approved. Until then
+    /// every plan is held.
     pub(super) adopted: bool,
     /// The state has listed objects, so it is a fault if there is none.
     pub(super) expects_state: bool,
     /// The state is known to list no object.
     pub(super) is_empty: bool,
 
+    /// The run that has been started, and whose end has not been recorded.
     pub(super) running: Option<Running>,
     /// A Job that has ended and still has its grants, with their namespaces.
     pub(super) unreleased: Option<(Slot, Vec<String>)>,
@@ -92,18 +96,22 @@ pub(super) struct Ledger {
     pub(super) job: Option<(Slot, Purpose)>,
     /// The inputs that the objects were last brought in line with, unless a run has failed to change them since.
     pub(super) applied: Option<String>,
-    /// Those inputs again, and their digest without the credentials.
+    /// The digest of the applied inputs, and their [digest without the credentials](Inputs::intent).
     pub(super) intent: Option<(String, String)>,
     /// The credentials have changed since the last check.
     pub(super) check_is_due: bool,
     /// A check has held a plan, and no run has converged since. Any plan may have those changes in it.
     pub(super) has_unapproved_drift: bool,
+    /// The plan that waits for approval.
     pub(super) held: Option<Held>,
     /// The plan that the last run was allowed to apply. If that run failed early, the next may apply it.
     pub(super) approved: Option<String>,
+    /// The last run's failure, if it failed.
     pub(super) failed: Option<Failed>,
+    /// When the last run ended.
     pub(super) last_run: Option<Moment>,
 
+    /// The outputs after the last run that converged.
     pub(super) outputs: BTreeMap<String, Output>,
     /// What was fetched for the inputs that were applied.
     pub(super) pins: Pins,
@@ -118,7 +126,9 @@ pub(super) struct Ledger {
     /// For a destroy: later inputs, whose run is going on or has ended without a report.
     pub(super) unconfirmed: Option<Inputs>,
     /// The digest of the spec when its deletion was first seen.
-    pub(super) doomed_spec: Option<String>,
+    #[serde(rename = "doomedSpec")]
+    pub(super) spec_at_deletion: Option<String>,
+    /// A destroy has succeeded.
     pub(super) destroyed: bool,
     /// For a destroy: the credentials that the other controller had, or later ones, until there are `last_good` inputs.
     pub(super) inherited_keys: Variables,
@@ -135,6 +145,7 @@ impl Packed for Ledger {
     const VERSION: u8 = 2;
 }
 
+/// Why a run is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Purpose {
@@ -145,6 +156,7 @@ pub(super) enum Purpose {
     Destroy,
 }
 
+/// A run that has been started.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Running {
     pub(super) slot: Slot,
@@ -179,6 +191,7 @@ impl Running {
     }
 }
 
+/// A plan that waits for approval, and the inputs that it was made from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Held {
     pub(super) inputs: String,
@@ -186,6 +199,7 @@ pub(super) struct Held {
     pub(super) plan: HeldPlan,
 }
 
+/// The failures of one set of inputs.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Failed {
     pub(super) inputs: String,
@@ -197,9 +211,10 @@ pub(super) struct Failed {
 }
 
 impl Failed {
-    /// For a fault that the controller has found after `count` runs.
+    /// A failure that no run reported, but that the controller has found after `count` runs.
     pub(super) fn first(inputs: &str, message: String, count: usize) -> Self {
-        let (last, count) = (Failure { stage: Stage::Apply, message }, count.try_into().unwrap_or(u32::MAX));
+        let last = Failure { stage: Stage::Apply, message };
+        let count = count.try_into().unwrap_or(u32::MAX);
         Self { inputs: inputs.into(), last, count, lost: 0 }
     }
 }
@@ -217,55 +232,63 @@ impl Ledger {
         self.failed.as_ref().filter(|failed| failed.inputs == inputs)
     }
 
-    /// Notes the current inputs, where drift is checked. New credentials alone then call for a check and not for an
-    /// apply, which would carry out whatever has drifted.
-    pub(super) fn notice(&mut self, inputs: &str, intent: String) {
+    /// Notes the current inputs of a Configuration that has an `interval`. If only the credentials have changed, they
+    /// count as applied and a check is made due: an apply would repair any drift without approval.
+    pub(super) fn note_inputs(&mut self, inputs: &str, intent: String) {
         let is_rotation = self.intent.as_ref().is_some_and(|(of, known)| self.has_applied(of) && *known == intent);
         if is_rotation && self.running.is_none() && !self.has_applied(inputs) {
-            (self.applied, self.check_is_due) = (Some(inputs.into()), true);
+            self.applied = Some(inputs.into());
+            self.check_is_due = true;
         }
         if self.has_applied(inputs) {
             self.intent = Some((inputs.into(), intent));
         }
     }
 
-    /// Takes in how `run` has ended. Without a report it is lost.
-    pub(super) fn settle(&mut self, run: &Running, report: Option<RunReport>, now: Moment) {
+    /// Records how `run` has ended. Without a report, the run was lost.
+    pub(super) fn record_result(&mut self, run: &Running, report: Option<RunReport>, now: Moment) {
         let is_lost = report.is_none();
         let mut report = report.unwrap_or_else(|| {
             RunReport::failure(Stage::Unknown, "The run was interrupted. What it had finished is in the state.")
         });
         report.changed &= !run.only_plans;
         let has_converged = matches!(report.outcome, Outcome::Converged(_));
-        (self.running, self.held, self.last_run) = (None, None, Some(now));
+        self.running = None;
+        self.held = None;
+        self.last_run = Some(now);
 
         self.check_is_due = false;
         self.has_unapproved_drift |= run.purpose == Purpose::Check && matches!(report.outcome, Outcome::Held(_));
         self.has_unapproved_drift &= !has_converged;
         self.is_empty &= !report.changed;
         if let Some(state) = &report.state {
-            (self.is_empty, self.expects_state) = (state.objects == 0, state.objects > 0);
+            self.is_empty = state.objects == 0;
+            self.expects_state = state.objects > 0;
         }
         self.adopted |= has_converged || report.changed || self.is_empty && report.interrupted.is_empty();
         if self.adopted {
             self.arrival = Arrival::New;
         }
         if run.purpose != Purpose::Destroy {
-            self.settle_pins(&report);
+            self.record_pins(&report);
         }
         if !report.interrupted.is_empty() || has_converged && run.purpose == Purpose::Apply {
             self.interrupted = report.interrupted;
         }
         let is_unknown = matches!(&report.outcome, Outcome::Failed(failure) if failure.stage == Stage::Unknown);
-        let is_all_there_is = is_unknown && self.last_good.is_none();
-        if let Some(inputs) =
-            self.unconfirmed.take_if(|_| run.purpose != Purpose::Destroy && (is_all_there_is || !is_unknown))
+        // Inputs whose run gave no report stay unconfirmed beside the last good ones, so that a destroy can try both.
+        // If there are no good ones, they take that place.
+        if run.purpose != Purpose::Destroy
+            && (!is_unknown || self.last_good.is_none())
+            && let Some(inputs) = self.unconfirmed.take()
             && (has_converged || report.changed)
         {
             self.last_good = Some(inputs.pinned(report.snapshot, report.pins.clone()));
         }
 
-        self.approved.take_if(|_| !matches!(report.outcome, Outcome::Failed(_)));
+        if !matches!(report.outcome, Outcome::Failed(_)) {
+            self.approved = None;
+        }
         let earlier = self.failed.take().filter(|failed| failed.inputs == run.inputs);
         match report.outcome {
             Outcome::Converged(_) if run.purpose == Purpose::Destroy => self.destroyed = true,
@@ -277,9 +300,13 @@ impl Ledger {
                 self.held = Some(Held { inputs: run.inputs.clone(), plan: HeldPlan { text: String::new(), ..plan } });
             }
             Outcome::Failed(last) => {
-                self.applied.take_if(|_| report.changed);
+                if report.changed {
+                    self.applied = None;
+                }
                 let (count, lost) = earlier.map_or((0, 0), |failed| (failed.count, failed.lost));
-                let (count, lost) = (count.saturating_add(1), lost.saturating_add(is_lost.into()));
+                let count = count.saturating_add(1);
+                let lost = lost.saturating_add(is_lost.into());
+                // A run that the controller itself stopped has not failed.
                 self.failed = (!run.stopped).then(|| Failed { inputs: run.inputs.clone(), last, count, lost });
             }
         }
@@ -287,13 +314,13 @@ impl Ledger {
 }
 
 /// The Secret of one ledger.
-pub(super) struct Book {
+pub(super) struct LedgerSecret {
     secrets: Objects<Secret>,
     secret: Secret,
     stored: Option<Ledger>,
 }
 
-impl Book {
+impl LedgerSecret {
     fn name(uid: &str) -> String {
         format!("{PREFIX}{uid}")
     }
@@ -323,8 +350,10 @@ impl Book {
         Ok(ledgers)
     }
 
+    /// Reads the ledger of the Configuration `uid`, which has none before its first pass.
     pub(super) async fn open(operator: &Operator, uid: &str, owner: &str) -> Result<(Self, Option<Ledger>), Error> {
-        let (secrets, name) = (Objects::<Secret>::new(&operator.client, &operator.namespace), Self::name(uid));
+        let secrets = Objects::<Secret>::new(&operator.client, &operator.namespace);
+        let name = Self::name(uid);
         let mut secret =
             secrets.get(&name).await?.unwrap_or(Secret { metadata: metadata(&name, owner), ..Secret::default() });
         secret.labels_mut().insert(OWNER_DIGEST.into(), Self::owner_digest(owner));
@@ -333,7 +362,7 @@ impl Book {
         Ok((Self { secrets, secret, stored: stored.clone() }, stored))
     }
 
-    /// Writes only a change. It fails if another operator has written since.
+    /// Writes `ledger` if it has changed. Fails if another operator has written since it was read.
     pub(super) async fn save(&mut self, ledger: &Ledger) -> Result<(), Error> {
         if self.stored.as_ref() == Some(ledger) {
             return Ok(());

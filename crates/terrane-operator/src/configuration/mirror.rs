@@ -18,10 +18,12 @@ use crate::names::prefixed;
 use crate::objects::{Namespaced, metadata, owner_of};
 
 impl Pass<'_> {
+    /// The names of the ConfigMap and of the Secret.
     pub(super) fn mirror_names(id: &str) -> [String; 2] {
         [prefixed("tf-", id), prefixed("variable-", id)]
     }
 
+    /// Writes both objects for a run of `request`.
     pub(super) async fn mirror(&mut self, request: &RunRequest, engine: Engine) -> Result<(), Error> {
         let [module, variables] = Self::mirror_names(&self.id());
         let backend = block(&request.state);
@@ -39,19 +41,20 @@ impl Pass<'_> {
     }
 
     async fn keep<K: Namespaced>(&self, wanted: K) -> Result<(), Error> {
-        self.objects(self.run_namespace()).put_if(wanted, |found| self.is_mirror(found)).await.map(drop)
+        self.objects(self.run_namespace()).create_or_replace_if(wanted, |found| self.is_mirror(found)).await.map(drop)
     }
 
-    /// terraform-controller's have neither labels nor owners.
+    /// Whether `found` is this Configuration's to replace. The objects that terraform-controller made have neither
+    /// labels nor owners.
     pub(super) fn is_mirror(&self, found: &impl Namespaced) -> bool {
         let is_bare = found.labels().is_empty() && found.owner_references().is_empty();
         owner_of(found).map_or(self.ledger.inherited && is_bare, |owner| owner == self.owner)
     }
 
-    /// The variables of the last run, be it the old controller's.
+    /// The environment variables of the last run, which may have been terraform-controller's.
     pub(super) async fn mirrored_variables(&self) -> Result<Option<Variables>, Error> {
         let keys = self.ledger.inherited_keys.clone();
-        for (namespace, id) in self.homes() {
+        for (namespace, id) in self.run_locations() {
             let [_, name] = Self::mirror_names(&id);
             if let Some(entries) = self.entries(VariablesKind::Secret, namespace, &name).await? {
                 let secret = |bytes: Vec<u8>| EnvValue::Secret(String::from_utf8_lossy(&bytes).into());
@@ -63,7 +66,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn remove_mirrors(&self) -> Result<(), Error> {
-        for (namespace, id) in self.homes() {
+        for (namespace, id) in self.run_locations() {
             self.remove_mirrors_of(namespace, &id).await?;
         }
         Ok(())

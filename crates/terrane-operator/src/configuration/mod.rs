@@ -1,7 +1,10 @@
 //! The controller of `Configuration`.
 //!
-//! A reconciliation is one [`Pass`]. It takes in the report of a run that has ended, gathers the inputs, lets
+//! A reconciliation is one [`Pass`]. It records the report of a run that has ended, gathers the inputs, lets
 //! [`schedule`] say what is due, starts that, and shows the outcome in the status. It never waits for a run.
+//!
+//! The controller replaces KubeVela's terraform-controller, and takes over the Configurations, states and Secrets that
+//! it finds. What must be remembered from one pass to the next is in the Configuration's [`ledger`].
 
 mod backend;
 mod claim;
@@ -25,6 +28,7 @@ mod relocation;
 mod restore;
 mod schedule;
 mod selected;
+mod spec_error;
 mod standing;
 mod status;
 #[cfg(test)]
@@ -47,21 +51,24 @@ pub(crate) use self::outputs::is_whole_output;
 use self::pass::Pass;
 use crate::api::Configuration;
 use crate::extra::{LAST_APPLIED, Watches};
-use crate::runtime::{Operator, Subject, Watched};
+use crate::manager::{ObjectKey, Operator, Watched};
 
+/// What all passes share.
 struct Controller {
     operator: Arc<Operator>,
     /// Every Configuration, without its source, variables and outputs.
     all: Store<Configuration>,
     watches: Watches,
+    /// When this operator began to work. Drift checks that were due earlier are skipped.
     started: Moment,
     /// Shared while a run is put into a ledger. Exclusive while a Job's rights are taken back for a Configuration that
     /// is gone, as a new one of the same name would make the same objects.
     launching: RwLock<()>,
 }
 
+/// Reconciles Configurations until the operator stops.
 pub(crate) async fn control(operator: Arc<Operator>) {
-    let watched = Watched::new(&operator, slim).heeding("");
+    let watched = Watched::new(&operator, slim).with_annotations("");
     let controller = Arc::new(Controller {
         all: watched.store(),
         watches: Watches::new(&operator),
@@ -70,18 +77,20 @@ pub(crate) async fn control(operator: Arc<Operator>) {
         operator: Arc::clone(&operator),
     });
     let all = watched.store();
-    operator.metrics.census.get_or_init(|| Box::new(move || census(&all)));
+    operator.metrics.count_by_state.get_or_init(|| Box::new(move || count_by_state(&all)));
 
-    let reconcile = |subject| {
+    let reconcile = |key| {
         let controller = Arc::clone(&controller);
-        async move { Box::pin(Pass::reconcile(&controller, &subject)).await }
+        async move { Box::pin(Pass::reconcile(&controller, &key)).await }
     };
-    // Someone may have taken the finalizer off, and the ledger has credentials in it.
+    // If someone removed the finalizer by hand, no pass has deleted the ledger, which has credentials in it.
     let gone = |configuration: &Configuration| {
-        controller.watches.forget(&Subject::of(configuration));
-        let (controller, subject, uid) = (Arc::clone(&controller), Subject::of(configuration), configuration.uid());
+        controller.watches.forget(&ObjectKey::of(configuration));
+        let controller = Arc::clone(&controller);
+        let key = ObjectKey::of(configuration);
+        let uid = configuration.uid();
         tokio::spawn(async move {
-            if let Err(error) = controller.clean_up_after(&subject, &uid.unwrap_or_default()).await {
+            if let Err(error) = controller.clean_up_after(&key, &uid.unwrap_or_default()).await {
                 tracing::warn!(error = error.explain(), "a ledger is left behind");
             }
         });
@@ -89,21 +98,30 @@ pub(crate) async fn control(operator: Arc<Operator>) {
     watched.control(reconcile, gone).await;
 }
 
+/// Drops from the cached copy of a Configuration the large fields that no other Configuration looks up.
 fn slim(configuration: &mut Configuration) {
-    // An entry's field path may lead to any annotation, so a change of any is news.
+    // A field path in `extraResources` may read any annotation, so all are kept, and a change of any starts a pass.
     let has_entries = configuration.spec.extra_resources.is_some();
     configuration
         .annotations_mut()
         .retain(|name, _| name.starts_with("terrane.dev/") || has_entries && name != LAST_APPLIED);
     let spec = &mut configuration.spec;
-    (spec.hcl, spec.resources, spec.variable, spec.extra_resources, spec.job_env) = Default::default();
+    spec.hcl = None;
+    spec.resources = None;
+    spec.variable = None;
+    spec.extra_resources = None;
+    spec.job_env = None;
     if let Some(status) = &mut configuration.status {
         status.conditions = Vec::new();
-        status.apply.iter_mut().for_each(|apply| (apply.message, apply.outputs) = Default::default());
+        if let Some(apply) = &mut status.apply {
+            apply.message = None;
+            apply.outputs.clear();
+        }
     }
 }
 
-fn census(all: &Store<Configuration>) -> BTreeMap<String, i64> {
+/// How many Configurations are in each state, for the metrics.
+fn count_by_state(all: &Store<Configuration>) -> BTreeMap<String, i64> {
     let mut counts = BTreeMap::new();
     for configuration in all.state() {
         let status = configuration.status.as_ref();

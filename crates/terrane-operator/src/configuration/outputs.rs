@@ -20,7 +20,7 @@ pub(super) const CREATED_BY: &str = "terraform.core.oam.dev/created-by";
 const OWNED_BY: &str = "terraform.core.oam.dev/owned-by";
 const OWNED_NAMESPACE: &str = "terraform.core.oam.dev/owned-namespace";
 const WITHHELD: &str = "<sensitive>";
-/// In the status, all of which must fit into one object.
+/// The longest output that a status shows, as the whole Configuration must fit into one object.
 const LONGEST_OUTPUT: usize = 64 << 10;
 
 /// Whether the text of an output in a status is all of its value.
@@ -29,15 +29,16 @@ pub(crate) fn is_whole_output(shown: &str) -> bool {
 }
 
 /// A namespace and a name.
-type Place = (String, String);
+type NamespacedName = (String, String);
 
 impl Pass<'_> {
-    pub(super) fn connection_secret(&self) -> Result<Option<Place>, Halt> {
+    /// The Secret that `spec.writeConnectionSecretToRef` names, if any.
+    pub(super) fn connection_secret(&self) -> Result<Option<NamespacedName>, Halt> {
         let reference = self.configuration.spec.write_connection_secret_to_ref.as_ref();
         let Some(reference) = reference.filter(|reference| !reference.name.is_empty()) else { return Ok(None) };
         let namespace = given(&reference.namespace).unwrap_or("default");
         self.may_refer("spec.writeConnectionSecretToRef", namespace)?;
-        // Or one tenant could plant a state or a ledger for another.
+        // With such a name, a tenant could plant a state or a ledger for another.
         let reserved = ["tfstate-", "terrane-ledger-", "terrane-journal-", "terrane-next-"];
         if let Some(prefix) = reserved.iter().find(|prefix| reference.name.starts_with(**prefix)) {
             return Err(invalid(format!("spec.writeConnectionSecretToRef.name cannot begin with {prefix}")));
@@ -45,7 +46,8 @@ impl Pass<'_> {
         Ok(Some((namespace.into(), reference.name.clone())))
     }
 
-    pub(super) async fn write_connection_secret(&mut self, place: Option<Place>) -> Result<(), Halt> {
+    /// Writes the outputs to the Secret at `place`, and deletes the one that was written before if that is another.
+    pub(super) async fn write_connection_secret(&mut self, place: Option<NamespacedName>) -> Result<(), Halt> {
         if let Some((namespace, name)) = &place {
             let texts =
                 self.ledger.outputs.iter().map(|(name, it)| (name.clone(), ByteString(text_of(&it.value).into())));
@@ -58,7 +60,9 @@ impl Pass<'_> {
                     return Err(State::GeneratingTerraformOutputs.because(why).into());
                 }
                 Some(found) if found.data == data => {}
-                Some(found) => drop(self.objects(namespace).replace(&Secret { data, ..found }).await?),
+                Some(found) => {
+                    self.objects(namespace).replace(&Secret { data, ..found }).await?;
+                }
                 None => {
                     let labels =
                         self.connection_labels().into_iter().chain([(CREATED_BY, "terraform-controller".into())]);
@@ -75,29 +79,31 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Turns a failure to write the connection Secret into the state that terraform-controller shows for it.
     pub(super) fn outputs_failed(&self, halt: Halt) -> Halt {
         let (why, wake) = match halt {
             Halt::At(standing) => (standing.message, None),
-            Halt::Failed(error) if error.is_conflict() || error.is_passing() => return error.into(),
-            Halt::Failed(error) => (error.explain(), Some(self.soon())),
+            Halt::Failed(error) if error.is_conflict() || error.is_transient() => return error.into(),
+            Halt::Failed(error) => (error.explain(), Some(self.next_resync())),
         };
         State::GeneratingTerraformOutputs.because(format!("Hit an issue to generate outputs: {why}")).until(wake).into()
     }
 
-    pub(super) async fn remove_connection_secret(&self, place: Option<&Place>) -> Result<(), Error> {
+    pub(super) async fn remove_connection_secret(&self, place: Option<&NamespacedName>) -> Result<(), Error> {
         let Some((namespace, name)) = place else { return Ok(()) };
         self.objects::<Secret>(namespace).delete_if(name, |found| self.owns_connection(found)).await
     }
 
     fn connection_labels(&self) -> [(&'static str, String); 2] {
-        [(OWNED_BY, fitted(&self.subject.name, "")), (OWNED_NAMESPACE, self.subject.namespace.clone())]
+        [(OWNED_BY, fitted(&self.key.name, "")), (OWNED_NAMESPACE, self.key.namespace.clone())]
     }
 
     pub(super) fn owns_connection(&self, secret: &Secret) -> bool {
         self.connection_labels().iter().all(|(label, value)| secret.labels().get(*label) == Some(value))
     }
 
-    /// An output that is one of the credentials is withheld too, whatever the module says of it.
+    /// The outputs for the status. A sensitive one is withheld, and so is one that equals a credential, whatever the
+    /// module says.
     pub(super) fn shown_outputs(&self) -> BTreeMap<String, OutputStatus> {
         let environment = self.ledger.last_good.iter().flat_map(|inputs| inputs.request.environment.values());
         let secrets: Vec<_> =
@@ -112,21 +118,22 @@ impl Pass<'_> {
     }
 
     pub(super) fn plan_config_map(&self) -> String {
-        fitted(&self.subject.name, "-terrane-plan")
+        fitted(&self.key.name, "-terrane-plan")
     }
 
+    /// Writes a held plan to its ConfigMap.
     pub(super) async fn show_plan(&self, plan: &HeldPlan) -> Result<(), Error> {
-        // Nobody will read it, and its namespace may take no new object.
+        // During a deletion nobody reads the plan, and a terminating namespace refuses new objects.
         if self.is_deleted() {
             return Ok(());
         }
         let data = Some(BTreeMap::from([("id".into(), plan.id.clone()), ("plan".into(), plan.text.clone())]));
         let shown =
             ConfigMap { metadata: metadata(&self.plan_config_map(), &self.owner), data, ..ConfigMap::default() };
-        self.objects(&self.subject.namespace).put(shown).await.map(drop)
+        self.objects(&self.key.namespace).create_or_replace(shown).await.map(drop)
     }
 
     pub(super) async fn withdraw_plan(&self) -> Result<(), Error> {
-        self.objects::<ConfigMap>(&self.subject.namespace).delete_owned(&self.plan_config_map(), &self.owner).await
+        self.objects::<ConfigMap>(&self.key.namespace).delete_owned(&self.plan_config_map(), &self.owner).await
     }
 }

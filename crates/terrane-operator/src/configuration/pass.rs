@@ -5,34 +5,36 @@ use kube::runtime::controller::Action;
 use serde_json::json;
 
 use super::Controller;
-use super::ledger::{Book, Ledger, Moment};
+use super::ledger::{Ledger, LedgerSecret, Moment};
 use super::restore::Arrival;
 use super::standing::{Halt, Standing, State, invalid};
 use crate::api::Configuration;
+use crate::manager::{ObjectKey, Operator, Reader};
 use crate::objects::Objects;
-use crate::runtime::{Operator, Reader, Subject};
 use crate::{ConfigurationSettings, Error};
 
 pub(super) const FINALIZER: &str = "configuration.finalizers.terraform-controller";
 
+/// One reconciliation. Its methods are spread over the sibling modules, by topic.
 pub(super) struct Pass<'a> {
     pub(super) controller: &'a Controller,
     pub(super) operator: &'a Operator,
     pub(super) reader: Reader<'a>,
-    pub(super) subject: &'a Subject,
+    pub(super) key: &'a ObjectKey,
     /// As the API server has it, and not as a watch last saw it.
     pub(super) configuration: Configuration,
-    /// Marks the objects that are made for it.
+    /// The value of the owner annotation on every object that is made for the Configuration.
     pub(super) owner: String,
     pub(super) ledger: Ledger,
-    book: Book,
+    ledger_secret: LedgerSecret,
     /// The digest of the current inputs, once they have been gathered.
     pub(super) inputs: Option<String>,
 }
 
 impl<'a> Pass<'a> {
-    pub(super) async fn reconcile(controller: &'a Controller, subject: &'a Subject) -> Result<Action, Error> {
-        let Some(mut pass) = Self::open(controller, subject).await? else { return Ok(Action::await_change()) };
+    /// Makes one pass, saves the ledger, updates the status, and says when the next is due.
+    pub(super) async fn reconcile(controller: &'a Controller, key: &'a ObjectKey) -> Result<Action, Error> {
+        let Some(mut pass) = Self::open(controller, key).await? else { return Ok(Action::await_change()) };
         let outcome = if pass.is_deleted() { pass.delete().await } else { pass.converge().await };
         let (standing, error) = match outcome {
             Ok(standing) => (standing, None),
@@ -43,42 +45,51 @@ impl<'a> Pass<'a> {
             pass.save().await?;
             pass.publish(standing).await?;
         }
-        let pause = standing.and_then(|standing| standing.wake).map(|wake| wake.since(Moment::now()));
-        error.map_or_else(|| Ok(pause.map_or_else(Action::await_change, Action::requeue)), Err)
+        if let Some(error) = error {
+            return Err(error);
+        }
+        Ok(match standing.and_then(|standing| standing.wake) {
+            Some(wake) => Action::requeue(wake.since(Moment::now())),
+            None => Action::await_change(),
+        })
     }
 
-    /// Nothing if the Configuration is gone, or waits only for other controllers' finalizers.
-    async fn open(controller: &'a Controller, subject: &'a Subject) -> Result<Option<Self>, Error> {
+    /// Reads the Configuration and its ledger, and adds the finalizer. Gives nothing if the Configuration is gone, or
+    /// waits only for other controllers' finalizers.
+    async fn open(controller: &'a Controller, key: &'a ObjectKey) -> Result<Option<Self>, Error> {
         let operator = &*controller.operator;
-        let reader = operator.reader(subject);
-        let found = Objects::<Configuration>::new(&operator.client, &subject.namespace).get(&subject.name).await?;
+        let reader = operator.reader(key);
+        let found = Objects::<Configuration>::new(&operator.client, &key.namespace).get(&key.name).await?;
         let Some(configuration) = found else { return Ok(None) };
-        let is_guarded = configuration.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
-        if configuration.metadata.deletion_timestamp.is_some() && !is_guarded {
+        let has_finalizer = configuration.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
+        if configuration.metadata.deletion_timestamp.is_some() && !has_finalizer {
             return Ok(None);
         }
 
-        let owner = subject.to_string();
-        let (book, ledger) = Book::open(operator, &configuration.uid().unwrap_or_default(), &owner).await?;
+        let owner = key.to_string();
+        let (ledger_secret, ledger) =
+            LedgerSecret::open(operator, &configuration.uid().unwrap_or_default(), &owner).await?;
         let ledger = match ledger {
             Some(ledger) => ledger,
             None => {
+                // A status or a finalizer without a ledger is terraform-controller's, or comes from a backup.
                 let state = configuration.status.as_ref().and_then(|status| status.apply.as_ref()?.state.as_deref());
                 let located = super::backend::locate(&configuration, &operator.settings.configurations).ok();
                 Ledger {
-                    former: located.filter(|_| state.is_some()).map(|located| located.location),
+                    former: if state.is_some() { located.map(|located| located.location) } else { None },
                     has_old_identity: state.is_some(),
                     salt: terrane_run::store::random_id().map_err(Error::other("choose a salt"))?,
-                    inherited: is_guarded || state.is_some(),
+                    inherited: has_finalizer || state.is_some(),
                     arrival: Arrival::of(&configuration),
                     expects_state: state == Some("Available"),
                     ..Ledger::default()
                 }
             }
         };
-        let mut pass = Self { controller, operator, reader, subject, configuration, owner, ledger, book, inputs: None };
-        if !is_guarded {
-            // With the finalizer and no ledger, it would pass for another controller's.
+        let mut pass =
+            Self { controller, operator, reader, key, configuration, owner, ledger, ledger_secret, inputs: None };
+        if !has_finalizer {
+            // The ledger comes first: after a crash, a finalizer without one would be taken for terraform-controller's.
             pass.save().await?;
             let finalizers = [pass.configuration.finalizers(), &[FINALIZER.into()]].concat();
             pass.amend(json!({ "metadata": { "finalizers": finalizers } })).await?;
@@ -86,9 +97,10 @@ impl<'a> Pass<'a> {
         Ok(Some(pass))
     }
 
-    /// A failed request is shown, unless it is likely to pass and what was applied is not in doubt.
+    /// What the status shows of a failed request. Nothing for a conflict, nor for a transient error while the
+    /// Configuration is Available.
     fn standing_after(&self, error: &Error) -> Option<Standing> {
-        let is_shown = !error.is_conflict() && (self.is_deleted() || !self.shows_available() || !error.is_passing());
+        let is_shown = !error.is_conflict() && (self.is_deleted() || !self.shows_available() || !error.is_transient());
         is_shown.then(|| State::TerraformInitError.because(error.explain()))
     }
 
@@ -104,24 +116,26 @@ impl<'a> Pass<'a> {
         &self.operator.settings.configurations
     }
 
-    /// Where Jobs and inputs are.
+    /// The namespace of the Configuration's Jobs, and of the copies of its inputs.
     pub(super) fn run_namespace(&self) -> &'a str {
-        self.settings().controller_namespace.as_ref().unwrap_or(&self.subject.namespace)
+        self.settings().controller_namespace.as_ref().unwrap_or(&self.key.namespace)
     }
 
-    /// What Jobs and inputs are named by.
+    /// What those objects are named by: the Configuration's name, or its UID in a namespace that all Configurations
+    /// share.
     pub(super) fn id(&self) -> String {
         match self.settings().controller_namespace {
             Some(_) => self.configuration.uid().unwrap_or_default(),
-            None => self.subject.name.clone(),
+            None => self.key.name.clone(),
         }
     }
 
-    /// The namespace and the id of its Jobs and inputs, and those from before there was a controller namespace.
-    pub(super) fn homes(&self) -> Vec<(&'a str, String)> {
-        let mut homes = vec![(self.run_namespace(), self.id()), (&self.subject.namespace, self.subject.name.clone())];
-        homes.dedup();
-        homes
+    /// The current [`Self::run_namespace`] and [`Self::id`], followed by those from before the operator had a
+    /// controller namespace.
+    pub(super) fn run_locations(&self) -> Vec<(&'a str, String)> {
+        let mut run_locations = vec![(self.run_namespace(), self.id()), (&self.key.namespace, self.key.name.clone())];
+        run_locations.dedup();
+        run_locations
     }
 
     pub(super) fn objects<K: crate::objects::Namespaced>(&self, namespace: &str) -> Objects<K> {
@@ -129,20 +143,21 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn may_refer(&self, field: &str, namespace: &str) -> Result<(), Halt> {
-        self.operator.settings.may_refer(field, &self.subject.namespace, namespace).map_err(invalid)
+        self.operator.settings.may_refer(field, &self.key.namespace, namespace).map_err(invalid)
     }
 
-    /// For what no watch would tell of.
-    pub(super) fn soon(&self) -> Moment {
+    /// When to reconcile again while waiting for something that no watch reports.
+    pub(super) fn next_resync(&self) -> Moment {
         Moment::now() + self.operator.settings.resync
     }
 
     pub(super) async fn save(&mut self) -> Result<(), Error> {
-        self.book.save(&self.ledger).await
+        self.ledger_secret.save(&self.ledger).await
     }
 
+    /// Patches the Configuration itself. Fails if it has changed since it was read.
     pub(super) async fn amend(&mut self, patch: serde_json::Value) -> Result<(), Error> {
-        self.configuration = self.objects(&self.subject.namespace).amend(&self.configuration, patch).await?;
+        self.configuration = self.objects(&self.key.namespace).amend(&self.configuration, patch).await?;
         Ok(())
     }
 }

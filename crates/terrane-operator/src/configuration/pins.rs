@@ -1,7 +1,7 @@
 //! Decides whether a run fetches what was last applied, or the newest that the spec allows.
 //!
-//! The commit and the remote modules move when someone asks for other resources, and in a check at the `interval`.
-//! Whatever starts a run by itself, such as a new key, leaves them. Providers move only on request.
+//! The commit and the remote modules move when the user changes the spec's source or variables, and in a check at the
+//! `interval`. A run that starts for another reason, such as a rotated key, keeps them. Providers move only on request.
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use crate::names::digest;
 /// Any new value of this annotation has the providers' versions chosen afresh.
 pub(super) const UPGRADE: &str = "terrane.dev/upgrade-providers";
 
-/// The parts of a Configuration whose change asks for the newest source.
+/// What the user has asked for: the parts of a Configuration whose change makes the next run fetch the newest source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Order {
     /// The digest of the source, and of the fields that give variables.
@@ -29,7 +29,7 @@ pub(super) struct Order {
 }
 
 impl Order {
-    /// Taking the annotation away asks for nothing.
+    /// Whether a run for `applied` satisfies this request too. Removing the rerun annotation asks for nothing new.
     fn is_met_by(&self, applied: &Self) -> bool {
         self.spec == applied.spec && !self.has_new_rerun(applied.rerun.as_deref())
     }
@@ -55,6 +55,7 @@ pub(super) struct Fetch {
     since: Moment,
 }
 
+/// Which commit and remote modules a run fetches.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Revision {
@@ -85,14 +86,16 @@ pub(super) struct Pinning {
     pub(super) basis: Basis,
     /// The last request for newer providers that was met.
     pub(super) upgraded: Option<String>,
-    /// That of the latest run, which may be going on.
+    /// What the latest run, which may be going on, was to fetch.
     latest: Option<Fetch>,
-    /// A run that no edit had asked for has told of values that release 0.1 applied otherwise, and they are still in
-    /// effect. An edit of the variables is then taken to write those values into the spec.
+    /// A run that no edit had asked for has reported values that release 0.1 applied differently, and the old ones are
+    /// still in effect. The next edit of the variables is then taken for the user writing the old values into the spec,
+    /// which must not move the commit.
     awaits_write_back: bool,
 }
 
 impl Pass<'_> {
+    /// What the spec asks for now.
     pub(super) fn order(&self) -> Order {
         let it = &self.configuration.spec;
         let source = json!([it.hcl, it.remote, it.path, it.git_ref, it.resources]).to_string();
@@ -101,7 +104,8 @@ impl Pass<'_> {
         Order { spec: digest([&source, &variables]), source: digest([&source]), rerun }
     }
 
-    /// An edit that leaves the inputs as they were applied must not have the next run take the newest.
+    /// If the current inputs are the applied ones, records that the pins satisfy the current spec. An edit that changed
+    /// no input must not make a later run fetch the newest source.
     pub(super) fn note_order(&mut self, digest: &str) {
         if self.ledger.has_applied(digest) {
             self.ledger.pinning.basis = Basis::Order(self.order());
@@ -110,7 +114,8 @@ impl Pass<'_> {
 
     /// Notes what the apply or the check that is about to start will fetch, and gives the pins for that.
     pub(super) fn pin(&mut self, inputs: &Inputs, digest: &str, purpose: Purpose, policy: &Policy) -> Pins {
-        let (order, now) = (self.order(), Moment::now());
+        let order = self.order();
+        let now = Moment::now();
         let ledger = &mut self.ledger;
         let (source, since) = ledger.choose(policy, &order, digest, purpose, now);
         ledger.pinning.latest = Some(Fetch { order, source, upgrade: inputs.upgrade.clone(), since });
@@ -136,6 +141,7 @@ fn repeats(ledger: &Ledger, policy: &Policy, inputs: &str, now: Moment) -> bool 
     is_approved || ledger.failed(inputs).is_some() && ledger.pinning.latest.as_ref().is_some_and(is_recent)
 }
 
+/// Which revision the next run fetches. `repeated` is the fetch of the run that it repeats, if it does.
 fn revision(
     ledger: &Ledger,
     policy: &Policy,
@@ -157,7 +163,8 @@ fn revision(
     let is_scheduled = purpose == Purpose::Check && policy.interval.is_some() && !ledger.check_is_due;
     // While an apply fails there are no checks, so at the interval its retry takes their place.
     let replaces_check = policy.repairs && ledger.failed(inputs).is_some();
-    // A plan of the applied commit would take the place of the one that waits for approval. This plan is held too.
+    // If a held plan is of the newest commit, a plan of the applied one would replace it and hide the change. Fetching
+    // the newest again is safe, as this plan will be held too.
     let latest = ledger.pinning.latest.as_ref();
     let is_held = ledger.held.is_some() && latest.is_some_and(|latest| order.is_met_by(&latest.order));
     let has_reported_newest = (ledger.has_unapproved_drift || is_held)
@@ -177,7 +184,7 @@ impl Ledger {
         purpose: Purpose,
         now: Moment,
     ) -> (Revision, Moment) {
-        // After a write-back, the new order stands in for the one that the commit was fetched for.
+        // The user has written the old values back (see `awaits_write_back`), so the edited spec keeps the commit.
         match &mut self.pinning.basis {
             Basis::Order(applied) if self.pinning.awaits_write_back && order.differs_only_in_variables(applied) => {
                 applied.clone_from(order);
@@ -193,10 +200,11 @@ impl Ledger {
         if self.pinning.basis == Basis::Unknown && is_edited && !self.pinning.awaits_write_back {
             self.pinning.basis = Basis::Outdated;
         }
-        let repeated = self.pinning.latest.as_ref().filter(|_| repeats(self, policy, inputs, now));
+        let repeated = if repeats(self, policy, inputs, now) { self.pinning.latest.as_ref() } else { None };
         (revision(self, policy, order, inputs, purpose, repeated), repeated.map_or(now, |fetch| fetch.since))
     }
 
+    /// Updates [`Pinning::awaits_write_back`] from a run's report.
     fn note_changed_values(&mut self, report: &RunReport) {
         let Pinning { basis, latest, awaits_write_back, .. } = &mut self.pinning;
         let was_asked_for = latest.as_ref().is_some_and(|fetch| {
@@ -215,8 +223,8 @@ impl Ledger {
         }
     }
 
-    /// Takes in what an apply or a check has fetched.
-    pub(super) fn settle_pins(&mut self, report: &RunReport) {
+    /// Records what an apply or a check has fetched.
+    pub(super) fn record_pins(&mut self, report: &RunReport) {
         self.note_changed_values(report);
         let has_converged = matches!(report.outcome, Outcome::Converged(_));
         if !has_converged && !report.changed {
@@ -225,8 +233,8 @@ impl Ledger {
         let latest = self.pinning.latest.clone();
         let has_moved = latest.as_ref().is_none_or(|fetch| fetch.source != Revision::Applied);
         // A run that was lost tells nothing, nor does Terraform's Job once its Pod is gone.
-        let is_told = report.pins != Pins::default();
-        if is_told {
+        let reports_pins = report.pins != Pins::default();
+        if reports_pins {
             // Even after a failure some objects may be of this commit, and an older provider may not read them.
             self.pins = report.pins.clone();
         } else if has_moved && has_converged {
@@ -234,10 +242,10 @@ impl Ledger {
         }
         self.pinning.basis = match latest.as_ref().map(|fetch| fetch.order.clone()) {
             None => Basis::Unknown,
-            Some(order) if has_moved && !is_told && !has_converged => Basis::Lost(order),
+            Some(order) if has_moved && !reports_pins && !has_converged => Basis::Lost(order),
             Some(order) => Basis::Order(order),
         };
-        if is_told || has_converged {
+        if reports_pins || has_converged {
             self.pinning.upgraded = latest.and_then(|fetch| fetch.upgrade);
         }
     }
@@ -251,9 +259,10 @@ impl Ledger {
         request.goal == Goal::Apply && !is_asked && !is_pinned
     }
 
-    /// For the message of a run that has failed, where pushing a fix would not help.
+    /// A hint to add to a failure's message if the run was held to its pins, so that pushing a fix would not help.
+    /// Otherwise empty.
     pub(super) fn note_on_pins(&self, failure: &Failure) -> String {
-        let is_named = |version: &String| failure.message.contains(version.as_str());
+        let is_named = |version: &String| failure.names(version);
         if failure.stage == Stage::Init && self.pins.providers.values().any(is_named) {
             return format!(
                 "\n\nProviders keep the versions that were last applied. To take others, annotate with {UPGRADE}."
@@ -289,7 +298,7 @@ mod tests {
     fn applied() -> Ledger {
         let mut ledger = Ledger { adopted: true, ..Ledger::default() };
         ledger.pinning.latest = Some(fetch(Revision::Newest));
-        ledger.settle_pins(&converged());
+        ledger.record_pins(&converged());
         ledger
     }
 
@@ -317,7 +326,7 @@ mod tests {
         let (order, now) = (order(name, Some("1")), Moment(at * 1000));
         let (source, since) = ledger.choose(policy, &order, name, purpose, now);
         ledger.pinning.latest = Some(Fetch { order, source, upgrade: None, since });
-        ledger.settle(&Running::of(purpose, name, now), Some(report), now);
+        ledger.record_result(&Running::of(purpose, name, now), Some(report), now);
         source
     }
 
@@ -412,7 +421,7 @@ mod tests {
             let mut ledger = applied();
             ledger.pins.revision = Some("first".into());
             ledger.pinning.latest = Some(fetch(source));
-            ledger.settle_pins(&RunReport { changed, pins: pins.clone(), ..RunReport::failure(Stage::Apply, "no") });
+            ledger.record_pins(&RunReport { changed, pins: pins.clone(), ..RunReport::failure(Stage::Apply, "no") });
 
             let of = |repeated| revision(&ledger, &Policy::default(), &order("a", None), "a", Purpose::Apply, repeated);
             assert_eq!((of(None), ledger.pins.revision.as_deref()), (next, Some(commit)));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::ledger::{Ledger, Purpose};
+use super::spec_error::SpecError;
 use crate::ConfigurationSettings;
 use crate::api::{Configuration, Drift, OnInterruptedCreate, given};
 use crate::execution::Hold;
@@ -14,14 +15,18 @@ use crate::names::digest;
 /// Does what `spec.approvePlan` does, where the CRD has no such field or the spec is not the approver's to edit.
 const APPROVE: &str = "terrane.dev/approve-plan";
 
+/// When a Configuration runs, and which of its plans wait for approval.
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
+    /// How often to check for drift.
     pub(super) interval: Option<Duration>,
-    /// Sets this Configuration's checks apart from all others' within the interval.
+    /// An offset into the interval, from the UID, which spreads the checks of many Configurations evenly.
     pub(super) phase: u64,
+    /// Whether a check applies its plan, instead of holding it.
     pub(super) repairs: bool,
     pub(super) requires_approval: bool,
     pub(super) stops_after_interrupted_create: bool,
+    /// The ids of the plans that the user has approved.
     pub(super) approvals: Vec<String>,
     pub(super) retry_limit: Option<u64>,
     pub(super) first_pause: Duration,
@@ -45,12 +50,13 @@ impl Default for Policy {
 }
 
 impl Policy {
-    pub(super) fn of(configuration: &Configuration, settings: &ConfigurationSettings) -> Result<Self, String> {
-        let (spec, usual) = (&configuration.spec, Self::default());
+    pub(super) fn of(configuration: &Configuration, settings: &ConfigurationSettings) -> Result<Self, SpecError> {
+        let spec = &configuration.spec;
+        let usual = Self::default();
         let retry = spec.retry.clone().unwrap_or_default();
         let interval = duration("interval", &spec.interval)?;
         if spec.drift.is_some() && interval.is_none() {
-            return Err("spec.drift has no effect without spec.interval".into());
+            return Err(SpecError::DriftWithoutInterval);
         }
         let first_pause = duration("retry.interval", &retry.interval)?.unwrap_or(usual.first_pause);
         Ok(Self {
@@ -82,12 +88,11 @@ impl Policy {
     }
 }
 
-fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, String> {
-    let parse = |text: &str| {
-        let duration = text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative()).map(Duration::from);
-        let advice =
-            || format!("spec.{field} is {text:?}, and must be a duration of a second or more, such as 90s or 1h30m");
-        duration.filter(|duration| duration.as_secs() >= 1).ok_or_else(advice)
-    };
-    given(text).map(parse).transpose()
+/// Reads a duration as Go writes it, such as `1h30m`.
+fn duration(field: &'static str, text: &Option<String>) -> Result<Option<Duration>, SpecError> {
+    let Some(text) = given(text) else { return Ok(None) };
+    match text.parse::<kube::core::Duration>() {
+        Ok(duration) if !duration.is_negative() && Duration::from(duration).as_secs() >= 1 => Ok(Some(duration.into())),
+        _ => Err(SpecError::Duration { field, text: text.into() }),
+    }
 }

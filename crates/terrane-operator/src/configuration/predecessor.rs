@@ -6,16 +6,16 @@ use kube::api::DeleteParams;
 use super::pass::Pass;
 use super::standing::{Halt, State};
 use crate::Error;
-use crate::execution::{Slot, ending};
+use crate::execution::{Slot, job_result};
 use crate::objects::owner_of;
 
 impl Pass<'_> {
-    /// Halts while one of them is active. If `impatient`, they are told to end.
-    pub(super) async fn await_predecessor(&self, impatient: bool) -> Result<(), Halt> {
+    /// Halts while one of them is active. With `stop`, that Job is deleted.
+    pub(super) async fn await_predecessor(&self, stop: bool) -> Result<(), Halt> {
         for (namespace, name) in self.old_job_names() {
             let job = self.reader.get::<Job>(namespace, &name).await?;
-            let Some(job) = job.filter(|job| is_predecessor(job) && ending(job).is_none()) else { continue };
-            if impatient && job.metadata.deletion_timestamp.is_none() {
+            let Some(job) = job.filter(|job| is_predecessor(job) && job_result(job).is_none()) else { continue };
+            if stop && job.metadata.deletion_timestamp.is_none() {
                 self.objects(namespace).delete(&job, DeleteParams::foreground()).await?;
             }
             let message = format!(
@@ -27,12 +27,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Frees the name of `slot`.
+    /// Deletes terraform-controller's finished Job if it has the name that `slot` needs.
     pub(super) async fn replace_predecessor(&self, slot: &Slot) -> Result<(), Error> {
-        let is_replaced = |job: &Job| is_predecessor(job) && ending(job).is_some();
-        match self.ledger.inherited {
-            true => self.objects(&slot.namespace).delete_if(&slot.name, is_replaced).await,
-            false => Ok(()),
+        let is_replaced = |job: &Job| is_predecessor(job) && job_result(job).is_some();
+        if self.ledger.inherited {
+            self.objects(&slot.namespace).delete_if(&slot.name, is_replaced).await
+        } else {
+            Ok(())
         }
     }
 
@@ -44,11 +45,17 @@ impl Pass<'_> {
     }
 
     fn old_job_names(&self) -> Vec<(&str, String)> {
-        let homes = self.homes().into_iter().filter(|_| self.ledger.inherited);
-        homes.flat_map(|(namespace, id)| ["apply", "destroy"].map(|verb| (namespace, format!("{id}-{verb}")))).collect()
+        if !self.ledger.inherited {
+            return Vec::new();
+        }
+        let run_locations = self.run_locations().into_iter();
+        run_locations
+            .flat_map(|(namespace, id)| ["apply", "destroy"].map(|verb| (namespace, format!("{id}-{verb}"))))
+            .collect()
     }
 }
 
+/// Whether terraform-controller made `job`: it has that controller's container, and not our owner annotation.
 fn is_predecessor(job: &Job) -> bool {
     let mut containers = job.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| &pod.containers);
     owner_of(job).is_none() && containers.any(|container| container.name == "terraform-executor")

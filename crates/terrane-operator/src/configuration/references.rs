@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use super::inputs::Inputs;
 use super::pass::Pass;
+use super::spec_error::SpecError;
 use super::standing::{Halt, State};
 use crate::Error;
 use crate::api::{ConfigurationSpec, ObjectReference, VariablesKind, given};
@@ -23,6 +24,7 @@ pub(super) struct HomeField {
     pub(super) volume: &'static str,
     /// The paths that must come of it. With none, every entry is taken, as a program.
     paths: &'static [&'static str],
+    /// The state that the status shows if the object is missing or incomplete.
     fault: State,
 }
 
@@ -64,11 +66,13 @@ pub(super) const HOME_FIELDS: [HomeField; 4] = [
 type Entries = BTreeMap<String, Vec<u8>>;
 
 impl Pass<'_> {
+    /// The files of a run's home directory, by path: keys for Git, and the CLI configuration with its credentials.
     pub(super) async fn home(&self) -> Result<BTreeMap<String, File>, Halt> {
         let mut home = BTreeMap::new();
         for field in &HOME_FIELDS {
             let Some(reference) = (field.reference)(&self.configuration.spec) else { continue };
-            let (namespace, name) = self.admit(reference).map_err(|why| field.fault.because(why))?;
+            let (namespace, name) =
+                self.resolve_reference(reference).map_err(|error| field.fault.because(error.to_string()))?;
             let place = format!("the {:?} {namespace}/{name}", field.kind);
             let entries = self.entries(field.kind, namespace, name).await?;
             let mut entries = entries.ok_or_else(|| field.fault.because(format!("{place} does not exist")))?;
@@ -81,35 +85,39 @@ impl Pass<'_> {
                     File::new(if field.directory == ".ssh" { for_ssh(&content) } else { content }),
                 );
             }
-            let programs = entries.into_iter().filter(|_| field.paths.is_empty());
-            home.extend(
-                programs.map(|(key, it)| {
-                    (format!("{}/{key}", field.directory), File { executable: true, ..File::new(it) })
-                }),
-            );
+            if field.paths.is_empty() {
+                for (key, program) in entries {
+                    home.insert(format!("{}/{key}", field.directory), File { executable: true, ..File::new(program) });
+                }
+            }
         }
         Ok(home)
     }
 
-    fn admit<'r>(&self, reference: &'r ObjectReference) -> Result<(&'r str, &'r str), String> {
+    /// The namespace and the name that `reference` leads to, if the Configuration may read that object.
+    fn resolve_reference<'r>(&self, reference: &'r ObjectReference) -> Result<(&'r str, &'r str), SpecError> {
         let (Some(namespace), Some(name)) = (given(&reference.namespace), given(&reference.name)) else {
-            return Err("the reference needs a name and a namespace".into());
+            return Err(SpecError::IncompleteReference);
         };
-        let (own, of_jobs) = (&self.subject.namespace, self.run_namespace());
-        // A Pod can mount only what is beside it, and terrane's own mounts nothing.
+        let own = &self.key.namespace;
+        let of_jobs = self.run_namespace();
+        // Terraform's Pod mounts the object, and so needs it in its own namespace. terrane's gets a copy in its
+        // request.
         let is_mounted = self.configuration.spec.engine == Some(crate::api::Engine::Terraform);
         if namespace != of_jobs && (namespace != own || is_mounted) {
-            return Err(format!("the reference leads to the namespace {namespace}, and must lead to {of_jobs}"));
+            return Err(SpecError::ReferenceOutOfReach { namespace: namespace.into(), required: of_jobs.into() });
         }
-        self.operator.settings.may_refer("the reference", own, namespace).map(|()| (namespace, name))
+        self.operator.settings.may_refer("the reference", own, namespace)?;
+        Ok((namespace, name))
     }
 
+    /// Adds the entries of `spec.variablesFrom` to `inputs`.
     pub(super) async fn add_variables_from(&self, inputs: &mut Inputs) -> Result<(), Halt> {
         for source in self.configuration.spec.variables_from.iter().flatten() {
             let place = format!("the {:?} {}", source.kind, source.name);
             let fault = |why: String| State::InvalidVariablesFrom.because(format!("spec.variablesFrom: {place} {why}"));
             let is_optional = source.optional == Some(true);
-            let mut entries = match self.entries(source.kind, &self.subject.namespace, &source.name).await? {
+            let mut entries = match self.entries(source.kind, &self.key.namespace, &source.name).await? {
                 None if !is_optional => return Err(fault("does not exist".into()).into()),
                 entries => entries.unwrap_or_default(),
             };
@@ -131,6 +139,7 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The entries of a Secret or a ConfigMap, if it exists. A change of it starts another pass.
     pub(super) async fn entries(
         &self,
         kind: VariablesKind,

@@ -5,17 +5,18 @@ use kube::{Api, ResourceExt};
 use terrane_run::model::{Recovered, StoreError};
 use terrane_run::store::{LockRequest, Purpose, SecretState};
 
-use super::claim::Tenure;
+use super::claim::Ownership;
 use super::pass::Pass;
 use super::standing::{Halt, State};
 use crate::Error;
 use crate::execution::StateLocation;
 
 impl Pass<'_> {
-    /// Gives a state the name that it has with a controller namespace, if this Configuration has had the `former`.
+    /// Moves the state from its `former` name to the one that it has with a controller namespace, if this Configuration
+    /// used the former.
     pub(super) async fn migrate(&mut self, former: &StateLocation, location: &StateLocation) -> Result<(), Halt> {
         let has_had = self.ledger.state.as_ref().map_or(self.ledger.inherited, |state| state == former);
-        if has_had && matches!(self.tenure(former).await?, Tenure::Ours(_)) {
+        if has_had && matches!(self.ownership(former).await?, Ownership::Ours(_)) {
             self.relocate(former, location).await?;
         }
         Ok(())
@@ -24,52 +25,58 @@ impl Pass<'_> {
     /// Takes the state out of a namespace that is being deleted, to where a destroy can still use it.
     pub(super) async fn evacuate(&mut self, location: StateLocation) -> Result<StateLocation, Halt> {
         let StateLocation::Kubernetes { namespace, .. } = &location else { return Ok(location) };
-        if !self.is_ending(namespace).await? {
+        if !self.is_terminating(namespace).await? {
             return Ok(location);
         }
-        // Results have the whole state in them, while any part of the stored one may have gone with its namespace.
-        // But they may be older than a state that can still be read, so they are merged into that.
+        // Unsaved results hold a whole state, so they can stand in for one that has partly gone with its namespace. But
+        // they may be older than a state that can still be read, so such a state is moved, and they are merged into it
+        // later.
         let has_results = !self.rescued().is_empty().await?;
-        let old = match self.tenure(&location).await? {
-            Tenure::Ours(_) => match self.read_state(&location, None).await {
+        let old = match self.ownership(&location).await? {
+            Ownership::Ours(_) => match self.read_state(&location, None).await {
                 Err(_) if has_results => Recovered::default(),
                 found => found?,
             },
             _ if has_results => Recovered::default(),
             _ => return Ok(location),
         };
-        let (namespace, suffix) = (self.operator.namespace.clone(), self.configuration.uid().unwrap_or_default());
+        let namespace = self.operator.namespace.clone();
+        let suffix = self.configuration.uid().unwrap_or_default();
         let refuge = StateLocation::Kubernetes { namespace, suffix };
         self.continue_at(&location, old, &refuge).await?;
         Ok(refuge)
     }
 
-    pub(super) async fn is_ending(&self, namespace: &str) -> Result<bool, Error> {
+    /// Whether `namespace` is being deleted, or is gone.
+    pub(super) async fn is_terminating(&self, namespace: &str) -> Result<bool, Error> {
         let found = Api::<Namespace>::all(self.operator.client.clone()).get_opt(namespace).await;
         let found = found.map_err(Error::api(format!("read the namespace {namespace}")))?;
         Ok(found.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()))
     }
 
-    /// Gives up the states that the current one has taken the place of.
+    /// Deletes the old copy of a state that has moved, and releases the former state once another has been adopted.
     pub(super) async fn finish_move(&mut self) -> Result<(), Halt> {
         if let Some(from) = &self.ledger.superseded {
-            self.disclaim(from, true).await?;
+            self.release_state(from, true).await?;
             self.ledger.superseded = None;
         }
         // No state has ever been under a name that cannot be used, such as one that is too long.
         if self.ledger.former.as_ref().is_some_and(|former| self.in_cluster(former).is_err()) {
             self.ledger.former = None;
         }
-        if let Some(former) = self.ledger.former.clone().filter(|_| self.ledger.adopted) {
+        if self.ledger.adopted
+            && let Some(former) = self.ledger.former.clone()
+        {
             if self.ledger.state.as_ref().is_some_and(|state| state.to_string() != former.to_string()) {
-                self.disclaim(&former, false).await?;
+                self.release_state(&former, false).await?;
             }
             self.ledger.former = None;
         }
         Ok(())
     }
 
-    /// The old one is deleted only when the new one is known to continue it. Repeating this after a crash is harmless.
+    /// Moves a state. The old Secret is deleted only when the new one is known to have its content, so repeating this
+    /// after a crash is harmless.
     pub(super) async fn relocate(&mut self, from: &StateLocation, to: &StateLocation) -> Result<(), Halt> {
         let old = self.read_state(from, None).await?;
         self.continue_at(from, old, to).await
@@ -81,10 +88,13 @@ impl Pass<'_> {
         if !continue_in(&new, old).await.map_err(Error::other(format!("move the state to {to}")))? {
             let message =
                 format!("There is one state in {from} and another in {to}. Delete the one that is out of date.");
-            return Err(State::StateConflict.because(message).until(self.soon()).into());
+            return Err(State::StateConflict.because(message).until(self.next_resync()).into());
         }
-        self.ledger.former.iter_mut().filter(|former| *former == from).for_each(|former| *former = to.clone());
-        (self.ledger.state, self.ledger.superseded) = (Some(to.clone()), Some(from.clone()));
+        if self.ledger.former.as_ref() == Some(from) {
+            self.ledger.former = Some(to.clone());
+        }
+        self.ledger.state = Some(to.clone());
+        self.ledger.superseded = Some(from.clone());
         self.save().await?;
         self.finish_move().await?;
         self.operator
@@ -95,7 +105,8 @@ impl Pass<'_> {
     }
 }
 
-/// Stores `old` unless there is a state already. False if that one is not as far on as `old`.
+/// Stores `old` in `new`, unless that has a state already. False if it has one that is not `old` or a later version of
+/// it.
 async fn continue_in(new: &SecretState, mut old: Recovered) -> Result<bool, StoreError> {
     let request = LockRequest::new(Purpose::Command("move"), std::time::Duration::ZERO);
     let mut store = new.open().lock(&request).await?;
@@ -105,6 +116,7 @@ async fn continue_in(new: &SecretState, mut old: Recovered) -> Result<bool, Stor
             let is_later = found.lineage == old.state.lineage && found.serial >= old.state.serial;
             return Ok(is_later || old.state.managed().next().is_none());
         }
+        // Replaying the journal has changed the content, so it needs a serial of its own.
         old.state.serial += u64::from(!old.replayed.is_empty());
         store.checkpoint(&old.state, &old.interrupted).await.map(|()| true)
     };

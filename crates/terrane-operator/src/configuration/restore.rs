@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::claim::{FORMER_OWNER, SUFFIX, Tenure};
+use super::claim::{FORMER_OWNER, Ownership, SUFFIX};
 use super::inputs::{Inputs, RERUN};
-use super::ledger::{Book, Ledger};
+use super::ledger::{Ledger, LedgerSecret};
 use super::pass::{FINALIZER, Pass};
 use super::pins::Basis;
 use super::standing::{Halt, Standing, State};
@@ -21,10 +21,10 @@ use crate::objects::{OWNER, owner_of};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Arrival {
-    /// Nothing on it tells of an earlier life, or it is terraform-controller's.
+    /// Nothing shows that it has existed before, or it comes from terraform-controller.
     #[default]
     New,
-    /// It has had a state, or may have.
+    /// It was restored, so it has had a state, or may have.
     Restored,
     /// It waits until its state is certain, or until the annotation `rerun` has another value than this.
     Waiting { rerun: Option<String> },
@@ -39,42 +39,45 @@ impl Arrival {
     }
 }
 
-/// The states beside a Configuration's own that have its name on them.
+/// The states that name a Configuration as their owner, but are not where its spec leads.
 #[derive(Default)]
-struct Namesakes {
+struct OtherStates {
     owned: Vec<StateLocation>,
     /// Those that were given up when a Configuration of its name was deleted.
     kept: Vec<StateLocation>,
 }
 
 impl Pass<'_> {
-    /// Comes before the state is claimed: the empty Secret that a claim makes would be in a restore's way. A deletion
-    /// has no `inputs`, and does not wait for a state.
+    /// Takes over the state and the ledger that the Configuration had under an earlier UID, if it had any. It must run
+    /// before the state is claimed, because the empty Secret that a claim creates would keep a backup from being
+    /// restored. A deletion passes no `inputs`, and does not wait for a state.
     pub(super) async fn restore(&mut self, inputs: Option<&Inputs>) -> Result<(), Halt> {
         if self.ledger.adopted || self.ledger.last_good.is_some() && self.ledger.arrival == Arrival::New {
             return Ok(());
         }
         let located = self.locate()?;
         let uid = self.configuration.uid().unwrap_or_default();
-        let ledgers = Book::of_earlier_uids(self.operator, &uid, &self.owner).await?;
+        let ledgers = LedgerSecret::of_earlier_uids(self.operator, &uid, &self.owner).await?;
         let earlier = ledgers.iter().map(|(_, it)| it).filter(|it| !it.is_closed).max_by_key(|it| it.last_run);
         // Only a state that is named by the UID can be anywhere else than where the spec leads.
-        let namesakes = match located.former {
-            Some(_) => self.namesakes(&located.location, earlier).await?,
-            None => Namesakes::default(),
+        let other_states = match located.former {
+            Some(_) => self.other_states(&located.location, earlier).await?,
+            None => OtherStates::default(),
         };
 
         let mut is_found = false;
-        for location in located.former.iter().filter(|_| self.ledger.inherited) {
-            is_found |= matches!(self.tenure(location).await?, Tenure::Ours(_));
+        if self.ledger.inherited
+            && let Some(location) = &located.former
+        {
+            is_found |= matches!(self.ownership(location).await?, Ownership::Ours(_));
         }
-        is_found |= !matches!(self.tenure(&located.location).await?, Tenure::Vacant);
+        is_found |= !matches!(self.ownership(&located.location).await?, Ownership::Vacant);
         let mut states = Vec::new();
-        for location in &namesakes.owned {
+        for location in &other_states.owned {
             is_found = true;
             let found = self.read_state(location, None).await?;
             if is_blank(&found) && found.interrupted.is_empty() {
-                self.disclaim(location, true).await?;
+                self.release_state(location, true).await?;
             } else {
                 states.push(location);
             }
@@ -93,12 +96,12 @@ impl Pass<'_> {
                     "Both {one} and {other} name this Configuration as their owner. Take the annotation {OWNER} off \
                      the one that is out of date."
                 );
-                return Err(State::StateConflict.because(message).until(self.soon()).into());
+                return Err(State::StateConflict.because(message).until(self.next_resync()).into());
             }
             [] if has_existed && inputs.is_some() => {
                 // A run holds its plan if the state is blank. Only a run can look into S3.
                 if !is_found && self.in_cluster(&located.location)?.is_some() {
-                    let message = missing(&self.owner, &located.location, &namesakes);
+                    let message = missing_state_message(&self.owner, &located.location, &other_states);
                     self.wait_unless_rerun(State::StateMissing.because(message))?;
                 }
                 if self.ledger.arrival == Arrival::New {
@@ -106,24 +109,26 @@ impl Pass<'_> {
                 }
                 self.ledger.expects_state = true;
             }
+            [] if is_found => {}
             [] => {
-                for kept in namesakes.kept.iter().filter(|_| !is_found) {
+                for kept in &other_states.kept {
                     let note = format!("An earlier Configuration of this name has left {kept}, which is not used.");
                     self.operator.events.warn(&self.configuration, "StateKept", &note).await;
                 }
             }
         }
-        // With no resources to go on with, there is nothing to stay true to.
+        // The earlier pins and inputs matter only if resources were made with them.
         if let Some(earlier) = earlier.filter(|it| it.expects_state && self.ledger.last_good.is_none()) {
-            self.go_on_from(earlier, inputs);
+            self.inherit_from(earlier, inputs);
         }
         self.save().await?;
         self.clear_earlier(&ledgers).await
     }
 
-    async fn namesakes(&self, own: &StateLocation, earlier: Option<&Ledger>) -> Result<Namesakes, Halt> {
-        let StateLocation::Kubernetes { namespace, .. } = own else { return Ok(Namesakes::default()) };
-        let mut namesakes = Namesakes::default();
+    /// Looks through the namespace of the `own` location for other states that name this Configuration.
+    async fn other_states(&self, own: &StateLocation, earlier: Option<&Ledger>) -> Result<OtherStates, Halt> {
+        let StateLocation::Kubernetes { namespace, .. } = own else { return Ok(OtherStates::default()) };
+        let mut other_states = OtherStates::default();
         for secret in self.objects::<Secret>(namespace).labelled("tfstate=true").await? {
             let Some(suffix) = secret.labels().get(SUFFIX).cloned() else { continue };
             let is_first_piece = secret.name_any() == format!("tfstate-default-{suffix}");
@@ -134,25 +139,25 @@ impl Pass<'_> {
             if owner_of(&secret) == Some(&self.owner) {
                 // A Job can write on its own state, and so could name another owner there.
                 if self.check_for_rivals(&location).is_ok() {
-                    namesakes.owned.push(location);
+                    other_states.owned.push(location);
                 }
             } else if secret.annotations().get(FORMER_OWNER) == Some(&self.owner) {
-                namesakes.kept.push(location);
+                other_states.kept.push(location);
             }
         }
         // It may be in another namespace, if the operator's settings have changed or a deletion had moved it.
         if let Some(location) = earlier.and_then(|it| it.state.as_ref())
             && location != own
-            && !namesakes.owned.contains(location)
-            && matches!(self.tenure(location).await?, Tenure::Ours(found) if owner_of(&*found) == Some(&self.owner))
+            && !other_states.owned.contains(location)
+            && matches!(self.ownership(location).await?, Ownership::Ours(found) if owner_of(&*found) == Some(&self.owner))
         {
-            namesakes.owned.push(location.clone());
+            other_states.owned.push(location.clone());
         }
-        Ok(namesakes)
+        Ok(other_states)
     }
 
-    /// Where tenants are kept apart, a name on a state among other tenants' is not enough: even a plan runs the
-    /// providers that the state names.
+    /// Halts before taking over a state that no ledger confirms, if it lies in a namespace that the Configuration may
+    /// not refer to. The owner annotation alone is not enough there: even a plan runs the providers that a state names.
     fn confirm(&mut self, state: &StateLocation) -> Result<(), Halt> {
         let StateLocation::Kubernetes { namespace, .. } = state else { return Ok(()) };
         if self.may_refer("", namespace).is_ok() {
@@ -165,6 +170,7 @@ impl Pass<'_> {
         self.wait_unless_rerun(State::StateConflict.because(message))
     }
 
+    /// Halts at `standing` until the user gives the rerun annotation a new value.
     pub(super) fn wait_unless_rerun(&mut self, standing: Standing) -> Result<(), Halt> {
         let now = self.configuration.annotations().get(RERUN).cloned();
         match &self.ledger.arrival {
@@ -172,11 +178,11 @@ impl Pass<'_> {
             Arrival::Waiting { .. } => {}
             Arrival::New | Arrival::Restored => self.ledger.arrival = Arrival::Waiting { rerun: now },
         }
-        Err(standing.until(self.soon()).into())
+        Err(standing.until(self.next_resync()).into())
     }
 
-    /// Takes what says how the resources were made, and nothing that says how they are now.
-    fn go_on_from(&mut self, earlier: &Ledger, inputs: Option<&Inputs>) {
+    /// Copies from an `earlier` ledger what says how the resources were made, and nothing that says how they are now.
+    fn inherit_from(&mut self, earlier: &Ledger, inputs: Option<&Inputs>) {
         let mut pinning = earlier.pinning.clone();
         if inputs.is_some_and(|inputs| earlier.had_same_order(inputs)) {
             pinning.basis = Basis::Order(self.order());
@@ -198,7 +204,7 @@ impl Pass<'_> {
                 self.rescued().inherit(&self.operator.executors.rescued(uid)).await?;
             }
             self.remove_mirrors_of(self.run_namespace(), uid).await?;
-            Book::discard(self.operator, uid).await?;
+            LedgerSecret::discard(self.operator, uid).await?;
         }
         if self.ledger.arrival != Arrival::New && self.ledger.held.is_none() {
             self.withdraw_plan().await?;
@@ -207,8 +213,9 @@ impl Pass<'_> {
     }
 }
 
-fn missing(owner: &str, own: &StateLocation, namesakes: &Namesakes) -> String {
-    let kept = namesakes.kept.iter().map(|kept| {
+/// The message for a restored Configuration whose state has not been restored.
+fn missing_state_message(owner: &str, own: &StateLocation, other_states: &OtherStates) -> String {
+    let kept = other_states.kept.iter().map(|kept| {
         format!(" An earlier Configuration of this name has left {kept}: to use that, set its annotation {OWNER} to \"{owner}\".")
     });
     format!(

@@ -8,11 +8,12 @@ use super::policy::Policy;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
     Start(Purpose),
-    /// Until then, or else until something changes.
+    /// Start nothing until this time, or without one until something changes.
     Rest(Option<Moment>),
 }
 
-/// What is due for the inputs whose digest is `inputs`, while no run is going on. The operator is up `since`.
+/// What is due for the inputs whose digest is `inputs`, while no run is going on. `since` is when the operator began to
+/// work.
 pub(super) fn next_step(ledger: &Ledger, policy: &Policy, inputs: &str, since: Moment, now: Moment) -> Step {
     let purpose = if ledger.has_applied(inputs) { Purpose::Check } else { Purpose::Apply };
     let check =
@@ -28,9 +29,9 @@ pub(super) fn next_step(ledger: &Ledger, policy: &Policy, inputs: &str, since: M
     if due.is_some_and(|due| due <= now) { Step::Start(purpose) } else { Step::Rest(due) }
 }
 
-/// Nothing once the limit is used up.
+/// When a failed run is repeated. Absent once the retry limit is used up.
 pub(super) fn next_retry(ledger: &Ledger, policy: &Policy, failed: &Failed) -> Option<Moment> {
-    // The first interruption is no reason to wait. Further ones may be of the run's own making.
+    // The first lost run is repeated at once. Further ones count, as the run itself may be what kills the operator.
     let pause = match failed.count.saturating_sub(failed.lost.min(1)) {
         0 => Duration::ZERO,
         count => policy.first_pause.saturating_mul(2_u32.saturating_pow(count - 1)).min(policy.longest_pause),
@@ -40,11 +41,12 @@ pub(super) fn next_retry(ledger: &Ledger, policy: &Policy, failed: &Failed) -> O
     is_allowed.then(|| ledger.last_run.unwrap_or_default() + pause)
 }
 
-/// Each Configuration has its own moment within the interval. One that passed while the operator was down is left out,
-/// or a restart would check the whole fleet at once.
+/// When the next drift check is due. Each Configuration has its own moment within the interval. A check that was due
+/// while the operator was down is skipped, or a restart would check every Configuration at once.
 fn next_check(policy: &Policy, last_run: Moment, since: Moment) -> Option<Moment> {
     let interval = policy.interval?;
-    let (period, earliest) = (u64::try_from(interval.as_millis()).ok()?, (last_run + interval / 2).max(since));
+    let period = u64::try_from(interval.as_millis()).ok()?;
+    let earliest = (last_run + interval / 2).max(since);
     let behind = (earliest.0 % period).checked_add(period - policy.phase % period)? % period;
     Some(earliest + Duration::from_millis((period - behind) % period))
 }
@@ -68,7 +70,7 @@ mod tests {
                 Step::Rest(None) => break,
                 Step::Rest(Some(due)) => now = due,
                 Step::Start(purpose) => {
-                    ledger.settle(&Running::of(purpose, "inputs", now), report(), now);
+                    ledger.record_result(&Running::of(purpose, "inputs", now), report(), now);
                     runs.push((now.0 / 1000, purpose));
                 }
             }

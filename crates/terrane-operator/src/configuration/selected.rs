@@ -14,16 +14,18 @@ use super::pass::Pass;
 use super::standing::{Halt, Standing, State, invalid};
 use crate::api::{Configuration, given};
 use crate::execution::RunRequest;
-use crate::extra::{Account, Unanswered, is_secret, is_unsettled};
+use crate::extra::{Account, Unanswered, is_secret, is_unavailable};
+use crate::manager::ObjectKey;
 use crate::objects::OWNER;
-use crate::runtime::Subject;
 
 impl Pass<'_> {
+    /// Adds a variable to `request` for each entry. Halts while an entry's objects are missing or cannot be read.
     pub(super) async fn add_selected(&self, request: &mut RunRequest) -> Result<(), Halt> {
-        let (spec, watches) = (&self.configuration.spec, &self.controller.watches);
+        let spec = &self.configuration.spec;
+        let watches = &self.controller.watches;
         let entries = spec.extra_resources.as_deref().unwrap_or_default();
         if entries.is_empty() {
-            watches.forget(self.subject);
+            watches.forget(self.key);
             return Ok(());
         }
         if spec.resources.is_some() {
@@ -34,15 +36,15 @@ impl Pass<'_> {
         {
             return Err(invalid(format!("spec.variable and spec.extraResources both set {:?}", entry.into)));
         }
-        // Without the status, which a run changes, and which could then change the run's own inputs.
+        // Field paths cannot read the status: a run changes it, and would so change its own inputs.
         let mut composite = json!(self.configuration);
         composite["status"] = Json::Null;
         let resolution = spec.extra_resources_policy.unwrap_or_default().resolution;
         let queries = queries(entries, resolution, &composite).map_err(|error| invalid(error.to_string()))?;
 
         let name = given(&spec.service_account_name).unwrap_or("default").into();
-        let account = Account { namespace: self.subject.namespace.clone(), name };
-        let answers = watches.read(self.subject, &account, queries.iter().filter_map(Query::requirement)).await;
+        let account = Account { namespace: self.key.namespace.clone(), name };
+        let answers = watches.read(self.key, &account, queries.iter().filter_map(Query::requirement)).await;
         for (query, entry) in queries.iter().zip(entries) {
             let found = match query.requirement().and_then(|requirement| answers.get(requirement)) {
                 None => &[][..],
@@ -63,7 +65,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Nothing, if the entry is optional and left out.
+    /// The value of one entry's variable, chosen from the objects that were `found`. Nothing if the entry is optional
+    /// and left out.
     fn choose(
         &self,
         query: &Query<'_>,
@@ -75,24 +78,30 @@ impl Pass<'_> {
         let by_uid: HashMap<_, _> = before.iter().filter_map(|object| Some((uid(object)?, object))).collect();
         // A Configuration has no outputs while it is applied again. It stays as it was until it has new ones.
         let candidates = found.iter().map(|object| &**object).filter(|object| !self.is_own(object)).map(|object| {
-            uid(object).filter(|_| is_unsettled(object)).and_then(|uid| by_uid.get(uid).copied()).unwrap_or(object)
+            match uid(object).and_then(|uid| by_uid.get(uid).copied()) {
+                Some(earlier) if is_unavailable(object) => earlier,
+                _ => object,
+            }
         });
         let objects = match query.select(candidates) {
             Ok(objects) => objects,
             Err(error) if error.problem.is_shortage() => {
                 let is_this = |object: &Arc<Json>| uid(object) == self.configuration.metadata.uid.as_deref();
                 let names_itself = entry.r#type != EntryType::Selector && found.iter().any(is_this);
-                let others = if names_itself { vec![self.subject.clone()] } else { Vec::new() };
+                let others = if names_itself { vec![self.key.clone()] } else { Vec::new() };
                 let waiting = waiting(query, &error.problem.to_string());
                 return Err(self.wait_for(others, waiting, State::InvalidExtraResources));
             }
             Err(error) => return Err(State::InvalidExtraResources.because(error.to_string()).into()),
         };
-        let unsettled: Vec<_> = objects.iter().flatten().filter(|it| is_unsettled(it)).map(|it| subject(it)).collect();
-        if let Some(first) = unsettled.first() {
+        let unavailable: Vec<_> =
+            objects.iter().flatten().filter(|it| is_unavailable(it)).map(|it| key_of(it)).collect();
+        if let Some(first) = unavailable.first() {
             let waiting = waiting(query, &format!("the {first} is not Available"));
-            return Err(self.wait_for(unsettled, waiting, State::InvalidExtraResources));
+            return Err(self.wait_for(unavailable, waiting, State::InvalidExtraResources));
         }
+        // A selector that suddenly matches nothing, as after a mistyped label, would destroy what was made for its
+        // objects.
         let allows_none = entry.selector.as_ref().is_some_and(|it| it.min_match == Some(0));
         let is_guarded = entry.r#type == EntryType::Selector && !allows_none;
         if is_guarded && objects.iter().all(Vec::is_empty) && self.could_lose(query.name(), objects.is_none(), request)
@@ -102,7 +111,7 @@ impl Pass<'_> {
         Ok(objects.map(|objects| objects.into_iter().cloned().collect()))
     }
 
-    /// Whether resources may stand for something that was in `variable`, if `next` has it empty or `left_out`.
+    /// Whether resources may have been made for the earlier value of `variable`, which `next` has empty or `left_out`.
     fn could_lose(&self, variable: &str, left_out: bool, next: &RunRequest) -> bool {
         let Some(last) = self.last_request() else { return false };
         if last.variables.contains_key(variable) {
@@ -114,7 +123,7 @@ impl Pass<'_> {
         !is_unchanged && !self.ledger.is_empty
     }
 
-    /// That of the last run which may have changed something.
+    /// The request of the last run that may have changed something.
     fn last_request(&self) -> Option<&RunRequest> {
         self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref()).map(|inputs| &inputs.request)
     }
@@ -123,7 +132,8 @@ impl Pass<'_> {
         self.last_request().and_then(|last| last.variables.get(variable)?.as_array()).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether it is this Configuration, or something that its runs write. Reading that would make each start the next.
+    /// Whether `object` is this Configuration, or something that its runs write. With that as an input, each run would
+    /// start the next.
     fn is_own(&self, object: &Json) -> bool {
         let Ok(metadata) = ObjectMeta::deserialize(&object["metadata"]) else { return false };
         let secret = Secret { metadata, ..Secret::default() };
@@ -137,10 +147,10 @@ fn uid(object: &Json) -> Option<&str> {
     object["metadata"]["uid"].as_str()
 }
 
-fn subject(configuration: &Json) -> Subject {
+fn key_of(configuration: &Json) -> ObjectKey {
     let [namespace, name] =
         ["namespace", "name"].map(|key| configuration["metadata"][key].as_str().unwrap_or_default());
-    Subject::new::<Configuration>(namespace, name)
+    ObjectKey::new::<Configuration>(namespace, name)
 }
 
 fn waiting(query: &Query<'_>, why: &str) -> Standing {

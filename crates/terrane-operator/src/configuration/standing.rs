@@ -51,7 +51,7 @@ impl State {
         is_waiting || matches!(self, ProvisioningAndChecking | ConfigurationReloading | Available | Destroying)
     }
 
-    /// A standing that lasts until something that was read changes.
+    /// This state with a message. It lasts until an object that the pass has read changes.
     pub(super) fn because(self, message: impl Into<String>) -> Standing {
         Standing { state: self, message: message.into(), wake: None, stalled: false, awaited: Vec::new() }
     }
@@ -63,6 +63,7 @@ pub(super) const VARIABLE_CHANGED: &str = "Configuration's variable has changed,
 pub(super) const AVAILABLE: &str = "Cloud resources are deployed and ready to use";
 pub(super) const DESTROYING: &str = "Cloud resources is being destroyed...";
 
+/// The result of a pass: what the status is to show, and when to reconcile again.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Standing {
     pub(super) state: State,
@@ -76,6 +77,7 @@ pub(super) struct Standing {
 }
 
 impl Standing {
+    /// Has the Configuration reconciled again at `wake`, even if nothing changes.
     pub(super) fn until(self, wake: impl Into<Option<Moment>>) -> Self {
         Self { wake: wake.into(), ..self }
     }
@@ -83,9 +85,9 @@ impl Standing {
 
 /// Why a pass goes no further.
 pub(super) enum Halt {
-    /// Something must change, or be awaited.
+    /// The user must change something, or something must be awaited. This is shown in the status, and is no error.
     At(Standing),
-    /// A step failed, and is tried again.
+    /// A request failed, and the pass is repeated after a pause.
     Failed(Error),
 }
 
@@ -101,7 +103,7 @@ impl From<Error> for Halt {
     }
 }
 
-/// For a mistake in the spec.
-pub(super) fn invalid(message: impl Into<String>) -> Halt {
-    State::ConfigurationSpecNotValid.because(message).into()
+/// Halts with the state `ConfigurationSpecNotValid`.
+pub(super) fn invalid(message: impl fmt::Display) -> Halt {
+    State::ConfigurationSpecNotValid.because(message.to_string()).into()
 }

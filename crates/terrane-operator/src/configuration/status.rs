@@ -1,4 +1,4 @@
-//! Shows a standing in the status, and news in Events.
+//! Writes the result of a pass to the status, and reports runs and faults as Events.
 
 use super::ledger::{Purpose, Running};
 use super::pass::Pass;
@@ -8,7 +8,7 @@ use crate::api::{ApplyStatus, Condition, Configuration, ConfigurationStatus, Des
 use crate::execution::Outcome;
 
 impl Pass<'_> {
-    /// Writes only a change.
+    /// Updates the status if it has changed. A new fault also becomes a warning Event.
     pub(super) async fn publish(&mut self, standing: &Standing) -> Result<(), Error> {
         let earlier = self.configuration.status.clone().unwrap_or_default();
         let generation = self.configuration.metadata.generation;
@@ -16,7 +16,8 @@ impl Pass<'_> {
             (true, state) if state != State::Destroying => State::DestroyFailed,
             (_, state) => state,
         };
-        let (shown_state, message) = (Some(state.to_string()), Some(standing.message.clone()));
+        let shown_state = Some(state.to_string());
+        let message = Some(standing.message.clone());
         let conditions = self.conditions(state, standing).map(|it| it.dated(&earlier.conditions, generation)).collect();
         let mut status = ConfigurationStatus { conditions, plan: self.plan_status(), ..earlier.clone() };
         status.last_run_time = self.ledger.last_run.map(|end| end.rfc3339());
@@ -36,10 +37,10 @@ impl Pass<'_> {
         };
         if status != earlier {
             let shown = Configuration { status: Some(status), ..self.configuration.clone() };
-            self.objects(&self.subject.namespace).replace_status(&shown).await?;
+            self.objects(&self.key.namespace).replace_status(&shown).await?;
         }
         if is_news && !state.is_routine() {
-            tracing::warn!(configuration = %self.subject, %state, message = standing.message);
+            tracing::warn!(configuration = %self.key, %state, message = standing.message);
             self.operator.events.warn(&self.configuration, &state.to_string(), &standing.message).await;
         }
         Ok(())
@@ -63,10 +64,11 @@ impl Pass<'_> {
                     format!("A run was killed while it created {objects}. Look for copies that no state lists.");
                 Condition::new("InterruptedCreate", Some(true), "RunKilled", &crate::names::shortened(&message, 4096))
             });
-        let drifted = self.drifted().filter(|_| state == State::Available);
+        let drifted = if state == State::Available { self.drifted() } else { None };
         [Some(ready), reconciling, stalled, drifted, interrupted].into_iter().flatten()
     }
 
+    /// The `Drifted` condition, from the last check.
     fn drifted(&self) -> Option<Condition> {
         let inputs = self.inputs.as_deref()?;
         Some(match (self.ledger.held(inputs), self.ledger.failed(inputs)) {
@@ -80,31 +82,36 @@ impl Pass<'_> {
         })
     }
 
-    /// Tells of a run's end. A failure that the status will show is told of with that.
+    /// Reports a run's end as an Event. A failure that the status will show gets its Event from [`Self::publish`]
+    /// instead.
     pub(super) async fn announce(&self, run: &Running, outcome: &Outcome, changed: bool, warnings: &[String]) {
-        let (events, object) = (&self.operator.events, &self.configuration);
-        let news = match (outcome, run.purpose) {
-            (Outcome::Converged(changes), Purpose::Apply) => Ok(("Applied", format!("The plan had {changes}."))),
-            (Outcome::Converged(changes), Purpose::Destroy) => Ok(("Destroyed", format!("The plan had {changes}."))),
-            (Outcome::Converged(changes), _) if changed => Ok(("DriftRepaired", format!("The plan had {changes}."))),
+        let events = &self.operator.events;
+        let object = &self.configuration;
+        let (reason, note) = match (outcome, run.purpose) {
+            (Outcome::Converged(changes), Purpose::Apply) => ("Applied", format!("The plan had {changes}.")),
+            (Outcome::Converged(changes), Purpose::Destroy) => ("Destroyed", format!("The plan had {changes}.")),
+            (Outcome::Converged(changes), _) if changed => ("DriftRepaired", format!("The plan had {changes}.")),
             (Outcome::Held(plan), Purpose::Apply)
                 if run.only_plans && self.ledger.is_empty && self.configuration.spec.require_approval != Some(true) =>
             {
                 return tracing::debug!(plan = plan.id, "the state is empty, so the plan need not be held");
             }
-            (Outcome::Held(plan), Purpose::Apply) => Ok(("PlanHeld", self.how_to_approve(plan))),
-            (Outcome::Held(plan), _) => Err(("DriftDetected", self.how_to_approve(plan))),
-            (Outcome::Failed(failure), Purpose::Check) if !changed => Err(("CheckFailed", failure.message.clone())),
+            (Outcome::Held(plan), Purpose::Apply) => ("PlanHeld", self.how_to_approve(plan)),
+            (Outcome::Held(plan), _) => ("DriftDetected", self.how_to_approve(plan)),
+            (Outcome::Failed(failure), Purpose::Check) if !changed => ("CheckFailed", failure.message.clone()),
             _ => return,
         };
-        let (Ok((reason, note)) | Err((reason, note))) = &news;
-        tracing::info!(configuration = %self.subject, reason, note);
-        match news.is_ok() {
-            true => events.note(object, reason, note).await,
-            false => events.warn(object, reason, note).await,
+        tracing::info!(configuration = %self.key, reason, note);
+        if matches!(outcome, Outcome::Converged(_)) || run.purpose == Purpose::Apply {
+            events.note(object, reason, &note).await;
+        } else {
+            events.warn(object, reason, &note).await;
         }
-        for warning in warnings.iter().filter(|_| run.purpose != Purpose::Check) {
-            events.warn(object, "RunWarning", warning).await;
+        // A check would repeat the same warnings at every interval.
+        if run.purpose != Purpose::Check {
+            for warning in warnings {
+                events.warn(object, "RunWarning", warning).await;
+            }
         }
     }
 }

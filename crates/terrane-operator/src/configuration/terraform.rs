@@ -8,8 +8,9 @@ use super::ledger::Running;
 use super::pass::Pass;
 use super::references::{HOME_FIELDS, HomeField};
 use super::restore::Arrival;
+use super::spec_error::SpecError;
 use super::standing::{Halt, State};
-use super::terraform_inputs::{GIT_CONTAINER, INIT_CONTAINER, LAST_WORDS, init_command, literal, run_command};
+use super::terraform_inputs::{GIT_CONTAINER, INIT_CONTAINER, TERMINATION_LOG, init_command, literal, run_command};
 use crate::Error;
 use crate::api::{Engine, VariablesKind, given};
 use crate::execution::{Goal, Job, Outcome, Redaction, RunReport, RunRequest, Source, Stage, StateLocation, is_blank};
@@ -27,12 +28,12 @@ cp -r "./$3"/* "$5" && git rev-parse HEAD > "$6""#;
 
 impl Pass<'_> {
     /// Refuses what Terraform's Job cannot do.
-    pub(super) fn check_terraform_engine(&self) -> Result<(), String> {
+    pub(super) fn check_terraform_engine(&self) -> Result<(), SpecError> {
         if !self.settings().allow_terraform_engine {
-            return Err("spec.engine is terraform, which the operator's administrator has not allowed".into());
+            return Err(SpecError::TerraformNotAllowed);
         }
         let spec = &self.configuration.spec;
-        let is_apart = given(&spec.service_account_name).is_some() && self.run_namespace() != self.subject.namespace;
+        let is_apart = given(&spec.service_account_name).is_some() && self.run_namespace() != self.key.namespace;
         let lacking = [
             ("spec.resources", spec.resources.is_some()),
             ("spec.extraResources", spec.extra_resources.iter().flatten().next().is_some()),
@@ -41,11 +42,14 @@ impl Pass<'_> {
             ("spec.onInterruptedCreate", spec.on_interrupted_create.is_some()),
             ("spec.serviceAccountName outside the controller namespace", is_apart),
         ];
-        let refusal = |(field, _)| Err(format!("spec.engine is terraform, which does not support {field}"));
-        lacking.into_iter().find(|(_, is_used)| *is_used).map_or(Ok(()), refusal)
+        match lacking.into_iter().find(|(_, is_used)| *is_used) {
+            Some((field, _)) => Err(SpecError::UnsupportedByTerraform(field)),
+            None => Ok(()),
+        }
     }
 
-    /// Makes `job` Terraform's. It has no gate and no journal, so what those would catch is looked for here.
+    /// Gives `job` Terraform's containers and rights. Terraform cannot hold a plan and does not see the journal, so
+    /// this first halts in the cases where one of terrane's runs would hold its plan or replay the journal.
     pub(super) async fn hand_to_terraform(&mut self, request: &RunRequest, job: &mut Job) -> Result<(), Halt> {
         self.check_terraform_engine().map_err(super::standing::invalid)?;
         let found = self.read_state(&request.state, Some(request)).await?;
@@ -57,9 +61,9 @@ impl Pass<'_> {
         if self.ledger.expects_state && is_blank(&found) {
             let message = format!("There is no state in {}, although resources were made. Restore it.", request.state);
             if self.ledger.arrival == Arrival::New {
-                return Err(State::StateMissing.because(message).until(self.soon()).into());
+                return Err(State::StateMissing.because(message).until(self.next_resync()).into());
             }
-            // There is no plan to approve, so the annotation is the whole consent.
+            // Terraform's Job has no plan to approve, so the annotation alone is the user's consent.
             self.wait_unless_rerun(
                 State::StateMissing.because(format!("{message} To start afresh, annotate with {RERUN}.")),
             )?;
@@ -90,9 +94,12 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The Pod that terraform-controller would make: init containers copy the module, clone and run `terraform init`,
+    /// and the main one applies or destroys.
     fn terraform_pod(&self, request: &RunRequest) -> Json {
-        let (settings, [module, variables]) = (self.settings(), Self::mirror_names(&self.id()));
-        let work = fitted(&self.subject.name, "").replace('.', "-");
+        let settings = self.settings();
+        let [module, variables] = Self::mirror_names(&self.id());
+        let work = fitted(&self.key.name, "").replace('.', "-");
         let mount = |name: &str, path: &str| json!({ "name": name, "mountPath": path });
         let passed =
             self.operator.executors.environment().iter().filter(|(name, _)| !request.environment.contains_key(*name));
@@ -117,7 +124,8 @@ impl Pass<'_> {
             json!({ "name": "tf-input-configuration", "configMap": { "name": module } }),
             json!({ "name": "tf-backend", "emptyDir": {} }),
         ];
-        let (mut for_git, mut for_init) = (vec![mount("tf-backend", CLONE)], Vec::new());
+        let mut for_git = vec![mount("tf-backend", CLONE)];
+        let mut for_init = Vec::new();
         for field in &HOME_FIELDS {
             let Some(reference) = (field.reference)(&self.configuration.spec) else { continue };
             volumes.push(volume(field, reference.name.as_deref()));
@@ -147,7 +155,7 @@ impl Pass<'_> {
                 literal(path),
                 CLONE,
                 DATA,
-                LAST_WORDS
+                TERMINATION_LOG
             ]);
             let ssh = format!("ssh -i {HOME}/.ssh/ssh-privatekey -o UserKnownHostsFile={HOME}/.ssh/known_hosts");
             let ssh = (for_git.len() > 1).then(|| json!({ "name": "GIT_SSH_COMMAND", "value": ssh }));
@@ -168,12 +176,16 @@ impl Pass<'_> {
         json!({ "initContainers": first, "containers": [main], "volumes": volumes })
     }
 
-    /// Gives a report what Terraform's Job cannot say: its pins and the state's content. And a Pod's last words may
-    /// quote a secret.
+    /// Redacts a failure's message, which may come from a Pod's termination message. For Terraform's Job, which writes
+    /// no report, also adds what it fetched and what the state now holds.
     pub(super) async fn complete_report(&self, run: &Running, report: &mut RunReport) -> Result<(), Error> {
         let inputs = self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref());
         if let (Outcome::Failed(failure), Some(inputs)) = (&mut report.outcome, inputs) {
-            let from_error = failure.message.find("Error: ").filter(|_| run.engine == Engine::Terraform).unwrap_or(0);
+            // Terraform's output has its progress lines before the error.
+            let from_error = match run.engine {
+                Engine::Terraform => failure.message.find("Error: ").unwrap_or(0),
+                Engine::Terrane => 0,
+            };
             failure.message = Redaction::of(&inputs.request).message(&failure.message[from_error..]);
         }
         let (Some(location), Engine::Terraform) = (&self.ledger.state, run.engine) else { return Ok(()) };

@@ -1,6 +1,7 @@
 //! Does for Terraform's Job what a request's pins and offered variables do for terrane's.
 //!
-//! The Job gives no report, so its containers leave the commit and the providers' versions as their last words.
+//! The Job gives no report, so its containers leave the commit and the providers' versions as their termination
+//! messages.
 
 use std::collections::BTreeMap;
 
@@ -18,11 +19,11 @@ use crate::execution::{EnvValue, Form, Pins, RunRequest, Slot, Source, TF_VAR};
 
 pub(super) const GIT_CONTAINER: &str = "git-configuration";
 pub(super) const INIT_CONTAINER: &str = "terraform-init";
-/// Where Kubernetes looks for a container's last words.
-pub(super) const LAST_WORDS: &str = "/dev/termination-log";
+/// Where Kubernetes looks for a container's termination message.
+pub(super) const TERMINATION_LOG: &str = "/dev/termination-log";
 
-/// Its arguments are the file for its last words, and then `SOURCE VERSION` for each provider. Terraform can only
-/// upgrade all providers at once, so one whose version it refuses is left out of a second try.
+/// Its arguments are the file for its termination message, and then `SOURCE VERSION` for each provider. Terraform can
+/// only upgrade all providers at once, so one whose version it refuses is left out of a second try.
 const INIT: &str = r#"words=$1; shift; set -f
 lock() {
   for pin; do
@@ -63,7 +64,7 @@ pub(super) fn init_command(request: &RunRequest) -> Vec<String> {
         }
     }
     let pins = versions.iter().map(|(source, version)| format!("{source} {version}"));
-    ["sh".into(), "-c".into(), literal(INIT), "sh".into(), LAST_WORDS.into()].into_iter().chain(pins).collect()
+    ["sh".into(), "-c".into(), literal(INIT), "sh".into(), TERMINATION_LOG.into()].into_iter().chain(pins).collect()
 }
 
 /// Terraform with `arguments`. Only a repository can have a `.tfvars` file, and only `-var` wins over one.
@@ -98,7 +99,7 @@ impl Pass<'_> {
         let pods = self.objects::<Pod>(&slot.namespace);
         let listed =
             pods.ask("list the Pods of", &slot.name, pods.api.list(&ListParams::default().labels(&selector))).await?;
-        let last_words = |name: &str| {
+        let termination_message = |name: &str| {
             let statuses = listed.items.iter().filter_map(|pod| pod.status.as_ref()?.init_container_statuses.as_ref());
             let ends =
                 statuses.flatten().filter(|it| it.name == name).filter_map(|it| it.state.as_ref()?.terminated.as_ref());
@@ -106,8 +107,10 @@ impl Pass<'_> {
         };
         let is_commit = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_hexdigit());
         Ok(Pins {
-            revision: last_words(GIT_CONTAINER).map(str::trim).filter(is_commit).map(String::from),
-            lock_file: last_words(INIT_CONTAINER).filter(|text| LockFile::parse(text).is_ok()).map(String::from),
+            revision: termination_message(GIT_CONTAINER).map(str::trim).filter(is_commit).map(String::from),
+            lock_file: termination_message(INIT_CONTAINER)
+                .filter(|text| LockFile::parse(text).is_ok())
+                .map(String::from),
             ..Pins::default()
         })
     }

@@ -3,7 +3,8 @@
 
 use serde_json::{Number, Value as Json};
 
-/// Every number is taken for a double, and a large or small one on its own has an exponent.
+/// The text that terraform-controller makes of `value`. Every number is a double, and a large or small one on its own
+/// has an exponent.
 pub(super) fn text_of(value: &Json) -> String {
     match value {
         Json::String(text) => text.clone(),
@@ -12,7 +13,7 @@ pub(super) fn text_of(value: &Json) -> String {
     }
 }
 
-/// The same, except that a whole number keeps all its digits, and a number on its own has no exponent.
+/// Like [`text_of`], except that a whole number keeps all its digits, and a number on its own has no exponent.
 pub(super) fn exact_text_of(value: &Json) -> String {
     match value {
         Json::String(text) => text.clone(),
@@ -37,6 +38,7 @@ fn json(value: &Json, numeral: fn(&Number) -> String) -> String {
     }
 }
 
+/// A JSON string as Go writes it, with the characters escaped that are unsafe in HTML.
 fn quoted(text: &str) -> String {
     let escaped = ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter();
     escaped.fold(Json::from(text).to_string(), |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c))))

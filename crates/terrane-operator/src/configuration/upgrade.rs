@@ -1,4 +1,4 @@
-//! Takes up what release 0.1 or terraform-controller has applied, with no resource changed.
+//! Takes over what release 0.1 or terraform-controller has applied, with no resource changed.
 //!
 //! Those gave variables to a module only as `TF_VAR_*`, with numbers as Go prints them. So a value could arrive
 //! altered, or lose to a `.tfvars` file. Until a Configuration has been applied with its values intact, each run
@@ -17,12 +17,13 @@ use crate::api::Engine;
 use crate::execution::{EnvValue, Form, HeldPlan, Hold, RunRequest, Source, TF_VAR};
 
 impl Inputs {
-    /// The names, in the environment, of all that would have been read otherwise.
+    /// The environment variables that the earlier reading may have given another value.
     fn reread(&self) -> BTreeSet<String> {
         let offered = self.request.offered.keys().map(|name| format!("{TF_VAR}{name}"));
         offered.chain(self.earlier_texts.keys().cloned()).collect()
     }
 
+    /// The text that the earlier reading gives the environment variable `name`.
     fn earlier_text(&self, name: &str) -> Option<&str> {
         self.earlier_texts.get(name).map(String::as_str).or_else(|| text(&self.request, name))
     }
@@ -51,7 +52,7 @@ fn text<'a>(request: &'a RunRequest, name: &str) -> Option<&'a str> {
 }
 
 impl Ledger {
-    /// The names, in the environment, of the values that the resources have in the earlier reading.
+    /// The environment variables whose values the resources still have in the earlier reading.
     fn applied_as_before(&self, inputs: &Inputs) -> BTreeSet<String> {
         let mut names = inputs.reread();
         let Some(last) = self.last_good.as_ref().map(|last| &last.request) else {
@@ -63,7 +64,8 @@ impl Ledger {
             let Some(applied) = text(last, name) else { return false };
             let is_edited = Some(applied) != inputs.earlier_text(name);
             let Some(variable) = name.strip_prefix(TF_VAR) else { return !is_edited };
-            // Whoever has written a new value means it. An edit of one element says nothing of the others.
+            // A value that the user has replaced is meant as written. In a list or a map, an edit of one element says
+            // nothing of the others.
             let is_new = is_edited
                 && inputs.request.offered.get(variable) != Some(&Form::Text)
                 && !applied.starts_with(['[', '{']);
@@ -78,7 +80,7 @@ impl Ledger {
         inputs.read_as_before(&names)
     }
 
-    /// What a run is to compare its values with.
+    /// The earlier reading of the variables, with which a run compares its own.
     pub(super) fn earlier_environment(&self, inputs: &Inputs) -> BTreeMap<String, String> {
         let names = self.applied_as_before(inputs).into_iter();
         let earlier = names.filter_map(|name| Some((name.clone(), inputs.earlier_text(&name)?.into())));
@@ -100,13 +102,17 @@ impl Ledger {
 
     /// Whether it was last applied with these inputs, apart from those that change with no edit of the spec.
     pub(super) fn had_same_order(&self, inputs: &Inputs) -> bool {
-        let Some(last) = self.last_good.as_ref().filter(|_| self.pinning == Default::default()) else { return false };
+        if self.pinning != Default::default() {
+            return false;
+        }
+        let Some(last) = &self.last_good else { return false };
         let mut from_spec = inputs.request.offered.iter().filter(|(_, form)| **form != Form::Text);
         let has_same_variables = from_spec.all(|(variable, _)| {
             let name = format!("{TF_VAR}{variable}");
             text(&last.request, &name) == inputs.earlier_text(&name)
         });
-        // The ledger has a copy of the files in the place of their address.
+        // The saved request has a snapshot in place of the repository's address, so the digest is made with the current
+        // source.
         let request = RunRequest { source: inputs.request.source.clone(), pins: None, ..last.request.clone() };
         let probe = Inputs { request, rerun: inputs.rerun.clone(), ..last.clone() };
         has_same_variables && self.has_applied(&probe.digest(&self.salt))
@@ -131,9 +137,10 @@ impl Ledger {
 }
 
 impl Pass<'_> {
-    /// Has what a ledger of version 1 says of these inputs go by their present `digest`.
-    pub(super) fn take_up(&mut self, inputs: &Inputs, digest: &str, policy: &Policy) {
-        // Each apply or check of this release leaves its mark there.
+    /// Rewrites the digests in a ledger of version 1 to the present `digest` of the same inputs, so that upgrading the
+    /// operator starts no apply.
+    pub(super) fn upgrade_ledger(&mut self, inputs: &Inputs, digest: &str, policy: &Policy) {
+        // Every apply or check since version 2 sets `pinning`.
         if self.ledger.pinning != Default::default() {
             return;
         }
@@ -157,7 +164,11 @@ impl Pass<'_> {
             ledger.held.as_mut().map(|held| &mut held.inputs),
             ledger.failed.as_mut().map(|failed| &mut failed.inputs),
         ];
-        places.into_iter().flatten().filter(|place| **place == earlier).for_each(|place| *place = digest.into());
+        for place in places.into_iter().flatten() {
+            if *place == earlier {
+                *place = digest.into();
+            }
+        }
     }
 
     /// What goes into a plan's id. One that release 0.1 has held keeps its id, and so can still be approved.

@@ -27,7 +27,8 @@ use crate::names::digest;
 use crate::objects::Objects;
 use crate::threads::on_own_thread;
 
-/// Of a service account's token. A run that takes longer loses its access to the cluster, but not to its state.
+/// The lifetime of a run's service account token. A run that takes longer loses its access to the cluster, but not to
+/// its state.
 const TOKEN_LIFE: Duration = Duration::from_hours(6);
 
 /// How runs inside the operator are limited.
@@ -51,14 +52,13 @@ pub struct InProcessSettings {
 impl InProcessSettings {
     /// One run at a time in `directory`, with no variable, provider or provisioner.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
-        let (environment, providers, warm_providers) = Default::default();
         Self {
             concurrency: 1,
             directory: directory.into(),
-            environment,
-            providers,
+            environment: BTreeMap::new(),
+            providers: Vec::new(),
             provisioners: false,
-            warm_providers,
+            warm_providers: Vec::new(),
         }
     }
 }
@@ -85,6 +85,7 @@ impl InProcess {
     }
 }
 
+/// The handles to one run, which are kept until its report has been taken.
 struct Task {
     ticket: String,
     interrupt: Interrupt,
@@ -92,6 +93,7 @@ struct Task {
     progress: watch::Receiver<Progress>,
 }
 
+/// The executor for runs inside the operator.
 pub(super) struct Pool {
     client: Client,
     cluster: kube::Config,
@@ -110,7 +112,8 @@ impl Pool {
         Self { client, cluster, settings, grace, places, pool, tasks: Mutex::default(), tracker: TaskTracker::new() }
     }
 
-    /// Calls `ended` once the report is there. With a `refusal`, that is the report.
+    /// Starts a run as soon as a place is free, and calls `ended` once its report is there. With a `refusal`, the run
+    /// fails at once with that message.
     pub(super) fn start(
         self: &Arc<Self>,
         launch: Launch,
@@ -129,7 +132,8 @@ impl Pool {
         if self.tracker.is_closed() {
             interrupt.stop();
         }
-        let (pool, span) = (Arc::clone(self), tracing::info_span!(parent: None, "run", %slot));
+        let pool = Arc::clone(self);
+        let span = tracing::info_span!(parent: None, "run", %slot);
         let run = async move {
             let report = tokio::select! {
                 biased;
@@ -166,7 +170,8 @@ impl Pool {
             Err(error) => return RunReport::failure(Stage::Init, Error::explain(&error)),
         };
         let kept = self.warm_directory_for(&how, &request);
-        // The same for each run, as a module may put its own path into an object.
+        // Every run in a slot gets the same directory, as a module may put its own path into an object, which must not
+        // change.
         let own = self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16]));
         let site = Site {
             client: self.client.clone(),
@@ -180,18 +185,25 @@ impl Pool {
             superseded: Superseded::Told(superseded),
         };
         let report = wind_down(perform(request, site), &interrupt, self.grace).await;
-        // Whatever made a run fail may be in its processes.
-        if let (Some(pool), Some(kept), false) = (&self.pool, kept, matches!(report.outcome, Outcome::Failed(_))) {
+        // The providers of a failed run may be what is broken, so they are not kept.
+        if !matches!(report.outcome, Outcome::Failed(_))
+            && let (Some(pool), Some(kept)) = (&self.pool, kept)
+        {
             pool.give_back(kept);
         }
         report
     }
 
-    /// A checkout's root module is not where the processes were started.
+    /// A directory with warm providers for the run, if it may have one. A provider's working directory is fixed at its
+    /// start, so the root module must be at the top of the source.
     fn warm_directory_for(&self, how: &InProcess, request: &RunRequest) -> Option<WarmDirectory> {
         let is_at_top = matches!(&request.source, Source::Spec(_))
             || matches!(&request.source, Source::Files { path, .. } if path.is_empty());
-        let (pool, tenant) = (self.pool.as_ref().filter(|_| is_at_top)?, how.tenant.as_deref()?);
+        if !is_at_top {
+            return None;
+        }
+        let pool = self.pool.as_ref()?;
+        let tenant = how.tenant.as_deref()?;
         let variables = request.known_environment().filter(|(name, _)| !name.starts_with("TF_VAR_"));
         let identity = [(tenant, how.service_account.as_deref().unwrap_or_default())].into_iter().chain(variables);
         pool.lease(digest(identity.flat_map(<[&str; 2]>::from))).ok()
@@ -223,7 +235,7 @@ impl Pool {
         Ok(())
     }
 
-    /// It has a token of the account's own, so that the operator's never reaches a provider.
+    /// A kubeconfig with a token of `account`, so that the operator's own token never reaches a provider.
     async fn kubeconfig(&self, slot: &Slot, account: &str) -> Result<String, Error> {
         let accounts = Objects::<ServiceAccount>::new(&self.client, &slot.namespace);
         let token = token(&accounts, account, TOKEN_LIFE).await?;
@@ -238,17 +250,17 @@ impl Pool {
         self.tasks.lock().get(slot).map(|task| task.ticket.clone())
     }
 
-    /// False if there is no such run.
+    /// Drains the run in `slot`. False if there is none.
     pub(super) fn stop(&self, slot: &Slot) -> bool {
         self.tasks.lock().get(slot).inspect(|task| task.interrupt.drain()).is_some()
     }
 
-    /// False if there is no such run.
+    /// Tells the run in `slot` not to wait for readiness. False if there is none.
     pub(super) fn supersede(&self, slot: &Slot) -> bool {
         self.tasks.lock().get(slot).inspect(|task| task.superseded.cancel()).is_some()
     }
 
-    /// False if there was no such run.
+    /// Drops the run in `slot`, with its report. False if there was none.
     pub(super) fn forget(&self, slot: &Slot) -> bool {
         self.tasks.lock().remove(slot).is_some()
     }
@@ -257,9 +269,13 @@ impl Pool {
     /// Pod long before its grace period is over, so nothing is left to finish.
     pub(super) async fn shutdown(&self) {
         self.tracker.close();
-        self.tasks.lock().values().for_each(|task| task.interrupt.stop());
+        for task in self.tasks.lock().values() {
+            task.interrupt.stop();
+        }
         self.tracker.wait().await;
-        self.pool.iter().for_each(WarmPool::clear);
+        if let Some(pool) = &self.pool {
+            pool.clear();
+        }
     }
 }
 

@@ -36,7 +36,8 @@ impl Jobs {
         Objects::new(&self.client, &slot.namespace)
     }
 
-    /// The Job comes last, so if it exists, all of the rest does.
+    /// Creates the run's Secret, account and Roles, and last its Job: if the Job exists, so does everything that it
+    /// needs.
     pub(super) async fn start(&self, launch: &Launch, job: &Job) -> Result<(), Error> {
         let Launch { slot, owner, ticket, request, .. } = launch;
         let jobs = self.objects::<JobObject>(slot);
@@ -59,13 +60,13 @@ impl Jobs {
             let mut secret = Secret { metadata: metadata(&name, owner), ..Secret::default() };
             secret.annotations_mut().insert(TICKET.into(), ticket.clone());
             secret.data = Some(BTreeMap::from([(REQUEST.into(), packed)]));
-            self.objects(slot).put(secret).await?;
+            self.objects(slot).create_or_replace(secret).await?;
             job.grant(&slot.namespace, "", "secrets", vec![name.clone()]);
         }
         if job.service_account.is_none() {
             let account =
                 json!({ "metadata": metadata(&name, owner), "automountServiceAccountToken": job.automount_token });
-            self.objects::<ServiceAccount>(slot).put(manifest(account)?).await?;
+            self.objects::<ServiceAccount>(slot).create_or_replace(manifest(account)?).await?;
         }
         let account = job.service_account.as_ref().unwrap_or(&name);
         for (namespace, rules) in &job.grants {
@@ -75,8 +76,8 @@ impl Jobs {
                 "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name },
                 "subjects": [{ "kind": "ServiceAccount", "name": account, "namespace": slot.namespace }],
             });
-            Objects::<Role>::new(&self.client, namespace).put(manifest(role)?).await?;
-            Objects::<RoleBinding>::new(&self.client, namespace).put(manifest(binding)?).await?;
+            Objects::<Role>::new(&self.client, namespace).create_or_replace(manifest(role)?).await?;
+            Objects::<RoleBinding>::new(&self.client, namespace).create_or_replace(manifest(binding)?).await?;
         }
         jobs.create(&job.manifest(launch, &self.settings, self.grace)?).await.map(drop)
     }
@@ -87,7 +88,8 @@ impl Jobs {
 
     pub(super) async fn progress(&self, slot: &Slot, ticket: &str) -> Result<Progress, Error> {
         let job = self.objects::<JobObject>(slot).get(&slot.name).await?.filter(|job| ticket_of(job) == Some(ticket));
-        if let Some(job) = job.as_ref().filter(|job| ending(job).is_none() || job.metadata.deletion_timestamp.is_some())
+        if let Some(job) =
+            job.as_ref().filter(|job| job_result(job).is_none() || job.metadata.deletion_timestamp.is_some())
         {
             return Ok(waiting(slot, job, &self.pods(slot, job).await?));
         }
@@ -108,6 +110,7 @@ impl Jobs {
             }
             (None, None) => return Ok(Progress::Absent),
         };
+        // A request that is still in the Secret was never taken by a Pod, so nothing has changed.
         report.changed &= !data.contains_key(REQUEST);
         Ok(Progress::Finished(Box::new(report.bounded())))
     }
@@ -131,6 +134,7 @@ impl Jobs {
         }
     }
 
+    /// Deletes everything that was made for the run but its Job. `granted` are the namespaces of its Roles.
     pub(super) async fn release(&self, slot: &Slot, owner: &str, granted: &[String]) -> Result<(), Error> {
         let name = slot.companion();
         for namespace in granted.iter().filter(|namespace| **namespace != slot.namespace).chain([&slot.namespace]) {
@@ -156,8 +160,8 @@ fn ticket_of(object: &impl kube::Resource) -> Option<&str> {
     object.annotations().get(TICKET).map(String::as_str)
 }
 
-/// Whether a Job has succeeded, once it has ended.
-pub(crate) fn ending(job: &JobObject) -> Option<bool> {
+/// Whether `job` has succeeded. Absent until it has ended.
+pub(crate) fn job_result(job: &JobObject) -> Option<bool> {
     let conditions = job.status.as_ref()?.conditions.iter().flatten().filter(|condition| condition.status == "True");
     conditions.map(|condition| condition.type_.as_str()).find_map(|kind| match kind {
         "Complete" => Some(true),
@@ -166,7 +170,8 @@ pub(crate) fn ending(job: &JobObject) -> Option<bool> {
     })
 }
 
-/// A Pod on a node that is lost never says that it has ended, so it counts only until its time is well over.
+/// Whether `pod` is running. One on a lost node never reports its end, so it counts only until a minute after its grace
+/// period.
 fn is_at_work(pod: &Pod) -> bool {
     let is_over = pod
         .metadata
@@ -205,9 +210,9 @@ fn waiting(slot: &Slot, job: &JobObject, pods: &[Pod]) -> Progress {
     Progress::Pending(pods.iter().find_map(obstacle))
 }
 
-/// What Kubernetes knows of a Job that has ended.
+/// A report for a Job that has ended without one, from the status of its Pods.
 fn without_report(slot: &Slot, job: &JobObject, pods: &[Pod]) -> RunReport {
-    if ending(job) == Some(true) {
+    if job_result(job) == Some(true) {
         return RunReport { changed: true, ..RunReport::of(Outcome::Converged(Changes::default())) };
     }
     let failed = pods.iter().flat_map(containers).find_map(|container| {
@@ -220,8 +225,8 @@ fn without_report(slot: &Slot, job: &JobObject, pods: &[Pod]) -> RunReport {
     };
     let is_main = pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| &spec.containers).any(|it| it.name == *name);
     let reason = end.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    // After a kill, the last words are only of the work that was going on.
-    let said = end.message.as_deref().filter(|_| end.exit_code < 128).unwrap_or_default();
+    // After a signal, the termination message is only the end of the log, which does not explain the exit.
+    let said = if end.exit_code < 128 { end.message.as_deref().unwrap_or_default() } else { "" };
     let message =
         format!("The container {name} of the Job {slot} ended with the status {}{reason}.\n{said}", end.exit_code);
     RunReport::failure(if is_main { Stage::Unknown } else { Stage::Init }, message.trim_end())

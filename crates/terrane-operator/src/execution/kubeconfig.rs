@@ -18,13 +18,14 @@ pub(super) async fn token(
     name: &str,
     life: Duration,
 ) -> Result<Option<String>, Error> {
-    let wish: TokenRequest = manifest(json!({ "spec": { "audiences": [], "expirationSeconds": life.as_secs() } }))?;
+    let request: TokenRequest = manifest(json!({ "spec": { "audiences": [], "expirationSeconds": life.as_secs() } }))?;
     let granted = accounts
-        .ask("get a token of", name, accounts.api.create_token_request(name, &PostParams::default(), &wish))
+        .ask("get a token of", name, accounts.api.create_token_request(name, &PostParams::default(), &request))
         .await?;
     Ok(granted.status.map(|status| status.token))
 }
 
+/// The text of a kubeconfig that reaches `cluster` as `user`.
 pub(super) fn kubeconfig(cluster: &kube::Config, user: impl Serialize, namespace: &str) -> String {
     let pem = |der: &Vec<u8>| {
         let text = BASE64_STANDARD.encode(der);
@@ -33,9 +34,10 @@ pub(super) fn kubeconfig(cluster: &kube::Config, user: impl Serialize, namespace
     };
     let authority =
         cluster.root_cert.as_ref().map(|all| BASE64_STANDARD.encode(all.iter().map(pem).collect::<String>()));
+    let authority_file = if authority.is_none() { cluster.root_cert_file.as_ref() } else { None };
     let server = json!({
         "server": cluster.cluster_url.to_string(),
-        "certificate-authority": cluster.root_cert_file.as_ref().filter(|_| authority.is_none()),
+        "certificate-authority": authority_file,
         "certificate-authority-data": authority,
         "insecure-skip-tls-verify": cluster.accept_invalid_certs,
         "tls-server-name": cluster.tls_server_name,

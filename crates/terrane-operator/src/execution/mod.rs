@@ -40,7 +40,7 @@ pub(crate) use self::advice::for_status;
 use self::in_process::Pool;
 pub use self::in_process::{InProcess, InProcessSettings};
 use self::jobs::Jobs;
-pub(crate) use self::jobs::ending;
+pub(crate) use self::jobs::job_result;
 pub use self::pod::{Job, JobSettings};
 pub(crate) use self::redaction::Redaction;
 pub use self::report::{Changes, Failure, HeldPlan, Outcome, Output, RunReport, Stage, StateSummary};
@@ -69,7 +69,8 @@ impl Slot {
         Self { namespace: namespace.into(), name: fitted(name, &format!("-{suffix}")) }
     }
 
-    /// The name of a Job's Secret, account, Roles and bindings. Other namespaces' Roles may be beside those.
+    /// The name of a Job's Secret, account, Roles and bindings. It has a digest of the namespace, because Jobs of
+    /// several namespaces may get Roles in the same one.
     fn companion(&self) -> String {
         format!("terrane-{}-{}", self.name, &digest([&self.namespace])[..8])
     }
@@ -103,7 +104,7 @@ impl Placement {
 /// A run that is to begin.
 #[derive(Clone)]
 pub struct Launch {
-    /// Where. No run may be going on there.
+    /// Where it takes place. No other run may be going on there.
     pub slot: Slot,
     /// Whom it is for, as `KIND NAMESPACE/NAME`. An object that was made for anyone else is never touched.
     pub owner: String,
@@ -183,7 +184,7 @@ impl Executors {
         RescuePlace::new(&self.jobs.home, uid).open(&self.jobs.client)
     }
 
-    /// Tells of each run inside the operator that ends from now on.
+    /// A channel that receives the slot of each in-process run that ends from now on.
     pub fn endings(&self) -> mpsc::UnboundedReceiver<Slot> {
         let (listener, endings) = mpsc::unbounded_channel();
         self.listeners.lock().push(listener);
@@ -207,7 +208,8 @@ impl Executors {
         match launch.placement.clone() {
             Placement::Job(job) => self.jobs.start(&launch, &job).await,
             Placement::InProcess(how) => {
-                let (listeners, slot) = (Arc::clone(&self.listeners), launch.slot.clone());
+                let listeners = Arc::clone(&self.listeners);
+                let slot = launch.slot.clone();
                 let ended = move || listeners.lock().retain(|listener| listener.send(slot.clone()).is_ok());
                 self.pool.start(launch, how, refusal, ended);
                 Ok(())
@@ -290,7 +292,7 @@ impl Executors {
                     .map_err(Error::other("await a run"))?;
             } else {
                 let jobs = Api::<JobObject>::namespaced(self.jobs.client.clone(), &slot.namespace);
-                let is_over = |job: Option<&JobObject>| job.is_none_or(|job| ending(job).is_some());
+                let is_over = |job: Option<&JobObject>| job.is_none_or(|job| job_result(job).is_some());
                 await_condition(jobs, &slot.name, is_over)
                     .await
                     .map_err(Error::other(format!("await the Job {slot}")))?;
@@ -305,14 +307,16 @@ impl Executors {
     /// A run that is in the slot already is awaited first, and is the answer if it has the same ticket. So dropping
     /// the future leaves the run going, and calling again, in this process or the next, adopts it.
     pub async fn run(&self, launch: Launch) -> Result<RunReport, Error> {
-        let (slot, owner, granted) = (launch.slot.clone(), launch.owner.clone(), launch.placement.granted());
+        let slot = launch.slot.clone();
+        let owner = launch.owner.clone();
+        let granted = launch.placement.granted();
         let mut report = self.join(&slot).await?.filter(|(ticket, _)| *ticket == launch.ticket);
         if report.is_none() {
             self.pool.forget(&slot);
             self.start(launch).await?;
             report = self.join(&slot).await?;
         }
-        // Without its Secret, a Job that is left would pass for a run that gave no report.
+        // The Job goes first: if a crash left it without its Secret, it would look like a run that gave no report.
         self.remove(&slot, &owner).await?;
         self.release(&slot, &owner, &granted).await?;
         let deleted = || RunReport::failure(Stage::Unknown, format!("The Job {slot} was deleted before it had ended."));
@@ -325,9 +329,9 @@ impl Executors {
     }
 }
 
-/// Awaits `run`. If the operator drains it, no kill follows, so its calls have the `grace` period to finish.
+/// Awaits `run`. Once it has been told to drain, its calls have the `grace` period to finish, and are then cancelled.
 async fn wind_down<T>(run: impl Future<Output = T>, interrupt: &Interrupt, grace: Duration) -> T {
-    let insist = async {
+    let stop_after_grace = async {
         interrupt.requested().await;
         tokio::time::sleep(grace).await;
         interrupt.stop();
@@ -335,6 +339,6 @@ async fn wind_down<T>(run: impl Future<Output = T>, interrupt: &Interrupt, grace
     };
     tokio::select! {
         outcome = run => outcome,
-        never = insist => never,
+        never = stop_after_grace => never,
     }
 }

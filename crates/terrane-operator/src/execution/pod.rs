@@ -86,7 +86,9 @@ impl Job {
         pod.node_selector = Some(settings.node_selector.clone());
         pod.image_pull_secrets =
             manifest(settings.image_pull_secrets.iter().map(|name| json!({ "name": name })).collect())?;
-        pod.containers.iter_mut().for_each(|main| main.resources = Some(settings.resources.clone()));
+        for main in pod.containers.iter_mut() {
+            main.resources = Some(settings.resources.clone());
+        }
         for container in pod.init_containers.iter_mut().flatten().chain(&mut pod.containers) {
             container.termination_message_policy = Some("FallbackToLogsOnError".into());
         }
@@ -109,7 +111,7 @@ impl Job {
     }
 }
 
-/// Finds a Pod whose Job is gone.
+/// The value of a label by which a run's Pod is found even after its Job is gone.
 pub(super) fn ticket_label(slot: &Slot, ticket: &str) -> String {
     digest([&slot.name, ticket])[..32].into()
 }

@@ -12,15 +12,16 @@ use super::Pins;
 impl Pins {
     /// The version of each provider. A report of version 1 has those only in its lock file.
     pub(crate) fn provider_versions(&self) -> BTreeMap<String, String> {
-        let Some(text) = self.lock_file.as_ref().filter(|_| self.providers.is_empty() && self.platform.is_none())
-        else {
-            return self.providers.clone();
+        let is_version_1 = self.providers.is_empty() && self.platform.is_none();
+        let text = match &self.lock_file {
+            Some(text) if is_version_1 => text,
+            _ => return self.providers.clone(),
         };
         let locked = LockFile::parse(text).unwrap_or_default().0;
         locked.into_iter().map(|(source, locked)| (source.to_string(), locked.version.to_string())).collect()
     }
 
-    /// The same, with no commit and no modules.
+    /// These pins for providers only, without the commit and the modules.
     pub(crate) fn of_providers(&self) -> Self {
         Self { revision: None, modules: None, ..self.clone() }
     }
@@ -38,13 +39,16 @@ impl Pins {
         let mut earlier = LockFile::parse(text)?;
         // A mirror gives the checksums of one platform alone.
         if self.platform.as_ref().is_some_and(|earlier| *earlier != platform()) {
-            earlier.0.values_mut().for_each(|locked| locked.hashes.clear());
+            for locked in earlier.0.values_mut() {
+                locked.hashes.clear();
+            }
         }
         Ok(merged(LockFile::read(root)?, earlier, required).write(root)?)
     }
 }
 
-/// The module's `own` entries win: to commit a lock file is to ask for its versions.
+/// The module's `own` lock file, with the `earlier` versions of the providers that it lacks. Its own entries win, as
+/// committing a lock file asks for its versions.
 fn merged(mut own: LockFile, earlier: LockFile, required: &Requirements) -> LockFile {
     for (source, locked) in earlier.0 {
         // A lock file that Terraform has written speaks for the default registry too.
@@ -52,8 +56,10 @@ fn merged(mut own: LockFile, earlier: LockFile, required: &Requirements) -> Lock
         let of_terraform = own.0.get(&ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() });
         let is_overruled = is_default && of_terraform.is_some_and(|own| own.version != locked.version);
         let as_default = ProviderSource { host: ProviderSource::DEFAULT_HOST.into(), ..source.clone() };
-        let constraints =
-            required.get(&source).or_else(|| required.get(&as_default).filter(|_| &*source.host == TERRAFORM_HOST));
+        let mut constraints = required.get(&source);
+        if constraints.is_none() && &*source.host == TERRAFORM_HOST {
+            constraints = required.get(&as_default);
+        }
         let is_allowed = constraints.is_none_or(|allowed| allowed.is_empty() || allowed.allow(&locked.version));
         if is_allowed && !is_overruled {
             own.0.entry(source).or_insert(locked);

@@ -10,16 +10,19 @@ use super::{Hold, Pins, Source};
 use crate::names::shortened;
 use crate::packed::{Packed, packed_size};
 
-/// After compression. A report must fit into a Secret, and so must what a controller keeps of it beside its inputs.
+/// The largest copy of a source, after compression. A report must fit into a Secret, and so must a ledger that keeps
+/// part of it beside its inputs.
 pub(super) const LARGEST_SNAPSHOT: usize = 256 << 10;
+/// The limit for the rest of a report, after compression.
 const LARGEST_REST: usize = 192 << 10;
-/// Before compression, as it is shown in a ConfigMap.
+/// The longest text of a plan, which must fit into a ConfigMap.
 const LONGEST_PLAN: usize = 512 << 10;
-/// They are named in a status.
+/// Changed values are listed in a status, so their number and length are limited.
 const MOST_CHANGED_VALUES: usize = 20;
 const LONGEST_CHANGED_VALUE: usize = 200;
 
-/// Its messages and plan hold no secret. Its outputs and its copy of the source may, so it has no `Debug`.
+/// What a run tells its controller. Its messages and plan hold no secret. Its outputs and its copy of the source may,
+/// so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -50,20 +53,31 @@ impl Packed for RunReport {
 
 impl RunReport {
     pub(crate) fn of(outcome: Outcome) -> Self {
-        // Nobody knows what a run did that ended without a word.
+        // A run that ended without a report may have changed anything.
         let changed = matches!(outcome, Outcome::Failed(Failure { stage: Stage::Unknown, .. }));
-        let (interrupted, warnings, pins) = Default::default();
-        Self { outcome, changed, has_changed_values: false, state: None, interrupted, warnings, pins, snapshot: None }
+        Self {
+            outcome,
+            changed,
+            has_changed_values: false,
+            state: None,
+            interrupted: Vec::new(),
+            warnings: Vec::new(),
+            pins: Pins::default(),
+            snapshot: None,
+        }
     }
 
-    /// Cuts it down to what can be stored. A Job's is not trusted to have done so.
+    /// Cuts the report down to what can be stored. The operator does this to a Job's report too, since a tenant's
+    /// module may have written that.
     pub(super) fn bounded(mut self) -> Self {
         self.snapshot.take_if(|snapshot| packed_size(snapshot) > LARGEST_SNAPSHOT);
         let outcome = match &mut self.outcome {
             Outcome::Held(plan) => {
                 plan.text = shortened(&plan.text, LONGEST_PLAN);
                 plan.changed_values.truncate(MOST_CHANGED_VALUES);
-                plan.changed_values.iter_mut().for_each(|it| *it = shortened(it, LONGEST_CHANGED_VALUE));
+                for it in plan.changed_values.iter_mut() {
+                    *it = shortened(it, LONGEST_CHANGED_VALUE);
+                }
                 plan.id.as_str()
             }
             Outcome::Failed(failure) => failure.message.as_str(),
@@ -143,6 +157,14 @@ pub struct Failure {
     pub stage: Stage,
     /// Its errors, as the command line shows them.
     pub message: String,
+}
+
+impl Failure {
+    /// Whether the message names `what`, such as a Secret or a version. A report has no field for the cause of a
+    /// failure, so this is all that a controller can tell of it. Use it only for hints, never to decide on a change.
+    pub(crate) fn names(&self, what: &str) -> bool {
+        self.message.contains(what)
+    }
 }
 
 /// A part of a run.

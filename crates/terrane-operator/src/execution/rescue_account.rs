@@ -16,11 +16,12 @@ use crate::objects::{Objects, manifest, metadata};
 
 /// The token ends sooner with its account, when the run is released.
 const TOKEN_LIFE: Duration = Duration::from_hours(7 * 24);
-/// After compression. The size of a new state, or of one in S3, is not known.
+/// The least room for unsaved results, after compression. The size of a new state, or of one in S3, is not known.
 const LEAST_ROOM: usize = (3 << 20) - 1;
 
 impl Jobs {
-    /// Gives `place` with the token for it. `pods_account` is the Job's own.
+    /// Creates the Secrets at `place` and an account that may write them, and gives `place` with that account's token.
+    /// The Pod's own account, `pods_account`, may write them too.
     pub(super) async fn grant_rescue(
         &self,
         launch: &Launch,
@@ -28,9 +29,12 @@ impl Jobs {
         pods_account: &str,
         place: &RescuePlace,
     ) -> Result<RescuePlace, Error> {
-        let (name, namespace) = (account(&launch.slot), &place.namespace);
-        let names =
-            place.open(&self.client).furnish(&launch.owner, job.state_room.unwrap_or_default().max(LEAST_ROOM)).await?;
+        let name = account(&launch.slot);
+        let namespace = &place.namespace;
+        let names = place
+            .open(&self.client)
+            .create_secrets(&launch.owner, job.state_room.unwrap_or_default().max(LEAST_ROOM))
+            .await?;
         let metadata = metadata(&name, &launch.owner);
         let rule = json!({
             "apiGroups": [""], "resources": ["secrets"], "resourceNames": names, "verbs": ["get", "update"],
@@ -44,14 +48,14 @@ impl Jobs {
                 { "kind": "ServiceAccount", "name": pods_account, "namespace": launch.slot.namespace },
             ],
         });
-        Objects::<Role>::new(&self.client, namespace).put(manifest(role)?).await?;
-        Objects::<RoleBinding>::new(&self.client, namespace).put(manifest(binding)?).await?;
+        Objects::<Role>::new(&self.client, namespace).create_or_replace(manifest(role)?).await?;
+        Objects::<RoleBinding>::new(&self.client, namespace).create_or_replace(manifest(binding)?).await?;
 
         let accounts = Objects::<ServiceAccount>::new(&self.client, namespace);
-        accounts.put(ServiceAccount { metadata, ..ServiceAccount::default() }).await?;
+        accounts.create_or_replace(ServiceAccount { metadata, ..ServiceAccount::default() }).await?;
         let token = match token(&accounts, &name, TOKEN_LIFE).await {
             // An operator that was given its rights by hand may lack this one.
-            Err(error) if !error.is_passing() => {
+            Err(error) if !error.is_transient() => {
                 tracing::warn!(error = error.explain(), "a Job keeps unsaved results only while its account exists");
                 None
             }
@@ -70,7 +74,7 @@ impl Jobs {
         };
         match revoked.await {
             // An operator that lacks these rights has made none of them, and must still be able to end the run.
-            Err(error) if !error.is_passing() && !error.is_conflict() => {
+            Err(error) if !error.is_transient() && !error.is_conflict() => {
                 tracing::warn!(error = error.explain(), "the account for a Job's unsaved results is not removed");
                 Ok(())
             }

@@ -36,7 +36,7 @@ const PIECE: usize = 1 << 20;
 pub struct RescuePlace {
     pub(super) namespace: String,
     name: String,
-    /// For a Job: of an account that outlasts the Job's namespace, and reaches only these Secrets.
+    /// For a Job: the token of an account that outlasts the Job's namespace, and reaches only these Secrets.
     pub(super) token: Option<String>,
 }
 
@@ -81,13 +81,13 @@ impl Rescued {
     pub(crate) async fn store(
         &self,
         location: &StateLocation,
-        host: &RunEnvironment,
+        environment: &RunEnvironment,
     ) -> Result<Diagnostics, Diagnostic> {
         let stored = async {
             let Some(bytes) = self.read().await? else { return Ok(Diagnostics::new()) };
             let file = StateFile::decode(self.place().as_ref(), &bytes);
             let state = file.map_err(|error| Diagnostic::from_error("Error loading state", &error))?.state;
-            let mut backend = location.open(&self.client, host).await?;
+            let mut backend = location.open(&self.client, environment).await?;
             if state.sidecar.is_none() {
                 let required = state.objects.values().map(|object| object.provider.addr.source.clone());
                 let required = required.map(|source| (source, Default::default())).collect();
@@ -109,8 +109,9 @@ impl Rescued {
         earlier.remove_if_empty().await.map(drop)
     }
 
-    /// A right to create cannot be limited to a name, so this makes what a Job may come to write, and gives the names.
-    pub(super) async fn furnish(&self, owner: &str, size: usize) -> Result<Vec<String>, Error> {
+    /// Creates the empty Secrets for results of `size` bytes, and gives their names. A Job cannot create them itself,
+    /// as RBAC cannot limit `create` to a name.
+    pub(super) async fn create_secrets(&self, owner: &str, size: usize) -> Result<Vec<String>, Error> {
         let names = self.place.names(size);
         for name in &names {
             match self.secrets().create(&Secret { metadata: metadata(name, owner), ..Secret::default() }).await {
@@ -142,6 +143,7 @@ impl Rescued {
         secrets.delete_if(&self.place.name, |first| content(first).is_empty()).await.map(|()| true)
     }
 
+    /// The file, joined and decompressed, if there is one.
     async fn fetch(&self) -> Result<Option<Vec<u8>>, Error> {
         let secrets = self.secrets();
         let Some(first) = secrets.get(&self.place.name).await?.filter(|it| !content(it).is_empty()) else {
@@ -156,6 +158,7 @@ impl Rescued {
         read_at_most(GzDecoder::new(&*stream), MAX_STORED).map(Some).map_err(Error::other("decompress it"))
     }
 
+    /// Replaces the file, or with `None` empties the Secrets.
     async fn send(&self, file: Option<&[u8]>) -> Result<(), Error> {
         let compress = |file| {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
@@ -169,12 +172,12 @@ impl Rescued {
         let start = pieces.next().unwrap_or_default();
         first.annotations_mut().insert(CONTINUED.into(), format!("{set}{}", pieces.len()));
         for (number, piece) in (1..).zip(pieces) {
-            self.put(self.existing_or_new(&self.place.piece(set, number)).await?, piece).await?;
+            self.write_piece(self.existing_or_new(&self.place.piece(set, number)).await?, piece).await?;
         }
-        self.put(first, start).await?;
+        self.write_piece(first, start).await?;
         for name in (1..=earlier_count).map(|number| self.place.piece(earlier_set, number)) {
             let Some(outdated) = self.secrets().get(&name).await? else { break };
-            self.put(outdated, &[]).await?;
+            self.write_piece(outdated, &[]).await?;
         }
         Ok(())
     }
@@ -184,7 +187,7 @@ impl Rescued {
         Ok(self.secrets().get(name).await?.unwrap_or_else(new))
     }
 
-    async fn put(&self, mut secret: Secret, piece: &[u8]) -> Result<(), Error> {
+    async fn write_piece(&self, mut secret: Secret, piece: &[u8]) -> Result<(), Error> {
         secret.data = Some(BTreeMap::from([(KEY.into(), ByteString(piece.into()))]));
         match secret.resource_version() {
             Some(_) => self.secrets().replace(&secret).await.map(drop),
@@ -207,7 +210,7 @@ impl RescueStore for Rescued {
         self.send(file).await.map_err(|error| {
             let (place, cause) = (self.place(), error.explain().into());
             // A conflict is with an earlier write whose answer was lost.
-            if error.is_passing() || error.is_conflict() {
+            if error.is_transient() || error.is_conflict() {
                 StoreError::Away { place, cause }
             } else {
                 StoreError::Write { place, cause }

@@ -11,7 +11,7 @@ use super::jobs::{Jobs, REQUEST};
 use crate::Error;
 use crate::objects::Objects;
 
-/// On a Job's Secret.
+/// The annotation on a Job's Secret that tells its run.
 const SUPERSEDED: &str = "terrane.dev/superseded";
 /// A Job may get its Secret, but not watch it.
 const POLL: Duration = Duration::from_secs(2);
@@ -41,7 +41,8 @@ impl Jobs {
     pub(super) async fn supersede(&self, slot: &Slot) -> Result<(), Error> {
         let secrets = Objects::<Secret>::new(&self.client, &slot.namespace);
         let Some(mut secret) = secrets.get(&slot.companion()).await? else { return Ok(()) };
-        // A Pod that is taking its request would take this write for another Pod's.
+        // While the request is still there, this write would make the Pod's own fail with a conflict, as if another Pod
+        // had won.
         let has_begun = secret.data.as_ref().is_none_or(|data| !data.contains_key(REQUEST));
         if has_begun && !is_annotated(&secret) {
             secret.annotations_mut().insert(SUPERSEDED.into(), "true".into());

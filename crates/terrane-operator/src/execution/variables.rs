@@ -7,7 +7,7 @@ use terrane_run::{Context, Project, VariableArgument};
 use super::{EnvValue, Form, RunRequest, TF_VAR};
 
 impl RunRequest {
-    /// Later ones win.
+    /// The request's variables as arguments for the module. Later ones win.
     pub(super) fn arguments(&self) -> Result<Vec<VariableArgument>, Diagnostic> {
         let decode = |name: &str, text: &str| {
             json::decode_plain(text)
@@ -32,7 +32,7 @@ impl RunRequest {
         Ok(arguments)
     }
 
-    /// Names what `project` would be given otherwise by the earlier environment, and says why. It shows no value.
+    /// Describes each variable to which the earlier environment would give another value, and why. It shows no value.
     pub(super) fn changed_values(&self, project: &Project, context: &Context) -> Result<Vec<String>, Diagnostic> {
         let earlier = &self.earlier_environment;
         if earlier.is_empty() {

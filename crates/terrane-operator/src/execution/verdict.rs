@@ -22,7 +22,8 @@ impl Gate {
         doubts.iter().copied().find(|doubt| has_applied && self.holds.contains(doubt))
     }
 
-    /// The same for two plans if they start from the same state and commit, and would make the same objects.
+    /// The id by which `plan` is approved. Two plans have the same id if they start from the same state and commit, and
+    /// would make the same objects.
     pub(super) fn id_of(&self, plan: &Plan, revision: Option<&str>) -> Result<String, Diagnostic> {
         let start = (&self.seal, revision, &plan.prior.lineage, plan.prior.serial, &plan.journal_digest);
         let changes = plan.changes.iter().filter(|(_, change)| change.is_notable()).map(|(addr, change)| {

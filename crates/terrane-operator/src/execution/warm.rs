@@ -36,12 +36,12 @@ pub(super) struct WarmPool {
 }
 
 impl WarmPool {
-    /// There are none without `providers`.
+    /// Absent if no provider is to be kept warm.
     pub(super) fn new(parent: PathBuf, providers: Vec<ProviderSource>, most_idle: usize) -> Option<Self> {
         (!providers.is_empty()).then(|| Self { parent, providers, most_idle, idle: Arc::default() })
     }
 
-    /// A directory only ever serves one tenant.
+    /// An idle directory of `tenant`, or a new one. A directory never passes to another tenant.
     pub(super) fn lease(&self, tenant: String) -> io::Result<WarmDirectory> {
         let mut idle = self.idle.lock();
         if let Some(index) = idle.iter().rposition(|kept| kept.tenant == tenant) {
@@ -64,7 +64,9 @@ impl WarmPool {
         let all = Arc::downgrade(&self.idle);
         tokio::spawn(async move {
             tokio::time::sleep(LONGEST_IDLE).await;
-            all.upgrade().inspect(|all| all.lock().retain(|kept| kept.idle_since.elapsed() < LONGEST_IDLE));
+            if let Some(all) = all.upgrade() {
+                all.lock().retain(|kept| kept.idle_since.elapsed() < LONGEST_IDLE);
+            }
         });
     }
 

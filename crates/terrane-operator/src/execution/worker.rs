@@ -1,4 +1,4 @@
-//! The inside of a Job.
+//! What runs in a Job's Pod: `terrane operator job`.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -43,18 +43,19 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
     let unreadable = || format!("read the request in the {}", secrets.describe(name));
 
     // A new binding takes a moment to reach every API server.
-    let mut secret = persistently(3, || secrets.get(name)).await?.unwrap_or_default();
+    let mut secret = with_retries(3, || secrets.get(name)).await?.unwrap_or_default();
     let packed = secret.data.get_or_insert_default().remove(REQUEST);
     let packed = packed.ok_or("there is none, or another Pod has taken it").map_err(Error::other(unreadable()))?;
     let mut request = RunRequest::unpack(&packed.0).map_err(Error::other(unreadable()))?;
-    // A module can read the Secret, and must not find the keys for fetching there. Of two Pods, one fails here.
+    // The request is removed before the run: a module can read the Secret, and must not find the keys for fetching
+    // there. If the Job has two Pods, the second fails here with a conflict.
     let mut secret = secrets.replace(&secret).await?;
 
     for (variable, value) in request.environment.iter_mut().filter(|(_, value)| value.text().is_none()) {
         let given = environment.get(OsStr::new(variable)).and_then(|text| text.to_str());
         *value = EnvValue::Secret(given.unwrap_or_default().into());
     }
-    let rescued = request.rescue.as_ref().map(|place| reach(place, &cluster, &client)).transpose()?;
+    let rescued = request.rescue.as_ref().map(|place| open_rescue(place, &cluster, &client)).transpose()?;
     let site = Site {
         rescued,
         superseded: Superseded::Annotated(Box::new(Objects::new(&client, namespace)), name.into()),
@@ -69,14 +70,14 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
     let report = on_own_thread("run", perform(request, site)).await?;
 
     secret.data = Some(BTreeMap::from([(REPORT.into(), report.pack().map_err(Error::other("encode the report"))?)]));
-    // A write that is repeated may have gone through the first time.
+    // The write is unconditional, because a repeated one may have gone through the first time.
     secret.metadata.resource_version = None;
-    persistently(6, || secrets.replace(&secret)).await?;
+    with_retries(6, || secrets.replace(&secret)).await?;
     Ok(report.outcome)
 }
 
-/// With the place's own token if it has one, and otherwise as the Pod.
-fn reach(place: &RescuePlace, cluster: &kube::Config, pods_client: &Client) -> Result<Rescued, Error> {
+/// Opens the Secrets for unsaved results, with the place's own token if it has one, and otherwise as the Pod.
+fn open_rescue(place: &RescuePlace, cluster: &kube::Config, pods_client: &Client) -> Result<Rescued, Error> {
     let Some(token) = place.token.clone() else { return Ok(place.open(pods_client)) };
     let mut cluster = cluster.clone();
     cluster.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
@@ -84,7 +85,7 @@ fn reach(place: &RescuePlace, cluster: &kube::Config, pods_client: &Client) -> R
 }
 
 /// Tries `request` again after 1, 2, 4 and more seconds, up to `retries` times.
-async fn persistently<T, F>(retries: u32, request: impl Fn() -> F) -> Result<T, Error>
+async fn with_retries<T, F>(retries: u32, request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {

@@ -21,7 +21,7 @@ pub(crate) const CLI_CONFIG: &str = ".terraformrc";
 pub(super) const KUBECONFIG: &str = "../kubeconfig";
 const KUBECONFIG_FILE: &str = "kubeconfig";
 const MODULE_MANIFEST: &str = ".terraform/modules/modules.json";
-/// Of a snapshot, before compression.
+/// The limit on a snapshot's files, before compression.
 const LARGEST_FILES: u64 = 4 << 20;
 
 /// Removes its files when it is dropped.
@@ -32,19 +32,22 @@ pub(super) struct Workplace {
 }
 
 impl Workplace {
-    /// Whatever an earlier run has left at `top` goes first. One that `is_kept` exists already.
+    /// Creates the directories at `top`, without anything that an earlier run has left. If `is_kept`, `top` exists
+    /// already.
     pub(super) fn create(top: &Path, is_kept: bool) -> io::Result<Self> {
         if !is_kept {
             let _absent_as_a_rule = fs::remove_dir_all(top);
             DirBuilder::new().mode(0o700).create(top)?;
         }
         let workplace = Self { top: top.canonicalize()?, is_kept };
-        [workplace.source(), workplace.home(), workplace.temporary()].iter().try_for_each(fs::create_dir_all)?;
+        for directory in [workplace.source(), workplace.home(), workplace.temporary()] {
+            fs::create_dir_all(directory)?;
+        }
         workplace.empty()?;
         Ok(workplace)
     }
 
-    /// The temporary files are the providers' own, and have their sockets among them.
+    /// Removes the run's files, except the temporary ones: warm providers have their sockets among those.
     fn empty(&self) -> io::Result<()> {
         let _only_with_an_account = fs::remove_file(self.top.join(KUBECONFIG_FILE));
         empty(&self.source()).and(self.clear_home())
@@ -68,10 +71,14 @@ impl Workplace {
 
     /// Writes the home's files and the source. Gives the root module's directory, and the commit. It blocks.
     pub(super) fn furnish(&self, request: &RunRequest, git: &Environment) -> io::Result<(PathBuf, Option<String>)> {
-        request.home.iter().try_for_each(|(name, file)| write(&self.home(), name, file))?;
+        for (name, file) in &request.home {
+            write(&self.home(), name, file)?;
+        }
         let (path, revision) = match &request.source {
             Source::Files { files, path } => {
-                files.iter().try_for_each(|(name, file)| write(&self.source(), name, file))?;
+                for (name, file) in files {
+                    write(&self.source(), name, file)?;
+                }
                 (path.as_str(), None)
             }
             Source::Git { url, reference, path } => {
@@ -98,9 +105,11 @@ impl Workplace {
     pub(super) fn snapshot(&self, root: &Path, modules: &[PathBuf]) -> Option<Source> {
         let path = root.strip_prefix(self.source()).ok()?.to_str()?.to_owned();
         let copy = |deep| {
-            let mut copy = Copy { top: self.source(), files: BTreeMap::new(), room: LARGEST_FILES };
+            let mut copy = Snapshot { top: self.source(), files: BTreeMap::new(), room: LARGEST_FILES };
             copy.directory(root, deep)?;
-            modules.iter().try_for_each(|module| copy.directory(&root.join(module).canonicalize().ok()?, deep))?;
+            for module in modules {
+                copy.directory(&root.join(module).canonicalize().ok()?, deep)?;
+            }
             copy.file(&root.join(MODULE_MANIFEST))?;
             (packed_size(&copy.files) <= LARGEST_SNAPSHOT).then_some(copy.files)
         };
@@ -117,10 +126,15 @@ impl Drop for Workplace {
 }
 
 fn empty(directory: &Path) -> io::Result<()> {
-    directory.read_dir()?.try_for_each(|entry| {
+    for entry in directory.read_dir()? {
         let entry = entry?;
-        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
-    })
+        if entry.file_type()?.is_dir() {
+            fs::remove_dir_all(entry.path())?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn write(directory: &Path, name: &str, file: &File) -> io::Result<()> {
@@ -128,26 +142,28 @@ fn write(directory: &Path, name: &str, file: &File) -> io::Result<()> {
         return Err(io::Error::other(format!("{name:?} is not a plain relative path")));
     }
     let path = directory.join(name);
-    path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
     let mode = if file.executable { 0o700 } else { 0o600 };
     OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(&file.content.0)
 }
 
-/// Its methods give nothing once it is too large, or something cannot be read.
-struct Copy {
+/// Collects the files of a snapshot. Its methods give `None` once those are too large, or one cannot be read.
+struct Snapshot {
     top: PathBuf,
     files: BTreeMap<String, File>,
     room: u64,
 }
 
-impl Copy {
+impl Snapshot {
     fn directory(&mut self, directory: &Path, deep: bool) -> Option<()> {
         for entry in directory.read_dir().ok()? {
             let entry = entry.ok()?;
-            match entry.file_type().ok()?.is_dir() {
-                true if !deep || entry.file_name() == ".git" || entry.file_name() == ".terraform" => {}
-                true => self.directory(&entry.path(), deep)?,
-                false => self.file(&entry.path())?,
+            if !entry.file_type().ok()?.is_dir() {
+                self.file(&entry.path())?;
+            } else if deep && entry.file_name() != ".git" && entry.file_name() != ".terraform" {
+                self.directory(&entry.path(), deep)?;
             }
         }
         Some(())
@@ -155,7 +171,8 @@ impl Copy {
 
     fn file(&mut self, path: &Path) -> Option<()> {
         let name = path.strip_prefix(&self.top).ok()?.to_str()?;
-        if let (Ok(found), false) = (path.metadata(), self.files.contains_key(name))
+        if !self.files.contains_key(name)
+            && let Ok(found) = path.metadata()
             && found.is_file()
         {
             self.room = self.room.checked_sub(found.len())?;

@@ -14,12 +14,13 @@ use terrane_select::Requirement;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::reader::{Account, Failure, LARGEST, Reader};
+use super::reader::{Account, CollectionReader, LARGEST, ReadError};
 use super::view::as_input;
 
-/// Nothing tells of a new right or a new kind, so a failure is tried again, after pauses that double.
+/// The shortest and the longest pause after a failure. No watch reports a new RBAC rule or a new kind, so even a
+/// refusal is tried again.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
-/// Longer than the API server keeps a watch open, so the connection has died.
+/// A watch that is silent for this long has a dead connection: the API server would have ended it earlier.
 const SILENCE: Duration = Duration::from_secs(330);
 
 /// Objects by namespace and name, each with the size of its JSON.
@@ -34,9 +35,10 @@ impl Found {
         self.objects.values().map(|(object, _)| Arc::clone(object))
     }
 
-    /// Says whether that changed anything.
-    fn put(&mut self, object: Json) -> bool {
-        let (key, size) = (key(&object), object.to_string().len());
+    /// Adds or replaces an object, and says whether that changed anything.
+    fn insert(&mut self, object: Json) -> bool {
+        let key = key(&object);
+        let size = object.to_string().len();
         let is_new = self.objects.get(&key).is_none_or(|(known, _)| **known != object);
         self.size += size;
         self.size -= self.objects.insert(key, (Arc::new(object), size)).map_or(0, |(_, size)| size);
@@ -47,8 +49,8 @@ impl Found {
         self.objects.remove(&key(object)).inspect(|(_, size)| self.size -= size).is_some()
     }
 
-    fn check_size(&self) -> Result<(), Failure> {
-        if self.size > LARGEST { Err(Failure::too_large()) } else { Ok(()) }
+    fn check_size(&self) -> Result<(), ReadError> {
+        if self.size > LARGEST { Err(ReadError::too_large()) } else { Ok(()) }
     }
 }
 
@@ -59,10 +61,10 @@ fn key(object: &Json) -> (String, String) {
 
 /// What is known of a requirement's objects. There is never a partial list.
 #[derive(PartialEq)]
-pub(super) enum Knowledge {
+pub(super) enum FeedState {
     Pending,
     Known(Found),
-    Unreadable(Failure),
+    Unreadable(ReadError),
 }
 
 pub(super) struct Feed<F> {
@@ -70,8 +72,8 @@ pub(super) struct Feed<F> {
     pub(super) account: Account,
     pub(super) requirement: Requirement,
     pub(super) confined: bool,
-    pub(super) knowledge: watch::Sender<Knowledge>,
-    /// Called after each change of `knowledge`.
+    pub(super) state: watch::Sender<FeedState>,
+    /// Called after each change of `state`.
     pub(super) changed: F,
 }
 
@@ -81,29 +83,32 @@ impl<F: Fn()> Feed<F> {
         loop {
             let began = Instant::now();
             let Err(failure) = self.follow().await;
-            if let Failure::Unavailable(error) = &failure {
+            if let ReadError::Unavailable(error) = &failure {
                 tracing::warn!(kind = self.requirement.kind, error, "a watch of extra resources has failed");
             }
-            // While the API server is away, what it said last is the best that is known.
-            let is_known = matches!(*self.knowledge.borrow(), Knowledge::Known(_));
-            if !is_known || matches!(failure, Failure::Refused(_)) {
-                self.learn(Knowledge::Unreadable(failure));
+            // While the API server is unavailable, the last list stays in use. After a refusal it must not.
+            let is_known = matches!(*self.state.borrow(), FeedState::Known(_));
+            if !is_known || matches!(failure, ReadError::Refused(_)) {
+                self.set_state(FeedState::Unreadable(failure));
             }
             pause = if began.elapsed() > PAUSES.1 { PAUSES.0 } else { PAUSES.1.min(pause * 2) };
             sleep(pause).await;
         }
     }
 
-    async fn follow(&self) -> Result<Infallible, Failure> {
-        let reader = Reader::new(self.client.clone(), &self.account, &self.requirement, self.confined).await?;
+    /// Lists the objects and then watches them, until something fails.
+    async fn follow(&self) -> Result<Infallible, ReadError> {
+        let reader =
+            CollectionReader::new(self.client.clone(), &self.account, &self.requirement, self.confined).await?;
         let (found, mut version) = self.list(&reader).await?;
         let mut listed = Some(found);
         loop {
             let earliest_next = Instant::now() + PAUSES.0;
             let mut events = pin!(reader.watch(&version).await?);
-            // Only now, or an account that may list and not watch would have its objects come and go.
+            // The list is published only once the watch works. Otherwise, for an account that may list but not watch,
+            // the objects would come and go with each retry.
             if let Some(found) = listed.take() {
-                self.learn(Knowledge::Known(found));
+                self.set_state(FeedState::Known(found));
             }
             while let Ok(Some(event)) = timeout(SILENCE, events.next()).await {
                 version = self.follow_event(event?)?;
@@ -112,12 +117,13 @@ impl<F: Fn()> Feed<F> {
         }
     }
 
-    async fn list(&self, reader: &Reader) -> Result<(Found, String), Failure> {
-        let (mut found, mut token) = (Found::default(), None);
+    async fn list(&self, reader: &CollectionReader) -> Result<(Found, String), ReadError> {
+        let mut found = Found::default();
+        let mut token = None;
         loop {
             let page = reader.list(token).await?;
             for object in page.items.into_iter().flatten() {
-                found.put(as_input(object, &self.requirement));
+                found.insert(as_input(object, &self.requirement));
             }
             found.check_size()?;
             token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -128,7 +134,7 @@ impl<F: Fn()> Feed<F> {
     }
 
     /// Gives the version from which to go on watching.
-    fn follow_event(&self, event: WatchEvent<Json>) -> Result<String, Failure> {
+    fn follow_event(&self, event: WatchEvent<Json>) -> Result<String, ReadError> {
         let (object, exists) = match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
             WatchEvent::Deleted(object) => (object, false),
@@ -137,21 +143,21 @@ impl<F: Fn()> Feed<F> {
         };
         let version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let mut fits = Ok(());
-        self.update(|knowledge| {
-            let Knowledge::Known(found) = knowledge else { return false };
-            let is_new = if exists { found.put(as_input(object, &self.requirement)) } else { found.remove(&object) };
+        self.update(|state| {
+            let FeedState::Known(found) = state else { return false };
+            let is_new = if exists { found.insert(as_input(object, &self.requirement)) } else { found.remove(&object) };
             fits = found.check_size();
             is_new && fits.is_ok()
         });
         fits.map(|()| version)
     }
 
-    fn learn(&self, news: Knowledge) {
-        self.update(|knowledge| std::mem::replace(knowledge, news) != *knowledge);
+    fn set_state(&self, new: FeedState) {
+        self.update(|state| std::mem::replace(state, new) != *state);
     }
 
-    fn update(&self, change: impl FnOnce(&mut Knowledge) -> bool) {
-        if self.knowledge.send_if_modified(change) {
+    fn update(&self, change: impl FnOnce(&mut FeedState) -> bool) {
+        if self.state.send_if_modified(change) {
             (self.changed)();
         }
     }

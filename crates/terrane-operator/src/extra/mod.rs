@@ -18,13 +18,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::feed::{Feed, Knowledge};
+use self::feed::{Feed, FeedState};
 pub(crate) use self::reader::Account;
-pub(crate) use self::view::{LAST_APPLIED, is_secret, is_unsettled};
-use crate::runtime::{Operator, Subject};
+pub(crate) use self::view::{LAST_APPLIED, is_secret, is_unavailable};
+use crate::manager::{ObjectKey, Operator};
 
 /// How long a reconciliation waits for a new watch. After that it is woken when the objects have come.
-const PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Key = (Account, Requirement);
 
@@ -44,12 +44,12 @@ pub(crate) struct Watches {
 #[derive(Default)]
 struct Index {
     watches: HashMap<Key, Watch>,
-    read: HashMap<Subject, HashSet<Key>>,
+    read: HashMap<ObjectKey, HashSet<Key>>,
 }
 
 struct Watch {
-    knowledge: watch::Receiver<Knowledge>,
-    readers: Arc<Mutex<HashSet<Subject>>>,
+    state: watch::Receiver<FeedState>,
+    readers: Arc<Mutex<HashSet<ObjectKey>>>,
     started: Instant,
     _feed: AbortOnDropHandle<()>,
 }
@@ -64,19 +64,19 @@ impl Watches {
     /// `reader` is reconciled whenever an answer changes, until it reads other requirements or is forgotten.
     pub(crate) async fn read<'a>(
         &self,
-        reader: &Subject,
+        reader: &ObjectKey,
         account: &Account,
         requirements: impl Iterator<Item = &'a Requirement>,
     ) -> HashMap<Requirement, Result<Vec<Arc<Json>>, Unanswered>> {
         let keys = requirements.map(|requirement| (account.clone(), requirement.clone())).collect();
         let mut answers = HashMap::new();
-        for (requirement, mut knowledge, started) in self.subscribe(reader, keys) {
+        for (requirement, mut state, started) in self.subscribe(reader, keys) {
             let _late_or_not =
-                timeout_at(started + PATIENCE, knowledge.wait_for(|it| *it != Knowledge::Pending)).await.is_ok();
-            let answer = match &*knowledge.borrow() {
-                Knowledge::Pending => Err(Unanswered::Pending),
-                Knowledge::Known(found) => Ok(found.objects().collect()),
-                Knowledge::Unreadable(failure) => Err(Unanswered::Unreadable(failure.to_string())),
+                timeout_at(started + FIRST_LIST_TIMEOUT, state.wait_for(|it| *it != FeedState::Pending)).await.is_ok();
+            let answer = match &*state.borrow() {
+                FeedState::Pending => Err(Unanswered::Pending),
+                FeedState::Known(found) => Ok(found.objects().collect()),
+                FeedState::Unreadable(failure) => Err(Unanswered::Unreadable(failure.to_string())),
             };
             answers.insert(requirement, answer);
         }
@@ -84,16 +84,16 @@ impl Watches {
     }
 
     /// Ends the watches that nobody but `reader` needs.
-    pub(crate) fn forget(&self, reader: &Subject) {
+    pub(crate) fn forget(&self, reader: &ObjectKey) {
         self.subscribe(reader, HashSet::new());
     }
 
     /// Makes `keys` all that `reader` follows.
     fn subscribe(
         &self,
-        reader: &Subject,
+        reader: &ObjectKey,
         keys: HashSet<Key>,
-    ) -> Vec<(Requirement, watch::Receiver<Knowledge>, Instant)> {
+    ) -> Vec<(Requirement, watch::Receiver<FeedState>, Instant)> {
         let Index { watches, read } = &mut *self.index.lock();
         for key in read.remove(reader).unwrap_or_default().difference(&keys) {
             let is_unread = watches.get(key).is_some_and(|watch| {
@@ -107,7 +107,7 @@ impl Watches {
         let join = |key: &Key| {
             let watch = watches.entry(key.clone()).or_insert_with(|| self.start(key.clone()));
             watch.readers.lock().insert(reader.clone());
-            (key.1.clone(), watch.knowledge.clone(), watch.started)
+            (key.1.clone(), watch.state.clone(), watch.started)
         };
         let joined = keys.iter().map(join).collect();
         if !keys.is_empty() {
@@ -117,17 +117,22 @@ impl Watches {
     }
 
     fn start(&self, (account, requirement): Key) -> Watch {
-        let (sender, knowledge) = watch::channel(Knowledge::Pending);
-        let readers = Arc::<Mutex<HashSet<Subject>>>::default();
-        let (operator, woken) = (Arc::clone(&self.operator), Arc::clone(&readers));
+        let (sender, state) = watch::channel(FeedState::Pending);
+        let readers = Arc::<Mutex<HashSet<ObjectKey>>>::default();
+        let operator = Arc::clone(&self.operator);
+        let woken = Arc::clone(&readers);
         let feed = Feed {
             client: operator.bare_client.clone(),
             account,
             requirement,
             confined: operator.settings.no_cross_namespace_refs,
-            knowledge: sender,
-            changed: move || woken.lock().iter().for_each(|reader| operator.triggers.wake(reader)),
+            state: sender,
+            changed: move || {
+                for reader in woken.lock().iter() {
+                    operator.triggers.wake(reader);
+                }
+            },
         };
-        Watch { knowledge, readers, started: Instant::now(), _feed: AbortOnDropHandle::new(tokio::spawn(feed.run())) }
+        Watch { state, readers, started: Instant::now(), _feed: AbortOnDropHandle::new(tokio::spawn(feed.run())) }
     }
 }

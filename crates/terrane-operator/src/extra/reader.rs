@@ -15,9 +15,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use terrane_select::{Match, Requirement};
 
-/// Of the objects' JSON. One tenant's selection of a whole cluster must not fill the operator's memory.
+/// The limit on the JSON of one requirement's objects. One tenant's selection of a whole cluster must not fill the
+/// operator's memory.
 pub(super) const LARGEST: usize = 4 << 20;
-/// Of one response, whose objects still have their bookkeeping, with up to two more copies of their fields.
+/// The limit on one response. Its objects still have `managedFields` and the last applied configuration, each of which
+/// repeats their fields.
 const LARGEST_RESPONSE: u64 = 4 * LARGEST as u64;
 const PAGE: u32 = 250;
 /// The API server's own limit for a request. A connection that has died in silence would be awaited far longer.
@@ -32,7 +34,7 @@ pub(crate) struct Account {
 
 /// Why objects cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum ReadError {
     /// The request itself is at fault, or is not allowed. What it gave before must not be used any more.
     #[error("{0}")]
     Refused(String),
@@ -44,13 +46,13 @@ pub(super) enum Failure {
     Expired,
 }
 
-impl Failure {
+impl ReadError {
     pub(super) fn too_large() -> Self {
         Self::Refused(format!("the objects that match are over {} MiB", LARGEST >> 20))
     }
 }
 
-impl From<kube::Error> for Failure {
+impl From<kube::Error> for ReadError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => match status.code {
@@ -65,7 +67,7 @@ impl From<kube::Error> for Failure {
     }
 }
 
-impl From<kube::core::request::Error> for Failure {
+impl From<kube::core::request::Error> for ReadError {
     fn from(error: kube::core::request::Error) -> Self {
         Self::Refused(error.to_string())
     }
@@ -79,7 +81,7 @@ pub(super) struct Page {
     pub(super) items: Option<Vec<Json>>,
 }
 
-/// Every request of this is made as the account, so the operator's own rights count for nothing.
+/// A client whose every request is made as the account, so that the operator's own rights count for nothing.
 struct Impersonator {
     client: Client,
     user: HeaderValue,
@@ -105,11 +107,11 @@ impl Impersonator {
     }
 
     /// The resource of `kind` in the group version at `root`.
-    async fn discover(&self, root: &str, kind: &str) -> Result<Option<APIResource>, Failure> {
+    async fn discover(&self, root: &str, kind: &str) -> Result<Option<APIResource>, ReadError> {
         let request = http::Request::get(root).body(Vec::new()).map_err(kube::Error::HttpError)?;
         match self.read::<APIResourceList>(request).await {
             Ok(Some(served)) => Ok(served.resources.into_iter().find(|it| it.kind == kind && !it.name.contains('/'))),
-            Ok(None) => Err(Failure::Refused(format!("the list of the kinds at {root} is too large"))),
+            Ok(None) => Err(ReadError::Refused(format!("the list of the kinds at {root} is too large"))),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -121,21 +123,21 @@ async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Res
 }
 
 /// The place of a requirement's objects on the API server.
-pub(super) struct Reader {
+pub(super) struct CollectionReader {
     impersonator: Impersonator,
     collection: Request,
     fields: Option<String>,
     labels: Option<String>,
 }
 
-impl Reader {
+impl CollectionReader {
     /// With `confined`, namespaced objects are read in the account's own namespace alone.
     pub(super) async fn new(
         client: Client,
         account: &Account,
         requirement: &Requirement,
         confined: bool,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ReadError> {
         let Requirement { api_version, kind, namespace, matching } = requirement;
         let (fields, labels) = match matching {
             Match::Name(name) => (Some(name_selector(name)), None),
@@ -144,38 +146,45 @@ impl Reader {
         let root = match api_version.split_once('/') {
             Some((group, version)) if is_name(group) && is_name(version) => format!("/apis/{api_version}"),
             None if is_name(api_version) => format!("/api/{api_version}"),
-            _ => return Err(Failure::Refused(format!("apiVersion {api_version:?} is not VERSION or GROUP/VERSION"))),
+            _ => return Err(ReadError::Refused(format!("apiVersion {api_version:?} is not VERSION or GROUP/VERSION"))),
         };
         let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
-        let user = HeaderValue::try_from(user).ok().filter(|_| is_name(&account.name));
-        let user = user.ok_or_else(|| Failure::Refused("no service account can have that name".into()))?;
+        let user = match HeaderValue::try_from(user) {
+            Ok(user) if is_name(&account.name) => user,
+            _ => return Err(ReadError::Refused("no service account can have that name".into())),
+        };
         let impersonator = Impersonator { client, user };
 
         let resource = impersonator.discover(&root, kind).await?;
-        let unknown = || Failure::Refused(format!("the cluster has no kind {kind:?} in {api_version}"));
+        let unknown = || ReadError::Refused(format!("the cluster has no kind {kind:?} in {api_version}"));
         let APIResource { name: plural, namespaced, .. } = resource.ok_or_else(unknown)?;
         let own = Some(&account.namespace);
-        let namespace = namespace.as_ref().or(own.filter(|_| fields.is_some()));
+        // Without a namespace, a name is looked for in the account's own, and labels in all.
+        let namespace = if fields.is_some() { namespace.as_ref().or(own) } else { namespace.as_ref() };
         let path = match namespace {
             _ if !namespaced => format!("{root}/{plural}"),
             _ if confined && namespace != own => {
                 let rule = "the operator runs with --no-cross-namespace-refs";
-                return Err(Failure::Refused(format!("{rule}, so namespace must be {:?}", account.namespace)));
+                return Err(ReadError::Refused(format!("{rule}, so namespace must be {:?}", account.namespace)));
             }
             None => format!("{root}/{plural}"),
             Some(namespace) if is_name(namespace) => format!("{root}/namespaces/{namespace}/{plural}"),
-            Some(namespace) => return Err(Failure::Refused(format!("no namespace can be named {namespace:?}"))),
+            Some(namespace) => return Err(ReadError::Refused(format!("no namespace can be named {namespace:?}"))),
         };
         Ok(Self { impersonator, collection: Request::new(path), fields, labels })
     }
 
     /// The first page, or the one that a page's `continue` token stands for.
-    pub(super) async fn list(&self, continue_token: Option<String>) -> Result<Page, Failure> {
-        let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
-        let options = ListParams { field_selector, label_selector, continue_token, ..ListParams::default() };
+    pub(super) async fn list(&self, continue_token: Option<String>) -> Result<Page, ReadError> {
+        let options = ListParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            continue_token,
+            ..ListParams::default()
+        };
         let too_large = || format!("one page of the objects that match is over {} MiB", LARGEST_RESPONSE >> 20);
         let page = self.impersonator.read(self.collection.list(&options.limit(PAGE))?).await?;
-        page.ok_or_else(|| Failure::Refused(too_large()))
+        page.ok_or_else(|| ReadError::Refused(too_large()))
     }
 
     /// The changes after `version`. The API server ends the stream after five minutes at most, and so checks the
@@ -183,9 +192,12 @@ impl Reader {
     pub(super) async fn watch(
         &self,
         version: &str,
-    ) -> Result<impl Stream<Item = Result<WatchEvent<Json>, Failure>> + use<>, Failure> {
-        let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
-        let options = WatchParams { field_selector, label_selector, ..WatchParams::default() };
+    ) -> Result<impl Stream<Item = Result<WatchEvent<Json>, ReadError>> + use<>, ReadError> {
+        let options = WatchParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            ..WatchParams::default()
+        };
         let request = self.impersonator.sign(self.collection.watch(&options, version)?);
         Ok(in_time(self.impersonator.client.request_events(request)).await?.map(|event| Ok(event?)))
     }
@@ -197,17 +209,20 @@ fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
-/// With this, a role's `resourceNames` allows a list and a watch too.
+/// A field selector for one name. With it, a Role's `resourceNames` allow a list and a watch too.
 fn name_selector(name: &str) -> String {
     format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
 }
 
 /// Label selectors have no escapes, so what would be read as syntax is refused. The API server checks the rest.
-fn label_selector(labels: &BTreeMap<String, String>) -> Result<String, Failure> {
+fn label_selector(labels: &BTreeMap<String, String>) -> Result<String, ReadError> {
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    let terms = labels.iter().map(|(key, value)| match is_plain(key) && is_plain(value) {
-        true => Ok(format!("{key}={value}")),
-        false => Err(Failure::Refused(format!("the label {key:?} has a key or a value that no label can have"))),
+    let terms = labels.iter().map(|(key, value)| {
+        if is_plain(key) && is_plain(value) {
+            Ok(format!("{key}={value}"))
+        } else {
+            Err(ReadError::Refused(format!("the label {key:?} has a key or a value that no label can have")))
+        }
     });
     Ok(terms.collect::<Result<Vec<_>, _>>()?.join(","))
 }

@@ -7,7 +7,7 @@ use terrane_select::Requirement;
 use crate::api::Configuration;
 use crate::configuration::is_whole_output;
 
-/// A copy of the rest of the object.
+/// The annotation in which kubectl keeps a copy of the whole object.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// `object`, which was found for `requirement`, as it goes into a variable.
@@ -45,7 +45,7 @@ fn is_configuration(object: &Json) -> bool {
 }
 
 /// Whether it is a Configuration whose current spec has not been applied, so that its outputs cannot be read.
-pub(crate) fn is_unsettled(object: &Json) -> bool {
+pub(crate) fn is_unavailable(object: &Json) -> bool {
     is_configuration(object) && object["status"].is_null()
 }
 

@@ -15,13 +15,13 @@ use serde_json::json;
 
 use super::openstack::{self, ProviderVersions, Shoot};
 use super::operation::{ANNOTATION, Request, Trigger, choose, is_due, request};
-use super::record::Record;
+use super::record::StatusWriter;
 use super::schedule::{Circumstances, Schedule};
 use super::{Cluster, Infrastructure, OperationKind, Problem};
 use crate::Error;
 use crate::execution::Pins;
+use crate::manager::{ObjectKey, Operator, Watched};
 use crate::objects::Objects;
-use crate::runtime::{Operator, Subject, Watched};
 use crate::terraformer::Executor;
 
 /// The class of an object that names none.
@@ -73,13 +73,17 @@ pub(crate) async fn control(operator: Arc<Operator>) {
         Arc::new(Shared { operator: Arc::clone(&operator), pins: Mutex::default(), schedules: Mutex::default() });
     let slim = |infra: &mut Infrastructure| {
         infra.spec.provider_config = None;
-        infra.status.iter_mut().for_each(|status| (status.state, status.provider_status) = (None, None));
+        if let Some(status) = &mut infra.status {
+            status.state = None;
+            status.provider_status = None;
+        }
     };
-    let watched = Watched::new(&operator, slim).heeding("gardener.cloud/").at_once(shared.settings().concurrency);
-    let reconcile = |subject: Subject| {
+    let watched =
+        Watched::new(&operator, slim).with_annotations("gardener.cloud/").at_once(shared.settings().concurrency);
+    let reconcile = |key: ObjectKey| {
         let shared = Arc::clone(&shared);
         async move {
-            let pass = shared.operator.stopping.run_until_cancelled(Box::pin(shared.pass(&subject)));
+            let pass = shared.operator.stopping.run_until_cancelled(Box::pin(shared.pass(&key)));
             pass.await.unwrap_or(Ok(Action::await_change()))
         }
     };
@@ -114,36 +118,43 @@ impl Shared {
         }
         let cluster = self.cluster_of(infra).await?;
         let Some(cluster) = cluster.filter(|cluster| choose(infra, cluster).is_some()) else { return Ok(()) };
-        let record = Record::of(&self.operator.client, infra);
-        let added = Shoot::new(self, infra, &cluster, &record).add_ranges().await;
+        let writer = StatusWriter::of(&self.operator.client, infra);
+        let added = Shoot::new(self, infra, &cluster, &writer).add_ranges().await;
         added.map_err(|problem| Error::other("add the ranges to the status")(problem.description))
     }
 
     async fn cluster_of(&self, infra: &Infrastructure) -> Result<Option<Cluster>, Error> {
-        let (client, namespace) = (&self.operator.client, infra.namespace().unwrap_or_default());
+        let client = &self.operator.client;
+        let namespace = infra.namespace().unwrap_or_default();
         let objects = Objects::<Infrastructure>::new(client, &namespace);
         objects.ask("read the Cluster of", &infra.name_any(), Api::all(client.clone()).get_opt(&namespace)).await
     }
 
-    /// A Cluster holds a whole Shoot, so only its metadata is watched, and none is kept.
+    /// Reconciles the Infrastructures of each Cluster that changes. A Cluster holds a whole Shoot, so only its metadata
+    /// is watched, and none is kept.
     async fn follow_clusters(&self, watched: Store<Infrastructure>) {
         let api = Api::<PartialObjectMeta<Cluster>>::all(self.operator.client.clone());
         let mut changes = std::pin::pin!(watcher(api, watcher::Config::default()).default_backoff().applied_objects());
         while let Some(change) = changes.next().await {
             match change {
-                Ok(cluster) => (watched.state().iter())
-                    .filter(|infra| infra.metadata.namespace == cluster.metadata.name && self.is_due(infra, true))
-                    .for_each(|infra| self.operator.triggers.wake(&Subject::of(&**infra))),
+                Ok(cluster) => {
+                    for infra in watched.state() {
+                        if infra.metadata.namespace == cluster.metadata.name && self.is_due(&infra, true) {
+                            self.operator.triggers.wake(&ObjectKey::of(&*infra));
+                        }
+                    }
+                }
                 Err(error) => tracing::warn!(kind = "Cluster", %error, "a watch has failed"),
             }
         }
     }
 
-    /// Called for every change of the object's metadata, the controller's own included.
-    async fn pass(&self, subject: &Subject) -> Result<Action, Error> {
+    /// Carries out the operation that is due, if any. It is called for every change of the object's metadata, the
+    /// controller's own included.
+    async fn pass(&self, key: &ObjectKey) -> Result<Action, Error> {
         let Operator { client, events, .. } = &*self.operator;
-        let objects = Objects::<Infrastructure>::new(client, &subject.namespace);
-        let Some(infra) = objects.get(&subject.name).await? else { return Ok(Action::await_change()) };
+        let objects = Objects::<Infrastructure>::new(client, &key.namespace);
+        let Some(infra) = objects.get(&key.name).await? else { return Ok(Action::await_change()) };
         if !self.is_due(&infra, true) {
             return self.add_ranges(&infra).await.map(|()| Action::await_change());
         }
@@ -160,7 +171,7 @@ impl Shared {
         }
         let outcome = match &cluster {
             // Only the Cluster can tell whether the object is to be left alone, so its status is not touched.
-            None => Err(Error::other(format!("read the Cluster {}", subject.namespace))("it does not exist").into()),
+            None => Err(Error::other(format!("read the Cluster {}", key.namespace))("it does not exist").into()),
             Some(cluster) => match choose(&infra, cluster) {
                 Some(kind) => {
                     if request(&infra) == Some(Request::Reconcile) {
@@ -175,7 +186,7 @@ impl Shared {
         };
         let action = match outcome {
             Ok((kind, cluster)) => {
-                tracing::info!(object = %subject, ?kind, "an operation has succeeded");
+                tracing::info!(object = %key, ?kind, "an operation has succeeded");
                 events.note(&infra, &format!("{kind:?}Succeeded"), "The operation has succeeded.").await;
                 if matches!(kind, OperationKind::Delete) {
                     self.schedules.lock().remove(&infra.uid());
@@ -185,7 +196,7 @@ impl Shared {
                 Action::await_change()
             }
             Err(problem) => {
-                tracing::warn!(object = %subject, error = problem.description, "an operation has failed");
+                tracing::warn!(object = %key, error = problem.description, "an operation has failed");
                 self.operator.metrics.count_error("Infrastructure");
                 events.warn(&infra, "OperationFailed", &problem.description).await;
                 Action::requeue(schedule.failed(circumstances, Instant::now()))
@@ -195,16 +206,18 @@ impl Shared {
         Ok(action)
     }
 
+    /// Does one operation, with the writes to the status, the finalizer and the annotation that Gardener expects around
+    /// it.
     async fn operate(&self, kind: OperationKind, infra: &Infrastructure, cluster: &Cluster) -> Result<(), Problem> {
         use OperationKind::{Create, Delete, Migrate, Reconcile, Restore};
-        let record = Record::of(&self.operator.client, infra);
+        let writer = StatusWriter::of(&self.operator.client, infra);
         if matches!(kind, Create | Reconcile | Restore) {
-            record.set_finalizer(true).await?;
+            writer.set_finalizer(true).await?;
         }
-        record.processing(kind).await?;
+        writer.processing(kind).await?;
         tracing::info!(?kind, namespace = infra.namespace(), "an operation begins");
 
-        let shoot = Shoot::new(self, infra, cluster, &record);
+        let shoot = Shoot::new(self, infra, cluster, &writer);
         let done = match kind {
             Create | Reconcile | Restore => shoot.apply(kind).await,
             Delete if cluster.forces_deletion() => Ok(()),
@@ -212,19 +225,19 @@ impl Shared {
             Migrate => shoot.migrate().await,
         };
         if let Err(problem) = done {
-            record.failed(kind, &problem).await?;
+            writer.failed(kind, &problem).await?;
             return Err(problem);
         }
 
         if kind == Restore {
-            record.acknowledge(Request::Restore).await?;
+            writer.acknowledge(Request::Restore).await?;
         }
-        record.succeeded(kind).await?;
+        writer.succeeded(kind).await?;
         if matches!(kind, Delete | Migrate) {
-            record.set_finalizer(false).await?;
+            writer.set_finalizer(false).await?;
         }
         if kind == Migrate {
-            record.acknowledge(Request::Migrate).await?;
+            writer.acknowledge(Request::Migrate).await?;
         }
         Ok(())
     }

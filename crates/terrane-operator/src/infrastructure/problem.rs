@@ -1,4 +1,4 @@
-//! Why an operation failed, with the codes by which Gardener tells a user's mistake from a passing fault.
+//! Why an operation failed, with the codes by which Gardener tells a user's mistake from a transient fault.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -85,7 +85,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// One whose cause is known, whatever its words.
+    /// A problem whose code is known, whatever its text.
     pub fn new(code: ErrorCode, description: impl Into<String>) -> Self {
         Self { description: description.into(), codes: [code].into() }
     }
@@ -95,7 +95,7 @@ impl Problem {
         Self::new(ErrorCode::Configuration, format!("{field}: {why}"))
     }
 
-    /// One of the cloud or of a run. It gets every code whose phrases it has.
+    /// A problem that the cloud or a run reports only as text. It gets every code whose phrases the text has.
     pub fn classified(description: impl Into<String>) -> Self {
         let description = description.into();
         // A run's report has its lines wrapped, and framed.
@@ -106,7 +106,8 @@ impl Problem {
         Self { description, codes }
     }
 
-    /// One of the seed, which is no fault of the shoot's owner. Words such as "Unauthorized" earn it no code.
+    /// A problem in the seed cluster, which is no fault of the shoot's owner. It gets no code, even with words such as
+    /// "Unauthorized".
     pub fn internal(error: &dyn Error) -> Self {
         Self { description: with_causes(error), codes: BTreeSet::new() }
     }

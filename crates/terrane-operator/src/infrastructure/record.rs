@@ -11,15 +11,15 @@ use super::{Infrastructure, LastOperation, OperationKind, OperationState, Proble
 use crate::Error;
 use crate::objects::{Objects, manifest};
 
-pub(super) struct Record {
+pub(super) struct StatusWriter {
     objects: Objects<Infrastructure>,
     name: String,
     uid: Option<String>,
-    /// The one that the operation began with.
+    /// The object's generation when the operation began.
     generation: Option<i64>,
 }
 
-impl Record {
+impl StatusWriter {
     pub(super) fn of(client: &Client, infra: &Infrastructure) -> Self {
         let objects = Objects::new(client, &infra.namespace().unwrap_or_default());
         Self { objects, name: infra.name_any(), uid: infra.uid(), generation: infra.metadata.generation }

@@ -14,11 +14,11 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 pub(super) struct Schedule {
     /// The generation of the Cluster at the last success.
     pub(super) cluster_generation: Option<i64>,
-    failure: Option<Failure>,
+    failure: Option<LastFailure>,
 }
 
 #[derive(Clone)]
-struct Failure {
+struct LastFailure {
     circumstances: Circumstances,
     pause: Duration,
     at: Instant,
@@ -60,7 +60,7 @@ impl Schedule {
     pub(super) fn failed(&mut self, circumstances: Circumstances, now: Instant) -> Duration {
         let earlier = self.failure.take().filter(|failure| failure.circumstances == circumstances);
         let pause = earlier.map_or(SHORTEST_PAUSE, |failure| (failure.pause * 2).min(LONGEST_PAUSE));
-        self.failure = Some(Failure { circumstances, pause, at: now });
+        self.failure = Some(LastFailure { circumstances, pause, at: now });
         pause
     }
 

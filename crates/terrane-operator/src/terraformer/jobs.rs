@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, ListParams};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{PATIENCE, Terraformer};
+use super::{RUN_TIMEOUT, Terraformer};
 use crate::Error;
 use crate::execution::{Goal, Job};
 use crate::names::fitted;
@@ -36,7 +36,11 @@ impl Terraformer {
         self.edit(ROLE, |role: &mut Role| role.rules = rules).await?;
         let role = manifest(json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ROLE}))?;
         let subjects = manifest(json!([{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": self.namespace}]))?;
-        self.edit(ROLE, |binding: &mut RoleBinding| (binding.role_ref, binding.subjects) = (role, subjects)).await?;
+        let bind = |binding: &mut RoleBinding| {
+            binding.role_ref = role;
+            binding.subjects = subjects;
+        };
+        self.edit(ROLE, bind).await?;
 
         // A seed's network policies let no other traffic out.
         let allowed = ["dns", "private-networks", "public-networks", "runtime-apiserver"]
@@ -53,17 +57,17 @@ impl Terraformer {
         })
     }
 
-    /// Returns when no other run is left than terrane's own for `goal`, which the next one adopts or follows.
+    /// Ends every earlier run, except one of terrane's own for the same `goal`, which [`Terraformer::run`] then joins.
     ///
     /// A single Pod of Terraformer's with the same goal may finish. All others are told to end, and save their state.
-    pub async fn make_room(&self, goal: Option<Goal>) -> Result<(), Error> {
+    pub async fn end_earlier_runs(&self, goal: Option<Goal>) -> Result<(), Error> {
         if let (Some(goal), [pod]) = (goal, self.foreign_pods().await?.as_slice()) {
             let prefix = self.named(if goal == Goal::Destroy { "tf-destroy-" } else { "tf-apply-" });
             let has_ended = |pod: &Pod| {
                 matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"))
             };
             if pod.name_any().starts_with(&prefix) {
-                timeout(PATIENCE, self.until_foreign_pods(has_ended)).await.unwrap_or(Ok(()))?;
+                timeout(RUN_TIMEOUT, self.until_foreign_pods(has_ended)).await.unwrap_or(Ok(()))?;
             }
         }
         let ending = async {
@@ -75,7 +79,8 @@ impl Terraformer {
                 self.until_foreign_pods(|_| false).await?;
             }
             for other in [Goal::Apply, Goal::Destroy].into_iter().filter(|other| goal != Some(*other)) {
-                let (slot, owner) = (self.slot(other), self.owner_text());
+                let slot = self.slot(other);
+                let owner = self.owner_text();
                 self.executors.stop(&slot).await?;
                 // A Job that is gone may have left its Secret, but only a clean-up need go looking for that.
                 if self.executors.join(&slot).await?.is_some() || goal.is_none() {
@@ -88,7 +93,7 @@ impl Terraformer {
         timeout(CLEAN_UP, ending).await.map_err(Error::other("await the end of earlier runs"))?
     }
 
-    /// Those that Terraformer started. They take no lock, so nothing else keeps them from the state.
+    /// The Pods that Gardener's Terraformer started. They take no lock, so only their end makes the state safe to use.
     async fn foreign_pods(&self) -> Result<Vec<Pod>, Error> {
         let selector = self.labels().map(|(key, value)| format!("{key}={value}")).join(",");
         let selection = ListParams::default().labels(&format!("{selector},!batch.kubernetes.io/controller-uid"));

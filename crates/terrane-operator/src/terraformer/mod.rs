@@ -45,7 +45,7 @@ use crate::names::digest;
 use crate::objects::{Namespaced, Objects};
 
 /// How long a run is awaited before it is told to end.
-const PATIENCE: Duration = Duration::from_mins(15);
+const RUN_TIMEOUT: Duration = Duration::from_mins(15);
 const PARALLELISM: Option<NonZeroUsize> = NonZeroUsize::new(4);
 
 /// What is run. It is the caller's own, so it has none of the limits of a tenant's module.
@@ -167,18 +167,20 @@ impl Terraformer {
     ///
     /// Dropping the future leaves the run going, and the next call waits for it.
     pub async fn run(&self, module: &Module, goal: Goal) -> Result<RunReport, Error> {
-        self.make_room(Some(goal)).await?;
+        self.end_earlier_runs(Some(goal)).await?;
         self.prepare(module).await?;
         let placement = match self.executor {
             Executor::InProcess => Placement::InProcess(InProcess { built_in: true, ..InProcess::default() }),
             Executor::Job => Placement::Job(self.job().await?),
         };
-        // A Job from before a restart is the same run, however much has been learnt since.
+        // The ticket leaves out the pins and the recovery hook, so that a Job from before a restart counts as the same
+        // run.
         let inputs = (&module.files, &module.variables, &self.environment, self.owner.as_ref().map(|it| &it.uid));
         let ticket = digest([serde_json::to_vec(&inputs).map_err(Error::other("encode the request"))?]);
-        let (slot, request) = (self.slot(goal), self.request(module, goal));
+        let slot = self.slot(goal);
+        let request = self.request(module, goal);
         let launch = Launch { slot: slot.clone(), owner: self.owner_text(), ticket, request, placement };
-        match tokio::time::timeout(PATIENCE, self.executors.run(launch)).await {
+        match tokio::time::timeout(RUN_TIMEOUT, self.executors.run(launch)).await {
             Ok(report) => report,
             Err(_) => {
                 self.executors.stop(&slot).await?;

@@ -18,7 +18,7 @@ const CONFIG: &str = "tf-config";
 const VARIABLES: &str = "tf-vars";
 const NO_VARIABLES: &str = "# Values are given to each run, and credentials through its environment.\n";
 
-fn is_guarded(object: &impl ResourceExt) -> bool {
+fn has_finalizer(object: &impl ResourceExt) -> bool {
     object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 
@@ -27,9 +27,9 @@ impl Terraformer {
     pub async fn is_state_empty(&self) -> Result<bool, Error> {
         let maps = self.objects::<ConfigMap>();
         let state = maps.get(&self.state_name()).await?;
-        Ok(state.as_ref().is_none_or(|state| !is_guarded(state) && StateText::of(state).is_empty())
-            && !maps.get(&self.named(CONFIG)).await?.as_ref().is_some_and(is_guarded)
-            && !self.objects::<Secret>().get(&self.named(VARIABLES)).await?.as_ref().is_some_and(is_guarded))
+        Ok(state.as_ref().is_none_or(|state| !has_finalizer(state) && StateText::of(state).is_empty())
+            && !maps.get(&self.named(CONFIG)).await?.as_ref().is_some_and(has_finalizer)
+            && !self.objects::<Secret>().get(&self.named(VARIABLES)).await?.as_ref().is_some_and(has_finalizer))
     }
 
     /// Makes `copy` the state, unless there is one.
@@ -39,7 +39,7 @@ impl Terraformer {
 
     /// Ends all runs, and deletes the state and the other objects, whatever the state holds.
     pub async fn clean_up(&self) -> Result<(), Error> {
-        self.make_room(None).await?;
+        self.end_earlier_runs(None).await?;
         self.rescued().remove_if_empty().await?;
         self.remove::<ConfigMap>(&self.named(CONFIG)).await?;
         self.remove::<Secret>(&self.named(VARIABLES)).await?;
@@ -92,7 +92,7 @@ impl Terraformer {
                     owners.retain(|it| it.controller != Some(true));
                     owners.extend(self.owner.clone());
                 }
-                if !is_guarded(object) {
+                if !has_finalizer(object) {
                     object.finalizers_mut().push(FINALIZER.into());
                 }
             }
@@ -121,7 +121,7 @@ impl Terraformer {
     async fn remove<K: Namespaced>(&self, name: &str) -> Result<(), Error> {
         let objects = self.objects::<K>();
         let Some(found) = objects.get(name).await? else { return Ok(()) };
-        if is_guarded(&found) {
+        if has_finalizer(&found) {
             let others: Vec<_> = found.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
             objects.amend(&found, json!({"metadata": {"finalizers": others}})).await?;
         }

@@ -79,9 +79,9 @@ impl Terraformer {
         self.with_journal(async { self.store().backend().read().await }).await
     }
 
-    /// The same, once no run can add to it: neither one of this Terraformer's, nor one in another process.
+    /// Like [`Self::state`], once no run can add to it: neither one of this Terraformer's, nor one in another process.
     pub async fn final_state(&self) -> Result<StateText, Error> {
-        self.make_room(None).await?;
+        self.end_earlier_runs(None).await?;
         self.store_results().await?;
         self.with_journal(async {
             let request = LockRequest::new(Purpose::Apply, LOCK_TIMEOUT);
@@ -98,7 +98,7 @@ impl Terraformer {
         codec::decode(current.as_ref().unwrap_or(text).0.as_bytes()).map_err(Error::other("read the state"))
     }
 
-    /// A state that needs nothing added keeps its bytes.
+    /// The state's text with its journal replayed. If the journal adds nothing, the stored bytes are kept.
     async fn with_journal(&self, load: impl Future<Output = Result<Stored, StoreError>>) -> Result<StateText, Error> {
         let text =
             self.objects::<ConfigMap>().get(&self.state_name()).await?.as_ref().map(StateText::of).unwrap_or_default();

@@ -13,16 +13,16 @@ use super::client::{Cloud, Service, send};
 use crate::infrastructure::{ErrorCode, Problem};
 
 const PAUSE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_mins(5);
+const TIMEOUT: Duration = Duration::from_mins(5);
 
 /// Repeats `attempt` while it finds something in the way, or fails for a reason that may pass.
-async fn insist<F: Future<Output = Result<(), Problem>>>(attempt: impl Fn() -> F) -> Result<(), Problem> {
-    let deadline = Instant::now() + PATIENCE;
-    let lasting = [ErrorCode::Unauthenticated, ErrorCode::Unauthorized].into();
+async fn retry<F: Future<Output = Result<(), Problem>>>(attempt: impl Fn() -> F) -> Result<(), Problem> {
+    let deadline = Instant::now() + TIMEOUT;
+    let permanent = [ErrorCode::Unauthenticated, ErrorCode::Unauthorized].into();
     loop {
         match attempt().await {
-            Err(problem) if problem.codes.is_disjoint(&lasting) && Instant::now() < deadline => sleep(PAUSE).await,
-            settled => return settled,
+            Err(problem) if problem.codes.is_disjoint(&permanent) && Instant::now() < deadline => sleep(PAUSE).await,
+            result => return result,
         }
     }
 }
@@ -43,7 +43,7 @@ struct Route {
 /// Removes the routes that lead into `workers`. The router may be gone, or serve other shoots too.
 pub(super) async fn clear_routes(cloud: &Cloud, router: &str, workers: Ipv4Net) -> Result<(), Problem> {
     let path = ["routers", router];
-    insist(|| async {
+    retry(|| async {
         let found = cloud.get(Service::Network, &path, "router").await?;
         let Some(Router { mut routes, revision_number }) = found else { return Ok(()) };
         let before = routes.len();
@@ -77,8 +77,9 @@ pub(super) async fn clear_load_balancers(cloud: &Cloud, shoot: &str, subnet: &st
     }
     // Without the last underscore, this would match a shoot whose name merely begins alike.
     let prefix = format!("kube_service_{shoot}_");
-    insist(|| async {
-        let (path, filter) = (["lbaas", "loadbalancers"], [("vip_subnet_id", subnet)]);
+    retry(|| async {
+        let path = ["lbaas", "loadbalancers"];
+        let filter = [("vip_subnet_id", subnet)];
         let mut left: Vec<LoadBalancer> = cloud.list(Service::LoadBalancer, &path, "loadbalancers", &filter).await?;
         left.retain(|it| {
             let is_ours = it.name.as_ref().is_some_and(|name| name.starts_with(&prefix));

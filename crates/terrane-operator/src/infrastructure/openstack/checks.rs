@@ -13,7 +13,7 @@ use super::module::{Layout, Part, output, stored_pool};
 use super::profile::{PROFILE, Profile};
 use crate::infrastructure::{ErrorCode, Infrastructure, Problem};
 
-/// All that a delete needs. An apply needs the key as well, and the floating subnet's id.
+/// The module's values, as far as a delete needs them. An apply adds the SSH key and the floating subnet's id.
 pub(super) fn layout(infra: &Infrastructure, config: &Config, profile: &Profile) -> Result<Layout, Problem> {
     let region = &infra.spec.region;
     let (auth_url, ca) = (profile.keystone_url(region)?, profile.keystone_ca(region));
@@ -35,7 +35,7 @@ pub(super) fn layout(infra: &Infrastructure, config: &Config, profile: &Profile)
         use_snat: profile.use_snat,
         share_network: config.networks.share_network.enabled,
         chosen_floating_subnet: chosen.unwrap_or_default().into(),
-        floating_subnet: floating_subnet.filter(|_| config.networks.router.is_none()).map(String::from),
+        floating_subnet: if config.networks.router.is_none() { floating_subnet.map(String::from) } else { None },
         floating_subnet_id: None,
         router_id: config.networks.router.as_ref().map(|router| router.id.to_lowercase()),
         network_id: config.networks.id.as_deref().map(str::to_lowercase),
@@ -72,10 +72,13 @@ pub(super) fn check_unchanged(layout: &Layout, state: &State, flow: &Flow) -> Re
         (Some(own), Some(_)) => Some(format!("cannot be set, as the shoot has its own, {own}")),
         (Some(_), None) => None,
         (None, Some(given)) => was(attached.as_deref().or(flow.id(part)), given),
-        // Unless it has been deleted by hand, or has yet to be imported, it was someone else's.
-        (None, None) => was(attached.filter(|_| uses_existing(state, part)), ""),
+        // The config names no existing one now. That is a change only if the state read one through a data source:
+        // otherwise the shoot's own was deleted by hand, or has yet to be imported.
+        (None, None) if uses_existing(state, part) => was(attached, ""),
+        (None, None) => None,
     };
-    let (router, network) = (Part::Interface.stored(state, "router_id"), Part::Subnet.stored(state, "network_id"));
+    let router = Part::Interface.stored(state, "router_id");
+    let network = Part::Subnet.stored(state, "network_id");
     let own_router = Part::Router.stored(state, "id");
     if let Some(why) = was(stored_region(state), &layout.region) {
         return Err(Problem::invalid("spec.region", why));
@@ -100,7 +103,8 @@ pub(super) fn check_unchanged(layout: &Layout, state: &State, flow: &Flow) -> Re
 pub(super) fn as_built(layout: Layout, state: &State) -> Layout {
     let existing = |part: Part, attached: Option<String>, given| match part.stored(state, "id") {
         Some(_) => None,
-        None => attached.filter(|_| uses_existing(state, part)).or(given),
+        None if uses_existing(state, part) => attached.or(given),
+        None => given,
     };
     Layout {
         router_id: existing(Part::Router, Part::Interface.stored(state, "router_id"), layout.router_id),
@@ -124,7 +128,7 @@ fn uses_existing(state: &State, part: Part) -> bool {
     })
 }
 
-/// Sees that the cloud has what the layout names, and gives the first floating subnet that fits.
+/// Checks that the cloud has what the layout names, and gives the id of the first floating subnet that matches.
 pub(super) async fn check_cloud(cloud: &Cloud, layout: &Layout, has_router: bool) -> Result<Option<String>, Problem> {
     let invalid = |field: &str, why: String| Problem::invalid(&format!("{CONFIG}.{field}"), why);
     let Layout { floating_pool, region, .. } = layout;
@@ -156,9 +160,10 @@ pub(super) async fn check_cloud(cloud: &Cloud, layout: &Layout, has_router: bool
     }
 
     let Some(pattern) = &layout.floating_subnet else { return Ok(None) };
-    let field = match layout.chosen_floating_subnet.is_empty() {
-        true => format!("{PROFILE}.constraints.floatingPools.defaultFloatingSubnet"),
-        false => format!("{CONFIG}.floatingPoolSubnetName"),
+    let field = if layout.chosen_floating_subnet.is_empty() {
+        format!("{PROFILE}.constraints.floatingPools.defaultFloatingSubnet")
+    } else {
+        format!("{CONFIG}.floatingPoolSubnetName")
     };
     let matcher = subnet_pattern(pattern).map_err(|why| Problem::invalid(&field, why))?;
     let subnets: Vec<Named> = cloud.neutron("subnets", &[("network_id", &pool.id)]).await?;

@@ -121,7 +121,8 @@ impl Cloud {
 
     /// Fails, in the provider's words, if the region lacks `service`.
     pub(super) fn endpoint(&self, service: Service) -> Result<&str, Problem> {
-        let (kind, region) = (service.names().0, &self.region);
+        let (kind, _) = service.names();
+        let region = &self.region;
         self.endpoints.get(kind).map(String::as_str).ok_or_else(|| {
             let why = format!("No suitable endpoint could be found for the service {kind:?} in the region {region:?}");
             Problem::invalid("spec.region", why)
@@ -152,7 +153,8 @@ impl Cloud {
         key: &str,
         filter: &[(&str, &str)],
     ) -> Result<Vec<T>, Problem> {
-        let (mut found, mut paging) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut paging = Vec::new();
         loop {
             let answer = send(self.request(Method::GET, service, path)?.query(filter).query(&paging)).await?;
             let page: Vec<T> = answer.field(key)?;
@@ -190,11 +192,8 @@ pub(super) fn url_below(base: &str, version: Option<&str>, path: &[&str]) -> Res
     let mut url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
     let last = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     let has_version = last.strip_prefix('v').is_some_and(|number| number.parse::<f32>().is_ok());
-    url.path_segments_mut()
-        .map_err(|()| invalid())?
-        .pop_if_empty()
-        .extend(version.filter(|_| !has_version))
-        .extend(path);
+    let version = if has_version { None } else { version };
+    url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(version).extend(path);
     Ok(url)
 }
 
@@ -208,14 +207,14 @@ fn http_client(keystone: Keystone<'_>, environment: &BTreeMap<String, String>) -
 }
 
 /// A whole response.
-pub(super) struct Answer {
+pub(super) struct HttpResponse {
     pub(super) status: StatusCode,
     place: String,
     token: String,
     body: String,
 }
 
-pub(super) async fn send(request: RequestBuilder) -> Result<Answer, Problem> {
+pub(super) async fn send(request: RequestBuilder) -> Result<HttpResponse, Problem> {
     let failed = |error: reqwest::Error| {
         let description = with_causes(&error);
         if description.contains("invalid peer certificate") {
@@ -228,15 +227,16 @@ pub(super) async fn send(request: RequestBuilder) -> Result<Answer, Problem> {
     let (status, url) = (response.status(), response.url());
     let place = url.origin().ascii_serialization() + url.path();
     let token = response.headers().get("X-Subject-Token").and_then(|it| it.to_str().ok()).unwrap_or_default().into();
-    Ok(Answer { status, place, token, body: response.text().await.map_err(failed)? })
+    Ok(HttpResponse { status, place, token, body: response.text().await.map_err(failed)? })
 }
 
-impl Answer {
+impl HttpResponse {
     pub(super) fn succeeded(&self) -> Result<(), Problem> {
         if self.status.is_success() {
             return Ok(());
         }
-        // In the words by which the provider's reports are classified.
+        // These are the provider's words for the same statuses, so that `Problem::classified` gives both the same
+        // codes.
         let meaning = match self.status {
             StatusCode::UNAUTHORIZED => "401 (Authentication failed)".into(),
             StatusCode::FORBIDDEN => "403 (not authorized)".into(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::infrastructure::{ErrorCode, Problem};
 
-/// Of both configs, of the provider status, and of a state that Gardener's own reconciler wrote.
+/// The `apiVersion` of both configs, of the provider status, and of a state that Gardener's own reconciler wrote.
 pub(super) const API_VERSION: &str = "openstack.provider.extensions.gardener.cloud/v1alpha1";
 pub(super) const CONFIG: &str = "spec.providerConfig";
 
@@ -90,7 +90,10 @@ impl Config {
         let pattern = self.floating_pool_subnet_name.as_deref();
         let mistakes = [
             ("floatingPoolName", name_mistake(&self.floating_pool_name)),
-            ("floatingPoolSubnetName", pattern.and_then(|it| name_mistake(it).or_else(|| subnet_pattern(it).err()))),
+            (
+                "floatingPoolSubnetName",
+                pattern.and_then(|it| name_mistake(it).or_else(|| Some(subnet_pattern(it).err()?.to_string()))),
+            ),
             (
                 "floatingPoolSubnetName",
                 pattern.and(router.as_ref()).map(|_| "cannot be set with networks.router".into()),
@@ -105,7 +108,7 @@ impl Config {
     }
 }
 
-/// Fails if any field of the config comes with what is wrong with it.
+/// Fails, naming each field that has a mistake, if any has.
 pub(super) fn reject<const N: usize>(mistakes: [(&str, Option<String>); N]) -> Result<(), Problem> {
     let texts: Vec<_> =
         mistakes.into_iter().filter_map(|(field, why)| Some(format!("{CONFIG}.{field}: {}", why?))).collect();
@@ -117,13 +120,24 @@ fn name_mistake(name: &str) -> Option<String> {
     (!is_valid).then(|| "must have 1 to 255 characters, without braces, brackets or line breaks".into())
 }
 
-pub(super) fn subnet_pattern(pattern: &str) -> Result<Regex, String> {
-    Regex::new(pattern).map_err(|error| format!("{pattern:?} is not a regular expression: {error}"))
+/// A pattern for the names of floating subnets that cannot be compiled.
+#[derive(Debug, thiserror::Error)]
+#[error("{pattern:?} is not a regular expression: {cause}")]
+pub(super) struct InvalidPattern {
+    pattern: String,
+    #[source]
+    cause: regex::Error,
+}
+
+pub(super) fn subnet_pattern(pattern: &str) -> Result<Regex, InvalidPattern> {
+    Regex::new(pattern).map_err(|cause| InvalidPattern { pattern: pattern.into(), cause })
 }
 
 fn cidr_mistake(cidr: &str) -> Option<String> {
+    if cidr.is_empty() {
+        return None;
+    }
     match cidr.parse::<Ipv4Net>().map(|range| range.trunc().to_string()) {
-        _ if cidr.is_empty() => None,
         Ok(canonical) => (canonical != cidr).then(|| format!("{cidr:?} must be written as {canonical}")),
         Err(_) => Some(format!("{cidr:?} is not an IPv4 range such as 10.250.0.0/19")),
     }

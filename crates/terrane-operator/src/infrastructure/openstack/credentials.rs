@@ -78,7 +78,10 @@ impl Credentials {
             values.retain(|key, _| ![APPLICATION_ID, APPLICATION_NAME].contains(key));
         }
         let credentials = Self { values };
-        credentials.mistake().map_or(Ok(()), |(key, why)| Err(invalid(key, why))).map(|()| credentials)
+        match credentials.mistake() {
+            Some((key, why)) => Err(invalid(key, why)),
+            None => Ok(credentials),
+        }
     }
 
     /// Those that a run was given by [`variables`].
@@ -95,8 +98,10 @@ impl Credentials {
         self.values.get(key).map_or("", String::as_str)
     }
 
+    /// The first key that is wrong, and why.
     fn mistake(&self) -> Option<(&'static str, &'static str)> {
-        let (by_password, by_application) = (self.has(PASSWORD), self.has(APPLICATION_SECRET));
+        let by_password = self.has(PASSWORD);
+        let by_application = self.has(APPLICATION_SECRET);
         let by_name = by_application && !self.has(APPLICATION_ID);
         let is_padded =
             |key: &&str| self.get(key).trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') != self.get(key);
@@ -150,7 +155,8 @@ impl Credentials {
 
     /// The body of a request for a token. An application credential has its project built in, and may name no scope.
     pub(super) fn login_request(&self) -> Value {
-        let (domain, secret) = (json!({"name": self.get(DOMAIN)}), self.get(APPLICATION_SECRET));
+        let domain = json!({"name": self.get(DOMAIN)});
+        let secret = self.get(APPLICATION_SECRET);
         let mut user = json!({"name": self.get(USER), "domain": domain});
         if self.has(PASSWORD) {
             user["password"] = self.get(PASSWORD).into();

@@ -42,14 +42,16 @@ struct Hook {
 
 impl Hook {
     async fn finding(&self, part: Part, missing: Missing<'_>) -> Result<Finding, Problem> {
-        let (layout, credentials) = (&self.lookup.layout, Credentials::from_environment(&self.environment));
+        let layout = &self.lookup.layout;
+        let credentials = Credentials::from_environment(&self.environment);
         let keystone = credentials.keystone(layout.keystone());
         let cloud =
             self.cloud.get_or_try_init(|| Cloud::log_in(keystone, &credentials, &layout.region, &self.environment));
         let search = Search { lookup: &self.lookup, cloud: cloud.await?, state: missing.state };
         let Some(id) = search.id(part).await? else { return Ok(Finding::Absent) };
         if part == Part::Group && missing.interrupted {
-            // The provider makes a group, and then deletes the rules that Neutron has given it.
+            // The provider creates a group and then deletes Neutron's default rules. If those are still there, the
+            // create stopped halfway.
             let rules = search.rules(&id).await?;
             if !rules.is_empty() && rules.iter().all(StoredRule::is_default) {
                 return Ok(Finding::Unfinished(id));
@@ -150,7 +152,8 @@ impl Search<'_> {
     }
 
     async fn candidates(&self, part: Part) -> Result<Vec<String>, Problem> {
-        let (cloud, name) = (self.cloud, self.lookup.layout.name.as_str());
+        let cloud = self.cloud;
+        let name = self.lookup.layout.name.as_str();
         let parent = match part {
             Part::Router => return self.named(part, "routers").await,
             Part::Network => return self.named(part, "networks").await,
@@ -237,13 +240,14 @@ impl Search<'_> {
         {
             return Ok(vec![id]);
         }
-        let (path, filter) = (["share-networks", "detail"], [("name", self.lookup.layout.name.as_str())]);
+        let path = ["share-networks", "detail"];
+        let filter = [("name", self.lookup.layout.name.as_str())];
         let found: Vec<ShareNetwork> = self.cloud.list(Service::Share, &path, "share_networks", &filter).await?;
         Ok(found.into_iter().filter(|it| it.neutron_subnet_id.as_deref() == Some(subnet)).map(|it| it.id).collect())
     }
 }
 
-// A run's report carries only text, so these two have words of their own by which they get their codes again.
+// A run's report carries only text, so `Problem::classified` knows the opening words of these two problems.
 
 fn mismatch(why: String) -> Problem {
     Problem::new(ErrorCode::Configuration, format!("The recorded object does not match the configuration: {why}"))

@@ -29,7 +29,7 @@ use self::module::{Layout, Part};
 use self::profile::Profile;
 pub(super) use self::status::lacks_ranges;
 use super::controller::Shared;
-use super::record::Record;
+use super::record::StatusWriter;
 use super::{Cluster, ErrorCode, Infrastructure, OperationKind, Problem};
 use crate::execution::{Goal, Outcome, RecoveryHook};
 use crate::objects::Objects;
@@ -45,7 +45,7 @@ pub(super) struct Shoot<'a> {
     shared: &'a Shared,
     infra: &'a Infrastructure,
     cluster: &'a Cluster,
-    record: &'a Record,
+    writer: &'a StatusWriter,
     terraformer: Terraformer,
 }
 
@@ -58,13 +58,19 @@ struct Known {
 }
 
 impl<'a> Shoot<'a> {
-    pub(super) fn new(shared: &'a Shared, infra: &'a Infrastructure, cluster: &'a Cluster, record: &'a Record) -> Self {
-        let (operator, settings) = (&shared.operator, shared.settings());
+    pub(super) fn new(
+        shared: &'a Shared,
+        infra: &'a Infrastructure,
+        cluster: &'a Cluster,
+        writer: &'a StatusWriter,
+    ) -> Self {
+        let operator = &shared.operator;
+        let settings = shared.settings();
         let terraformer = Terraformer::new(operator.client.clone(), Arc::clone(&operator.executors), PURPOSE, infra)
             .with_provider_sources(module::PROVIDERS)
             .with_executor(settings.executor)
             .disable_projected_token_mount(settings.disable_projected_token_mount);
-        Self { shared, infra, cluster, record, terraformer }
+        Self { shared, infra, cluster, writer, terraformer }
     }
 
     /// Creates, reconciles or restores.
@@ -75,7 +81,7 @@ impl<'a> Shoot<'a> {
         let mut layout = checks::layout(self.infra, &config, &profile)?;
         let credentials = self.credentials().await?;
         redacted(&credentials, async {
-            self.terraformer.make_room(Some(Goal::Apply)).await?;
+            self.terraformer.end_earlier_runs(Some(Goal::Apply)).await?;
             let Known { state, copy, flow } = self.known().await?;
             let is_first = kind == OperationKind::Create && flow.is_none() && copy.is_none();
             let thorough = !(is_first && self.terraformer.is_state_empty().await?);
@@ -96,7 +102,7 @@ impl<'a> Shoot<'a> {
             let workers = Part::Subnet.stored(&state, "cidr");
             let workers = workers.as_deref().unwrap_or(config.workers());
             let [provider, egress] = status::published(&state, &config.floating_pool_name, workers)?;
-            Ok(self.record.publish([provider, egress, status::networking(self.cluster)]).await?)
+            Ok(self.writer.publish([provider, egress, status::networking(self.cluster)]).await?)
         })
         .await
     }
@@ -111,11 +117,11 @@ impl<'a> Shoot<'a> {
             Some(stored) => stored,
             None => Config::decode(self.infra.spec.provider_config.as_ref())?.workers().into(),
         };
-        Ok(self.record.publish([status::with_range(provider, &workers), status::networking(self.cluster)]).await?)
+        Ok(self.writer.publish([status::with_range(provider, &workers), status::networking(self.cluster)]).await?)
     }
 
     pub(super) async fn delete(&self) -> Result<(), Problem> {
-        self.terraformer.make_room(Some(Goal::Destroy)).await?;
+        self.terraformer.end_earlier_runs(Some(Goal::Destroy)).await?;
         let Known { state, copy, flow } = self.known().await?;
         if flow.is_some() || state.managed().next().is_some() || !self.terraformer.is_state_empty().await? {
             // The config is not checked: a mistake in it must not keep a shoot from going.
@@ -139,15 +145,18 @@ impl<'a> Shoot<'a> {
         Ok(self.terraformer.clean_up().await?)
     }
 
-    /// The copy is made afresh, as it is all that the next seed gets.
+    /// Copies the state into the status once more, as that is all that the next seed gets, and deletes Terraformer's
+    /// objects.
     pub(super) async fn migrate(&self) -> Result<(), Problem> {
         self.copy_state(&self.terraformer.final_state().await?).await?;
         Ok(self.terraformer.clean_up().await?)
     }
 
+    /// The live state, or else the copy in `status.state`.
     async fn known(&self) -> Result<Known, Problem> {
         self.terraformer.store_results().await?;
-        let (flow, live) = (Flow::decode(self.infra.copied_state())?, self.terraformer.state().await?);
+        let flow = Flow::decode(self.infra.copied_state())?;
+        let live = self.terraformer.state().await?;
         if flow.is_some() || !live.is_empty() {
             return Ok(Known { state: self.terraformer.decode(&live)?, copy: None, flow });
         }
@@ -159,7 +168,8 @@ impl<'a> Shoot<'a> {
     }
 
     async fn credentials(&self) -> Result<Credentials, Problem> {
-        let (reference, namespace) = (&self.infra.spec.secret_ref, self.infra.namespace().unwrap_or_default());
+        let reference = &self.infra.spec.secret_ref;
+        let namespace = self.infra.namespace().unwrap_or_default();
         if reference.namespace.as_ref().is_some_and(|other| !other.is_empty() && *other != namespace) {
             return Err(Problem::invalid(
                 "spec.secretRef.namespace",
@@ -223,7 +233,7 @@ impl<'a> Shoot<'a> {
         // A run imports a flow state's objects all at once, and an empty state may be from before that.
         let awaits_import = Flow::decode(self.infra.copied_state())?.is_some() && state.managed().next().is_none();
         if !live.is_empty() && !awaits_import && self.infra.copied_state() != Some(&live.to_status()) {
-            self.record.publish([("state", live.to_status())]).await?;
+            self.writer.publish([("state", live.to_status())]).await?;
         }
         Ok(state)
     }
@@ -233,6 +243,7 @@ async fn redacted<T>(credentials: &Credentials, work: impl Future<Output = Resul
     work.await.map_err(|problem| Problem { description: credentials.redact(&problem.description), ..problem })
 }
 
+/// Removes the routes and the load balancers that would keep the subnet from being deleted.
 async fn clear_blockers(search: &Search<'_>) -> Result<(), Problem> {
     let Layout { name, workers, .. } = &search.lookup.layout;
     let Some(subnet) = search.id(Part::Subnet).await? else { return Ok(()) };

@@ -138,7 +138,7 @@ impl Flags {
     pub(super) fn settings(self) -> Result<OperatorSettings, String> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let mut settings = OperatorSettings::new(self.executors()?);
-        settings.read_variables(|name| std::env::var(name).ok())?;
+        settings.read_variables(|name| std::env::var(name).ok()).map_err(|error| error.to_string())?;
         let controller = |name: &ControllerName| match name {
             ControllerName::Configuration => Controller::Configuration,
             ControllerName::Infrastructure => Controller::Infrastructure,

@@ -16,7 +16,7 @@ use crate::names::digest;
 use crate::objects::Objects;
 use crate::{Controller, Error};
 
-/// terraform-controller's.
+/// The name of terraform-controller's Lease.
 const LEASE: &str = "ce329a9c.core.oam.dev";
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that has not renewed for this long steps down, before anyone may take its place.
@@ -32,7 +32,7 @@ pub(super) struct Election {
 }
 
 impl Election {
-    /// `client` is its own, so that it waits for no connection or task of anything else.
+    /// `client` must be used for nothing else, so that a renewal never waits for a busy connection.
     pub(super) fn new(operator: &Operator, client: &Client, host: &str) -> Result<Self, Error> {
         let settings = &operator.settings;
         // Operators that serve different objects do not compete.
@@ -49,6 +49,7 @@ impl Election {
         })
     }
 
+    /// Completes when this operator has become the leader.
     pub(super) async fn win(self: Arc<Self>) {
         tracing::info!(lease = self.name, "waiting to become the leader");
         while !self.attempt(Instant::now() + DEADLINE).await {
@@ -89,7 +90,8 @@ impl Election {
     async fn take_or_renew(&self) -> Result<bool, Error> {
         let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
         let mut lease = self.leases.get(&self.name).await?.unwrap_or(Lease { metadata, spec: None });
-        let (version, now) = (lease.resource_version(), Some(MicroTime(Timestamp::now())));
+        let version = lease.resource_version();
+        let now = Some(MicroTime(Timestamp::now()));
         let unchanged_for = {
             let mut seen = self.seen.lock();
             if seen.0 != version {
@@ -108,7 +110,8 @@ impl Election {
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, DURATION.as_secs().try_into().ok());
+        spec.renew_time = now;
+        spec.lease_duration_seconds = DURATION.as_secs().try_into().ok();
         match version {
             Some(_) => self.leases.replace(&lease).await.map(|_| true),
             None => self.leases.create(&lease).await.map(|_| true),

@@ -13,15 +13,15 @@ use tokio::sync::mpsc;
 
 use crate::objects::Namespaced;
 
-/// An object, which need not exist.
+/// The kind, namespace and name of an object, which need not exist.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Subject {
+pub(crate) struct ObjectKey {
     kind: String,
     pub(crate) namespace: String,
     pub(crate) name: String,
 }
 
-impl Subject {
+impl ObjectKey {
     pub(crate) fn new<K: Resource<DynamicType = ()>>(namespace: &str, name: &str) -> Self {
         Self { kind: K::kind(&()).into(), namespace: namespace.into(), name: name.into() }
     }
@@ -32,7 +32,7 @@ impl Subject {
 }
 
 /// The form that names an owner.
-impl fmt::Display for Subject {
+impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
@@ -43,14 +43,14 @@ pub(crate) struct Triggers(Mutex<Index>);
 
 #[derive(Default)]
 struct Index {
-    readers: HashMap<Subject, HashSet<Subject>>,
-    read: HashMap<Subject, Vec<Subject>>,
+    readers: HashMap<ObjectKey, HashSet<ObjectKey>>,
+    read: HashMap<ObjectKey, Vec<ObjectKey>>,
     /// By the kind that is reconciled.
-    queues: HashMap<String, mpsc::UnboundedSender<Subject>>,
+    queues: HashMap<String, mpsc::UnboundedSender<ObjectKey>>,
 }
 
 impl Index {
-    fn wake(&self, reader: &Subject) {
+    fn wake(&self, reader: &ObjectKey) {
         if let Some(queue) = self.queues.get(&reader.kind) {
             let _ended_with_its_controller = queue.send(reader.clone());
         }
@@ -59,25 +59,26 @@ impl Index {
 
 impl Triggers {
     /// The objects of the kind `K` that are to be reconciled.
-    pub(super) fn queue<K: Namespaced>(&self) -> mpsc::UnboundedReceiver<Subject> {
+    pub(super) fn queue<K: Namespaced>(&self) -> mpsc::UnboundedReceiver<ObjectKey> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.0.lock().queues.insert(K::kind(&()).into(), sender);
         receiver
     }
 
-    /// Has `reconciled` reconciled.
-    pub(crate) fn wake(&self, reconciled: &Subject) {
+    /// Queues a reconciliation of `reconciled`.
+    pub(crate) fn wake(&self, reconciled: &ObjectKey) {
         self.0.lock().wake(reconciled);
     }
 
-    pub(super) fn depend(&self, reader: &Subject, read: Subject) {
+    /// Records that the reconciliation of `reader` has read the object `read`.
+    pub(super) fn depend(&self, reader: &ObjectKey, read: ObjectKey) {
         let mut index = self.0.lock();
         if index.readers.entry(read.clone()).or_default().insert(reader.clone()) {
             index.read.entry(reader.clone()).or_default().push(read);
         }
     }
 
-    pub(super) fn forget(&self, reader: &Subject) {
+    pub(super) fn forget(&self, reader: &ObjectKey) {
         let mut index = self.0.lock();
         for read in index.read.remove(reader).unwrap_or_default() {
             if index.readers.get_mut(&read).is_some_and(|readers| readers.remove(reader) && readers.is_empty()) {
@@ -86,16 +87,21 @@ impl Triggers {
         }
     }
 
-    pub(super) fn changed(&self, read: &Subject) {
+    /// Queues a reconciliation of every object that has read `read`.
+    pub(super) fn changed(&self, read: &ObjectKey) {
         let index = self.0.lock();
-        index.readers.get(read).into_iter().flatten().for_each(|reader| index.wake(reader));
+        for reader in index.readers.get(read).into_iter().flatten() {
+            index.wake(reader);
+        }
     }
 
-    /// Anything of the kind `K` may have changed or gone unseen.
+    /// Queues every reader of the kind `K`, after a gap in its watch in which any object may have changed.
     pub(super) fn relisted<K: Namespaced>(&self) {
         let index = self.0.lock();
         let of_kind = index.readers.iter().filter(|(read, _)| read.kind == K::kind(&()));
-        of_kind.flat_map(|(_, readers)| readers).for_each(|reader| index.wake(reader));
+        for reader in of_kind.flat_map(|(_, readers)| readers) {
+            index.wake(reader);
+        }
     }
 
     /// Follows every object of the kind `K`, for ever. Only metadata is sent, and nothing is kept.
@@ -104,7 +110,7 @@ impl Triggers {
         let mut events = std::pin::pin!(events.default_backoff());
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Apply(object) | Event::Delete(object)) => self.changed(&Subject::of(&object)),
+                Ok(Event::Apply(object) | Event::Delete(object)) => self.changed(&ObjectKey::of(&object)),
                 Ok(Event::InitDone) => self.relisted::<K>(),
                 Ok(Event::Init | Event::InitApply(_)) => {}
                 Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "a watch has failed"),

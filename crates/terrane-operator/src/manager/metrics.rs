@@ -22,7 +22,7 @@ use crate::Error;
 use crate::execution::Outcome;
 
 type Labels = Vec<(&'static str, String)>;
-type Census = Box<dyn Fn() -> BTreeMap<String, i64> + Send + Sync>;
+type CountByState = Box<dyn Fn() -> BTreeMap<String, i64> + Send + Sync>;
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -32,7 +32,7 @@ pub(crate) struct Metrics {
     configurations: Family<Labels, Gauge>,
     pub(super) leader: Gauge,
     /// Counts Configurations by their state, when metrics are asked for.
-    pub(crate) census: OnceLock<Census>,
+    pub(crate) count_by_state: OnceLock<CountByState>,
     /// Has a clone for each kind that has yet to be listed.
     unlisted: Arc<()>,
 }
@@ -46,7 +46,7 @@ impl Metrics {
             errors: Family::default(),
             configurations: Family::default(),
             leader: Gauge::default(),
-            census: OnceLock::new(),
+            count_by_state: OnceLock::new(),
             unlisted: Arc::default(),
         };
         let Self { registry, runs, durations, errors, configurations, leader, .. } = &mut metrics;
@@ -98,7 +98,7 @@ impl Metrics {
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Result<impl IntoResponse, StatusCode> {
     metrics.configurations.clear();
-    for (state, count) in metrics.census.get().map(|census| census()).unwrap_or_default() {
+    for (state, count) in metrics.count_by_state.get().map(|count_by_state| count_by_state()).unwrap_or_default() {
         metrics.configurations.get_or_create(&vec![("state", state)]).set(count);
     }
     let mut text = String::new();

@@ -16,7 +16,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 
-use super::{Operator, Subject};
+use super::{ObjectKey, Operator};
 use crate::Error;
 use crate::objects::Namespaced;
 use crate::threads::on_own_thread;
@@ -30,7 +30,7 @@ pub(crate) struct Watched<K: Namespaced + 'static> {
     writer: Writer<K>,
     slim: fn(&mut K),
     selector: Option<String>,
-    /// The start of the names of the annotations that count.
+    /// The prefix of the annotations that are cached, and whose changes trigger a reconciliation.
     annotations: &'static str,
     at_once: u16,
 }
@@ -54,7 +54,7 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
     }
 
     /// For a kind that is asked for work through another project's annotations, whose names start with `prefix`.
-    pub(crate) fn heeding(self, prefix: &'static str) -> Self {
+    pub(crate) fn with_annotations(self, prefix: &'static str) -> Self {
         Self { annotations: prefix, ..self }
     }
 
@@ -63,51 +63,52 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
         Self { at_once, ..self }
     }
 
-    /// Has other operators' objects too, and may lag behind the cluster.
+    /// The cached objects. They include other operators' shards, and may lag behind the cluster.
     pub(crate) fn store(&self) -> Store<K> {
         self.writer.as_reader()
     }
 
     /// Calls `reconcile` whenever more of an object than its status has changed, or something that it has read.
     /// `gone` is told of each object that is deleted. It ends when the operator stops.
-    pub(crate) async fn control<F>(self, reconcile: impl Fn(Subject) -> F, gone: impl Fn(&K))
+    pub(crate) async fn control<F>(self, reconcile: impl Fn(ObjectKey) -> F, gone: impl Fn(&K))
     where
         F: Future<Output = Result<Action, Error>> + Send + 'static,
     {
-        let (operator, store) = (Arc::clone(&self.operator), self.store());
+        let operator = Arc::clone(&self.operator);
+        let store = self.store();
         let mut queue = operator.triggers.queue::<K>();
         let queue = stream::poll_fn(move |context| queue.poll_recv(context))
-            .map(|subject| Ok::<_, Infallible>(ObjectRef::<K>::new(&subject.name).within(&subject.namespace)))
+            .map(|key| Ok::<_, Infallible>(ObjectRef::<K>::new(&key.name).within(&key.namespace)))
             .take_until(operator.stopping.clone().cancelled_owned());
         let shard = Writer::<PartialObjectMeta<K>>::default();
         let selector = self.selector.clone();
         let members = selector.as_ref().map(|_| shard.as_reader());
-        let failures = Mutex::new(HashMap::<Subject, u32>::new());
+        let failures = Mutex::new(HashMap::<ObjectKey, u32>::new());
 
         let reconciler = |object: Arc<K>, _| {
-            let subject = Subject::of(&*object);
+            let key = ObjectKey::of(&*object);
             let is_ours = members
                 .as_ref()
-                .is_none_or(|members| members.get(&ObjectRef::new(&subject.name).within(&subject.namespace)).is_some());
-            // So that a long computation, or a panic, is only one object's.
+                .is_none_or(|members| members.get(&ObjectRef::new(&key.name).within(&key.namespace)).is_some());
+            // On a thread of its own, a long computation or a panic holds up only this object.
             let task = (is_ours && !operator.stopping.is_cancelled())
-                .then(|| on_own_thread("reconciliation", reconcile(subject.clone())));
+                .then(|| on_own_thread("reconciliation", reconcile(key.clone())));
             let failures = &failures;
             async move {
                 let Some(task) = task else { return Ok(Action::await_change()) };
                 let action = task.await??;
-                failures.lock().remove(&subject);
+                failures.lock().remove(&key);
                 Ok(action)
             }
             .boxed_local()
         };
         let on_error = |object: Arc<K>, error: &Error, _| {
-            let subject = Subject::of(&*object);
+            let key = ObjectKey::of(&*object);
             if !error.is_conflict() {
-                tracing::warn!(object = %subject, error = error.explain(), "reconciliation failed");
+                tracing::warn!(object = %key, error = error.explain(), "reconciliation failed");
                 operator.metrics.count_error(&K::kind(&()));
             }
-            let count = *failures.lock().entry(subject).and_modify(|count| *count += 1).or_default();
+            let count = *failures.lock().entry(key).and_modify(|count| *count += 1).or_default();
             Action::requeue(Duration::from_millis(50 << count.min(16)).min(LONGEST_PAUSE))
         };
         let config = controller::Config::default().concurrency(self.at_once);
@@ -129,7 +130,8 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
     }
 
     async fn follow(mut self, gone: impl Fn(&K)) {
-        let (operator, store) = (Arc::clone(&self.operator), self.store());
+        let operator = Arc::clone(&self.operator);
+        let store = self.store();
         let mut listed = Some(operator.metrics.awaited_list());
         let mut events = std::pin::pin!(events::<DeserializeGuard<K>>(&operator, watcher::Config::default()));
         while let Some(event) = events.next().await {
@@ -146,17 +148,21 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
             self.writer.apply_watcher_event(&event);
             match &event {
                 Event::Apply(object) => {
-                    let subject = Subject::of(object);
-                    is_news.then(|| operator.triggers.wake(&subject));
-                    operator.triggers.changed(&subject);
+                    let key = ObjectKey::of(object);
+                    if is_news {
+                        operator.triggers.wake(&key);
+                    }
+                    operator.triggers.changed(&key);
                 }
                 Event::Delete(object) => {
-                    operator.triggers.forget(&Subject::of(object));
-                    operator.triggers.changed(&Subject::of(object));
+                    operator.triggers.forget(&ObjectKey::of(object));
+                    operator.triggers.changed(&ObjectKey::of(object));
                     gone(object);
                 }
                 Event::InitDone => {
-                    store.state().iter().for_each(|object| operator.triggers.wake(&Subject::of(&**object)));
+                    for object in store.state().iter() {
+                        operator.triggers.wake(&ObjectKey::of(&**object));
+                    }
                     drop(listed.take());
                 }
                 Event::Init | Event::InitApply(_) => {}
@@ -164,7 +170,7 @@ impl<K: Namespaced + Send + Sync + 'static> Watched<K> {
         }
     }
 
-    /// One object that does not fit its type must not stop the rest.
+    /// The slimmed copy of an object. One that cannot be decoded is only logged, so that it does not stop the watch.
     fn admit(&self, object: DeserializeGuard<K>) -> Option<K> {
         let unreadable = |invalid: &kube::core::error_boundary::InvalidObject| {
             let ObjectMeta { namespace, name, .. } = &invalid.metadata;
@@ -190,18 +196,22 @@ async fn follow_shard<K: Namespaced + Send + 'static>(
     mut writer: Writer<PartialObjectMeta<K>>,
 ) {
     let Some(selector) = &selector else { return };
-    let (members, mut listed) = (writer.as_reader(), Some(operator.metrics.awaited_list()));
+    let members = writer.as_reader();
+    let mut listed = Some(operator.metrics.awaited_list());
     let mut events = std::pin::pin!(events(operator, watcher::Config::default().labels(selector)));
     while let Some(event) = events.next().await {
         let event = event.modify(|object: &mut PartialObjectMeta<K>| {
-            (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
+            object.metadata.managed_fields = None;
+            object.metadata.annotations = None;
         });
         let is_new = matches!(&event, Event::Apply(object) if members.get(&ObjectRef::from_obj(object)).is_none());
         writer.apply_watcher_event(&event);
         match &event {
-            Event::Apply(object) if is_new => operator.triggers.wake(&Subject::of(object)),
+            Event::Apply(object) if is_new => operator.triggers.wake(&ObjectKey::of(object)),
             Event::InitDone => {
-                members.state().iter().for_each(|object| operator.triggers.wake(&Subject::of(&**object)));
+                for object in members.state().iter() {
+                    operator.triggers.wake(&ObjectKey::of(&**object));
+                }
                 drop(listed.take());
             }
             _ => {}

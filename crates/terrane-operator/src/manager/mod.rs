@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::events::Events;
 use self::leader::Election;
 pub(crate) use self::metrics::Metrics;
-pub(crate) use self::triggers::{Subject, Triggers};
+pub(crate) use self::triggers::{ObjectKey, Triggers};
 pub(crate) use self::watched::Watched;
 use crate::api::Provider;
 use crate::execution::Executors;
@@ -28,7 +28,8 @@ use crate::{Controller, Error, OperatorSettings, configuration, infrastructure, 
 
 pub(crate) struct Operator {
     pub(crate) client: Client,
-    /// For requests in a tenant's name. It impersonates nobody by itself, or the tenant would gain those rights.
+    /// The client for requests in a tenant's name. It lacks any impersonation that the operator's kubeconfig has, whose
+    /// groups the tenant would gain.
     pub(crate) bare_client: Client,
     /// The namespace that it runs in, where tenants have no rights.
     pub(crate) namespace: String,
@@ -44,21 +45,22 @@ pub(crate) struct Operator {
 /// Reads objects for one reconciliation, which is repeated when any of them changes, appears or goes.
 pub(crate) struct Reader<'a> {
     pub(crate) operator: &'a Operator,
-    reconciled: &'a Subject,
+    reconciled: &'a ObjectKey,
 }
 
 impl Operator {
-    /// Forgets what the last reconciliation of `reconciled` read.
-    pub(crate) fn reader<'a>(&'a self, reconciled: &'a Subject) -> Reader<'a> {
+    /// The reader for a new reconciliation of `reconciled`. What the last one read no longer triggers another.
+    pub(crate) fn reader<'a>(&'a self, reconciled: &'a ObjectKey) -> Reader<'a> {
         self.triggers.forget(reconciled);
         Reader { operator: self, reconciled }
     }
 }
 
 impl Reader<'_> {
-    /// Has effect only for a kind that is watched. Call it before reading the object, so that no change is missed.
+    /// Has a change of the named object trigger another reconciliation, if its kind is watched. Call it before reading
+    /// the object, so that no change is missed.
     pub(crate) fn follow<K: Namespaced>(&self, namespace: &str, name: &str) {
-        self.operator.triggers.depend(self.reconciled, Subject::new::<K>(namespace, name));
+        self.operator.triggers.depend(self.reconciled, ObjectKey::new::<K>(namespace, name));
     }
 
     pub(crate) async fn get<K: Namespaced>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error> {
@@ -69,8 +71,10 @@ impl Reader<'_> {
 
 fn without_impersonation(mut cluster: kube::Config) -> kube::Config {
     let login = &mut cluster.auth_info;
-    (login.impersonate, login.impersonate_uid, login.impersonate_groups, login.impersonate_user_extra) =
-        Default::default();
+    login.impersonate = None;
+    login.impersonate_uid = None;
+    login.impersonate_groups = None;
+    login.impersonate_user_extra = None;
     cluster
 }
 
@@ -84,7 +88,8 @@ pub async fn run(
 ) -> Result<(), Error> {
     let connect =
         |cluster| terrane_net::kubernetes_client(cluster).map_err(Error::api("make a client for the cluster"));
-    let (client, bare_client) = (connect(cluster.clone())?, connect(without_impersonation(cluster.clone()))?);
+    let client = connect(cluster.clone())?;
+    let bare_client = connect(without_impersonation(cluster.clone()))?;
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let operator = Arc::new(Operator {
         namespace: cluster.default_namespace.clone(),
@@ -158,11 +163,12 @@ async fn control(operator: &Arc<Operator>) {
 }
 
 async fn configurations(operator: Arc<Operator>) {
-    let (triggers, client) = (&operator.triggers, &operator.client);
+    let triggers = &operator.triggers;
+    let client = &operator.client;
     let mut endings = operator.executors.endings();
     let endings = futures_util::stream::poll_fn(|context| endings.poll_recv(context));
     // A run inside the operator is followed under the name that its Job would have.
-    let endings = endings.for_each(async |slot| triggers.changed(&Subject::new::<Job>(&slot.namespace, &slot.name)));
+    let endings = endings.for_each(async |slot| triggers.changed(&ObjectKey::new::<Job>(&slot.namespace, &slot.name)));
     let news = async {
         tokio::join!(
             endings,
