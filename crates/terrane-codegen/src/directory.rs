@@ -52,7 +52,8 @@ impl Generated {
         let failed = |error: io::Error| {
             Diagnostic::error("Failed to write the crate", format!("{}: {error}.", directory.display()))
         };
-        let (sources, manifest_path) = (directory.join("src"), directory.join("Cargo.toml"));
+        let sources = directory.join("src");
+        let manifest_path = directory.join("Cargo.toml");
         let manifest = (!manifest_path.exists()).then(|| package.manifest()).transpose()?;
         let earlier = generated_files(&sources).map_err(failed)?;
         let wanted = self.files.keys().map(|name| sources.join(name));
@@ -94,7 +95,8 @@ fn generated_files(directory: &Path) -> io::Result<BTreeSet<PathBuf>> {
     let mut found = BTreeSet::new();
     for entry in directory.exists().then(|| fs::read_dir(directory)).transpose()?.into_iter().flatten() {
         let entry = entry?;
-        let (path, kind) = (entry.path(), entry.file_type()?);
+        let path = entry.path();
+        let kind = entry.file_type()?;
         if kind.is_dir() {
             found.extend(generated_files(&path)?);
         } else if kind.is_file()

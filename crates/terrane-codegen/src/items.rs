@@ -167,10 +167,11 @@ impl<'a> Items<'a> {
     /// A nested object: the struct `name` to set it with, and the struct `fields` to read it with. Only what is
     /// within a resource type `has_paths`.
     pub(crate) fn nested(&self, name: &str, fields: &str, has_paths: bool) -> String {
-        let (what, is_settable) = (code(&self.shape.name), self.shape.is_settable);
+        let what = code(&self.shape.name);
+        let is_settable = self.shape.is_settable;
         let origin = if is_settable { "" } else { ", which only the provider sets" };
-        let making =
-            self.paths().filter(|_| has_paths).into_iter().chain(is_settable.then(|| self.constructor("new", "Self")));
+        let paths = if has_paths { self.paths() } else { None };
+        let making = paths.into_iter().chain(is_settable.then(|| self.constructor("new", "Self")));
         format!(
             "\n{}{}\n#[must_use]\npub struct {name}(generated::Arguments);\n{}\n\
              /// The getters of an output of [`{name}`].\n#[derive(Clone, Debug)]\npub struct

@@ -63,7 +63,8 @@ pub(crate) fn files(
     root.modules += "pub mod provider;\n";
     root.exports += "pub use self::provider::Provider;\n";
 
-    let (source, version) = (&request.source, request.version.as_ref().map(ToString::to_string).unwrap_or_default());
+    let source = &request.source;
+    let version = request.version.as_ref().map(ToString::to_string).unwrap_or_default();
     let title = format!("{} {version}", source.short());
     let Text { modules, exports, .. } = root;
     let text = format!(
@@ -80,13 +81,13 @@ pub(crate) fn files(
 
 impl Writer<'_> {
     fn write(&mut self, path: &[&str], summary: &str, Text { modules, exports, items }: Text) {
-        let import = match () {
-            () if items.is_empty() => "",
-            () if items.lines().any(|line| line.starts_with("pub ") && line.contains("sdk::")) => {
-                "use terrane_sdk::{self as sdk, generated};"
-            }
+        let import = if items.is_empty() {
+            ""
+        } else if items.lines().any(|line| line.starts_with("pub ") && line.contains("sdk::")) {
+            "use terrane_sdk::{self as sdk, generated};"
+        } else {
             // Blocks without members need nothing else.
-            () => "use terrane_sdk::generated;",
+            "use terrane_sdk::generated;"
         };
         let text = format!("{MARK}\n\n//! {summary}\n\n{modules}\n{import}\n\n{exports}{items}");
         self.files.insert(PathBuf::from_iter(path).with_extension("rs"), text);
@@ -96,20 +97,27 @@ impl Writer<'_> {
     fn tops(&mut self, provider_schema: &dyn ProviderSchema, mode: Mode, chosen: &[Chosen], path: &[&str]) -> Text {
         let mut names = Namespace::of_module(if path.is_empty() { "data provider Provider" } else { "" });
         let shorts: Vec<_> = chosen.iter().map(|it| &*it.short).collect();
-        let (types, modules) = (names.take_all(&shorts, camel), names.take_all(&shorts, snake));
+        let types = names.take_all(&shorts, camel);
+        let modules = names.take_all(&shorts, snake);
         let mut outer = Text::default();
         for ((Chosen { type_name, .. }, name), module) in chosen.iter().zip(types).zip(modules) {
             let Some(schema) = provider_schema.resource(mode, type_name) else { continue };
             let mut shape = self.shapes.of_block(type_name, &schema.block, true);
             // The legacy SDK calls every resource's id optional, but refuses to be given one.
             let id = shape.members.iter_mut().find(|it| &*it.name == "id" && it.setting == Setting::Defaulted);
-            id.into_iter().filter(|_| mode == Mode::Managed).for_each(|id| id.setting = Setting::Provider);
+            if mode == Mode::Managed
+                && let Some(id) = id
+            {
+                id.setting = Setting::Provider;
+            }
 
-            let (builder, path) = (format!("{}Builder", name.trim_end_matches('_')), [path, &[&module]].concat());
+            let builder = format!("{}Builder", name.trim_end_matches('_'));
+            let path = [path, &[&module]].concat();
             let (mut text, children) = self.inner(&shape, &path, &format!("{name} {builder}"), mode == Mode::Managed);
             let own = "builder get get_with lookup lookup_with register register_with urn";
             let items = Items::new(&shape, &children, own, self.request.descriptions);
-            let (description, deprecated) = (&schema.block.description.text, schema.block.deprecated);
+            let description = &schema.block.description.text;
+            let deprecated = schema.block.deprecated;
             let top = Top { name: &name, builder: &builder, description, deprecated };
             text.items.insert_str(0, &if mode == Mode::Managed { items.resource(&top) } else { items.lookup(&top) });
             self.write(&path, &format!("{}, and the objects within it.", code(type_name)), text);
@@ -130,8 +138,10 @@ impl Writer<'_> {
     /// What the module at `path` says of the shapes within `outer`, and their names there.
     fn inner(&mut self, outer: &Shape, path: &[&str], reserved: &str, has_paths: bool) -> (Text, Children) {
         let within: Vec<_> = outer.members.iter().filter_map(|it| Some((&it.name, it.ty.shape()?))).collect();
-        let (mut names, originals) = (Namespace::of_module(reserved), Vec::from_iter(within.iter().map(|it| &**it.0)));
-        let (types, modules) = (names.take_all(&originals, camel), names.take_all(&originals, snake));
+        let mut names = Namespace::of_module(reserved);
+        let originals = Vec::from_iter(within.iter().map(|it| &**it.0));
+        let types = names.take_all(&originals, camel);
+        let modules = names.take_all(&originals, snake);
         let mut text = Text::default();
         for ((&(_, id), name), module) in within.iter().zip(&types).zip(modules) {
             if let Some(home) = self.homes.get(&id) {
@@ -142,12 +152,15 @@ impl Writer<'_> {
                 }
                 continue;
             }
-            let (shape, below) = (self.shapes[id].clone(), [path, &[&module]].concat());
+            let shape = self.shapes[id].clone();
+            let below = [path, &[&module]].concat();
             let (inner, mut children) = self.inner(&shape, &below, "", has_paths);
             if !children.is_empty() {
                 self.write(&below, &format!("The objects within {}.", code(&shape.name)), inner);
                 text.modules += &format!("pub mod {module};\n");
-                children.values_mut().for_each(|name| name.insert_str(0, &format!("{module}::")));
+                for name in children.values_mut() {
+                    name.insert_str(0, &format!("{module}::"));
+                }
             }
             let fields = names.take(&format!("{}Fields", name.trim_end_matches('_')));
             let items = Items::new(&shape, &children, "apply cast map new nullable try_map", self.request.descriptions);

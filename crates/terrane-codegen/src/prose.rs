@@ -26,7 +26,8 @@ pub(crate) fn doc(own: &str, description: &str) -> String {
 fn inert(text: &str) -> String {
     let text = text.replace(|c: char| c.is_control() || is_directional(c), " ");
     let pieces: Vec<_> = text.trim().split('`').collect();
-    let (mut safe, has_pairs) = (String::new(), pieces.len() % 2 == 1);
+    let mut safe = String::new();
+    let has_pairs = pieces.len() % 2 == 1;
     for (index, piece) in pieces.into_iter().enumerate().filter(|(_, piece)| !piece.trim().is_empty()) {
         if has_pairs && index % 2 == 1 {
             safe += &format!("`{}`", piece.trim());

@@ -85,10 +85,12 @@ impl Shapes {
             .collect();
         for (name, nested) in &block.blocks {
             let (ty, is_wrapped) = self.nested(name, nested, is_settable);
-            let setting = match () {
-                () if !is_settable => Setting::Provider,
-                () if nested.min_items > 0 => Setting::Required,
-                () => Setting::Optional,
+            let setting = if !is_settable {
+                Setting::Provider
+            } else if nested.min_items > 0 {
+                Setting::Required
+            } else {
+                Setting::Optional
             };
             let member = Member { is_wrapped, deprecated: nested.block.deprecated, ..plain(name, ty, setting) };
             members.push((member, nested.block.description.text.clone()));

@@ -55,7 +55,8 @@ impl Session<'_> {
     ) -> Option<ConfigResult> {
         let (batch, place) = self.batches.0.lock().remove(addr)?;
         let evaluate = async || {
-            let (members, schema) = (Arc::clone(&batch.members), Arc::clone(schema));
+            let members = Arc::clone(&batch.members);
+            let schema = Arc::clone(schema);
             let evaluate_members = move |evaluator: &dyn Evaluator| {
                 let began = Instant::now();
                 let in_time = members.iter().take_while(|_| began.elapsed() < TIME_LIMIT);

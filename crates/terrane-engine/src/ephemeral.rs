@@ -105,7 +105,8 @@ impl Renewer {
     }
 
     fn finished(&self, operation: Operation, began: Instant, diagnostics: &Diagnostics) {
-        let (object, failed) = (self.addr.clone(), diagnostics.has_errors());
+        let object = self.addr.clone();
+        let failed = diagnostics.has_errors();
         self.observer.event(Event::Finished { object, operation, id: None, elapsed: began.elapsed(), failed });
     }
 }

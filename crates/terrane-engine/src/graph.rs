@@ -60,7 +60,8 @@ impl Graph {
     /// The vertices not yet `seen` that `start` reaches, in post-order. It does not recurse, because a chain of
     /// dependencies can be deeper than the thread's stack.
     fn descend(&self, start: usize, seen: &mut [bool]) -> Vec<usize> {
-        let (mut finished, mut stack) = (Vec::new(), Vec::new());
+        let mut finished = Vec::new();
+        let mut stack = Vec::new();
         if !std::mem::replace(&mut seen[start], true) {
             stack.push((start, self.waits(start).iter()));
         }

@@ -166,7 +166,8 @@ impl<'s> ObjectHandle<'s> {
         let evaluated = match self.session.batched(node, &self.addr.instance, &self.schema).await {
             Some(answer) => answer.map_err(|errors| self.session.fail(self.site(), errors))?,
             None => {
-                let (addr, schema) = (self.addr.instance.clone(), Arc::clone(&self.schema));
+                let addr = self.addr.instance.clone();
+                let schema = Arc::clone(&self.schema);
                 let evaluate = move |evaluator: &dyn Evaluator| {
                     evaluator.preconditions(node, &addr)?;
                     evaluator.instance_config(node, &addr, &schema.block)
@@ -183,7 +184,8 @@ impl<'s> ObjectHandle<'s> {
     }
 
     pub(crate) async fn preconditions(&self) -> Outcome<()> {
-        let (node, addr) = (self.node.ok_or(Failed)?, self.addr.instance.clone());
+        let node = self.node.ok_or(Failed)?;
+        let addr = self.addr.instance.clone();
         self.session.with_evaluator(self.site(), move |evaluator| evaluator.preconditions(node, &addr)).await
     }
 
@@ -193,7 +195,8 @@ impl<'s> ObjectHandle<'s> {
             return Ok(());
         }
         let node = self.node.ok_or(Failed)?;
-        let (addr, object) = (self.addr.instance.clone(), object.clone());
+        let addr = self.addr.instance.clone();
+        let object = object.clone();
         self.session.with_evaluator(self.site(), move |evaluator| evaluator.postconditions(node, &addr, &object)).await
     }
 

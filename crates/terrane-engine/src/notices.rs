@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use terrane_model::value::Value;
-use terrane_model::{Advice, Change, Diagnostic, Interrupted, ObjectAddr, Operation, ProviderSource, State};
+use terrane_model::{Advice, Change, Diagnostic, Interrupted, ObjectAddr, Operation, ProviderSource, State, listing};
 
 /// The attributes by which providers commonly name and place an object.
 const CLUES: [&str; 11] = [
@@ -47,7 +47,7 @@ pub(crate) fn of_recovery(
     if !replayed.is_empty() {
         let detail = format!(
             "An earlier run ended before it had saved the state. Its journal gave the results for {}.",
-            listing(replayed.iter().map(ToString::to_string))
+            listing(replayed.iter(), LISTED)
         );
         notices.push(Diagnostic::warning("Recovered from an interrupted run", detail).advising(Advice::SaveJournal));
     }
@@ -57,17 +57,11 @@ pub(crate) fn of_recovery(
         };
         let detail = format!(
             "An earlier run ended while it was {}. A plan reads each such object afresh, and goes on from what it finds.",
-            listing(others.into_iter().map(doing))
+            listing(others.into_iter().map(doing), LISTED)
         );
         notices.push(Diagnostic::warning("A change was interrupted", detail));
     }
     notices
-}
-
-fn listing(items: impl ExactSizeIterator<Item = String>) -> String {
-    let rest = items.len().saturating_sub(LISTED);
-    let listed = items.take(LISTED).collect::<Vec<_>>().join(", ");
-    if rest == 0 { listed } else { format!("{listed} and {rest} more") }
 }
 
 /// Only a create can leave something that has no known id.

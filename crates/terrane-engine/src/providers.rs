@@ -172,7 +172,8 @@ impl Session<'_> {
         let providers = &self.engine.providers;
         let site = Site { node, ..Site::default() };
         let schema = providers.provider_schema(&provider.addr).ok_or(Failed)?.provider();
-        let (key, shared) = (provider.key.clone(), Arc::clone(&schema));
+        let key = provider.key.clone();
+        let shared = Arc::clone(&schema);
         let config = match node {
             Some(node) => {
                 self.with_evaluator(site, move |evaluator| evaluator.provider_config(node, &key, &shared.block)).await?

@@ -72,7 +72,8 @@ pub(crate) async fn search(
         !recovered.state.objects.contains_key(&instance.current()) && !origins.values().any(|old| old == instance)
     });
 
-    let (mut found, mut placeholders) = (Found::new(), Vec::new());
+    let mut found = Found::new();
+    let mut placeholders = Vec::new();
     for instance in &instances {
         let Some(placeholder) = placeholder(engine, instance) else { continue };
         let missing = Missing { instance, interrupted: interrupted.contains(instance), state: &recovered.state };
@@ -100,7 +101,8 @@ pub(crate) async fn search(
 /// The state entry for an object that is yet to be imported. Absent if the instance's block is gone, as nothing then
 /// names its provider.
 fn placeholder(engine: &Engine, instance: &InstanceAddr) -> Option<StoredObject> {
-    let (outline, structure) = (engine.program.outline(), &engine.structure);
+    let outline = engine.program.outline();
+    let structure = &engine.structure;
     let node = structure.block(&instance.block())?;
     let provider = provider_of(outline, outline[node].resource()?)?.clone().into();
     Some(StoredObject {

@@ -44,7 +44,8 @@ impl<'a> Selection<'a> {
         brought_in: HashSet<BlockAddr>,
         instances_to_destroy: impl FnOnce() -> HashSet<InstanceAddr>,
     ) -> Self {
-        let (outline, structure) = (engine.program.outline(), &engine.structure);
+        let outline = engine.program.outline();
+        let structure = &engine.structure;
         let mut selection = Self { options, nodes: Vec::new(), implied: HashSet::new(), to_destroy: None };
         if options.is_partial() {
             if options.mode == PlanMode::Destroy {
@@ -166,7 +167,8 @@ fn instances_to_destroy(engine: &Engine, options: &PlanOptions, state: &State) -
             continue;
         }
         // The instances of one module do not need each other.
-        let (module, path) = (&addr.instance.module, addr.instance.module.path());
+        let module = &addr.instance.module;
+        let path = addr.instance.module.path();
         let is_linked =
             |other: &mut &ObjectAddr| other.instance.module == *module || other.instance.module.path() != path;
         for block in if is_excluding { dependencies.of(addr) } else { vec![addr.instance.block()] } {
@@ -192,7 +194,8 @@ struct DestroyDependencies<'a> {
 
 impl DestroyDependencies<'_> {
     fn of(&self, addr: &ObjectAddr) -> Vec<BlockAddr> {
-        let (structure, block) = (&self.engine.structure, addr.instance.block());
+        let structure = &self.engine.structure;
+        let block = addr.instance.block();
         let recorded = &self.state.objects[addr].dependencies;
         let present = structure.block(&block).map(|node| structure.dependencies(node));
         let Some(present) = present else { return recorded.to_vec() };

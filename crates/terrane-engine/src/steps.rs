@@ -201,7 +201,8 @@ impl GraphBuilder<'_> {
 
     /// Adds the outline, which gives rule 1. Returns the `Expand` step of each block.
     fn add_nodes(&mut self) -> HashMap<NodeId, usize> {
-        let (outline, needs) = (self.engine.program.outline(), &self.engine.structure.graph);
+        let outline = self.engine.program.outline();
+        let needs = &self.engine.structure.graph;
         for (id, node) in outline.iter() {
             let waits = needs.waits(id.0).iter().copied();
             match node.kind {
@@ -276,7 +277,8 @@ impl GraphBuilder<'_> {
 
     /// Has each create wait for the creates and updates of the instances that its provisioners name.
     fn order_siblings(&mut self) {
-        let (outline, structure) = (self.engine.program.outline(), &self.engine.structure);
+        let outline = self.engine.program.outline();
+        let structure = &self.engine.structure;
         if outline.resources().all(|(_, block)| block.lifecycle.provisioner_siblings.is_none()) {
             return;
         }
@@ -311,7 +313,8 @@ impl GraphBuilder<'_> {
         use Role::{CreateOrUpdate, Delete};
         let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone }));
         let mut optional = Vec::new();
-        let (groups, targets) = (std::mem::take(&mut self.sets.groups), std::mem::take(&mut self.sets.targets));
+        let groups = std::mem::take(&mut self.sets.groups);
+        let targets = std::mem::take(&mut self.sets.targets);
         for ((module, block, role, Recorded { dependencies, tainted }), group) in &groups {
             for dependency in dependencies.iter().filter(|dependency| *dependency != block) {
                 let Some(targets) = targets.get(dependency) else { continue };

@@ -57,7 +57,8 @@ async fn validate_block(session: &Session<'_>, node: NodeId, resource: &Resource
         return Ok(());
     }
     for instance in instances {
-        let (addr, shared) = (instance.addr.clone(), Arc::clone(&schema));
+        let addr = instance.addr.clone();
+        let shared = Arc::clone(&schema);
         let evaluated = session
             .with_evaluator(node.into(), move |evaluator| evaluator.instance_config(node, &addr, &shared.block))
             .await?;

@@ -5,7 +5,7 @@ use terrane_model::value::Value;
 use terrane_model::{Diagnostic, Diagnostics, ExistingObject, Object};
 
 use crate::api::{MANAGER, Write};
-use crate::apply::Failure;
+use crate::apply::ApplyError;
 use crate::cascade::holds_objects;
 use crate::identity::{Identity, Reference};
 use crate::notes::{Notes, Origin};
@@ -34,7 +34,7 @@ impl Cluster {
         let identity = &located.reference.identity;
         let notes = match self.records().notes_on(resource::uid(&live)) {
             // It is in the state under another address.
-            Some(notes) => self.renew(notes.clone(), identity, &live),
+            Some(notes) => self.refresh_notes(notes.clone(), identity, &live),
             None if was_interrupted && ownership::is_from_a_stack(&live) => self.notes(Origin::Own),
             None => {
                 let notes = self.notes_on_newcomer(identity, &live);
@@ -67,7 +67,7 @@ impl Cluster {
 
     /// Whether a create that meets `live` would change what someone has applied, which only a plan that shows an
     /// adoption may do. The fields of other managers are safe in any case: changing one is a conflict.
-    pub(crate) async fn would_overwrite(&self, submission: Submission<'_>, live: &Json) -> Result<bool, Failure> {
+    pub(crate) async fn would_overwrite(&self, submission: Submission<'_>, live: &Json) -> Result<bool, ApplyError> {
         if !ownership::yields_to(live, submission.manager) {
             return Ok(false);
         }

@@ -6,6 +6,7 @@ use backon::{ExponentialBuilder, Retryable};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Method, Request, StatusCode};
 use kube::core::Status;
+use kube::core::response::StatusCause;
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -26,7 +27,7 @@ pub(crate) const MANAGER: &str = "terrane";
 
 /// Why a request gave no object.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
+pub(crate) enum ApiError {
     #[error("{}", .0.message)]
     Refused(Box<Status>),
     #[error("the API server did not answer")]
@@ -34,12 +35,12 @@ pub(crate) enum Error {
     #[error("the API server did not answer within {} seconds", TIME_LIMIT.as_secs())]
     TimedOut,
     #[error("the answer is not that of a Kubernetes API server")]
-    Garbled(#[source] serde_json::Error),
+    Garbled(#[source] serde_json::ApiError),
     #[error("the run was interrupted")]
     Stopped,
 }
 
-impl Error {
+impl ApiError {
     pub(crate) fn status(&self) -> Option<&Status> {
         match self {
             Self::Refused(status) => Some(status),
@@ -51,22 +52,23 @@ impl Error {
         self.status().map(|status| status.code)
     }
 
-    /// Whether a manifest does not fit its kind's schema, which the server reports as a fault of its own.
+    /// Whether a manifest does not fit its kind's schema. The server reports that with status 500 and no reason, so
+    /// only the message tells it from a real fault of the server.
     pub(crate) fn is_schema_mismatch(&self) -> bool {
         // Servers before 1.29 say the second of an object that has two elements of one name in a list.
         let openings = ["failed to create typed patch object", "failed to create typed live object"];
         self.status().is_some_and(|status| openings.iter().any(|opening| status.message.starts_with(opening)))
     }
 
-    /// The paths of the fields that the server's validation has refused.
-    pub(crate) fn invalid_fields(&self) -> impl Iterator<Item = &str> {
+    /// What the server's validation has refused, field by field. Empty for any other error.
+    pub(crate) fn invalid_fields(&self) -> &[StatusCause] {
         let details = self.status().filter(|status| status.code == 422).and_then(|status| status.details.as_ref());
-        details.into_iter().flat_map(|details| &details.causes).map(|cause| cause.field.as_str())
+        details.map_or(&[], |details| &details.causes)
     }
 
     /// Whether the server could not read the body of a create or of a merge patch as an object of its kind.
     pub(crate) fn is_undecodable(&self) -> bool {
-        self.code() == Some(400) || self.invalid_fields().any(|field| field == "patch")
+        self.code() == Some(400) || self.invalid_fields().iter().any(|cause| cause.field == "patch")
     }
 
     /// Whether this refusal of a server-side apply may not hold for an ordinary patch.
@@ -87,7 +89,7 @@ impl Error {
     }
 }
 
-impl From<kube::Error> for Error {
+impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         Self::Transport(Box::new(error))
     }
@@ -109,7 +111,7 @@ impl Write {
 #[derive(Clone, Copy)]
 enum Payload<'a> {
     None,
-    /// None either, and the answer is to hold only each item's metadata.
+    /// No body, and the answer is to hold only each item's metadata.
     MetadataWanted,
     /// A media type, and the body.
     Body(&'a str, &'a Json),
@@ -132,12 +134,12 @@ impl Api {
         self.stopping.cancel();
     }
 
-    pub(crate) async fn pause(&self, length: Duration) -> Result<(), Error> {
-        self.stopping.run_until_cancelled(tokio::time::sleep(length)).await.ok_or(Error::Stopped)
+    pub(crate) async fn pause(&self, length: Duration) -> Result<(), ApiError> {
+        self.stopping.run_until_cancelled(tokio::time::sleep(length)).await.ok_or(ApiError::Stopped)
     }
 
     /// What is at `path`, if anything.
-    pub(crate) async fn get(&self, path: &str) -> Result<Option<Json>, Error> {
+    pub(crate) async fn get(&self, path: &str) -> Result<Option<Json>, ApiError> {
         match self.send(Method::GET, path, Payload::None).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer.map(Some),
@@ -145,7 +147,7 @@ impl Api {
     }
 
     /// The metadata of all objects in the collection at `path`.
-    pub(crate) async fn list_metadata(&self, path: &str) -> Result<Vec<Json>, Error> {
+    pub(crate) async fn list_metadata(&self, path: &str) -> Result<Vec<Json>, ApiError> {
         let mut items = Vec::new();
         let mut token = String::new();
         loop {
@@ -162,7 +164,7 @@ impl Api {
     /// The UID of the priority level `exempt`, which each cluster makes once. Every answer names the level that served
     /// it, and a probe gets that one whoever sends it, so this takes no right at all:
     /// <https://kubernetes.io/docs/reference/debug-cluster/flow-control>.
-    pub(crate) async fn cluster_uid(&self) -> Result<Option<String>, Error> {
+    pub(crate) async fn cluster_uid(&self) -> Result<Option<String>, ApiError> {
         let read = |_, headers: &HeaderMap, _: &[u8]| {
             let uid = headers.get("x-kubernetes-pf-prioritylevel-uid").and_then(|uid| uid.to_str().ok());
             Ok(uid.filter(|uid| !uid.is_empty()).map(String::from))
@@ -177,28 +179,34 @@ impl Api {
         manager: &str,
         write: Write,
         force: bool,
-    ) -> Result<Json, Error> {
+    ) -> Result<Json, ApiError> {
         let path = format!("{path}?{}&force={force}", write.query(manager));
         self.send(Method::PATCH, &path, Payload::Body("application/apply-patch+yaml", manifest)).await
     }
 
-    pub(crate) async fn merge(&self, path: &str, patch: &Json, manager: &str, write: Write) -> Result<Json, Error> {
+    pub(crate) async fn merge(&self, path: &str, patch: &Json, manager: &str, write: Write) -> Result<Json, ApiError> {
         let path = format!("{path}?{}&fieldValidation=Strict", write.query(manager));
         self.send(Method::PATCH, &path, Payload::Body("application/merge-patch+json", patch)).await
     }
 
     /// Makes the object that is to be at `path`. If it is repeated, it fails with 409.
-    pub(crate) async fn create(&self, path: &str, object: &Json, manager: &str, write: Write) -> Result<Json, Error> {
+    pub(crate) async fn create(
+        &self,
+        path: &str,
+        object: &Json,
+        manager: &str,
+        write: Write,
+    ) -> Result<Json, ApiError> {
         let collection = path.rsplit_once('/').map_or(path, |(collection, _)| collection);
         let path = format!("{collection}?{}&fieldValidation=Strict", write.query(manager));
         self.send(Method::POST, &path, Payload::Body("application/json", object)).await
     }
 
-    pub(crate) async fn delete(&self, path: &str, options: &Json) -> Result<Json, Error> {
+    pub(crate) async fn delete(&self, path: &str, options: &Json) -> Result<Json, ApiError> {
         self.send(Method::DELETE, path, Payload::Body("application/json", options)).await
     }
 
-    async fn send(&self, method: Method, path: &str, payload: Payload<'_>) -> Result<Json, Error> {
+    async fn send(&self, method: Method, path: &str, payload: Payload<'_>) -> Result<Json, ApiError> {
         self.request(method, path, payload, |code, _, body| decode(code, body)).await
     }
 
@@ -208,8 +216,8 @@ impl Api {
         method: Method,
         path: &str,
         payload: Payload<'_>,
-        read: impl Fn(StatusCode, &HeaderMap, &[u8]) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        read: impl Fn(StatusCode, &HeaderMap, &[u8]) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
         let attempt = || async {
             let mut retry_after = None;
             let exchange = async {
@@ -221,14 +229,14 @@ impl Api {
             };
             let span = tracing::trace_span!(target: "profile", "work", provider = "Kubernetes", what = %method);
             let outcome = tokio::time::timeout(TIME_LIMIT, exchange).instrument(span).await;
-            outcome.unwrap_or(Err(Error::TimedOut)).map_err(|error| FailedAttempt { error, retry_after })
+            outcome.unwrap_or(Err(ApiError::TimedOut)).map_err(|error| FailedAttempt { error, retry_after })
         };
-        self.stopping.run_until_cancelled(with_retries(attempt)).await.ok_or(Error::Stopped)?.map_err(|last| last.error)
+        self.stopping.run_until_cancelled(with_retries(attempt)).await.ok_or(ApiError::Stopped)?.map_err(|last| last.error)
     }
 }
 
 struct FailedAttempt {
-    error: Error,
+    error: ApiError,
     /// The pause that the server has asked for.
     retry_after: Option<Duration>,
 }
@@ -248,7 +256,7 @@ where
         .adjust(|failed: &FailedAttempt, pause| Some(failed.retry_after.or(pause)?.min(LONGEST_PAUSE)))
 }
 
-fn build(method: Method, path: &str, payload: Payload<'_>) -> Result<Request<kube::client::Body>, Error> {
+fn build(method: Method, path: &str, payload: Payload<'_>) -> Result<Request<kube::client::Body>, ApiError> {
     let accept = match payload {
         Payload::MetadataWanted => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         Payload::None | Payload::Body(..) => "application/json",
@@ -262,16 +270,16 @@ fn build(method: Method, path: &str, payload: Payload<'_>) -> Result<Request<kub
     Ok(request.map_err(kube::Error::HttpError)?)
 }
 
-fn decode(code: StatusCode, body: &[u8]) -> Result<Json, Error> {
+fn decode(code: StatusCode, body: &[u8]) -> Result<Json, ApiError> {
     if code.is_success() {
-        return serde_json::from_slice(body).map_err(Error::Garbled);
+        return serde_json::from_slice(body).map_err(ApiError::Garbled);
     }
     let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
     status.code = code.as_u16();
     if status.message.is_empty() {
         status.message = format!("the API server answered {code}");
     }
-    Err(Error::Refused(status.boxed()))
+    Err(ApiError::Refused(status.boxed()))
 }
 
 /// JSON that is also YAML, as which the server reads an apply. YAML refuses some raw characters, and folds others.

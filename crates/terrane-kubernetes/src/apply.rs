@@ -8,7 +8,7 @@ use terrane_model::{ApplyRequest, ApplyResponse, Diagnostic, Diagnostics, Object
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use crate::api::{Error, MANAGER, Write};
+use crate::api::{ApiError, MANAGER, Write};
 use crate::discovery::Located;
 use crate::identity::{Identity, Reference};
 use crate::notes::{HANDED_OVER_1, Notes, Origin};
@@ -18,19 +18,19 @@ use crate::submit::Submission;
 use crate::{forecast, manifest, refusal};
 
 /// How long a kind may take to be served once its definition has been applied.
-const ESTABLISHMENT: Duration = Duration::from_secs(30);
-/// How long a changed definition may take to come into force.
-const SETTLING: Duration = Duration::from_secs(3);
+const DEFINITION_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a changed CustomResourceDefinition may take to come into force.
+const REDEFINITION_DELAY: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(250);
 
 /// Why an object was not applied.
-pub(crate) enum Failure {
-    Request(Error),
+pub(crate) enum ApplyError {
+    Request(ApiError),
     Explained(Diagnostics),
 }
 
-impl Failure {
-    pub(crate) fn request(&self) -> Option<&Error> {
+impl ApplyError {
+    pub(crate) fn request(&self) -> Option<&ApiError> {
         match self {
             Self::Request(error) => Some(error),
             Self::Explained(_) => None,
@@ -54,13 +54,13 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<ApiError> for ApplyError {
+    fn from(error: ApiError) -> Self {
         Self::Request(error)
     }
 }
 
-impl From<Diagnostic> for Failure {
+impl From<Diagnostic> for ApplyError {
     fn from(error: Diagnostic) -> Self {
         Self::Explained(error.into())
     }
@@ -68,22 +68,25 @@ impl From<Diagnostic> for Failure {
 
 impl Cluster {
     pub(crate) async fn apply(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse> {
-        let (prior, planned) = (Resource::of(request.prior), Resource::of(&request.planned.value));
+        let prior = Resource::of(request.prior);
+        let planned = Resource::of(&request.planned.value);
         let gone = || ApplyResponse::from(Object::from(resource::absent()));
-        let Some(subject) = planned.as_ref().or(prior.as_ref()) else { return Reply::ok(gone()) };
-        let reference = match subject.reference() {
+        let Some(object) = planned.as_ref().or(prior.as_ref()) else { return Reply::ok(gone()) };
+        let reference = match object.reference() {
             Ok(reference) => reference,
             Err(error) => return Reply::failed(error),
         };
         let mut warnings = Diagnostics::new();
         let (verb, result) = match &planned {
-            Some(planned) => ("apply", self.put(&reference, prior.as_ref(), planned, &mut warnings).await),
+            Some(planned) => ("apply", self.create_or_update(&reference, prior.as_ref(), planned, &mut warnings).await),
             None if request.planned.private == HANDED_OVER_1 => return Reply::ok(gone()),
-            None => ("delete", self.delete(&reference, subject, &mut warnings).await.map(|()| gone())),
+            None => ("delete", self.delete(&reference, object, &mut warnings).await.map(|()| gone())),
         };
         match result {
-            Ok(proposal) => Reply { value: Some(proposal), diagnostics: warnings },
+            Ok(response) => Reply { value: Some(response), diagnostics: warnings },
             Err(failure) => {
+                // Without a value, the engine takes the outcome for unknown, and keeps the operation open in the
+                // journal.
                 let value = failure.is_certain().then(|| Object::from(request.prior.clone()).into());
                 let located = self.discovery.locate(&self.api, &reference).await.ok().flatten();
                 let identity = located.map_or(reference, |located| located.reference).identity;
@@ -92,15 +95,15 @@ impl Cluster {
         }
     }
 
-    async fn put(
+    async fn create_or_update(
         &self,
         reference: &Reference,
         prior: Option<&Resource>,
         planned: &Resource,
         warnings: &mut Diagnostics,
-    ) -> Result<ApplyResponse, Failure> {
+    ) -> Result<ApplyResponse, ApplyError> {
         let located = self.await_kind(reference).await?;
-        let mut written = self.turn(&located).await;
+        let mut written = self.lock_object(&located).await;
         let body = manifest::body(&planned.manifest, &located.reference)?;
         let last = prior.map(|prior| manifest::body(&prior.manifest, &located.reference)).transpose()?;
         let began = Instant::now();
@@ -108,10 +111,10 @@ impl Cluster {
         let (object, mut notes) = loop {
             match self.write(submission, prior, warnings).await {
                 // A server takes a moment to act on a definition that has just been applied.
-                Err(Failure::Request(error))
+                Err(ApplyError::Request(error))
                     if error.code().is_some()
                         && self.is_redefined(&reference.identity)
-                        && began.elapsed() < SETTLING =>
+                        && began.elapsed() < REDEFINITION_DELAY =>
                 {
                     self.api.pause(POLL).await?;
                 }
@@ -126,30 +129,33 @@ impl Cluster {
         }
         notes.applied_version = resource::version(&object).map(String::from);
         let mut made = Resource::found(planned.manifest.clone(), &located.reference, object);
-        // What others have written since the plan is left for the next refresh, so that dependents get what was
-        // promised. An object that was deleted meanwhile has been made anew, and no promise holds.
-        let reborn = planned.uid().is_some() && planned.uid() != made.uid();
-        if !reborn {
+        // What others have written since the plan is left for the next refresh, so that dependents get the planned
+        // values. If the object was deleted meanwhile and made anew, it cannot match the plan, and `legacy_type_system`
+        // keeps the engine from checking that.
+        let was_recreated = planned.uid().is_some() && planned.uid() != made.uid();
+        if !was_recreated {
             made.object = forecast::fulfil(&planned.object, Some(&made.object));
         }
         Ok(ApplyResponse {
-            legacy_type_system: reborn,
+            legacy_type_system: was_recreated,
             ..Object { value: made.into_value(), private: notes.encode() }.into()
         })
     }
 
+    /// Applies the manifest, and gives the object with its notes. Fails rather than overwrite an object that the plan
+    /// did not know of.
     async fn write(
         &self,
         submission: Submission<'_>,
         prior: Option<&Resource>,
         warnings: &mut Diagnostics,
-    ) -> Result<(Json, Notes), Failure> {
+    ) -> Result<(Json, Notes), ApplyError> {
         if prior.is_none()
             && let Some(object) = self.create_unless_present(submission).await?
         {
             return Ok((object, self.notes(Origin::Own)));
         }
-        let Some(live) = self.await_namesake(submission.located).await? else {
+        let Some(live) = self.await_termination(submission.located).await? else {
             return Ok((self.submit(submission, Write::Real).await?, self.notes(Origin::Own)));
         };
         let identity = &submission.located.reference.identity;
@@ -171,19 +177,19 @@ impl Cluster {
             warnings.push(Diagnostic::warning("Kubernetes object already exists", detail));
             return Ok((object, notes));
         };
-        let notes = self.renew(notes, identity, &live);
+        let notes = self.refresh_notes(notes, identity, &live);
         let submission = Submission { manager: notes.manager(), ..submission };
         self.inherit(submission, live).await?;
         Ok((self.submit(submission, Write::Real).await?, notes))
     }
 
     /// The usual create, in one request. Absent if the server has refused it, as it does if the object exists.
-    async fn create_unless_present(&self, submission: Submission<'_>) -> Result<Option<Json>, Failure> {
+    async fn create_unless_present(&self, submission: Submission<'_>) -> Result<Option<Json>, ApplyError> {
         let Submission { located, manager, .. } = submission;
         // An apply that creates ignores a resourceVersion, and no object that exists has this one.
         let mut body = submission.body.clone();
         body["metadata"]["resourceVersion"] = "1".into();
-        match self.api.apply(&located.path, &body, manager, Write::Real, false).await.map_err(Failure::from) {
+        match self.api.apply(&located.path, &body, manager, Write::Real, false).await.map_err(ApplyError::from) {
             Ok(object) => Ok(Some(object).filter(|object| !resource::is_terminating(object))),
             Err(failure) if failure.is_certain() => Ok(None),
             Err(failure) => Err(failure),
@@ -191,8 +197,10 @@ impl Cluster {
     }
 
     /// Waits for an object of this name that is terminating to go. Gives the one that stays, if any.
-    async fn await_namesake(&self, located: &Located) -> Result<Option<Json>, Failure> {
-        let (began, identity, mut announced) = (Instant::now(), &located.reference.identity, false);
+    async fn await_termination(&self, located: &Located) -> Result<Option<Json>, ApplyError> {
+        let began = Instant::now();
+        let identity = &located.reference.identity;
+        let mut announced = false;
         loop {
             let live = self.api.get(&located.path).await?;
             if !live.as_ref().is_some_and(resource::is_terminating) {
@@ -211,16 +219,20 @@ impl Cluster {
         }
     }
 
-    async fn await_kind(&self, reference: &Reference) -> Result<Located, Failure> {
+    /// Locates the object. For a custom kind that is missing it waits a while, as the definition may just have been
+    /// applied.
+    async fn await_kind(&self, reference: &Reference) -> Result<Located, ApplyError> {
         loop {
             if let Some(located) = self.discovery.locate(&self.api, reference).await? {
                 return Ok(located);
             }
             // All objects of a kind share one wait.
             let kind = (reference.api_version(), reference.identity.kind.clone());
-            let began = *self.missed.lock().entry(kind).or_insert_with(Instant::now);
+            let began = *self.missing_kinds.lock().entry(kind).or_insert_with(Instant::now);
             // Only a group with a dot in its name can be defined by a custom resource.
-            if !reference.identity.group.contains('.') || began.elapsed() >= ESTABLISHMENT.min(self.options.timeout) {
+            if !reference.identity.group.contains('.')
+                || began.elapsed() >= DEFINITION_TIMEOUT.min(self.options.timeout)
+            {
                 return Err(refusal::unserved(reference).into());
             }
             self.api.pause(POLL).await?;
@@ -232,9 +244,9 @@ impl Cluster {
         reference: &Reference,
         stored: &Resource,
         warnings: &mut Diagnostics,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ApplyError> {
         let Some(located) = self.discovery.locate_in_any_version(&self.api, reference).await? else { return Ok(()) };
-        let written = self.turn(&located).await;
+        let written = self.lock_object(&located).await;
         // A replacement that was created first, or another resource, has adopted this very object.
         if *written {
             return Ok(());
@@ -258,7 +270,9 @@ impl Cluster {
         }
     }
 
-    async fn turn(&self, located: &Located) -> OwnedMutexGuard<bool> {
+    /// Waits until nothing else in this run writes or deletes the object. The guard says whether the run has applied
+    /// it.
+    async fn lock_object(&self, located: &Located) -> OwnedMutexGuard<bool> {
         let lock = Arc::clone(self.written.lock().entry(located.reference.identity.clone()).or_default());
         lock.lock_owned().await
     }

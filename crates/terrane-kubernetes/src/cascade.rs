@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
 use terrane_model::value::Value;
-use terrane_model::{Action, Advice, Change, Diagnostic, Diagnostics, Plan, ProviderInstance, ProviderSource};
+use terrane_model::{Action, Advice, Change, Diagnostic, Diagnostics, Plan, ProviderInstance, ProviderSource, listing};
 
-use crate::api::{AT_ONCE, Error};
-use crate::apply::Failure;
+use crate::api::{AT_ONCE, ApiError};
+use crate::apply::ApplyError;
 use crate::discovery::{self, Collection};
 use crate::identity::{Identity, Reference};
 use crate::notes::Origin;
@@ -20,6 +20,7 @@ use crate::resource::{self, Resource};
 /// How many objects a message names.
 const LISTED: usize = 5;
 
+/// Whether deleting the object deletes others too.
 pub(crate) fn holds_objects(identity: &Identity) -> bool {
     identity.is_namespace() || identity.is_definition()
 }
@@ -52,14 +53,14 @@ impl<'a> Contents<'a> {
 }
 
 impl Cluster {
-    /// Why `stored` must not be deleted, if it holds objects and must not. Fails if it is the stack's own, and another
-    /// stack has objects in it.
+    /// The warning that says why a Namespace or a definition is left in the cluster instead of deleted, if it is. Fails
+    /// if it is the stack's own, but another stack has objects in it.
     pub(crate) async fn reason_to_spare_contents(
         &self,
         identity: &Identity,
         stored: &Resource,
         origin: Origin,
-    ) -> Result<Option<Diagnostic>, Failure> {
+    ) -> Result<Option<Diagnostic>, ApplyError> {
         let Some(contents) = Contents::of(identity, stored) else { return Ok(None) };
         if origin == Origin::Found {
             return Ok(Some(was_found(identity)));
@@ -74,9 +75,9 @@ impl Cluster {
         if !others.is_empty() {
             let detail = format!(
                 "Deleting {identity} would delete objects that seem to be another stack's: {}.",
-                listing(others.into_iter())
+                listing(others.into_iter(), LISTED)
             );
-            // Each stack of a project may think that it is the owner. If they refused, none could ever be destroyed.
+            // Several stacks from Kusion may each list the object. If all refused, none could ever be destroyed.
             if origin == Origin::Unknown {
                 return Ok(Some(stays(format!("{detail} So it is not deleted."))));
             }
@@ -92,12 +93,12 @@ impl Cluster {
         Ok(Some(stays(format!(
             "Another stack may have objects that would go with {identity}, and these credentials may not list the \
              kinds {}. So it is not deleted. Do that by hand if nobody needs it.",
-            listing(hidden.into_iter())
+            listing(hidden.into_iter(), LISTED)
         ))))
     }
 
     /// The objects of other stacks in `collection`. Absent without the right to list it.
-    async fn search(&self, collection: &Collection) -> Result<Option<Vec<Identity>>, Error> {
+    async fn search(&self, collection: &Collection) -> Result<Option<Vec<Identity>>, ApiError> {
         let items = match self.api.list_metadata(&collection.path).await {
             Ok(items) => items,
             Err(error) if error.code() == Some(403) => return Ok(None),
@@ -144,8 +145,10 @@ pub fn check_deletions(plan: &Plan) -> Diagnostics {
         let beside = kept.iter().chain(created).filter(|(provider, _)| **provider == change.provider);
         let lost: BTreeSet<_> = beside.map(|(_, it)| it).filter(|it| contents.include(it)).collect();
         if !lost.is_empty() {
-            let detail =
-                format!("Deleting {identity} would delete objects that the plan keeps: {}.", listing(lost.into_iter()));
+            let detail = format!(
+                "Deleting {identity} would delete objects that the plan keeps: {}.",
+                listing(lost.into_iter(), LISTED)
+            );
             let error = Diagnostic::error("The plan would delete more than it shows", detail);
             problems.push(error.advising(Advice::KeepContents));
         }
@@ -153,7 +156,8 @@ pub fn check_deletions(plan: &Plan) -> Diagnostics {
     problems
 }
 
-/// Kubernetes makes it in every Namespace, without a field manager, and it is of no use without that Namespace.
+/// Whether `object` is the ServiceAccount `default`. Kubernetes makes it in every Namespace, without a field manager,
+/// so it would otherwise look like another stack's.
 fn is_default_account(object: &Identity) -> bool {
     object.is("", "ServiceAccount") && object.name == "default"
 }
@@ -190,10 +194,4 @@ fn created_objects(plan: &Plan) -> Vec<(&ProviderInstance, Identity)> {
         Some(reference.identity)
     };
     creates.filter(|it| is_ours(&it.provider)).filter_map(|it| Some((&it.provider, identity(it)?))).collect()
-}
-
-fn listing(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    let rest = items.len().saturating_sub(LISTED);
-    let listed = items.take(LISTED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if rest == 0 { listed } else { format!("{listed} and {rest} more") }
 }

@@ -8,7 +8,7 @@ use kube::config::Kubeconfig;
 use terrane_model::value::Value;
 use terrane_model::{Advice, Diagnostic, Diagnostics};
 
-use crate::api::{AT_ONCE, Api, Error};
+use crate::api::{AT_ONCE, Api, ApiError};
 use crate::cluster_id::ClusterId;
 use crate::discovery::Discovery;
 use crate::identity::Reference;
@@ -24,7 +24,7 @@ pub(crate) struct Connection {
     pub(crate) is_move: bool,
 }
 
-/// What a connection must agree with.
+/// The clusters that the state or the plan records for a provider's objects.
 pub(crate) struct Expectation<'a> {
     /// The objects that have been seen in each recorded cluster. Old notes record none.
     clusters: BTreeMap<Option<&'a ClusterId>, Vec<&'a Seen>>,
@@ -85,7 +85,7 @@ impl Connection {
         let may_move = options.move_cluster && !expected.is_applying;
         let named = kubeconfig::setting(settings, "context");
         let usual = named.or(kubeconfig.current_context.as_deref());
-        let remembered = expected.remembered().filter(|_| named.is_none() && !may_move);
+        let remembered = if named.is_none() && !may_move { expected.remembered() } else { None };
         let (first, second) = contexts(&kubeconfig, usual, remembered);
 
         let mut attempt = async |context: Option<&str>| {
@@ -120,7 +120,8 @@ impl Connection {
     /// Makes sure that the server answers, so that one that does not is one error and not one for each object.
     async fn reach(kubeconfig: &Kubeconfig, context: Option<&str>, options: &Options) -> Result<Self, Diagnostic> {
         let (client, mut id) = kubeconfig::client(kubeconfig, context, options).await?;
-        let (api, discovery) = (Api::new(client), Discovery::default());
+        let api = Api::new(client);
+        let discovery = Discovery::default();
         let namespace = Reference::new("v1", "Namespace", "", "default");
         match tokio::try_join!(discovery.locate(&api, &namespace), api.cluster_uid()) {
             Ok((Some(_), uid)) => {
@@ -132,8 +133,8 @@ impl Connection {
         }
     }
 
-    /// Whether this is the `recorded` cluster. If its id leaves a doubt, any of its `objects` settles it, as no two
-    /// clusters give out the same UID.
+    /// Whether this is the `recorded` cluster. If its id leaves a doubt, finding one of its `objects` proves it, as no
+    /// two clusters give out the same UID.
     async fn is_cluster_of(&self, recorded: Option<&ClusterId>, objects: &[&Seen]) -> Result<bool, Diagnostic> {
         if recorded.is_some_and(|recorded| recorded.is_surely(&self.id)) {
             return Ok(true);
@@ -153,7 +154,7 @@ impl Connection {
         failure.map_or(Ok(false), |error| Err(unreachable(&self.id, &Diagnostic::from_error("", &error).detail)))
     }
 
-    async fn has(&self, object: &Seen) -> Result<bool, Error> {
+    async fn has(&self, object: &Seen) -> Result<bool, ApiError> {
         let Some(located) = self.discovery.locate_in_any_version(&self.api, &object.reference).await? else {
             return Ok(false);
         };

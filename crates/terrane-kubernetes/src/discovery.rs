@@ -1,4 +1,4 @@
-//! Where a server keeps each kind.
+//! API discovery: which kinds a server has, and at which paths.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
-use crate::api::{AT_ONCE, Api, Error};
+use crate::api::{AT_ONCE, Api, ApiError};
 use crate::identity::{Reference, segment};
 
 /// An object of a kind that the server has.
@@ -45,23 +45,26 @@ pub(crate) struct Discovery(Mutex<HashMap<String, Vec<Served>>>);
 
 impl Discovery {
     /// Absent if the server does not have the kind in that version.
-    pub(crate) async fn locate(&self, api: &Api, reference: &Reference) -> Result<Option<Located>, Error> {
+    pub(crate) async fn locate(&self, api: &Api, reference: &Reference) -> Result<Option<Located>, ApiError> {
         let identity = &reference.identity;
         let root = root(&identity.group, &reference.version);
         let Some(served) = self.find(api, &root, &identity.kind).await? else { return Ok(None) };
         let mut reference = reference.clone();
-        reference.identity.namespace.take_if(|_| !served.namespaced);
+        if !served.namespaced {
+            reference.identity.namespace = None;
+        }
         let scope = reference.identity.namespace.as_ref().map(|name| format!("/namespaces/{}", segment(name)));
         let path = format!("{root}{}/{}/{}", scope.unwrap_or_default(), served.name, segment(&identity.name));
         Ok(Some(Located { reference, path }))
     }
 
-    /// Falls back on the group's other versions: an object outlives the version that it was made with.
+    /// Like [`Self::locate`], but falls back on the group's other versions: an object outlives the version that it was
+    /// made with.
     pub(crate) async fn locate_in_any_version(
         &self,
         api: &Api,
         reference: &Reference,
-    ) -> Result<Option<Located>, Error> {
+    ) -> Result<Option<Located>, ApiError> {
         let located = self.locate(api, reference).await?;
         if located.is_some() || reference.identity.group.is_empty() {
             return Ok(located);
@@ -76,7 +79,7 @@ impl Discovery {
         Ok(None)
     }
 
-    async fn find(&self, api: &Api, root: &str, kind: &str) -> Result<Option<Served>, Error> {
+    async fn find(&self, api: &Api, root: &str, kind: &str) -> Result<Option<Served>, ApiError> {
         // Subresources, such as `pods/status`, repeat their parent's kind.
         let pick = |all: &Vec<Served>| all.iter().find(|one| one.kind == kind && !one.name.contains('/')).cloned();
         // Held across the request, so that those who ask at once share one.
@@ -92,8 +95,8 @@ impl Discovery {
     }
 }
 
-/// What goes with the Namespace `name`.
-pub(crate) async fn collections_in(api: &Api, name: &str) -> Result<Vec<Collection>, Error> {
+/// The collections whose objects are deleted with the Namespace `name`.
+pub(crate) async fn collections_in(api: &Api, name: &str) -> Result<Vec<Collection>, ApiError> {
     let groups = api.get("/apis").await?.unwrap_or_default();
     let groups = groups["groups"].as_array().into_iter().flatten();
     let named = groups.flat_map(|group| versions(group).map(|version| (group["name"].as_str().unwrap_or(""), version)));
@@ -102,8 +105,8 @@ pub(crate) async fn collections_in(api: &Api, name: &str) -> Result<Vec<Collecti
         .await
 }
 
-/// What goes with the definition of a kind.
-pub(crate) async fn collections_of(api: &Api, group: &str, kind: &str) -> Result<Vec<Collection>, Error> {
+/// The collections whose objects are deleted with the definition of a kind.
+pub(crate) async fn collections_of(api: &Api, group: &str, kind: &str) -> Result<Vec<Collection>, ApiError> {
     let served = api.get(&format!("/apis/{}", segment(group))).await?.unwrap_or_default();
     collections(api, versions(&served).map(|version| (group, version)).collect(), "", |it| it.kind == kind).await
 }
@@ -114,7 +117,7 @@ async fn collections(
     versions: Vec<(&str, &str)>,
     scope: &str,
     wanted: impl Fn(&Served) -> bool,
-) -> Result<Vec<Collection>, Error> {
+) -> Result<Vec<Collection>, ApiError> {
     let requests: Vec<_> = versions.iter().map(|(group, version)| available_kinds(api, root(group, version))).collect();
     let answers: Vec<_> = stream::iter(requests).buffered(AT_ONCE).try_collect().await?;
     let mut seen = HashSet::new();
@@ -131,7 +134,7 @@ async fn collections(
     Ok(all)
 }
 
-async fn available_kinds(api: &Api, root: String) -> Result<Vec<Served>, Error> {
+async fn available_kinds(api: &Api, root: String) -> Result<Vec<Served>, ApiError> {
     match api.get(&root).await {
         // An aggregated server is down, as the one for metrics often is. A Namespace's deletion waits for it.
         Err(error) if error.code() == Some(503) && root != "/api/v1" => Ok(Vec::new()),
@@ -139,8 +142,8 @@ async fn available_kinds(api: &Api, root: String) -> Result<Vec<Served>, Error> 
     }
 }
 
-fn type_names(list: Json) -> Result<Vec<Served>, Error> {
-    Ok(ResourceList::deserialize(list).map_err(Error::Garbled)?.resources.unwrap_or_default())
+fn kinds(list: Json) -> Result<Vec<Served>, ApiError> {
+    Ok(ResourceList::deserialize(list).map_err(ApiError::Garbled)?.resources.unwrap_or_default())
 }
 
 fn versions(group: &Json) -> impl Iterator<Item = &str> {

@@ -27,7 +27,8 @@ pub(crate) fn take_dropped(set: &mut Json, last: &Json, next: &Json) -> Json {
     let mut taken = Map::new();
     let Some(set) = set.as_object_mut() else { return taken.into() };
     set.retain(|key, within| {
-        let (was, is) = (part(last, key), part(next, key));
+        let was = part(last, key);
+        let is = part(next, key);
         if was.is_null() {
             return true;
         }
@@ -46,8 +47,8 @@ pub(crate) fn take_dropped(set: &mut Json, last: &Json, next: &Json) -> Json {
     taken.into()
 }
 
-/// Whether all that is below `key` goes with it. A list's element, a probe or a hook is invalid if only its defaults are
-/// left. Elsewhere fields are independent, as labels, limits and the elements of a list are.
+/// Whether all that is below `key` goes with it. A list's element, a probe or a hook is invalid if only its defaults
+/// are left. Elsewhere fields are independent, as labels, limits and the elements of a list are.
 fn goes_whole(key: &str) -> bool {
     key.starts_with("k:") || key.ends_with("Probe") || matches!(key, "f:postStart" | "f:preStop")
 }
@@ -65,13 +66,19 @@ fn part<'a>(json: &'a Json, key: &str) -> &'a Json {
 pub(crate) fn prune(object: &mut Json, released: &Json, kept: &Json) {
     for (key, below) in children(released) {
         match (&mut *object, key.strip_prefix("f:"), kept.get(key)) {
-            (Json::Object(fields), Some(name), None) => drop(fields.remove(name)),
+            (Json::Object(fields), Some(name), None) => {
+                fields.remove(name);
+            }
             (Json::Object(fields), Some(name), Some(kept)) => {
-                fields.get_mut(name).into_iter().for_each(|field| prune(field, below, kept));
+                if let Some(field) = fields.get_mut(name) {
+                    prune(field, below, kept);
+                }
             }
             (Json::Array(items), _, None) => items.retain(|item| !selects(key, item)),
             (Json::Array(items), _, Some(kept)) => {
-                items.iter_mut().filter(|item| selects(key, item)).for_each(|item| prune(item, below, kept));
+                for item in items.iter_mut().filter(|item| selects(key, item)) {
+                    prune(item, below, kept);
+                }
             }
             _ => {}
         }

@@ -22,7 +22,7 @@ impl<'a> Field<'a> {
     ///
     /// What the apply leaves alone keeps its prior value, so that planning again gives the same answer although
     /// controllers have written since. What the server would set of its own accord is unknown: the real apply may
-    /// allocate another port, or meet a webhook in another mood.
+    /// allocate another port, or get another answer from a mutating webhook.
     pub(crate) fn forecast(self) -> Option<Value> {
         if self.live == self.tried && (self.wanted.is_none() || self.prior == self.tried) {
             return self.prior.cloned();
@@ -55,8 +55,8 @@ impl<'a> Field<'a> {
 /// managers share are keyed by name.
 fn counterpart<'a>(list: &'a Value, index: usize, item: &Value) -> Option<&'a Value> {
     let items = list.elements()?;
-    let namesake = |other: &&Value| other.get("name") == item.get("name");
-    items.get(index).filter(namesake).or_else(|| item.get("name").and_then(|_| items.iter().find(namesake)))
+    let has_same_name = |other: &&Value| other.get("name") == item.get("name");
+    items.get(index).filter(has_same_name).or_else(|| item.get("name").and_then(|_| items.iter().find(has_same_name)))
 }
 
 /// `planned`, with its unknowns taken from `actual`.

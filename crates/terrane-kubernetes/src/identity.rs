@@ -86,7 +86,8 @@ impl Reference {
 
     /// Absent if a part is missing or unknown.
     pub(crate) fn of(manifest: &Value) -> Option<Self> {
-        let (api_version, kind) = (manifest.get("apiVersion")?.as_str()?, manifest.get("kind")?.as_str()?);
+        let api_version = manifest.get("apiVersion")?.as_str()?;
+        let kind = manifest.get("kind")?.as_str()?;
         Some(Self::new(api_version, kind, namespace_of(manifest)?, manifest.get("metadata")?.get("name")?.as_str()?))
     }
 

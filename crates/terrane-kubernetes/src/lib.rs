@@ -1,8 +1,8 @@
-//! Kubernetes objects as a terrane runtime, by server-side apply.
+//! Kubernetes objects as a built-in provider, by server-side apply.
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
-//! There is one resource type, [`KIND`]:
+//! There is one resource type, [`TYPE_NAME`]:
 //!
 //! | Attribute | Holds |
 //! |---|---|
@@ -57,12 +57,12 @@ use terrane_model::{
 };
 
 pub use crate::cascade::check_deletions;
-use crate::provider::{Cluster, Objects};
+use crate::provider::{Cluster, KubernetesProvider};
 use crate::records::Records;
 use crate::wait::Watchlist;
 
 /// The one managed resource type.
-pub const KIND: &str = ResourceAddr::KUBERNETES_TYPE;
+pub const TYPE_NAME: &str = ResourceAddr::KUBERNETES_TYPE;
 
 /// The provider's address. It is part of terrane, and never installed.
 pub fn source() -> ProviderSource {
@@ -81,7 +81,7 @@ pub struct Options {
     pub move_cluster: bool,
     /// Whether [`Kubernetes::wait_until_ready`] waits.
     pub wait: bool,
-    /// The longest wait for all objects to be ready, or for one terminating namesake to go.
+    /// The longest wait for all objects to be ready, or for one terminating object to free its name.
     pub timeout: Duration,
     /// What relative paths start from.
     pub directory: PathBuf,
@@ -94,18 +94,19 @@ pub struct Options {
 impl Options {
     /// Forces nothing, and waits silently for up to an hour.
     pub fn new(directory: PathBuf, environment: BTreeMap<OsString, OsString>) -> Self {
-        let (timeout, progress) = (Duration::from_secs(60 * 60), Arc::new(|_: &str, _: &str| {}));
+        let timeout = Duration::from_secs(60 * 60);
+        let progress = Arc::new(|_: &str, _: &str| {});
         Self { force_conflicts: false, move_cluster: false, wait: true, timeout, directory, environment, progress }
     }
 }
 
-/// The Kubernetes runtimes of one run: a plan, an apply, or a plan and its apply.
+/// The Kubernetes providers of one run: a plan, an apply, or a plan and its apply.
 pub struct Kubernetes {
     options: Arc<Options>,
     shared: Arc<Shared>,
 }
 
-/// What the runtimes of one run have in common.
+/// What the providers of one run have in common.
 #[derive(Default)]
 struct Shared {
     records: Mutex<Arc<Records>>,
@@ -140,7 +141,7 @@ impl Providers for Kubernetes {
     }
 
     async fn unconfigured(&self, _provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
-        Ok(Arc::new(Objects(None)))
+        Ok(Arc::new(KubernetesProvider(None)))
     }
 
     async fn validate_provider_config(&self, _provider: &ProviderAddr, _config: &Value) -> Diagnostics {
@@ -157,13 +158,13 @@ impl Providers for Kubernetes {
 
     async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
         if !config.is_wholly_known() {
-            return Reply::ok(Arc::new(Objects(None)));
+            return Reply::ok(Arc::new(KubernetesProvider(None)));
         }
         let mut warnings = Diagnostics::new();
         match Cluster::connect(provider, config, Arc::clone(&self.options), Arc::clone(&self.shared), &mut warnings)
             .await
         {
-            Ok(cluster) => Reply { value: Some(Arc::new(Objects(Some(cluster)))), diagnostics: warnings },
+            Ok(cluster) => Reply { value: Some(Arc::new(KubernetesProvider(Some(cluster)))), diagnostics: warnings },
             Err(error) => Reply::failed(error),
         }
     }

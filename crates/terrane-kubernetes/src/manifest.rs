@@ -15,7 +15,7 @@ const INVALID: &str = "Invalid Kubernetes manifest";
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
-/// The annotations that it carries of the same sort.
+/// The annotations of an exported object that only the server, a controller or kubectl sets.
 const SERVER_ANNOTATIONS: [&str; 3] =
     [LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
@@ -127,11 +127,15 @@ fn drop_placeholders(body: &mut Json, identity: &Identity) {
     };
     match (&*identity.group, &*identity.kind) {
         ("rbac.authorization.k8s.io", "ClusterRole") if !is_blank(&body["aggregationRule"]) => {
-            body.as_object_mut().into_iter().for_each(|fields| drop(fields.remove("rules")));
+            if let Some(fields) = body.as_object_mut() {
+                fields.remove("rules");
+            }
         }
         ("admissionregistration.k8s.io", _) => {
             let webhooks = body.get_mut("webhooks").and_then(Json::as_array_mut).into_iter().flatten();
-            webhooks.for_each(|webhook| drop_authority(webhook.get_mut("clientConfig")));
+            for webhook in webhooks {
+                drop_authority(webhook.get_mut("clientConfig"));
+            }
         }
         ("apiextensions.k8s.io", _) => drop_authority(body.pointer_mut("/spec/conversion/webhook/clientConfig")),
         ("apiregistration.k8s.io", _) => drop_authority(body.get_mut("spec")),
@@ -139,7 +143,8 @@ fn drop_placeholders(body: &mut Json, identity: &Identity) {
     }
 }
 
-/// Go writes one into every template's metadata, where a custom resource's schema may have no room for it.
+/// Removes `creationTimestamp: null`. Go writes it into every template's metadata, where a custom resource's schema may
+/// refuse it.
 fn drop_null_timestamps(json: &mut Json) {
     match json {
         Json::Object(fields) => {

@@ -39,7 +39,10 @@ fn removal(last: &Json, live: &Json) -> Option<Json> {
 pub(crate) fn remove_unmentioned(patch: &mut Json, path: &str, live: &Json) -> bool {
     let keys: Vec<_> = path.split('.').collect();
     let is_in = |all: &Json| keys.iter().try_fold(all, |within, key| within.get(key)).is_some();
-    let Some((last, parents)) = keys.split_last().filter(|_| is_in(live) && !is_in(patch)) else { return false };
+    if !is_in(live) || is_in(patch) {
+        return false;
+    }
+    let Some((last, parents)) = keys.split_last() else { return false };
     // The patch must set a sibling, such as `strategy.type`: that is what has made the field invalid.
     let parent = parents.iter().try_fold(patch, |within, key| within.get_mut(key)).and_then(Json::as_object_mut);
     parent.map(|parent| parent.insert((*last).into(), Json::Null)).is_some()

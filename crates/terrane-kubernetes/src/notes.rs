@@ -1,4 +1,4 @@
-//! What the runtime keeps with each object, in the state's field `private`, and with each planned change.
+//! What the provider keeps with each object, in the state's field `private`, and with each planned change.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;

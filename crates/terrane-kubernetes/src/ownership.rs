@@ -43,12 +43,12 @@ impl<'a> Entry<'a> {
         self.manager() == manager && !self.is_update() && self.0["subresource"].is_null()
     }
 
-    /// What the manager `heir` inherits of it.
-    fn share_of(self, heir: &str) -> Share {
+    /// How much of this entry the field manager `new_manager` takes over.
+    fn share_of(self, new_manager: &str) -> Share {
         let manager = self.manager();
         if !self.is_update() || !self.0["subresource"].is_null() {
             Share::Nothing
-        } else if manager == heir || manager == KUSION && heir == MANAGER {
+        } else if manager == new_manager || manager == KUSION && new_manager == MANAGER {
             Share::Whole
         } else if manager == KUSION || is_by_hand(manager) {
             Share::Dropped
@@ -198,7 +198,7 @@ fn find<'a>(object: &'a Json, path: &str) -> Option<&'a Json> {
 /// manifest would stay for its earlier manager's sake.
 pub(crate) struct Inheritance<'a> {
     object: &'a Json,
-    heir: &'a str,
+    new_manager: &'a str,
     /// The entries as they are afterwards, without those that are inherited whole.
     remaining: Vec<Json>,
     /// The fields that their managers give up.
@@ -208,12 +208,12 @@ pub(crate) struct Inheritance<'a> {
 impl<'a> Inheritance<'a> {
     /// Absent if nothing is inherited.
     pub(crate) fn of(object: &'a Json, submission: Submission<'a>) -> Option<Self> {
-        let Submission { body, last, manager: heir, .. } = submission;
+        let Submission { body, last, manager: new_manager, .. } = submission;
         let mut remaining = Vec::new();
         let mut released = json!({});
         for entry in Entry::with_subresources(object) {
             let mut rest = entry.0.clone();
-            match entry.share_of(heir) {
+            match entry.share_of(new_manager) {
                 Share::Nothing => remaining.push(rest),
                 Share::Dropped => {
                     let dropped = field_set::take_dropped(&mut rest["fieldsV1"], last.unwrap_or(&Json::Null), body);
@@ -223,19 +223,19 @@ impl<'a> Inheritance<'a> {
                 Share::Whole => field_set::unite(&mut released, entry.fields()),
             }
         }
-        (!field_set::is_leaf(&released)).then_some(Self { object, heir, remaining, released })
+        (!field_set::is_leaf(&released)).then_some(Self { object, new_manager, remaining, released })
     }
 
     /// The `managedFields` in which the heir has applied all that it inherits.
     pub(crate) fn entries(mut self) -> Vec<Json> {
-        for own in self.remaining.extract_if(.., |entry| Entry(entry).is_applied_by(self.heir)) {
+        for own in self.remaining.extract_if(.., |entry| Entry(entry).is_applied_by(self.new_manager)) {
             field_set::unite(&mut self.released, Entry(&own).fields());
         }
         // The fields are named as in the version of the API through which they were written.
-        let source = Entry::all(self.object).find(|entry| entry.share_of(self.heir) == Share::Whole);
-        let source = source.or_else(|| Entry::all(self.object).find(|entry| entry.is_applied_by(self.heir)));
+        let source = Entry::all(self.object).find(|entry| entry.share_of(self.new_manager) == Share::Whole);
+        let source = source.or_else(|| Entry::all(self.object).find(|entry| entry.is_applied_by(self.new_manager)));
         self.remaining.push(json!({
-            "manager": self.heir,
+            "manager": self.new_manager,
             "operation": "Apply",
             "apiVersion": source.map_or(self.object, |entry| entry.0)["apiVersion"],
             "fieldsType": "FieldsV1",
@@ -248,7 +248,9 @@ impl<'a> Inheritance<'a> {
     pub(crate) fn pruned(self) -> Json {
         // No manager owns the name, yet the metadata always stays.
         let mut kept = json!({"f:metadata": {}});
-        self.remaining.iter().for_each(|entry| field_set::unite(&mut kept, Entry(entry).fields()));
+        for entry in self.remaining.iter() {
+            field_set::unite(&mut kept, Entry(entry).fields());
+        }
         let mut object = self.object.clone();
         field_set::prune(&mut object, &self.released, &kept);
         object

@@ -4,8 +4,8 @@ use serde_json::Value as Json;
 use terrane_model::value::{Path, Value};
 use terrane_model::{Diagnostic, Diagnostics, Object, PlanRequest, PlanResponse, Severity};
 
-use crate::api::{Error, MANAGER, Write};
-use crate::apply::Failure;
+use crate::api::{ApiError, MANAGER, Write};
+use crate::apply::ApplyError;
 use crate::discovery::Located;
 use crate::forecast::Field;
 use crate::identity::{Identity, Reference, namespace_of, split_version};
@@ -23,9 +23,9 @@ impl Cluster {
         warnings: &mut Diagnostics,
     ) -> Result<PlanResponse, Diagnostics> {
         let prior = Resource::of(&request.prior.value);
-        // With the cluster in these, the apply can make sure that it is in the same one.
+        // The plan's private data names the cluster, so that the apply can refuse any other.
         let notes = Notes { cluster: Some(self.id.clone()), ..Notes::decode(&request.prior.private)? };
-        let proposal = |value| PlanResponse::from(Object { value, private: notes.encode() });
+        let response = |value| PlanResponse::from(Object { value, private: notes.encode() });
         let Some(manifest) = request.config.get("manifest") else {
             let reason = match prior {
                 Some(prior) => self.reason_to_forget(&prior, notes.origin).await?,
@@ -33,7 +33,7 @@ impl Cluster {
             };
             let forgets = reason.is_some();
             warnings.extend(reason);
-            return Ok(PlanResponse { forgets, ..proposal(resource::absent()) });
+            return Ok(PlanResponse { forgets, ..response(resource::absent()) });
         };
         if let Some(prior) = &prior {
             let identity = self.identify(&prior.reference()?).await?;
@@ -43,11 +43,11 @@ impl Cluster {
             }
             if !requires_replace.is_empty() {
                 self.check_successor(manifest).await?;
-                return Ok(PlanResponse { requires_replace, ..proposal(Resource::unchecked(manifest).into_value()) });
+                return Ok(PlanResponse { requires_replace, ..response(Resource::unchecked(manifest).into_value()) });
             }
         }
         let planned = self.plan_write(prior, manifest, &notes, request.replacing, warnings).await?;
-        Ok(proposal(planned.into_value()))
+        Ok(response(planned.into_value()))
     }
 
     /// Plans the create or the update of the object that `manifest` names, and notes that a resource describes it.
@@ -70,7 +70,8 @@ impl Cluster {
         }
 
         let untouched = notes.applied_version.is_some();
-        match (&located, prior.as_ref().filter(|_| !replacing)) {
+        let updated = if replacing { None } else { prior.as_ref() };
+        match (&located, updated) {
             (None, _) if self.is_redefined(identity) => {}
             (None, _) if prior.is_some() => return Err(refusal::unserved(&reference).into()),
             // An operator that is applied first may yet install it.
@@ -147,14 +148,18 @@ impl Cluster {
     /// Fails if the new object of a replacement would overwrite one that the state does not have. The apply would
     /// refuse that too, but only after it had deleted the old one.
     async fn check_successor(&self, manifest: &Value) -> Result<(), Diagnostics> {
-        let Some(reference) = Reference::of(manifest).filter(|_| manifest.is_wholly_known()) else { return Ok(()) };
-        // What keeps it from being read or tried, the plan of its create reports.
+        if !manifest.is_wholly_known() {
+            return Ok(());
+        }
+        let Some(reference) = Reference::of(manifest) else { return Ok(()) };
+        // Errors are ignored here, because the plan of the create, which comes next, reports them.
         let Ok(Some((located, live))) = self.fetch(&reference).await else { return Ok(()) };
         let identity = &located.reference.identity;
         if self.records().notes_on(resource::uid(&live)).is_some() {
             return Ok(());
         }
-        let (body, notes) = (manifest::body(manifest, &located.reference)?, self.notes_on_newcomer(identity, &live));
+        let body = manifest::body(manifest, &located.reference)?;
+        let notes = self.notes_on_newcomer(identity, &live);
         let submission = Submission { located: &located, body: &body, last: None, manager: notes.manager() };
         if !self.would_overwrite(submission, &live).await.unwrap_or(false) {
             return Ok(());
@@ -166,24 +171,26 @@ impl Cluster {
         Err(Diagnostic::error("Kubernetes object already exists", detail).into())
     }
 
-    /// Fails if the create is sure to. Gives warnings if it may, unless something else is applied first.
-    async fn check_create(&self, located: &Located, manifest: &Value) -> Result<Diagnostics, Failure> {
-        let (identity, body) = (&located.reference.identity, manifest::body(manifest, &located.reference)?);
-        if identity.namespace.as_ref().is_some_and(|name| self.unborn.lock().contains(name)) {
+    /// Makes a dry run of a create. Fails if the real one is sure to fail, and gives warnings if that depends on what
+    /// is applied before it.
+    async fn check_create(&self, located: &Located, manifest: &Value) -> Result<Diagnostics, ApplyError> {
+        let identity = &located.reference.identity;
+        let body = manifest::body(manifest, &located.reference)?;
+        if identity.namespace.as_ref().is_some_and(|name| self.missing_namespaces.lock().contains(name)) {
             return Ok(Diagnostics::new());
         }
         let submission = Submission { located, body: &body, last: None, manager: MANAGER };
         let Err(failure) = self.submit(submission, Write::DryRun).await else {
             return Ok(Diagnostics::new());
         };
-        let refusal = failure.request().filter(|error| !error.is_schema_mismatch()).and_then(Error::status);
+        let refusal = failure.request().filter(|error| !error.is_schema_mismatch()).and_then(ApiError::status);
         let missing = refusal.filter(|status| status.code == 404).and_then(|status| status.details.as_ref());
-        self.unborn.lock().extend(missing.filter(|it| it.kind == "namespaces").map(|it| it.name.clone()));
+        self.missing_namespaces.lock().extend(missing.filter(|it| it.kind == "namespaces").map(|it| it.name.clone()));
         match refusal.map(|status| (status.code, &status.message)) {
             // Its namespace, or a service account or the like, may come first.
             Some((404, _)) => Ok(Diagnostics::new()),
             Some((403, message)) if message.ends_with("not found") => Ok(Diagnostics::new()),
-            // So may a permission, a quota or a webhook's server.
+            // A permission, a quota or a webhook's server may also be applied first, but that is less likely.
             Some((403 | 500.., _)) => Ok(failure.explain(identity).map(tentative)),
             _ if self.is_redefined(identity) => Ok(Diagnostics::new()),
             _ if self.api.get(&located.path).await?.is_some_and(|live| resource::is_terminating(&live)) => {
@@ -193,14 +200,14 @@ impl Cluster {
         }
     }
 
-    /// Fills in what can be told of `planned`.
+    /// Fills in the `planned` object from a dry run. It stays unknown if the dry run cannot tell.
     async fn plan_update(
         &self,
         located: &Located,
         prior: &Resource,
         manager: &str,
         planned: &mut Resource,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ApplyError> {
         let body = manifest::body(&planned.manifest, &located.reference)?;
         let last = manifest::body(&prior.manifest, &located.reference)?;
         let submission = Submission { located, body: &body, last: Some(&last), manager };
@@ -209,10 +216,11 @@ impl Cluster {
             Ok(Some(both)) => both,
             Ok(None) => return Ok(()),
             // The definition that the manifest was written for is not in force yet.
-            Err(Failure::Request(_)) if self.is_redefined(&located.reference.identity) => return Ok(()),
+            Err(ApplyError::Request(_)) if self.is_redefined(&located.reference.identity) => return Ok(()),
             Err(failure) => return Err(failure),
         };
-        let (current, wanted) = (to_value(&content(live.clone())), to_value(&body));
+        let current = to_value(&content(live.clone()));
+        let wanted = to_value(&body);
         let same_version = prior.object.get("apiVersion") == current.get("apiVersion");
         let base = if same_version { &prior.object } else { &current };
         let forecast = |tried: Json| {
@@ -235,7 +243,7 @@ impl Cluster {
         &self,
         submission: Submission<'_>,
         expected: Option<&Resource>,
-    ) -> Result<Option<(Json, Json)>, Failure> {
+    ) -> Result<Option<(Json, Json)>, ApplyError> {
         let mut attempt = 1;
         loop {
             let tried = self.submit(submission, Write::DryRun).await?;

@@ -1,4 +1,4 @@
-//! The runtime of one cluster, and its calls that only read.
+//! The [`Provider`] for one cluster, and its calls that only read.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use terrane_model::{
 };
 use tokio::time::Instant;
 
-use crate::api::{Api, Error};
+use crate::api::{Api, ApiError};
 use crate::cascade::holds_objects;
 use crate::cluster_id::ClusterId;
 use crate::connection::{Connection, Expectation};
@@ -39,9 +39,9 @@ pub(crate) struct Cluster {
     /// The groups whose CustomResourceDefinitions are planned to change.
     pub(crate) redefined: Mutex<HashSet<String>>,
     /// The namespaces that a dry run has found not to exist. The server is slow to say so.
-    pub(crate) unborn: Mutex<HashSet<String>>,
+    pub(crate) missing_namespaces: Mutex<HashSet<String>>,
     /// When an apply first found each API version and kind missing.
-    pub(crate) missed: Mutex<HashMap<(String, String), Instant>>,
+    pub(crate) missing_kinds: Mutex<HashMap<(String, String), Instant>>,
     /// Whether each object has been applied. Its lock is held while it is applied or deleted.
     pub(crate) written: Mutex<HashMap<Identity, Arc<tokio::sync::Mutex<bool>>>>,
 }
@@ -59,11 +59,22 @@ impl Cluster {
         let expected = Expectation::new(&records.of(provider), records.is_applying)?;
         let Connection { api, discovery, id, is_move } =
             Connection::open(settings, &options, &expected, warnings).await?;
-        let (claimed, redefined, unborn, missed, written) = Default::default();
-        Ok(Self { api, discovery, id, is_move, options, shared, claimed, redefined, unborn, missed, written })
+        Ok(Self {
+            api,
+            discovery,
+            id,
+            is_move,
+            options,
+            shared,
+            claimed: Mutex::default(),
+            redefined: Mutex::default(),
+            missing_namespaces: Mutex::default(),
+            missing_kinds: Mutex::default(),
+            written: Mutex::default(),
+        })
     }
 
-    /// Those of the plan or the apply that is going on.
+    /// The objects that the engine has announced for the current plan or apply.
     pub(crate) fn records(&self) -> Arc<Records> {
         Arc::clone(&self.shared.records.lock())
     }
@@ -74,7 +85,7 @@ impl Cluster {
     }
 
     /// Brings the notes on `live` up to date.
-    pub(crate) fn renew(&self, mut notes: Notes, identity: &Identity, live: &Json) -> Notes {
+    pub(crate) fn refresh_notes(&self, mut notes: Notes, identity: &Identity, live: &Json) -> Notes {
         notes.cluster = Some(self.id.clone());
         notes.applied_version.take_if(|version| Some(&**version) != resource::version(live));
         if notes.origin == Origin::Unknown && holds_objects(identity) && ownership::is_declared_by_another(live) {
@@ -83,8 +94,8 @@ impl Cluster {
         notes
     }
 
-    /// An object that is being deleted counts as gone.
-    pub(crate) async fn fetch(&self, reference: &Reference) -> Result<Option<(Located, Json)>, Error> {
+    /// Reads the object from the server. One that is terminating counts as gone.
+    pub(crate) async fn fetch(&self, reference: &Reference) -> Result<Option<(Located, Json)>, ApiError> {
         let Some(located) = self.discovery.locate_in_any_version(&self.api, reference).await? else { return Ok(None) };
         let live = self.api.get(&located.path).await?;
         Ok(live.filter(|live| !resource::is_terminating(live)).map(|live| (located, live)))
@@ -94,11 +105,12 @@ impl Cluster {
         let Some(prior) = Resource::of(&stored.value) else { return Ok(resource::absent().into()) };
         let reference = prior.reference()?;
         let found = self.fetch(&reference).await.map_err(|error| explain("read", &reference.identity, &error))?;
-        // A namesake is someone else's until a plan adopts it, and so is safe from a destroy.
+        // An object with the same name and another UID is someone else's until a plan adopts it, and so is safe from a
+        // destroy.
         let found = found.filter(|(_, live)| prior.uid().is_none_or(|uid| live["metadata"]["uid"] == uid));
         let Some((located, live)) = found else { return Ok(resource::absent().into()) };
         self.shared.watchlist.note_read(&self.api, &located, &live);
-        let private = self.renew(Notes::decode(&stored.private)?, &located.reference.identity, &live).encode();
+        let private = self.refresh_notes(Notes::decode(&stored.private)?, &located.reference.identity, &live).encode();
         Ok(Object { value: Resource::found(prior.manifest, &located.reference, live).into_value(), private })
     }
 
@@ -139,10 +151,11 @@ impl Cluster {
     }
 }
 
-/// The runtime. Without a cluster it can only validate, and plan a create that nobody has checked.
-pub(crate) struct Objects(pub(crate) Option<Cluster>);
+/// The provider. Without a cluster, as while its configuration is unknown, it can only validate, and plan a create
+/// without a dry run.
+pub(crate) struct KubernetesProvider(pub(crate) Option<Cluster>);
 
-impl Objects {
+impl KubernetesProvider {
     fn cluster(&self) -> Result<&Cluster, Diagnostics> {
         let detail = "The kubeconfig is not known until apply, so objects that exist cannot be looked at.";
         self.0.as_ref().ok_or_else(|| {
@@ -152,7 +165,7 @@ impl Objects {
 }
 
 #[async_trait]
-impl Provider for Objects {
+impl Provider for KubernetesProvider {
     async fn validate_resource_config(&self, _addr: &InstanceAddr, config: &Value) -> Diagnostics {
         config.get("manifest").map(manifest::validate).unwrap_or_default()
     }
@@ -210,7 +223,10 @@ impl Provider for Objects {
     }
 
     async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
-        if let (None, true, Some(manifest)) = (&self.0, request.prior.value.is_null(), request.config.get("manifest")) {
+        if self.0.is_none()
+            && request.prior.value.is_null()
+            && let Some(manifest) = request.config.get("manifest")
+        {
             return Reply::ok(Object::from(Resource::unchecked(manifest).into_value()).into());
         }
         let mut warnings = Diagnostics::new();

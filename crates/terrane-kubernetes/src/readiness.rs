@@ -16,7 +16,8 @@ pub(crate) enum Readiness {
 use Readiness::{Failed, Ready, Waiting};
 
 pub(crate) fn of(identity: &Identity, object: &Json) -> Readiness {
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     let count = |field: &str| status[field].as_i64().unwrap_or(0);
     let replicas = spec["replicas"].as_i64().unwrap_or(1);
     match (&*identity.group, &*identity.kind) {

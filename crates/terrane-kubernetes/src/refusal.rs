@@ -4,7 +4,7 @@ use kube::core::response::StatusCause;
 use serde::de::IgnoredAny;
 use terrane_model::{Advice, Diagnostic, Diagnostics};
 
-use crate::api::Error;
+use crate::api::ApiError;
 use crate::identity::{Identity, Reference};
 use crate::manifest;
 use crate::ownership::Conflict;
@@ -23,27 +23,27 @@ const IMMUTABLE: [&str; 7] = [
     "updates to provisioner are forbidden",
 ];
 
-/// `verb` is what could not be done to the object, such as `read`.
-pub(crate) fn explain(verb: &str, object: &Identity, error: &Error) -> Diagnostics {
-    let invalid = error.status().filter(|status| status.code == 422).and_then(|status| status.details.as_ref());
-    match invalid.filter(|details| !details.causes.is_empty()) {
-        Some(details) => details.causes.iter().map(|cause| explain_field(object, cause)).collect(),
-        None if error.is_schema_mismatch() => {
-            let message = error.to_string();
-            let faults = message.split_once("): ").map_or(&*message, |(_, faults)| faults).lines();
-            let faults: Vec<_> = faults.map(|line| line.split(", got ").next().unwrap_or(line).trim()).collect();
-            let detail = format!("{object} does not fit the schema of its kind: {}.", faults.join(" "));
-            Diagnostic::error("Invalid Kubernetes manifest", detail).into()
-        }
-        None => {
-            let failure = Diagnostic::from_error("Kubernetes request failed", error);
-            Diagnostic { detail: format!("Failed to {verb} {object}: {}.", failure.detail), ..failure }.into()
-        }
+/// The diagnostics for a failed request. `verb` is what could not be done to the object, such as `read`.
+pub(crate) fn explain(verb: &str, object: &Identity, error: &ApiError) -> Diagnostics {
+    let causes = error.invalid_fields();
+    if !causes.is_empty() {
+        return causes.iter().map(|cause| explain_field(object, cause)).collect();
     }
+    if error.is_schema_mismatch() {
+        // Each line of the message ends with the value that was refused, after ", got ".
+        let message = error.to_string();
+        let faults = message.split_once("): ").map_or(&*message, |(_, faults)| faults).lines();
+        let faults: Vec<_> = faults.map(|line| line.split(", got ").next().unwrap_or(line).trim()).collect();
+        let detail = format!("{object} does not fit the schema of its kind: {}.", faults.join(" "));
+        return Diagnostic::error("Invalid Kubernetes manifest", detail).into();
+    }
+    let failure = Diagnostic::from_error("Kubernetes request failed", error);
+    Diagnostic { detail: format!("Failed to {verb} {object}: {}.", failure.detail), ..failure }.into()
 }
 
 fn explain_field(object: &Identity, cause: &StatusCause) -> Diagnostic {
-    let (field, reason) = (&cause.field, without_value(&cause.message));
+    let field = &cause.field;
+    let reason = without_value(&cause.message);
     let diagnostic = if IMMUTABLE.iter().any(|phrase| reason.contains(phrase)) {
         let detail = format!("The field {field} of {object} cannot be changed in place ({reason}).");
         Diagnostic::error(IMMUTABLE_FIELD, detail).advising(Advice::Replace)
@@ -86,7 +86,7 @@ pub(crate) fn unserved(reference: &Reference) -> Diagnostic {
     Diagnostic::error("Unknown Kubernetes kind", detail)
 }
 
-/// Whether the fault would go with the object that exists.
+/// Whether the error is caused by the object that exists, and so disappears when a replacement deletes that.
 pub(crate) fn blames_existing(diagnostic: &Diagnostic) -> bool {
     [IMMUTABLE_FIELD, CONFLICT].contains(&diagnostic.summary.as_str())
 }

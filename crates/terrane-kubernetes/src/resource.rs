@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use terrane_model::value::{Number, Str, Type, Value};
 use terrane_model::{Attribute, Block, Diagnostic, Mode, ProviderSchema, Schema, repeats_secret_data};
 
-use crate::KIND;
+use crate::TYPE_NAME;
 use crate::identity::Reference;
 
 /// It repeats the manifest, a Secret's data included.
@@ -37,11 +37,11 @@ impl ProviderSchema for KubernetesSchema {
     }
 
     fn resource(&self, mode: Mode, kind: &str) -> Option<Arc<Schema>> {
-        (mode == Mode::Managed && kind == KIND).then(|| Arc::clone(&RESOURCE))
+        (mode == Mode::Managed && kind == TYPE_NAME).then(|| Arc::clone(&RESOURCE))
     }
 
     fn type_names(&self, mode: Mode) -> Vec<Str> {
-        if mode == Mode::Managed { vec![KIND.into()] } else { Vec::new() }
+        if mode == Mode::Managed { vec![TYPE_NAME.into()] } else { Vec::new() }
     }
 }
 

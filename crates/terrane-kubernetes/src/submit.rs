@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::api::{Error, Write};
-use crate::apply::Failure;
+use crate::api::{ApiError, Write};
+use crate::apply::ApplyError;
 use crate::discovery::Located;
 use crate::ownership::{self, Conflict, Inheritance};
 use crate::provider::Cluster;
@@ -25,9 +25,9 @@ pub(crate) struct Submission<'a> {
 
 impl Cluster {
     /// Writes the manifest, and gives the object.
-    pub(crate) async fn submit(&self, submission: Submission<'_>, write: Write) -> Result<Json, Failure> {
+    pub(crate) async fn submit(&self, submission: Submission<'_>, write: Write) -> Result<Json, ApplyError> {
         match self.apply_on_server(submission, write).await {
-            Err(Failure::Request(refusal)) if refusal.may_pass_as_patch() => {
+            Err(ApplyError::Request(refusal)) if refusal.may_pass_as_patch() => {
                 self.patch(submission, refusal, write).await
             }
             outcome => outcome,
@@ -35,7 +35,7 @@ impl Cluster {
     }
 
     /// One server-side apply. It is forced if every conflict is over a field that is terrane's by right.
-    async fn apply_on_server(&self, submission: Submission<'_>, write: Write) -> Result<Json, Failure> {
+    async fn apply_on_server(&self, submission: Submission<'_>, write: Write) -> Result<Json, ApplyError> {
         let Submission { located, body, manager, .. } = submission;
         let error = match self.api.apply(&located.path, body, manager, write, self.options.force_conflicts).await {
             Ok(object) => return Ok(object),
@@ -56,17 +56,17 @@ impl Cluster {
         Ok(self.api.apply(&located.path, body, manager, write, true).await?)
     }
 
-    fn refuse_foreign(&self, submission: Submission<'_>, mut conflicts: Vec<Conflict>) -> Result<(), Failure> {
+    fn refuse_foreign(&self, submission: Submission<'_>, mut conflicts: Vec<Conflict>) -> Result<(), ApplyError> {
         conflicts.retain(|conflict| !conflict.is_ours(submission.manager, submission.last));
         if conflicts.is_empty() || self.options.force_conflicts {
             return Ok(());
         }
-        Err(Failure::Explained(refusal::explain_conflicts(&submission.located.reference.identity, &conflicts)))
+        Err(ApplyError::Explained(refusal::explain_conflicts(&submission.located.reference.identity, &conflicts)))
     }
 
     /// Does as `kubectl apply` does, for a manifest that server-side apply has met with `refusal`. That cannot take
     /// a list with two elements of one name, and cannot remove a default that the manifest has made invalid.
-    async fn patch(&self, submission: Submission<'_>, refusal: Error, write: Write) -> Result<Json, Failure> {
+    async fn patch(&self, submission: Submission<'_>, refusal: ApiError, write: Write) -> Result<Json, ApplyError> {
         let Submission { located, body, last, manager } = submission;
         let mut attempt = 1;
         let error = loop {
@@ -100,10 +100,11 @@ impl Cluster {
     }
 
     /// A dry run of `patch`, which learns to remove the fields that are in its way and that it does not set.
-    async fn try_patch(&self, submission: Submission<'_>, patch: &mut Json, live: &Json) -> Result<Json, Error> {
+    async fn try_patch(&self, submission: Submission<'_>, patch: &mut Json, live: &Json) -> Result<Json, ApiError> {
         loop {
             let tried = self.api.merge(&submission.located.path, patch, submission.manager, Write::DryRun).await;
-            let blamed = tried.as_ref().err().into_iter().flat_map(Error::invalid_fields);
+            let blamed =
+                tried.as_ref().err().into_iter().flat_map(ApiError::invalid_fields).map(|cause| cause.field.as_str());
             if blamed.filter(|path| merge_patch::remove_unmentioned(patch, path, live)).count() == 0 {
                 return tried;
             }
@@ -117,7 +118,7 @@ impl Cluster {
         submission: Submission<'_>,
         live: &Json,
         tried: Json,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Json, ApplyError> {
         if Inheritance::of(live, submission).is_none() {
             return Ok(tried);
         }
@@ -131,7 +132,7 @@ impl Cluster {
     }
 
     /// Becomes the owner of the fields that would otherwise outlive their place in the manifest.
-    pub(crate) async fn inherit(&self, submission: Submission<'_>, mut live: Json) -> Result<(), Failure> {
+    pub(crate) async fn inherit(&self, submission: Submission<'_>, mut live: Json) -> Result<(), ApplyError> {
         let Submission { located, manager, .. } = submission;
         let mut attempt = 1;
         while let Some(inheritance) = Inheritance::of(&live, submission) {

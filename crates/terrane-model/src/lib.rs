@@ -11,6 +11,7 @@ mod check;
 mod diagnostic;
 mod encoding;
 mod event;
+mod listing;
 mod manifest;
 mod outline;
 mod plan;
@@ -33,6 +34,7 @@ pub use check::{CheckKind, CheckResult, CheckStatus, CheckedObject};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use encoding::SavedValue;
 pub use event::{Event, Identifier, Observer, Operation};
+pub use listing::listing;
 pub use manifest::{hide_secret_metadata, repeats_secret_data};
 pub use outline::{
     IgnoreChanges, Lifecycle, ModuleCall, Move, Node, NodeId, NodeKind, Outline, Removal, Repetition, ResourceNode,

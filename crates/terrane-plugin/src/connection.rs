@@ -85,7 +85,8 @@ impl Connection {
             Err(error) => error,
         };
         self.mark_unusable();
-        let (provider, method) = (self.source.short(), method.name());
+        let provider = self.source.short();
+        let method = method.name();
         let crash = if matches!(error, CallError::Transport(_)) { self.process.crash().await } else { None };
         Err(match crash {
             Some(exit) => {

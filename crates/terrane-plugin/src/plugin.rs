@@ -246,7 +246,8 @@ impl Plugin {
 
     /// Leaves the first process to the next run, if this one has used it and found no fault. Gives its id.
     fn leave_warm(&self) -> Option<u32> {
-        let (warm, config) = (self.settings.warm.as_ref()?, self.first_config.get()?);
+        let warm = self.settings.warm.as_ref()?;
+        let config = self.first_config.get()?;
         let provider = self.unconfigured.get()?.as_ref().ok()?;
         if !self.first_is_claimed.load(Ordering::Relaxed) || !provider.connection.is_reusable() {
             return None;

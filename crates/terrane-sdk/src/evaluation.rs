@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use terrane_model::value::{Data, MAX_DEPTH, Marks, Step, Type, Value};
 use terrane_model::{Diagnostic, InstanceAddr, InstanceKey, ModuleInstance, NodeId};
 
-use crate::expr::{Binder, Call, Expr, Failure, Kind, Part};
+use crate::expr::{Binder, Call, ClosureError, Expr, Kind, Part};
 use crate::guard;
 use crate::handles::{Module, Target};
 
@@ -153,21 +153,22 @@ impl Evaluation {
         if !input.is_wholly_known() {
             return Ok(Value::dynamic().with_marks(marks));
         }
-        let quoting = |message: String| match marks.is_empty() {
-            true => message,
-            false => "Its message is not shown, because it was given a secret.".into(),
+        let quoting = |message: String| {
+            if marks.is_empty() { message } else { "Its message is not shown, because it was given a secret.".into() }
         };
         let result = match guard::catch(!marks.is_empty(), || (call.closure)(&input.unmarked_deep())) {
             Ok(Ok(result)) => result,
-            Ok(Err(Failure::Mismatch(why))) => {
+            Ok(Err(ClosureError::Mismatch(why))) => {
                 // The path into a secret map would show its keys.
                 let why = if marks.is_empty() { why.to_string() } else { why.message };
                 return Err(call
                     .site
                     .error("Invalid function argument", format!("The closure cannot take it: {why}.")));
             }
-            Ok(Err(Failure::Refused(message))) => return Err(call.site.error("A closure failed", quoting(message))),
-            Err(message) => return Err(call.site.error("A closure panicked", quoting(message))),
+            Ok(Err(ClosureError::Refused { message })) => {
+                return Err(call.site.error("A closure failed", quoting(message)));
+            }
+            Err(panic) => return Err(call.site.error("A closure panicked", quoting(panic.message))),
         };
         if !is_within(&result, expr) {
             let detail = "The closure returned an output of a resource that it did not announce. The order of work is \

@@ -1,4 +1,4 @@
-//! Answers the engine's questions about a recorded program.
+//! The [`Evaluator`] of a recorded program.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -24,8 +24,9 @@ impl Program for Graph {
     }
 
     fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
-        let (phase, converges) = (eval_context.phase(), eval_context.enforces_conditions());
-        Arc::new(Walk { converges, ..Walk::new(self, Arc::new(Hosted(eval_context)), phase) })
+        let phase = eval_context.phase();
+        let converges = eval_context.enforces_conditions();
+        Arc::new(SdkEvaluator { converges, ..SdkEvaluator::new(self, Arc::new(EngineWorld(eval_context)), phase) })
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {
@@ -47,9 +48,9 @@ impl Declared {
     }
 }
 
-struct Hosted(Arc<dyn EvalContext>);
+struct EngineWorld(Arc<dyn EvalContext>);
 
-impl World for Hosted {
+impl World for EngineWorld {
     fn object(&self, node: NodeId, module: Option<&ModuleInstance>) -> Value {
         let found = module.and_then(|module| self.0.objects(node, module).get(&InstanceKey::None).cloned());
         found.unwrap_or_else(|| Value::unknown(self.0.schema(node).map_or(Type::Dynamic, |it| it.block.ty().clone())))
@@ -59,21 +60,27 @@ impl World for Hosted {
 type Instances = Arc<BTreeMap<ModuleInstance, Bindings>>;
 
 /// One phase of a run.
-pub(crate) struct Walk {
+pub(crate) struct SdkEvaluator {
     graph: Arc<Graph>,
     evaluation: Evaluation,
     phase: Phase,
     /// It aims at what the program describes, and does not only refresh or destroy.
     converges: bool,
-    /// By the node of each expansion that has settled.
+    /// By the node of each expansion that has been evaluated.
     modules: Mutex<HashMap<NodeId, Instances>>,
     exports: Mutex<HashMap<NodeId, Value>>,
 }
 
-impl Walk {
+impl SdkEvaluator {
     pub(crate) fn new(graph: Arc<Graph>, world: Arc<dyn World>, phase: Phase) -> Self {
-        let (modules, exports) = Default::default();
-        Self { graph, evaluation: Evaluation::new(world), phase, converges: true, modules, exports }
+        Self {
+            graph,
+            evaluation: Evaluation::new(world),
+            phase,
+            converges: true,
+            modules: Default::default(),
+            exports: Default::default(),
+        }
     }
 
     fn instances(&self, expansion: NodeId) -> Instances {
@@ -92,7 +99,8 @@ impl Walk {
     }
 
     fn expand_module(&self, module: &Module, over: Option<&Expr>) -> Result<(), Diagnostic> {
-        let (mut all, mut outcome) = (BTreeMap::new(), Ok(()));
+        let mut all = BTreeMap::new();
+        let mut outcome = Ok(());
         let (Some(parent), Some(name)) = (&module.parent, module.path.last()) else {
             let root = [(ModuleInstance::root(), Bindings::default())];
             self.modules.lock().insert(module.expansion, Arc::new(root.into()));
@@ -162,13 +170,14 @@ impl Walk {
 
 /// `collection`, if its keys can be part of addresses.
 fn keyed(collection: &Value) -> Result<&Value, Diagnostic> {
-    let why = match () {
-        () if !collection.marks().is_empty() => "are secret, but addresses would show them",
-        () if !collection.is_known() => {
-            "are not known until apply. Use fixed keys with computed items, or first apply what they come from with -target"
-        }
-        () if collection.entries().is_none() && !collection.is_null() => "must be those of a map",
-        () => return Ok(collection),
+    let why = if !collection.marks().is_empty() {
+        "are secret, but addresses would show them"
+    } else if !collection.is_known() {
+        "are not known until apply. Use fixed keys with computed items, or first apply what they come from with -target"
+    } else if collection.entries().is_none() && !collection.is_null() {
+        "must be those of a map"
+    } else {
+        return Ok(collection);
     };
     Err(Diagnostic::error("Invalid for_each argument", format!("The keys of the collection {why}.")))
 }
@@ -191,7 +200,7 @@ fn hide_secret_data(manifest: &Value) -> Value {
     rewrite(&manifest, &["data", "stringData"], |data| data.map_children(hide))
 }
 
-impl Evaluator for Walk {
+impl Evaluator for SdkEvaluator {
     fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics> {
         match &self.graph.declarations[node.0] {
             Declaration::Expansion { module, over } => self.expand_module(module, over.as_ref())?,

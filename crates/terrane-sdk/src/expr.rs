@@ -60,7 +60,7 @@ pub(crate) struct Member {
     pub(crate) site: Option<Site>,
 }
 
-pub(crate) type Closure = dyn Fn(&Value) -> Result<Expr, Failure> + Send + Sync;
+pub(crate) type Closure = dyn Fn(&Value) -> Result<Expr, ClosureError> + Send + Sync;
 
 pub(crate) struct Call {
     pub(crate) input: Expr,
@@ -71,10 +71,11 @@ pub(crate) struct Call {
 }
 
 /// Why a closure gave nothing.
-pub(crate) enum Failure {
+pub(crate) enum ClosureError {
     /// Its input is not of the type that it takes.
     Mismatch(PathError),
-    Refused(String),
+    /// It returned an error. Only the text is kept, as the user's type need be no more than `Display`.
+    Refused { message: String },
 }
 
 /// The identity of one loop.
@@ -154,7 +155,9 @@ impl Expr {
 
     /// The nodes that must be finished before it is evaluated, each with the run that recorded it.
     pub(crate) fn sources(&self) -> Vec<(&Origin, NodeId)> {
-        let (mut found, mut pending, mut seen) = (Vec::new(), vec![self], HashSet::new());
+        let mut found = Vec::new();
+        let mut pending = vec![self];
+        let mut seen = HashSet::new();
         while let Some(expr) = pending.pop() {
             match expr.kind() {
                 Kind::Literal(_) => {}

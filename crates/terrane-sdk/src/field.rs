@@ -6,7 +6,8 @@ use terrane_model::value::{Path, Step, Type};
 
 use crate::{Json, Map};
 
-/// The path from an `Of` to an argument of the type `T`, for [`Options::ignore_changes`](crate::Options::ignore_changes).
+/// The path from an `Of` to an argument of the type `T`, for
+/// [`Options::ignore_changes`](crate::Options::ignore_changes).
 ///
 /// A generated struct has a constant for each of its arguments: `NodePool::NODE_CONFIG.then(NodeConfig::LABELS)`.
 #[derive(Debug)]
@@ -30,7 +31,8 @@ impl<T, Of> Field<T, Of> {
 
     /// An argument within this one.
     pub fn then<U>(self, inner: Field<U, T>) -> Field<U, Of> {
-        let (into_list, ends_in_list) = (self.ends_in_list.then_some(Step::Index(0)), inner.ends_in_list);
+        let into_list = self.ends_in_list.then_some(Step::Index(0));
+        let ends_in_list = inner.ends_in_list;
         Field { ends_in_list, ..self.extended(into_list.into_iter().chain(inner.into_path().0)) }
     }
 
@@ -77,15 +79,30 @@ impl Field {
     }
 }
 
-/// Fails with the reason if no value of the type `ty` has a part at `path`.
-pub(crate) fn check(path: &[Step], ty: &Type) -> Result<(), String> {
+/// Why a path leads nowhere in a type.
+pub(crate) enum NoSuchField {
+    InSet,
+    Missing { step: Step, kind: &'static str },
+}
+
+impl std::fmt::Display for NoSuchField {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::InSet => f.write_str("it leads into a set, whose elements have no places"),
+            Self::Missing { step, kind } => write!(f, "there is no {step} in that {kind}"),
+        }
+    }
+}
+
+/// Fails if no value of the type `ty` has a part at `path`.
+pub(crate) fn check(path: &[Step], ty: &Type) -> Result<(), NoSuchField> {
     let Some((step, rest)) = path.split_first() else { return Ok(()) };
     let inner = match (ty, step) {
         (Type::Dynamic, _) => return Ok(()),
-        (Type::Set(_), _) => return Err("it leads into a set, whose elements have no places".into()),
+        (Type::Set(_), _) => return Err(NoSuchField::InSet),
         (_, Step::Index(index)) => ty.at_index(*index),
         (_, Step::Attribute(key) | Step::Key(key)) => ty.at_key(key),
         (_, Step::Element(_)) => None,
     };
-    check(rest, inner.ok_or_else(|| format!("there is no {step} in that {}", ty.kind()))?)
+    check(rest, inner.ok_or_else(|| NoSuchField::Missing { step: step.clone(), kind: ty.kind() })?)
 }

@@ -7,14 +7,20 @@ thread_local! {
     static HOLDS_SECRET: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Gives the result of `work`, or the message of its panic.
-pub(crate) fn catch<T>(holds_secret: bool, work: impl FnOnce() -> T) -> Result<T, String> {
+/// A panic in the user's code.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Panic {
+    pub(crate) message: String,
+}
+
+/// Gives the result of `work`, or its panic.
+pub(crate) fn catch<T>(holds_secret: bool, work: impl FnOnce() -> T) -> Result<T, Panic> {
     let before = HOLDS_SECRET.replace(holds_secret);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     HOLDS_SECRET.set(before);
     result.map_err(|payload| match payload.downcast::<String>() {
-        Ok(message) => *message,
-        Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
+        Ok(message) => Panic { message: *message },
+        Err(payload) => Panic { message: payload.downcast_ref::<&str>().unwrap_or(&"no message").to_string() },
     })
 }
 
@@ -48,6 +54,6 @@ mod tests {
 
         let printed = [true, false].map(|is_secret| (catch::<()>(is_secret, || panic!("no")), PRINTED.get()));
 
-        assert_eq!(printed, [(Err("no".into()), 0), (Err("no".into()), 1)]);
+        assert_eq!(printed, [(Err(Panic { message: "no".into() }), 0), (Err(Panic { message: "no".into() }), 1)]);
     }
 }

@@ -31,11 +31,11 @@ use terrane_model::{
 
 use crate::data::from_json;
 use crate::evaluation::World;
-use crate::evaluator::Walk;
+use crate::evaluator::SdkEvaluator;
 use crate::record::{Config, Declaration, Declared, Graph, Role, record};
 use crate::{Context, Json, Map, Value, json};
 
-type Answer<'a> = Box<dyn Fn(&Call) -> crate::Result<Json> + 'a>;
+type MockFunction<'a> = Box<dyn Fn(&Call) -> crate::Result<Json> + 'a>;
 
 /// Two closures in the place of every provider.
 ///
@@ -45,8 +45,8 @@ type Answer<'a> = Box<dyn Fn(&Call) -> crate::Result<Json> + 'a>;
 pub struct Mocks<'a> {
     stack: String,
     config: Config,
-    new_resource: Answer<'a>,
-    call: Answer<'a>,
+    new_resource: MockFunction<'a>,
+    call: MockFunction<'a>,
 }
 
 /// What a mock is asked about.
@@ -179,8 +179,9 @@ impl<'a> Mocks<'a> {
         is_preview: bool,
     ) -> Result<Mocked, Diagnostics> {
         let graph = record(&self.stack, self.config.clone(), program)?;
-        let (graph, world) = (Arc::new(graph), Arc::new(Pretended { is_preview, objects: Mutex::default() }));
-        let walk = Walk::new(Arc::clone(&graph), world.clone(), Phase::Plan);
+        let graph = Arc::new(graph);
+        let world = Arc::new(Pretended { is_preview, objects: Mutex::default() });
+        let walk = SdkEvaluator::new(Arc::clone(&graph), world.clone(), Phase::Plan);
         let mut run = MockRun { mocks: self, graph: &graph, world: &world, walk, mocked: Mocked::default() };
         for node in order(&graph.outline)? {
             run.visit(node).map_err(|errors| errors.map(|it| it.or_at(graph.outline[node].span.as_ref())))?;
@@ -213,7 +214,8 @@ impl World for Pretended {
 
 /// Every node after those that it waits for.
 fn order(outline: &Outline) -> Result<Vec<NodeId>, Diagnostic> {
-    let (mut done, mut sorted) = (BTreeSet::new(), Vec::new());
+    let mut done = BTreeSet::new();
+    let mut sorted = Vec::new();
     // Only a default provider or the contents of a component can be needed before they are declared, so this takes few
     // rounds.
     while sorted.len() < outline.nodes.len() {
@@ -240,7 +242,7 @@ struct MockRun<'a> {
     mocks: &'a Mocks<'a>,
     graph: &'a Graph,
     world: &'a Pretended,
-    walk: Walk,
+    walk: SdkEvaluator,
     mocked: Mocked,
 }
 
@@ -248,7 +250,11 @@ impl MockRun<'_> {
     fn visit(&mut self, node: NodeId) -> Result<(), Diagnostics> {
         match (&self.graph.declarations[node.0], self.graph.outline[node].resource()) {
             (Declaration::Resource(declared), Some(block)) => match self.walk.expand(node)? {
-                Expansion::Known(all) => all.into_iter().try_for_each(|it| self.instance(declared, block, it))?,
+                Expansion::Known(all) => {
+                    for instance in all {
+                        self.instance(declared, block, instance)?;
+                    }
+                }
                 Expansion::Unknown(why) => return Err(why.into()),
             },
             (Declaration::Export { name, .. }, _) => {
@@ -266,7 +272,8 @@ impl MockRun<'_> {
             (Role::Get(_), Some(id)) => raw::Value::object([("id", id.as_str().into())]),
             _ => self.walk.arguments(node, &addr)?,
         };
-        let (kind, name) = (addr.resource.type_name.to_string(), addr.resource.name.to_string());
+        let kind = addr.resource.type_name.to_string();
+        let name = addr.resource.name.to_string();
         let call = Call { kind, name, address: addr.to_string(), inputs: Value(inputs) };
         let needed = self.needed(node);
         let must_wait = || !call.inputs.is_known() || needed.values().any(|is_owned| *is_owned);
@@ -300,8 +307,9 @@ impl MockRun<'_> {
     /// The resources that `node` waits for with no other in between, and whether the program makes each.
     fn needed(&self, node: NodeId) -> BTreeMap<String, bool> {
         let outline = &self.graph.outline;
-        let (mut found, mut seen, mut pending) =
-            (BTreeMap::new(), BTreeSet::new(), Vec::from_iter(outline[node].waits_for()));
+        let mut found = BTreeMap::new();
+        let mut seen = BTreeSet::new();
+        let mut pending = Vec::from_iter(outline[node].waits_for());
         while let Some(next) = pending.pop() {
             match &self.graph.declarations[next.0] {
                 Declaration::Resource(other) => drop(found.insert(outline[next].name.clone(), other.target.is_owned)),
@@ -314,7 +322,7 @@ impl MockRun<'_> {
 }
 
 /// The inputs of `call`, with an `id` and with what `mock` says.
-fn answered(mock: &Answer<'_>, call: &Call) -> Result<raw::Value, Diagnostic> {
+fn answered(mock: &MockFunction<'_>, call: &Call) -> Result<raw::Value, Diagnostic> {
     let failed = |why: &dyn std::error::Error| Diagnostic::from_error("A mock failed", why).about(&call.address);
     let answer = from_json(&mock(call).map_err(|why| failed(&*why))?).map_err(|why| failed(&why))?;
     let said = answer.entries().ok_or_else(|| failed(&raw::PathError::new("it must return an object")))?;

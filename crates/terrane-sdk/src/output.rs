@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use terrane_model::value::Step;
 
-use crate::expr::{Binder, Call, Expr, Failure, Kind, Part};
+use crate::expr::{Binder, Call, ClosureError, Expr, Kind, Part};
 use crate::site::Site;
 use crate::{Data, Dependency, Json, Map, ToOutput};
 
@@ -64,7 +64,9 @@ impl<T: Data> Output<T> {
         &self,
         compute: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Output<U> {
-        self.call(&[], move |value| compute(value).map(U::into_expr).map_err(|error| error.to_string()))
+        self.call(&[], move |value| {
+            compute(value).map(U::into_expr).map_err(|error| ClosureError::Refused { message: error.to_string() })
+        })
     }
 
     /// Chooses or builds another output from this value.
@@ -84,14 +86,12 @@ impl<T: Data> Output<T> {
     fn call<U: Data>(
         &self,
         uses: &[&dyn Dependency],
-        compute: impl Fn(T) -> Result<Expr, String> + Send + Sync + 'static,
+        compute: impl Fn(T) -> Result<Expr, ClosureError> + Send + Sync + 'static,
     ) -> Output<U> {
         Output::of(Expr::new(Kind::Call(Call {
             input: self.to_expr(),
             uses: uses.iter().map(|used| used.dependency()).collect(),
-            closure: Box::new(move |value| {
-                compute(T::decode(value).map_err(Failure::Mismatch)?).map_err(Failure::Refused)
-            }),
+            closure: Box::new(move |value| compute(T::decode(value).map_err(ClosureError::Mismatch)?)),
             site: Site::caller(),
         })))
     }

@@ -36,18 +36,19 @@ impl<'a> FieldPath<'a> {
     /// Reads a path. Digits in brackets index a list; all else is a key, without the quotes at its ends.
     pub fn parse(text: &'a str) -> Result<Self, PathError> {
         let key = |text: &'a str| Segment::Key(text.trim_matches(['\'', '"']));
-        let (mut segments, mut rest) = (Vec::new(), text);
+        let mut segments = Vec::new();
+        let mut rest = text;
         while segments.is_empty() || !rest.is_empty() {
             if let Some(opened) = rest.strip_prefix('[') {
                 let (inside, after) = opened.split_once(']').ok_or(PathError::Malformed("a [ is not closed"))?;
                 if inside.is_empty() || inside.contains('[') {
                     return Err(PathError::Malformed("brackets must hold an index or a key without brackets"));
                 }
-                let index = inside.parse().ok().filter(|_| !inside.starts_with('+'));
+                let index = if inside.starts_with('+') { None } else { inside.parse().ok() };
                 segments.push(index.map_or_else(|| key(inside), Segment::Index));
                 rest = after;
             } else {
-                let named = rest.strip_prefix('.').filter(|_| !segments.is_empty()).unwrap_or(rest);
+                let named = if segments.is_empty() { rest } else { rest.strip_prefix('.').unwrap_or(rest) };
                 let (name, after) = named.split_at(named.find(['.', '[']).unwrap_or(named.len()));
                 if name.is_empty() {
                     return Err(PathError::Malformed("a name is missing"));

@@ -91,7 +91,8 @@ fn resolve<'a, 'n>(
         (EntryType::Selector, _, None) => return Err(Problem::invalid("selector", "type Selector needs it")),
     };
     let namespace = namespace(entry, composite)?;
-    let (api_version, kind) = (entry.api_version.clone(), entry.kind.clone());
+    let api_version = entry.api_version.clone();
+    let kind = entry.kind.clone();
     Ok((matching.map(|matching| Requirement { api_version, kind, namespace, matching }), rule))
 }
 

@@ -18,12 +18,12 @@ use crate::reference::Reference;
 use crate::settings::{KUBECONFIG_CONTENT, KUBECONFIG_PATH};
 use crate::yaml::{Content, Entry, Node};
 
-pub(crate) struct Walk {
+pub(crate) struct SpecEvaluator {
     pub(crate) program: Arc<SpecProgram>,
     pub(crate) eval_context: Arc<dyn EvalContext>,
 }
 
-impl Walk {
+impl SpecEvaluator {
     /// What `node` refers to, if it is a reference.
     fn referent(&self, node: &Node, problems: &mut Diagnostics) -> Option<Value> {
         let document = &self.program.document;
@@ -124,7 +124,8 @@ impl Walk {
             return if node.as_str().is_some() { whole.with_marks(Marks::SENSITIVE) } else { whole };
         }
         Value::object(node.entries().iter().map(|Entry { key, value: node, .. }| {
-            let value = match reference_in(node).filter(|_| encoded) {
+            let reference = if encoded { reference_in(node) } else { None };
+            let value = match reference {
                 Some(reference) => {
                     match self.program.secret(self.program.document.settings.secret_store.as_ref(), reference) {
                         Some(secret) => BASE64_STANDARD.encode(secret).into(),
@@ -139,13 +140,15 @@ impl Walk {
 
     /// The first of: the caller's choice, the context's content or path, `$KUBECONFIG`, the `kubeConfig` extension.
     fn cluster(&self, provider: &ProviderUse, schema: &Block) -> Value {
-        let (chosen, mut context) = (&provider.settings.cluster, self.program.context(provider));
-        let content = context.remove(KUBECONFIG_CONTENT).filter(|_| chosen.kubeconfig.is_none());
+        let chosen = &provider.settings.cluster;
+        let mut context = self.program.context(provider);
+        let inline = context.remove(KUBECONFIG_CONTENT);
+        let content = if chosen.kubeconfig.is_none() { inline } else { None };
         let home = self.program.inputs.files.home().map(|home| home.to_string_lossy()).unwrap_or_default();
         let in_context =
             context.remove(KUBECONFIG_PATH).map(|path| path.replace("${HOME}", &home).replace("$HOME", &home));
         let paths = [&chosen.kubeconfig, &in_context, &chosen.kubeconfig_variable, &provider.settings.kube_config];
-        let paths = paths.into_iter().flatten().next().filter(|_| content.is_none());
+        let paths = if content.is_none() { paths.into_iter().flatten().next() } else { None };
         let text = |text: Option<&String>| text.map_or(Value::null(Type::String), Value::string);
         setting(
             schema,
@@ -165,7 +168,7 @@ fn setting<const N: usize>(schema: &Block, members: [(&str, Value); N]) -> Value
     Value::object(entries)
 }
 
-impl Evaluator for Walk {
+impl Evaluator for SpecEvaluator {
     fn evaluate(&self, _node: NodeId) -> Result<(), Diagnostics> {
         Ok(())
     }

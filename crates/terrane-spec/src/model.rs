@@ -58,8 +58,13 @@ impl ResourceType {
 impl Resource {
     /// A resource without attributes, dependencies or extensions.
     pub fn new(id: impl Into<String>, kind: ResourceType) -> Self {
-        let (attributes, depends_on, extensions) = Default::default();
-        Self { id: id.into(), kind, attributes, depends_on, extensions }
+        Self {
+            id: id.into(),
+            kind,
+            attributes: Default::default(),
+            depends_on: Default::default(),
+            extensions: Default::default(),
+        }
     }
 
     /// What the resource is indexed and sorted by: its id.

@@ -12,7 +12,7 @@ use terrane_model::{
 };
 
 use crate::document::{Details, Document, Written};
-use crate::evaluator::Walk;
+use crate::evaluator::SpecEvaluator;
 use crate::providers::{self, ProviderUse};
 use crate::renames::renames;
 use crate::sidecar::{self, Remembered};
@@ -33,7 +33,7 @@ pub struct SpecInputs {
 }
 
 impl SpecInputs {
-    /// Surroundings that say nothing about the cluster.
+    /// Inputs that say nothing about the cluster.
     pub fn new(files: Arc<dyn Files>) -> Self {
         Self { files, kubeconfig: None, kubeconfig_variable: None, kube_context: None }
     }
@@ -111,7 +111,8 @@ impl SpecProgram {
         let in_data = self.document.resources.iter().flat_map(secret_data).filter_map(|node| {
             Some((&self.document.settings.secret_store, reference_in(node)?, Some(node.span.clone())))
         });
-        let (mut wanted, mut problems) = (BTreeMap::new(), Diagnostics::new());
+        let mut wanted = BTreeMap::new();
+        let mut problems = Diagnostics::new();
         for (store, reference, span) in in_context.chain(in_data) {
             match store {
                 Some(store) => drop(wanted.insert((store.clone(), reference), span)),
@@ -158,12 +159,8 @@ impl SpecProgram {
 /// The values of a Secret's `data`.
 fn secret_data(resource: &Written) -> impl Iterator<Item = &yaml::Node> {
     let is_secret = matches!(&resource.details, Details::Kubernetes(manifest) if manifest.is_secret());
-    resource
-        .attributes()
-        .filter(|_| is_secret)
-        .and_then(|all| all.get("data"))
-        .into_iter()
-        .flat_map(yaml::Node::children)
+    let data = if is_secret { resource.attributes().and_then(|all| all.get("data")) } else { None };
+    data.into_iter().flat_map(yaml::Node::children)
 }
 
 /// The secret reference that a value of a Secret's `data` encodes.
@@ -198,7 +195,7 @@ impl Program for SpecProgram {
     }
 
     fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk { program: self, eval_context })
+        Arc::new(SpecEvaluator { program: self, eval_context })
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {
@@ -219,7 +216,8 @@ impl Program for SpecProgram {
                 Step::Element(_) => None,
             };
             let Some(inner) = inner else { break };
-            (found, span) = (inner, Some(inner.span.clone()));
+            found = inner;
+            span = Some(inner.span.clone());
         }
         span
     }

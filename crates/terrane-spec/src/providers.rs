@@ -7,7 +7,7 @@ use terrane_model::value::json;
 use terrane_model::{ProviderAddr, ProviderSource, Version};
 
 use crate::document::{Details, Document, Terraform};
-use crate::settings::Settings;
+use crate::settings::SpecSettings;
 use crate::yaml::Node;
 
 /// One provider configuration that a Spec or its state needs.
@@ -18,12 +18,13 @@ pub struct ProviderUse {
     /// The exact version of its plugin. Absent for Kubernetes, which is built in.
     pub version: Option<Version>,
     pub(crate) meta: Option<Node>,
-    pub(crate) settings: Settings,
+    pub(crate) settings: SpecSettings,
 }
 
 /// The configurations in the order of their first use, and for each resource the index of its own.
 pub(crate) fn declared(document: &Document) -> (Vec<ProviderUse>, Vec<usize>) {
-    let (mut all, mut indexes) = (Vec::<ProviderUse>::new(), BTreeMap::new());
+    let mut all = Vec::<ProviderUse>::new();
+    let mut indexes = BTreeMap::new();
     let mut index_of = |details: &Details| {
         let (addr, version, meta) = match details {
             Details::Kubernetes(_) => (ProviderAddr::default_for(ProviderSource::kubernetes()), None, None),

@@ -29,9 +29,10 @@ impl<'a> Reference<'a> {
     /// The part of the target's `object` that is meant, with the marks of all that lies around it.
     pub(crate) fn resolve(&self, object: &Value) -> Result<Value, Diagnostic> {
         self.keys.split('.').skip(1).try_fold(object.clone(), |value, key| {
-            let part = match value.is_known() {
-                true => value.get(key).or_else(|| value.child(&Step::Index(key.parse().ok()?))).cloned(),
-                false => Some(Value::dynamic()),
+            let part = if value.is_known() {
+                value.get(key).or_else(|| value.child(&Step::Index(key.parse().ok()?))).cloned()
+            } else {
+                Some(Value::dynamic())
             };
             let detail = || format!("The resource has no value at {key:?}. Check the keys after its id.");
             let missing = || Diagnostic::error("Invalid reference", detail()).at(self.span);
@@ -39,12 +40,12 @@ impl<'a> Reference<'a> {
         })
     }
 
-    /// Likewise for a Kubernetes object as its runtime has it. Keys lead into what the server returned, or else into
+    /// Likewise for a Kubernetes object as its provider has it. Keys lead into what the server returned, or else into
     /// the manifest, which alone has such things as a Secret's `stringData`.
     pub(crate) fn resolve_in_cluster(&self, resource: &Value, is_secret: bool) -> Result<Value, Diagnostic> {
         let member = |name| resource.get(name).cloned().unwrap_or_else(Value::dynamic);
         let mut returned = member("object");
-        if let Some(entries) = returned.entries().filter(|_| is_secret) {
+        if is_secret && let Some(entries) = returned.entries() {
             let with_data = entries.clone().into_iter().chain([("data".into(), member("secret_data"))]);
             returned = returned.with_entries(with_data.collect());
         }

@@ -33,7 +33,7 @@ impl Release {
     /// Reads a release, or the `kusion_state.json` of old versions.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
         let documents = yaml::documents(source)?;
-        let file = documents.first().filter(|_| documents.len() == 1);
+        let file = if documents.len() == 1 { documents.first() } else { None };
         let state = file.and_then(|file| file.get("state").or(file.get("serial").and(Some(file))));
         let (Some(file), Some(state)) = (file, state) else {
             let detail = "This is neither a Kusion release, which has a \"state\", nor a kusion_state.json.";
@@ -50,7 +50,9 @@ impl Release {
         problems.into_result()?;
         // A dependency may be on something that has since been deleted, and a result may look like a reference.
         document.link(&mut Diagnostics::new());
-        document.resources.iter_mut().for_each(|resource| resource.references.clear());
+        for resource in document.resources.iter_mut() {
+            resource.references.clear();
+        }
 
         let (providers, of_resources) = providers::declared(&document);
         let objects = document.resources.iter().zip(of_resources).filter_map(|(resource, provider)| {

@@ -122,7 +122,12 @@ impl SecretRef {
 impl fmt::Display for SecretRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ref://{}", self.name)?;
-        let suffixes = [("/", &self.property), ("?version=", &self.version)];
-        suffixes.iter().filter(|(_, text)| !text.is_empty()).try_for_each(|(sign, text)| write!(f, "{sign}{text}"))
+        if !self.property.is_empty() {
+            write!(f, "/{}", self.property)?;
+        }
+        if !self.version.is_empty() {
+            write!(f, "?version={}", self.version)?;
+        }
+        Ok(())
     }
 }

@@ -29,8 +29,9 @@ const KEYS: [(&str, bool); 11] = [
     ("VIETTEL_CLOUD_PROJECT_ID", false),
 ];
 
+/// What a Spec says besides its resources, as the sidecar remembers it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Settings {
+pub(crate) struct SpecSettings {
     /// Secret references are kept as they are written.
     pub(crate) context: BTreeMap<String, String>,
     pub(crate) secret_store: Option<SecretStore>,
@@ -57,13 +58,13 @@ impl ClusterChoice {
     }
 }
 
-impl Settings {
+impl SpecSettings {
     pub(crate) fn read(context: Option<&Node>, secret_store: Option<&Node>, problems: &mut Diagnostics) -> Self {
         let mut settings =
             Self { secret_store: secret_store.and_then(|node| store(node, problems)), ..Self::default() };
         for (key, _) in KEYS {
             // For a while, Kusion spelled the cluster's keys in lower case.
-            let lower = || context?.get(&key.to_lowercase()).filter(|_| is_about_cluster(key));
+            let lower = || if is_about_cluster(key) { context?.get(&key.to_lowercase()) } else { None };
             let Some(node) = context.and_then(|context| context.get(key)).or_else(lower) else { continue };
             match node.to_value().convert(&Type::String).ok().and_then(|text| text.as_str().map(String::from)) {
                 Some(text) if text.is_empty() => {}
@@ -78,7 +79,8 @@ impl Settings {
     pub(crate) fn entries(&self, cluster: bool) -> impl Iterator<Item = (&'static str, &str, Option<SecretRef>)> {
         KEYS.into_iter().filter(move |(key, _)| is_about_cluster(key) == cluster).filter_map(|(key, may_refer)| {
             let text = self.context.get(key)?;
-            Some((key, text.as_str(), SecretRef::parse(text).filter(|_| may_refer)))
+            let reference = if may_refer { SecretRef::parse(text) } else { None };
+            Some((key, text.as_str(), reference))
         })
     }
 }

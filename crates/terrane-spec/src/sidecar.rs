@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use terrane_model::{BlockAddr, Diagnostic, ProviderAddr, Sidecar, Source, State, Version};
 
 use crate::providers::{ProviderUse, text_of};
-use crate::settings::Settings;
+use crate::settings::SpecSettings;
 use crate::yaml;
 
 /// Format 1 lacks `protected`.
@@ -32,7 +32,7 @@ pub(crate) struct Provider {
     /// `providerMeta`, as JSON text.
     meta: Option<String>,
     #[serde(flatten)]
-    settings: Settings,
+    settings: SpecSettings,
 }
 
 impl Remembered {

@@ -180,7 +180,8 @@ impl Reader<'_> {
 
 /// Pairs keys with values. A map's own keys win over those that `<<` merges in.
 fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Diagnostic> {
-    let (mut own, mut merged) = (Vec::new(), Vec::new());
+    let mut own = Vec::new();
+    let mut merged = Vec::new();
     let mut seen = std::collections::HashSet::new();
     for [key, value] in items.as_chunks().0 {
         let text =
@@ -220,10 +221,7 @@ fn number(text: &str) -> Option<Number> {
     });
     match radix {
         Some(whole) => Some(Number::from(if text.starts_with('-') { -whole } else { whole })),
-        None => text
-            .replace('_', "")
-            .parse()
-            .ok()
-            .filter(|_| digits.chars().all(|c| c.is_ascii_digit() || ".eE+-".contains(c))),
+        None if digits.chars().all(|c| c.is_ascii_digit() || ".eE+-".contains(c)) => text.replace('_', "").parse().ok(),
+        None => None,
     }
 }

@@ -146,7 +146,10 @@ impl fmt::Display for Step {
 /// Prints `.a[0]["k"]`.
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter().try_for_each(|step| step.fmt(f))
+        for step in self.iter() {
+            step.fmt(f)?;
+        }
+        Ok(())
     }
 }
 

@@ -109,8 +109,8 @@ impl Value {
     /// The number will be within these bounds.
     pub fn refine_bounds(self, lower: Bound<Number>, upper: Bound<Number>) -> Value {
         self.refine(|ty, old| {
-            let (lower, upper) =
-                (tighter(old.bounds().0, lower, Number::gt), tighter(old.bounds().1, upper, Number::lt));
+            let lower = tighter(old.bounds().0, lower, Number::gt);
+            let upper = tighter(old.bounds().1, upper, Number::lt);
             let bounded = (&lower, &upper) != (&Bound::Unbounded, &Bound::Unbounded);
             (*ty == Type::Number && bounded).then_some(Range::Number(lower, upper))
         })

@@ -115,7 +115,7 @@ impl Deref for Entries {
 }
 
 /// Decides a collection's element type, and gives it to the nulls and unknowns that have no type of their own.
-fn settle_element_type<'a>(declared: Type, items: impl Iterator<Item = &'a mut Value>) -> Type {
+fn concrete_element_type<'a>(declared: Type, items: impl Iterator<Item = &'a mut Value>) -> Type {
     let (untyped, typed): (Vec<_>, Vec<_>) = items.partition(|item| item.is_untyped());
     let element = match typed.split_first() {
         Some((first, rest)) => {
@@ -171,7 +171,7 @@ impl Value {
     /// A list of `items`, which must share one type. That type wins over `element`, which serves when they have none.
     pub fn list(element: Type, items: impl IntoIterator<Item = Value>) -> Value {
         let mut items: Vec<_> = items.into_iter().collect();
-        let ty = Type::list(settle_element_type(element, items.iter_mut()));
+        let ty = Type::list(concrete_element_type(element, items.iter_mut()));
         Value::new(Data::List(Seq::new(items, Some(ty))))
     }
 
@@ -180,14 +180,14 @@ impl Value {
         let mut marks = Marks::NONE;
         let items = items.into_iter().inspect(|item| marks |= item.deep_marks());
         let mut items: Vec<_> = items.map(|item| item.unmarked_deep()).collect();
-        let ty = Type::set(settle_element_type(element, items.iter_mut()));
+        let ty = Type::set(concrete_element_type(element, items.iter_mut()));
         Value { data: Data::Set(Seq::new(set::arrange(items), Some(ty))), marks }
     }
 
     /// A map, typed like a [`list`](Value::list). The last of equal keys wins.
     pub fn map(element: Type, entries: impl IntoIterator<Item = (impl Into<Str>, Value)>) -> Value {
         let mut entries: BTreeMap<_, _> = entries.into_iter().map(|(key, item)| (normalize_key(key), item)).collect();
-        let ty = Type::map(settle_element_type(element, entries.values_mut()));
+        let ty = Type::map(concrete_element_type(element, entries.values_mut()));
         Value::new(Data::Map(Entries::new(entries, Some(ty))))
     }
 

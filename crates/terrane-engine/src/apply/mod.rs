@@ -275,7 +275,8 @@ impl<'a> Applier<'a> {
 
     /// What references see of a declared instance, if anything.
     async fn final_value(&self, node: NodeId, block: &ResourceNode, instance: &Instance) -> Outcome<Option<Value>> {
-        let (session, addr) = (self.session, &instance.addr);
+        let session = self.session;
+        let addr = &instance.addr;
         if let Some(value) = self.results.lock().remove(addr) {
             return Ok(Some(value));
         }
@@ -291,7 +292,8 @@ impl<'a> Applier<'a> {
         // What was unknown to a condition while planning is known now.
         if block.lifecycle.has_conditions && self.plan.options.mode == PlanMode::Normal && self.selection.includes(addr)
         {
-            let (owned, object) = (addr.clone(), value.clone());
+            let owned = addr.clone();
+            let object = value.clone();
             let site = Site { instance: Some(addr), ..node.into() };
             session
                 .with_evaluator(site, move |evaluator| {

@@ -120,7 +120,8 @@ impl Divergence {
         let state = if diverged { stored.state.clone() } else { replayed };
         histories.retain(|_, history| !history.is_in(&state));
 
-        let (ours, still_open) = (begun_in(&unsaved.records), unsaved.open());
+        let ours = begun_in(&unsaved.records);
+        let still_open = unsaved.open();
         open.retain(|begun| !ours.contains(&begun.id) || still_open.iter().any(|it| it.id == begun.id));
         let mut divergence = Self::compare(state, !(is_our_checkpoint && is_our_journal), histories);
         divergence.set_open(open, diverged);

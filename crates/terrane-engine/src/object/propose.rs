@@ -11,7 +11,8 @@ pub(crate) fn proposed_new_state(schema: &Block, prior: &Value, config: &Value) 
         return config.clone();
     }
     let attributes = schema.attributes.iter().map(|(name, attribute)| {
-        let (prior, config) = (member(prior, name, &attribute.ty), member(config, name, &attribute.ty));
+        let prior = member(prior, name, &attribute.ty);
+        let config = member(config, name, &attribute.ty);
         let value = match &attribute.nested {
             _ if attribute.computed && config.is_null() && !was_configured(attribute, &prior) => prior,
             Some(nested) => propose_nested(nested, &prior, &config),

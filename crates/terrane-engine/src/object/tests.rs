@@ -99,7 +99,8 @@ fn an_ignored_path_goes_further_than_in_opentofu_but_is_then_not_widened() {
 #[test]
 fn a_plan_may_invent_only_computed_values() {
     let schema = holding(Nesting::List);
-    let (prior, config) = (value(&schema, r#"{"rule": [{"port": 1}]}"#), value(&schema, r#"{"rule": [{"port": 2}]}"#));
+    let prior = value(&schema, r#"{"rule": [{"port": 1}]}"#);
+    let config = value(&schema, r#"{"rule": [{"port": 2}]}"#);
     let faults = |planned| {
         let found = invalid_plan(&schema, &prior, &config, &value(&schema, planned));
         found.iter().map(|finding| finding.path.to_string()).collect::<Vec<_>>()

@@ -109,7 +109,8 @@ impl Planner<'_> {
 
     /// The blocks that must be applied before an object that the plan deletes first can be created again.
     fn at_risk(&self) -> HashSet<BlockAddr> {
-        let (structure, draft) = (&self.session.engine.structure, self.draft.lock());
+        let structure = &self.session.engine.structure;
+        let draft = self.draft.lock();
         let replaced = draft.changes.iter().filter(|(_, it)| it.action == Action::Replace(ReplaceOrder::DeleteFirst));
         let replaced: HashSet<_> = replaced.map(|(addr, _)| addr.instance.block()).collect();
         let nodes = replaced.iter().filter_map(|block| structure.block(block));
@@ -146,7 +147,8 @@ impl Planner<'_> {
                 None if addr.resource.mode == Mode::Ephemeral && self.selection.includes(&addr) => None,
                 _ => continue,
             };
-            let (owned, schema) = (addr.clone(), Arc::clone(&schema));
+            let owned = addr.clone();
+            let schema = Arc::clone(&schema);
             let evaluate = move |evaluator: &dyn Evaluator| {
                 let config = evaluator.instance_config(node, &owned, &schema.block).map(|desired| desired.config);
                 let mut provisioners = created.iter().flat_map(|it| evaluator.provisioner_arguments(node, &owned, it));
@@ -156,8 +158,8 @@ impl Planner<'_> {
             if !in_config && !in_provisioner {
                 continue;
             }
-            let (site, detail) =
-                (Site { instance: Some(&addr), ..node.into() }, self.describe_missing(node, block, &addr));
+            let site = Site { instance: Some(&addr), ..node.into() };
+            let detail = self.describe_missing(node, block, &addr);
             // A provisioner that fails leaves its new object tainted.
             let diagnostic = if in_provisioner || at_risk.contains(&block.addr) {
                 Diagnostic::error("Configuration contains unknown value", detail)

@@ -203,7 +203,8 @@ impl<'a> Planner<'a> {
     /// Plans every selected block in dependency order, and then the objects of the blocks that are gone. Returns, for
     /// each node, whether it succeeded.
     async fn walk(&self) -> Vec<bool> {
-        let (session, structure) = (self.session, &self.session.engine.structure);
+        let session = self.session;
+        let structure = &self.session.engine.structure;
         let visit = |index| async move {
             let node = NodeId(index);
             if !self.selection.evaluates(node) {
@@ -308,7 +309,8 @@ impl<'a> Planner<'a> {
     /// Adds a change to the plan, and then fails if `prevent_destroy` forbids it. The failed plan so still shows the
     /// change.
     fn add_change(&self, handle: &ObjectHandle<'_>, mut change: Change) -> Outcome<()> {
-        let (addr, action) = (&handle.addr, change.action);
+        let addr = &handle.addr;
+        let action = change.action;
         change.moved_from = self.origins.get(&addr.instance).cloned();
         let mut draft = self.draft.lock();
         draft.changes.insert(addr.clone(), change);

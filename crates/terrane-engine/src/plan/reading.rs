@@ -74,7 +74,8 @@ impl Planner<'_> {
     /// Whether one of the `deferring` blocks has a planned change that matters to this instance.
     fn awaits_change(&self, handle: &ObjectHandle<'_>, deferring: &[NodeId]) -> bool {
         let module = &handle.addr.instance.module;
-        let (path, draft) = (module.path(), self.draft.lock());
+        let path = module.path();
+        let draft = self.draft.lock();
         let is_pending = |node: &NodeId| {
             let is_in_same_module =
                 self.session.outline()[*node].resource().is_some_and(|other| other.addr.module == path);

@@ -135,7 +135,8 @@ impl Planner<'_> {
     /// Whether the program still declares what `statement` moves from. `modules` has the instances of the module that
     /// the source lies in, and of its caller.
     fn is_still_declared(&self, statement: &Move, succeeded: &[bool], modules: &ModuleInstances) -> bool {
-        let (outline, from) = (self.session.outline(), &statement.from);
+        let outline = self.session.outline();
+        let from = &statement.from;
         let path = moves::module_of(statement, from);
         let exists = |path: &ModulePath, ending: &[ModuleStep]| {
             outline.modules.get(path).is_none_or(|call| succeeded[call.expansion.0])

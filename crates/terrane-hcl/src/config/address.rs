@@ -33,7 +33,8 @@ impl WrittenAddr {
                 _ => return Err(invalid()),
             }
         }
-        let (mut modules, mut rest) = (Vec::new(), segments.as_slice());
+        let mut modules = Vec::new();
+        let mut rest = segments.as_slice();
         while let [(word, None), call, after @ ..] = rest
             && &**word == "module"
         {

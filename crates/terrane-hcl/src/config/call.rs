@@ -28,14 +28,16 @@ impl ModuleCall {
     pub(super) fn read(block: &Block, problems: &mut Diagnostics) -> Option<Self> {
         check_name(&block.labels[0], "Invalid module instance name", problems);
         let mut reader = block.body.reader(problems);
-        let (source, version) = (reader.required("source"), reader.expr("version"));
+        let source = reader.required("source");
+        let version = reader.expr("version");
         let enabled = reader.block("lifecycle").and_then(|lifecycle| {
             let mut lifecycle = lifecycle.body.reader(reader.problems());
             let enabled = lifecycle.expr("enabled");
             lifecycle.finish();
             enabled
         });
-        let (repeat, depends_on) = (Repeat::read(&mut reader, enabled), reader.depends_on());
+        let repeat = Repeat::read(&mut reader, enabled);
+        let depends_on = reader.depends_on();
         let providers = reader.expr("providers").map(|map| read_providers(&map, reader.problems())).unwrap_or_default();
         reader.reserve("locals", &[], "module");
         reader.reserve("provider", &["type"], "module");
@@ -78,9 +80,12 @@ impl ModuleCall {
             }
         }
         for (name, passed) in &self.providers {
-            let (given, wanted) = (caller.provider_source(&passed.name.local), callee.provider_source(&name.local));
+            let given = caller.provider_source(&passed.name.local);
+            let wanted = callee.provider_source(&name.local);
             if given != wanted {
-                let (ours, given, wanted) = (&passed.name, given.short(), wanted.short());
+                let ours = &passed.name;
+                let given = given.short();
+                let wanted = wanted.short();
                 let detail = format!("Here {ours} is the provider {given}, but in module.{call} {name} is {wanted}.");
                 refuse("Provider type mismatch", detail, &passed.span);
             }

@@ -34,7 +34,8 @@ impl Condition {
 
     fn read(block: &Block, problems: &mut Diagnostics) -> Option<Self> {
         let mut reader = block.body.reader(problems);
-        let (condition, message) = (reader.required("condition"), reader.required("error_message"));
+        let condition = reader.required("condition");
+        let message = reader.required("error_message");
         if let Some(condition) = &condition
             && Mentions::of([&condition.value]).traversals().next().is_none()
         {

@@ -9,9 +9,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{Block, Constraints, Diagnostics, Mode, Nesting, ProviderSchema, ProviderSource, Schemas};
 
-use super::early::Early;
+use super::early::StaticEvaluator;
 use super::{Configuration, ModuleCall, Output, ProviderName, Repeat, Resource, Tree, Variable, instance_key};
-use crate::eval::{Mentions, Reference, Subject};
+use crate::eval::{Mentions, Reference, Referenceable};
 use crate::syntax::{Access, Body, Expr, Item};
 
 impl Configuration {
@@ -20,7 +20,7 @@ impl Configuration {
         let mut describer = Describer { schemas, providers: BTreeMap::new() };
         let root = describer.module(
             &self.tree,
-            &Early::root(&self.tree.module, &self.surroundings),
+            &StaticEvaluator::root(&self.tree.module, &self.static_context),
             &Keys::new(),
             Keys::new(),
         );
@@ -80,7 +80,7 @@ impl Describer<'_> {
     }
 
     /// `callers` are the calling module's providers, and `passed` those that the call hands over.
-    fn module(&mut self, tree: &Tree, scope: &Early<'_>, callers: &Keys, passed: Keys) -> Fields {
+    fn module(&mut self, tree: &Tree, scope: &StaticEvaluator<'_>, callers: &Keys, passed: Keys) -> Fields {
         let module = &tree.module;
         let keys = self.providers(tree, callers, passed);
         let mut resources: Vec<_> = module.resources.values().collect();
@@ -113,7 +113,7 @@ impl Describer<'_> {
         let named = named.map(|name| (module.provider_source(&name.local), name));
 
         for (source, name) in named.chain(versions.keys().map(|source| (source.clone(), plain(&source.name)))) {
-            let block = module.providers.get(&name).filter(|_| module.provider_source(&name.local) == source);
+            let block = if module.provider_source(&name.local) == source { module.providers.get(&name) } else { None };
             if block.is_none() {
                 let inherited = callers.get(&name).filter(|(_, theirs)| name.alias.is_none() && *theirs == source);
                 if let Some(found) = keys.get(&name).or(inherited).cloned() {
@@ -136,7 +136,8 @@ impl Describer<'_> {
     }
 
     fn resource(&self, tree: &Tree, keys: &Keys, resource: &Resource) -> Fields {
-        let (addr, provider) = (&resource.addr, resource.provider_name());
+        let addr = &resource.addr;
+        let provider = resource.provider_name();
         let provider_schema = self.provider_schema(&tree.module.provider_source(&provider.local));
         let schema = provider_schema.and_then(|provider_schema| provider_schema.resource(addr.mode, &addr.type_name));
         let provisioners = resource.provisioners.iter().map(|provisioner| {
@@ -157,7 +158,7 @@ impl Describer<'_> {
             .with("depends_on", &subjects(&resource.depends_on))
     }
 
-    fn call(&mut self, call: &ModuleCall, callee: &Tree, scope: &Early<'_>, keys: &Keys) -> Fields {
+    fn call(&mut self, call: &ModuleCall, callee: &Tree, scope: &StaticEvaluator<'_>, keys: &Keys) -> Fields {
         let passed =
             call.providers.iter().filter_map(|(name, ours)| Some((name.clone(), keys.get(&ours.name)?.clone())));
         let arguments = call.arguments.iter().map(|(name, argument)| (name, expression(&argument.value)));
@@ -276,13 +277,17 @@ fn expression(expr: &Expr) -> Fields {
 /// providers' functions.
 fn references(mentions: &Mentions) -> Vec<String> {
     let forms = |reference: Reference<'_>| {
-        let (mut forms, steps) = (vec![name(&reference)], reference.static_steps());
+        let mut forms = vec![name(&reference)];
+        let steps = reference.static_steps();
         for step in steps {
             forms.push(followed_by(forms[forms.len() - 1].clone(), step));
         }
         // One output of one instance is followed by the instance, but not by the whole call.
         let is_keyed_output = reference.output(true).is_some() && steps[0].as_index().is_some();
-        forms.into_iter().skip(usize::from(is_keyed_output && matches!(reference.subject, Subject::Module(_)))).rev()
+        forms
+            .into_iter()
+            .skip(usize::from(is_keyed_output && matches!(reference.subject, Referenceable::Module(_))))
+            .rev()
     };
     let values = mentions.traversals().filter_map(|traversal| Reference::parse(traversal).ok()).flat_map(forms);
     values.chain(mentions.provider_calls.iter().map(|call| call.text.to_string())).collect()
@@ -294,8 +299,8 @@ fn subjects(depends_on: &[Expr]) -> Vec<String> {
         let reference = Reference::parse(expr.as_traversal()?).ok()?;
         let keyed = usize::from(reference.static_steps().first().is_some_and(|step| step.as_index().is_some()));
         let length = match reference.subject {
-            Subject::Module(_) => keyed + 1,
-            Subject::Resource(_) => keyed,
+            Referenceable::Module(_) => keyed + 1,
+            Referenceable::Resource(_) => keyed,
             _ => 0,
         };
         Some(reference.static_steps().iter().take(length).fold(name(&reference), followed_by))
@@ -305,19 +310,19 @@ fn subjects(depends_on: &[Expr]) -> Vec<String> {
 
 fn name(reference: &Reference<'_>) -> String {
     match &reference.subject {
-        Subject::Variable(name) => format!("var.{name}"),
-        Subject::Local(name) => format!("local.{name}"),
-        Subject::Module(name) => format!("module.{name}"),
-        Subject::Resource(addr) => addr.to_string(),
-        Subject::CountIndex => "count.index".into(),
-        Subject::EachKey => "each.key".into(),
-        Subject::EachValue => "each.value".into(),
-        Subject::Itself => "self".into(),
-        Subject::ModulePath => "path.module".into(),
-        Subject::RootPath => "path.root".into(),
-        Subject::WorkingPath => "path.cwd".into(),
-        Subject::Workspace => "terraform.workspace".into(),
-        Subject::Applying => "terraform.applying".into(),
+        Referenceable::Variable(name) => format!("var.{name}"),
+        Referenceable::Local(name) => format!("local.{name}"),
+        Referenceable::Module(name) => format!("module.{name}"),
+        Referenceable::Resource(addr) => addr.to_string(),
+        Referenceable::CountIndex => "count.index".into(),
+        Referenceable::EachKey => "each.key".into(),
+        Referenceable::EachValue => "each.value".into(),
+        Referenceable::Itself => "self".into(),
+        Referenceable::ModulePath => "path.module".into(),
+        Referenceable::RootPath => "path.root".into(),
+        Referenceable::WorkingPath => "path.cwd".into(),
+        Referenceable::Workspace => "terraform.workspace".into(),
+        Referenceable::Applying => "terraform.applying".into(),
     }
 }
 

@@ -9,29 +9,29 @@ use std::sync::Arc;
 use terrane_model::value::{Marks, Value};
 use terrane_model::{Diagnostic, Diagnostics, Span};
 
-use super::{Module, ModuleCall, Surroundings};
-use crate::eval::{Environment, Mentions, Reference, Resolved, Scope, Subject};
+use super::{Module, ModuleCall, StaticContext};
+use crate::eval::{Environment, Mentions, Reference, Referenceable, Resolved, Scope};
 use crate::syntax::{Expr, Traversal};
 
 /// How many variables and locals may wait for one another here, where each is evaluated by recursion.
 const MAX_CHAIN: usize = 100;
 
 /// A module's variables and locals, evaluated when first asked for.
-pub(super) struct Early<'a> {
+pub(super) struct StaticEvaluator<'a> {
     pub(super) module: &'a Arc<Module>,
-    surroundings: &'a Surroundings,
-    caller: Option<(&'a Early<'a>, &'a ModuleCall)>,
+    static_context: &'a StaticContext,
+    caller: Option<(&'a StaticEvaluator<'a>, &'a ModuleCall)>,
     /// `None` while a value is being worked out.
-    values: RefCell<BTreeMap<Subject, Option<Result<Value, Diagnostics>>>>,
+    values: RefCell<BTreeMap<Referenceable, Option<Result<Value, Diagnostics>>>>,
 }
 
-impl<'a> Early<'a> {
-    pub(super) fn root(module: &'a Arc<Module>, surroundings: &'a Surroundings) -> Self {
-        Self { module, surroundings, caller: None, values: RefCell::default() }
+impl<'a> StaticEvaluator<'a> {
+    pub(super) fn root(module: &'a Arc<Module>, static_context: &'a StaticContext) -> Self {
+        Self { module, static_context, caller: None, values: RefCell::default() }
     }
 
     pub(super) fn child(&'a self, module: &'a Arc<Module>, call: &'a ModuleCall) -> Self {
-        Self { caller: Some((self, call)), ..Self::root(module, self.surroundings) }
+        Self { caller: Some((self, call)), ..Self::root(module, self.static_context) }
     }
 
     /// This module, its caller, and so on to the root.
@@ -41,12 +41,13 @@ impl<'a> Early<'a> {
 
     /// Checks, without needing any values, that `expr` depends on no resource or module.
     pub(super) fn require_static(&self, expr: &Expr) -> Result<(), Diagnostic> {
-        let (mut waiting, mut seen) = (vec![expr], BTreeSet::new());
+        let mut waiting = vec![expr];
+        let mut seen = BTreeSet::new();
         while let Some(expr) = waiting.pop() {
             for reference in Mentions::of([expr]).references() {
                 match &reference.subject {
-                    Subject::Resource(_) | Subject::Module(_) => return Err(dynamic(&reference.span)),
-                    Subject::Local(name) if seen.insert(name.clone()) => {
+                    Referenceable::Resource(_) | Referenceable::Module(_) => return Err(dynamic(&reference.span)),
+                    Referenceable::Local(name) if seen.insert(name.clone()) => {
                         waiting.extend(self.module.locals.get(name).map(|local| &local.value));
                     }
                     _ => {}
@@ -61,7 +62,7 @@ impl<'a> Early<'a> {
             Diagnostic::error("Undefined variable", format!("This module declares no variable named {name:?}."))
                 .at(span)
         })?;
-        let given = &self.surroundings.given;
+        let given = &self.static_context.given;
         let Some((caller, call)) = self.caller else {
             given.unreadable()?;
             return Ok(given.prepare(variable, &given.value(variable)?)?);
@@ -111,35 +112,35 @@ impl<'a> Early<'a> {
             }
         };
         let value = match subject {
-            Subject::Variable(name) => self.variable(name, span, chain),
-            Subject::Local(name) => self.local(name, span, chain),
-            _ => self.surroundings.describe(subject, self.module, false).ok_or_else(|| dynamic(span).into()),
+            Referenceable::Variable(name) => self.variable(name, span, chain),
+            Referenceable::Local(name) => self.local(name, span, chain),
+            _ => self.static_context.describe(subject, self.module, false).ok_or_else(|| dynamic(span).into()),
         };
         self.values.borrow_mut().insert(subject.clone(), Some(value.clone()));
         value
     }
 }
 
-impl Scope for Early<'_> {
+impl Scope for StaticEvaluator<'_> {
     fn resolve<'t>(&self, traversal: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
         let reference = Reference::parse(traversal)?;
         Ok(Resolved { value: self.value(&reference, 0)?, rest: reference.rest, varies: false })
     }
 
     fn environment(&self) -> &Environment {
-        &self.surroundings.environment
+        &self.static_context.environment
     }
 }
 
-impl Surroundings {
+impl StaticContext {
     /// The value of `subject` in `module`, if it is an attribute of `path` or `terraform`.
-    pub(crate) fn describe(&self, subject: &Subject, module: &Module, applying: bool) -> Option<Value> {
+    pub(crate) fn describe(&self, subject: &Referenceable, module: &Module, applying: bool) -> Option<Value> {
         Some(match subject {
-            Subject::ModulePath => path_value(&module.directory),
-            Subject::RootPath => path_value(Path::new(".")),
-            Subject::WorkingPath => path_value(&self.start_directory),
-            Subject::Workspace => Value::string(&self.workspace),
-            Subject::Applying => Value::bool(applying).with_marks(Marks::EPHEMERAL),
+            Referenceable::ModulePath => path_value(&module.directory),
+            Referenceable::RootPath => path_value(Path::new(".")),
+            Referenceable::WorkingPath => path_value(&self.start_directory),
+            Referenceable::Workspace => Value::string(&self.workspace),
+            Referenceable::Applying => Value::bool(applying).with_marks(Marks::EPHEMERAL),
             _ => return None,
         })
     }

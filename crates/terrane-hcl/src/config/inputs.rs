@@ -139,7 +139,9 @@ impl Given {
             names.iter().filter(|name| matches!(name.as_str(), "terraform.tfvars" | "terraform.tfvars.json"));
         let automatic =
             names.iter().filter(|name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"));
-        defaults.chain(automatic).for_each(|name| given.read_file(files, Path::new(name)));
+        for name in defaults.chain(automatic) {
+            given.read_file(files, Path::new(name));
+        }
         given.read_arguments(files, &inputs.arguments);
         let values = inputs.values.iter().map(|(name, value)| (name.as_str().into(), Setting::Value(value.clone())));
         given.settings.extend(values);

@@ -29,7 +29,7 @@ use terrane_model::{Constraints, Diagnostics, ProviderSource, Source};
 pub(crate) use self::address::instance_key;
 pub(crate) use self::call::ModuleCall;
 pub(crate) use self::condition::{Check, Condition};
-use self::early::Early;
+use self::early::StaticEvaluator;
 use self::inputs::Given;
 pub use self::inputs::{GivenValue, Inputs, VariableArgument};
 pub(crate) use self::module::Module;
@@ -48,13 +48,13 @@ use crate::eval::Environment;
 /// A root module with the modules that it calls, and the values given for its variables.
 pub struct Configuration {
     pub(crate) tree: Tree,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) static_context: StaticContext,
     sources: Vec<Arc<Source>>,
     warnings: Diagnostics,
 }
 
-/// What a configuration takes from outside.
-pub(crate) struct Surroundings {
+/// What expressions can see before any phase begins: the files, the workspace and the values given for root variables.
+pub(crate) struct StaticContext {
     /// As functions see it before any phase has begun.
     pub(crate) environment: Environment,
     workspace: String,
@@ -81,21 +81,21 @@ impl Configuration {
         inputs: &Inputs,
         resolver: Option<&dyn ModuleResolver>,
     ) -> Result<Self, Diagnostics> {
-        let surroundings = Surroundings {
+        let static_context = StaticContext {
             given: Given::collect(&*files, inputs),
             workspace: inputs.workspace.clone(),
             start_directory: inputs.start_directory.clone().unwrap_or_else(|| files.base().to_owned()),
             environment: Environment { files, applying: false, plan_time: None },
         };
-        let (tree, sources, problems) = tree::load(&surroundings, resolver);
-        Ok(Self { warnings: problems.into_result()?, tree, surroundings, sources })
+        let (tree, sources, problems) = tree::load(&static_context, resolver);
+        Ok(Self { warnings: problems.into_result()?, tree, static_context, sources })
     }
 
     /// From now on, functions such as `file` and `fileset` read through `files`.
     ///
     /// This is for a configuration that was loaded from a saved copy of its sources, and not from the disk.
     pub fn with_files(mut self, files: Arc<dyn Files>) -> Self {
-        self.surroundings.environment.files = files;
+        self.static_context.environment.files = files;
         self
     }
 
@@ -144,7 +144,7 @@ impl Configuration {
 
     /// The root module's `backend` block, whose settings may use variables and locals.
     pub fn backend(&self) -> Result<Option<Backend>, Diagnostics> {
-        let scope = Early::root(&self.tree.module, &self.surroundings);
+        let scope = StaticEvaluator::root(&self.tree.module, &self.static_context);
         self.tree.module.settings.backend.as_ref().map(|block| Backend::evaluate(block, &scope)).transpose()
     }
 
@@ -155,16 +155,17 @@ impl Configuration {
 
     /// The root variables that have neither a default nor a value.
     pub fn missing_variables(&self) -> impl Iterator<Item = &Variable> {
-        self.variables().filter(|variable| variable.default.is_none() && !self.surroundings.given.has(&variable.name))
+        self.variables().filter(|variable| variable.default.is_none() && !self.static_context.given.has(&variable.name))
     }
 
     /// The variables to which `inputs.arguments` give another value than `inputs.values` do.
     pub fn overruled_arguments(&self, inputs: &Inputs) -> Vec<&str> {
-        let given = Given::from_arguments(&*self.surroundings.environment.files, &inputs.arguments);
+        let given = Given::from_arguments(&*self.static_context.environment.files, &inputs.arguments);
         let differs = |variable: &&Variable| {
-            let Some(kept) = inputs.values.get(&*variable.name).filter(|_| given.has(&variable.name)) else {
+            if !given.has(&variable.name) {
                 return false;
-            };
+            }
+            let Some(kept) = inputs.values.get(&*variable.name) else { return false };
             given.value(variable).ok().and_then(|value| variable.prepare(&value).ok()) != variable.prepare(kept).ok()
         };
         self.variables().filter(differs).map(|variable| &*variable.name).collect()
@@ -173,21 +174,23 @@ impl Configuration {
     /// The root variables that would have another value, or none, with `other` inputs. Each comes with the name of the
     /// file that would set it, if one would.
     pub fn variables_that_differ(&self, other: &Inputs) -> BTreeMap<String, Option<String>> {
-        let other = Given::collect(&*self.surroundings.environment.files, other);
+        let other = Given::collect(&*self.static_context.environment.files, other);
         let value = |given: &Given, variable: &Variable| variable.prepare(&given.value(variable).ok()?).ok();
-        let differing = self.variables().filter(|it| value(&other, it) != value(&self.surroundings.given, it));
+        let differing = self.variables().filter(|it| value(&other, it) != value(&self.static_context.given, it));
         differing.map(|variable| (variable.name.to_string(), other.file_of(&variable.name))).collect()
     }
 
     /// Makes the root variables that have neither a default nor a value unknown.
     pub fn leave_missing_unknown(&mut self) {
         let missing: Vec<_> = self.missing_variables().map(|variable| variable.name.clone()).collect();
-        missing.into_iter().for_each(|name| self.surroundings.given.set(name, Value::dynamic()));
+        for name in missing {
+            self.static_context.given.set(name, Value::dynamic());
+        }
     }
 
     /// Sets a root variable to what a user typed at a prompt. The text is read as that of `-var` is.
     pub fn answer(&mut self, name: &str, text: &str) {
-        self.surroundings.given.answer(name, text);
+        self.static_context.given.answer(name, text);
     }
 
     /// The value of every root variable as given, or else its default, and the warnings about them.
@@ -195,7 +198,7 @@ impl Configuration {
     /// They are not converted yet, and have no marks. A saved plan keeps these, and gives them back through
     /// [`Inputs::values`].
     pub fn variable_values(&self) -> Result<(BTreeMap<String, Value>, Diagnostics), Diagnostics> {
-        let given = &self.surroundings.given;
+        let given = &self.static_context.given;
         let mut problems = given.problems(&self.tree.module);
         let values = self.variables().filter_map(|variable| {
             let value = problems.absorb(given.value(variable))?;

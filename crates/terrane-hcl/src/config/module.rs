@@ -13,7 +13,7 @@ use super::directory::Directory;
 use super::provider::check_local_name;
 use super::reading::check_name;
 use super::refactoring::Moved;
-use super::settings::Settings;
+use super::settings::TerraformSettings;
 use super::{
     Check, Import, ModuleCall, Output, ProviderBlock, ProviderName, Removed, Repeat, Resource, Variable, overrides,
 };
@@ -25,7 +25,7 @@ use crate::syntax::{Attribute, Block};
 pub(crate) struct Module {
     /// `path.module`.
     pub(crate) directory: PathBuf,
-    pub(crate) settings: Settings,
+    pub(crate) settings: TerraformSettings,
     pub(crate) providers: BTreeMap<ProviderName, Arc<ProviderBlock>>,
     pub(crate) variables: BTreeMap<Str, Arc<Variable>>,
     pub(crate) locals: BTreeMap<Str, Attribute>,
@@ -50,15 +50,21 @@ impl Module {
         let (newer_variables, overrides): (Vec<_>, Vec<_>) =
             overrides.into_iter().partition(|block| &*block.kind.text == "variable");
 
-        let settings = Settings::read(&settings, &newer_settings, problems);
+        let settings = TerraformSettings::read(&settings, &newer_settings, problems);
         let mut module = Self { directory: path, settings, complete: directory.complete, ..Self::default() };
         // With a file missing, an override could seem to have nothing to change.
         if module.complete {
-            overrides.iter().for_each(|newer| overrides::apply(&mut blocks, newer, problems));
+            for newer in overrides.iter() {
+                overrides::apply(&mut blocks, newer, problems);
+            }
         }
-        blocks.iter().for_each(|block| module.add(block, problems));
+        for block in blocks.iter() {
+            module.add(block, problems);
+        }
         if module.complete {
-            newer_locals.iter().for_each(|newer| module.override_locals(newer, problems));
+            for newer in newer_locals.iter() {
+                module.override_locals(newer, problems);
+            }
             for newer in &newer_variables {
                 overrides::apply_to_variable(&mut module.variables, newer, problems);
             }
@@ -92,7 +98,8 @@ impl Module {
     }
 
     fn add(&mut self, block: &Block, problems: &mut Diagnostics) {
-        let (name, span) = (|| block.labels[0].text.clone(), block.span());
+        let name = || block.labels[0].text.clone();
+        let span = block.span();
         match &*block.kind.text {
             "provider" => {
                 let provider = Arc::new(ProviderBlock::read(block, problems));
@@ -130,7 +137,9 @@ impl Module {
                 let (check, data) = Check::read(block, problems);
                 let added = declare(&mut self.checks, name(), check.into(), |first| &first.span);
                 report(added, &format!("Duplicate check {:?} configuration", name()), span, problems);
-                data.into_iter().for_each(|data| self.add_resource(data, "data", problems));
+                for data in data {
+                    self.add_resource(data, "data", problems);
+                }
             }
             "moved" => self.moves.extend(Moved::read(block, problems)),
             "import" => self.imports.extend(Import::read(block, problems).map(Arc::new)),
@@ -144,7 +153,8 @@ impl Module {
     }
 
     fn add_resource(&mut self, resource: Resource, keyword: &str, problems: &mut Diagnostics) {
-        let (addr, span) = (resource.addr.clone(), resource.span().clone());
+        let addr = resource.addr.clone();
+        let span = resource.span().clone();
         if resource.provider.is_none() {
             check_local_name(&resource.provider_name().local.to_lowercase(), &span, problems);
         }
@@ -181,26 +191,33 @@ impl Module {
     }
 }
 
+/// A name that an earlier declaration has taken.
+struct AlreadyDeclared {
+    name: String,
+    first: Span,
+}
+
 /// Adds a declaration, or says where its name is taken.
 fn declare<K: Ord + Display, V>(
     all: &mut BTreeMap<K, V>,
     name: K,
     new: V,
     place: fn(&V) -> &Span,
-) -> Result<(), String> {
+) -> Result<(), AlreadyDeclared> {
     match all.entry(name) {
         Entry::Vacant(slot) => {
             slot.insert(new);
             Ok(())
         }
-        Entry::Occupied(first) => Err(format!(
-            "\"{}\" is declared already, at {}. Rename or remove one of them.",
-            first.key(),
-            place(first.get())
-        )),
+        Entry::Occupied(first) => {
+            Err(AlreadyDeclared { name: first.key().to_string(), first: place(first.get()).clone() })
+        }
     }
 }
 
-fn report(added: Result<(), String>, summary: &str, span: &Span, problems: &mut Diagnostics) {
-    problems.absorb(added.map_err(|detail| Diagnostic::error(summary, detail).at(span)));
+fn report(added: Result<(), AlreadyDeclared>, summary: &str, span: &Span, problems: &mut Diagnostics) {
+    if let Err(AlreadyDeclared { name, first }) = added {
+        let detail = format!("\"{name}\" is declared already, at {first}. Rename or remove one of them.");
+        problems.push(Diagnostic::error(summary, detail).at(span));
+    }
 }

@@ -27,9 +27,11 @@ impl Output {
         let mut reader = block.body.reader(problems);
         let value = reader.required("value");
         let description = reader.text("description");
-        let (sensitive, ephemeral) = (reader.flag("sensitive") == Some(true), reader.flag("ephemeral") == Some(true));
+        let sensitive = reader.flag("sensitive") == Some(true);
+        let ephemeral = reader.flag("ephemeral") == Some(true);
         let deprecated = reader.deprecation("Invalid `deprecated` attribute", block);
-        let (depends_on, preconditions) = (reader.depends_on(), Condition::read_all(&mut reader, "precondition"));
+        let depends_on = reader.depends_on();
+        let preconditions = Condition::read_all(&mut reader, "precondition");
         for postcondition in reader.blocks("postcondition", &[]) {
             reader.refuse(
                 "Postconditions are not allowed",
@@ -38,7 +40,8 @@ impl Output {
             );
         }
         reader.finish();
-        let (name, span) = (block.labels[0].text.clone(), block.span().clone());
+        let name = block.labels[0].text.clone();
+        let span = block.span().clone();
         Some(Self {
             name,
             value: value?.value,

@@ -35,13 +35,17 @@ pub(crate) struct ProviderBlock {
 impl fmt::Display for ProviderName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.local)?;
-        self.alias.iter().try_for_each(|alias| write!(f, ".{alias}"))
+        if let Some(alias) = &self.alias {
+            write!(f, ".{alias}")?;
+        }
+        Ok(())
     }
 }
 
 impl ProviderRef {
     pub(super) fn read(expr: &Expr, problems: &mut Diagnostics) -> Option<Self> {
-        let (reference, span) = (bare(expr, "references", problems), expr.span().clone());
+        let reference = bare(expr, "references", problems);
+        let span = expr.span().clone();
         let parts = reference.as_traversal().and_then(|traversal| match traversal.steps {
             [] => Some((traversal.root, None, None)),
             [alias] => Some((traversal.root, Some(alias.as_attribute()?), None)),

@@ -4,7 +4,7 @@ use terrane_model::{Diagnostic, Diagnostics, When};
 
 use super::overrides;
 use super::reading::bare;
-use crate::eval::{Mentions, Reference, Subject};
+use crate::eval::{Mentions, Reference, Referenceable};
 use crate::syntax::{Block, Body, Reader};
 
 /// A `local-exec` provisioner.
@@ -47,7 +47,9 @@ impl Provisioner {
         reader.reserve("lifecycle", &[], "provisioner");
         let body = reader.remainder();
         if on_destroy {
-            [&body].into_iter().chain(&connection).for_each(|body| check_self_contained(body, problems));
+            for body in [&body].into_iter().chain(&connection) {
+                check_self_contained(body, problems);
+            }
         }
         Some(Self {
             when: if on_destroy { When::Destroy } else { When::Create },
@@ -73,7 +75,11 @@ pub(super) fn check_self_contained(body: &Body, problems: &mut Diagnostics) {
     for traversal in Mentions::of_body(body).traversals() {
         let subject = Reference::parse(traversal).map(|reference| reference.subject);
         if let Ok(
-            Subject::Variable(_) | Subject::Local(_) | Subject::Module(_) | Subject::Resource(_) | Subject::EachValue,
+            Referenceable::Variable(_)
+            | Referenceable::Local(_)
+            | Referenceable::Module(_)
+            | Referenceable::Resource(_)
+            | Referenceable::EachValue,
         ) = subject
         {
             let detail = "A destroy-time provisioner can refer only to `self`, `count.index`, `each.key`, `path` and \

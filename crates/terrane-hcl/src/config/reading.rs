@@ -3,7 +3,7 @@
 use terrane_model::value::{Type, Value};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, Span};
 
-use crate::eval::{Reference, Subject};
+use crate::eval::{Reference, Referenceable};
 use crate::syntax::{Block, Body, Expr, ExprKind, Name, Reader, is_identifier, parse_quoted};
 
 impl<'a> Reader<'a> {
@@ -119,8 +119,8 @@ fn check_dependency(entry: &Expr) -> Result<(), Diagnostic> {
     let reference = Reference::parse(traversal)?;
     let keys = usize::from(reference.rest.first().is_some_and(|step| step.as_index().is_some()));
     let allowed = match reference.subject {
-        Subject::Resource(_) => keys,
-        Subject::Module(_) => keys + 1,
+        Referenceable::Resource(_) => keys,
+        Referenceable::Module(_) => keys + 1,
         _ => 0,
     };
     if reference.rest.len() > allowed {

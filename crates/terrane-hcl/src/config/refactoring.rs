@@ -50,7 +50,9 @@ impl Moved {
             let literal = |key: &Expr| key.as_literal().cloned().ok_or_else(|| not_static(key).into());
             problems.absorb(end?.resolve(literal))
         });
-        let (from, to, span) = (from?, to?, block.span().clone());
+        let from = from?;
+        let to = to?;
+        let span = block.span().clone();
         let mode = |end: &TargetAddr| end.resource.as_ref().map(|(resource, _)| resource.mode);
         let (summary, detail) = match (mode(&from), mode(&to)) {
             (Some(Mode::Ephemeral), _) | (_, Some(Mode::Ephemeral)) => {
@@ -111,7 +113,8 @@ impl Removed {
         let provisioners = Provisioner::read_all(&mut reader);
         reader.finish();
 
-        let (from, span) = (from?, block.span().clone());
+        let from = from?;
+        let span = block.span().clone();
         let mistake = match from.resource().map(|resource| resource.mode) {
             Some(Mode::Data) => {
                 Some(("Data source address is not allowed", "A data source needs no `removed` block: just delete it."))

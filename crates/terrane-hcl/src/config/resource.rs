@@ -8,7 +8,7 @@ use terrane_model::{
 use super::provisioner::check_self_contained;
 use super::reading::{bare, check_name, not_static};
 use super::{Condition, ProviderName, ProviderRef, Provisioner, instance_key};
-use crate::eval::{Mentions, Reference, Subject};
+use crate::eval::{Mentions, Reference, Referenceable};
 use crate::syntax::{Access, Block, Body, Expr, ExprKind, Reader};
 
 /// A resource block of any mode.
@@ -84,7 +84,8 @@ impl Repeat {
 
 impl Resource {
     pub(super) fn read(mode: Mode, block: &Block, check: Option<&Str>, problems: &mut Diagnostics) -> Self {
-        let (type_name, name) = (&block.labels[0], &block.labels[1]);
+        let type_name = &block.labels[0];
+        let name = &block.labels[1];
         let (type_mistake, name_mistake) = match mode {
             Mode::Managed => ("Invalid resource type name", "Invalid resource name"),
             Mode::Data => ("Invalid data source name", "Invalid data resource name"),
@@ -165,7 +166,7 @@ impl Resource {
     fn read_conditions<'a>(&self, reader: &mut Reader<'a>, kind: &'a str) -> Vec<Condition> {
         let conditions = Condition::read_all(reader, kind);
         for reference in Condition::mentions(&conditions).references() {
-            if matches!(&reference.subject, Subject::Resource(addr) if *addr == self.addr) {
+            if matches!(&reference.subject, Referenceable::Resource(addr) if *addr == self.addr) {
                 let detail = format!("{} cannot refer to itself by name. In a postcondition, write `self`.", self.addr);
                 reader.refuse(format!("Invalid reference in {kind}"), detail, &reference.span);
             }
@@ -202,7 +203,9 @@ impl Resource {
             }
         }
         if self.provisioners.iter().any(|provisioner| provisioner.when == When::Destroy) {
-            self.connection.iter().for_each(|body| check_self_contained(body, reader.problems()));
+            for body in self.connection.iter() {
+                check_self_contained(body, reader.problems());
+            }
         }
     }
 
@@ -251,8 +254,8 @@ fn read_trigger(entry: &Expr) -> Result<Expr, Diagnostic> {
     let mut resources = 0;
     for traversal in Mentions::of([&entry]).traversals() {
         match Reference::parse(traversal)?.subject {
-            Subject::Resource(addr) if addr.mode == Mode::Managed => resources += 1,
-            Subject::CountIndex | Subject::EachKey => {}
+            Referenceable::Resource(addr) if addr.mode == Mode::Managed => resources += 1,
+            Referenceable::CountIndex | Referenceable::EachKey => {}
             _ => {
                 let detail =
                     "An entry of replace_triggered_by can refer only to a managed resource, count.index and each.key.";
@@ -264,7 +267,7 @@ fn read_trigger(entry: &Expr) -> Result<Expr, Diagnostic> {
     let names_resource =
         entry.as_traversal().and_then(|traversal| Reference::parse(traversal).ok()).is_some_and(|reference| {
             let plain = |step: &Access| step.as_attribute().is_some() || step.as_index().is_some();
-            matches!(reference.subject, Subject::Resource(_)) && reference.rest.iter().all(plain)
+            matches!(reference.subject, Referenceable::Resource(_)) && reference.rest.iter().all(plain)
         });
     if resources != 1 || !names_resource {
         let detail = "Each entry of replace_triggered_by names one resource, one of its instances, or an attribute.";

@@ -13,7 +13,7 @@ use crate::syntax::{Attribute, Block, Body, Expr, ExprKind, Item, Reader};
 
 /// What the `terraform` blocks of a module say.
 #[derive(Debug, Default)]
-pub(crate) struct Settings {
+pub(crate) struct TerraformSettings {
     /// By local name.
     pub(crate) requirements: BTreeMap<Str, Requirement>,
     /// The body of each `provider_meta`, by the provider's local name.
@@ -42,7 +42,7 @@ pub struct Backend {
     pub span: Span,
 }
 
-impl Settings {
+impl TerraformSettings {
     pub(super) fn read(blocks: &[Block], overrides: &[Block], problems: &mut Diagnostics) -> Self {
         let mut settings = Self::merged(blocks, problems);
         for block in overrides {
@@ -60,7 +60,8 @@ impl Settings {
     }
 
     fn merged(blocks: &[Block], problems: &mut Diagnostics) -> Self {
-        let (mut settings, mut required_at) = (Self::default(), None);
+        let mut settings = Self::default();
+        let mut required_at = None;
         for block in blocks {
             let mut reader = block.body.reader(problems);
             settings.versions.extend(reader.expr("required_version"));

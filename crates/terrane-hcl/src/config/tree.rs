@@ -8,9 +8,9 @@ use terrane_model::value::{Str, Type};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ModulePath, Source};
 
 use super::directory::{Directory, clean};
-use super::early::Early;
+use super::early::StaticEvaluator;
 use super::reading::{suitable, version_constraints};
-use super::{Module, ModuleCall, Surroundings};
+use super::{Module, ModuleCall, StaticContext};
 use crate::syntax::Expr;
 
 /// How deeply modules may call one another.
@@ -79,11 +79,11 @@ impl Tree {
 
 /// Without a resolver, no call is followed.
 pub(super) fn load(
-    surroundings: &Surroundings,
+    static_context: &StaticContext,
     resolver: Option<&dyn ModuleResolver>,
 ) -> (Tree, Vec<Arc<Source>>, Diagnostics) {
     let mut loader = Loader {
-        surroundings,
+        static_context,
         resolver: resolver.unwrap_or(&LocalOnly),
         modules: HashMap::new(),
         sources: Vec::new(),
@@ -94,7 +94,7 @@ pub(super) fn load(
     };
     let root = loader.module(Path::new("."), None);
     let tree = match resolver {
-        Some(_) => loader.tree(ModulePath::root(), &Early::root(&root, surroundings), None),
+        Some(_) => loader.tree(ModulePath::root(), &StaticEvaluator::root(&root, static_context), None),
         None => Tree { path: ModulePath::root(), module: root, children: BTreeMap::new() },
     };
     if resolver.is_some() && !loader.problems.has_errors() {
@@ -106,7 +106,7 @@ pub(super) fn load(
 }
 
 struct Loader<'a> {
-    surroundings: &'a Surroundings,
+    static_context: &'a StaticContext,
     resolver: &'a dyn ModuleResolver,
     /// By directory, so that a module that is called many times is parsed once.
     modules: HashMap<PathBuf, Arc<Module>>,
@@ -123,13 +123,15 @@ impl Loader<'_> {
             return module.clone();
         }
         let mut problems = Diagnostics::new();
-        let mut directory = Directory::read(&*self.surroundings.environment.files, path, &mut problems);
+        let mut directory = Directory::read(&*self.static_context.environment.files, path, &mut problems);
         self.sources.append(&mut directory.sources);
         let mut module = Module::read(path.to_owned(), directory, &mut problems);
-        for name in self.surroundings.given.sensitive.iter().filter(|_| call.is_none()) {
-            // Nothing shares a module's variables yet.
-            if let Some(variable) = module.variables.get_mut(name.as_str()).and_then(Arc::get_mut) {
-                variable.sensitive = true;
+        if call.is_none() {
+            for name in &self.static_context.given.sensitive {
+                // The module has just been read, so nothing shares its variables yet.
+                if let Some(variable) = module.variables.get_mut(name.as_str()).and_then(Arc::get_mut) {
+                    variable.sensitive = true;
+                }
             }
         }
         let module = Arc::new(module);
@@ -143,7 +145,7 @@ impl Loader<'_> {
     }
 
     /// `conditional` is an argument of an enclosing call that may repeat or delay the module.
-    fn tree(&mut self, path: ModulePath, scope: &Early<'_>, conditional: Option<&Expr>) -> Tree {
+    fn tree(&mut self, path: ModulePath, scope: &StaticEvaluator<'_>, conditional: Option<&Expr>) -> Tree {
         let module = scope.module;
         if let (Some(argument), true) = (conditional, module.providers.values().any(|block| !block.is_empty())) {
             let detail =
@@ -164,10 +166,15 @@ impl Loader<'_> {
             let path = path.child(name.clone());
             let directory = self.directory(&path, call, scope);
             // What is missing from a broken module would only seem to be missing.
-            let Some(directory) =
-                directory.map_err(|found| self.problems.extend(found.into_iter().filter(|_| module.complete))).ok()
-            else {
-                continue;
+            let directory = match directory {
+                Ok(directory) => directory,
+                Err(found) => {
+                    // A module that was not read whole may only seem to lack what the source refers to.
+                    if module.complete {
+                        self.problems.extend(found);
+                    }
+                    continue;
+                }
             };
             let callee = self.module(&directory, Some(call));
             if callee.complete && module.complete {
@@ -194,7 +201,12 @@ impl Loader<'_> {
         within
     }
 
-    fn directory(&self, path: &ModulePath, call: &ModuleCall, scope: &Early<'_>) -> Result<PathBuf, Diagnostics> {
+    fn directory(
+        &self,
+        path: &ModulePath,
+        call: &ModuleCall,
+        scope: &StaticEvaluator<'_>,
+    ) -> Result<PathBuf, Diagnostics> {
         let invalid = |summary, detail: &str| Err(Diagnostic::error(summary, detail).at(call.source.span()).into());
         let source = suitable(&call.source.evaluate(Some(scope))?, &Type::String, &call.source)?;
         if !source.marks().is_empty() {

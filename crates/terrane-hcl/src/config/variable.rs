@@ -5,7 +5,7 @@ use terrane_model::{Diagnostic, Diagnostics, Span};
 
 use super::reading::check_name;
 use super::{Condition, overrides};
-use crate::eval::{Constraint, Mentions, Subject};
+use crate::eval::{Constraint, Mentions, Referenceable};
 use crate::limits::{check_result, check_type};
 use crate::syntax::{Block, Expr, ExprKind, suggestion};
 
@@ -70,7 +70,7 @@ impl Variable {
         }
         for Condition { condition, .. } in &variable.validations {
             let mentions = Mentions::of([condition]);
-            if !mentions.references().any(|reference| reference.subject == Subject::Variable(name.text.clone())) {
+            if !mentions.references().any(|reference| reference.subject == Referenceable::Variable(name.text.clone())) {
                 let detail = format!("The condition must refer to var.{name}, which it is meant to check.");
                 reader.refuse("Invalid variable validation condition", detail, condition.span());
             }
@@ -200,7 +200,9 @@ pub(super) fn warn_of_dropped_attributes(expr: &Expr, ty: &Type, problems: &mut 
             }
         }
         (ExprKind::Object(pairs), Type::Map(element)) => {
-            pairs.iter().for_each(|(_, value)| warn_of_dropped_attributes(value, element, problems));
+            for (_, value) in pairs.iter() {
+                warn_of_dropped_attributes(value, element, problems);
+            }
         }
         (ExprKind::Tuple(items), _) => {
             for (index, item) in items.iter().enumerate() {

@@ -86,9 +86,10 @@ fn is_shared(a: &Value, b: &Value) -> bool {
 
 impl Interpreter<'_> {
     pub(super) fn conditional(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Value {
-        let (then, otherwise) = (self.operand(then), self.operand(otherwise));
+        let then = self.operand(then);
+        let otherwise = self.operand(otherwise);
         let is_large = then.value.size().max(otherwise.value.size()) >= WORTH_REMEMBERING;
-        let memory = self.memo().filter(|_| is_large).map(|memo| &memo.conversions);
+        let memory = if is_large { self.memo().map(|memo| &memo.conversions) } else { None };
         let branches = [&then.value, &otherwise.value].map(own_type);
         let remembered = memory.and_then(|memory| memory.take(condition)).filter(|typing| typing.branches == branches);
         let Some(mut typing) = remembered.or_else(|| Typing::of(branches)) else {

@@ -79,7 +79,8 @@ impl Constraint {
     fn object(attributes: &Expr) -> Result<Self, Diagnostics> {
         let pairs = attributes.pairs().map_err(|_| invalid("Write `object({ name = type, ... })`.", attributes))?;
         let mut ty = ObjectType::default();
-        let (mut own, mut inner) = (BTreeMap::new(), BTreeMap::new());
+        let mut own = BTreeMap::new();
+        let mut inner = BTreeMap::new();
         for (key, value) in pairs {
             let name = key.keyword().ok_or_else(|| invalid("Write an attribute's name bare, without quotes.", key))?;
             let (type_expr, default) = match value.kind() {

@@ -147,7 +147,10 @@ impl<'a> Interpreter<'a> {
     }
 
     fn remembered(&mut self, expr: &Expr) -> Value {
-        let Some(memo) = self.memo().filter(|_| is_costly(expr)) else { return self.compute(expr) };
+        let memo = match self.memo() {
+            Some(memo) if is_costly(expr) => memo,
+            _ => return self.compute(expr),
+        };
         if let Some((_, value)) = memo.entries().get(&expr.identity()) {
             return value.clone();
         }
@@ -221,9 +224,12 @@ impl<'a> Interpreter<'a> {
     }
 
     fn object(&mut self, pairs: &[(Expr, Expr)]) -> Value {
-        let (mut entries, mut marks, mut known) = (BTreeMap::new(), Marks::NONE, true);
+        let mut entries = BTreeMap::new();
+        let mut marks = Marks::NONE;
+        let mut known = true;
         for (key_expr, value) in pairs {
-            let (key, value) = (self.key(key_expr), self.eval(value));
+            let key = self.key(key_expr);
+            let value = self.eval(value);
             marks |= key.marks();
             match key.as_str().map(|key| entries.insert(Str::from(key), value)) {
                 None => known = false,

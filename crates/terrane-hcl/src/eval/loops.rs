@@ -31,7 +31,8 @@ impl Interpreter<'_> {
     }
 
     fn all_turns(&mut self, each: &For) -> Value {
-        let (collection, span) = (self.eval(&each.collection), each.collection.span());
+        let collection = self.eval(&each.collection);
+        let span = each.collection.span();
         match collection.ty() {
             _ if collection.is_null() => {
                 return self.fail("Iteration over null value", "A `for` cannot go through a null value.", span);
@@ -120,7 +121,9 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn template(&mut self, parts: &[Expr]) -> Value {
-        let (mut text, mut marks, mut known) = (String::new(), Marks::NONE, true);
+        let mut text = String::new();
+        let mut marks = Marks::NONE;
+        let mut known = true;
         let problems = self.problems.len();
         for part in parts {
             let value = self.eval(part);
@@ -132,11 +135,14 @@ impl Interpreter<'_> {
                 text.truncate(if known { text.len() } else { length });
             }
         }
-        let result = match known {
-            _ if self.has_ended() => Value::dynamic(),
-            true => Value::string(text),
-            false if self.problems.len() > problems => unknown::not_null(Type::String),
-            false => unknown::starting_with(&text),
+        let result = if self.has_ended() {
+            Value::dynamic()
+        } else if known {
+            Value::string(text)
+        } else if self.problems.len() > problems {
+            unknown::not_null(Type::String)
+        } else {
+            unknown::starting_with(&text)
         };
         result.with_marks(marks)
     }
@@ -146,7 +152,9 @@ impl Interpreter<'_> {
         let mut text = String::new();
         match results.elements() {
             Some(parts) if results.is_wholly_known() => {
-                parts.iter().for_each(|part| self.append(&mut text, part, each.value.span()));
+                for part in parts.iter() {
+                    self.append(&mut text, part, each.value.span());
+                }
                 Value::string(text).with_marks(results.deep_marks())
             }
             _ => Value::unknown(Type::String).with_marks(results.deep_marks()),

@@ -23,7 +23,7 @@ use terrane_model::{Diagnostic, Diagnostics, Source};
 pub use self::constraint::Constraint;
 pub(crate) use self::interpreter::{Interpreter, Memo, key_value_pairs};
 pub(crate) use self::provider::{Callee, PluginFunction};
-pub(crate) use self::reference::{Mentions, Reference, Subject};
+pub(crate) use self::reference::{Mentions, Reference, Referenceable};
 pub(crate) use self::world::{Environment, Variables};
 use crate::Files;
 use crate::limits::check_written_out;

@@ -87,7 +87,8 @@ impl Interpreter<'_> {
         let mut left = self.operand(first);
         for (operator, right) in rest {
             let right = self.operand(right);
-            let (span, before) = (left.span.to(&right.span), self.problems.len());
+            let span = left.span.to(&right.span);
+            let before = self.problems.len();
             let value = self.binary(*operator, left, right, &span);
             left = Operand { value, problems: self.problems.split_off(before), span };
         }
@@ -120,7 +121,7 @@ impl Interpreter<'_> {
     }
 }
 
-/// The result of `&&` or `||` if one side settles it, with the mistakes of that side. Null counts as false here.
+/// The result of `&&` or `||` if one side decides it, with the mistakes of that side. Null counts as false here.
 fn short_circuit<'a>(
     operator: BinaryOp,
     left: &'a mut Operand,

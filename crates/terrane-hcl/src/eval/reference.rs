@@ -8,7 +8,7 @@ use crate::syntax::{Access, AccessKind, Body, Expr, ExprKind, For, Item, Name, T
 /// The start of a traversal, understood.
 #[derive(Clone, Debug)]
 pub(crate) struct Reference<'a> {
-    pub(crate) subject: Subject,
+    pub(crate) subject: Referenceable,
     /// The steps into the subject's value.
     pub(crate) rest: &'a [Access],
     /// The part that names the subject.
@@ -17,7 +17,7 @@ pub(crate) struct Reference<'a> {
 
 /// The things that a module's expressions can name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
+pub(crate) enum Referenceable {
     Variable(Str),
     Local(Str),
     Module(Str),
@@ -47,11 +47,11 @@ impl<'a> Reference<'a> {
         };
         let resource = |mode| {
             Ok::<_, Diagnostic>((
-                Subject::Resource(ResourceAddr::new(mode, name(0, "TYPE.NAME")?, name(1, "TYPE.NAME")?)),
+                Referenceable::Resource(ResourceAddr::new(mode, name(0, "TYPE.NAME")?, name(1, "TYPE.NAME")?)),
                 2,
             ))
         };
-        let one_of = |known: &[(&str, Subject)]| {
+        let one_of = |known: &[(&str, Referenceable)]| {
             let given = name(0, known[0].0)?;
             let found = known.iter().find(|(name, _)| **name == *given).map(|(_, subject)| (subject.clone(), 1));
             found.ok_or_else(|| {
@@ -61,25 +61,29 @@ impl<'a> Reference<'a> {
             })
         };
         let (subject, length) = match &**root {
-            "var" => (Subject::Variable(name(0, "NAME")?), 1),
-            "local" => (Subject::Local(name(0, "NAME")?), 1),
-            "module" => (Subject::Module(name(0, "NAME")?), 1),
+            "var" => (Referenceable::Variable(name(0, "NAME")?), 1),
+            "local" => (Referenceable::Local(name(0, "NAME")?), 1),
+            "module" => (Referenceable::Module(name(0, "NAME")?), 1),
             "data" => resource(Mode::Data)?,
             "ephemeral" => resource(Mode::Ephemeral)?,
             "resource" => resource(Mode::Managed)?,
-            "self" => (Subject::Itself, 0),
-            "count" => one_of(&[("index", Subject::CountIndex)])?,
-            "each" => one_of(&[("key", Subject::EachKey), ("value", Subject::EachValue)])?,
-            "path" => {
-                one_of(&[("module", Subject::ModulePath), ("root", Subject::RootPath), ("cwd", Subject::WorkingPath)])?
+            "self" => (Referenceable::Itself, 0),
+            "count" => one_of(&[("index", Referenceable::CountIndex)])?,
+            "each" => one_of(&[("key", Referenceable::EachKey), ("value", Referenceable::EachValue)])?,
+            "path" => one_of(&[
+                ("module", Referenceable::ModulePath),
+                ("root", Referenceable::RootPath),
+                ("cwd", Referenceable::WorkingPath),
+            ])?,
+            "terraform" | "tofu" => {
+                one_of(&[("workspace", Referenceable::Workspace), ("applying", Referenceable::Applying)])?
             }
-            "terraform" | "tofu" => one_of(&[("workspace", Subject::Workspace), ("applying", Subject::Applying)])?,
             "template" | "lazy" | "arg" => {
                 let detail =
                     format!("The name \"{root}\" is reserved. For a resource of that type, write `resource.{root}`.");
                 return Err(invalid("Reserved symbol name", detail));
             }
-            _ => (Subject::Resource(ResourceAddr::new(Mode::Managed, root.clone(), name(0, "NAME")?)), 1),
+            _ => (Referenceable::Resource(ResourceAddr::new(Mode::Managed, root.clone(), name(0, "NAME")?)), 1),
         };
         let (own, rest) = steps.split_at(length);
         let end = own.last().map_or(span.range().start + root.len(), |step| step.span.range().end);
@@ -117,7 +121,9 @@ pub(crate) struct Mentions {
 impl Mentions {
     pub(crate) fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Self {
         let mut mentions = Self::default();
-        exprs.into_iter().for_each(|expr| mentions.add(expr));
+        for expr in exprs {
+            mentions.add(expr);
+        }
         mentions
     }
 
@@ -156,26 +162,48 @@ impl Mentions {
                 if call.name.text.starts_with("provider::") {
                     self.provider_calls.push(call.name.clone());
                 }
-                call.arguments.iter().for_each(|argument| self.add(argument));
-            }
-            ExprKind::Tuple(items) | ExprKind::Template(items) => items.iter().for_each(|item| self.add(item)),
-            ExprKind::Object(pairs) => pairs.iter().for_each(|(key, value)| match key.kind() {
-                ExprKind::Variable(_) => self.add(value),
-                ExprKind::JsonString(name) => {
-                    self.add(key);
-                    self.add_property(&name.text, value);
+                for argument in call.arguments.iter() {
+                    self.add(argument);
                 }
-                _ => [key, value].into_iter().for_each(|part| self.add(part)),
-            }),
+            }
+            ExprKind::Tuple(items) | ExprKind::Template(items) => {
+                for item in items.iter() {
+                    self.add(item);
+                }
+            }
+            ExprKind::Object(pairs) => {
+                for (key, value) in pairs.iter() {
+                    match key.kind() {
+                        // A bare name as a key is a string, and no reference.
+                        ExprKind::Variable(_) => self.add(value),
+                        ExprKind::JsonString(name) => {
+                            self.add(key);
+                            self.add_property(&name.text, value);
+                        }
+                        _ => {
+                            self.add(key);
+                            self.add(value);
+                        }
+                    }
+                }
+            }
             ExprKind::Binary(first, rest) => {
                 self.add(first);
-                rest.iter().for_each(|(_, operand)| self.add(operand));
+                for (_, operand) in rest.iter() {
+                    self.add(operand);
+                }
             }
             ExprKind::Conditional { condition, then, otherwise } => {
-                [condition, then, otherwise].into_iter().for_each(|part| self.add(part));
+                for part in [condition, then, otherwise] {
+                    self.add(part);
+                }
             }
             ExprKind::For(each) | ExprKind::Repeat(each) => self.add_loop(each),
-            ExprKind::JsonString(string) => string.template.iter().for_each(|template| self.add(template)),
+            ExprKind::JsonString(string) => {
+                if let Ok(template) = &string.template {
+                    self.add(template);
+                }
+            }
         }
     }
 
@@ -193,7 +221,9 @@ impl Mentions {
         self.add(&each.collection);
         let outer = self.bound.len();
         self.bound.extend(each.key_name.iter().chain([&each.value_name]).cloned());
-        each.key.iter().chain([&each.value]).chain(&each.condition).for_each(|part| self.add(part));
+        for part in each.key.iter().chain([&each.value]).chain(&each.condition) {
+            self.add(part);
+        }
         self.bound.truncate(outer);
     }
 
@@ -218,7 +248,9 @@ impl Mentions {
                 self.doubtful.extend(self.traversals.drain(before..));
             }
             "dynamic" if let Some(blocks) = value.json_blocks("dynamic", &["type"]) => {
-                blocks.iter().for_each(|block| self.add_dynamic(&block.labels[0], &block.body));
+                for block in blocks.iter() {
+                    self.add_dynamic(&block.labels[0], &block.body);
+                }
             }
             _ => self.add(value),
         }

@@ -35,11 +35,13 @@ pub(super) fn either(a: &Value, b: &Value, ty: Type) -> Value {
     match a.ty() {
         ty if ty != b.ty() => value,
         Type::Number => {
-            let (a, b) = (a.number_bounds(), b.number_bounds());
+            let a = a.number_bounds();
+            let b = b.number_bounds();
             value.refine_bounds(looser(a.0, b.0, Number::lt), looser(a.1, b.1, Number::gt))
         }
         _ => {
-            let (a, b) = (a.length_bounds(), b.length_bounds());
+            let a = a.length_bounds();
+            let b = b.length_bounds();
             value.refine_length(*a.start().min(b.start())..=*a.end().max(b.end()))
         }
     }

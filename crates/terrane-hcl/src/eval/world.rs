@@ -1,4 +1,4 @@
-//! What built-in functions see of their surroundings, and the scope of the templates that they render.
+//! What built-in functions see of the outside world, and the scope of the templates that they render.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ pub(crate) struct Environment {
     pub(crate) plan_time: Option<jiff::Timestamp>,
 }
 
-/// The surroundings of one call.
+/// What one call of a function can see.
 pub(super) struct CallSite<'a> {
     pub(super) environment: &'a Environment,
     pub(super) budget: Cell<Budget>,

@@ -41,7 +41,8 @@ pub(super) fn functions() -> Group {
 /// The file is read in pieces, so it may be of any size.
 fn file_digest<D: Digest>(call: &Call<'_>) -> Outcome<Vec<u8>> {
     reading(call, |files, path| {
-        let (mut file, mut digest) = (BufReader::with_capacity(64 << 10, files.open(path)?), D::new());
+        let mut file = BufReader::with_capacity(64 << 10, files.open(path)?);
+        let mut digest = D::new();
         while let piece @ [_, ..] = file.fill_buf()? {
             digest.update(piece);
             let length = piece.len();
@@ -89,7 +90,10 @@ fn parse_uuid(text: &str) -> Option<u128> {
         lower.strip_prefix("urn:uuid:").or_else(|| lower.strip_prefix('{')?.strip_suffix('}')).unwrap_or(&lower);
     let digits = inner.replace('-', "");
     let shaped = (text.len() == 32 && digits.len() == 32) || inner.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    u128::from_str_radix(&digits, 16).ok().filter(|_| shaped && !digits.starts_with('+'))
+    if !shaped || digits.starts_with('+') {
+        return None;
+    }
+    u128::from_str_radix(&digits, 16).ok()
 }
 
 fn uuid_v5(call: &Call<'_>) -> Outcome {

@@ -18,7 +18,8 @@ fn decode(call: &Call<'_>) -> Outcome {
         let line = text[..text.len() - rest.len()].matches('\n').count() + 1;
         failed(format!("CSV parse error on line {line}: {reason}"))
     };
-    let (mut records, mut rest) = (Vec::<Vec<String>>::new(), text.trim_start_matches('\n'));
+    let mut records = Vec::<Vec<String>>::new();
+    let mut rest = text.trim_start_matches('\n');
     while !rest.is_empty() {
         let (fields, after) = record(rest).map_err(|reason| problem(rest, reason))?;
         if records.first().is_some_and(|header| header.len() != fields.len()) {

@@ -54,7 +54,8 @@ fn base64_decode(call: &Call<'_>) -> Outcome {
 }
 
 fn gunzip(call: &Call<'_>) -> Outcome {
-    let (compressed, mut bytes) = (base64_argument(call)?, Vec::new());
+    let compressed = base64_argument(call)?;
+    let mut bytes = Vec::new();
     let mut decoder = MultiGzDecoder::new(&compressed[..]).take(MAX_TEXT as u64 + 1);
     decoder.read_to_end(&mut bytes).map_err(|error| failed(format!("the data is not valid gzip: {error}")))?;
     check_text_length(bytes.len())?;
@@ -126,7 +127,8 @@ fn url_encode(call: &Call<'_>) -> Outcome {
 }
 
 fn url_decode(call: &Call<'_>) -> Outcome {
-    let (mut input, mut out) = (call.str(0).bytes(), Vec::new());
+    let mut input = call.str(0).bytes();
+    let mut out = Vec::new();
     while let Some(byte) = input.next() {
         let mut digit = || {
             let digit = input.next().and_then(|digit| char::from(digit).to_digit(16));

@@ -25,7 +25,8 @@ fn format(call: &Call<'_>) -> Outcome {
 
 fn format_list(call: &Call<'_>) -> Outcome {
     let args = &call.args[1..];
-    let (mut rows, mut undecided) = (None, false);
+    let mut rows = None;
+    let mut undecided = false;
     for (index, arg) in args.iter().enumerate().filter(|(_, arg)| !arg.is_null()) {
         let ty = arg.ty();
         undecided |= arg.is_untyped() || (is_sequence(&ty) && !has_known_length(arg));
@@ -58,8 +59,10 @@ fn format_list(call: &Call<'_>) -> Outcome {
 }
 
 fn render(call: &Call<'_>, args: &[Value]) -> Outcome<String> {
-    let (mut out, mut rest) = (String::new(), call.str(0));
-    let (mut next, mut used) = (0, 0);
+    let mut out = String::new();
+    let mut rest = call.str(0);
+    let mut next = 0;
+    let mut used = 0;
     while let Some((literal, after)) = rest.split_once('%') {
         out.push_str(literal);
         if let Some(after) = after.strip_prefix('%') {

@@ -238,7 +238,9 @@ impl Function {
             check_written_out(&args)?;
         }
         let marks: Vec<_> = args.iter().map(Value::deep_marks).collect();
-        let (mut lifted, mut untyped, mut unknown) = (Marks::NONE, false, !self.pure && !world.is_applying());
+        let mut lifted = Marks::NONE;
+        let mut untyped = false;
+        let mut unknown = !self.pure && !world.is_applying();
         let parameters = self.parameters.iter().chain(self.rest.iter().cycle());
         for (index, (arg, parameter)) in args.iter_mut().zip(parameters).enumerate() {
             *arg = arg.convert(&parameter.ty).map_err(|error| {

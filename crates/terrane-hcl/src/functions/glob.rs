@@ -23,7 +23,8 @@ enum Segment {
 /// The regular files that match `pattern` under `root`, as paths from there. Unreadable directories hold nothing.
 /// Absent if there are too many paths to search.
 pub(super) fn find(files: &dyn Files, root: &Path, pattern: &str) -> Result<Option<BTreeSet<String>>, &'static str> {
-    let (mut found, mut visited) = (BTreeSet::new(), 0);
+    let mut found = BTreeSet::new();
+    let mut visited = 0;
     for pattern in alternatives(pattern)? {
         let mut segments = clean(&format!("./{pattern}")).split('/').map(segment).collect::<Result<Vec<_>, _>>()?;
         segments.dedup_by(|a, b| matches!((a, b), (Segment::AnyDirectories, Segment::AnyDirectories)));
@@ -73,7 +74,8 @@ fn shortest(root: &str, path: String) -> String {
 
 /// The patterns without braces that `pattern` stands for.
 fn alternatives(pattern: &str) -> Result<Vec<String>, &'static str> {
-    let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
+    let mut done = Vec::new();
+    let mut pending = vec![pattern.to_owned()];
     while let Some(pattern) = pending.pop() {
         if done.len() + pending.len() > MAX_ALTERNATIVES {
             return Err("it has too many alternatives");
@@ -92,7 +94,9 @@ fn alternatives(pattern: &str) -> Result<Vec<String>, &'static str> {
 
 /// The offsets of the first pair of braces and of the commas directly within it.
 fn first_braces(pattern: &str) -> Result<Vec<usize>, &'static str> {
-    let (mut stops, mut depth, mut bytes) = (Vec::new(), 0, pattern.bytes().enumerate());
+    let mut stops = Vec::new();
+    let mut depth = 0;
+    let mut bytes = pattern.bytes().enumerate();
     while let Some((offset, byte)) = bytes.next() {
         match (byte, depth) {
             (b'\\', _) => _ = bytes.next(),
@@ -116,7 +120,9 @@ fn segment(text: &str) -> Result<Segment, &'static str> {
     if !text.contains(['*', '?', '[', '\\']) {
         return Ok(Segment::Name(text.to_owned()));
     }
-    let (mut regex, mut chars, mut in_class) = ("(?s)^".to_owned(), text.chars().peekable(), false);
+    let mut regex = "(?s)^".to_owned();
+    let mut chars = text.chars().peekable();
+    let mut in_class = false;
     while let Some(c) = chars.next() {
         match (c, in_class) {
             ('*', false) => regex.push_str(".*"),

@@ -165,7 +165,8 @@ fn concat(call: &Call<'_>) -> Outcome {
 }
 
 fn contains(call: &Call<'_>) -> Outcome {
-    let (within, wanted) = (&call.args[0], &call.args[1]);
+    let within = &call.args[0];
+    let wanted = &call.args[1];
     if matches!(within.data(), Data::Set(_)) && within.is_wholly_known() && wanted.is_wholly_known() {
         return Ok(within.has_element(wanted));
     }
@@ -225,7 +226,8 @@ fn flatten(call: &Call<'_>) -> Outcome {
     if call.args[0].elements().is_none() {
         return Err(bad_argument(0, "can only flatten lists, sets and tuples"));
     }
-    let (mut flat, mut marks) = (Vec::new(), Marks::NONE);
+    let mut flat = Vec::new();
+    let mut marks = Marks::NONE;
     let known = collect(&call.args[0], &mut flat, &mut marks)?;
     Ok(if known { Value::tuple(flat) } else { Value::dynamic() }.with_marks(marks))
 }
@@ -282,7 +284,8 @@ fn match_keys(call: &Call<'_>) -> Outcome {
     let convert = |index: usize| {
         call.args[index].convert(&ty).map_err(|error| CallError::unconverted(index, &error, &error.message))
     };
-    let (keys, wanted) = (convert(1)?, convert(2)?);
+    let keys = convert(1)?;
+    let wanted = convert(2)?;
     let wanted = Value::set(Type::Dynamic, wanted.elements().unwrap_or_default().iter().cloned());
     let pairs = call.elements(0).iter().zip(keys.elements().unwrap_or_default());
     let matching = pairs.filter(|(_, key)| wanted.has_element(key).as_bool() == Some(true));

@@ -120,7 +120,8 @@ fn merge_type(args: &[Value]) -> Outcome<Type> {
 }
 
 fn merge(call: &Call<'_>) -> Outcome {
-    let (mut entries, mut marks) = (Vec::new(), Marks::NONE);
+    let mut entries = Vec::new();
+    let mut marks = Marks::NONE;
     for (index, arg) in call.args.iter().enumerate().filter(|(_, arg)| !arg.is_null()) {
         // After an untyped null, OpenTofu lets an empty list through.
         if arg.entries().is_none() && arg.elements() != Some(&[]) {

@@ -32,7 +32,8 @@ fn ones(bits: u32) -> u128 {
 }
 
 fn decimal<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.parse().ok().filter(|_| !text.starts_with('+'))
+    // Rust's parser takes a plus sign.
+    if text.starts_with('+') { None } else { text.parse().ok() }
 }
 
 impl Network {
@@ -128,7 +129,8 @@ fn subnet(call: &Call<'_>) -> Outcome {
     let length = network.extended(call, 1)?;
     let fits = |&number: &u128| number <= ones(length - network.length) && !call.number(2).is_negative();
     let number = magnitude(call, 2)?.filter(fits).ok_or_else(|| {
-        let (extra, number) = (call.show(1, call.number(1)), call.show(2, call.number(2)));
+        let extra = call.show(1, call.number(1));
+        let number = call.show(2, call.number(2));
         failed(format!("a prefix extended by {extra} bits has no subnet numbered {number}"))
     })?;
     let first = network.first | number.checked_shl(network.bits - length).unwrap_or(0);

@@ -57,7 +57,8 @@ fn log(call: &Call<'_>) -> Outcome {
 }
 
 fn pow(call: &Call<'_>) -> Outcome {
-    let (base, power) = (float(call, 0)?, float(call, 1)?);
+    let base = float(call, 0)?;
+    let power = float(call, 1)?;
     let rough = base.powf(power);
     if !rough.is_normal() || !base.is_normal() || base.abs() == 1.0 || power.abs() >= 2f64.powi(62) {
         return real(rough);
@@ -68,7 +69,8 @@ fn pow(call: &Call<'_>) -> Outcome {
     // The fraction goes through `exp`. The whole part is done by squaring, with the exponent of two kept apart.
     let whole = (power.abs() - 0.5).ceil().max(power.abs().trunc());
     let fraction = power.abs() - whole;
-    let (mut result, mut scale) = (if fraction == 0.0 { 1.0 } else { exp(fraction * libm::log(base)) }, 0);
+    let mut result = if fraction == 0.0 { 1.0 } else { exp(fraction * libm::log(base)) };
+    let mut scale = 0;
     let (mut square, mut square_scale) = libm::frexp(base);
     let mut bits = whole as u64;
     while bits != 0 {
@@ -77,7 +79,9 @@ fn pow(call: &Call<'_>) -> Outcome {
             scale += square_scale;
         }
         let (mantissa, carry) = libm::frexp(square * square);
-        (square, square_scale, bits) = (mantissa, 2 * square_scale + carry, bits >> 1);
+        square = mantissa;
+        square_scale = 2 * square_scale + carry;
+        bits >>= 1;
     }
     real(if power < 0.0 { libm::ldexp(result.recip(), -scale) } else { libm::ldexp(result, scale) })
 }
@@ -125,7 +129,8 @@ fn range(call: &Call<'_>) -> Outcome {
     if start != end && !before_end(start) {
         return Err(bad_argument(1, "the step leads away from the end"));
     }
-    let (mut numbers, mut next) = (Vec::new(), start.clone());
+    let mut numbers = Vec::new();
+    let mut next = start.clone();
     while before_end(&next) && !next.equals(end) {
         if numbers.len() == MAX_RANGE {
             return Err(failed(format!("the range has more than {MAX_RANGE} values; narrow it or use a larger step")));

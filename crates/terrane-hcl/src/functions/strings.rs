@@ -139,7 +139,8 @@ fn join(call: &Call<'_>) -> Outcome {
 }
 
 fn split(call: &Call<'_>) -> Outcome {
-    let (separator, text) = (call.str(0), call.str(1));
+    let separator = call.str(0);
+    let text = call.str(1);
     // An empty separator splits between code points, but not at the ends.
     let parts = text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
     check_element_count(parts.clone().count())?;
@@ -147,7 +148,9 @@ fn split(call: &Call<'_>) -> Outcome {
 }
 
 fn substr(call: &Call<'_>) -> Outcome {
-    let (text, offset, count) = (call.str(0), call.integer(1)?, call.integer(2)?);
+    let text = call.str(0);
+    let offset = call.integer(1)?;
+    let count = call.integer(2)?;
     let start = usize::try_from(offset).unwrap_or_else(|_| length(text).saturating_sub(offset.unsigned_abs() as usize));
     let rest = &text[take(text, start).len()..];
     // OpenTofu reads a length of zero as "to the end" when the offset is negative.

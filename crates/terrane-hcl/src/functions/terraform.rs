@@ -46,7 +46,9 @@ fn encode_tfvars(call: &Call<'_>) -> Outcome {
     }
     check_encodable(&call.args[0])?;
     let mut writer = Writer::default();
-    attributes.iter().for_each(|(name, value)| writer.attribute(name, value));
+    for (name, value) in attributes.iter() {
+        writer.attribute(name, value);
+    }
     writer.finish()
 }
 
@@ -110,7 +112,9 @@ impl Writer {
                 if !entries.is_empty() {
                     self.end_line();
                 }
-                entries.iter().for_each(|(name, value)| self.attribute(name, value));
+                for (name, value) in entries.iter() {
+                    self.attribute(name, value);
+                }
                 self.push("}", -1);
             }
         }
@@ -120,12 +124,15 @@ impl Writer {
         self.end_line();
         let aligns = |line: &Line| line.name.is_some() && line.opened == 0;
         // For each level of indentation, how many brackets hold it open.
-        let (mut levels, mut out) = (Vec::new(), String::new());
+        let mut levels = Vec::new();
+        let mut out = String::new();
         for run in self.lines.chunk_by(|a, b| aligns(a) && aligns(b)) {
             let width = run.iter().filter_map(|line| line.name.as_deref()).map(length).max().unwrap_or(0);
             for line in run {
                 for _ in line.opened..0 {
-                    levels.last_mut().into_iter().for_each(|brackets| *brackets -= 1);
+                    for brackets in levels.last_mut() {
+                        *brackets -= 1;
+                    }
                     levels.pop_if(|brackets| *brackets == 0);
                 }
                 let name = line.name.as_ref().map(|name| format!("{name}{} = ", " ".repeat(width - length(name))));

@@ -56,8 +56,9 @@ impl<'a> Fields<'a> {
     }
 
     fn time(&mut self, introducers: &str, least: usize) -> Option<jiff::civil::Time> {
-        let (hour, minute, second) =
-            (self.field(introducers, least)?, self.field(":", least)?, self.field(":", least)?);
+        let hour = self.field(introducers, least)?;
+        let minute = self.field(":", least)?;
+        let second = self.field(":", least)?;
         let fraction =
             if self.symbol(".").is_some() { Some(self.digits()).filter(|digits| !digits.is_empty())? } else { "" };
         jiff::civil::Time::new(hour, minute, second, format!("{fraction:0<9.9}").parse().ok()?).ok()
@@ -111,7 +112,8 @@ impl Moment {
     }
 
     fn offset_text(&self, separator: &str) -> String {
-        let (sign, minutes) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs());
+        let sign = if self.offset < 0 { '-' } else { '+' };
+        let minutes = self.offset.abs();
         format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60)
     }
 
@@ -164,7 +166,9 @@ fn plan_timestamp(call: &Call<'_>) -> Outcome {
 
 fn format_date(call: &Call<'_>) -> Outcome {
     let moment = Moment::argument(call, 1)?;
-    let (mut out, mut rest, mut quoted) = (String::new(), call.str(0), false);
+    let mut out = String::new();
+    let mut rest = call.str(0);
+    let mut quoted = false;
     while let Some(c) = rest.chars().next() {
         let mut length = c.len_utf8();
         if rest.starts_with("''") {
@@ -226,7 +230,8 @@ fn add(call: &Call<'_>) -> Outcome {
 }
 
 fn compare(call: &Call<'_>) -> Outcome {
-    let (a, b) = (Moment::argument(call, 0)?, Moment::argument(call, 1)?);
+    let a = Moment::argument(call, 0)?;
+    let b = Moment::argument(call, 1)?;
     let order = a.local.duration_since(b.local).cmp(&SignedDuration::from_mins((a.offset - b.offset).into()));
     Ok((order as i64).into())
 }

@@ -36,9 +36,9 @@ struct Outcome {
 
 /// The outcome of each condition, by node and by the address of the object checked.
 #[derive(Default)]
-pub(super) struct Ledger(Mutex<HashMap<NodeId, BTreeMap<String, Vec<Outcome>>>>);
+pub(super) struct CheckResults(Mutex<HashMap<NodeId, BTreeMap<String, Vec<Outcome>>>>);
 
-impl Ledger {
+impl CheckResults {
     /// Notes that `node` has been reached, so that having no objects counts as passing.
     pub(super) fn open(&self, node: NodeId, work: &Work) {
         if work.conditions().next().is_some() {
@@ -101,10 +101,10 @@ impl Place<'_> {
         let mut problems = Diagnostics::new();
         let first = if let Rule::Postcondition { preconditions } = rule { preconditions } else { 0 };
         for (index, condition) in conditions.iter().enumerate() {
-            self.walk.ledger.expect(node, object, &self.walk.program.tasks[node.0].work);
+            self.walk.check_results.expect(node, object, &self.walk.program.tasks[node.0].work);
             let outcome = self.outcome(rule, condition, &mut problems);
             problems.extend(self.complaint(rule, condition, &outcome));
-            self.walk.ledger.record(node, object, first + index, outcome);
+            self.walk.check_results.record(node, object, first + index, outcome);
         }
         self.walk.conclude(problems)
     }
@@ -142,7 +142,8 @@ impl Place<'_> {
     }
 
     fn complaint(&self, rule: Rule<'_>, condition: &Condition, outcome: &Outcome) -> Option<Diagnostic> {
-        let (phase, span) = (self.walk.phase, condition.condition.span());
+        let phase = self.walk.phase;
+        let span = condition.condition.span();
         if matches!(rule, Rule::Assertion) && outcome.status == CheckStatus::Unknown && phase == Phase::Plan {
             let detail = "The condition depends on values that are not known yet, so it is checked during the apply.";
             return Some(Diagnostic::warning("Check block assertion known after apply", detail).at(span));

@@ -31,7 +31,7 @@ impl Form {
         mut interpreter: Interpreter<'_>,
         check_content: &dyn Fn(&Span) -> Diagnostics,
     ) -> Result<Value, Diagnostics> {
-        let context = Context { check_content, marks: Marks::NONE, unknown: false };
+        let context = Enclosing { check_content, marks: Marks::NONE, unknown: false };
         let value = self.fields.decode(&mut interpreter, context);
         let mut problems = self.problems.clone();
         problems.absorb(interpreter.finish(()));
@@ -41,7 +41,7 @@ impl Form {
 
 /// What a block takes from those around it.
 #[derive(Clone, Copy)]
-struct Context<'a> {
+struct Enclosing<'a> {
     check_content: &'a dyn Fn(&Span) -> Diagnostics,
     /// Those of the collection of the dynamic block that makes it.
     marks: Marks,
@@ -50,7 +50,7 @@ struct Context<'a> {
 }
 
 /// One block's value.
-struct Made<'a> {
+struct BlockValue<'a> {
     label: Option<Str>,
     value: Value,
     unknown: bool,
@@ -60,7 +60,7 @@ struct Made<'a> {
 }
 
 impl Fields {
-    fn decode(&self, interpreter: &mut Interpreter<'_>, context: Context<'_>) -> Value {
+    fn decode(&self, interpreter: &mut Interpreter<'_>, context: Enclosing<'_>) -> Value {
         let mut members = self.unset.clone();
         for (name, expr, ty) in &self.arguments {
             let value = if context.unknown {
@@ -90,17 +90,22 @@ impl Fields {
 }
 
 impl Group {
-    fn make<'e>(&self, entry: &'e Entry, interpreter: &mut Interpreter<'_>, outer: Context<'_>) -> Vec<Made<'e>> {
-        let one = |interpreter: &mut Interpreter<'_>, label, context: Context<'_>| {
+    fn make<'e>(
+        &self,
+        entry: &'e Entry,
+        interpreter: &mut Interpreter<'_>,
+        outer: Enclosing<'_>,
+    ) -> Vec<BlockValue<'e>> {
+        let one = |interpreter: &mut Interpreter<'_>, label, context: Enclosing<'_>| {
             let value =
                 interpreter.written_out(&entry.fields.span, |interpreter| entry.fields.decode(interpreter, context));
             let marks_whole = self.style == Style::Modern && !matches!(self.nesting, Nesting::Single | Nesting::Group);
             let value = if marks_whole { value.with_marks(context.marks) } else { value };
-            Made { label, value, unknown: context.unknown, marks: context.marks, span: &entry.fields.span }
+            BlockValue { label, value, unknown: context.unknown, marks: context.marks, span: &entry.fields.span }
         };
         let Dynamic { for_each, iterator, label, problems, reference_problems } = match &entry.source {
             Source::Static { label } => {
-                return vec![one(interpreter, label.clone(), Context { marks: Marks::NONE, ..outer })];
+                return vec![one(interpreter, label.clone(), Enclosing { marks: Marks::NONE, ..outer })];
             }
             Source::Dynamic(dynamic) => dynamic,
         };
@@ -123,7 +128,7 @@ impl Group {
                 format!("A dynamic block's for_each is a list, set, tuple, map or object, and this is {what}.");
             interpreter.fail("Invalid dynamic for_each value", detail, for_each.span());
         }
-        let context = Context {
+        let context = Enclosing {
             marks: collection.marks(),
             unknown: collection.elements().is_none() && collection.entries().is_none(),
             ..outer
@@ -136,7 +141,7 @@ impl Group {
         }
         if !is_evaluated {
             let binding = (iterator.clone(), Value::object([("key", Value::dynamic()), ("value", Value::dynamic())]));
-            let context = Context { unknown: true, ..context };
+            let context = Enclosing { unknown: true, ..context };
             return vec![interpreter.with_bindings([binding], |interpreter| one(interpreter, None, context))];
         }
         let blocks = key_value_pairs(&collection).map_while(|(key, value)| {
@@ -150,12 +155,14 @@ impl Group {
         blocks.collect()
     }
 
-    fn collect(&self, made: Vec<Made<'_>>, interpreter: &mut Interpreter<'_>, parent: &Span) -> Value {
-        let (name, is_single) = (&self.name, matches!(self.nesting, Nesting::Single | Nesting::Group));
+    fn collect(&self, made: Vec<BlockValue<'_>>, interpreter: &mut Interpreter<'_>, parent: &Span) -> Value {
+        let name = &self.name;
+        let is_single = matches!(self.nesting, Nesting::Single | Nesting::Group);
         if made.iter().any(|block| block.unknown) && !is_single && self.style != Style::Argument {
             let is_tuple = self.nesting != Nesting::Set && self.object.has_dynamic();
             let unknown = Value::unknown(if is_tuple { Type::Dynamic } else { self.empty.ty() });
-            let is_left_out = |block: &Made<'_>| (block.marks | block.value.deep_marks()).contains(Marks::LEFT_OUT);
+            let is_left_out =
+                |block: &BlockValue<'_>| (block.marks | block.value.deep_marks()).contains(Marks::LEFT_OUT);
             return if made.iter().any(is_left_out) { unknown.with_marks(Marks::LEFT_OUT) } else { unknown };
         }
         if is_single && let Some(second) = made.get(1) {
@@ -172,7 +179,9 @@ impl Group {
                 format!("At least {} {name:?} block(s) are required.", self.least),
                 parent,
             );
-        } else if let Some(extra) = made.get(self.most).filter(|_| self.most > 0) {
+        } else if self.most > 0
+            && let Some(extra) = made.get(self.most)
+        {
             interpreter.fail(
                 format!("Too many {name} blocks"),
                 format!("At most {} {name:?} block(s) are allowed.", self.most),
@@ -181,7 +190,8 @@ impl Group {
         }
         let Some(first) = made.first() else { return self.empty.clone() };
 
-        let (object, varied) = (self.object.clone(), self.object.has_dynamic());
+        let object = self.object.clone();
+        let varied = self.object.has_dynamic();
         let values = || made.iter().map(|block| block.value.clone());
         match self.nesting {
             Nesting::Single | Nesting::Group => first.value.clone(),

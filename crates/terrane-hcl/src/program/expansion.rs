@@ -186,7 +186,8 @@ impl Place<'_> {
     }
 
     fn enabled(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
-        let (argument, value) = (Argument { name: "enabled", expr }, self.evaluate(expr)?);
+        let argument = Argument { name: "enabled", expr };
+        let value = self.evaluate(expr)?;
         argument.refuse_marks(&value)?;
         match argument.convert(&value, &Type::Bool)?.as_bool() {
             Some(true) => self.admit(1).map(|()| Each::only(Each::Single)),
@@ -208,7 +209,8 @@ impl Place<'_> {
     }
 
     fn entries(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Unexpanded> {
-        let (argument, value) = (Argument { name: "for_each", expr }, self.evaluate(expr)?);
+        let argument = Argument { name: "for_each", expr };
+        let value = self.evaluate(expr)?;
         argument.refuse_marks(&value)?;
         let keys_known = match value.ty() {
             _ if value.is_null() => return Err(argument.invalid("is null, but must be a map, or a set of strings")),

@@ -173,7 +173,8 @@ impl Group {
 /// What a dynamic block goes through, and its content.
 fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostics) -> Option<(Dynamic, Body)> {
     let mut reader = block.body.reader(problems);
-    let (for_each, iterator) = (reader.required("for_each"), reader.attribute("iterator"));
+    let for_each = reader.required("for_each");
+    let iterator = reader.attribute("iterator");
     let labels = if labelled { reader.required("labels") } else { None };
     let contents = reader.blocks("content", &[]);
     reader.finish();
@@ -196,8 +197,9 @@ fn read_dynamic(block: &syntax::Block, labelled: bool, problems: &mut Diagnostic
             Err(refuse("Extraneous dynamic content block", "A dynamic block has one content block.", second.span()))
         }
     };
-    let (iterator, label, content) =
-        (problems.absorb(iterator), problems.absorb(label.transpose()), problems.absorb(content));
+    let iterator = problems.absorb(iterator);
+    let label = problems.absorb(label.transpose());
+    let content = problems.absorb(content);
     let dynamic = Dynamic {
         for_each: for_each?.value,
         iterator: iterator?,

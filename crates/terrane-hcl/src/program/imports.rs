@@ -9,19 +9,20 @@ use terrane_model::{Diagnostic, Diagnostics, Instance, Phase, TargetAddr};
 use super::expansion::Each;
 use super::outline::ROOT;
 use super::place::Place;
-use super::walk::Walk;
+use super::walk::HclEvaluator;
 use crate::config::Import;
 
-impl Walk {
+impl HclEvaluator {
     /// Gives each of `instances` the id that one of `imports` has for it.
     pub(super) fn assign_imports(
         &self,
         imports: &[Arc<Import>],
         instances: &mut [Instance],
     ) -> Result<(), Diagnostics> {
-        let Some(root) = self.frames(ROOT).next().filter(|_| !imports.is_empty() && self.phase != Phase::Apply) else {
+        if imports.is_empty() || self.phase == Phase::Apply {
             return Ok(());
-        };
+        }
+        let Some(root) = self.frames(ROOT).next() else { return Ok(()) };
         let mut targets: BTreeMap<_, _> = instances
             .iter_mut()
             .map(|instance| (TargetAddr::from(instance.addr.clone()), &mut instance.import_id))

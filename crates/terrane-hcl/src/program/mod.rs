@@ -24,7 +24,7 @@ use terrane_model::{Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Node
 pub use self::decode::decode_body;
 use self::form::Form;
 use self::outline::{ModuleNodes, Task, Work};
-use self::walk::Walk;
+use self::walk::HclEvaluator;
 use crate::config::Configuration;
 use crate::eval::Interpreter;
 
@@ -81,7 +81,7 @@ impl Program for HclProgram {
     }
 
     fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
-        Arc::new(Walk::new(self, eval_context))
+        Arc::new(HclEvaluator::new(self, eval_context))
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {

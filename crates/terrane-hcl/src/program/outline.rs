@@ -17,7 +17,7 @@ use super::siblings;
 use crate::config::{
     Check, Condition, Import, Module, ModuleCall, Output, ProviderBlock, Provisioner, Removed, Resource, Tree, Variable,
 };
-use crate::eval::{Mentions, Reference, Subject};
+use crate::eval::{Mentions, Reference, Referenceable};
 use crate::syntax::{Body, Expr};
 
 /// An index into the program's modules.
@@ -149,7 +149,8 @@ impl Builder {
     }
 
     fn add_module(&mut self, tree: &Tree, call: Option<(ModuleId, &Arc<ModuleCall>)>) -> ModuleId {
-        let (id, module) = (self.modules.len(), &tree.module);
+        let id = self.modules.len();
+        let module = &tree.module;
         let call = call.map(|(caller, block)| self.add_call(id, &tree.path, caller, block));
         self.modules.push(ModuleNodes {
             path: tree.path.clone(),
@@ -163,7 +164,9 @@ impl Builder {
         });
         self.add_providers(id);
         self.add_named_values(id, module);
-        module.resources.values().for_each(|resource| self.add_resource(id, resource));
+        for resource in module.resources.values() {
+            self.add_resource(id, resource);
+        }
         self.add_refactoring(id, tree);
         for (name, child) in &tree.children {
             let child = self.add_module(child, module.calls.get(name).map(|block| (id, block)));
@@ -187,8 +190,8 @@ impl Builder {
         let mut add = |suffix, work, sites| {
             self.push(NodeKind::Value, format!("{path} ({suffix})"), Some(&block.span), Task { module, work, sites })
         };
-        let (expansion, completion) =
-            (add("expand", Work::Expansion, sites), add("close", Work::Completion, Vec::new()));
+        let expansion = add("expand", Work::Expansion, sites);
+        let completion = add("close", Work::Completion, Vec::new());
         self.outline
             .modules
             .insert(path.clone(), terrane_model::ModuleCall { repetition: block.repeat.kind(), expansion });
@@ -245,11 +248,8 @@ impl Builder {
             per_instance(Condition::mentions(&resource.postconditions)).knowing_itself(),
         ];
         let creating = resource.provisioners.iter().any(|provisioner| provisioner.when == When::Create);
-        let bodies = resource
-            .provisioners
-            .iter()
-            .flat_map(provisioner_bodies)
-            .chain(resource.connection.iter().filter(|_| creating));
+        let connection = if creating { resource.connection.as_ref() } else { None };
+        let bodies = resource.provisioners.iter().flat_map(provisioner_bodies).chain(connection);
         let in_provisioners: Vec<_> = bodies.map(Mentions::of_body).collect();
         let mut lifecycle = resource.lifecycle.clone();
         lifecycle.provisioner_siblings = siblings::named(resource, &in_provisioners);
@@ -323,7 +323,8 @@ impl Builder {
             }
         }
         for (index, task) in self.tasks.iter().enumerate() {
-            let (nodes, modules) = (&self.modules[task.module], &self.modules);
+            let nodes = &self.modules[task.module];
+            let modules = &self.modules;
             let mentioned = task.sites.iter().flat_map(|site| targets(modules, site.module, &site.mentions));
             let mut needs: Vec<_> = mentioned.collect();
             let enclosing = match (&task.work, &nodes.call) {
@@ -363,14 +364,14 @@ fn targets(modules: &[ModuleNodes], module: ModuleId, mentions: &Mentions) -> Ve
     mentions.references().filter_map(|reference| target(modules, module, &reference)).collect()
 }
 
-/// The node that must have settled before `reference` is read.
+/// The node that must have been evaluated before `reference` is read.
 pub(super) fn target(modules: &[ModuleNodes], module: ModuleId, reference: &Reference<'_>) -> Option<NodeId> {
     let nodes = &modules[module];
     match &reference.subject {
-        Subject::Variable(name) => nodes.variables.get(name).copied(),
-        Subject::Local(name) => nodes.locals.get(name).copied(),
-        Subject::Resource(addr) => nodes.resources.get(addr).copied(),
-        Subject::Module(name) => {
+        Referenceable::Variable(name) => nodes.variables.get(name).copied(),
+        Referenceable::Local(name) => nodes.locals.get(name).copied(),
+        Referenceable::Resource(addr) => nodes.resources.get(addr).copied(),
+        Referenceable::Module(name) => {
             let callee = &modules[*nodes.children.get(name)?];
             let call = callee.call.as_ref()?;
             Some(match reference.output(call.block.repeat.is_keyed()) {

@@ -6,30 +6,30 @@ use terrane_model::{Diagnostic, Diagnostics, InstanceKey, Mode, NodeId, Phase, R
 use super::expansion::{Each, MAX_COUNT, assemble};
 use super::outline::{CallNodes, ModuleId, ModuleNodes};
 use super::references::{undeclared, unset};
-use super::walk::{Frame, Walk};
+use super::walk::{Frame, HclEvaluator};
 use crate::config::instance_key;
-use crate::eval::{Callee, Environment, Memo, Reference, Resolved, Scope, Subject};
+use crate::eval::{Callee, Environment, Memo, Reference, Referenceable, Resolved, Scope};
 use crate::syntax::{Access, AccessKind, Expr, Name, Traversal};
 
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
-    pub(super) walk: &'a Walk,
+    pub(super) walk: &'a HclEvaluator,
     module: ModuleId,
     /// Absent at destroy time, when the module's instance may be gone.
     frame: Option<&'a Frame>,
     each: &'a Each,
-    itself: Option<Itself<'a>>,
+    itself: Option<SelfValue<'a>>,
 }
 
 /// The value of the node that is being evaluated, for its own conditions and provisioners.
 #[derive(Clone, Copy)]
-struct Itself<'a> {
+struct SelfValue<'a> {
     node: NodeId,
     key: &'a InstanceKey,
     value: &'a Value,
 }
 
-impl Walk {
+impl HclEvaluator {
     pub(super) fn place<'a>(&'a self, frame: &'a Frame, each: &'a Each) -> Place<'a> {
         Place { walk: self, module: frame.module, frame: Some(frame), each, itself: None }
     }
@@ -43,7 +43,7 @@ impl Walk {
 impl<'a> Place<'a> {
     /// This place, where the instance `key` of `node` has `value`.
     pub(super) fn knowing(self, node: NodeId, key: &'a InstanceKey, value: &'a Value) -> Self {
-        Self { itself: Some(Itself { node, key, value }), ..self }
+        Self { itself: Some(SelfValue { node, key, value }), ..self }
     }
 
     pub(super) fn evaluate(&self, expr: &Expr) -> Result<Value, Diagnostics> {
@@ -58,23 +58,24 @@ impl<'a> Place<'a> {
         self.walk.phase == Phase::Validate
     }
 
-    fn own(&self, node: NodeId) -> Option<Itself<'a>> {
+    fn own(&self, node: NodeId) -> Option<SelfValue<'a>> {
         self.itself.filter(|itself| itself.node == node)
     }
 
     /// The value of something that the module declares, and the steps left to follow.
     fn declared<'t>(&self, reference: &Reference<'t>) -> Option<(Value, &'t [Access])> {
-        let (nodes, frame) = (self.nodes(), self.frame?);
-        let settled = |node| frame.value(node).unwrap_or_else(Value::dynamic);
+        let nodes = self.nodes();
+        let frame = self.frame?;
+        let evaluated = |node| frame.value(node).unwrap_or_else(Value::dynamic);
         let value = match &reference.subject {
-            Subject::Variable(name) => match *nodes.variables.get(name)? {
+            Referenceable::Variable(name) => match *nodes.variables.get(name)? {
                 node if let Some(itself) = self.own(node) => itself.value.clone(),
                 _ if self.validating() => nodes.module.variables.get(name)?.unknown(),
-                node => settled(node),
+                node => evaluated(node),
             },
-            Subject::Local(name) => settled(*nodes.locals.get(name)?),
-            Subject::Resource(addr) => self.resource(frame, addr)?,
-            Subject::Module(name) => return self.module_call(frame, *nodes.children.get(name)?, reference),
+            Referenceable::Local(name) => evaluated(*nodes.locals.get(name)?),
+            Referenceable::Resource(addr) => self.resource(frame, addr)?,
+            Referenceable::Module(name) => return self.module_call(frame, *nodes.children.get(name)?, reference),
             _ => return None,
         };
         Some((value, reference.rest))
@@ -88,10 +89,13 @@ impl<'a> Place<'a> {
         if self.validating() {
             return Some(unknown_type);
         }
-        if let Some(whole) = frame.value(node).filter(|_| self.own(node).is_none()) {
+        if self.own(node).is_none()
+            && let Some(whole) = frame.value(node)
+        {
             return Some(whole);
         }
-        let (objects, instances) = (self.walk.eval_context.objects(node, &frame.addr), frame.instances(node));
+        let objects = self.walk.eval_context.objects(node, &frame.addr);
+        let instances = frame.instances(node);
         if instances.is_none() && objects.is_empty() {
             return Some(unknown_type);
         }
@@ -116,7 +120,8 @@ impl<'a> Place<'a> {
         let nodes = &self.walk.program.modules[callee];
         let CallNodes { block, expansion, completion, .. } = nodes.call.as_ref()?;
         let repetition = block.repeat.kind();
-        let Some(instances) = frame.instances(*expansion).filter(|_| !self.validating()) else {
+        let instances = if self.validating() { None } else { frame.instances(*expansion) };
+        let Some(instances) = instances else {
             let object = Type::object(nodes.outputs.keys().map(|name| (name.clone(), Type::Dynamic)));
             let ty = match repetition {
                 Repetition::Single | Repetition::Enabled => object,
@@ -131,7 +136,8 @@ impl<'a> Place<'a> {
         let whole = || {
             // OpenTofu finds instances by their outputs, so a repeated module without any seems to have none.
             let visible = !nodes.outputs.is_empty() || repetition == Repetition::Single;
-            let objects = instances.keys().filter(|_| visible).map(|key| {
+            let keys: Vec<_> = if visible { instances.keys().collect() } else { Vec::new() };
+            let objects = keys.into_iter().map(|key| {
                 let inner = inner(key).map(|inner| &**inner);
                 (key, Value::object(nodes.outputs.iter().map(|(name, node)| (name.clone(), output(inner, *node)))))
             });
@@ -141,7 +147,7 @@ impl<'a> Place<'a> {
             return Some((frame.value_or(*completion, whole), reference.rest));
         };
 
-        // Only this output has settled for certain, so the whole must not be remembered.
+        // Only this output is sure to have been evaluated, so the whole must not be remembered.
         let (key, length) = match &reference.rest[0].kind {
             _ if !block.repeat.is_keyed() => (Some(InstanceKey::None), 1),
             AccessKind::Attribute(key) => (Some(InstanceKey::Str(key.clone())), 2),
@@ -176,18 +182,22 @@ impl Scope for Place<'_> {
     fn resolve<'t>(&self, traversal: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
         let reference = Reference::parse(traversal)?;
         let varying = match (&reference.subject, self.each) {
-            (Subject::CountIndex, Each::Count(index)) => Some(index),
-            (Subject::EachKey, Each::Entry { key, .. }) => Some(key),
-            (Subject::EachValue, Each::Entry { value, .. }) => value.as_ref(),
-            (Subject::CountIndex | Subject::EachKey | Subject::EachValue, _) => None,
-            (Subject::Itself, _) => self.itself.map(|itself| itself.value),
+            (Referenceable::CountIndex, Each::Count(index)) => Some(index),
+            (Referenceable::EachKey, Each::Entry { key, .. }) => Some(key),
+            (Referenceable::EachValue, Each::Entry { value, .. }) => value.as_ref(),
+            (Referenceable::CountIndex | Referenceable::EachKey | Referenceable::EachValue, _) => None,
+            (Referenceable::SelfValue, _) => self.itself.map(|itself| itself.value),
             (subject, _) => {
-                let surroundings = &self.walk.program.configuration.surroundings;
-                let fixed = surroundings.describe(subject, &self.nodes().module, self.walk.phase == Phase::Apply);
+                let static_context = &self.walk.program.configuration.static_context;
+                let fixed = static_context.describe(subject, &self.nodes().module, self.walk.phase == Phase::Apply);
                 let found = fixed.map(|value| (value, reference.rest)).or_else(|| self.declared(&reference));
                 let (value, rest) = found.ok_or_else(|| undeclared(&reference, self.nodes()))?;
                 let own = |addr| self.nodes().resources.get(addr).is_some_and(|node| self.own(*node).is_some());
-                return Ok(Resolved { value, rest, varies: matches!(subject, Subject::Resource(addr) if own(addr)) });
+                return Ok(Resolved {
+                    value,
+                    rest,
+                    varies: matches!(subject, Referenceable::Resource(addr) if own(addr)),
+                });
             }
         };
         Ok(Resolved { value: varying.ok_or_else(|| unset(&reference))?.clone(), rest: reference.rest, varies: true })

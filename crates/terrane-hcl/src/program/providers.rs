@@ -10,7 +10,7 @@ use terrane_model::{
 use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{Builder, ModuleId, ROOT, Work};
-use super::walk::{Frame, Walk};
+use super::walk::{Frame, HclEvaluator};
 use crate::config::{ProviderBlock, ProviderName, Resource, instance_key};
 use crate::eval::Interpreter;
 use crate::syntax::Expr;
@@ -58,7 +58,8 @@ impl Builder {
         if let Some(node) = self.providers.get(&addr) {
             return *node;
         }
-        let (kind, span) = (NodeKind::Provider(addr.clone()), block.map(|block| block.body.span()));
+        let kind = NodeKind::Provider(addr.clone());
+        let span = block.map(|block| block.body.span());
         let node = self.push(kind, addr.to_string(), span, Self::provider_task(module, block));
         self.providers.insert(addr, node);
         node
@@ -91,7 +92,8 @@ impl Builder {
                     // What a module is passed is always a single instance.
                     self.problems.absorb(check_key(&name, false, key.as_ref(), &span))?;
                     key = passed.key.clone().map(|expr| ProviderKey { expr, calls_up });
-                    (name, span) = (passed.name.clone(), passed.span.clone());
+                    name = passed.name.clone();
+                    span = passed.span.clone();
                 }
                 None if name.alias.is_some() => break,
                 None => {}
@@ -119,7 +121,7 @@ fn check_key(name: &ProviderName, repeated: bool, key: Option<&ProviderKey>, spa
     Err(Diagnostic::error(format!("Invalid {place} provider configuration"), detail).at(span))
 }
 
-impl Walk {
+impl HclEvaluator {
     /// The provider instance for one instance of a resource in `frame`.
     pub(super) fn provider_key(
         &self,
@@ -127,9 +129,11 @@ impl Walk {
         frame: &Frame,
         each: &Each,
     ) -> Result<InstanceKey, Diagnostics> {
-        let (mut frame, mut each) = (frame, each);
+        let mut frame = frame;
+        let mut each = each;
         for _ in 0..key.calls_up {
-            (each, frame) = (&frame.each, frame.caller.as_deref().unwrap_or(frame));
+            each = &frame.each;
+            frame = frame.caller.as_deref().unwrap_or(frame);
         }
         let value = self.place(frame, each).evaluate(&key.expr)?;
         if self.phase == Phase::Validate {

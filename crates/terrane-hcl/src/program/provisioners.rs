@@ -9,7 +9,7 @@ use super::expansion::Each;
 use super::form::Form;
 use super::outline::Work;
 use super::place::Place;
-use super::walk::Walk;
+use super::walk::HclEvaluator;
 use crate::config;
 use crate::eval::Interpreter;
 use crate::syntax::Body;
@@ -39,7 +39,7 @@ static CONNECTION: LazyLock<Block> = LazyLock::new(|| {
     Block::of(optional.chain([("host", Attribute::required(Type::String))]))
 });
 
-impl Walk {
+impl HclEvaluator {
     pub(super) fn command(
         &self,
         node: NodeId,
@@ -78,10 +78,10 @@ impl Walk {
 
     /// Checks the provisioners of a resource with their connections, up to the first that has a mistake.
     pub(super) fn check_provisioners(&self, resource: &config::Resource, place: &Place<'_>) -> Result<(), Diagnostics> {
-        resource
-            .provisioners
-            .iter()
-            .try_for_each(|block| settings(block, resource.connection.as_ref(), place).map(drop))
+        for block in &resource.provisioners {
+            settings(block, resource.connection.as_ref(), place)?;
+        }
+        Ok(())
     }
 
     /// Checks only the form of those in a `removed` block, which has no object to evaluate them for.

@@ -6,19 +6,22 @@ use terrane_model::{
 };
 
 use super::outline::{ModuleId, ModuleNodes, Site, Work, target};
-use super::walk::Walk;
-use crate::eval::{Callee, Interpreter, Mentions, PluginFunction, Reference, Subject};
+use super::walk::HclEvaluator;
+use crate::eval::{Callee, Interpreter, Mentions, PluginFunction, Reference, Referenceable};
 use crate::functions;
 use crate::syntax::{Access, Name, suggestion};
 
-impl Walk {
+impl HclEvaluator {
     /// Checks everything that `node` mentions. By the time of the apply, that has been done.
     pub(super) fn check_references(&self, node: NodeId) -> Result<(), Diagnostics> {
         let mut problems = Diagnostics::new();
-        for site in self.program.tasks[node.0].sites.iter().filter(|_| self.phase != Phase::Apply) {
-            problems.extend(self.check_mentions(node, site, &site.mentions));
-            for name in site.mentions.contents.iter().flat_map(|(_, content)| &content.provider_calls) {
-                problems.absorb(self.function_provider(site.module, name).map_err(|problem| problem.at(&name.span)));
+        if self.phase != Phase::Apply {
+            for site in &self.program.tasks[node.0].sites {
+                problems.extend(self.check_mentions(node, site, &site.mentions));
+                for name in site.mentions.contents.iter().flat_map(|(_, content)| &content.provider_calls) {
+                    problems
+                        .absorb(self.function_provider(site.module, name).map_err(|problem| problem.at(&name.span)));
+                }
             }
         }
         self.conclude(problems)
@@ -47,18 +50,25 @@ impl Walk {
     }
 
     fn check_reference(&self, node: NodeId, site: &Site, reference: &Reference<'_>) -> Result<(), Diagnostics> {
-        let (nodes, work) = (&self.program.modules[site.module], &self.program.tasks[node.0].work);
+        let nodes = &self.program.modules[site.module];
+        let work = &self.program.tasks[node.0].work;
         match (&reference.subject, site.repetition) {
-            (Subject::CountIndex, Repetition::Count) | (Subject::EachKey | Subject::EachValue, Repetition::ForEach) => {
-                Ok(())
-            }
-            (Subject::Itself, _) if site.knows_itself && matches!(work, Work::Resource(_)) => {
+            (Referenceable::CountIndex, Repetition::Count)
+            | (Referenceable::EachKey | Referenceable::EachValue, Repetition::ForEach) => Ok(()),
+            (Referenceable::Itself, _) if site.knows_itself && matches!(work, Work::Resource(_)) => {
                 self.check_steps(node, reference.static_steps())
             }
-            (Subject::CountIndex | Subject::EachKey | Subject::EachValue | Subject::Itself, _) => {
-                Err(unset(reference).into())
-            }
-            (Subject::Variable(_) | Subject::Local(_) | Subject::Module(_) | Subject::Resource(_), _) => {
+            (
+                Referenceable::CountIndex | Referenceable::EachKey | Referenceable::EachValue | Referenceable::Itself,
+                _,
+            ) => Err(unset(reference).into()),
+            (
+                Referenceable::Variable(_)
+                | Referenceable::Local(_)
+                | Referenceable::Module(_)
+                | Referenceable::Resource(_),
+                _,
+            ) => {
                 let named = target(&self.program.modules, site.module, reference)
                     .ok_or_else(|| undeclared(reference, nodes))?;
                 // With no instances nothing would be read, so a repeated block is refused only when it has one.
@@ -221,14 +231,14 @@ impl Walk {
 /// The mistake of using `count`, `each` or `self` where it has no value.
 pub(super) fn unset(reference: &Reference<'_>) -> Diagnostic {
     let (summary, detail) = match reference.subject {
-        Subject::CountIndex => {
+        Referenceable::CountIndex => {
             ("Reference to \"count\" in non-counted context", "`count.index` is set only in a block that has count.")
         }
-        Subject::EachKey => (
+        Referenceable::EachKey => (
             "Reference to \"each\" in context without for_each",
             "`each.key` is set only in a block that has for_each.",
         ),
-        Subject::EachValue => {
+        Referenceable::EachValue => {
             ("each.value cannot be used in this context", "`each.value` is set only in a block that has for_each.")
         }
         _ => ("Invalid \"self\" reference", "`self` is set only in provisioners, connections and postconditions."),
@@ -240,10 +250,10 @@ pub(super) fn unset(reference: &Reference<'_>) -> Diagnostic {
 pub(super) fn undeclared(reference: &Reference<'_>, nodes: &ModuleNodes) -> Diagnostic {
     let near = |name: &str, names: &mut dyn Iterator<Item = &Str>| suggestion(name, names.map(|name| &**name));
     let (what, hint) = match &reference.subject {
-        Subject::Variable(name) => ("input variable", near(name, &mut nodes.variables.keys())),
-        Subject::Local(name) => ("local value", near(name, &mut nodes.locals.keys())),
-        Subject::Module(name) => ("module", near(name, &mut nodes.children.keys())),
-        Subject::Resource(addr) => {
+        Referenceable::Variable(name) => ("input variable", near(name, &mut nodes.variables.keys())),
+        Referenceable::Local(name) => ("local value", near(name, &mut nodes.locals.keys())),
+        Referenceable::Module(name) => ("module", near(name, &mut nodes.children.keys())),
+        Referenceable::Resource(addr) => {
             let mut other_modes = [Mode::Managed, Mode::Data, Mode::Ephemeral]
                 .into_iter()
                 .map(|mode| ResourceAddr { mode, ..addr.clone() });

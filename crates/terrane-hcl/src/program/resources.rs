@@ -1,4 +1,4 @@
-//! Expands resource blocks, and says what each instance should be.
+//! Expands resource blocks, and evaluates the configuration of each instance.
 
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use super::form::Form;
 use super::outline::{ResourceWork, Work};
 use super::place::Place;
 use super::references::undeclared;
-use super::walk::{Frame, Walk};
+use super::walk::{Frame, HclEvaluator};
 use crate::config::{Resource, instance_key, key_step};
-use crate::eval::{Interpreter, Reference, Subject};
+use crate::eval::{Interpreter, Reference, Referenceable};
 use crate::syntax::{Access, Expr};
 
 fn misuse(what: impl std::fmt::Display) -> Diagnostics {
@@ -25,7 +25,7 @@ fn misuse(what: impl std::fmt::Display) -> Diagnostics {
     Diagnostic::error("Unknown resource instance", detail).into()
 }
 
-impl Walk {
+impl HclEvaluator {
     fn resource_work(&self, node: NodeId) -> Result<&ResourceWork, Diagnostics> {
         match &self.program.tasks[node.0].work {
             Work::Resource(work) => Ok(work),
@@ -41,8 +41,10 @@ impl Walk {
     }
 
     pub(super) fn expand_resource(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
-        let (task, work) = (&self.program.tasks[node.0], self.resource_work(node)?);
-        let (mut all, mut unknown) = (Vec::new(), None);
+        let task = &self.program.tasks[node.0];
+        let work = self.resource_work(node)?;
+        let mut all = Vec::new();
+        let mut unknown = None;
         let expanded = self.check_references(node).and_then(|()| {
             self.in_each_frame(task.module, |frame| {
                 let instances = match self.place(frame, &Each::Single).instances(&work.resource.repeat) {
@@ -78,14 +80,18 @@ impl Walk {
         if let Some(problem) = unknown {
             return Ok(Expansion::Unknown(problem));
         }
-        if let Some(span) = self.find_self_reference(node).filter(|_| self.phase != Phase::Validate && !all.is_empty())
+        if self.phase != Phase::Validate
+            && !all.is_empty()
+            && let Some(span) = self.find_self_reference(node)
         {
             return Err(self.self_reference(node, &span));
         }
         self.assign_imports(&work.imports, &mut all)?;
-        self.ledger.open(node, &task.work);
+        self.check_results.open(node, &task.work);
         if work.resource.lifecycle.has_conditions {
-            all.iter().for_each(|instance| self.ledger.expect(node, &instance.addr.to_string(), &task.work));
+            for instance in all.iter() {
+                self.check_results.expect(node, &instance.addr.to_string(), &task.work);
+            }
         }
         Ok(Expansion::Known(all))
     }
@@ -102,7 +108,8 @@ impl Walk {
             return Ok(());
         }
         let (frame, each) = self.instance(node, addr)?;
-        let (place, name) = (self.place(frame, &each), addr.to_string());
+        let place = self.place(frame, &each);
+        let name = addr.to_string();
         match object {
             None => place.check(Rule::Precondition, node, &name, &resource.preconditions),
             Some(object) => {
@@ -112,7 +119,7 @@ impl Walk {
         }
     }
 
-    pub(super) fn desired_resource(
+    pub(super) fn resource_config(
         &self,
         node: NodeId,
         addr: &InstanceAddr,
@@ -130,7 +137,8 @@ impl Walk {
             return Ok(InstanceConfig { replace_triggers: triggers.collect::<Result<_, _>>()?, ..plain });
         }
 
-        let (mut problems, unknown) = (Diagnostics::new(), Value::dynamic());
+        let mut problems = Diagnostics::new();
+        let unknown = Value::dynamic();
         let config = problems.absorb(config).unwrap_or_else(Value::dynamic);
         problems.absorb(self.check_resource(node, addr, None));
         problems.absorb(self.check_resource(node, addr, Some(&unknown)));
@@ -156,9 +164,9 @@ impl Walk {
             let detail = "Each key here must be a known string or whole number.";
             Diagnostics::from(Diagnostic::error("Invalid replace_triggered_by expression", detail).at(entry.span()))
         };
-        let (reference, nodes) =
-            (Reference::parse(entry.as_traversal().ok_or_else(invalid)?)?, &self.program.modules[frame.module]);
-        let Subject::Resource(addr) = &reference.subject else { return Err(invalid()) };
+        let reference = Reference::parse(entry.as_traversal().ok_or_else(invalid)?)?;
+        let nodes = &self.program.modules[frame.module];
+        let Referenceable::Resource(addr) = &reference.subject else { return Err(invalid()) };
         let node = *nodes.resources.get(addr).ok_or_else(|| undeclared(&reference, nodes))?;
         let (key, steps) = match reference.rest {
             [first, steps @ ..] if let Some(key) = first.as_index() => {

@@ -4,7 +4,7 @@ use terrane_model::value::{Type, Value};
 use terrane_model::{InstanceKey, Repetition, Siblings};
 
 use crate::config::{Resource, instance_key};
-use crate::eval::{Mentions, Reference, Subject};
+use crate::eval::{Mentions, Reference, Referenceable};
 use crate::syntax::{Access, Expr};
 
 /// The other instances of `resource` that `mentions` may need, if any.
@@ -12,7 +12,7 @@ pub(super) fn named(resource: &Resource, mentions: &[Mentions]) -> Option<Siblin
     if !resource.repeat.is_keyed() {
         return None;
     }
-    let own = Subject::Resource(resource.addr.clone());
+    let own = Referenceable::Resource(resource.addr.clone());
     let mut keys = Vec::new();
     for reference in mentions.iter().flat_map(Mentions::references).filter(|it| it.subject == own) {
         let index = reference.rest.first().and_then(Access::as_index);
@@ -30,7 +30,9 @@ pub(super) fn named(resource: &Resource, mentions: &[Mentions]) -> Option<Siblin
 /// Whether `index` is `count.index` or `each.key`.
 fn is_own_key(index: &Expr) -> bool {
     let reference = index.as_traversal().and_then(|traversal| Reference::parse(traversal).ok());
-    reference.is_some_and(|it| matches!(it.subject, Subject::CountIndex | Subject::EachKey) && it.rest.is_empty())
+    reference.is_some_and(|it| {
+        matches!(it.subject, Referenceable::CountIndex | Referenceable::EachKey) && it.rest.is_empty()
+    })
 }
 
 fn key(repetition: Repetition, literal: &Value) -> Option<InstanceKey> {

@@ -1,4 +1,4 @@
-//! Settles variables, locals, outputs, checks and module calls.
+//! Evaluates variables, locals, outputs, checks and module calls.
 
 use std::sync::Arc;
 
@@ -8,12 +8,12 @@ use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase};
 use super::conditions::Rule;
 use super::expansion::Each;
 use super::outline::{CallNodes, ModuleId, Work, qualified};
-use super::walk::{Frame, Walk, lock};
+use super::walk::{Frame, HclEvaluator, lock};
 use crate::config::{Output, Variable};
 use crate::limits::check_written_out;
 use crate::syntax::Expr;
 
-impl Walk {
+impl HclEvaluator {
     pub(super) fn evaluate_value(&self, node: NodeId) -> Result<(), Diagnostics> {
         let task = &self.program.tasks[node.0];
         let references = self.check_references(node);
@@ -22,7 +22,7 @@ impl Walk {
             return references.and(self.expand_module(task.module, call));
         }
         references?;
-        self.ledger.open(node, &task.work);
+        self.check_results.open(node, &task.work);
         let mut previous = None;
         self.in_each_frame(task.module, |frame| match &task.work {
             Work::Variable(variable) => self.evaluate_variable(node, variable, frame, &mut previous),
@@ -34,7 +34,7 @@ impl Walk {
                 let object = qualified(&frame.addr, format_args!("check.{}", check.name));
                 let data = check.data.as_ref().and_then(|data| self.program.modules[task.module].resources.get(data));
                 if data.is_some_and(|data| lock(&self.unreadable).contains(&(*data, frame.addr.clone()))) {
-                    self.ledger.fail(node, &object, &task.work, "Its data source could not be read.");
+                    self.check_results.fail(node, &object, &task.work, "Its data source could not be read.");
                     return Ok(());
                 }
                 self.place(frame, &Each::Single).check(Rule::Assertion, node, &object, &check.assertions)
@@ -110,9 +110,9 @@ impl Walk {
             self.place(frame, &Each::Single).check(Rule::OutputPrecondition, node, &object, &output.preconditions);
         let value = self.place(frame, &Each::Single).evaluate(&output.value);
         let marked = value.and_then(|value| Ok(mark_output(output, value, frame.addr.is_root())?));
-        let settled = marked.map(|value| frame.set_value(node, value));
+        let stored = marked.map(|value| frame.set_value(node, value));
         // A precondition is there to explain why the value cannot be had.
-        conditions.and(settled)
+        conditions.and(stored)
     }
 }
 

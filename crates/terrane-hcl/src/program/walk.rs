@@ -11,7 +11,7 @@ use terrane_model::{
 };
 
 use super::HclProgram;
-use super::conditions::Ledger;
+use super::conditions::CheckResults;
 use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{ModuleId, ROOT, Work};
@@ -19,16 +19,16 @@ use crate::eval::{Environment, Memo};
 use crate::limits::check_written_out;
 use crate::syntax;
 
-pub(super) struct Walk {
+pub(super) struct HclEvaluator {
     pub(super) program: Arc<HclProgram>,
     pub(super) eval_context: Arc<dyn EvalContext>,
     pub(super) phase: Phase,
     pub(super) environment: Environment,
-    /// The instances of each module, once its expansion has settled.
+    /// The instances of each module, once its expansion has been evaluated.
     frames: Vec<OnceLock<BTreeMap<ModuleInstance, Arc<Frame>>>>,
     /// The body of each resource node, matched to its schema.
     pub(super) forms: Vec<OnceLock<Form>>,
-    pub(super) ledger: Ledger,
+    pub(super) check_results: CheckResults,
     /// How many instances the blocks have been expanded to.
     pub(super) instance_count: AtomicUsize,
     /// The data sources of checks that could not be read.
@@ -93,13 +93,17 @@ impl Frame {
     }
 }
 
-impl Walk {
+impl HclEvaluator {
     pub(super) fn new(program: Arc<HclProgram>, eval_context: Arc<dyn EvalContext>) -> Self {
         let phase = eval_context.phase();
         let environment = Environment {
-            files: program.configuration.surroundings.environment.files.clone(),
+            files: program.configuration.static_context.environment.files.clone(),
             applying: phase == Phase::Apply,
-            plan_time: jiff::Timestamp::try_from(eval_context.plan_time()).ok().filter(|_| phase != Phase::Validate),
+            plan_time: if phase == Phase::Validate {
+                None
+            } else {
+                jiff::Timestamp::try_from(eval_context.plan_time()).ok()
+            },
         };
         let frames = program.modules.iter().map(|_| OnceLock::new()).collect();
         let forms = program.tasks.iter().map(|_| OnceLock::new()).collect();
@@ -110,7 +114,7 @@ impl Walk {
             environment,
             frames,
             forms,
-            ledger: Ledger::default(),
+            check_results: CheckResults::default(),
             instance_count: AtomicUsize::new(0),
             unreadable: Mutex::default(),
         };
@@ -150,12 +154,14 @@ impl Walk {
     /// Passes on the warnings, and fails with the errors.
     pub(super) fn conclude(&self, problems: Diagnostics) -> Result<(), Diagnostics> {
         let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|problem| problem.is_error());
-        warnings.into_iter().for_each(|warning| self.eval_context.warn(warning));
+        for warning in warnings {
+            self.eval_context.warn(warning);
+        }
         if errors.is_empty() { Ok(()) } else { Err(errors.into_iter().collect()) }
     }
 }
 
-impl Evaluator for Walk {
+impl Evaluator for HclEvaluator {
     fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics> {
         self.evaluate_value(node)
     }
@@ -178,7 +184,7 @@ impl Evaluator for Walk {
         addr: &InstanceAddr,
         schema: &Block,
     ) -> Result<InstanceConfig, Diagnostics> {
-        self.desired_resource(node, addr, schema)
+        self.resource_config(node, addr, schema)
     }
 
     fn postconditions(&self, node: NodeId, addr: &InstanceAddr, object: &Value) -> Result<(), Diagnostics> {
@@ -231,6 +237,6 @@ impl Evaluator for Walk {
     }
 
     fn checks(&self) -> Vec<CheckResult> {
-        self.ledger.results(&self.program)
+        self.check_results.results(&self.program)
     }
 }

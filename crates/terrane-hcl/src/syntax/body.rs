@@ -293,9 +293,10 @@ fn json_blocks(
             let detail = format!("This object needs at least one property, whose name is the {kind} block's {next}.");
             return Err(Diagnostic::error("Missing block label", detail).at(value.span()));
         }
-        return properties.into_iter().try_for_each(|property| {
-            json_blocks(kind, &[labels, &[property.name]].concat(), wanted, &property.value, out)
-        });
+        for property in properties {
+            json_blocks(kind, &[labels, &[property.name]].concat(), wanted, &property.value, out)?;
+        }
+        return Ok(());
     }
     let bodies = match value.kind() {
         ExprKind::Literal(literal) if literal.is_null() => &[],

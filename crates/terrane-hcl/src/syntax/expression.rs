@@ -212,7 +212,8 @@ impl Parser<'_> {
         let name = Name { text: name.into(), span: self.span_from(start) };
         self.expect(Kind::OpenParen, "Missing open parenthesis", "A function's name is followed by `(`.")?;
         self.with_lines(false, |p| {
-            let (mut arguments, mut expand_last) = (Vec::new(), false);
+            let mut arguments = Vec::new();
+            let mut expand_last = false;
             while !p.eat(Kind::CloseParen) {
                 arguments.push(p.expression()?);
                 if p.eat(Kind::Ellipsis) {
@@ -292,7 +293,8 @@ impl Parser<'_> {
     pub(super) fn loop_header(&mut self, summary: &str) -> Parsed<(Option<Str>, Str, Expr)> {
         const FORM: &str = "A loop begins with `for value in collection` or `for key, value in collection`.";
         self.advance();
-        let (mut key_name, mut value_name) = (None, self.expect(Kind::Identifier, summary, FORM)?);
+        let mut key_name = None;
+        let mut value_name = self.expect(Kind::Identifier, summary, FORM)?;
         if self.eat(Kind::Comma) {
             key_name = Some(std::mem::replace(&mut value_name, self.expect(Kind::Identifier, summary, FORM)?));
         }
@@ -307,7 +309,9 @@ impl Parser<'_> {
         const INVALID: &str = "Invalid 'for' expression";
         let (key_name, value_name, collection) = self.loop_header(INVALID)?;
         self.expect(Kind::Colon, INVALID, "The collection is followed by a colon.")?;
-        let (mut key, mut value, mut group) = (None, self.expression()?, false);
+        let mut key = None;
+        let mut value = self.expression()?;
+        let mut group = false;
         if closer == Kind::CloseBrace {
             self.expect(Kind::Arrow, INVALID, "A loop in braces builds an object, so it needs `key => value`.")?;
             key = Some(std::mem::replace(&mut value, self.expression()?));

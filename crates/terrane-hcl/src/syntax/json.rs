@@ -54,7 +54,8 @@ impl<'a> Json<'a> {
     }
 
     fn value(&mut self, depth: usize) -> Parsed<Expr> {
-        let (first, start) = (self.peek(), self.at());
+        let first = self.peek();
+        let start = self.at();
         let kind = match first {
             _ if depth == MAX_DEPTH => return Err(Box::new(too_deep(&self.span_from(start)))),
             Some(b'{') => ExprKind::Object(self.list(b'}', "object", |json| json.property(depth + 1))?),

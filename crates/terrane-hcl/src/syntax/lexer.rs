@@ -266,7 +266,8 @@ pub(super) fn identifier_length(text: &str) -> usize {
 
 /// A number may hold any number of dots and exponents, so that `1.2.3` is one mistake, but never ends with a dot.
 pub(super) fn number_length(bytes: &[u8]) -> usize {
-    let (mut at, mut length) = (0, 0);
+    let mut at = 0;
+    let mut length = 0;
     loop {
         at += match &bytes[at..] {
             [b'0'..=b'9' | b'.', ..] => 1,

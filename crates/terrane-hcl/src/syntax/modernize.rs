@@ -9,7 +9,8 @@ use super::{Body, Item};
 pub(super) fn modernize(body: &Body, text: &str) -> String {
     let mut edits = Vec::new();
     collect(body, &mut Vec::new(), &mut edits);
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
     for (range, replacement) in edits {
         result.extend([&text[done..range.start], &replacement]);
         done = range.end;
@@ -62,10 +63,11 @@ fn unwrapped(text: &str) -> Option<String> {
             _ => {}
         }
     }
-    let (first, last) =
-        (inside.iter().position(|t| t.kind != Kind::Newline)?, inside.iter().rposition(|t| t.kind != Kind::Newline)?);
+    let first = inside.iter().position(|t| t.kind != Kind::Newline)?;
+    let last = inside.iter().rposition(|t| t.kind != Kind::Newline)?;
     inside = &inside[first..=last];
-    let (first, last) = (inside.first()?, inside.last()?);
+    let first = inside.first()?;
+    let last = inside.last()?;
     // A comment or a heredoc needs the line break that follows it.
     if matches!(last.kind, Kind::Comment | Kind::CloseHeredoc) || first.kind == Kind::Comment {
         return None;

@@ -162,7 +162,8 @@ impl<'a> Parser<'a> {
 
     /// Arguments and blocks, up to `end` or the end of the file.
     fn items(&mut self, end: Kind) -> Vec<Item> {
-        let (mut items, mut names) = (Vec::new(), HashSet::new());
+        let mut items = Vec::new();
+        let mut names = HashSet::new();
         loop {
             while self.eat(Kind::Newline) {}
             if [end, Kind::End].contains(&self.peek()) || self.problems.len() >= MAX_PROBLEMS {
@@ -186,7 +187,8 @@ impl<'a> Parser<'a> {
 
     /// Moves past the broken item that begins at token `first`: to the first line break outside its brackets.
     fn skip_item(&mut self, first: usize) {
-        let (failed_at, mut closers) = (self.next, Vec::new());
+        let failed_at = self.next;
+        let mut closers = Vec::new();
         for (index, token) in self.tokens.iter().enumerate().skip(first) {
             self.next = index;
             match token.kind {

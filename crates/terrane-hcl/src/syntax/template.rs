@@ -131,7 +131,8 @@ impl Parser<'_> {
 
     /// Takes a token of text, and decodes its escapes.
     pub(super) fn text(&mut self) -> Parsed<String> {
-        let (quoted, start) = (self.peek() == Kind::QuotedText, self.start());
+        let quoted = self.peek() == Kind::QuotedText;
+        let start = self.start();
         let raw = self.advance();
         let mut text = String::with_capacity(raw.len());
         let mut rest = raw;
@@ -243,7 +244,9 @@ fn unescape(text: &str) -> Option<(char, usize)> {
 /// As in OpenTofu, this comes after stripping. A line whose preceding line break was stripped therefore does not
 /// count as a line, and keeps its indentation. Blank lines keep theirs too.
 fn remove_indentation(pieces: &mut [(Piece, Span)]) {
-    let (mut shared, mut at_line_start, mut lines) = (usize::MAX, true, Vec::new());
+    let mut shared = usize::MAX;
+    let mut at_line_start = true;
+    let mut lines = Vec::new();
     for (piece, _) in pieces {
         let starts_line = std::mem::take(&mut at_line_start);
         match piece {

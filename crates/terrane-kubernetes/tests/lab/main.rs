@@ -1,4 +1,4 @@
-//! The runtime under the real engine, against a real API server.
+//! The provider under the real engine, against a real API server.
 
 #![allow(clippy::unwrap_used)]
 

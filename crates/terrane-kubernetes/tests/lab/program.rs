@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use terrane_kubernetes::{KIND, source};
+use terrane_kubernetes::{TYPE_NAME, source};
 use terrane_model::value::{Marks, Value, json};
 use terrane_model::{
     Block, Diagnostics, EvalContext, Evaluator, Expansion, Instance, InstanceAddr, InstanceConfig, InstanceKey,
@@ -30,7 +30,7 @@ impl Sketch {
             };
             let needs = (0..manifests.len()).filter(|&i| needed(manifests[i].0)).map(NodeId).collect();
             let kind = NodeKind::Resource(ResourceNode {
-                addr: format!("{KIND}.{name}").parse().unwrap(),
+                addr: format!("{TYPE_NAME}.{name}").parse().unwrap(),
                 provider: NodeId(manifests.len()),
                 depends_on: Vec::new(),
                 module_depends_on: Vec::new(),
@@ -85,7 +85,7 @@ impl Evaluator for Walk {
     }
 
     fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
-        let addr: InstanceAddr = format!("{KIND}.{}", self.sketch.manifests[node.0].0).parse().unwrap();
+        let addr: InstanceAddr = format!("{TYPE_NAME}.{}", self.sketch.manifests[node.0].0).parse().unwrap();
         Ok(Expansion::Known(vec![Instance { import_id: self.sketch.import_id.clone(), ..addr.into() }]))
     }
 

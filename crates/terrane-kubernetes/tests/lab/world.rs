@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use harness::cluster::Namespace;
 use serde_json::{Value as Json, json};
 use terrane_engine::{Engine, EngineOptions, Interrupt};
-use terrane_kubernetes::{KIND, Kubernetes, Options};
+use terrane_kubernetes::{Kubernetes, Options, TYPE_NAME};
 use terrane_model::value::Value;
 use terrane_model::{Change, Diagnostics, Event, LocalExec, Plan, PlanOptions, Shell, ShellError};
 
@@ -174,7 +174,7 @@ pub(crate) fn actions(plan: &Plan) -> Vec<String> {
 }
 
 pub(crate) fn change<'a>(plan: &'a Plan, name: &str) -> &'a Change {
-    &plan.changes[&format!("{KIND}.{name}").parse().unwrap()]
+    &plan.changes[&format!("{TYPE_NAME}.{name}").parse().unwrap()]
 }
 
 /// The part of `value` at a dotted path.

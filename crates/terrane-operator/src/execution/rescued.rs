@@ -208,7 +208,8 @@ impl RescueStore for Rescued {
 
     async fn write(&self, file: Option<&[u8]>) -> Result<(), StoreError> {
         self.send(file).await.map_err(|error| {
-            let (place, cause) = (self.place(), error.explain().into());
+            let place = self.place();
+            let cause = error.explain().into();
             // A conflict is with an earlier write whose answer was lost.
             if error.is_transient() || error.is_conflict() {
                 StoreError::Away { place, cause }

@@ -28,7 +28,8 @@ pub(super) fn as_input(mut object: Json, requirement: &Requirement) -> Json {
     }
     if is_configuration(&object) {
         // Its times and conditions change with every run, and its outputs are there only while it is Available.
-        let (status, generation) = (&object["status"], &object["metadata"]["generation"]);
+        let status = &object["status"];
+        let generation = &object["metadata"]["generation"];
         let is_available = status["apply"]["state"] == "Available" && status["observedGeneration"] == *generation;
         let mut outputs = status["apply"]["outputs"].as_object().cloned().unwrap_or_default();
         // A module would take a placeholder for the value.

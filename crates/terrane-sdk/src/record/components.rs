@@ -93,7 +93,8 @@ impl Context {
         options: Options,
         declare: impl FnOnce(&mut Self, Output<String>, Output<C::Item>) -> crate::Result<J>,
     ) -> crate::Result<Output<Map<J::Value>>> {
-        let (binder, over) = (Binder::default(), C::keyed(collection).to_expr());
+        let binder = Binder::default();
+        let over = C::keyed(collection).to_expr();
         let module = self.module(name, Some((binder.clone(), over.clone())), &options, Site::caller());
         let [key, item] = [Kind::Key, Kind::Item].map(|kind| Expr::new(kind(binder.clone())));
         let body = self.within(&Component(module), |cx| declare(cx, Output::of(key), Output::of(item)))?.to_expr();
@@ -102,7 +103,8 @@ impl Context {
 
     fn module(&mut self, name: &str, each: Option<(Binder, Expr)>, options: &Options, site: Site) -> Arc<Module> {
         let (parent, (binder, over)) = (self.parent(options, site), each.unzip());
-        let (path, depends_on) = (parent.path.child(name), self.dependencies(options, site));
+        let path = parent.path.child(name);
+        let depends_on = self.dependencies(options, site);
         self.claim(name, &path.to_string(), "Duplicate module call", site);
         self.refuse_options(options.misplaced(true), "a component", site);
         let mut needs = [&depends_on[..], &[parent.expansion]].concat();

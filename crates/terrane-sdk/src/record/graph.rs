@@ -89,7 +89,9 @@ impl Context {
 
     /// The provider node of each resource node. It adds those that are only implied.
     fn assign_providers(&mut self) -> HashMap<NodeId, NodeId> {
-        let (mut nodes, mut wanted, mut problems) = (HashMap::new(), Vec::new(), Diagnostics::new());
+        let mut nodes = HashMap::new();
+        let mut wanted = Vec::new();
+        let mut problems = Diagnostics::new();
         for (index, Recorded { declaration, site, .. }) in self.entries.iter().enumerate() {
             match declaration {
                 Declaration::Provider { addr, .. } => drop(nodes.insert(addr.clone(), NodeId(index))),

@@ -62,7 +62,7 @@ pub(crate) fn record(
     let failure = match guard::catch(false, || program(&mut cx)) {
         Ok(Ok(())) => None,
         Ok(Err(error)) => Some(Diagnostic::from_error("The program failed", &*error)),
-        Err(message) => Some(Diagnostic::error("The program panicked", message)),
+        Err(panic) => Some(Diagnostic::error("The program panicked", panic.message)),
     };
     // Whatever else went wrong may have come of a stand-in for a missing value.
     cx.config.faults().into_result()?;
@@ -88,8 +88,16 @@ impl Context {
         });
         let declaration = Declaration::Expansion { module: Arc::clone(&root), over: None };
         let entries = vec![Recorded { declaration, name: "the program".into(), needs: Vec::new(), site: None }];
-        let (names, plugins, moves, problems) = Default::default();
-        Self { origin, config, entries, scope: root, names, plugins, moves, problems }
+        Self {
+            origin,
+            config,
+            entries,
+            scope: root,
+            names: Default::default(),
+            plugins: Default::default(),
+            moves: Vec::new(),
+            problems: Diagnostics::new(),
+        }
     }
 
     /// The name of the stack that the program runs for.
@@ -100,7 +108,8 @@ impl Context {
     /// Makes a value an output of the stack. It is hidden if any part of it is secret.
     #[track_caller]
     pub fn export(&mut self, name: &str, value: impl Input<Json>) {
-        let (site, value) = (Site::caller(), value.into_expr());
+        let site = Site::caller();
+        let value = value.into_expr();
         let address = format!("output.{name}");
         self.claim(name, &address, "Duplicate output definition", site);
         let needs = self.needs(&value, None, site);

@@ -88,15 +88,15 @@ impl Context {
         Ok(inherited.map_or_else(|| ProviderAddr::default_for(source), |provider| provider.addr.clone()))
     }
 
-    fn implied(&self, kind: &str) -> Result<ProviderSource, Diagnostic> {
-        let name = kind.split('_').next().unwrap_or(kind);
+    fn implied(&self, type_name: &str) -> Result<ProviderSource, Diagnostic> {
+        let name = type_name.split('_').next().unwrap_or(type_name);
         let named: Vec<_> = self.plugins.keys().filter(|source| &*source.name == name).collect();
         let detail = match named[..] {
-            _ if kind == ResourceAddr::KUBERNETES_TYPE => return Ok(ProviderSource::kubernetes()),
+            _ if type_name == ResourceAddr::KUBERNETES_TYPE => return Ok(ProviderSource::kubernetes()),
             _ if name == "terraform" => return Ok(ProviderSource::builtin()),
             [only] => return Ok(only.clone()),
             [] => format!(
-                "The program has no provider named {name:?} for {kind}. Declare one with its version: \
+                "The program has no provider named {name:?} for {type_name}. Declare one with its version: \
                  cx.provider(Plugin::new(\"hashicorp/{name}\", \"1.2.3\"), value!({{}}))."
             ),
             _ => format!("The program has several providers named {name:?}. Choose one with `Options::provider`."),

@@ -88,7 +88,8 @@ impl Context {
     #[track_caller]
     pub(crate) fn declare(&mut self, Request { plugin, kind, name, role, options }: Request<'_>) -> Resource {
         let site = Site::caller();
-        let (module, is_owned) = (self.parent(&options, site), matches!(role, Role::Manage(_)));
+        let module = self.parent(&options, site);
+        let is_owned = matches!(role, Role::Manage(_));
         let mode = if matches!(role, Role::Lookup(_)) { Mode::Data } else { Mode::Managed };
         let resource = ResourceAddr::new(mode, kind, name);
         let target = Arc::new(Target { node: self.next_id(), module: Arc::clone(&module), resource, is_owned });

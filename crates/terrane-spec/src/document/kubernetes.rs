@@ -38,7 +38,8 @@ impl Manifest {
     /// Whether a kind has namespaces only the cluster knows, so an id may have either form.
     fn fits(&self, id: &str) -> bool {
         let Some(rest) = id.strip_prefix(&format!("{}:{}:", self.api_version, self.kind)) else { return false };
-        match rest.split_once(':').filter(|_| rest != self.name) {
+        let parts = if rest == self.name { None } else { rest.split_once(':') };
+        match parts {
             Some((namespace, _)) => {
                 or_default(namespace) == or_default(&self.namespace) || self.namespace.starts_with('$')
             }

@@ -13,7 +13,7 @@ use terrane_model::{Diagnostic, Diagnostics, Lifecycle, NodeId, Source, Span, Ve
 pub(crate) use self::kubernetes::Manifest;
 pub(crate) use self::terraform::Terraform;
 use crate::reference::Reference;
-use crate::settings::Settings;
+use crate::settings::SpecSettings;
 use crate::yaml::{self, Content, Node};
 use crate::{Resource, ResourceType, Spec};
 
@@ -26,7 +26,7 @@ pub struct Document {
     /// Each is the outline's node of the same number.
     pub(crate) resources: Vec<Written>,
     pub(crate) ids: HashMap<String, NodeId>,
-    pub(crate) settings: Settings,
+    pub(crate) settings: SpecSettings,
     context: Option<Node>,
     warnings: Diagnostics,
 }
@@ -58,7 +58,8 @@ impl Document {
     /// Reports every mistake that it finds, each with its line.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
         let mut problems = Diagnostics::new();
-        let (mut nodes, mut top) = (Vec::new(), None);
+        let mut nodes = Vec::new();
+        let mut top = None;
         for document in yaml::documents(source)? {
             match &document.content {
                 Content::List(items) => nodes.extend_from_slice(items),
@@ -92,8 +93,9 @@ impl Document {
         problems: &mut Diagnostics,
     ) -> Self {
         let [context, store] = ["context", "secretStore"].map(|key| read::map(top?, key, problems));
-        let mut settings = Settings::read(context, store, problems);
-        let (mut resources, mut places) = (Vec::new(), HashMap::new());
+        let mut settings = SpecSettings::read(context, store, problems);
+        let mut resources = Vec::new();
+        let mut places = HashMap::new();
         for node in nodes {
             let Some((id, span)) = problems.absorb(id_of(node)) else { continue };
             if let Some(first) = places.insert(id, span) {
@@ -179,7 +181,8 @@ impl Document {
             if let Details::Terraform(it) = &mut resource.details
                 && format!("/{}", it.source).ends_with(&format!("/{name}"))
             {
-                (it.version, found) = (version.clone(), true);
+                it.version = version.clone();
+                found = true;
             }
         }
         found
@@ -209,7 +212,8 @@ impl Document {
 
 /// Which of `count` vertices are left after removing, again and again, those that no edge leaves.
 fn unpeeled(count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<bool> {
-    let (mut leaving, mut arriving) = (vec![0_usize; count], vec![Vec::new(); count]);
+    let mut leaving = vec![0_usize; count];
+    let mut arriving = vec![Vec::new(); count];
     for (from, to) in edges {
         leaving[from] += 1;
         arriving[to].push(from);

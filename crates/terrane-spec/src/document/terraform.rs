@@ -36,9 +36,10 @@ impl Terraform {
             read::optional_text(extensions, "kusionstack.io/import-id", problems).map(|(id, _)| id.to_owned());
         let meta = extensions.and_then(|all| read::map(all, "providerMeta", problems)).cloned();
         let type_name = problems.absorb(read::text(extensions, "resourceType", span).and_then(|(type_name, span)| {
-            match is_identifier(type_name) {
-                true => Ok(type_name.to_owned()),
-                false => Err(invalid("This is not the name of a resource type.", span)),
+            if is_identifier(type_name) {
+                Ok(type_name.to_owned())
+            } else {
+                Err(invalid("This is not the name of a resource type.", span))
             }
         }));
         let (source, version) =

@@ -114,7 +114,8 @@ fn entries(reader: &mut Reader<'_>, ty: &Type) -> Result<BTreeMap<Str, Value>, P
 
 /// Reads the members of `{"value": ..., "type": ...}`, which come in either order.
 fn wrapped(reader: &mut Reader<'_>) -> Result<Value, PathError> {
-    let (mut ty, mut at_value) = (None, None);
+    let mut ty = None;
+    let mut at_value = None;
     reader.members(|reader, key| {
         let start = reader.clone();
         match (key, reader.skip()?) {

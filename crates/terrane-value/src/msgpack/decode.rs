@@ -57,7 +57,8 @@ fn read(input: &mut &[u8], ty: &Type, mut around: Around) -> Result<Value, PathE
         (_, Type::Map(element)) => entries(input, ty, around)?.map(|entries| Value::map(Type::clone(element), entries)),
         (_, Type::Object(object)) => match entries(input, ty, around)? {
             Some(entries) if entries.len() != object.attributes.len() => {
-                let (wanted, given) = (object.attributes.len(), entries.len());
+                let wanted = object.attributes.len();
+                let given = entries.len();
                 return Err(PathError::new(format!("an object with {wanted} attributes is required ({given} given)")));
             }
             entries => entries.map(|entries| Value::object_like(ty, entries)),

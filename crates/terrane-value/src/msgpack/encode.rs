@@ -71,7 +71,8 @@ fn write_number(out: &mut ByteBuf, number: &Number) {
 }
 
 fn write_unknown(out: &mut ByteBuf, refinements: &Refinements) -> Result<(), PathError> {
-    let (mut entries, mut count) = (ByteBuf::new(), 0);
+    let mut entries = ByteBuf::new();
+    let mut count = 0;
     let mut key = |entries: &mut ByteBuf, key| {
         count += 1;
         _ = put::write_sint(entries, key);

@@ -11,7 +11,8 @@ use super::{Binary, FLOAT_PRECISION, INTEGER_PRECISION, Number, NumberError, Rep
 impl Binary {
     fn sum(&self, other: &Binary) -> Binary {
         let exponent = self.exponent.min(other.exponent);
-        let (a, b) = (self.aligned(exponent), other.aligned(exponent));
+        let a = self.aligned(exponent);
+        let b = other.aligned(exponent);
         let (negative, mantissa) = match a.cmp(&b) {
             _ if self.negative == other.negative => (self.negative, a + b),
             Ordering::Greater => (self.negative, a - b),

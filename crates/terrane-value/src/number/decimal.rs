@@ -47,8 +47,10 @@ impl Decimal {
         let zeros = binary.mantissa.trailing_zeros().unwrap_or(0);
         let odd = &binary.mantissa >> zeros;
         let spare = (precision as usize + 1).saturating_sub(odd.bit_len());
-        let (halves, exponent) = (odd << spare, binary.exponent + zeros as i64 - spare as i64);
-        let (low, high) = (Decimal::exact(&(&halves - 1u8), exponent), Decimal::exact(&(&halves + 1u8), exponent));
+        let halves = odd << spare;
+        let exponent = binary.exponent + zeros as i64 - spare as i64;
+        let low = Decimal::exact(&(&halves - 1u8), exponent);
+        let high = Decimal::exact(&(&halves + 1u8), exponent);
         // A tie reads back as the even mantissa, so only an even one owns the ends of its interval.
         let owns_ends = !halves.bit(1);
         for length in 1..=decimal.digits.len() {

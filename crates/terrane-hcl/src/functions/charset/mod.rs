@@ -1,7 +1,7 @@
 //! Character encodings, with the bytes and the refusals of OpenTofu's.
 //!
-//! `encoding_rs` supplies the large tables. It follows the web, which reads some names as other encodings, fills the gaps
-//! in code pages and often writes other bytes, so it is not used as it is.
+//! `encoding_rs` supplies the large tables. It follows the web, which reads some names as other encodings, fills the
+//! gaps in code pages and often writes other bytes, so it is not used as it is.
 
 mod chinese;
 mod code_pages;
@@ -103,7 +103,9 @@ impl Charset {
             Self::Page(last, changes) => {
                 let first = bytes.map(char::from).take(256 - last.chars().count());
                 let mut page: Vec<_> = first.chain(last.chars()).map(Some).collect();
-                changes.iter().for_each(|&(byte, changed)| page[usize::from(byte)] = Some(changed));
+                for &(byte, changed) in changes.iter() {
+                    page[usize::from(byte)] = Some(changed);
+                }
                 page
             }
             // The web fills a page's gaps with these control characters.

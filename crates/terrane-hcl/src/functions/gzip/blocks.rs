@@ -89,7 +89,9 @@ impl Description {
             runs.extend(std::iter::repeat_n(Symbol::plain(length), left));
         }
         let mut counts = [0; LENGTH_ORDER.len()];
-        runs.iter().for_each(|symbol| counts[symbol.number] += 1);
+        for symbol in runs.iter() {
+            counts[symbol.number] += 1;
+        }
         let last = LENGTH_ORDER.iter().rposition(|&symbol| counts[symbol] > 0).unwrap_or(0);
         Self { runs, code: Code::optimal(&counts, 7), listed: (last + 1).max(4) }
     }

@@ -47,7 +47,9 @@ impl Code {
         let mut chosen = (2 * rarest_first.len()).saturating_sub(2).max(rarest_first.len());
         for round in rounds.iter().rev() {
             let symbols = round[..chosen].iter().filter(|(_, entry)| *entry == Entry::Symbol).count();
-            rarest_first[..symbols].iter().for_each(|&symbol| lengths[symbol] += 1);
+            for &symbol in rarest_first[..symbols].iter() {
+                lengths[symbol] += 1;
+            }
             chosen = 2 * (chosen - symbols);
         }
         Self::with_lengths(lengths)

@@ -100,11 +100,16 @@ impl Pattern {
     }
 
     fn group<'t>(&self, captures: &Captures<'t>, name: &str) -> Option<&'t str> {
-        let found = match name.parse().ok().filter(|_| name == "0" || !name.starts_with('0')) {
+        let has_leading_zero = name != "0" && name.starts_with('0');
+        let number = if has_leading_zero { None } else { name.parse().ok() };
+        let found = match number {
             Some(number) => captures.get(number),
-            None => {
-                self.names.iter().zip(captures.iter().skip(1)).find_map(|(own, group)| group.filter(|_| own == name))
-            }
+            None => self
+                .names
+                .iter()
+                .zip(captures.iter().skip(1))
+                .filter(|(own, _)| *own == name)
+                .find_map(|(_, group)| group),
         };
         found.map(|group| group.as_str())
     }
@@ -136,7 +141,8 @@ fn first_match(call: &Call<'_>) -> Outcome {
 
 fn all_matches(call: &Call<'_>) -> Outcome {
     let pattern = Pattern::compile(call.str(0), 0)?;
-    let (mut found, mut length) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut length = 0;
     for captures in pattern.regex.captures_iter(call.str(1)) {
         // Groups can nest, so together they can be far longer than the text.
         length += captures.iter().skip(1).flatten().map(|group| group.len()).sum::<usize>();
@@ -148,12 +154,15 @@ fn all_matches(call: &Call<'_>) -> Outcome {
 }
 
 fn replace(call: &Call<'_>) -> Outcome {
-    let (text, old, new) = (call.str(0), call.str(1), call.str(2));
+    let text = call.str(0);
+    let old = call.str(1);
+    let new = call.str(2);
     let Some(source) = old.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) else {
         return replace_all(text, old, new);
     };
     let pattern = Pattern::compile(source, 1)?;
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for captures in pattern.regex.captures_iter(text) {
         let whole = captures.get_match();
         out.push_str(&text[copied..whole.start()]);

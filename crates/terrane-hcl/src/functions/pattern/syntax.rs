@@ -53,7 +53,8 @@ impl Translator<'_> {
                 Some('[') => self.class()?,
                 Some('\\') => self.escape()?,
                 Some(c @ (')' | '|' | '^' | '$' | '.')) => self.out.push(c),
-                c => c.into_iter().for_each(|c| self.literal(c)),
+                Some(c) => self.literal(c),
+                None => {}
             }
         }
         Ok(())
@@ -181,7 +182,9 @@ impl Translator<'_> {
             self.out.push_str(anchor);
         } else if self.eat("Q") {
             let (quoted, rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
-            quoted.chars().for_each(|c| self.literal(c));
+            for c in quoted.chars() {
+                self.literal(c);
+            }
             self.rest = rest;
         } else {
             let c = self.escaped_character()?;

@@ -150,7 +150,10 @@ impl Emitter {
         self.push("\"");
         for (offset, c) in text.char_indices() {
             let foldable = c == ' ' && !escapes_all && self.column > WIDTH && offset > 0 && offset + 1 < text.len();
-            if let Some(indent) = indent.filter(|_| foldable && !text[..offset].ends_with(' ')) {
+            if foldable
+                && !text[..offset].ends_with(' ')
+                && let Some(indent) = indent
+            {
                 self.new_line(indent);
                 if text[offset + 1..].starts_with(' ') {
                     self.push("\\");

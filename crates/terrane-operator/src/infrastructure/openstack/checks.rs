@@ -16,7 +16,8 @@ use crate::infrastructure::{ErrorCode, Infrastructure, Problem};
 /// The module's values, as far as a delete needs them. An apply adds the SSH key and the floating subnet's id.
 pub(super) fn layout(infra: &Infrastructure, config: &Config, profile: &Profile) -> Result<Layout, Problem> {
     let region = &infra.spec.region;
-    let (auth_url, ca) = (profile.keystone_url(region)?, profile.keystone_ca(region));
+    let auth_url = profile.keystone_url(region)?;
+    let ca = profile.keystone_ca(region);
     url_below(auth_url, None, &[]).map_err(|why| Problem::invalid(&format!("{PROFILE}.keystoneURL"), why))?;
     if !ca.is_empty() && certificates(ca).is_none() {
         return Err(Problem::invalid(&format!("{PROFILE}.keystoneCACert"), "holds no PEM certificate"));

@@ -224,7 +224,8 @@ pub(super) async fn send(request: RequestBuilder) -> Result<HttpResponse, Proble
         Problem::classified(description)
     };
     let response = request.send().await.map_err(failed)?;
-    let (status, url) = (response.status(), response.url());
+    let status = response.status();
+    let url = response.url();
     let place = url.origin().ascii_serialization() + url.path();
     let token = response.headers().get("X-Subject-Token").and_then(|it| it.to_str().ok()).unwrap_or_default().into();
     Ok(HttpResponse { status, place, token, body: response.text().await.map_err(failed)? })
