@@ -33,7 +33,7 @@ impl Package {
             let detail = format!("A package cannot be named {name:?}. Give -name with letters, digits and dashes.");
             return Err(Diagnostic::error("Invalid package name", detail));
         }
-        // A string of JSON is one of TOML too.
+        // A quoted JSON string is a valid TOML string too.
         let path = sdk_path.as_ref().map(|path| format!(", path = {}", json::quote(path))).unwrap_or_default();
         Ok(format!(
             "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n\n[lib]\ndoctest = false\ntest = false\n\n\

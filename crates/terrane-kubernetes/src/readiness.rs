@@ -22,7 +22,7 @@ pub(crate) fn of(identity: &Identity, object: &Json) -> Readiness {
     let replicas = spec["replicas"].as_i64().unwrap_or(1);
     match (&*identity.group, &*identity.kind) {
         ("", "Namespace") => unless(status["phase"] == "Active", "it is not active"),
-        // Until then the status speaks of an earlier spec.
+        // Until the controller has observed this generation, the status is about an earlier spec.
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
             if count("observedGeneration") < object["metadata"]["generation"].as_i64().unwrap_or(0) =>
         {

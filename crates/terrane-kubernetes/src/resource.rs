@@ -9,7 +9,7 @@ use terrane_model::{Attribute, Block, Diagnostic, Mode, ProviderSchema, Schema, 
 use crate::TYPE_NAME;
 use crate::identity::Reference;
 
-/// It repeats the manifest, a Secret's data included.
+/// kubectl's annotation that repeats the whole manifest, a Secret's data included.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 static PROVIDER: LazyLock<Arc<Schema>> = LazyLock::new(|| {

@@ -23,7 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct Watchlist {
     applied: Mutex<Vec<Watched>>,
-    /// Those that a plan has read. They count only on request.
+    /// The objects that a plan has read. They are awaited only on request.
     read: Mutex<Vec<Watched>>,
 }
 

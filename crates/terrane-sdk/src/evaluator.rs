@@ -64,7 +64,7 @@ pub(crate) struct SdkEvaluator {
     graph: Arc<Graph>,
     evaluation: Evaluation,
     phase: Phase,
-    /// It aims at what the program describes, and does not only refresh or destroy.
+    /// Whether this is a normal plan or apply, and not a refresh or a destroy.
     converges: bool,
     /// By the node of each expansion that has been evaluated.
     modules: Mutex<HashMap<NodeId, Instances>>,

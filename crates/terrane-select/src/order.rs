@@ -53,7 +53,7 @@ pub(crate) fn sorted<'a, T: Copy, N: Node<'a>>(
         };
         let (text, number) = match shape {
             Shape::String(text) => (text, 0.0),
-            // The sum turns -0 into 0.
+            // Adding zero turns -0 into 0, so that the two sort as equal.
             Shape::Number(number) => ("", number + 0.0),
             _ if alone || shape == Shape::Null => ("", 0.0),
             _ => return Err(refuse(format!("it is {}, and only strings and numbers have an order", shape.name()))),

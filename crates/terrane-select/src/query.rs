@@ -104,7 +104,7 @@ fn namespace<'n>(entry: &Entry, composite: impl Node<'n>) -> Result<Option<Strin
         return Err(Problem::invalid(FIELD, "it cannot be combined with namespace"));
     }
     let cause = match FieldPath::parse(path).and_then(|path| path.string(composite)) {
-        // This would widen the search to every namespace.
+        // An empty namespace would widen the search to every namespace.
         Ok("") => PathError::WrongType { found: "an empty string", needed: "a namespace" },
         Ok(namespace) => return Ok(Some(namespace.to_owned())),
         Err(cause) => cause,

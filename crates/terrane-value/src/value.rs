@@ -254,7 +254,7 @@ impl Value {
 
     /// How many containers deep it is: 0 for a string, 1 for a list of strings.
     pub fn depth(&self) -> usize {
-        // An unknown's summary takes a walk of its type.
+        // An unknown has no depth, and computing its summary would walk its whole type.
         if self.is_known() { self.summary().depth as usize } else { 0 }
     }
 

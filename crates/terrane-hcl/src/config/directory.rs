@@ -29,7 +29,7 @@ const KINDS: [(&str, &[&str]); 13] = [
 #[derive(Default)]
 pub(super) struct Directory {
     pub(super) blocks: Vec<Block>,
-    /// Those of `override.tf`, `*_override.tf` and their relatives.
+    /// The blocks of `override.tf`, `*_override.tf` and their JSON and `.tofu` forms.
     pub(super) overrides: Vec<Block>,
     pub(super) sources: Vec<Arc<Source>>,
     /// Whether every file could be read and parsed.

@@ -228,9 +228,9 @@ impl Given {
             let detail =
                 |place: &str| format!("{place} sets {name:?}, but the root module declares no such variable.{hint}");
             match setting {
-                // The environment is often shared between configurations.
+                // An undeclared `TF_VAR_*` is no mistake, as several configurations often share one environment.
                 Setting::Environment(_) | Setting::Offer(..) => None,
-                // A place would show the value, which may be secret.
+                // The warning has no span, because quoting the line would show a value that may be secret.
                 Setting::File(attribute) => {
                     Some(Diagnostic::warning(SUMMARY, detail(attribute.name.span.source().name())))
                 }

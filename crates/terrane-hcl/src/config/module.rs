@@ -36,7 +36,7 @@ pub(crate) struct Module {
     pub(crate) moves: Vec<Moved>,
     pub(crate) imports: Vec<Arc<Import>>,
     pub(crate) removals: Vec<Arc<Removed>>,
-    /// Otherwise a file could not be read, and anything may be missing.
+    /// Whether every file could be read. If not, any declaration may be missing.
     pub(super) complete: bool,
 }
 

@@ -165,11 +165,11 @@ impl Loader<'_> {
             }
             let path = path.child(name.clone());
             let directory = self.directory(&path, call, scope);
-            // What is missing from a broken module would only seem to be missing.
+            // If a file of the module could not be read, the source may refer to a declaration in that file, so its
+            // errors are dropped.
             let directory = match directory {
                 Ok(directory) => directory,
                 Err(found) => {
-                    // A module that was not read whole may only seem to lack what the source refers to.
                     if module.complete {
                         self.problems.extend(found);
                     }

@@ -150,7 +150,7 @@ impl Variable {
             return Err(Diagnostic::error("Variable does not allow ephemeral value", detail));
         }
         let converted = self.constraint.apply(value).map_err(|error| {
-            // The keys in a path are part of the value.
+            // An error's path may spell out the keys of a sensitive map.
             let secret = !(self.marks() | value.deep_marks()).is_empty();
             let error = if secret { PathError::new(error.message) } else { error };
             let detail = format!("The given value is not suitable for var.{name}, declared at {}: {error}.", self.span);

@@ -64,7 +64,7 @@ impl Interpreter<'_> {
             }
         }
         self.ended_at.get_or_insert_with(|| span.clone());
-        // Nothing that is built on this may be remembered.
+        // A result that depends on an exceeded limit must not be cached.
         self.varies();
         Value::dynamic()
     }

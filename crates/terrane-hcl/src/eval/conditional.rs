@@ -19,8 +19,8 @@ const MAX_REMEMBERED: usize = 16;
 
 /// What conditionals over large values last worked out.
 ///
-/// Without it `(each.value.public ? local.subnets : [])[i]` would convert every subnet once for each instance. Entries
-/// are checked against the operands, so they hold whether or not a branch varies.
+/// A cache of converted branches. Without it, `(each.value.public ? local.subnets : [])[i]` would convert every subnet
+/// once for each instance. Entries are checked against the operands, so they hold whether or not a branch varies.
 #[derive(Default)]
 pub(super) struct Conversions(Mutex<HashMap<usize, Typing>>);
 
@@ -104,7 +104,7 @@ impl Interpreter<'_> {
         let choice = decision.convert(&Type::Bool).ok().and_then(|decision| decision.as_bool());
         let taken = choice.map(|choice| if choice { &then } else { &otherwise });
         if taken.is_some() {
-            // The branch that is not taken makes nothing unknown.
+            // A left-out instance in the branch that is not taken cannot make the result unknown.
             marks = marks.without(Marks::LEFT_OUT);
             self.operands = Operands::default();
         }

@@ -39,7 +39,8 @@ pub(crate) struct Interpreter<'a> {
 
 /// The values of expressions that are the same for every instance of a block and every turn of a loop.
 ///
-/// Without it `element(aws_subnet.all[*].id, count.index)` would walk every subnet once for each instance.
+/// A cache of the values of subexpressions that all instances share. Without it, `element(aws_subnet.all[*].id,
+/// count.index)` would walk every subnet once for each instance.
 #[derive(Default)]
 pub(crate) struct Memo {
     values: Mutex<HashMap<usize, (Expr, Value)>>,
@@ -204,7 +205,7 @@ impl<'a> Interpreter<'a> {
             return self.follow(self.bindings[index].1.clone(), steps);
         }
         let Some(scope) = self.scope else {
-            // It may be a password that lacks its quotes.
+            // In a confidential file, an unknown name may be a password that lacks its quotes.
             let shown = if span.source().is_confidential() { "this".to_owned() } else { format!("`{root}`") };
             let detail = format!("Only constants can be used here. If {shown} is meant as text, quote it.");
             return self.fail("Variables not allowed", detail, span);

@@ -66,7 +66,7 @@ impl Interpreter<'_> {
             if self.has_ended() {
                 return Value::dynamic();
             }
-            // The mistakes of one element are enough.
+            // Only the first failing element is reported, as the others would mostly repeat its errors.
             match reported {
                 Some(count) => self.problems.truncate(count),
                 None => reported = Some(self.problems.len()).filter(|count| *count > problems),

@@ -106,7 +106,7 @@ impl<'a> Reference<'a> {
 pub(crate) struct Mentions {
     /// Each is a name followed by any steps.
     traversals: Vec<Expr>,
-    /// The same, from JSON properties named `//`. Only a schema tells whether those are comments or keys of a map.
+    /// The expressions in JSON properties named `//`. Only a schema tells whether those are comments or keys of a map.
     doubtful: Vec<Expr>,
     /// The names of calls to providers' functions.
     pub(crate) provider_calls: Vec<Name>,

@@ -43,7 +43,7 @@ impl Form {
 #[derive(Clone, Copy)]
 struct Enclosing<'a> {
     check_content: &'a dyn Fn(&Span) -> Diagnostics,
-    /// Those of the collection of the dynamic block that makes it.
+    /// The marks of the `for_each` of the dynamic block that made this one.
     marks: Marks,
     /// The collection is unknown, so this block stands for any number of them, and nothing in it is evaluated.
     unknown: bool,
@@ -54,7 +54,7 @@ struct BlockValue<'a> {
     label: Option<Str>,
     value: Value,
     unknown: bool,
-    /// Those of a dynamic block's `for_each`.
+    /// The marks of a dynamic block's `for_each`.
     marks: Marks,
     span: &'a Span,
 }
@@ -70,7 +70,7 @@ impl Fields {
             };
             let value = value.with_marks(context.marks);
             let converted = value.convert(ty).unwrap_or_else(|error| {
-                // The keys in a path are part of the value.
+                // The error's path may spell out the keys of a sensitive map, so a marked value gets only the message.
                 let error = if value.deep_marks().is_empty() { error.to_string() } else { error.message };
                 interpreter.fail(
                     "Incorrect attribute value type",

@@ -66,9 +66,9 @@ pub(super) struct Dynamic {
     pub(super) for_each: Expr,
     pub(super) iterator: Str,
     pub(super) label: Option<Expr>,
-    /// Those found in matching the content to the schema.
+    /// The mistakes found in matching the content to the schema.
     pub(super) problems: Diagnostics,
-    /// Those in its references, once it has made a block.
+    /// The mistakes in the content's references, which are looked for once it has made a block.
     pub(super) reference_problems: OnceLock<Diagnostics>,
 }
 

@@ -89,7 +89,7 @@ impl Builder {
             };
             match call.block.providers.iter().find(|(inner, _)| is_this(inner)) {
                 Some((_, passed)) => {
-                    // What a module is passed is always a single instance.
+                    // A module call passes one instance of a provider, so the module cannot give a key.
                     self.problems.absorb(check_key(&name, false, key.as_ref(), &span))?;
                     key = passed.key.clone().map(|expr| ProviderKey { expr, calls_up });
                     name = passed.name.clone();

@@ -183,7 +183,7 @@ impl HclEvaluator {
     }
 }
 
-/// What is stored cannot be ephemeral, which leaves only write-only arguments.
+/// Refuses ephemeral values in every argument but the write-only ones, as all others are stored in the state.
 fn refuse_ephemeral(resource: &Resource, schema: &Block, config: Value) -> Result<Value, Diagnostics> {
     if resource.addr.mode == Mode::Ephemeral || !config.deep_marks().contains(Marks::EPHEMERAL) {
         return Ok(config);

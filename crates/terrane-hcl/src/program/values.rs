@@ -111,7 +111,7 @@ impl HclEvaluator {
         let value = self.place(frame, &Each::Single).evaluate(&output.value);
         let marked = value.and_then(|value| Ok(mark_output(output, value, frame.addr.is_root())?));
         let stored = marked.map(|value| frame.set_value(node, value));
-        // A precondition is there to explain why the value cannot be had.
+        // A failed precondition is reported instead of the value's own error, which it is there to explain.
         conditions.and(stored)
     }
 }

@@ -78,7 +78,7 @@ impl Config {
             return None;
         };
         let mut why = String::from("it nests too deeply");
-        // Of a text's readings, the last gives the better complaint.
+        // A text has several readings. If none fits, the error of the last one is the most helpful.
         let found = setting.readings.iter().find_map(|it| T::decode(it).map_err(|error| why = error.message).ok());
         if found.is_none() {
             let detail = format!("The value of {key:?} is not what the program takes: {why}.");

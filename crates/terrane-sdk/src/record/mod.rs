@@ -64,7 +64,8 @@ pub(crate) fn record(
         Ok(Err(error)) => Some(Diagnostic::from_error("The program failed", &*error)),
         Err(panic) => Some(Diagnostic::error("The program panicked", panic.message)),
     };
-    // Whatever else went wrong may have come of a stand-in for a missing value.
+    // A missing config value is reported first: the program ran with a placeholder for it, which may have caused any
+    // other failure.
     cx.config.faults().into_result()?;
     match failure {
         Some(failure) => Err(cx.problems.into_iter().chain([failure]).collect()),

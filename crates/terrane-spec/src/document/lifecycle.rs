@@ -10,7 +10,7 @@ use crate::yaml::Node;
 pub(crate) const KEY: &str = "lifecycle";
 const PREVENT_DESTROY: &str = "prevent_destroy";
 
-/// That in the attributes of a Terraform resource.
+/// The `lifecycle` in the attributes of a Terraform resource.
 pub(super) fn of_terraform(node: &Node, problems: &mut Diagnostics) -> Lifecycle {
     let node = block(node, &["create_before_destroy", PREVENT_DESTROY, "ignore_changes"], problems);
     let create_before_destroy = flag(node, "create_before_destroy", problems);

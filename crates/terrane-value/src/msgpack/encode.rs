@@ -26,7 +26,7 @@ fn length(length: usize) -> Result<u32, PathError> {
     u32::try_from(length).map_err(|_| PathError::new("the value is too large to encode"))
 }
 
-// Writing to a `ByteBuf` cannot fail, so those results are dropped.
+// Encodes `value` as `ty`. Writing to a `ByteBuf` cannot fail, so those results are dropped.
 fn write(out: &mut ByteBuf, value: &Value, ty: &Type) -> Result<(), PathError> {
     if matches!(ty, Type::Dynamic) && !value.is_untyped() {
         let own = value.ty();

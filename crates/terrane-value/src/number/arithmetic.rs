@@ -63,7 +63,7 @@ impl Number {
 
     /// `self * other`. The precision grows to hold the exact product, up to 512 bits.
     pub fn times(&self, other: &Number) -> Result<Number, NumberError> {
-        // A zero product takes the slow path, which knows its sign.
+        // A product of zero takes the slow path, because an integer cannot hold the sign of -0.
         if let Some(product) = self.small(other, |a, b| a.checked_mul(b).filter(|&product| product != 0)) {
             return Ok(product);
         }
