@@ -10,7 +10,7 @@ use terrane_model::{
     Diagnostic, Diagnostics, EvalContext, FunctionError, InstanceAddr, InstanceKey, ModuleInstance, NodeId, Phase,
     PlanMode, ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
 };
-use tokio::unconfigured::Handle;
+use tokio::runtime::Handle;
 
 type ObjectsByKey = Arc<BTreeMap<InstanceKey, Value>>;
 

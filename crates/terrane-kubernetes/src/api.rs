@@ -35,7 +35,7 @@ pub(crate) enum ApiError {
     #[error("the API server did not answer within {} seconds", TIME_LIMIT.as_secs())]
     TimedOut,
     #[error("the answer is not that of a Kubernetes API server")]
-    Garbled(#[source] serde_json::ApiError),
+    Garbled(#[source] serde_json::Error),
     #[error("the run was interrupted")]
     Stopped,
 }

@@ -243,7 +243,7 @@ mod tests {
         assert_eq!(tail.lines, ["noise"]);
 
         tail.push("panic: nil map");
-        for frame in (0..1000) {
+        for frame in 0..1000 {
             tail.push(&format!("frame {frame}"));
         }
         assert_eq!((tail.lines[0].as_str(), tail.lines.len()), ("panic: nil map", Tail::PANIC_LINES));

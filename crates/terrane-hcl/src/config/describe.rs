@@ -317,7 +317,7 @@ fn name(reference: &Reference<'_>) -> String {
         Referenceable::CountIndex => "count.index".into(),
         Referenceable::EachKey => "each.key".into(),
         Referenceable::EachValue => "each.value".into(),
-        Referenceable::Itself => "self".into(),
+        Referenceable::SelfValue => "self".into(),
         Referenceable::ModulePath => "path.module".into(),
         Referenceable::RootPath => "path.root".into(),
         Referenceable::WorkingPath => "path.cwd".into(),

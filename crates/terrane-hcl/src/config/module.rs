@@ -137,7 +137,7 @@ impl Module {
                 let (check, data) = Check::read(block, problems);
                 let added = declare(&mut self.checks, name(), check.into(), |first| &first.span);
                 report(added, &format!("Duplicate check {:?} configuration", name()), span, problems);
-                for data in data {
+                if let Some(data) = data {
                     self.add_resource(data, "data", problems);
                 }
             }

@@ -25,7 +25,7 @@ pub(crate) enum Referenceable {
     CountIndex,
     EachKey,
     EachValue,
-    Itself,
+    SelfValue,
     ModulePath,
     RootPath,
     WorkingPath,
@@ -67,7 +67,7 @@ impl<'a> Reference<'a> {
             "data" => resource(Mode::Data)?,
             "ephemeral" => resource(Mode::Ephemeral)?,
             "resource" => resource(Mode::Managed)?,
-            "self" => (Referenceable::Itself, 0),
+            "self" => (Referenceable::SelfValue, 0),
             "count" => one_of(&[("index", Referenceable::CountIndex)])?,
             "each" => one_of(&[("key", Referenceable::EachKey), ("value", Referenceable::EachValue)])?,
             "path" => one_of(&[

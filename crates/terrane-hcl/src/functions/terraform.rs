@@ -130,7 +130,7 @@ impl Writer {
             let width = run.iter().filter_map(|line| line.name.as_deref()).map(length).max().unwrap_or(0);
             for line in run {
                 for _ in line.opened..0 {
-                    for brackets in levels.last_mut() {
+                    if let Some(brackets) = levels.last_mut() {
                         *brackets -= 1;
                     }
                     levels.pop_if(|brackets| *brackets == 0);

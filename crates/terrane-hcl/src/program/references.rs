@@ -55,11 +55,14 @@ impl HclEvaluator {
         match (&reference.subject, site.repetition) {
             (Referenceable::CountIndex, Repetition::Count)
             | (Referenceable::EachKey | Referenceable::EachValue, Repetition::ForEach) => Ok(()),
-            (Referenceable::Itself, _) if site.knows_itself && matches!(work, Work::Resource(_)) => {
+            (Referenceable::SelfValue, _) if site.knows_itself && matches!(work, Work::Resource(_)) => {
                 self.check_steps(node, reference.static_steps())
             }
             (
-                Referenceable::CountIndex | Referenceable::EachKey | Referenceable::EachValue | Referenceable::Itself,
+                Referenceable::CountIndex
+                | Referenceable::EachKey
+                | Referenceable::EachValue
+                | Referenceable::SelfValue,
                 _,
             ) => Err(unset(reference).into()),
             (

@@ -125,7 +125,7 @@ mod tests {
             ..ConfigurationSettings::default()
         };
         let configuration = serde_json::from_value(object).expect("the object fits its type");
-        locate(&configuration, &settings).map_or_else(|why| why, |located| located.location.to_string())
+        locate(&configuration, &settings).map_or_else(|why| why.to_string(), |located| located.location.to_string())
     }
 
     #[test]

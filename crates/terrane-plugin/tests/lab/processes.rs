@@ -210,7 +210,8 @@ async fn stop_makes_a_running_call_answer() {
         }
         provider.stop().await;
     };
-    let (reply, ()) = tokio::join!(provider.read_data_source(&instance(Mode::Data, "external"), &config, None), stop);
+    let addr = instance(Mode::Data, "external");
+    let (reply, ()) = tokio::join!(provider.read_data_source(&addr, &config, None), stop);
     assert_eq!(reply.diagnostics[0].summary, "External Program Execution Failed");
 }
 

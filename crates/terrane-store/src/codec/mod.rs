@@ -226,7 +226,7 @@ fn decode_resource<'a>(
     let mode = [Mode::Managed, Mode::Data].into_iter().find(|mode| mode.as_str() == resource.mode);
     let mode = mode.ok_or_else(|| format!("it has the mode {:?}", resource.mode))?;
     let module: ModuleInstance = resource.module.parse()?;
-    let block = ResourceAddr::new(mode, resource.type_name, resource.name);
+    let block = ResourceAddr::new(mode, resource.kind, resource.name);
     let provider = resource.provider.as_deref().map(legacy::provider).transpose()?;
 
     for WithUnknown { known: instance, unknown: unknown_fields } in resource.instances.unwrap_or_default() {

@@ -126,7 +126,7 @@ fn name_mistake(name: &str) -> Option<String> {
 pub(super) struct InvalidPattern {
     pattern: String,
     #[source]
-    cause: regex::Error,
+    cause: regex_lite::Error,
 }
 
 pub(super) fn subnet_pattern(pattern: &str) -> Result<Regex, InvalidPattern> {
