@@ -5,7 +5,7 @@
 #![no_main]
 
 // The module is private, and its crate brings every backend's client with it.
-#[path = "../../crates/terrane-store/src/journal.rs"]
+#[path = "../../crates/terrane-store/src/codec/journal.rs"]
 #[allow(dead_code, reason = "only reading and writing are fuzzed")]
 mod journal;
 

@@ -78,7 +78,7 @@ impl TestRequirements {
             }
         }
         let of_terraform = |sources: &mut dyn Iterator<Item = &ProviderSource>| -> BTreeSet<_> {
-            sources.filter_map(migrate::in_terraforms_registry).collect()
+            sources.filter_map(ProviderSource::in_terraform_registry).collect()
         };
         let carried_over = of_terraform(&mut locks.0.keys());
         let pinned = of_terraform(&mut self.providers.keys());
@@ -324,7 +324,7 @@ impl SharedInstaller {
         if !self.network.environment.reads_terraform_mirrors {
             return install(own);
         }
-        let Some(renamed) = migrate::in_terraforms_registry(source) else { return install(own) };
+        let Some(renamed) = source.in_terraform_registry() else { return install(own) };
         let for_terraform = self.network.config.locations(&renamed);
         let (mirrors, is_preferred) = migrate::terraform_mirrors(&own.locations, for_terraform);
         if mirrors.is_empty() {

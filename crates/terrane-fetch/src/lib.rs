@@ -36,7 +36,6 @@ pub use installer::{
 };
 pub use lock_file::{LockFile, Locked};
 pub use locking::{LockOutcome, LockSource};
-pub use migrate::{TERRAFORM_HOST, migrate_state};
 pub use mirror::platform;
 pub use modules::{ModuleLock, ModulePolicy, Modules, check_out};
 pub use progress::{Progress, Unwatched, Watcher};

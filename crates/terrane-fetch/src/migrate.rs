@@ -1,32 +1,11 @@
 //! Taking over from Terraform, whose default registry is another.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use terrane_model::{Diagnostic, Diagnostics, ProviderSource, State};
+use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
 
 use crate::cli_config::Location;
-use crate::{LockFile, Locked, Requirements};
-
-/// Terraform's default registry.
-pub const TERRAFORM_HOST: &str = "registry.terraform.io";
-
-/// Moves the state's objects from Terraform's registry to the default one, except those of a provider that the
-/// configuration, whose requirements are `configured`, names with that host.
-pub fn migrate_state(state: &mut State, configured: &Requirements) {
-    for object in state.objects.values_mut() {
-        let source = &object.provider.addr.source;
-        if &*source.host == TERRAFORM_HOST && !configured.contains_key(source) {
-            Arc::make_mut(object).provider.addr.source.host = ProviderSource::DEFAULT_HOST.into();
-        }
-    }
-}
-
-/// What Terraform calls a provider of the default registry.
-pub(crate) fn in_terraforms_registry(source: &ProviderSource) -> Option<ProviderSource> {
-    let is_default = &*source.host == ProviderSource::DEFAULT_HOST;
-    is_default.then(|| ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() })
-}
+use crate::{LockFile, Locked};
 
 /// The mirrors that may have a provider under Terraform's registry, given where it is looked for by its `own` address
 /// and `for_terraform`. They come first if the CLI configuration keeps only Terraform from its registry.
@@ -44,7 +23,7 @@ pub(crate) fn lock_of(locks: &LockFile, source: &ProviderSource, diagnostics: &m
     if let Some(locked) = locks.0.get(source) {
         return Some(locked.clone());
     }
-    let old = in_terraforms_registry(source)?;
+    let old = source.in_terraform_registry()?;
     let locked = Locked { hashes: BTreeSet::new(), ..locks.0.get(&old)?.clone() };
     let detail =
         format!("{source} takes the version {} from the entry for {old}, with checksums of its own.", locked.version);

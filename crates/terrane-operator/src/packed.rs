@@ -1,16 +1,16 @@
 //! What the operator keeps in Secrets: gzipped JSON, after a line that names the format and its version.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use terrane_run::store::{Codec, PackedError, PackedFormat};
 
 /// The limit on the JSON. A Job writes its own report, and must not be able to fill the operator's memory.
-const LARGEST: u64 = 16 << 20;
+const LARGEST: usize = 16 << 20;
 
 pub(crate) trait Packed: Serialize + DeserializeOwned {
     /// The first line, without the version.
@@ -19,23 +19,21 @@ pub(crate) trait Packed: Serialize + DeserializeOwned {
     const VERSION: u8;
 
     fn pack(&self) -> io::Result<ByteString> {
-        let heading = format!("{} {}\n", Self::FORMAT, Self::VERSION);
-        let mut encoder = GzEncoder::new(heading.into_bytes(), Compression::default());
-        encoder.write_all(&serde_json::to_vec(self)?)?;
-        encoder.finish().map(ByteString)
+        Codec::default().pack(&format_of::<Self>(), self).map(ByteString)
     }
 
     fn unpack(bytes: &[u8]) -> io::Result<Self> {
-        let mut headings = (1..=Self::VERSION).map(|version| format!("{} {version}\n", Self::FORMAT));
-        let body = headings.find_map(|heading| bytes.strip_prefix(heading.as_bytes())).ok_or_else(|| {
-            io::Error::other(format!("it is not a {} of version {} or earlier", Self::FORMAT, Self::VERSION))
-        })?;
-        let mut json = Vec::new();
-        GzDecoder::new(body).take(LARGEST).read_to_end(&mut json)?;
-        // The parser's message may quote a value.
-        serde_json::from_slice(&json)
-            .map_err(|error| io::Error::other(format!("it is damaged at byte {}", error.column())))
+        Codec::default().unpack(&format_of::<Self>(), bytes).map_err(|error| match error {
+            PackedError::OtherFormat | PackedError::Newer => {
+                io::Error::other(format!("it is not a {} of version {} or earlier", Self::FORMAT, Self::VERSION))
+            }
+            damaged => io::Error::other(damaged),
+        })
     }
+}
+
+fn format_of<T: Packed>() -> PackedFormat {
+    PackedFormat { heading: T::FORMAT, version: T::VERSION, largest: LARGEST, compact: true }
 }
 
 /// About how many bytes `value` adds to something that is packed.

@@ -18,7 +18,7 @@ use terrane_net::{Identity, Tls};
 use crate::config::{ConfigReader, object};
 use crate::remote::web::{self, HttpResponse};
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, Retries};
-use crate::{Backend, LockInfo, LockRequest, Workspaces};
+use crate::{Backend, Codec, LockInfo, LockRequest, Workspaces};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -168,8 +168,8 @@ impl Workspaces for Http {
         false
     }
 
-    fn open(&self, _: &str) -> Box<dyn Backend> {
-        remote::backend(Self(Arc::clone(&self.0)), Some(&self.0.data_directory))
+    fn open(&self, _: &str, codec: &Codec) -> Box<dyn Backend> {
+        remote::backend(Self(Arc::clone(&self.0)), Some(&self.0.data_directory), codec)
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {

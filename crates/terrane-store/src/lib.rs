@@ -16,12 +16,12 @@
     allow(dead_code, unused_imports, reason = "each remote backend uses a part of what they share")
 )]
 
-pub mod codec;
+mod checkpoint;
+mod codec;
 mod config;
 mod environment;
 #[cfg(feature = "http")]
 mod http;
-mod journal;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod local;
@@ -35,6 +35,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use async_trait::async_trait;
+pub use codec::{Codec, CodecError, PackedError, PackedFormat, migrate_to_default_registry};
 pub use config::BackendConfig;
 pub use environment::RunEnvironment;
 
@@ -111,7 +112,7 @@ pub trait Workspaces: Send + Sync {
     }
 
     /// The state of the workspace `name`, which need not exist. Writing a state makes it exist.
-    fn open(&self, name: &str) -> Box<dyn Backend>;
+    fn open(&self, name: &str, codec: &Codec) -> Box<dyn Backend>;
 
     /// The workspaces that exist, apart from the default one.
     async fn names(&self) -> Result<BTreeSet<String>, StoreError>;

@@ -24,6 +24,19 @@ impl ProviderSource {
     /// The registry of a source that names none.
     pub const DEFAULT_HOST: &str = "registry.opentofu.org";
 
+    /// The same for Terraform.
+    pub const TERRAFORM_HOST: &str = "registry.terraform.io";
+
+    /// What Terraform calls this provider, if it is of the default registry.
+    pub fn in_terraform_registry(&self) -> Option<Self> {
+        (&*self.host == Self::DEFAULT_HOST).then(|| Self { host: Self::TERRAFORM_HOST.into(), ..self.clone() })
+    }
+
+    /// What OpenTofu calls this provider, if it is of Terraform's registry.
+    pub fn in_default_registry(&self) -> Option<Self> {
+        (&*self.host == Self::TERRAFORM_HOST).then(|| Self { host: Self::DEFAULT_HOST.into(), ..self.clone() })
+    }
+
     /// The provider that a local name stands for when `required_providers` does not say.
     pub fn implied(name: &str) -> Self {
         match name {

@@ -244,7 +244,7 @@ impl Pass<'_> {
             let run_environment = self
                 .backend_environment(location, request)
                 .ok_or_else(|| Diagnostic::error("", "the Provider gives no keys"))?;
-            Ok(location.open(&self.operator.client, &run_environment).await?.read().await?.recover())
+            Ok(location.open(&self.operator.client, &run_environment, &Codec::default()).await?.read().await?.recover())
         };
         read.await.map_err(|problem: Diagnostic| {
             Error::other(format!("read the state in {location}"))(for_status(problem).detail)

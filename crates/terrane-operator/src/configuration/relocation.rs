@@ -109,7 +109,7 @@ impl Pass<'_> {
 /// it.
 async fn continue_in(new: &SecretState, mut old: Recovered) -> Result<bool, StoreError> {
     let request = LockRequest::new(Purpose::Command("move"), std::time::Duration::ZERO);
-    let mut store = new.open().lock(&request).await?;
+    let mut store = new.open(&Codec::default()).lock(&request).await?;
     let stored = async {
         let found = store.load().await?.state;
         if !found.lineage.is_empty() {

@@ -9,8 +9,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use terrane_run::fetch::{LockFile, TERRAFORM_HOST};
-use terrane_run::model::ProviderSource;
+use terrane_run::fetch::LockFile;
 
 use super::inputs::Inputs;
 use super::pass::Pass;
@@ -57,8 +56,8 @@ pub(super) fn init_command(request: &RunRequest) -> Vec<String> {
     let text = request.pins.as_ref().and_then(|pins| pins.lock_file.as_deref());
     let mut versions = BTreeMap::new();
     for (source, locked) in LockFile::parse(text.unwrap_or_default()).unwrap_or_default().0 {
-        if &*source.host == ProviderSource::DEFAULT_HOST {
-            versions.insert(ProviderSource { host: TERRAFORM_HOST.into(), ..source }, locked.version);
+        if let Some(renamed) = source.in_terraform_registry() {
+            versions.insert(renamed, locked.version);
         } else {
             versions.entry(source).or_insert(locked.version);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use terrane_run::Run;
-use terrane_run::fetch::{LockFile, Requirements, TERRAFORM_HOST, platform};
+use terrane_run::fetch::{LockFile, Requirements, platform};
 use terrane_run::model::{Diagnostics, ProviderSource};
 
 use super::Pins;
@@ -52,14 +52,9 @@ impl Pins {
 fn merged(mut own: LockFile, earlier: LockFile, required: &Requirements) -> LockFile {
     for (source, locked) in earlier.0 {
         // A lock file that Terraform has written speaks for the default registry too.
-        let is_default = &*source.host == ProviderSource::DEFAULT_HOST;
-        let of_terraform = own.0.get(&ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() });
-        let is_overruled = is_default && of_terraform.is_some_and(|own| own.version != locked.version);
-        let as_default = ProviderSource { host: ProviderSource::DEFAULT_HOST.into(), ..source.clone() };
-        let mut constraints = required.get(&source);
-        if constraints.is_none() && &*source.host == TERRAFORM_HOST {
-            constraints = required.get(&as_default);
-        }
+        let of_terraform = source.in_terraform_registry().and_then(|renamed| own.0.get(&renamed));
+        let is_overruled = of_terraform.is_some_and(|own| own.version != locked.version);
+        let constraints = required.get(&source).or_else(|| required.get(&source.in_default_registry()?));
         let is_allowed = constraints.is_none_or(|allowed| allowed.is_empty() || allowed.allow(&locked.version));
         if is_allowed && !is_overruled {
             own.0.entry(source).or_insert(locked);

@@ -85,15 +85,16 @@ impl Rescued {
     ) -> Result<Diagnostics, Diagnostic> {
         let stored = async {
             let Some(bytes) = self.read().await? else { return Ok(Diagnostics::new()) };
-            let file = StateFile::decode(self.place().as_ref(), &bytes);
+            let codec = Codec::default();
+            let file = StateFile::decode(&codec, self.place().as_ref(), &bytes);
             let state = file.map_err(|error| Diagnostic::from_error("Error loading state", &error))?.state;
-            let mut backend = location.open(&self.client, environment).await?;
-            if state.sidecar.is_none() {
-                let required = state.objects.values().map(|object| object.provider.addr.source.clone());
-                let required = required.map(|source| (source, Default::default())).collect();
-                backend = Box::new(ForTerraform { inner: backend, required: Arc::new(required) });
-            }
-            store_rescued(&*backend, Arc::new(self.clone())).await
+            let of_state = if state.sidecar.is_none() {
+                codec.for_terraform(state.objects.values().map(|object| object.provider.addr.source.clone()))
+            } else {
+                codec.clone()
+            };
+            let backend = location.open(&self.client, environment, &of_state).await?;
+            store_rescued(&*backend, &codec, Arc::new(self.clone())).await
         };
         stored.await.map_err(for_status)
     }

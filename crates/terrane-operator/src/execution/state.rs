@@ -1,16 +1,13 @@
 //! Where a run keeps its state.
 
 use std::fmt;
-use std::sync::Arc;
 
-use async_trait::async_trait;
 use kube::Client;
 use serde::{Deserialize, Serialize};
-use terrane_run::fetch::{Requirements, TERRAFORM_HOST, migrate_state};
 use terrane_run::model::value::Value;
-use terrane_run::model::{Diagnostic, Interrupted, ProviderSource, Record, State, Store, StoreError, Stored};
+use terrane_run::model::Diagnostic;
 use terrane_run::store::{
-    Backend, BackendConfig, ConfigMapState, DEFAULT_WORKSPACE, LockRequest, RunEnvironment, SecretState, Workspaces,
+    Backend, BackendConfig, ConfigMapState, DEFAULT_WORKSPACE, Codec, RunEnvironment, SecretState, Workspaces,
 };
 
 /// The place of one state.
@@ -45,14 +42,14 @@ pub enum StateLocation {
 
 impl StateLocation {
     /// The cluster is reached through `client` alone, so no variable of a tenant's can lead elsewhere.
-    pub(crate) async fn open(&self, client: &Client, host: &RunEnvironment) -> Result<Box<dyn Backend>, Diagnostic> {
+    pub(crate) async fn open(&self, client: &Client, host: &RunEnvironment, codec: &Codec) -> Result<Box<dyn Backend>, Diagnostic> {
         match self {
             Self::Kubernetes { namespace, suffix } => SecretState::new(client.clone(), namespace, suffix)
-                .map(|state| state.open())
+                .map(|state| state.open(codec))
                 .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
-            Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend()),
+            Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend(codec)),
             Self::S3 { bucket, key, region } => {
-                Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE))
+                Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE, codec))
             }
         }
     }
@@ -77,96 +74,5 @@ impl fmt::Display for StateLocation {
             Self::ConfigMap { namespace, name } => write!(f, "the ConfigMap {namespace}/{name}"),
             Self::S3 { bucket, key, .. } => write!(f, "s3://{bucket}/{key}"),
         }
-    }
-}
-
-/// Stores providers under Terraform's registry, so that Terraform can go on with the state. Reading moves them back.
-pub(super) struct ForTerraform<T> {
-    pub(super) inner: T,
-    /// What the module requires. One that it takes from both registries keeps both addresses.
-    pub(super) required: Arc<Requirements>,
-}
-
-impl<T> ForTerraform<T> {
-    /// Without this, a state that has not changed would differ from the stored one, and be written again.
-    fn moved_back(&self, mut stored: Stored) -> Stored {
-        if stored.state.sidecar.is_none() {
-            migrate_state(&mut stored.state, &self.required);
-        }
-        stored
-    }
-}
-
-#[async_trait]
-impl Backend for ForTerraform<Box<dyn Backend>> {
-    fn identity(&self) -> String {
-        self.inner.identity()
-    }
-
-    async fn is_kept_in(&self, kind: &str, object: &Value) -> bool {
-        self.inner.is_kept_in(kind, object).await
-    }
-
-    async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
-        self.inner.read_diverged().await
-    }
-
-    async fn read_checkpoint(&self) -> Result<State, StoreError> {
-        self.inner.read_checkpoint().await
-    }
-
-    async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(ForTerraform { inner: self.inner.lock(request).await?, required: Arc::clone(&self.required) }))
-    }
-
-    async fn open_unlocked(&self) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(ForTerraform { inner: self.inner.open_unlocked().await?, required: Arc::clone(&self.required) }))
-    }
-
-    async fn force_unlock(&self, id: &str) -> Result<(), StoreError> {
-        self.inner.force_unlock(id).await
-    }
-}
-
-#[async_trait]
-impl Store for ForTerraform<Box<dyn Store>> {
-    async fn load(&mut self) -> Result<Stored, StoreError> {
-        self.inner.load().await.map(|stored| self.moved_back(stored))
-    }
-
-    async fn load_diverged(&mut self) -> Result<(Stored, bool), StoreError> {
-        self.inner.load_diverged().await.map(|(stored, diverged)| (self.moved_back(stored), diverged))
-    }
-
-    async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
-        self.inner.append(batch).await
-    }
-
-    async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
-        let mut state = state.clone();
-        for object in state.objects.values_mut() {
-            let source = &object.provider.addr.source;
-            let renamed = ProviderSource { host: TERRAFORM_HOST.into(), ..source.clone() };
-            if &*source.host == ProviderSource::DEFAULT_HOST && !self.required.contains_key(&renamed) {
-                Arc::make_mut(object).provider.addr.source = renamed;
-            }
-        }
-        self.inner.checkpoint(&state, open).await
-    }
-
-    fn wants_checkpoint(&self) -> bool {
-        self.inner.wants_checkpoint()
-    }
-
-    fn has_shared_journal(&self) -> bool {
-        self.inner.has_shared_journal()
-    }
-
-    fn warnings(&self) -> Vec<Diagnostic> {
-        self.inner.warnings()
-    }
-
-    async fn unlock(self: Box<Self>) -> Result<(), StoreError> {
-        self.inner.unlock().await
     }
 }

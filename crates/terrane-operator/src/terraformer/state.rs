@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 use terrane_run::model::{State, StoreError, Stored};
-use terrane_run::store::{ConfigMapState, LockRequest, Purpose, codec};
+use terrane_run::store::{ConfigMapState, LockRequest, Purpose, Codec};
 
 use super::Terraformer;
 use crate::Error;
@@ -76,7 +76,7 @@ impl Terraformer {
 
     /// The live state, with the results that only its journal has so far. It takes no lock.
     pub async fn state(&self) -> Result<StateText, Error> {
-        self.with_journal(async { self.store().backend().read().await }).await
+        self.with_journal(async { self.store().backend(&Codec::default()).read().await }).await
     }
 
     /// Like [`Self::state`], once no run can add to it: neither one of this Terraformer's, nor one in another process.
@@ -85,7 +85,7 @@ impl Terraformer {
         self.store_results().await?;
         self.with_journal(async {
             let request = LockRequest::new(Purpose::Apply, LOCK_TIMEOUT);
-            let mut store = self.store().backend().lock(&request).await?;
+            let mut store = self.store().backend(&Codec::default()).lock(&request).await?;
             let stored = store.load().await;
             store.unlock().await.and(stored)
         })
@@ -95,7 +95,7 @@ impl Terraformer {
     /// What `text` holds.
     pub fn decode(&self, text: &StateText) -> Result<State, Error> {
         let current = text.with_sources(&self.sources);
-        codec::decode(current.as_ref().unwrap_or(text).0.as_bytes()).map_err(Error::other("read the state"))
+        Codec::default().decode_state(current.as_ref().unwrap_or(text).0.as_bytes()).map_err(Error::other("read the state"))
     }
 
     /// The state's text with its journal replayed. If the journal adds nothing, the stored bytes are kept.
@@ -107,12 +107,12 @@ impl Terraformer {
             return Ok(text);
         }
         let mut state = load.await.map_err(Error::other("read the state"))?.recover().state;
-        let checkpoint = codec::decode(text.0.as_bytes()).map_err(Error::other("read the state"))?;
+        let checkpoint = Codec::default().decode_state(text.0.as_bytes()).map_err(Error::other("read the state"))?;
         if state.same_content(&checkpoint) {
             return Ok(text);
         }
         state.serial += 1;
-        let bytes = codec::encode(&state).map_err(Error::other("copy the state"))?;
+        let bytes = Codec::default().encode_state(&state).map_err(Error::other("copy the state"))?;
         String::from_utf8(bytes).map(StateText).map_err(Error::other("copy the state"))
     }
 }

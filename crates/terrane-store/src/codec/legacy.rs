@@ -12,7 +12,7 @@ use terrane_model::{
     ProviderAddr, ProviderInstance, ProviderSource, State, StoredObject,
 };
 
-use super::{CodecError, Fault, in_entry};
+use super::state::{CodecError, Fault, in_entry};
 
 /// Reads a provider's address in today's form, or in the old one: `module.a.provider.aws.east`.
 pub(super) fn provider(text: &str) -> Result<ProviderInstance, AddressError> {

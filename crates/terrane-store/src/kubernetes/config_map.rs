@@ -18,7 +18,7 @@ use super::connection::with_retries;
 use super::lock::LeaseSlot;
 use super::secrets::{delete, save};
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, lease};
-use crate::{Backend, LockRequest};
+use crate::{Backend, Codec, LockRequest};
 
 /// The most that a ConfigMap holds.
 const CAPACITY: usize = 1 << 20;
@@ -45,8 +45,8 @@ impl ConfigMapState {
     }
 
     /// The backend that reads and locks the state.
-    pub fn backend(&self) -> Box<dyn Backend> {
-        remote::backend(self.clone(), None)
+    pub fn backend(&self, codec: &Codec) -> Box<dyn Backend> {
+        remote::backend(self.clone(), None, codec)
     }
 
     /// Deletes the journal and the Lease, and leaves the state. No run may be using them.
@@ -98,7 +98,7 @@ impl RemoteClient for ConfigMapState {
         _: Option<&str>,
     ) -> Result<Option<String>, BackendError> {
         // Batches may fill only half of the ConfigMap, so that the frame that announces a checkpoint always fits.
-        let is_batch = item == Item::Journal && !crate::journal::ends_with_checkpoint(bytes);
+        let is_batch = item == Item::Journal && !crate::codec::journal::ends_with_checkpoint(bytes);
         let limit = if is_batch { CAPACITY / 2 } else { CAPACITY };
         if bytes.len() > limit {
             return Err(BackendError::TooLarge);

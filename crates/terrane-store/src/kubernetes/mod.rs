@@ -35,7 +35,7 @@ pub use self::secret_state::{SecretState, StateObjects};
 use self::secrets::{CHUNK_SIZE, SecretChunks, gunzip, gzip};
 use crate::config::{ConfigReader, object};
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient, lease};
-use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
+use crate::{Backend, Codec, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
 /// The labels by which OpenTofu finds a backend's Secrets.
 const SUFFIX: &str = "tfstateSecretSuffix";
@@ -138,8 +138,8 @@ impl Namespace {
 
 #[async_trait]
 impl Workspaces for Namespace {
-    fn open(&self, name: &str) -> Box<dyn Backend> {
-        remote::backend(self.workspace(name), self.data_directory.as_deref())
+    fn open(&self, name: &str, codec: &Codec) -> Box<dyn Backend> {
+        remote::backend(self.workspace(name), self.data_directory.as_deref(), codec)
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {
@@ -240,7 +240,7 @@ impl RemoteClient for Workspace {
         let stream = gzip(bytes)?;
         if item == Item::Journal {
             // Batches may fill only half of the Secret, so that the frame that announces a checkpoint always fits.
-            let limit = if crate::journal::ends_with_checkpoint(bytes) { CHUNK_SIZE } else { CHUNK_SIZE / 2 };
+            let limit = if crate::codec::journal::ends_with_checkpoint(bytes) { CHUNK_SIZE } else { CHUNK_SIZE / 2 };
             return if stream.len() < limit {
                 self.journal.write(&stream, expected).await
             } else {

@@ -6,7 +6,7 @@ use terrane_model::StoreError;
 
 use super::secrets::{CHUNK_SIZE, SecretChunks};
 use super::{InvalidName, Namespace, SUFFIX, Workspace, check_names};
-use crate::{Backend, DEFAULT_WORKSPACE, Workspaces};
+use crate::{Backend, Codec, DEFAULT_WORKSPACE, Workspaces};
 
 /// The default workspace of a `kubernetes` backend.
 pub struct SecretState(Namespace);
@@ -55,8 +55,8 @@ impl SecretState {
     }
 
     /// The backend that reads and locks the state.
-    pub fn open(&self) -> Box<dyn Backend> {
-        self.0.open(DEFAULT_WORKSPACE)
+    pub fn open(&self, codec: &Codec) -> Box<dyn Backend> {
+        self.0.open(DEFAULT_WORKSPACE, codec)
     }
 
     /// Deletes the state, with its journal and its Lease.

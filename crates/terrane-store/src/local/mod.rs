@@ -20,16 +20,24 @@ use terrane_model::{State, Store, StoreError, Stored};
 use self::files::Paths;
 use self::store::LocalStore;
 pub(crate) use self::workspaces::{connect, schema};
-use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Purpose, short_digest};
+use crate::{Backend, Codec, DEFAULT_WORKSPACE, LockRequest, Purpose, short_digest};
 
 /// The state of one workspace, in a file that need not exist yet.
 #[derive(Clone, Debug)]
-pub struct Local(Paths);
+pub struct Local {
+    paths: Paths,
+    codec: Codec,
+}
 
 impl Local {
     /// The state in the file `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self(Paths::beside(path.into()))
+        Self { paths: Paths::beside(path.into()), codec: Codec::default() }
+    }
+
+    /// Has the state read and written by `codec`.
+    pub fn with_codec(self, codec: &Codec) -> Self {
+        Self { codec: codec.clone(), ..self }
     }
 
     /// The state of `workspace` for the root module in `directory`. `path` and `workspace_dir` are the backend's
@@ -44,13 +52,13 @@ impl Local {
 
     /// The state file.
     pub fn path(&self) -> &Path {
-        &self.0.state
+        &self.paths.state
     }
 
     /// Opens the state for writing. With a `purpose` it takes the lock, without waiting.
     async fn open(&self, purpose: Option<Purpose>) -> Result<Box<dyn Store>, StoreError> {
-        let paths = self.0.clone();
-        Ok(Box::new(blocking(move || LocalStore::open(paths, purpose)).await?))
+        let Self { paths, codec } = self.clone();
+        Ok(Box::new(blocking(move || LocalStore::open(paths, codec, purpose)).await?))
     }
 }
 
@@ -65,13 +73,13 @@ impl Backend for Local {
     }
 
     async fn read_diverged(&self) -> Result<(Stored, bool), StoreError> {
-        let paths = self.0.clone();
-        blocking(move || store::read_unlocked(&paths)).await
+        let Self { paths, codec } = self.clone();
+        blocking(move || store::read_unlocked(&paths, &codec)).await
     }
 
     async fn read_checkpoint(&self) -> Result<State, StoreError> {
-        let paths = self.0.clone();
-        blocking(move || store::read_checkpoint(&paths)).await
+        let Self { paths, codec } = self.clone();
+        blocking(move || store::read_checkpoint(&paths, &codec)).await
     }
 
     async fn lock(&self, request: &LockRequest) -> Result<Box<dyn Store>, StoreError> {

@@ -1,6 +1,5 @@
 //! Loading, journalling and checkpointing a local state.
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
@@ -11,8 +10,9 @@ use terrane_model::{Advice, Interrupted, Record, State, Store, StoreError, Store
 
 use super::blocking;
 use super::files::{self, Paths, StateFile, UNFINISHED, if_found};
-use crate::journal::{self, Base, Frame, Replay};
-use crate::{LockInfo, Purpose, codec};
+use crate::checkpoint::{Before, Checkpoint, NewState};
+use crate::codec::journal::{Base, Frame, Replay};
+use crate::{Codec, LockInfo, Purpose};
 
 /// Below this size a journal is never worth a checkpoint.
 const SMALL_JOURNAL: usize = 1 << 20;
@@ -31,6 +31,7 @@ pub(super) struct LocalStore(Arc<Mutex<Open>>);
 
 struct Open {
     paths: Paths,
+    codec: Codec,
     /// Without the lock it is opened only for a checkpoint, so that a plan works where nothing can be written.
     file: Option<StateFile>,
     locked: bool,
@@ -47,10 +48,10 @@ struct Open {
 
 impl LocalStore {
     /// Takes the lock if there is a `purpose` for it, without waiting.
-    pub(super) fn open(paths: Paths, purpose: Option<Purpose>) -> Result<Self, StoreError> {
+    pub(super) fn open(paths: Paths, codec: Codec, purpose: Option<Purpose>) -> Result<Self, StoreError> {
         let file = purpose.map(|_| open_locked(&paths)).transpose()?;
         let (original, journal) = Default::default();
-        let open = Open { paths, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
+        let open = Open { paths, codec, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
         if let Some(purpose) = purpose {
             let note = || -> Result<_, Cause> {
                 let info = LockInfo::new(purpose, open.paths.state.display().to_string())?;
@@ -117,11 +118,16 @@ impl Store for LocalStore {
 
     async fn append(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         let batch = batch.to_vec();
-        self.with(move |open| open.append(&Frame::Batch(batch.into()))).await
+        self.with(move |open| {
+            let line = open.codec.journal_line(&Frame::Batch(batch.into())).map_err(writing(&open.paths.journal))?;
+            open.append(&line)
+        })
+        .await
     }
 
     async fn checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
-        let (state, begun): (_, Vec<_>) = (state.clone(), open.iter().cloned().map(Record::Begin).collect());
+        let state = state.clone();
+        let begun = open.to_vec();
         self.with(move |open| open.checkpoint(&state, &begun)).await
     }
 
@@ -140,15 +146,15 @@ impl Open {
         let Paths { state: path, journal: journal_path, copy, .. } = &self.paths;
         let found = self.file.as_mut().map_or_else(|| files::read(path), StateFile::read).map_err(reading(path))?;
         let finished = finished_copy(&self.paths, &found)?;
-        let (state, base) = decode(&self.paths, finished.as_ref().unwrap_or(&found))?;
+        let (state, base) = decode(&self.paths, &self.codec, finished.as_ref().unwrap_or(&found))?;
         // Without the lock, the unfinished checkpoint may be one that a live run is writing.
         if let (Some(bytes), Some(file), true) = (&finished, &self.file, self.locked) {
             file.rewrite(bytes).map_err(writing(path))?;
             files::remove(copy).map_err(writing(copy))?;
         }
-        let loaded = replay(&self.paths, &base)?.beside(state);
+        let loaded = replay(&self.paths, &self.codec, &base)?.beside(state);
 
-        self.journal = journal::rewritten(&loaded, &base).map_err(reading(journal_path))?;
+        self.journal = self.codec.rewrite_journal(&loaded, &base).map_err(reading(journal_path))?;
         self.journal_file = None;
         self.original = finished.unwrap_or(found);
         self.stored = Some((base, self.original.len()));
@@ -159,7 +165,7 @@ impl Open {
         let Paths { state: path, journal: journal_path, .. } = &self.paths;
         let found = self.file.as_mut().map_or_else(|| files::read(path), StateFile::read).map_err(reading(path))?;
         let journal = if_found(fs::read(journal_path)).map_err(reading(journal_path))?;
-        self.journal = journal::start(&Base::default(), &[]).map_err(reading(journal_path))?;
+        self.journal = self.codec.start_journal(&Base::default(), &[]).map_err(reading(journal_path))?;
         self.journal_file = None;
         // The backup may be the last state that can be read, so what is damaged does not take its place.
         self.original = Vec::new();
@@ -170,33 +176,35 @@ impl Open {
         })
     }
 
-    fn append(&mut self, frame: &Frame) -> Result<(), StoreError> {
+    fn append(&mut self, line: &str) -> Result<(), StoreError> {
         let path = &self.paths.journal;
         if self.journal.is_empty() {
             return Err(writing(path)("the state has not been loaded"));
         }
-        let line = frame.encode().map_err(writing(path))?;
         tracing::trace!(target: "profile", bytes_written = line.len());
         let file = match self.journal_file.take() {
             Some(mut file) => file.write_all(line.as_bytes()).and_then(|()| file.sync_data()).map(|()| file),
-            None => files::replace(path, [self.journal.as_str(), &line].concat().as_bytes()),
+            None => files::replace(path, [self.journal.as_str(), line].concat().as_bytes()),
         };
         self.journal_file = Some(file.map_err(writing(path))?);
-        self.journal.push_str(&line);
+        self.journal.push_str(line);
         Ok(())
     }
 
-    fn checkpoint(&mut self, state: &State, begun: &[Record]) -> Result<(), StoreError> {
+    fn checkpoint(&mut self, state: &State, begun: &[Interrupted]) -> Result<(), StoreError> {
         files::make_private(&self.paths.state);
         files::make_private(&self.paths.backup);
-        let base = match &self.stored {
-            Some((base, _)) if (&base.lineage, base.serial) == (&state.lineage, state.serial) => base.clone(),
-            _ => self.store(state, begun)?,
-        };
+        let base = self.stored.as_ref().map(|(base, _)| base);
+        let before = Before { base, may_have_journal: self.paths.journal.exists() };
+        let Checkpoint { new_state, journal, keeps_journal } =
+            Checkpoint::of(&self.codec, before, state, begun, Base::of).map_err(writing(&self.paths.state))?;
+        if let Some(new_state) = new_state {
+            self.store(new_state)?;
+        }
         let path = &self.paths.journal;
-        self.journal = journal::start(&base, begun).map_err(writing(path))?;
+        self.journal = journal;
         self.journal_file = None;
-        if !begun.is_empty() {
+        if keeps_journal {
             self.journal_file = Some(files::replace(path, self.journal.as_bytes()).map_err(writing(path))?);
         } else if path.exists() {
             files::remove(path).and_then(|()| files::sync_directory_of(path)).map_err(writing(path))?;
@@ -209,11 +217,9 @@ impl Open {
         Ok(self.file.insert(file.map_err(writing(&self.paths.state))?))
     }
 
-    fn store(&mut self, state: &State, begun: &[Record]) -> Result<Base, StoreError> {
+    fn store(&mut self, NewState { announcement, bytes, base }: NewState) -> Result<(), StoreError> {
         let paths = self.paths.clone();
-        let bytes = codec::encode(state).map_err(writing(&paths.state))?;
         tracing::trace!(target: "profile", bytes_written = bytes.len());
-        let base = Base::of(state, &bytes);
         if !self.file()?.is_in_place().map_err(writing(&paths.state))? {
             return Err(writing(&paths.state)("another program replaced or removed the file during this run"));
         }
@@ -222,16 +228,16 @@ impl Open {
         }
         self.original = Vec::new();
 
-        if !begun.is_empty() || paths.journal.exists() {
-            self.append(&Frame::Checkpoint(Cow::Borrowed(&base), begun.into()))?;
+        if let Some(line) = announcement {
+            self.append(&line)?;
         }
         files::replace(&paths.copy, &bytes).map_err(writing(&paths.copy))?;
         self.stored = None;
         self.file()?.rewrite(&bytes).map_err(writing(&paths.state))?;
-        self.stored = Some((base.clone(), bytes.len()));
+        self.stored = Some((base, bytes.len()));
         // The copy is read only while the state file is unfinished, so one that stays behind does no harm.
         let _ = files::remove(&paths.copy);
-        Ok(base)
+        Ok(())
     }
 
     /// The files go while the lock is still held, so that they cannot be the next holder's.
@@ -256,28 +262,28 @@ fn finished_copy(paths: &Paths, found: &[u8]) -> Result<Option<Vec<u8>>, StoreEr
     Ok(Some(files::read(&paths.copy).map_err(reading(&paths.copy))?).filter(|copy| !copy.is_empty()))
 }
 
-fn decode(paths: &Paths, bytes: &[u8]) -> Result<(State, Base), StoreError> {
-    let state = codec::decode(bytes).map_err(reading(&paths.state))?;
+fn decode(paths: &Paths, codec: &Codec, bytes: &[u8]) -> Result<(State, Base), StoreError> {
+    let state = codec.decode_state(bytes).map_err(reading(&paths.state))?;
     let base = Base::of(&state, bytes);
     Ok((state, base))
 }
 
-fn replay(paths: &Paths, base: &Base) -> Result<Replay, StoreError> {
+fn replay(paths: &Paths, codec: &Codec, base: &Base) -> Result<Replay, StoreError> {
     match if_found(fs::read(&paths.journal)).map_err(reading(&paths.journal))? {
-        Some(journal) => journal::replay(&journal, base).map_err(reading(&paths.journal)),
+        Some(journal) => codec.replay_journal(&journal, base).map_err(reading(&paths.journal)),
         None => Ok(Replay::default()),
     }
 }
 
-pub(super) fn read_unlocked(paths: &Paths) -> Result<(Stored, bool), StoreError> {
+pub(super) fn read_unlocked(paths: &Paths, codec: &Codec) -> Result<(Stored, bool), StoreError> {
     read_steadily(paths, |bytes| {
-        let (state, base) = decode(paths, bytes)?;
-        Ok(replay(paths, &base)?.beside(state))
+        let (state, base) = decode(paths, codec, bytes)?;
+        Ok(replay(paths, codec, &base)?.beside(state))
     })
 }
 
-pub(super) fn read_checkpoint(paths: &Paths) -> Result<State, StoreError> {
-    read_steadily(paths, |bytes| codec::decode(bytes).map_err(reading(&paths.state)))
+pub(super) fn read_checkpoint(paths: &Paths, codec: &Codec) -> Result<State, StoreError> {
+    read_steadily(paths, |bytes| codec.decode_state(bytes).map_err(reading(&paths.state)))
 }
 
 /// A run may be writing meanwhile, so a reading counts only if the state file is the same afterwards.

@@ -11,7 +11,7 @@ use terrane_model::value::Type;
 use super::files::if_found;
 use super::{Local, blocking};
 use crate::config::ConfigReader;
-use crate::{Backend, Workspaces};
+use crate::{Backend, Codec, Workspaces};
 
 /// The settings of the `local` backend.
 pub(crate) fn schema() -> Type {
@@ -35,8 +35,8 @@ struct Directory {
 
 #[async_trait]
 impl Workspaces for Directory {
-    fn open(&self, name: &str) -> Box<dyn Backend> {
-        Box::new(Local::workspace(&self.root, name, self.path.as_deref(), Some(&self.named)))
+    fn open(&self, name: &str, codec: &Codec) -> Box<dyn Backend> {
+        Box::new(Local::workspace(&self.root, name, self.path.as_deref(), Some(&self.named)).with_codec(codec))
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use terrane_model::State;
 
-use super::{BackendError, HeldLock, Item, Payload, RemoteClient};
-use crate::codec;
-use crate::journal::Base;
+use super::{Payload, BackendError, HeldLock, Item, RemoteClient};
+use crate::Codec;
+use crate::codec::journal::Base;
 
 /// A workspace's two items, as this run last knew them.
 pub(super) struct Items {
     pub(super) client: Arc<dyn RemoteClient>,
+    pub(super) codec: Codec,
     pub(super) locks: Vec<Box<dyn HeldLock>>,
     pub(super) state: Payload,
     pub(super) journal: Payload,
@@ -23,9 +24,10 @@ pub(super) struct Items {
 }
 
 impl Items {
-    pub(super) fn new(client: Arc<dyn RemoteClient>, locks: Vec<Box<dyn HeldLock>>) -> Self {
+    pub(super) fn new(client: Arc<dyn RemoteClient>, codec: Codec, locks: Vec<Box<dyn HeldLock>>) -> Self {
         Self {
             client,
+            codec,
             locks,
             state: Payload::default(),
             journal: Payload::default(),
@@ -67,7 +69,7 @@ impl Items {
         let found = self.client.get(Item::State).await?;
         let mut is_wanted = found.bytes == bytes;
         if !is_wanted && found.bytes != self.state.bytes {
-            let state = codec::decode(&found.bytes).map_err(|_| BackendError::Conflict)?;
+            let state = self.codec.decode_state(&found.bytes).map_err(|_| BackendError::Conflict)?;
             let base = self.base_of(&state, &found.bytes);
             if !self.known.contains(&base) {
                 return Err(BackendError::Conflict);

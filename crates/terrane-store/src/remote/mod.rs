@@ -23,7 +23,7 @@ use terrane_model::{Advice, Diagnostic, State, Store, StoreError, Stored};
 pub use self::error::is_transient;
 pub(crate) use self::error::{BackendError, Retries};
 use self::store::RemoteStore;
-use crate::{Backend, LockInfo, LockRequest, short_digest};
+use crate::{Backend, Codec, LockInfo, LockRequest, short_digest};
 
 /// One of the two things that a backend keeps for a workspace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,10 +119,10 @@ pub(crate) trait HeldLock: Send + Sync {
 }
 
 /// The backend whose state `client` reaches. The journal goes into `data_directory` if the server cannot keep one.
-pub(crate) fn backend(client: impl RemoteClient + 'static, data_directory: Option<&Path>) -> Box<dyn Backend> {
+pub(crate) fn backend(client: impl RemoteClient + 'static, data_directory: Option<&Path>, codec: &Codec) -> Box<dyn Backend> {
     let identity = short_digest(client.address().as_bytes());
     let local_journal = data_directory.map(|directory| directory.join(format!("{identity}.tfstate.journal")));
-    Box::new(Remote { client: Arc::new(client), identity, local_journal })
+    Box::new(Remote { client: Arc::new(client), codec: codec.clone(), identity, local_journal })
 }
 
 /// The error for a lock that someone else has. `holder` is absent if the server does not say who.
@@ -144,6 +144,7 @@ fn locked_for(place: &str, holder: Option<&LockInfo>, expiry: Option<Duration>) 
 
 struct Remote {
     client: Arc<dyn RemoteClient>,
+    codec: Codec,
     identity: String,
     local_journal: Option<PathBuf>,
 }
@@ -151,7 +152,7 @@ struct Remote {
 impl Remote {
     /// A store that writes under `locks`, of which there may be none.
     fn store(&self, locks: Vec<Box<dyn HeldLock>>) -> RemoteStore {
-        RemoteStore::new(Arc::clone(&self.client), locks, self.local_journal.clone())
+        RemoteStore::new(Arc::clone(&self.client), self.codec.clone(), locks, self.local_journal.clone())
     }
 }
 

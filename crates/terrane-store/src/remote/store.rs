@@ -3,7 +3,6 @@
 //! The server's journal is one item that is replaced whole. If it cannot take a batch, the store asks for a checkpoint
 //! instead. Where the server keeps no journal, the working directory does.
 
-use std::borrow::Cow;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,9 +13,10 @@ use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, S
 
 use super::items::Items;
 use super::local_journal::LocalJournal;
-use super::{BackendError, HeldLock, Item, Payload, RemoteClient};
-use crate::codec;
-use crate::journal::{self, Base, Frame, Replay};
+use super::{Payload, BackendError, HeldLock, Item, RemoteClient};
+use crate::Codec;
+use crate::checkpoint::{Before, Checkpoint, NewState};
+use crate::codec::journal::{Base, Frame, Replay};
 
 /// Each batch sends the whole journal, so it is kept small.
 const JOURNAL_LIMIT: usize = 128 << 10;
@@ -45,9 +45,9 @@ pub(super) struct RemoteStore {
 
 impl RemoteStore {
     /// `local` is the file for a journal that the server cannot hold.
-    pub(super) fn new(client: Arc<dyn RemoteClient>, locks: Vec<Box<dyn HeldLock>>, local: Option<PathBuf>) -> Self {
+    pub(super) fn new(client: Arc<dyn RemoteClient>, codec: Codec, locks: Vec<Box<dyn HeldLock>>, local: Option<PathBuf>) -> Self {
         Self {
-            items: Items::new(client, locks),
+            items: Items::new(client, codec, locks),
             base: None,
             journal: String::new(),
             denied: None,
@@ -73,7 +73,8 @@ impl RemoteStore {
 
     pub(super) async fn fetch_state(&mut self) -> Result<State, StoreError> {
         self.fetch_state_bytes().await?;
-        codec::decode(self.intact(Item::State, &self.items.state)?).map_err(self.reading(Item::State))
+        let bytes = self.intact(Item::State, &self.items.state)?;
+        self.items.codec.decode_state(bytes).map_err(self.reading(Item::State))
     }
 
     async fn fetch_state_bytes(&mut self) -> Result<(), StoreError> {
@@ -109,7 +110,7 @@ impl RemoteStore {
         let mut all = Replay::default();
         for (bytes, place) in [(&*local, self.local_place()), (shared, self.items.client.place(Item::Journal))] {
             if !bytes.is_empty() {
-                let replay = journal::replay(bytes, &base);
+                let replay = self.items.codec.replay_journal(bytes, &base);
                 let replay = replay.map_err(|cause| StoreError::Read { place, cause: cause.into() })?;
                 all.records.extend(replay.records);
                 all.diverged |= replay.diverged;
@@ -165,8 +166,7 @@ impl RemoteStore {
         }
     }
 
-    async fn extend_journal(&mut self, frame: Frame<'_>) -> Result<(), StoreError> {
-        let line = frame.encode().map_err(self.writing(Item::Journal))?;
+    async fn extend_journal(&mut self, line: String) -> Result<(), StoreError> {
         if self.has_shared_journal() && self.put_shared_journal(self.journal.clone() + &line).await? {
             self.journal += &line;
         } else if !self.has_shared_journal() {
@@ -179,17 +179,17 @@ impl RemoteStore {
         Ok(())
     }
 
-    /// Leaves a journal that follows `base` and holds only `begun`, or none if that is empty.
-    async fn restart_journal(&mut self, base: &Base, begun: &[Record]) -> Result<(), StoreError> {
-        self.journal = journal::start(base, begun).map_err(self.writing(Item::Journal))?;
-        if begun.is_empty() && self.items.journal_may_exist() {
+    /// Replaces the stored journal by `journal` if that is to be kept, and otherwise removes it.
+    async fn restart_journal(&mut self, journal: String, keeps_journal: bool) -> Result<(), StoreError> {
+        self.journal = journal;
+        if !keeps_journal && self.items.journal_may_exist() {
             let removed = self.items.remove_journal().await;
             removed.map_err(|error| self.failed_write(Item::Journal, error))?;
-        } else if !begun.is_empty() && self.has_shared_journal() {
+        } else if keeps_journal && self.has_shared_journal() {
             self.put_shared_journal(self.journal.clone()).await?;
         }
         self.overflowed = false;
-        let is_needed = !begun.is_empty() && !self.has_shared_journal();
+        let is_needed = keeps_journal && !self.has_shared_journal();
         if let Some(local) = &mut self.local {
             let written = if is_needed { local.replace(self.journal.clone()).await } else { local.remove().await };
             self.note_local_failure(written);
@@ -199,7 +199,8 @@ impl RemoteStore {
 
     async fn write_batch(&mut self, batch: &[Record]) -> Result<(), StoreError> {
         self.loaded()?;
-        self.extend_journal(Frame::Batch(batch.into())).await?;
+        let line = self.items.codec.journal_line(&Frame::Batch(batch.into())).map_err(self.writing(Item::Journal))?;
+        self.extend_journal(line).await?;
         if !self.has_shared_journal() {
             let confirmed = self.items.confirm().await;
             confirmed.map_err(|error| self.failed_write(Item::State, error))?;
@@ -208,20 +209,20 @@ impl RemoteStore {
     }
 
     async fn write_checkpoint(&mut self, state: &State, open: &[Interrupted]) -> Result<(), StoreError> {
-        let begun: Vec<_> = open.iter().cloned().map(Record::Begin).collect();
-        let mut base = self.loaded()?;
-        if (&base.lineage, base.serial) != (&state.lineage, state.serial) {
-            let bytes = codec::encode(state).map_err(self.writing(Item::State))?;
-            base = self.items.base_of(state, &bytes);
-            let has_journal = self.items.journal_may_exist() || self.local.as_ref().is_some_and(LocalJournal::exists);
-            if has_journal || !begun.is_empty() {
-                self.extend_journal(Frame::Checkpoint(Cow::Borrowed(&base), begun.as_slice().into())).await?;
+        let may_have_journal = self.items.journal_may_exist() || self.local.as_ref().is_some_and(LocalJournal::exists);
+        let before = Before { base: Some(&self.loaded()?), may_have_journal };
+        let checkpoint =
+            Checkpoint::of(&self.items.codec, before, state, open, |state, bytes| self.items.base_of(state, bytes));
+        let Checkpoint { new_state, journal, keeps_journal } = checkpoint.map_err(self.writing(Item::State))?;
+        if let Some(NewState { announcement, bytes, base }) = new_state {
+            if let Some(line) = announcement {
+                self.extend_journal(line).await?;
             }
             let written = self.items.put_state(&base, bytes).await;
             written.map_err(|error| self.failed_write(Item::State, error))?;
-            self.base = Some(base.clone());
+            self.base = Some(base);
         }
-        self.restart_journal(&base, &begun).await
+        self.restart_journal(journal, keeps_journal).await
     }
 
     fn loaded(&self) -> Result<Base, StoreError> {
@@ -250,7 +251,7 @@ impl Store for RemoteStore {
             repaired.map_err(self.writing(Item::State))?;
         }
         let loaded = journal.beside(state);
-        self.journal = journal::rewritten(&loaded, &base).map_err(self.reading(Item::Journal))?;
+        self.journal = self.items.codec.rewrite_journal(&loaded, &base).map_err(self.reading(Item::Journal))?;
         self.base = Some(base);
         Ok(loaded)
     }
@@ -260,7 +261,7 @@ impl Store for RemoteStore {
         self.fetch_journal().await?;
         self.fetch_state_bytes().await?;
         let journals = [local, self.items.journal.bytes.clone()].into_iter().filter(|bytes| !bytes.is_empty());
-        self.journal = journal::start(&Base::default(), &[]).map_err(self.reading(Item::Journal))?;
+        self.journal = self.items.codec.start_journal(&Base::default(), &[]).map_err(self.reading(Item::Journal))?;
         self.base = Some(Base::default());
         Ok(StoredBytes { state: self.items.state.bytes.clone(), journals: journals.collect() })
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use terrane_model::{Record, State};
 
 use super::*;
-use crate::codec;
+use crate::Codec;
 
 #[derive(Default)]
 struct Server {
@@ -87,7 +87,7 @@ fn state_with(count: usize) -> State {
         "mode": "managed", "type": "terraform_data", "name": "a", "provider": provider, "instances": instances,
     });
     let file = serde_json::json!({ "version": 4, "lineage": "l", "serial": count, "resources": [resource] });
-    codec::decode(file.to_string().as_bytes()).unwrap()
+    Codec::default().decode_state(file.to_string().as_bytes()).unwrap()
 }
 
 /// Makes objects one by one, with a checkpoint after every second. Returns how many were acknowledged.
@@ -114,8 +114,8 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
     for attempts in [1, 2] {
         for fails_at in 1.. {
             let client = Arc::new(Flaky(Mutex::new(Server { fails_at, ..Server::default() })));
-            let acknowledged = run(&mut RemoteStore::new(client.clone(), Vec::new(), None), attempts).await;
-            let stored = RemoteStore::new(client.clone(), Vec::new(), None).load().await.unwrap();
+            let acknowledged = run(&mut RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None), attempts).await;
+            let stored = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None).load().await.unwrap();
             assert!(stored.recover().state.objects.len() >= acknowledged, "at {fails_at}");
             if attempts == 2 {
                 assert_eq!((stored.state.objects.len(), stored.journal.len()), (OBJECTS, 0), "at {fails_at}");
@@ -130,9 +130,9 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
 #[tokio::test]
 async fn another_tools_write_is_never_overwritten() {
     let client = Arc::new(Flaky::default());
-    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
+    let mut store = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None);
     store.load().await.unwrap();
-    let theirs = codec::encode(&state_with(1)).unwrap();
+    let theirs = Codec::default().encode_state(&state_with(1)).unwrap();
     client.write(Item::State, &theirs, None).unwrap();
     assert!(matches!(store.checkpoint(&state_with(2), &[]).await, Err(StoreError::Write { .. })));
     assert_eq!(client.get(Item::State).await.unwrap().bytes, theirs);
@@ -141,7 +141,7 @@ async fn another_tools_write_is_never_overwritten() {
 #[tokio::test]
 async fn a_lost_answer_is_no_failure_if_the_state_reads_back() {
     let client = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
-    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
+    let mut store = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None);
     store.load().await.unwrap();
 
     store.checkpoint(&state_with(1), &[]).await.unwrap();
@@ -152,7 +152,7 @@ async fn a_lost_answer_is_no_failure_if_the_state_reads_back() {
 #[tokio::test]
 async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
     let client = Arc::new(Flaky(Mutex::new(Server { fails_at: 2, ..Server::default() })));
-    let mut store = RemoteStore::new(client.clone(), Vec::new(), None);
+    let mut store = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None);
     store.load().await.unwrap();
     client.0.lock().unwrap().refuses_reads = true;
     assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Away { .. })));
@@ -160,5 +160,5 @@ async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
 
     store.checkpoint(&state_with(2), &[]).await.unwrap();
 
-    assert_eq!(client.get(Item::State).await.unwrap().bytes, codec::encode(&state_with(2)).unwrap());
+    assert_eq!(client.get(Item::State).await.unwrap().bytes, Codec::default().encode_state(&state_with(2)).unwrap());
 }

@@ -39,7 +39,7 @@ use crate::config::{ConfigReader, object};
 use crate::remote::lease::{self, LockSlot};
 use crate::remote::web::HttpResponse;
 use crate::remote::{self, BackendError, HeldLock, Item, Payload, RemoteClient};
-use crate::{Backend, DEFAULT_WORKSPACE, LockRequest, Workspaces};
+use crate::{Backend, Codec, DEFAULT_WORKSPACE, LockRequest, Workspaces};
 
 /// The object's metadata for the digest that the DynamoDB table had before terrane wrote the state. If the table still
 /// has that digest, terrane died between the two writes, and the state is sound.
@@ -181,8 +181,8 @@ impl States {
 
 #[async_trait]
 impl Workspaces for States {
-    fn open(&self, name: &str) -> Box<dyn Backend> {
-        remote::backend(self.workspace(name), Some(&self.data_directory))
+    fn open(&self, name: &str, codec: &Codec) -> Box<dyn Backend> {
+        remote::backend(self.workspace(name), Some(&self.data_directory), codec)
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, StoreError> {

@@ -1,7 +1,15 @@
 //! Reading and writing the v4 format.
 
 use terrane_model::Attributes;
-use terrane_store::codec::{CodecError, decode, encode};
+use terrane_store::{Codec, CodecError};
+
+fn decode(bytes: &[u8]) -> Result<terrane_model::State, CodecError> {
+    Codec::default().decode_state(bytes)
+}
+
+fn encode(state: &terrane_model::State) -> Result<Vec<u8>, CodecError> {
+    Codec::default().encode_state(state)
+}
 
 fn with_instances(instances: &str) -> String {
     let resource = r#""mode":"managed","type":"a_b","name":"c","provider":"provider[\"registry.opentofu.org/x/a\"]""#;

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use terrane_model::{Record, State, StoreError};
-use terrane_store::{Backend, Local, codec};
+use terrane_store::{Backend, Codec, Local};
 
 use crate::support::{Place, begun, ended, now, state};
 
@@ -30,7 +30,7 @@ async fn a_run_leaves_only_the_state_and_the_backup_of_what_it_found() {
     store.checkpoint(&state(3), &[]).await.unwrap();
     drop(store);
     assert_eq!(place.names(), ["terraform.tfstate", "terraform.tfstate.backup"]);
-    assert_eq!(codec::decode(&fs::read(place.file("backup")).unwrap()).unwrap(), state(1));
+    assert_eq!(Codec::default().decode_state(&fs::read(place.file("backup")).unwrap()).unwrap(), state(1));
 }
 
 #[tokio::test]
@@ -70,7 +70,7 @@ async fn a_checkpoint_that_is_cut_short_anywhere_loses_nothing() {
     store.append(&[ended(3)]).await.unwrap();
     drop(store);
 
-    let (old, new) = (codec::encode(&state(1)).unwrap(), codec::encode(&state(2)).unwrap());
+    let (old, new) = (Codec::default().encode_state(&state(1)).unwrap(), Codec::default().encode_state(&state(2)).unwrap());
     let torn = |written: usize| [b"#", &new[1..written], old.get(written..).unwrap_or_default()].concat();
     for found in (1..=new.len()).step_by(97).map(torn).chain([old.clone(), new.clone()]) {
         fs::write(place.backend.path(), &found).unwrap();
@@ -91,13 +91,13 @@ async fn a_checkpoint_that_is_cut_short_anywhere_loses_nothing() {
 async fn another_tools_write_is_a_conflict_only_over_finished_work() {
     let place = Place::new();
     place.loaded().await.checkpoint(&state(1), &[begun(1)]).await.unwrap();
-    fs::write(place.backend.path(), codec::encode(&state(5)).unwrap()).unwrap();
+    fs::write(place.backend.path(), Codec::default().encode_state(&state(5)).unwrap()).unwrap();
     // That state has an object at the address, which need not be the one whose create was interrupted.
     let named = place.load().await.unwrap().recover().interrupted;
     assert_eq!(named.iter().map(|it| (&it.object, it.replaces)).collect::<Vec<_>>(), [(&begun(1).object, true)]);
 
     place.loaded().await.append(&[ended(1)]).await.unwrap();
-    fs::write(place.backend.path(), codec::encode(&state(6)).unwrap()).unwrap();
+    fs::write(place.backend.path(), Codec::default().encode_state(&state(6)).unwrap()).unwrap();
     assert!(matches!(place.load().await, Err(StoreError::Diverged { .. })));
     assert!(place.file("journal").exists());
     assert_eq!(place.backend.read().await.unwrap().recover().state, state(6));

@@ -8,7 +8,7 @@ use terrane_cli::options::duration;
 use terrane_operator::execution::{ExecutorSettings, InProcessSettings, JobSettings};
 use terrane_operator::{Controller, OperatorSettings};
 use terrane_run::AllowedProvider;
-use terrane_run::fetch::{Environment, TERRAFORM_HOST};
+use terrane_run::fetch::Environment;
 use terrane_run::model::ProviderSource;
 use tracing::level_filters::LevelFilter;
 
@@ -202,8 +202,7 @@ impl Flags {
 
 /// Modules that were written for Terraform may name its registry.
 fn in_both_registries(allowed: AllowedProvider) -> impl Iterator<Item = AllowedProvider> {
-    let source = ProviderSource { host: TERRAFORM_HOST.into(), ..allowed.source.clone() };
-    let twin = (&*allowed.source.host == ProviderSource::DEFAULT_HOST).then_some(AllowedProvider { source, ..allowed });
+    let twin = allowed.source.in_terraform_registry().map(|source| AllowedProvider { source, ..allowed });
     [allowed].into_iter().chain(twin)
 }
 
