@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use clap::{Arg, Args};
 use futures_util::future::join;
-use terrane_run::model::{Diagnostic, PlanMode, PlanOptions};
+use terrane_run::model::{Code, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions};
+use terrane_run::state::SavedPlan;
 use terrane_run::store::{DEFAULT_WORKSPACE, Purpose};
-use terrane_run::{Applied, Input, Run, SavedPlan};
+use terrane_run::{Approver, Ending, Input, Run, Task};
 use tracing::Instrument;
 
 use crate::options::{Goal, RunOptions, Switch};
@@ -61,41 +62,116 @@ impl Apply {
     }
 
     /// Plans `input`, and applies the plan once it is approved.
-    pub async fn run(&self, session: &Session, input: Input) -> Outcome {
-        let plan_first = self.is_refresh && matches!(input, Input::Module(_));
+    pub async fn run(&self, session: &Session, input: Box<dyn Input>) -> Outcome {
+        let plan_first = self.is_refresh && input.module_arguments().is_some();
         let options = PlanOptions { plan_first, ..self.goal.options()? };
         if self.run.json && !self.auto_approve {
             let detail = "With -json nothing can be asked. Give a saved plan, or -auto-approve.";
             return Err(Diagnostic::error("Plan file or auto-approve required", detail).into());
         }
-        let mut run = session.begin(input, &self.run, &options, Purpose::Apply).await?;
-        let outcome = self.plan_and_apply(session, &mut run, &options).await;
-        session.finish(run, outcome).await
+        let project = session.load(input, &self.run, options.mode).await?;
+        let approval = if self.auto_approve { Approval::Given } else { Approval::Ask };
+        let approver = User { session, approval, may_ask: self.run.input, mode: options.mode };
+        session.perform(project, self.run.lock.locking(Purpose::Apply), Task::Plan(&options), approver).await
     }
 
-    async fn plan_and_apply(&self, session: &Session, run: &mut Run, options: &PlanOptions) -> Outcome {
-        let Some(plan) = session.plan(run, options, self.auto_approve).await.filter(|plan| !plan.errored) else {
-            return Ok(Status::Failure);
+    /// Applies the plan at `path` without asking. `input` may only set variables.
+    pub async fn run_saved(&self, session: &Session, path: &Path, input: Box<dyn Input>) -> Outcome {
+        let runner = &session.runner;
+        let options = self.goal.options()?;
+        let saved = Arc::new(SavedPlan::read(&runner.states().codec, &runner.context().directory.join(path))?);
+        let mode = saved.plan.options.mode;
+        let adds_nothing =
+            options == PlanOptions::default() || options == PlanOptions { mode, ..PlanOptions::default() };
+        let (Some(variables), true) = (input.module_arguments(), adds_nothing) else {
+            let detail = "A saved plan already says what to do. Give these options to `plan` instead.";
+            return Err(Diagnostic::error("Can't set planning options when applying a saved plan", detail).into());
         };
-        if plan.has_changes() && !self.auto_approve && !self.is_approved(session, run, options.mode).await? {
-            session.console.line(if options.mode == PlanMode::Destroy {
-                "Destroy cancelled."
-            } else {
-                "Apply cancelled."
-            });
-            return Ok(Status::Failure);
-        }
-        Ok(report(session, &run.apply(&plan).await, options.mode))
+        let restore = join(runner.restore(&saved, variables.to_vec()), runner.prestart());
+        let mut project = restore.instrument(phase("Read the saved plan")).await.0?;
+        session.ask_for_variables(&mut project, &self.run).await;
+        // OpenTofu words its last line by the command, and not by the plan: `apply` of a destroy says "Apply complete".
+        let approver = User { session, approval: Approval::Saved, may_ask: false, mode: options.mode };
+        session.perform(project, self.run.lock.locking(Purpose::Apply), Task::Saved(&saved), approver).await
+    }
+}
+
+fn hiding(option: Arg, ids: &[&str]) -> Arg {
+    if ids.contains(&option.get_id().as_str()) { option.hide(true) } else { option }
+}
+
+/// How a plan comes to be approved.
+#[derive(Clone, Copy, PartialEq)]
+enum Approval {
+    /// The user is asked, if it has changes.
+    Ask,
+    /// By `-auto-approve`.
+    Given,
+    /// By naming its file.
+    Saved,
+}
+
+/// The person at the terminal, who is shown the plan and its result.
+struct User<'a> {
+    session: &'a Session,
+    approval: Approval,
+    may_ask: bool,
+    mode: PlanMode,
+}
+
+impl Approver for User<'_> {
+    type Outcome = Status;
+
+    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
+        self.session.view.use_labels(run.labels());
+        Ok(())
     }
 
-    async fn is_approved(&self, session: &Session, run: &Run, mode: PlanMode) -> Result<bool, Diagnostic> {
+    fn planned(&mut self, run: &Run, plan: Option<&Plan>, diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
+        // Nobody decides on this plan, and its apply runs the checks again, so OpenTofu shows only the apply's results.
+        if self.approval == Approval::Given && self.mode == PlanMode::Normal && !diagnostics.has_errors() {
+            *diagnostics = std::mem::take(diagnostics).into_iter().filter(|it| !it.is(Code::CheckAssertion)).collect();
+        }
+        self.session.show_plan(run, plan, diagnostics);
+        Ok(())
+    }
+
+    async fn approve(&mut self, run: &Run, plan: &Plan) -> Result<bool, Diagnostics> {
+        match self.approval {
+            Approval::Ask if plan.has_changes() => Ok(self.ask(run).await?),
+            Approval::Ask | Approval::Given => Ok(true),
+            Approval::Saved => {
+                self.session.view.resuming(plan);
+                Ok(true)
+            }
+        }
+    }
+
+    fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Status {
+        let Session { console, view, .. } = self.session;
+        view.diagnostics(&diagnostics);
+        match ending {
+            Ending::Applied(applied) if !diagnostics.has_errors() => {
+                view.applied(&applied, self.mode);
+                return Status::Success;
+            }
+            Ending::NotApproved if self.mode == PlanMode::Destroy => console.line("Destroy cancelled."),
+            Ending::NotApproved => console.line("Apply cancelled."),
+            Ending::Applied(_) | Ending::Failed => {}
+        }
+        Status::Failure
+    }
+}
+
+impl User<'_> {
+    async fn ask(&self, run: &Run) -> Result<bool, Diagnostic> {
         let unanswered = |why: &str| {
             Diagnostic::error("Error asking for approval", format!("{why} To apply without asking, use -auto-approve."))
         };
-        if !self.run.input {
+        if !self.may_ask {
             return Err(unanswered("The plan needs approval, but -input=false forbids asking."));
         }
-        let (question, consequence) = match mode {
+        let (question, consequence) = match self.mode {
             PlanMode::Normal => ("Do you want to perform these actions", "terrane will do what is described above."),
             PlanMode::Destroy => ("Do you really want to destroy all resources", "There is no undo."),
             PlanMode::RefreshOnly => {
@@ -107,40 +183,7 @@ impl Apply {
             .map(|name| format!(" in workspace {name:?}"));
         let title = format!("\n{question}{}?", place.unwrap_or_default());
         let answer =
-            session.ask(&title, &format!("{consequence}\nOnly 'yes' will be accepted to approve."), false).await;
+            self.session.ask(&title, &format!("{consequence}\nOnly 'yes' will be accepted to approve."), false).await;
         Ok(answer.ok_or_else(|| unanswered("No answer came."))?.trim() == "yes")
     }
-
-    /// Applies the plan at `path` without asking. `input` may only set variables.
-    pub async fn run_saved(&self, session: &Session, path: &Path, input: Input) -> Outcome {
-        let (runner, options) = (&session.runner, self.goal.options()?);
-        let saved = Arc::new(SavedPlan::read(&runner.context().directory.join(path))?);
-        let mode = saved.plan.options.mode;
-        let adds_nothing =
-            options == PlanOptions::default() || options == PlanOptions { mode, ..PlanOptions::default() };
-        let (Input::Module(variables), true) = (input, adds_nothing) else {
-            let detail = "A saved plan already says what to do. Give these options to `plan` instead.";
-            return Err(Diagnostic::error("Can't set planning options when applying a saved plan", detail).into());
-        };
-        let restore = join(runner.restore(&saved, variables), runner.prestart());
-        let mut project = restore.instrument(phase("Read the saved plan")).await.0?;
-        session.ask_for_variables(&mut project, &self.run).await;
-        let mut run = session.lock(project, &self.run, Purpose::Apply).await?;
-        session.view.resuming(&saved.plan);
-        let outcome = run.apply_saved(&saved).await.map(|applied| report(session, &applied, options.mode));
-        session.finish(run, outcome.map_err(Into::into)).await
-    }
-}
-
-fn hiding(option: Arg, ids: &[&str]) -> Arg {
-    if ids.contains(&option.get_id().as_str()) { option.hide(true) } else { option }
-}
-
-fn report(session: &Session, applied: &Applied, mode: PlanMode) -> Status {
-    session.view.diagnostics(&applied.diagnostics);
-    if applied.diagnostics.has_errors() {
-        return Status::Failure;
-    }
-    session.view.applied(applied, mode);
-    Status::Success
 }

@@ -135,7 +135,7 @@ pub struct RunOptions {
     pub(crate) profile: ProfileOptions,
 
     #[command(flatten)]
-    cluster: ClusterManners,
+    cluster: KubernetesOptions,
 }
 
 impl RunOptions {
@@ -214,7 +214,7 @@ fn incompatible(detail: &str) -> Diagnostic {
 
 /// How objects are applied to a cluster.
 #[derive(Args)]
-struct ClusterManners {
+struct KubernetesOptions {
     /// Take fields that another field manager owns
     #[arg(long, switch = false, help_heading = CLUSTER)]
     force_conflicts: bool,
@@ -232,7 +232,7 @@ struct ClusterManners {
     timeout: Duration,
 }
 
-impl ClusterManners {
+impl KubernetesOptions {
     fn options(&self) -> ClusterOptions {
         let mut options = ClusterOptions::default();
         options.force_conflicts = self.force_conflicts;

@@ -1,9 +1,10 @@
 //! Prints a state's outputs.
 
 use clap::Args;
+use terrane_run::Input;
 use terrane_run::model::Diagnostic;
 use terrane_run::model::value::{Type, Value};
-use terrane_run::{Input, json, render};
+use terrane_run::render::{self, json};
 
 use crate::options::Switch;
 use crate::{Outcome, Session, Status};
@@ -26,7 +27,7 @@ pub struct Output {
 
 impl Output {
     /// Prints those of the state that `input` leads to.
-    pub async fn run(&self, session: &Session, input: Input) -> Outcome {
+    pub async fn run(&self, session: &Session, input: Box<dyn Input>) -> Outcome {
         let Session { console, view, .. } = session;
         let outputs = session.runner.state_access(input).await?.read().await?.outputs;
         let Some(name) = &self.name else {
@@ -45,10 +46,12 @@ impl Output {
                 "The state has no such output. If it is new, apply first; one whose value is null is not stored.";
             Diagnostic::error(format!("Output {name:?} not found"), detail)
         })?;
-        match () {
-            () if self.json => console.line(&json::output_value(&output.value)?),
-            () if self.raw => console.write_exactly(&raw(name, &output.value)?),
-            () => console.line(&render::value(&output.value)),
+        if self.json {
+            console.line(&json::output_value(&output.value)?);
+        } else if self.raw {
+            console.write_exactly(&raw(name, &output.value)?);
+        } else {
+            console.line(&render::value(&output.value));
         }
         Ok(Status::Success)
     }

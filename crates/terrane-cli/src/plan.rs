@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use clap::Args;
-use terrane_run::model::PlanOptions;
+use terrane_run::model::{self, Diagnostics};
 use terrane_run::store::Purpose;
-use terrane_run::{Input, Run};
+use terrane_run::{Approver, Ending, Input, Run, Task};
 
 use crate::options::{Goal, RunOptions, Switch};
 use crate::{Outcome, Session, Status};
@@ -28,28 +28,63 @@ pub struct Plan {
 
 impl Plan {
     /// Plans `input`, and saves the plan at `out`.
-    pub async fn run(&self, session: &Session, input: Input, out: Option<&Path>) -> Outcome {
+    pub async fn run(&self, session: &Session, input: Box<dyn Input>, out: Option<&Path>) -> Outcome {
         let options = self.goal.options()?;
-        let mut run = session.begin(input, &self.run, &options, Purpose::Plan).await?;
-        let outcome = self.plan(session, &mut run, &options, out).await;
-        session.finish(run, outcome).await
+        let project = session.load(input, &self.run, options.mode).await?;
+        let approver = OnlyShow { session, out, status_of_changes: self.status_of_changes(), has_changes: false };
+        session.perform(project, self.run.lock.locking(Purpose::Plan), Task::Plan(&options), approver).await
     }
 
-    async fn plan(&self, session: &Session, run: &mut Run, options: &PlanOptions, out: Option<&Path>) -> Outcome {
-        let Some(plan) = session.plan(run, options, false).await else { return Ok(Status::Failure) };
-        let status = match () {
-            () if plan.errored => Status::Failure,
-            () if self.detailed_exitcode && plan.has_changes() => Status::Changes,
-            () => Status::Success,
-        };
-        if let Some(path) = out {
-            let applicable = plan.has_changes() && !plan.errored;
-            run.save(plan).write(&session.runner.context().directory.join(path))?;
-            // Automation compares the text of two plans, whose files have different paths.
-            if applicable && session.runner.context().variable("TF_IN_AUTOMATION").is_none() {
-                session.view.saved(path);
-            }
+    fn status_of_changes(&self) -> Status {
+        if self.detailed_exitcode { Status::Changes } else { Status::Success }
+    }
+}
+
+/// Shows the plan, saves it if asked to, and approves nothing.
+struct OnlyShow<'a> {
+    session: &'a Session,
+    out: Option<&'a Path>,
+    status_of_changes: Status,
+    has_changes: bool,
+}
+
+impl Approver for OnlyShow<'_> {
+    type Outcome = Status;
+
+    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
+        self.session.view.use_labels(run.labels());
+        Ok(())
+    }
+
+    /// A plan with errors is saved too, as OpenTofu saves it, so that `show` can be asked about it.
+    fn planned(
+        &mut self,
+        run: &Run,
+        plan: Option<&model::Plan>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Diagnostics> {
+        let Session { runner, view, .. } = self.session;
+        self.session.show_plan(run, plan, diagnostics);
+        let (Some(plan), Some(path)) = (plan, self.out) else { return Ok(()) };
+        run.save(plan)?.write(&runner.states().codec, &runner.context().directory.join(path))?;
+        // Automation compares the text of two plans, whose files have different paths.
+        if plan.has_changes() && !plan.errored && runner.context().variable("TF_IN_AUTOMATION").is_none() {
+            view.saved(path);
         }
-        Ok(status)
+        Ok(())
+    }
+
+    async fn approve(&mut self, _run: &Run, plan: &model::Plan) -> Result<bool, Diagnostics> {
+        self.has_changes = plan.has_changes();
+        Ok(false)
+    }
+
+    fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Status {
+        self.session.view.diagnostics(&diagnostics);
+        match ending {
+            Ending::Failed => Status::Failure,
+            _ if self.has_changes => self.status_of_changes,
+            _ => Status::Success,
+        }
     }
 }

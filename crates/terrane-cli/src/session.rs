@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
-use terrane_run::model::{self, Diagnostic, Diagnostics, PlanMode, PlanOptions};
-use terrane_run::store::Purpose;
-use terrane_run::{Context, Input, Project, Run, Runner};
+use terrane_run::model::{Change, Diagnostic, Diagnostics, Plan, PlanMode};
+use terrane_run::{Approver, Context, Input, Locking, Project, Run, Runner, Task};
 use tracing::Instrument;
 
 use crate::console::Console;
@@ -50,7 +49,9 @@ impl Session {
         };
         let runner = || {
             let mut context = context(general)?;
-            run.inspect(|options| options.configure(&mut context));
+            if let Some(options) = run {
+                options.configure(&mut context);
+            }
             configure(&mut context)?;
             let profile = run.map_or(Ok(None), |options| Profile::start(&options.profile, &context.directory))?;
             logging::start(&context, profile.as_ref().map(|profile| profile.recorder.clone()))?;
@@ -67,7 +68,7 @@ impl Session {
         let outcome = self.until_cancelled(command).await;
         self.runner.shutdown().instrument(phase("End the providers")).await;
         // On standard error, as tools parse what `state pull` and `output` print.
-        for warning in self.runner.take_warnings().iter() {
+        for warning in self.runner.states().take_warnings().iter() {
             self.console.error(terrane_run::render::diagnostic(warning, self.console.error_colour).trim_end());
         }
         let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
@@ -97,7 +98,7 @@ impl Session {
         // These commands change no object, so there is nothing to wait for but a lock.
         let cancel = async {
             interrupt.requested().await;
-            self.runner.unlocked().await;
+            self.runner.states().unlocked().await;
         };
         tokio::select! {
             biased;
@@ -110,41 +111,41 @@ impl Session {
         }
     }
 
-    /// Loads the project, asks for what it lacks, and locks its state.
-    pub async fn begin(
+    /// Loads the project for a plan in `mode`, and asks for the variables that it lacks.
+    pub async fn load(
         &self,
-        input: Input,
+        input: Box<dyn Input>,
         options: &RunOptions,
-        goal: &PlanOptions,
-        purpose: Purpose,
-    ) -> Result<Run, Diagnostics> {
-        let is_module = matches!(input, Input::Module(_));
+        mode: PlanMode,
+    ) -> Result<Project, Diagnostics> {
+        // Only a module has a lock file, from which its providers are known before it has been read.
+        let is_module = input.module_arguments().is_some();
         let prestart = async {
             if is_module {
                 self.runner.prestart().await;
             }
         };
         let mut project = join(self.runner.load(input), prestart).instrument(phase("Read the configuration")).await.0?;
-        project.refuse_empty(goal.mode)?;
+        project.refuse_empty(mode)?;
         self.ask_for_variables(&mut project, options).await;
-        self.lock(project, options, purpose).await
+        Ok(project)
     }
 
-    pub(crate) async fn lock(
+    /// Takes `project` through a run, and shows what comes of releasing its lock.
+    pub async fn perform(
         &self,
         project: Project,
-        options: &RunOptions,
-        purpose: Purpose,
-    ) -> Result<Run, Diagnostics> {
-        let begin = self.runner.begin(project, options.lock.locking(purpose));
-        let run = begin.instrument(phase("Lock and read the state, and install providers")).await?;
-        self.view.use_labels(run.labels());
-        Ok(run)
+        locking: Locking,
+        task: Task<'_>,
+        approver: impl Approver<Outcome = Status>,
+    ) -> Outcome {
+        let finished = self.runner.perform(project, locking, task, approver).await?;
+        self.view.diagnostics(&finished.unlocking.into_result()?);
+        Ok(finished.outcome)
     }
 
     pub(crate) async fn ask_for_variables(&self, project: &mut Project, options: &RunOptions) {
-        let forbidden = matches!(self.runner.context().variable("TF_INPUT"), Some("0" | "false" | "False" | "FALSE"));
-        if !options.input || options.json || forbidden {
+        if !options.input || options.json || !self.may_ask() {
             return;
         }
         let missing = project.missing_variables().into_iter();
@@ -154,6 +155,11 @@ impl Session {
             let Some(answer) = self.ask(&format!("var.{name}"), &description, secret).await else { return };
             project.answer(&name, &answer);
         }
+    }
+
+    /// False if `TF_INPUT` forbids questions.
+    pub fn may_ask(&self) -> bool {
+        !matches!(self.runner.context().variable("TF_INPUT"), Some("0" | "false" | "False" | "FALSE"))
     }
 
     /// Absent if the input has ended, or the user interrupts.
@@ -169,28 +175,14 @@ impl Session {
         }
     }
 
-    /// Makes a plan and shows it, with its diagnostics. If it is `approved` already, what checks say is left to the
-    /// apply, which runs them again.
-    pub(crate) async fn plan(&self, run: &mut Run, options: &PlanOptions, approved: bool) -> Option<model::Plan> {
-        let reply = run.plan(options).await;
-        if let Some(plan) =
-            reply.value.as_ref().filter(|plan| !plan.errored || plan.changes.values().any(|c| c.is_notable()))
+    /// Shows a plan that has just been made, and takes its `diagnostics` to show them below it.
+    pub(crate) fn show_plan(&self, run: &Run, plan: Option<&Plan>, diagnostics: &mut Diagnostics) {
+        if let Some(plan) = plan
+            && (!plan.errored || plan.changes.values().any(Change::is_notable))
         {
             phase("Show the plan").in_scope(|| self.view.plan(plan, &run.schemas()));
         }
-        let rechecked = approved && options.mode == PlanMode::Normal && !reply.diagnostics.has_errors();
-        let shown =
-            reply.diagnostics.into_iter().filter(|it| !(rechecked && it.summary.starts_with("Check block assertion")));
-        self.view.diagnostics(&shown.collect());
-        reply.value
-    }
-
-    /// Releases the lock, whatever the `outcome`.
-    pub async fn finish(&self, run: Run, outcome: Outcome) -> Outcome {
-        // Errors are shown first, as the user may not wait for a backend that does not answer.
-        let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
-        self.view.diagnostics(&run.finish().instrument(phase("Unlock the state")).await.into_result()?);
-        Ok(status)
+        self.view.diagnostics(&std::mem::take(diagnostics));
     }
 }
 

@@ -309,7 +309,7 @@ impl<'s> ObjectHandle<'s> {
 
     /// Imports the object of an `observe_only` instance, once for a plan and its apply. Unknown until its id is known.
     pub(crate) async fn observe(&self, instance: &Instance) -> Outcome<Value> {
-        let observed = &self.session.engine.observed;
+        let observed = &self.session.observed;
         if let Some(value) = observed.lock().get(&instance.addr) {
             return Ok(value.clone());
         }

@@ -33,22 +33,21 @@ mod steps;
 mod structure;
 mod validate;
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Evaluator, InstanceAddr, Observer, Plan, PlanOptions, Program, Providers, Reply, Schemas, Shell,
-    State, Store, Stored, Tally,
+    Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Providers, Reply, Schemas, Shell, State, Store,
+    Stored, Tally,
 };
 use tracing::Instrument;
 
 pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, object_key, untyped_attributes};
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::{SpareCopy, next_version};
+pub use crate::notices::CreateHints;
 use crate::providers::ProviderInstances;
 pub use crate::recovery::{Finding, Missing, Recovery};
 pub use crate::session::MAX_EVALUATIONS;
@@ -80,8 +79,7 @@ pub struct Engine {
     spare_copy: Option<Arc<dyn SpareCopy>>,
     providers: ProviderInstances,
     known_configs: plan::KnownConfigs,
-    /// The objects that the last plan only observed.
-    observed: Mutex<HashMap<InstanceAddr, Value>>,
+    create_hints: Arc<dyn CreateHints>,
 }
 
 /// What came of an apply.
@@ -110,7 +108,7 @@ impl Engine {
             spare_copy: None,
             providers: ProviderInstances::default(),
             known_configs: Mutex::default(),
-            observed: Mutex::default(),
+            create_hints: Arc::new(notices::NoHints),
         })
     }
 
@@ -119,7 +117,12 @@ impl Engine {
         Self { recovery, ..self }
     }
 
-    /// Lets an apply retry an unavailable store for this long, before it gives up and leaves results unsaved.
+    /// Lets the journal and the warnings about interrupted creates say what `create_hints` knows.
+    pub fn with_create_hints(self, create_hints: Arc<dyn CreateHints>) -> Self {
+        Self { create_hints, ..self }
+    }
+
+    /// Has an apply retry an unavailable store for this long, before it gives up and leaves results unsaved.
     pub fn with_store_timeout(self, store_timeout: Duration) -> Self {
         Self { store_timeout, ..self }
     }

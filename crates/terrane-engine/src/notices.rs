@@ -3,38 +3,37 @@
 use std::collections::BTreeMap;
 
 use terrane_model::value::Value;
-use terrane_model::{Advice, Change, Diagnostic, Interrupted, ObjectAddr, Operation, ProviderSource, State, listing};
+use terrane_model::{Advice, Change, Diagnostic, Interrupted, ObjectAddr, Operation, State, listing};
 
-/// The attributes by which providers commonly name and place an object.
-const CLUES: [&str; 11] = [
-    "id",
-    "name",
-    "bucket",
-    "identifier",
-    "project",
-    "resource_group_name",
-    "location",
-    "zone",
-    "region",
-    "cluster",
-    "instance",
-];
-const LONGEST_CLUE: usize = 256;
 /// How many objects a warning lists.
 const LISTED: usize = 10;
 
-/// What would help to find the object of `planned`, should its create be interrupted.
-pub(crate) fn clues(planned: &Value) -> BTreeMap<String, String> {
-    let clue = |key: &str| {
-        let value = planned.get(key).filter(|value| (planned.marks() | value.marks()).is_empty())?;
-        let text = value.as_str().filter(|text| (1..=LONGEST_CLUE).contains(&text.len()))?;
-        Some((key.to_owned(), text.to_owned()))
-    };
-    CLUES.into_iter().filter_map(clue).collect()
+/// Helps users to find the object of a create that was interrupted. That takes knowing the habits of providers and the
+/// language of an `import` block, which the engine does not.
+pub trait CreateHints: Send + Sync {
+    /// The attributes of `planned` by which a person could find its object. They go into the journal, so none is secret.
+    fn clues(&self, planned: &Value) -> BTreeMap<String, String>;
+
+    /// Whole sentences that say what `begun` may have left, and what to do. `change` is what is now planned for it.
+    fn explain(&self, begun: &Interrupted, change: Option<&Change>) -> String;
+}
+
+/// Only names the instance.
+pub(crate) struct NoHints;
+
+impl CreateHints for NoHints {
+    fn clues(&self, _planned: &Value) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    fn explain(&self, begun: &Interrupted, _change: Option<&Change>) -> String {
+        format!("An earlier run ended while it was creating {}, so the object may exist.", begun.object.instance)
+    }
 }
 
 /// The warnings of a plan that makes `changes` to `prior`, which holds what the plan imports.
 pub(crate) fn of_recovery(
+    hints: &dyn CreateHints,
     replayed: &[ObjectAddr],
     interrupted: &[Interrupted],
     prior: &State,
@@ -43,7 +42,10 @@ pub(crate) fn of_recovery(
     let (creates, others): (Vec<_>, Vec<_>) =
         interrupted.iter().partition(|begun| begun.operation == Operation::Create);
     let creates = creates.into_iter().filter(|begun| !begun.has_arrived_in(prior));
-    let mut notices: Vec<_> = creates.map(|begun| create(begun, changes.get(&begun.object))).collect();
+    let warn = |begun: &Interrupted| {
+        Diagnostic::warning("A create was interrupted", hints.explain(begun, changes.get(&begun.object)))
+    };
+    let mut notices: Vec<_> = creates.map(warn).collect();
     if !replayed.is_empty() {
         let detail = format!(
             "An earlier run ended before it had saved the state. Its journal gave the results for {}.",
@@ -64,51 +66,3 @@ pub(crate) fn of_recovery(
     notices
 }
 
-/// Only a create can leave something that has no known id.
-fn create(begun: &Interrupted, change: Option<&Change>) -> Diagnostic {
-    let addr = &begun.object.instance;
-    let clues: Vec<_> = begun.clues.iter().map(|(key, value)| format!("{key} = {}", literal(value))).collect();
-    let clues = if clues.is_empty() { String::new() } else { format!(" It would have {}.", clues.join(", ")) };
-    let detail = if change.is_some_and(|change| change.provider.addr.source == ProviderSource::kubernetes()) {
-        format!("An earlier run ended while it was creating {addr}. If the object exists, this plan's apply adopts it.")
-    } else if begun.replaces {
-        format!(
-            "An earlier run ended while it was creating a replacement for {addr}, so the new object may exist beside \
-             the one in the state.{clues} Compare their ids, as another tool may have adopted it since. If it is not \
-             the state's object, delete it by hand."
-        )
-    } else {
-        let (id, caveat) = match likely_id(begun) {
-            Some(id) => (literal(&id), "The id is a guess: the provider's documentation gives its form."),
-            None => ("\"...\"".into(), "The provider's documentation gives the form of the id."),
-        };
-        format!(
-            "An earlier run ended while it was creating {addr}, so the object may exist without being in the \
-             state.{clues} If it does, adopt it before you apply:\n\n  import {{\n    to = {addr}\n    id = {id}\n  \
-             }}\n\n{caveat}"
-        )
-    };
-    Diagnostic::warning("A create was interrupted", detail)
-}
-
-/// The protocol does not say what an import id looks like, so this goes by the providers' habits.
-fn likely_id(begun: &Interrupted) -> Option<String> {
-    let first = |keys: &[&str]| keys.iter().find_map(|key| begun.clues.get(*key).cloned());
-    let kind = &begun.object.instance.resource.type_name;
-    first(&["id"]).or_else(|| match kind.split('_').next() {
-        Some("google") => {
-            let name = first(&["name"])?;
-            let place = first(&["location", "zone", "region"]).filter(|_| !kind.starts_with("google_storage_"));
-            let path = [first(&["project"]), place, first(&["cluster", "instance"]), Some(name)];
-            Some(path.into_iter().flatten().collect::<Vec<_>>().join("/"))
-        }
-        // Their ids begin with a subscription, which no attribute holds.
-        Some("azurerm") => None,
-        _ => first(&["name", "bucket", "identifier"]),
-    })
-}
-
-/// `text` as a string of HCL.
-fn literal(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
-}

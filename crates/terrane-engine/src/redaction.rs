@@ -1,16 +1,12 @@
 //! Removes secrets from providers' diagnostics. Providers get values without their marks, and may quote them.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
-
 use parking_lot::Mutex;
-use terrane_model::value::{Data, Str, Value, quote};
-use terrane_model::{Block, Diagnostic, Diagnostics, SHORTEST_SECRET};
+use terrane_model::value::{Data, Value, quote};
+use terrane_model::{Block, Diagnostics, Redactor, SHORTEST_SECRET};
 
-/// The marked strings that providers have been sent, as they are and as Go quotes them. They are indexed by their first
-/// bytes: a run can have a secret and a warning for each resource, and comparing every pair would be quadratic.
+/// The marked strings that providers have been sent, as they are and as Go quotes them.
 #[derive(Default)]
-pub(crate) struct Redaction(Mutex<HashMap<[u8; SHORTEST_SECRET], BTreeSet<Str>>>);
+pub(crate) struct Redaction(Mutex<Redactor>);
 
 impl Redaction {
     /// Notes the marked strings in `value`.
@@ -31,11 +27,9 @@ impl Redaction {
         match value.data() {
             Data::String(text) if text.trim().len() >= SHORTEST_SECRET => {
                 let quoted = quote(text);
-                for form in [&quoted[1..quoted.len() - 1], text.trim()] {
-                    if let Some(opening) = form.as_bytes().first_chunk() {
-                        self.0.lock().entry(*opening).or_default().insert(form.into());
-                    }
-                }
+                let mut secrets = self.0.lock();
+                secrets.add(&quoted[1..quoted.len() - 1]);
+                secrets.add(text.trim());
             }
             Data::List(items) | Data::Set(items) | Data::Tuple(items) => {
                 for item in items.iter() {
@@ -53,16 +47,6 @@ impl Redaction {
 
     /// `diagnostics` without the noted strings.
     pub(crate) fn apply(&self, diagnostics: Diagnostics) -> Diagnostics {
-        let hide = |text: String| {
-            let secrets = self.0.lock();
-            let openings: BTreeSet<_> =
-                text.as_bytes().array_windows().filter(|it| secrets.contains_key(*it)).collect();
-            let candidates = openings.into_iter().flat_map(|opening| &secrets[opening]);
-            let mut found: Vec<_> = candidates.filter(|secret| text.contains(&***secret)).collect();
-            // The longest goes first, because one secret may contain another.
-            found.sort_by_key(|secret| Reverse(secret.len()));
-            found.into_iter().fold(text, |text, secret| text.replace(&**secret, "(sensitive value)"))
-        };
-        diagnostics.map(|found| Diagnostic { summary: hide(found.summary), detail: hide(found.detail), ..found })
+        diagnostics.map(|diagnostic| self.0.lock().diagnostic(diagnostic))
     }
 }

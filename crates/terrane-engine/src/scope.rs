@@ -101,7 +101,7 @@ impl Scope {
         all.sort_by_cached_key(|d| {
             let place = d.span.as_ref().map(|span| (span.source().name().to_owned(), span.start()));
             let place = place.map(|(file, start)| (file, start.line, start.column));
-            (d.is_error(), place, d.summary.clone(), d.detail.clone(), d.address.clone())
+            (d.is_error(), place, d.summary.clone(), d.detail.clone(), d.about.as_ref().map(ToString::to_string))
         });
         // A warning that several instances of a block give alike is shown once.
         all.dedup_by(|later, earlier| {

@@ -1,12 +1,13 @@
 //! One phase of an engine: its evaluator, its limit on concurrency, and where its diagnostics go.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Event, Expansion, Instance, InstanceAddr, Mode,
@@ -69,6 +70,8 @@ pub(crate) struct Session<'e> {
     pub(crate) redaction: Redaction,
     /// The `provider_meta` of each resource block whose module has one.
     provider_metas: HashMap<NodeId, Value>,
+    /// The objects that are only observed, as they were read. An apply starts with those of its plan.
+    pub(crate) observed: Mutex<BTreeMap<InstanceAddr, Value>>,
     /// One permit for each object that `-parallelism` allows at once.
     slots: Semaphore,
     /// [`MAX_EVALUATIONS`] permits.
@@ -114,6 +117,7 @@ impl<'e> Session<'e> {
             leases: Leases::default(),
             redaction: Redaction::default(),
             provider_metas,
+            observed: Mutex::default(),
             slots: Semaphore::new(engine.options.parallelism.get().min(Semaphore::MAX_PERMITS)),
             evaluations: Semaphore::new(MAX_EVALUATIONS),
             halted: AtomicBool::new(false),

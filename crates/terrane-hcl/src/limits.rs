@@ -4,7 +4,7 @@ use terrane_model::Diagnostic;
 use terrane_model::value::{Data, Limit, MAX_DEPTH, MAX_SHARED_SIZE, MAX_SIZE, Type, Value};
 
 /// The most bytes in a string that is computed, and in a file that is read whole.
-pub(crate) const MAX_TEXT: usize = 64 << 20;
+pub const MAX_TEXT: usize = 64 << 20;
 
 /// The most elements in a list that a function makes from much smaller arguments.
 pub(crate) const MAX_ELEMENTS: usize = 4_000_000;

@@ -2,15 +2,12 @@
 
 use kube::core::response::StatusCause;
 use serde::de::IgnoredAny;
-use terrane_model::{Advice, Diagnostic, Diagnostics};
+use terrane_model::{Advice, Code, Diagnostic, Diagnostics};
 
 use crate::api::ApiError;
 use crate::identity::{Identity, Reference};
 use crate::manifest;
 use crate::ownership::Conflict;
-
-const IMMUTABLE_FIELD: &str = "Immutable Kubernetes field";
-const CONFLICT: &str = "Conflict with another field manager";
 
 /// The server has no code for an immutable field, and many ways to say it.
 const IMMUTABLE: [&str; 7] = [
@@ -46,7 +43,9 @@ fn explain_field(object: &Identity, cause: &StatusCause) -> Diagnostic {
     let reason = without_value(&cause.message);
     let diagnostic = if IMMUTABLE.iter().any(|phrase| reason.contains(phrase)) {
         let detail = format!("The field {field} of {object} cannot be changed in place ({reason}).");
-        Diagnostic::error(IMMUTABLE_FIELD, detail).advising(Advice::Replace)
+        Diagnostic::error("Immutable Kubernetes field", detail)
+            .with_code(Code::ExistingObject)
+            .advising(Advice::Replace)
     } else {
         Diagnostic::error("Invalid Kubernetes manifest", format!("The server refuses {field} of {object}: {reason}."))
     };
@@ -73,7 +72,10 @@ fn without_value(message: &str) -> String {
 pub(crate) fn explain_conflicts(object: &Identity, conflicts: &[Conflict]) -> Diagnostics {
     let fields: Vec<_> = conflicts.iter().map(|one| format!("{} (owned by {:?})", one.field, one.manager)).collect();
     let detail = format!("Applying {object} would change what another field manager has set: {}.", fields.join(", "));
-    Diagnostic::error(CONFLICT, detail).advising(Advice::ForceConflicts).into()
+    Diagnostic::error("Conflict with another field manager", detail)
+        .with_code(Code::ExistingObject)
+        .advising(Advice::ForceConflicts)
+        .into()
 }
 
 pub(crate) fn unserved(reference: &Reference) -> Diagnostic {
@@ -88,7 +90,7 @@ pub(crate) fn unserved(reference: &Reference) -> Diagnostic {
 
 /// Whether the error is caused by the object that exists, and so disappears when a replacement deletes that.
 pub(crate) fn blames_existing(diagnostic: &Diagnostic) -> bool {
-    [IMMUTABLE_FIELD, CONFLICT].contains(&diagnostic.summary.as_str())
+    diagnostic.is(Code::ExistingObject)
 }
 
 #[cfg(test)]

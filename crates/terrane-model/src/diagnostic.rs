@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use crate::value::Path;
-use crate::{Advice, Span};
+use crate::{Advice, InstanceAddr, Labels, ModuleInstance, ProviderAddr, ProviderInstance, Span};
 
 /// Whether a diagnostic stops the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +13,78 @@ pub enum Severity {
     Error,
     /// The run goes on.
     Warning,
+}
+
+/// The kinds of problem that code must tell apart. Code never looks at a diagnostic's text, which may be reworded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// An assertion of a `check` block failed, or is not known yet.
+    CheckAssertion,
+    /// A function failed, and no one argument is to blame.
+    FunctionCall,
+    /// A template names a variable that it was not given.
+    UnknownVariable,
+    /// A source is too large or nests too deep.
+    SyntaxLimit,
+    /// A configuration calls too many modules.
+    ModuleLimit,
+    /// A change is refused only because of the object that exists: a field is immutable, or has another manager.
+    ExistingObject,
+}
+
+/// Something that a diagnostic can be about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// An instance of a resource.
+    Instance(InstanceAddr),
+    /// An instance of a module.
+    Module(ModuleInstance),
+    /// A provider configuration, or one instance of it.
+    Provider(ProviderInstance),
+}
+
+impl From<&InstanceAddr> for Address {
+    fn from(addr: &InstanceAddr) -> Self {
+        Self::Instance(addr.clone())
+    }
+}
+
+impl From<&ModuleInstance> for Address {
+    fn from(addr: &ModuleInstance) -> Self {
+        Self::Module(addr.clone())
+    }
+}
+
+impl From<&ProviderInstance> for Address {
+    fn from(addr: &ProviderInstance) -> Self {
+        Self::Provider(addr.clone())
+    }
+}
+
+impl From<&ProviderAddr> for Address {
+    fn from(addr: &ProviderAddr) -> Self {
+        Self::Provider(addr.clone().into())
+    }
+}
+
+/// What was being worked on. It is displayed as users know it, such as `aws_vpc.main[0]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct About {
+    /// Its address.
+    pub address: Address,
+    /// The id that its front end gives it, if there is one.
+    id: Option<String>,
+}
+
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.id, &self.address) {
+            (Some(id), _) => f.write_str(id),
+            (None, Address::Instance(addr)) => addr.fmt(f),
+            (None, Address::Module(addr)) => addr.fmt(f),
+            (None, Address::Provider(addr)) => addr.fmt(f),
+        }
+    }
 }
 
 /// One problem: what it is, where it is, and what to do about it. It never holds a sensitive value.
@@ -26,8 +98,10 @@ pub struct Diagnostic {
     pub detail: String,
     /// The text at fault.
     pub span: Option<Span>,
-    /// The object that was being worked on, such as `aws_vpc.main[0]`.
-    pub address: Option<String>,
+    /// What was being worked on.
+    pub about: Option<Box<About>>,
+    /// Its kind, if any code depends on that.
+    pub code: Option<Code>,
     /// The argument that a provider blames. The engine has the program turn it into a span.
     pub path: Option<Box<Path>>,
     /// The part of the detail that holds only for the command line.
@@ -37,8 +111,16 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// A problem that fails the run.
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        let (summary, detail) = (summary.into(), detail.into());
-        Self { severity: Severity::Error, summary, detail, span: None, address: None, path: None, advice: None }
+        Self {
+            severity: Severity::Error,
+            summary: summary.into(),
+            detail: detail.into(),
+            span: None,
+            about: None,
+            code: None,
+            path: None,
+            advice: None,
+        }
     }
 
     /// A problem that does not fail the run.
@@ -63,8 +145,26 @@ impl Diagnostic {
     }
 
     /// Names the object that was being worked on, unless one is named already.
-    pub fn about(self, address: impl fmt::Display) -> Self {
-        Self { address: self.address.or_else(|| Some(address.to_string())), ..self }
+    pub fn about(self, address: impl Into<Address>) -> Self {
+        Self { about: self.about.or_else(|| Some(Box::new(About { address: address.into(), id: None }))), ..self }
+    }
+
+    /// Has the instance that it is about shown by its label.
+    pub fn labelled(mut self, labels: Labels) -> Self {
+        if let Some(About { address: Address::Instance(instance), id }) = self.about.as_deref_mut() {
+            *id = labels.id(&instance.resource);
+        }
+        self
+    }
+
+    /// Says which kind of problem it is.
+    pub fn with_code(self, code: Code) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    /// Whether it is of the kind `code`.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == Some(code)
     }
 
     /// Ends the detail with `advice`. Whatever names an option or a command, and can arise in a plan or an apply, is

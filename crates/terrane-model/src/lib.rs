@@ -12,6 +12,7 @@ mod diagnostic;
 mod encoding;
 mod event;
 mod listing;
+mod labels;
 mod manifest;
 mod outline;
 mod plan;
@@ -19,7 +20,9 @@ mod program;
 mod provider;
 mod provisioner;
 mod reading;
+mod redactor;
 mod schema;
+mod sidecar;
 mod source;
 mod state;
 mod store;
@@ -31,10 +34,11 @@ pub use address::{
 };
 pub use advice::Advice;
 pub use check::{CheckKind, CheckResult, CheckStatus, CheckedObject};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use diagnostic::{About, Address, Code, Diagnostic, Diagnostics, Severity};
 pub use encoding::SavedValue;
 pub use event::{Event, Identifier, Observer, Operation};
 pub use listing::listing;
+pub use labels::Labels;
 pub use manifest::{hide_secret_metadata, repeats_secret_data};
 pub use outline::{
     IgnoreChanges, Lifecycle, ModuleCall, Move, Node, NodeId, NodeKind, Outline, Removal, Repetition, ResourceNode,
@@ -48,13 +52,11 @@ pub use provider::{
 };
 pub use provisioner::{LocalExec, Provisioner, Shell, ShellError, When};
 pub use reading::{MAX_STORED, read_at_most};
+pub use redactor::{Redactor, SHORTEST_SECRET};
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
+pub use sidecar::{Sidecar, StateOwner};
 pub use source::{Position, Source, Span};
-pub use state::{Attributes, Output, Sidecar, State, StoredObject, UnknownFields};
+pub use state::{Attributes, Output, State, StoredObject, UnknownFields};
 pub use store::{Interrupted, OperationId, Record, Recovered, Store, StoreError, Stored, StoredBytes};
 pub use terrane_value as value;
 pub use version::{Constraints, LANGUAGE_VERSION, Version, VersionError};
-
-/// Secrets shorter than this many bytes are not redacted from messages. Hiding every `1` and `on` would make a message
-/// unreadable, and the gaps would give the secret away.
-pub const SHORTEST_SECRET: usize = 4;

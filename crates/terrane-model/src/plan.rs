@@ -78,6 +78,10 @@ pub struct Plan {
     pub drift: BTreeMap<ObjectAddr, Change>,
     /// Every root output, unchanged ones too.
     pub outputs: BTreeMap<String, OutputChange>,
+    /// The objects that are only observed, as the plan read them, so that its apply sees the same. A saved plan has no
+    /// place for them, and its apply reads them again.
+    #[serde(skip)]
+    pub observed: BTreeMap<InstanceAddr, Value>,
     /// How conditions came out while planning.
     pub checks: Vec<CheckResult>,
     /// Planning failed, so this is only a part, to be looked at and never applied.
@@ -153,15 +157,14 @@ pub struct Change {
 impl Change {
     /// A change with nothing to add to its action.
     pub fn new(action: Action, provider: ProviderInstance, before: Value, after: Value) -> Self {
-        let (private, replace_paths) = Default::default();
         Self {
             action,
             reason: None,
             provider,
             before,
             after,
-            private,
-            replace_paths,
+            private: Vec::new(),
+            replace_paths: Vec::new(),
             moved_from: None,
             import_id: None,
             already_existed: false,

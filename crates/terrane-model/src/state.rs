@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Marks, Path, PathError, Value, json};
-use crate::{BlockAddr, CheckResult, Mode, ObjectAddr, ProviderInstance, Schema, encoding};
+use crate::{BlockAddr, CheckResult, Mode, ObjectAddr, ProviderInstance, Schema, Sidecar, encoding};
 
 /// The content of a v4 state. Its own serialisation is for saved plans; the v4 codec is in `terrane-store`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,16 +90,6 @@ impl FromIterator<(String, String)> for UnknownFields {
 impl fmt::Debug for UnknownFields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
-    }
-}
-
-/// A front end's own data, which is stored in the state and is as secret.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sidecar(pub String);
-
-impl fmt::Debug for Sidecar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Sidecar(..)")
     }
 }
 

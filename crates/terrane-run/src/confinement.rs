@@ -1,11 +1,9 @@
 //! Guard rails for a run that shares its process with others. They are no sandbox: a provider is an ordinary child.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use terrane_fetch::Installed;
 use terrane_hcl::config::Configuration;
-use terrane_hcl::{DiskFiles, FileKind, Files};
 use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
 
 /// What a run may use. Anything else is refused by name, before it is planned.
@@ -39,7 +37,7 @@ impl Confinement {
         Self { root: root.into(), providers: Vec::new(), provisioners: false, kubeconfig: None, advice: String::new() }
     }
 
-    pub(crate) fn refusal(&self, summary: &str, what: &str) -> Diagnostic {
+    fn refusal(&self, summary: &str, what: &str) -> Diagnostic {
         Diagnostic::error(summary, format!("{what} {}", self.advice).trim_end())
     }
 
@@ -62,51 +60,11 @@ impl Confinement {
     }
 
     pub(crate) fn admit_module(&self, configuration: &Configuration) -> Result<(), Diagnostics> {
-        let refused = configuration.provisioners().filter(|_| !self.provisioners);
+        if self.provisioners {
+            return Ok(());
+        }
+        let refused = configuration.provisioners();
         let refusal = |span| self.refusal("Provisioner not allowed", "No command may run here.").at(span);
         refused.map(refusal).collect::<Diagnostics>().into_result().map(drop)
-    }
-}
-
-/// The part of the disk that is below `root`, wherever links lead.
-pub(crate) struct ConfinedFiles {
-    pub(crate) disk: DiskFiles,
-    pub(crate) root: PathBuf,
-}
-
-impl ConfinedFiles {
-    /// A path that does not exist is judged by as much of it as does, so that no answer tells what is outside.
-    fn check<'a>(&self, path: &'a Path) -> io::Result<&'a Path> {
-        let reached = self.disk.base().join(path).ancestors().find_map(|part| part.canonicalize().ok());
-        match reached.is_some_and(|reached| reached.starts_with(&self.root)) {
-            true => Ok(path),
-            false => Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is outside the module's source")),
-        }
-    }
-}
-
-impl Files for ConfinedFiles {
-    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        self.disk.read(self.check(path)?)
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {
-        self.disk.open(self.check(path)?)
-    }
-
-    fn kind(&self, path: &Path) -> io::Result<FileKind> {
-        self.disk.kind(self.check(path)?)
-    }
-
-    fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
-        self.disk.list(self.check(directory)?)
-    }
-
-    fn base(&self) -> &Path {
-        self.disk.base()
-    }
-
-    fn home(&self) -> Option<&Path> {
-        self.disk.home()
     }
 }

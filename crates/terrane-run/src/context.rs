@@ -9,14 +9,35 @@ use std::time::Duration;
 
 use terrane_engine::{Interrupt, Recovery};
 use terrane_fetch::{Environment, ModuleLock, Unwatched, Watcher};
+use terrane_front::spec::SpecOptions;
+use terrane_front::{ConfinedFiles, LoadContext};
 use terrane_hcl::{DiskFiles, Files};
 use terrane_model::{Event, Observer};
 use terrane_plugin::Warm;
+use terrane_state::{RescueStore, StateContext};
 use terrane_store::RunEnvironment;
 
-use crate::confinement::ConfinedFiles;
-use crate::locking::HeldLocks;
-use crate::{ClusterOptions, Confinement, RescueStore, SpecOptions};
+use crate::Confinement;
+
+/// How a run deals with a cluster.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ClusterOptions {
+    /// Take fields from other field managers, instead of reporting a conflict.
+    pub force_conflicts: bool,
+    /// A plan may give the state to another cluster than the one that it records.
+    pub move_cluster: bool,
+    /// Whether an apply ends only when its objects are ready.
+    pub wait: bool,
+    /// The longest that it waits for that.
+    pub timeout: Duration,
+}
+
+impl Default for ClusterOptions {
+    fn default() -> Self {
+        Self { force_conflicts: false, move_cluster: false, wait: true, timeout: Duration::from_hours(1) }
+    }
+}
 
 /// Where a run works, and who watches it.
 #[derive(Clone)]
@@ -46,9 +67,9 @@ pub struct Context {
     pub interrupt: Interrupt,
     /// How many objects are worked on at once.
     pub parallelism: NonZeroUsize,
-    /// For a run whose directory is thrown away: how long it waits for a backend that is away. It then stores its
+    /// For a run whose directory is thrown away: how long it waits for a backend that is unavailable. It then stores its
     /// results as soon as it can. Other runs leave them in the directory.
-    pub patience: Option<Duration>,
+    pub backend_timeout: Option<Duration>,
     /// Where such a run keeps the results that its backend does not take. The next run stores them first.
     pub rescue_store: Option<Arc<dyn RescueStore>>,
     /// A provider of the default registry may also come from a mirror that has it under Terraform's.
@@ -59,7 +80,6 @@ pub struct Context {
     pub cluster: ClusterOptions,
     /// The options for a Spec's state that is run without the Spec.
     pub without_spec: SpecOptions,
-    pub(crate) locks: HeldLocks,
 }
 
 impl Context {
@@ -85,13 +105,12 @@ impl Context {
             warm: None,
             interrupt: Interrupt::default(),
             parallelism: Self::DEFAULT_PARALLELISM,
-            patience: None,
+            backend_timeout: None,
             rescue_store: None,
             reads_terraform_mirrors: false,
             recovery: None,
             cluster: ClusterOptions::default(),
             without_spec: SpecOptions::default(),
-            locks: HeldLocks::default(),
         }
     }
 
@@ -100,9 +119,25 @@ impl Context {
         self.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
-    /// The `.terraform` directory.
-    pub fn data_directory(&self) -> PathBuf {
-        self.user_files().data_directory(&self.directory)
+    /// What a front end is told when it is read for `workspace`.
+    pub fn for_loading(&self, workspace: &str) -> LoadContext {
+        LoadContext {
+            files: self.files(),
+            environment: self.host(),
+            start_directory: self.start_directory.clone(),
+            workspace: workspace.into(),
+            parallelism: self.parallelism,
+            without_spec: self.without_spec.clone(),
+        }
+    }
+
+    pub(crate) fn for_states(&self) -> StateContext {
+        let mut context = StateContext::new(self.host(), self.user_files().data_directory(&self.directory));
+        context.workspace.clone_from(&self.workspace);
+        context.interrupt = self.interrupt.clone();
+        context.backend_timeout = self.backend_timeout;
+        context.rescue_store.clone_from(&self.rescue_store);
+        context
     }
 
     pub(crate) fn user_files(&self) -> Environment {
@@ -122,7 +157,7 @@ impl Context {
     pub(crate) fn files(&self) -> Arc<dyn Files> {
         let disk = DiskFiles::new(&self.directory).with_home(self.variable("HOME").map(PathBuf::from));
         match &self.confinement {
-            Some(confinement) => Arc::new(ConfinedFiles { disk, root: confinement.root.clone() }),
+            Some(confinement) => Arc::new(ConfinedFiles::new(disk, confinement.root.clone())),
             None => Arc::new(disk),
         }
     }

@@ -1,30 +1,31 @@
-//! Connects the reading of a configuration with the installation of its modules and the locking of its providers.
-
-mod test_files;
+//! Installs a project's modules and providers, within the run's limits, and hands the providers to the engine.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use terrane_fetch::{
-    Installation, Installed, LockOutcome, LockSource, ModulePolicy, Modules, Requirements, TestRequirements,
-};
-use terrane_hcl::config::{LocalOnly, ModuleRequest, ModuleResolver};
+use futures_util::future::join_all;
+use terrane_fetch::{Installation, Installed, Installer, LockOutcome, LockSource, ModulePolicy, Modules, Requirements};
+use terrane_front::{Input, LoadContext, Pins};
+use terrane_hcl::config::{ModuleRequest, ModuleResolver};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
 
+use crate::providers::InstalledProviders;
 use crate::runner::blocking;
-use crate::{Input, Project, Runner};
+use crate::{Context, Project};
 
-impl Runner {
-    /// Reads a module tree, installs its modules as `policy` says, and records every call for OpenTofu.
-    pub async fn get(&self, input: Input, policy: ModulePolicy) -> Result<Project, Diagnostics> {
-        self.load_with_modules(input, Some(policy)).await
-    }
+/// The installations of one run.
+pub struct Installs {
+    context: Arc<Context>,
+    pub(crate) installer: Installer,
+    providers: Arc<InstalledProviders>,
+}
 
-    /// What `tofu test` needs in the project's directory.
-    pub async fn test_requirements(&self, project: &Project) -> Result<TestRequirements, Diagnostics> {
-        let (context, workspace) = (self.context().clone(), project.workspace.clone());
-        blocking(move || Ok(test_files::requirements(&context, &workspace))).await
+impl Installs {
+    /// Reads the CLI configuration.
+    pub(crate) fn new(context: &Arc<Context>, providers: &Arc<InstalledProviders>) -> Result<Self, Diagnostics> {
+        let installer = Installer::new(&context.directory, &context.user_files())?;
+        Ok(Self { context: Arc::clone(context), installer, providers: Arc::clone(providers) })
     }
 
     /// Adds checksums for `platforms` to the lock file: of the providers in `only`, or if it is empty, of all that
@@ -45,17 +46,23 @@ impl Runner {
         self.interruptible(self.installer.lock(&required, platforms, from)).await
     }
 
-    /// Unless a policy was `asked` for, nothing is written when no module is missing.
-    pub(crate) async fn load_with_modules(
+    /// Reads `input`, and installs the modules that it calls. Unless a policy was `asked` for, only missing modules are
+    /// installed, and nothing is written if there are none.
+    pub(crate) async fn load(
         &self,
-        input: Input,
+        context: LoadContext,
+        input: Box<dyn Input>,
         asked: Option<ModulePolicy>,
     ) -> Result<Project, Diagnostics> {
-        let context = self.context().clone();
-        let modules = self.installer.modules(asked.unwrap_or(ModulePolicy::Missing)).held_by(&context.module_lock);
+        let policy = asked.unwrap_or(ModulePolicy::Missing);
+        let modules = self.installer.modules(policy).held_by(&self.context.module_lock);
+        let confinement = self.context.confinement.clone();
         self.interruptible(blocking(move || {
-            let resolver = Installing(RefCell::new(modules));
-            let project = Project::load(&context, input, &resolver)?;
+            let resolver = InstallingResolver(RefCell::new(modules));
+            let project = Project::load(context, input, &resolver)?;
+            if let (Some(confinement), Some(module)) = (confinement, project.front_end.module()) {
+                confinement.admit_module(module)?;
+            }
             let modules = resolver.0.into_inner();
             if asked.is_some() || modules.has_installed() {
                 modules.finish()?;
@@ -65,20 +72,47 @@ impl Runner {
         .await
     }
 
-    /// Installs what a module requires, by its lock file.
-    pub(crate) async fn install_locked(&self, required: &Requirements) -> Result<Installation, Diagnostics> {
+    /// Installs what a module requires, in the versions of its lock file.
+    pub(crate) async fn by_lock_file(&self, required: &Requirements) -> Result<Installation, Diagnostics> {
         self.admit(required.keys())?;
         let installation = self.interruptible(self.installer.ensure(required)).await?;
-        installation.providers.iter().try_for_each(|installed| self.admit_build(installed))?;
+        for installed in &installation.providers {
+            self.admit_build(installed)?;
+        }
+        for installed in &installation.providers {
+            self.providers.add(installed);
+        }
         Ok(installation)
     }
 
-    /// Installs one provider for a front end that has no lock file.
-    pub(crate) async fn install_unlocked(
-        &self,
-        source: &ProviderSource,
-        allowed: &Constraints,
-    ) -> Result<Installed, Diagnostics> {
+    /// Installs the providers of a front end that has no lock file.
+    pub(crate) async fn by_pins(&self, pins: Pins) -> Result<Installation, Diagnostics> {
+        let of_configurations = pins.by_configuration.iter().map(|pin| (&pin.addr.source, &pin.allowed));
+        let mut wanted = Vec::new();
+        for (source, allowed) in pins.by_source.iter().chain(of_configurations) {
+            if !source.is_builtin() && !wanted.contains(&(source, allowed)) {
+                wanted.push((source, allowed));
+            }
+        }
+        let results = join_all(wanted.iter().map(|(source, allowed)| self.one_provider(source, allowed))).await;
+
+        let mut installation = Installation::default();
+        let mut problems = Diagnostics::new();
+        for ((source, allowed), result) in wanted.into_iter().zip(results) {
+            let Some(installed) = problems.absorb(result) else { continue };
+            if pins.by_source.get(source) == Some(allowed) {
+                self.providers.add(&installed);
+            }
+            for pin in pins.by_configuration.iter().filter(|pin| pin.addr.source == *source && pin.allowed == *allowed)
+            {
+                self.providers.add_for(&pin.addr, &installed, pin.environment.clone());
+            }
+            installation.providers.push(installed);
+        }
+        problems.into_result().map(|_| installation)
+    }
+
+    async fn one_provider(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostics> {
         self.admit([source])?;
         let installed = self.interruptible(self.installer.unlocked(source, allowed)).await?;
         self.admit_build(&installed)?;
@@ -87,15 +121,15 @@ impl Runner {
 
     fn admit<'a>(&self, sources: impl IntoIterator<Item = &'a ProviderSource>) -> Result<(), Diagnostics> {
         // A provider's acceptance tests set it, and would otherwise test the released provider without a word.
-        if self.context().variable("TF_REATTACH_PROVIDERS").is_some() {
+        if self.context.variable("TF_REATTACH_PROVIDERS").is_some() {
             let detail = "terrane does not attach to running providers. Unset it, and use dev_overrides.";
             return Err(Diagnostic::error("Unsupported variable TF_REATTACH_PROVIDERS", detail).into());
         }
-        self.context().confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit(sources))
+        self.context.confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit(sources))
     }
 
     fn admit_build(&self, installed: &Installed) -> Result<(), Diagnostic> {
-        self.context().confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit_build(installed))
+        self.context.confinement.as_ref().map_or(Ok(()), |confinement| confinement.admit_build(installed))
     }
 
     /// Gives up on `work`, which may be a long download, when the run is interrupted.
@@ -106,7 +140,7 @@ impl Runner {
         tokio::select! {
             biased;
             outcome = work => outcome,
-            () = self.context().interrupt.requested() => {
+            () = self.context.interrupt.requested() => {
                 self.installer.stop();
                 Err(Diagnostic::error("Operation cancelled", "No object has changed.").into())
             }
@@ -114,27 +148,14 @@ impl Runner {
     }
 }
 
-struct Installing(RefCell<Modules>);
+struct InstallingResolver(RefCell<Modules>);
 
-impl ModuleResolver for Installing {
+impl ModuleResolver for InstallingResolver {
     fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
         self.0.borrow_mut().remote(request.path, request.source, request.version)
     }
 
     fn local(&self, request: &ModuleRequest<'_>, directory: PathBuf) -> PathBuf {
         self.0.borrow_mut().local(request.path, request.source, &directory)
-    }
-}
-
-/// The directories that a saved plan's modules were in, by the address of each call. It installs nothing.
-pub(crate) struct Remembered<'a>(pub(crate) &'a BTreeMap<String, PathBuf>);
-
-impl ModuleResolver for Remembered<'_> {
-    fn resolve(&self, request: &ModuleRequest<'_>) -> Result<PathBuf, Diagnostic> {
-        self.0.get(&request.path.to_string()).cloned().map_or_else(|| LocalOnly.resolve(request), Ok)
-    }
-
-    fn local(&self, request: &ModuleRequest<'_>, directory: PathBuf) -> PathBuf {
-        self.resolve(request).unwrap_or(directory)
     }
 }

@@ -1,75 +1,63 @@
-//! Runs plans and applies: the wiring of terrane's parts, and the rendering of their results.
+//! Runs plans and applies: the wiring of terrane's parts.
 //!
 //! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
 //!
+//! A [`Runner`] loads a [front end](front)'s input, installs its providers, locks its [`state`], and takes it through
+//! the one [course of a run](Runner::perform). A way to run, such as a command or an operator, is an [`Approver`].
+//!
 //! ```no_run
+//! use terrane_run::front::module::ModuleInput;
 //! use terrane_run::model::{Diagnostics, PlanOptions};
-//! use terrane_run::{Context, Input, Locking, Runner};
+//! use terrane_run::{AutoApprove, Context, Locking, Runner, Task};
 //!
 //! async fn converge(runner: &Runner) -> Result<Diagnostics, Diagnostics> {
-//!     let project = runner.load(Input::Module(Vec::new())).await?;
-//!     let mut run = runner.begin(project, Locking::default()).await?;
-//!     let planned = run.plan(&PlanOptions::default()).await;
-//!     let mut diagnostics = planned.diagnostics;
-//!     if let Some(plan) = planned.value.filter(|plan| !plan.errored) {
-//!         diagnostics.extend(run.apply(&plan).await.diagnostics);
-//!     }
-//!     diagnostics.extend(run.finish().await);
-//!     diagnostics.into_result()
+//!     let project = runner.load(Box::new(ModuleInput::default())).await?;
+//!     let task = Task::Plan(&PlanOptions::default());
+//!     let finished = runner.perform(project, Locking::default(), task, AutoApprove).await?;
+//!     finished.unlocking.into_result()?;
+//!     finished.outcome
 //! }
 //!
 //! # async fn example() -> Result<(), Diagnostics> {
 //! let runner = Runner::new(Context::new("/srv/network", std::env::vars_os()))?;
-//! let outcome = converge(&runner).await;
+//! let warnings = converge(&runner).await;
 //! runner.shutdown().await;
-//! # outcome.map(drop)
+//! # warnings.map(drop)
 //! # }
 //! ```
 
-mod backend;
-mod builtin;
-mod bundled_files;
 mod confinement;
 mod context;
+mod course;
+mod front_ends;
+pub mod ids;
 mod installing;
-pub mod json;
-mod locking;
-pub mod phrases;
-mod private_file;
-mod program;
 mod project;
 mod providers;
-pub mod render;
-mod rescue;
 mod run;
 mod runner;
-mod safeguard;
-mod saved_plan;
-mod shell;
-mod spec;
-mod state_access;
-pub mod surgery;
 
 pub use terrane_engine::{Applied, Difference, Divergence, Finding, Interrupt, Missing, Recovery, Side};
 pub use terrane_fetch as fetch;
+pub use terrane_front as front;
+pub use terrane_front::Input;
 pub use terrane_hcl::config::{GivenValue, Variable, VariableArgument};
 pub use terrane_hcl::syntax;
 pub use terrane_model as model;
 pub use terrane_plugin::{Warm, open_files};
+pub use terrane_render as render;
+pub use terrane_state as state;
+pub use terrane_state::Locking;
 pub use terrane_store as store;
 
-pub use crate::backend::{BackendChange, BackendSetup, Transfer, WorkspaceAccess};
 pub use crate::confinement::{AllowedProvider, Confinement};
-pub use crate::context::Context;
-pub use crate::locking::Locking;
-pub use crate::program::{ProgramInput, Recorded};
-pub use crate::project::{Input, Project};
-pub use crate::rescue::{RescueStore, StateFile, store_rescued};
+pub use crate::context::{ClusterOptions, Context};
+pub use crate::course::{Approver, AutoApprove, Ending, Finished, Task};
+pub use crate::front_ends::owner_of;
+pub use crate::installing::Installs;
+pub use crate::project::Project;
 pub use crate::run::Run;
 pub use crate::runner::Runner;
-pub use crate::saved_plan::SavedPlan;
-pub use crate::spec::{ClusterOptions, SpecOptions, chooses_cluster, ids};
-pub use crate::state_access::StateAccess;
 
 /// How many blocking threads a Tokio runtime needs for each run. Evaluations and installations keep theirs while they
 /// wait for other blocking work, so there are four more: for that work, the loader and a prompt.

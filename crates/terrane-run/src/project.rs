@@ -1,153 +1,79 @@
-//! A front end's input, read and checked but not yet run.
+//! A front end's input, read and checked but not yet run, and the place of its state.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use terrane_fetch::{Requirements, migrate_state};
-use terrane_hcl::HclProgram;
-use terrane_hcl::config::{Configuration, Inputs, ModuleResolver, Variable, VariableArgument};
-use terrane_model::{
-    Diagnostic, Diagnostics, PlanMode, Program, ProviderAddr, SavedValue, Schemas, Sidecar, Source, State,
-};
-use terrane_store::{Backend, BackendConfig};
+use terrane_fetch::Requirements;
+use terrane_front::{FrontEnd, Handover, Input, LoadContext, Pins};
+use terrane_hcl::config::{self, Configuration, ModuleResolver, Variable, VariableArgument};
+use terrane_model::value::Value;
+use terrane_model::{Diagnostic, Diagnostics, PlanMode, ProviderAddr, Schemas, State};
+use terrane_state::{BackendChoice, SavedPlan};
+use terrane_store::{Backend, migrate_to_default_registry};
 
-use crate::backend::selected_workspace;
-use crate::bundled_files::BundledFiles;
-use crate::installing::Remembered;
-use crate::program::ProgramFront;
-use crate::saved_plan::Bundle;
-use crate::spec::SpecFront;
-use crate::{Context, ProgramInput, SavedPlan, SpecOptions};
-
-/// What says which objects should exist.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Input {
-    /// The module in the run's directory, with its `-var` and `-var-file` options.
-    Module(Vec<VariableArgument>),
-    /// The text of a Kusion Spec. A `backend` block in the run's directory says where its state is.
-    Spec(Arc<Source>, SpecOptions),
-    /// A program that the caller makes, such as one written with the SDK.
-    Program(ProgramInput),
-}
+use crate::{Context, front_ends, owner_of};
 
 /// A module tree, a Spec or a program that has been read, and the workspace that it is for.
 pub struct Project {
-    pub(crate) front: Front,
-    pub(crate) workspace: String,
+    pub(crate) front_end: Box<dyn FrontEnd>,
+    pub(crate) context: LoadContext,
+    /// For another front end than a module: the module in the directory, of which only the `backend` block counts.
+    root: Option<Configuration>,
     /// Overrules the `backend` block and what the directory remembers.
-    pub(crate) fixed_backend: Option<FixedBackend>,
-}
-
-pub(crate) enum FixedBackend {
-    Settings(BackendConfig),
-    Open(Arc<dyn Backend>),
-}
-
-pub(crate) enum Front {
-    Module(Box<Configuration>),
-    Spec(Box<SpecFront>),
-    Program(Box<ProgramFront>),
-}
-
-/// A project that is ready for an engine.
-pub(crate) struct Compiled {
-    pub(crate) program: Arc<dyn Program>,
-    pub(crate) bundle: Bundle,
-    pub(crate) warnings: Diagnostics,
-    /// What its plans are to keep with the state.
-    pub(crate) sidecar: Option<Sidecar>,
+    fixed_backend: Option<BackendChoice>,
 }
 
 impl Project {
-    pub(crate) fn load(context: &Context, input: Input, modules: &dyn ModuleResolver) -> Result<Self, Diagnostics> {
-        let workspace = selected_workspace(context)?;
-        let front = match input {
-            Input::Module(arguments) => {
-                let inputs = inputs(context, arguments, &workspace);
-                let configuration = Configuration::load(context.files(), &inputs, modules)?;
-                context.confinement.iter().try_for_each(|confinement| confinement.admit_module(&configuration))?;
-                Front::Module(Box::new(configuration))
-            }
-            Input::Spec(source, options) => {
-                return Self::of_spec(context, SpecFront::parse(context, &source, options)?);
-            }
-            Input::Program(input) => return Self::of_program(context, &input, true),
-        };
-        Ok(Self { fixed_backend: None, front, workspace })
-    }
-
-    pub(crate) fn of_spec(context: &Context, spec: SpecFront) -> Result<Self, Diagnostics> {
-        let mut project = Self::load_root(context, Input::Module(Vec::new()))?;
-        if let Front::Module(root) = project.front {
-            project.front = Front::Spec(Box::new(SpecFront { root: Some(*root), ..spec }));
+    pub(crate) fn load(
+        context: LoadContext,
+        input: Box<dyn Input>,
+        modules: &dyn ModuleResolver,
+    ) -> Result<Self, Diagnostics> {
+        let fixed_backend = input.backend().map(BackendChoice::Config);
+        let mut root = None;
+        if fixed_backend.is_none() && input.module_arguments().is_none() {
+            input.check_root_module(root.insert(context.root_module(Vec::new())?))?;
         }
-        Ok(project)
-    }
-
-    /// Only as much of the project as says where its state is.
-    pub(crate) fn load_root(context: &Context, input: Input) -> Result<Self, Diagnostics> {
-        let arguments = match input {
-            Input::Module(arguments) => arguments,
-            Input::Spec(..) => Vec::new(),
-            Input::Program(input) => return Self::of_program(context, &input, false),
-        };
-        let workspace = selected_workspace(context)?;
-        let root = Configuration::load_root(context.files(), &inputs(context, arguments, &workspace))?;
-        Ok(Self { front: Front::Module(Box::new(root)), fixed_backend: None, workspace })
+        Ok(Self { front_end: input.load(&context, modules)?, context, root, fixed_backend })
     }
 
     /// The project that a plan was made from. `arguments` can set only what the plan does not hold.
     pub(crate) fn restore(
-        context: &Context,
+        context: LoadContext,
         saved: &SavedPlan,
         arguments: Vec<VariableArgument>,
     ) -> Result<Self, Diagnostics> {
-        let (workspace, fixed_backend) = (saved.workspace.clone(), Some(FixedBackend::Settings(saved.backend.clone())));
-        let (files, modules, start_directory) = match &saved.bundle {
-            Bundle::Module { files, modules, start_directory, .. } => (files, Remembered(modules), start_directory),
-            Bundle::Program => {
-                let detail = "The plan was made by a program, which only that program can run.";
-                return Err(Diagnostic::error("Failed to load the plan file", detail).into());
-            }
-            Bundle::Spec { name, text, options, kubeconfig_variable } => {
-                let spec = SpecFront::parse(context, &Source::new(name, text), options.clone())?;
-                let spec = SpecFront { kubeconfig_variable: kubeconfig_variable.clone(), ..spec };
-                return Ok(Self { front: Front::Spec(Box::new(spec)), workspace, fixed_backend });
-            }
+        let known = saved.bundle.first_key_value().and_then(|(name, bundle)| Some((front_ends::named(name)?, bundle)));
+        let Some((kind, bundle)) = known else {
+            let detail = "The plan was made by a front end that this terrane does not have.";
+            return Err(Diagnostic::error("Failed to load the plan file", detail).into());
         };
-        let inputs = Inputs {
-            values: saved.variables(),
-            start_directory: Some(start_directory.clone()),
-            ..inputs(context, arguments, &workspace)
-        };
-        let bundled = Arc::new(BundledFiles::new(files, context.files()));
-        let configuration = Configuration::load(bundled, &inputs, &modules)?.with_files(context.files());
-        let mismatches = configuration.overruled_arguments(&inputs).into_iter().map(|name| {
-            let detail =
-                format!("The plan was made with another value of var.{name}. Leave the option out, or plan again.");
-            Diagnostic::error("Mismatch between input and plan variable value", detail)
-        });
-        mismatches.collect::<Diagnostics>().into_result()?;
-        Ok(Self { front: Front::Module(Box::new(configuration)), fixed_backend, workspace })
+        let front_end = kind.restore(&context, bundle, arguments)?;
+        Ok(Self { front_end, context, root: None, fixed_backend: Some(BackendChoice::Config(saved.backend.clone())) })
     }
 
     /// The name of the workspace.
     pub fn workspace(&self) -> &str {
-        &self.workspace
+        &self.context.workspace
+    }
+
+    /// Works in another workspace from now on, as `init` may have to when it changes the backend.
+    pub fn select_workspace(&mut self, workspace: String) {
+        self.context.workspace = workspace;
     }
 
     /// Whether it is a module without any configuration file.
     pub fn is_empty(&self) -> bool {
-        self.configuration().is_some_and(Configuration::is_empty)
+        self.front_end.module().is_some_and(Configuration::is_empty)
     }
 
     /// Fails if it is such a module and the plan is not a destroy: the directory is then more likely the wrong one.
     pub fn refuse_empty(&self, mode: PlanMode) -> Result<(), Diagnostic> {
         if self.is_empty() && mode != PlanMode::Destroy {
-            let detail = "The directory has no configuration, so a plan would delete everything. For a Spec, give -spec FILE. To delete everything, run `terrane destroy`.";
+            let detail = "The directory has no configuration, so a plan would delete everything. For a Spec, give \
+                          -spec FILE. To delete everything, run `terrane destroy`.";
             return Err(Diagnostic::error("No configuration files", detail));
         }
         Ok(())
@@ -155,12 +81,17 @@ impl Project {
 
     /// The root variables that still need a value.
     pub fn missing_variables(&self) -> Vec<&Variable> {
-        self.configuration().into_iter().flat_map(Configuration::missing_variables).collect()
+        self.front_end.module().into_iter().flat_map(Configuration::missing_variables).collect()
     }
 
     /// The root module's variables.
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
-        self.configuration().into_iter().flat_map(Configuration::variables)
+        self.front_end.module().into_iter().flat_map(Configuration::variables)
+    }
+
+    /// If it was restored from a saved plan: the variables that the plan was made with, less the ephemeral ones.
+    pub fn saved_variables(&self) -> BTreeMap<String, Value> {
+        self.front_end.saved_variables()
     }
 
     /// The root variables that would have another value if it had been read with `context` and `arguments`. Each comes
@@ -170,119 +101,101 @@ impl Project {
         context: &Context,
         arguments: Vec<VariableArgument>,
     ) -> BTreeMap<String, Option<String>> {
-        let other = inputs(context, arguments, &self.workspace);
-        self.configuration().map(|configuration| configuration.variables_that_differ(&other)).unwrap_or_default()
+        let other = context.for_loading(self.workspace()).inputs(arguments);
+        self.front_end.module().map(|module| module.variables_that_differ(&other)).unwrap_or_default()
     }
 
     /// The directories of the modules that are called, as seen from the root module's.
     pub fn module_directories(&self) -> impl Iterator<Item = &Path> {
-        self.configuration().into_iter().flat_map(Configuration::module_directories).map(|(_, directory)| directory)
+        self.front_end.module().into_iter().flat_map(Configuration::module_directories).map(|(_, directory)| directory)
     }
 
     /// Sets a root variable to a text that is read as that of `-var` is.
     pub fn answer(&mut self, name: &str, text: &str) {
-        if let Front::Module(configuration) = &mut self.front {
-            configuration.answer(name, text);
+        if let Some(module) = self.front_end.module_mut() {
+            module.answer(name, text);
         }
     }
 
     /// The `configuration` part of a plan's JSON, if the project is a module.
     pub fn describe(&self, schemas: &Schemas) -> Option<Box<RawValue>> {
-        self.configuration().map(|configuration| configuration.describe(schemas))
+        self.front_end.module().map(|module| module.describe(schemas))
     }
 
     /// A configuration of each provider that a module names. Describing the module takes their schemas.
     pub(crate) fn described_providers(&self) -> impl Iterator<Item = ProviderAddr> {
-        let sources = self.configuration().into_iter().flat_map(|module| module.provider_requirements().into_keys());
+        let sources = self.front_end.module().into_iter().flat_map(|module| module.provider_requirements().into_keys());
         sources.map(ProviderAddr::default_for)
-    }
-
-    fn configuration(&self) -> Option<&Configuration> {
-        match &self.front {
-            Front::Module(configuration) => Some(configuration),
-            Front::Spec(_) | Front::Program(_) => None,
-        }
     }
 
     /// The providers that a module or a program itself names.
     pub fn requirements(&self) -> Requirements {
-        match &self.front {
-            Front::Module(configuration) => configuration.provider_requirements(),
-            Front::Spec(_) => Requirements::new(),
-            Front::Program(program) => program.requirements(),
-        }
+        self.front_end.requirements()
     }
 
-    /// Has a module's objects use the default registry's providers in the place of Terraform's, as OpenTofu does.
-    /// A Spec names its registries.
+    /// Moves a state that Terraform may have written to the default registry, as OpenTofu does. One with a sidecar is
+    /// terrane's own.
     pub(crate) fn migrate(&self, state: &mut State) {
-        if !matches!(self.front, Front::Spec(_)) && state.sidecar.is_none() {
-            migrate_state(state, &self.requirements());
+        if self.front_end.kind().uses_default_registry() && state.sidecar.is_none() {
+            let required = self.requirements();
+            migrate_to_default_registry(state, |source| required.contains_key(source));
         }
     }
 
-    pub(crate) async fn backend(&self, context: &Context) -> Result<Arc<dyn Backend>, Diagnostics> {
-        Ok(self.resolve_backend(context)?.open(context, &self.workspace).await?)
+    /// What the owner of `state` lets this project do with it.
+    pub(crate) fn handover(&self, state: &State) -> Result<Handover, Diagnostic> {
+        let owner = owner_of(state);
+        if owner.name() == self.front_end.kind().name() {
+            return Ok(Handover::Allowed);
+        }
+        owner.hand_over(&self.context, state, &*self.front_end)
     }
 
-    pub(crate) fn backend_block(&self) -> Result<Option<terrane_hcl::config::Backend>, Diagnostics> {
-        let root = match &self.front {
-            Front::Module(configuration) => Some(&**configuration),
-            Front::Spec(spec) => spec.root.as_ref(),
-            Front::Program(program) => program.root.as_ref(),
-        };
-        Ok(root.map(Configuration::backend).transpose()?.flatten())
+    /// The providers to install for `state` after that `handover`. Absent if the lock file decides.
+    pub(crate) fn pins(&self, handover: &Handover, state: &State) -> Result<Option<Pins>, Diagnostics> {
+        match handover {
+            Handover::Allowed => self.front_end.pins(&self.context, state),
+            Handover::WithoutInput { front_end, .. } => front_end.pins(&self.context, state),
+            Handover::ReadOnly { pins, .. } => Ok(Some(pins.clone())),
+        }
     }
 
-    /// The program without values for its variables, which is good for validation alone.
-    pub(crate) fn into_unbound(self, context: &Context) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
-        Ok(match self.front {
-            Front::Module(configuration) => {
-                let warnings = configuration.warnings().clone();
-                (Arc::new(HclProgram::for_validation(*configuration)?), warnings)
-            }
-            Front::Spec(spec) => {
-                (Arc::new(spec.program(context, &State::default())?), spec.document.warnings().clone())
-            }
-            Front::Program(front) => front.recorded().cloned().map(|it| (it.program, it.warnings))?,
-        })
+    /// The `backend` block in the run's directory, evaluated.
+    pub(crate) fn backend_block(&self) -> Result<Option<config::Backend>, Diagnostics> {
+        self.front_end.module().or(self.root.as_ref()).map_or(Ok(None), Configuration::backend)
     }
 
-    /// Readies a module. A Spec needs its state for that: see `Runner::compile_spec`.
-    pub(crate) fn compile(self, context: &Context) -> Result<Compiled, Diagnostics> {
-        let Front::Module(configuration) = self.front else {
-            return Err(Diagnostic::error("Unsupported operation", "This works on a module, and not on a Spec.").into());
-        };
-        let configuration = *configuration;
-        let (values, mut warnings) = configuration.variable_values()?;
-        warnings.extend(configuration.warnings().clone());
-        let lasting = configuration.variables().filter(|variable| !variable.ephemeral);
-        let saved =
-            |variable: &Variable| Some((variable.name.to_string(), SavedValue(values.get(&*variable.name)?.clone())));
-        let bundle = Bundle::Module {
-            files: configuration
-                .sources()
-                .iter()
-                .map(|file| (PathBuf::from(file.name()), file.text().into()))
-                .collect(),
-            modules: configuration.module_directories().map(|(call, path)| (call.to_string(), path.into())).collect(),
-            variables: lasting.filter_map(saved).collect(),
-            start_directory: context.start_directory.clone(),
-        };
-        Ok(Compiled { program: Arc::new(HclProgram::new(configuration, &values)?), bundle, warnings, sidecar: None })
+    /// Where its state is.
+    pub(crate) fn backend(&self) -> Result<BackendChoice, Diagnostics> {
+        match &self.fixed_backend {
+            Some(fixed) => Ok(fixed.clone()),
+            None => self.backend_block().map(BackendChoice::Block),
+        }
+    }
+
+    /// Keeps the state in `backend`. A module that has a `backend` block is refused, as its objects may be there.
+    ///
+    /// A saved plan cannot remember this: call it again on the project that is restored.
+    pub fn keep_state_in(&mut self, backend: Arc<dyn Backend>) -> Result<(), Diagnostics> {
+        if let Some(block) = self.backend_block()? {
+            let detail = "Where this module's state is kept is decided outside it. Remove the block.";
+            return Err(Diagnostic::error("Duplicate backend configuration", detail).at(&block.span).into());
+        }
+        self.fixed_backend = Some(BackendChoice::Open(backend));
+        Ok(())
+    }
+
+    /// Ignores the `backend` block in favour of `choice`, as `-backend=false` asks.
+    pub fn ignore_backend_block(&mut self, choice: BackendChoice) {
+        self.fixed_backend = Some(choice);
     }
 }
 
-pub(crate) fn inputs(context: &Context, arguments: Vec<VariableArgument>, workspace: &str) -> Inputs {
-    let text = context
-        .environment
-        .iter()
-        .filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_string_lossy().into())));
-    Inputs {
-        environment: text.collect(),
-        arguments,
-        workspace: workspace.into(),
-        start_directory: Some(context.start_directory.clone()),
-        ..Inputs::default()
+/// Where the state of `input` is. It reads no more than the root module.
+pub(crate) fn backend_of(context: &LoadContext, input: &dyn Input) -> Result<BackendChoice, Diagnostics> {
+    if let Some(config) = input.backend() {
+        return Ok(BackendChoice::Config(config));
     }
+    let arguments = input.module_arguments().unwrap_or_default().to_vec();
+    context.root_module(arguments)?.backend().map(BackendChoice::Block)
 }

@@ -1,31 +1,31 @@
 //! The providers of one run: installed plugins, the built-in provider, and Kubernetes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::join_all;
+use terrane_builtin::{BuiltinProviders, RemoteStateLimits};
 use terrane_fetch::{Installed, Installer, Origin};
 use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Event, Interrupted, ManagedObject, Phase, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
-    ProviderSource, Providers, Reply, Schemas,
+    Diagnostics, Event, Interrupted, ManagedObject, Phase, Plan, Provider, ProviderAddr, ProviderInstance,
+    ProviderSchema, ProviderSource, Providers, Reply,
 };
 use terrane_plugin::{Binary, PluginSettings, Plugins};
+use terrane_state::StateContext;
 
 use crate::Context;
-use crate::builtin::BuiltinHost;
 
 pub(crate) struct InstalledProviders {
     plugins: Plugins,
-    builtin: BuiltinHost,
-    pub(crate) kubernetes: Kubernetes,
+    builtin: BuiltinProviders,
+    kubernetes: Kubernetes,
 }
 
 impl InstalledProviders {
-    pub(crate) fn new(context: &Context) -> Self {
+    pub(crate) fn new(context: &Context, states: &Arc<StateContext>) -> Self {
         let mut settings = PluginSettings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
@@ -40,12 +40,18 @@ impl InstalledProviders {
             }),
             ..Options::new(context.directory.clone(), context.environment.clone())
         });
-        Self { plugins, builtin: BuiltinHost::new(context.clone()), kubernetes }
+        let limits = context.confinement.as_ref().map(|confinement| RemoteStateLimits {
+            kubeconfig: confinement.kubeconfig.clone(),
+            advice: confinement.advice.clone(),
+        });
+        Self { plugins, builtin: BuiltinProviders::new(Arc::clone(states), limits), kubernetes }
     }
 
     /// Starts what the last run installed, so that it is ready by the time the configuration has been read.
     pub(crate) async fn prestart(&self, installer: &Installer) {
-        installer.already_installed().await.iter().for_each(|installed| self.plugins.prestart(&binary(installed)));
+        for installed in installer.already_installed().await {
+            self.plugins.prestart(&binary(&installed));
+        }
     }
 
     /// Uses `installed` for every configuration of its provider.
@@ -63,14 +69,24 @@ impl InstalledProviders {
         self.plugins.add_for(addr.clone(), &binary(installed), environment);
     }
 
-    pub(crate) async fn schemas(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Schemas, Diagnostics> {
-        let found = join_all(wanted.iter().map(|addr| self.provider_schema(addr))).await;
-        wanted
-            .into_iter()
-            .zip(found)
-            .map(|(addr, provider_schema)| Ok((addr, provider_schema?)))
-            .collect::<Result<_, _>>()
-            .map(Schemas)
+    /// Tells the stack from others that have objects in the same cluster. `name` stays the same after a destroy.
+    pub(crate) fn name_stack(&self, name: &str) {
+        self.kubernetes.name_stack(name);
+    }
+
+    /// Refuses the deletions of a whole `plan` that would take other objects with them, as that of a Namespace can.
+    pub(crate) fn check_deletions(&self, plan: &Plan) -> Diagnostics {
+        terrane_kubernetes::check_deletions(plan)
+    }
+
+    /// Has the next wait include the objects that the apply leaves as they are.
+    pub(crate) fn await_unchanged(&self) {
+        self.kubernetes.await_unchanged();
+    }
+
+    /// Waits until the objects that an apply has changed are ready, or until `end`.
+    pub(crate) async fn wait_until_ready(&self, end: impl Future<Output = ()>) -> Diagnostics {
+        self.kubernetes.wait_until_ready(end).await
     }
 
     fn host(&self, provider: &ProviderAddr) -> &dyn Providers {

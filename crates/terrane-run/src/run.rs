@@ -4,91 +4,161 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use terrane_engine::{Applied, Engine, Interrupt};
+use terrane_front::{Bundle, Compiled, FrontEndKind, Handover, Protection, ProviderVersions};
 use terrane_model::{
-    Action, Advice, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, Program, ProviderSource, Recovered, Reply,
-    Schemas, Sidecar, State, Stored, Tally, Version,
+    Diagnostic, Diagnostics, InstanceAddr, Labels, Plan, PlanMode, PlanOptions, Program, Recovered, Reply, Schemas,
+    Sidecar, StoredObject,
 };
-use terrane_store::{Backend, BackendConfig};
+use terrane_state::{LockedState, Locking, SavedPlan};
 
-use crate::SavedPlan;
-use crate::locking::Locked;
 use crate::providers::InstalledProviders;
-use crate::render::Labels;
-use crate::rescue::{Rescue, store_late};
-use crate::safeguard::Safeguard;
-use crate::saved_plan::Bundle;
-use crate::spec::{ids, with_ids};
+use crate::runner::{blocking, versions};
+use crate::{Project, Runner, ids, owner_of};
 
-pub(crate) struct Prepared {
-    pub(crate) program: Arc<dyn Program>,
-    pub(crate) engine: Engine,
-    pub(crate) stored: Stored,
-    pub(crate) sidecar: Option<Sidecar>,
-    /// The state is a Spec's, and no Spec was given.
-    pub(crate) lacks_spec: bool,
-    /// The state is a program's, and the run is of a module without resources, which would delete everything.
-    pub(crate) lacks_program: bool,
-    pub(crate) safeguard: Safeguard,
-    pub(crate) move_cluster: bool,
-    pub(crate) providers: Arc<InstalledProviders>,
-    pub(crate) interrupt: Interrupt,
-    pub(crate) rescue: Rescue,
-    pub(crate) workspace: String,
-    pub(crate) backend: BackendConfig,
-    pub(crate) bundle: Bundle,
-    pub(crate) provider_versions: BTreeSet<(ProviderSource, Version)>,
-    pub(crate) warnings: Diagnostics,
+/// A project whose state is locked, as an [`Approver`](crate::Approver) sees it.
+pub struct Run {
+    state: LockedState,
+    prepared: Prepared,
 }
 
-/// A project whose state is locked. End it with [`Run::finish`].
-///
-/// Its futures must be awaited to their end: dropping one would lose the answers of running calls. The context's
-/// interrupt ends them early.
-pub struct Run {
-    prepared: Prepared,
-    /// Absent once an apply has had to give the lock up.
-    locked: Option<Locked>,
+/// A project that is ready to plan on one state.
+struct Prepared {
+    workspace: String,
+    /// The front end that runs, which may be the state's owner in the place of the project's.
+    kind: &'static dyn FrontEndKind,
+    program: Arc<dyn Program>,
+    bundle: Option<Bundle>,
+    sidecar: Option<Sidecar>,
+    restriction: Restriction,
+    protection: Protection,
+    engine: Engine,
+    installed: Arc<InstalledProviders>,
+    provider_versions: ProviderVersions,
+    move_cluster: bool,
+    interrupt: Interrupt,
+    /// What is to be said with the first plan.
+    warnings: Diagnostics,
+}
+
+/// The plans that the state's owner refuses, and the error for them.
+enum Restriction {
+    None,
+    OrdinaryPlans(Diagnostic),
+    AllPlans(Diagnostic),
+}
+
+impl Prepared {
+    /// Installs the providers of `project`, and compiles it for `locked`.
+    async fn new(runner: &Runner, mut project: Project, locked: &mut LockedState) -> Result<Self, Diagnostics> {
+        project.migrate(locked.checkpoint_mut());
+        let state = Arc::new(locked.stored().recover().state);
+        let (handover, restriction) = match project.handover(&state)? {
+            Handover::Allowed => (Handover::Allowed, Restriction::None),
+            Handover::WithoutInput { front_end, refusal } => {
+                project.front_end = front_end;
+                (Handover::Allowed, Restriction::OrdinaryPlans(refusal))
+            }
+            Handover::ReadOnly { pins, refusal } => {
+                (Handover::ReadOnly { pins, refusal: refusal.clone() }, Restriction::AllPlans(refusal))
+            }
+        };
+        let kind = project.front_end.kind();
+        let workspace = project.workspace().to_owned();
+
+        runner.installs().interruptible(project.front_end.prepare(&project.context, &state)).await?;
+        let installation = runner.install(&project, &handover, &state).await?;
+        let provider_versions = versions(&installation);
+        let compile = {
+            let (state, installed) = (Arc::clone(&state), provider_versions.clone());
+            move || project.front_end.compile(&project.context, &state, &installed)
+        };
+        let Compiled { program, bundle, sidecar, mut warnings } = blocking(compile).await?;
+        warnings.extend(installation.warnings);
+
+        // A module has no sidecar: if it takes a state over, its own blocks say what is protected.
+        let protected = if sidecar.is_some() { owner_of(&state).protected(&state)? } else { BTreeSet::new() };
+        runner.installed.name_stack(&format!("{} {workspace}", locked.backend_identity()));
+        Ok(Self {
+            workspace,
+            kind,
+            bundle,
+            sidecar,
+            restriction,
+            protection: Protection::new(kind, program.outline(), protected),
+            engine: locked.equip(runner.engine(Arc::clone(&program))?)?,
+            program,
+            installed: Arc::clone(&runner.installed),
+            provider_versions,
+            move_cluster: runner.context().cluster.move_cluster,
+            interrupt: runner.context().interrupt.clone(),
+            warnings,
+        })
+    }
+
+    /// Fails if no plan with `options` may be made.
+    fn allow(&self, options: &PlanOptions) -> Result<(), Diagnostic> {
+        match &self.restriction {
+            Restriction::AllPlans(refusal) => return Err(refusal.clone()),
+            Restriction::OrdinaryPlans(refusal) if options.mode == PlanMode::Normal => return Err(refusal.clone()),
+            Restriction::OrdinaryPlans(_) | Restriction::None => {}
+        }
+        if self.move_cluster && (options.is_partial() || options.skip_refresh) {
+            let detail = "-move-cluster needs a plan that reads every object, or the state would be in two clusters.";
+            return Err(Diagnostic::error("Incompatible plan options", detail));
+        }
+        Ok(())
+    }
 }
 
 impl Run {
-    pub(crate) fn new(prepared: Prepared, locked: Locked) -> Self {
-        Self { prepared, locked: Some(locked) }
+    /// Locks the state, and gets ready to plan and to apply. End the run with [`Run::finish`].
+    pub(crate) async fn begin(runner: &Runner, project: Project, locking: Locking) -> Result<Self, Diagnostics> {
+        let (mut state, merged) =
+            LockedState::open(&runner.states, project.backend()?, project.workspace(), locking).await?;
+        match Prepared::new(runner, project, &mut state).await {
+            Ok(mut prepared) => {
+                prepared.warnings = merged.into_iter().chain(prepared.warnings).collect();
+                Ok(Self { state, prepared })
+            }
+            Err(mut errors) => {
+                errors.absorb(state.unlock().await);
+                Err(errors)
+            }
+        }
     }
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
-    pub async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
-        if self.prepared.lacks_spec && options.mode == PlanMode::Normal {
-            let detail = "Without the Spec, its objects can only be refreshed or destroyed.";
-            return Reply::failed(Diagnostic::error("The state belongs to a Spec", detail).advising(Advice::GiveSpec));
-        }
-        if self.prepared.lacks_program {
-            let detail = "Only the program knows what should exist, and how its providers are configured. Run that.";
-            return Reply::failed(Diagnostic::error("The state belongs to a program", detail));
-        }
-        if self.prepared.move_cluster && (options.is_partial() || options.skip_refresh) {
-            let detail = "-move-cluster needs a plan that reads every object, or the state would be in two clusters.";
-            return Reply::failed(Diagnostic::error("Incompatible plan options", detail));
+    pub(crate) async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
+        if let Err(refusal) = self.prepared.allow(options) {
+            return Reply::failed(refusal);
         }
         let mut options = options.clone();
-        let mut warnings = self.correct_ids(&mut options);
-        if warnings.has_errors() {
-            return Reply::failed(warnings);
+        let mut diagnostics = self.correct_ids(&mut options);
+        if diagnostics.has_errors() {
+            return Reply::failed(diagnostics);
         }
-        let mut reply = self.prepared.engine.plan(&self.prepared.stored, &options).await;
+        let mut reply = self.prepared.engine.plan(self.state.stored(), &options).await;
+        diagnostics.extend(std::mem::take(&mut self.prepared.warnings));
+        diagnostics.extend(self.state.unsaved_results());
+        diagnostics.extend(reply.diagnostics);
         if let Some(plan) = &mut reply.value {
             plan.prior.sidecar.clone_from(&self.prepared.sidecar);
-            let mut refusals = self.prepared.safeguard.enforce(plan);
-            // A plan that has failed lacks deletions that it would have had.
-            if !plan.errored {
-                refusals.extend(terrane_kubernetes::check_deletions(plan));
-            }
+            let refusals = self.check_deletions(plan).await;
             plan.errored |= refusals.has_errors();
-            reply.diagnostics.extend(refusals);
-            reply.diagnostics.extend(protect_the_backend(&*self.prepared.rescue.backend, plan).await);
+            diagnostics.extend(refusals);
         }
-        warnings.extend(std::mem::take(&mut self.prepared.warnings));
-        warnings.extend(self.prepared.rescue.reminder(&self.prepared.stored, false));
-        Reply { diagnostics: self.labelled(warnings.into_iter().chain(reply.diagnostics).collect()), ..reply }
+        Reply { value: reply.value, diagnostics: self.relabelled(diagnostics) }
+    }
+
+    /// Refuses the deletions in `plan` that the engine cannot know to be dangerous.
+    async fn check_deletions(&self, plan: &mut Plan) -> Diagnostics {
+        let mut refusals = self.prepared.protection.enforce(plan);
+        // This check asks what else the plan deletes, and a plan that has failed lacks some of its deletions.
+        if !plan.errored {
+            refusals.extend(self.prepared.installed.check_deletions(plan));
+        }
+        refusals.absorb(self.state.check_backend_survives(plan).await);
+        refusals
     }
 
     fn correct_ids(&self, options: &mut PlanOptions) -> Diagnostics {
@@ -100,13 +170,46 @@ impl Run {
         ids::correct_options(options, declared.iter().copied().chain(ids::resources_in(&state)))
     }
 
-    /// What its front end calls objects.
-    pub fn labels(&self) -> Labels {
-        if matches!(self.prepared.bundle, Bundle::Spec { .. }) { Labels::SpecIds } else { Labels::Addresses }
+    /// Fails unless `saved` was made with the providers that this run has.
+    pub(crate) fn check_providers(&self, saved: &SavedPlan) -> Result<(), Diagnostic> {
+        if let Some((source, version)) = self.prepared.provider_versions.difference(&saved.providers).next() {
+            let detail = format!("The plan was not made with version {version} of {}. Plan again.", source.short());
+            return Err(Diagnostic::error("Inconsistent dependency lock file", detail));
+        }
+        Ok(())
     }
 
-    fn labelled(&self, diagnostics: Diagnostics) -> Diagnostics {
-        if self.labels() == Labels::SpecIds { with_ids(diagnostics) } else { diagnostics }
+    /// Carries out `plan`, and waits until the Kubernetes objects that it changed are ready. `stop_waiting` ends that
+    /// wait, and is not polled before every change has been made.
+    pub(crate) async fn apply(&mut self, plan: &Plan, stop_waiting: impl Future<Output = ()>) -> Applied {
+        let mut applied = self.state.apply(&self.prepared.engine, plan).await;
+        if !applied.diagnostics.has_errors() {
+            let Prepared { installed, interrupt, .. } = &self.prepared;
+            let end = async {
+                tokio::select! {
+                    () = interrupt.requested() => {}
+                    () = stop_waiting => {}
+                }
+            };
+            applied.diagnostics.extend(installed.wait_until_ready(end).await);
+        }
+        Applied { diagnostics: self.relabelled(applied.diagnostics), ..applied }
+    }
+
+    /// Releases the lock, and warns of anything unusual in how the state was kept.
+    pub(crate) async fn finish(self) -> Diagnostics {
+        let mut diagnostics = self.state.warnings();
+        diagnostics.absorb(self.state.unlock().await);
+        diagnostics
+    }
+
+    /// What its front end calls objects.
+    pub fn labels(&self) -> Labels {
+        self.prepared.kind.labels()
+    }
+
+    fn relabelled(&self, diagnostics: Diagnostics) -> Diagnostics {
+        diagnostics.map(|diagnostic| self.prepared.kind.relabel(diagnostic))
     }
 
     /// The name of the workspace.
@@ -115,7 +218,7 @@ impl Run {
     }
 
     /// The providers that were installed for it.
-    pub fn providers(&self) -> &BTreeSet<(ProviderSource, Version)> {
+    pub fn providers(&self) -> &ProviderVersions {
         &self.prepared.provider_versions
     }
 
@@ -124,121 +227,38 @@ impl Run {
         self.prepared.engine.schemas()
     }
 
-    /// Bundles a plan of this run with what another process needs to apply it.
-    pub fn save(&self, mut plan: Plan) -> SavedPlan {
-        // It may be applied in another directory, which cannot know of the results that it lacks.
-        plan.errored |= self.prepared.rescue.reminder(&self.prepared.stored, false).is_some();
-        let Prepared { workspace, backend, bundle, provider_versions: providers, .. } = &self.prepared;
-        SavedPlan {
-            plan,
-            workspace: workspace.clone(),
-            backend: backend.clone(),
-            bundle: bundle.clone(),
-            providers: providers.clone(),
-        }
-    }
-
-    /// Carries out a plan of this run, and waits until the Kubernetes objects that it changed are ready.
-    pub async fn apply(&mut self, plan: &Plan) -> Applied {
-        self.apply_until(plan, std::future::pending()).await
-    }
-
-    /// The same, but `superseded` ends the wait for readiness. It is not polled before every change has been made.
-    pub async fn apply_until(&mut self, plan: &Plan, superseded: impl Future<Output = ()>) -> Applied {
-        let Prepared { rescue, stored, engine, interrupt, .. } = &self.prepared;
-        let unlocked =
-            || Diagnostic::error("The state is not locked", "An earlier apply of this run has lost its lock.");
-        let allowed = rescue.allow_writing(stored);
-        let (outdated, locked) = match allowed.and_then(|files| Ok((files, self.locked.as_mut().ok_or_else(unlocked)?)))
-        {
-            Ok(allowed) => allowed,
-            Err(refusal) => {
-                let diagnostics = refusal.into();
-                return Applied { state: plan.prior.clone(), unsaved: None, tally: Tally::default(), diagnostics };
-            }
-        };
-        let applying = Box::pin(engine.apply(plan, locked.store.as_mut()));
-        let mut applied = match &rescue.kept {
-            Some(kept) => kept.during(applying).await,
-            None => applying.await,
-        };
-        // Not before the apply, in which `fileset` must see the files that the plan saw.
-        outdated.iter().for_each(|file| rescue.note_stored(file));
-        match &applied.unsaved {
-            Some(unsaved) if rescue.is_futile => {
-                let (state, error) = store_late(rescue, self.locked.take(), unsaved, interrupt).await;
-                applied.diagnostics.push(error);
-                if let Some(state) = state {
-                    applied.state = state;
-                    applied.unsaved = None;
-                }
-            }
-            Some(unsaved) => applied.diagnostics.push(rescue.keep(unsaved)),
-            None => {}
-        }
-        if let (Some(kept), None) = (&rescue.kept, &applied.unsaved) {
-            kept.clear().await;
-        }
-        if !applied.diagnostics.has_errors() {
-            let Prepared { providers, interrupt, .. } = &self.prepared;
-            let end = async {
-                tokio::select! {
-                    () = interrupt.requested() => {}
-                    () = superseded => {}
-                }
-            };
-            applied.diagnostics.extend(providers.kubernetes.wait_until_ready(end).await);
-        }
-        Applied { diagnostics: self.labelled(applied.diagnostics), ..applied }
-    }
-
-    /// Has the next apply also wait for the Kubernetes objects that it leaves as they are, since an earlier wait was
-    /// cut short.
-    pub fn await_unchanged(&self) {
-        self.prepared.providers.kubernetes.await_unchanged();
-    }
-
     /// The state as it was when the run began, and what an earlier run left unfinished.
     pub fn recovered(&self) -> Recovered {
-        self.prepared.stored.recover()
+        self.state.stored().recover()
     }
 
-    pub(crate) fn has_objects(&self) -> bool {
-        self.recovered().state.managed().next().is_some()
+    /// Has plans start as if the state held `object`. It is stored only if such a plan is applied.
+    pub fn assume_object(&mut self, addr: &InstanceAddr, object: StoredObject) {
+        self.state.checkpoint_mut().write(addr.current(), Some(Arc::new(object)));
     }
 
-    /// The state that plans start from. What is put there is stored only if such a plan is applied.
-    pub(crate) fn starting_state(&mut self) -> &mut State {
-        &mut self.prepared.stored.state
+    /// Has the apply also wait for the Kubernetes objects that it leaves as they are, since an earlier wait was cut
+    /// short.
+    pub fn await_unchanged(&self) {
+        self.prepared.installed.await_unchanged();
     }
 
-    /// Carries out a saved plan. The run must have begun with the project restored from it.
-    pub async fn apply_saved(&mut self, saved: &SavedPlan) -> Result<Applied, Diagnostic> {
-        if let Some((source, version)) = self.prepared.provider_versions.difference(&saved.providers).next() {
-            let detail = format!("The plan was not made with version {version} of {}. Plan again.", source.short());
-            return Err(Diagnostic::error("Inconsistent dependency lock file", detail));
-        }
-        Ok(self.apply(&saved.plan).await)
+    /// Bundles a plan of this run with what another process needs to apply it.
+    pub fn save(&self, plan: &Plan) -> Result<SavedPlan, Diagnostic> {
+        const SUMMARY: &str = "Failed to write the plan file";
+        let Prepared { workspace, kind, bundle, provider_versions, .. } = &self.prepared;
+        let Some(bundle) = bundle else {
+            return Err(Diagnostic::error(SUMMARY, format!("The plan of a {} cannot be saved.", kind.noun())));
+        };
+        let bundle = bundle.encode().map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
+        // It may be applied in another directory, which cannot know of the results that the state lacks.
+        let errored = plan.errored || self.state.unsaved_results().is_some();
+        Ok(SavedPlan {
+            plan: Plan { errored, ..plan.clone() },
+            workspace: workspace.clone(),
+            backend: self.state.backend_config().clone(),
+            bundle: [(kind.name().to_owned(), bundle)].into(),
+            providers: provider_versions.clone(),
+        })
     }
-
-    /// Releases the lock, and warns of anything unusual in how the state was kept.
-    pub async fn finish(self) -> Diagnostics {
-        let Some(locked) = self.locked else { return Diagnostics::new() };
-        let warnings = locked.store.warnings();
-        warnings.into_iter().chain(locked.release().await.err()).collect()
-    }
-}
-
-/// Fails a plan that deletes the namespace or the bucket that holds the state: no later result could be saved.
-async fn protect_the_backend(backend: &dyn Backend, plan: &mut Plan) -> Option<Diagnostic> {
-    for (addr, change) in &plan.changes {
-        if matches!(change.action, Action::Delete | Action::Replace(_))
-            && backend.is_kept_in(&addr.instance.resource.type_name, &change.before).await
-        {
-            let detail = format!("The plan deletes {addr}, in which this state and its journal are kept.");
-            plan.errored = true;
-            return Some(Diagnostic::error("The plan would delete its own state", detail).advising(Advice::MoveState));
-        }
-    }
-    None
 }

@@ -1,44 +1,51 @@
 //! Brings a project together with its providers and its state.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use futures_util::future::join_all;
+use terrane_builtin::LocalShell;
 use terrane_engine::{Engine, EngineOptions};
-use terrane_fetch::{InitOptions, Installation, Installer, Requirements};
+use terrane_fetch::{InitOptions, Installation, ModulePolicy, Requirements, TestRequirements};
+use terrane_front::{Handover, Input, LoadContext, Pins, ProviderVersions};
 use terrane_model::{
-    Advice, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, Providers, Schemas, State, Store, Stored,
+    Advice, Constraints, Diagnostic, Diagnostics, Evaluator, Program, ProviderAddr, ProviderSchema, ProviderSource,
+    Providers, Schemas, State, Version,
 };
-use terrane_store::BackendConfig;
+use terrane_state::{
+    BackendChange, BackendChoice, BackendSetup, SavedPlan, StateAccess, StateContext, WorkspaceAccess,
+};
 
-use crate::locking::Locked;
-use crate::program;
-use crate::project::Front;
 use crate::providers::InstalledProviders;
-use crate::rescue::{self, Rescue};
-use crate::run::Prepared;
-use crate::safeguard::Safeguard;
-use crate::shell::LocalShell;
-use crate::spec::with_ids;
-use crate::{Context, Input, Locking, Project, Run, SavedPlan, VariableArgument};
+use crate::{Context, Installs, Project, VariableArgument, project};
 
 /// Does the work of one command, inside a Tokio runtime. End it with [`Runner::shutdown`], whatever has happened.
 pub struct Runner {
-    context: Context,
-    pub(crate) installer: Installer,
-    pub(crate) providers: Arc<InstalledProviders>,
-    warnings: Mutex<Diagnostics>,
+    context: Arc<Context>,
+    pub(crate) states: Arc<StateContext>,
+    installs: Installs,
+    pub(crate) installed: Arc<InstalledProviders>,
+    /// What the engine calls: the installed providers, or what the caller has put around them.
+    providers: Arc<dyn Providers>,
 }
 
 impl Runner {
     /// Reads the CLI configuration. It starts nothing.
     pub fn new(context: Context) -> Result<Self, Diagnostics> {
-        let installer = Installer::new(&context.directory, &context.user_files())?;
-        Ok(Self {
-            providers: Arc::new(InstalledProviders::new(&context)),
-            installer,
-            context,
-            warnings: Mutex::default(),
-        })
+        Self::with_providers(context, |installed| installed)
+    }
+
+    /// The same, but the engine calls the providers that `given` returns. That is handed the ones that the run installs,
+    /// so that it can watch them, or answer some calls in their place.
+    pub fn with_providers(
+        context: Context,
+        given: impl FnOnce(Arc<dyn Providers>) -> Arc<dyn Providers>,
+    ) -> Result<Self, Diagnostics> {
+        let context = Arc::new(context);
+        let states = Arc::new(context.for_states());
+        let installed = Arc::new(InstalledProviders::new(&context, &states));
+        let installs = Installs::new(&context, &installed)?;
+        Ok(Self { providers: given(installed.clone()), context, states, installs, installed })
     }
 
     /// Where it works.
@@ -46,24 +53,40 @@ impl Runner {
         &self.context
     }
 
-    /// The warnings of reading and editing a state by itself. Show them apart from the result, which tools may parse.
-    pub fn take_warnings(&self) -> Diagnostics {
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+    /// How it reaches the states of its directory.
+    pub fn states(&self) -> &StateContext {
+        &self.states
     }
 
-    pub(crate) fn warn(&self, warning: Option<Diagnostic>) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warning);
+    /// Its installations of modules and providers.
+    pub fn installs(&self) -> &Installs {
+        &self.installs
     }
 
     /// Starts the providers that are installed in the directory. Awaited beside [`Runner::load`], it saves a plan
     /// or an apply the wait for them.
     pub async fn prestart(&self) {
-        self.providers.prestart(&self.installer).await;
+        self.installed.prestart(&self.installs.installer).await;
     }
 
-    /// Reads a module tree or a Spec, and installs the modules that are missing.
-    pub async fn load(&self, input: Input) -> Result<Project, Diagnostics> {
-        self.load_with_modules(input, None).await
+    /// Ends every provider, and returns when nothing of them is left.
+    pub async fn shutdown(&self) {
+        self.installs.installer.stop();
+        self.installed.shutdown().await;
+    }
+
+    fn load_context(&self) -> Result<LoadContext, Diagnostic> {
+        Ok(self.context.for_loading(&self.states.selected_workspace()?))
+    }
+
+    /// Reads `input`, and installs the modules that are missing.
+    pub async fn load(&self, input: Box<dyn Input>) -> Result<Project, Diagnostics> {
+        self.installs.load(self.load_context()?, input, None).await
+    }
+
+    /// Reads `input`, installs its modules as `policy` says, and records every call for OpenTofu.
+    pub async fn get(&self, input: Box<dyn Input>, policy: ModulePolicy) -> Result<Project, Diagnostics> {
+        self.installs.load(self.load_context()?, input, Some(policy)).await
     }
 
     /// Reads the project that a plan was made from. Its ephemeral variables must be given again.
@@ -72,59 +95,103 @@ impl Runner {
         saved: &Arc<SavedPlan>,
         variables: Vec<VariableArgument>,
     ) -> Result<Project, Diagnostics> {
-        let (context, saved) = (self.context.clone(), Arc::clone(saved));
-        blocking(move || Project::restore(&context, &saved, variables)).await
+        let context = self.context.for_loading(&saved.workspace);
+        let saved = Arc::clone(saved);
+        blocking(move || Project::restore(context, &saved, variables)).await
+    }
+
+    /// Finds the state of `input`, which is neither read whole nor run.
+    pub async fn state_access(&self, input: Box<dyn Input>) -> Result<StateAccess<'_>, Diagnostics> {
+        Ok(StateAccess::new(&self.states, self.backend_of(input).await?, &self.states.selected_workspace()?))
+    }
+
+    /// Connects to the backend of `input`, for its workspaces.
+    pub async fn workspaces(&self, input: Box<dyn Input>) -> Result<WorkspaceAccess<'_>, Diagnostics> {
+        Ok(WorkspaceAccess::connect(&self.states, &self.backend_of(input).await?).await?)
+    }
+
+    async fn backend_of(&self, input: Box<dyn Input>) -> Result<BackendChoice, Diagnostics> {
+        let context = self.load_context()?;
+        blocking(move || project::backend_of(&context, &*input)).await
+    }
+
+    /// Connects to the project's backend, for `init`. `overrides` are the values of `-backend-config`.
+    pub async fn set_up_backend(
+        &self,
+        project: &Project,
+        overrides: &[String],
+        on_change: BackendChange,
+    ) -> Result<BackendSetup<'_>, Diagnostics> {
+        BackendSetup::connect(&self.states, project.backend_block()?, overrides, &project.context.files, on_change)
+            .await
     }
 
     /// The project's state, with what its journal adds. It takes no lock.
     pub async fn state(&self, project: &Project) -> Result<State, Diagnostics> {
-        let mut state = self.read_state(project).await?;
+        let mut state = StateAccess::new(&self.states, project.backend()?, project.workspace()).read().await?;
         project.migrate(&mut state);
         Ok(state)
     }
 
-    /// Installs the providers of the project and of its state, and makes the lock file list exactly those.
-    pub async fn init(&self, project: &Project, options: impl Into<InitOptions>) -> Result<Installation, Diagnostics> {
+    /// What `tofu test` needs in the project's directory.
+    pub async fn test_requirements(&self, project: &Project) -> Result<TestRequirements, Diagnostics> {
+        let context = project.context.clone();
+        blocking(move || Ok(terrane_front::module::test_requirements(&context))).await
+    }
+
+    /// Installs the providers of the project and of its state. A module's lock file then lists exactly those.
+    pub async fn init(&self, project: &Project, options: InitOptions) -> Result<Installation, Diagnostics> {
         let state = self.state(project).await?;
-        match project.spec_program(&self.context, &state)? {
-            Some(spec) => self.install_spec(&spec).await,
-            None => self.installer.init(&requirements(project, &state)?, options).await,
+        let handover = project.handover(&state)?;
+        if project.front_end.module().is_none() || matches!(handover, Handover::WithoutInput { .. }) {
+            return self.install(project, &handover, &state).await;
+        }
+        self.installs.installer.init(&requirements(project, &state)?, options).await
+    }
+
+    /// Sees that the providers of `project` and `state` are installed, and makes them available to the engine.
+    pub(crate) async fn install(
+        &self,
+        project: &Project,
+        handover: &Handover,
+        state: &State,
+    ) -> Result<Installation, Diagnostics> {
+        match project.pins(handover, state)? {
+            Some(pins) => self.installs.by_pins(pins).await,
+            None => self.installs.by_lock_file(&requirements(project, state)?).await,
         }
     }
 
     /// Finds the mistakes that depend on neither variables nor state.
     pub async fn validate(&self, project: Project) -> Diagnostics {
-        let is_spec = matches!(project.front, Front::Spec(_));
+        let kind = project.front_end.kind();
         let validation = async {
-            let mut diagnostics = self.install(&project, &State::default()).await?.warnings;
-            let (program, warnings) = self.unbound(project).await?;
+            let mut diagnostics = self.install(&project, &Handover::Allowed, &State::default()).await?.warnings;
+            let (program, warnings) = compile_for_validation(project).await?;
             diagnostics.extend(warnings);
             diagnostics.extend(self.engine(program)?.validate().await);
             Ok(diagnostics)
         };
-        let diagnostics = validation.await.unwrap_or_else(|errors| errors);
-        if is_spec { with_ids(diagnostics) } else { diagnostics }
+        validation.await.unwrap_or_else(|errors| errors).map(|diagnostic| kind.relabel(diagnostic))
     }
 
     /// The program, without values for its variables.
     pub async fn program(&self, project: Project) -> Result<Arc<dyn Program>, Diagnostics> {
-        Ok(self.unbound(project).await?.0)
+        Ok(compile_for_validation(project).await?.0)
     }
 
-    async fn unbound(&self, project: Project) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
-        let context = self.context.clone();
-        blocking(move || project.into_unbound(&context)).await
-    }
-
-    /// Evaluates the project against its state, for a console. Variables without a value are unknown.
+    /// Evaluates a module against its state, for a console. Variables without a value are unknown.
     pub async fn inspect(&self, mut project: Project) -> Result<Arc<dyn Evaluator>, Diagnostics> {
         let state = self.state(&project).await?;
-        self.install(&project, &state).await?;
-        if let Front::Module(configuration) = &mut project.front {
-            configuration.leave_missing_unknown();
-        }
-        let context = self.context.clone();
-        let compiled = blocking(move || project.compile(&context)).await?;
+        let installed = versions(&self.install(&project, &project.handover(&state)?, &state).await?);
+        let noun = project.front_end.kind().noun();
+        let Some(module) = project.front_end.module_mut() else {
+            let detail = format!("This works on a module, and not on a {noun}.");
+            return Err(Diagnostic::error("Unsupported operation", detail).into());
+        };
+        module.leave_missing_unknown();
+        let compile = move || Ok((project.front_end.compile(&project.context, &state, &installed)?, state));
+        let (compiled, state) = blocking(compile).await?;
         self.engine(compiled.program)?.inspect(&state).await
     }
 
@@ -135,123 +202,47 @@ impl Runner {
         state: &State,
         more: impl IntoIterator<Item = ProviderAddr>,
     ) -> Result<Schemas, Diagnostics> {
-        let wanted: BTreeSet<_> = state
-            .objects
-            .values()
-            .map(|object| object.provider.addr.clone())
-            .chain(more)
-            .chain(project.described_providers())
-            .collect();
-        self.install(project, state).await?;
-        self.providers.schemas(wanted).await
+        let in_state = state.objects.values().map(|object| object.provider.addr.clone());
+        let wanted = in_state.chain(more).chain(project.described_providers()).collect();
+        self.install(project, &project.handover(state)?, state).await?;
+        self.installed_schemas(wanted).await
     }
 
-    /// Locks the state, and gets ready to plan and to apply.
-    pub async fn begin(&self, project: Project, locking: Locking) -> Result<Run, Diagnostics> {
-        let resolved = project.resolve_backend(&self.context)?;
-        let backend = resolved.open(&self.context, &project.workspace).await?;
-        let rescue = Rescue::of(&self.context, &backend, &project.workspace);
-        let mut locked = Locked::take(&self.context, &*backend, locking).await?;
-        match self.prepare(project, resolved.settings, rescue, locked.store.as_mut()).await {
-            Ok(prepared) => Ok(Run::new(prepared, locked)),
-            Err(mut errors) => {
-                errors.absorb(locked.release().await);
-                Err(errors)
-            }
-        }
+    /// The schemas of providers that have been installed already.
+    pub async fn installed_schemas(&self, wanted: BTreeSet<ProviderAddr>) -> Result<Schemas, Diagnostics> {
+        let found = join_all(wanted.iter().map(|addr| self.providers.provider_schema(addr))).await;
+        wanted.into_iter().zip(found).map(|(addr, schema)| Ok((addr, schema?))).collect::<Result<_, _>>().map(Schemas)
     }
 
-    /// Completes when none of its work holds a state's lock, or is asking for one. Until then, dropping that work
-    /// could leave the lock on a server.
-    pub async fn unlocked(&self) {
-        self.context.locks.none().await;
-    }
-
-    /// Ends every provider, and returns when nothing of them is left.
-    pub async fn shutdown(&self) {
-        self.installer.stop();
-        self.providers.shutdown().await;
-    }
-
-    async fn prepare(
+    /// The schemas of a version of a provider that `allowed` allows, and which version that is.
+    pub async fn provider_schema(
         &self,
-        project: Project,
-        backend: BackendConfig,
-        rescue: Rescue,
-        store: &mut dyn Store,
-    ) -> Result<Prepared, Diagnostics> {
-        let mut merged = Diagnostics::new();
-        let mut stored: Stored = match &rescue.kept {
-            Some(kept) => kept.load(store, &mut merged).await?,
-            None => rescue.load(store).await?,
-        };
-        project.migrate(&mut stored.state);
-        let state = stored.recover().state;
-        let workspace = project.workspace.clone();
-        let is_module = matches!(project.front, Front::Module(_));
-        let lacks_program =
-            program::owns(&state) && state.managed().next().is_some() && program::is_bare_module(&project);
-        let (mut compiled, installation) = match (self.compile_spec(&project, &state).await?, &project.front) {
-            (Some(spec), _) => spec,
-            (None, Front::Program(front)) => self.compile_program(front, &state).await?,
-            (None, _) => {
-                let (installation, context) = (self.install(&project, &state).await?, self.context.clone());
-                (blocking(move || project.compile(&context)).await?, installation)
-            }
-        };
-        compiled.warnings = merged.into_iter().chain(compiled.warnings).chain(installation.warnings).collect();
-        // A module has no sidecar: if it takes a state over, its own blocks say what is protected.
-        let safeguard = match compiled.sidecar {
-            Some(_) => Safeguard::new(&state, compiled.program.outline())?,
-            None => Safeguard::default(),
-        };
-        self.providers.kubernetes.name_stack(&format!("{} {workspace}", rescue.backend.identity()));
-        Ok(Prepared {
-            lacks_spec: is_module && compiled.sidecar.is_some(),
-            lacks_program,
-            safeguard,
-            program: Arc::clone(&compiled.program),
-            engine: self.engine(compiled.program)?.with_spare_copy(rescue.spare_copy.clone()),
-            move_cluster: self.context.cluster.move_cluster,
-            stored,
-            sidecar: compiled.sidecar,
-            providers: Arc::clone(&self.providers),
-            interrupt: self.context.interrupt.clone(),
-            rescue,
-            workspace,
-            backend,
-            bundle: compiled.bundle,
-            provider_versions: installation
-                .providers
-                .into_iter()
-                .map(|installed| (installed.source, installed.version))
-                .collect(),
-            warnings: compiled.warnings,
-        })
+        source: &ProviderSource,
+        allowed: &Constraints,
+    ) -> Result<(Option<Version>, Arc<dyn ProviderSchema>), Diagnostics> {
+        let pins = Pins { by_source: [(source.clone(), allowed.clone())].into(), ..Pins::default() };
+        let version =
+            self.installs.by_pins(pins).await?.providers.into_iter().next().map(|installed| installed.version);
+        Ok((version, self.providers.provider_schema(&ProviderAddr::default_for(source.clone())).await?))
     }
 
-    /// Sees that the providers of `project` and `state` are installed, and makes them available.
-    async fn install(&self, project: &Project, state: &State) -> Result<Installation, Diagnostics> {
-        if let Some(spec) = project.spec_program(&self.context, state)? {
-            return self.install_spec(&spec).await;
-        }
-        if let Some(versions) = program::pinned_providers(project, state)? {
-            return self.install_pinned(versions).await;
-        }
-        let installation = self.install_locked(&requirements(project, state)?).await?;
-        installation.providers.iter().for_each(|installed| self.providers.add(installed));
-        Ok(installation)
-    }
-
-    fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
-        let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context.clone();
+    pub(crate) fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
+        let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context().clone();
         let shell = Arc::new(LocalShell { directory, environment });
-        let options = EngineOptions { providers: self.providers.clone(), shell, observer, interrupt, parallelism };
-        let patience = rescue::patience(&self.context)?;
-        Ok(Engine::new(program, options)?.with_recovery(recovery).with_store_timeout(patience))
+        let options = EngineOptions { providers: Arc::clone(&self.providers), shell, observer, interrupt, parallelism };
+        Ok(Engine::new(program, options)?.with_recovery(recovery))
     }
 }
 
+async fn compile_for_validation(project: Project) -> Result<(Arc<dyn Program>, Diagnostics), Diagnostics> {
+    blocking(move || project.front_end.compile_for_validation(&project.context)).await
+}
+
+pub(crate) fn versions(installation: &Installation) -> ProviderVersions {
+    installation.providers.iter().map(|installed| (installed.source.clone(), installed.version.clone())).collect()
+}
+
+/// The providers that the project names, and those of the objects in `state`.
 fn requirements(project: &Project, state: &State) -> Result<Requirements, Diagnostic> {
     let mut all = project.requirements();
     for (addr, object) in &state.objects {
@@ -269,6 +260,7 @@ fn requirements(project: &Project, state: &State) -> Result<Requirements, Diagno
     Ok(all)
 }
 
+/// Does `work` off the async threads, with the large stack that parsing and evaluation need.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static,
 ) -> Result<T, Diagnostics> {

@@ -51,7 +51,14 @@ impl Diagnostic {
             Location { file: span.source().name().into(), line: start.line, column: start.column }
         });
         let path = found.path.map(|path| path.to_string());
-        Self { severity, summary: found.summary, detail: found.detail, location, address: found.address, path }
+        Self {
+            severity,
+            summary: found.summary,
+            detail: found.detail,
+            location,
+            address: found.about.map(|about| about.to_string()),
+            path,
+        }
     }
 
     /// Whether it fails the run.

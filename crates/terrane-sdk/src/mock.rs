@@ -279,9 +279,9 @@ impl MockRun<'_> {
         let must_wait = || !call.inputs.is_known() || needed.values().any(|is_owned| *is_owned);
         let object = match (declared.target.is_owned, self.world.is_preview) {
             (true, true) => call.inputs.0.clone(),
-            (true, false) => answered(&self.mocks.new_resource, &call)?,
+            (true, false) => answered(&self.mocks.new_resource, &call, &addr)?,
             (false, true) if must_wait() => raw::Value::dynamic(),
-            (false, _) => answered(&self.mocks.call, &call)?,
+            (false, _) => answered(&self.mocks.call, &call, &addr)?,
         };
         self.world.objects.lock().insert((node, addr.module.clone()), object);
 
@@ -322,8 +322,8 @@ impl MockRun<'_> {
 }
 
 /// The inputs of `call`, with an `id` and with what `mock` says.
-fn answered(mock: &MockFunction<'_>, call: &Call) -> Result<raw::Value, Diagnostic> {
-    let failed = |why: &dyn std::error::Error| Diagnostic::from_error("A mock failed", why).about(&call.address);
+fn answered(mock: &MockFunction<'_>, call: &Call, addr: &InstanceAddr) -> Result<raw::Value, Diagnostic> {
+    let failed = |why: &dyn std::error::Error| Diagnostic::from_error("A mock failed", why).about(addr);
     let answer = from_json(&mock(call).map_err(|why| failed(&*why))?).map_err(|why| failed(&why))?;
     let said = answer.entries().ok_or_else(|| failed(&raw::PathError::new("it must return an object")))?;
     let inputs = &call.inputs.0;

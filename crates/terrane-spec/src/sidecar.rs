@@ -37,7 +37,7 @@ pub(crate) struct Provider {
 
 impl Remembered {
     pub(crate) fn read(state: &State) -> Result<Self, Diagnostic> {
-        let Some(Sidecar(text)) = &state.sidecar else { return Ok(Self::default()) };
+        let Some(text) = state.sidecar.as_ref().map(Sidecar::text) else { return Ok(Self::default()) };
         let refuse =
             |why: &str| Diagnostic::error("Error loading state", format!("The Spec's settings in the state {why}."));
         let damaged = |_| refuse("are damaged");
@@ -68,7 +68,7 @@ pub fn protect(state: &mut State, more: BTreeSet<BlockAddr>) -> Result<(), Diagn
     let mut remembered = Remembered::read(state)?;
     remembered.format = FORMAT;
     remembered.protected.extend(more);
-    state.sidecar = Some(Sidecar(serde_json::to_string(&remembered).unwrap_or_default()));
+    state.sidecar = Some(Sidecar::from(serde_json::to_string(&remembered).unwrap_or_default()));
     Ok(())
 }
 
@@ -81,5 +81,5 @@ pub(crate) fn write<'a>(providers: impl Iterator<Item = &'a ProviderUse>, protec
     };
     let mut providers: Vec<_> = providers.cloned().map(remember).collect();
     providers.sort_by(|a, b| a.addr.cmp(&b.addr));
-    Sidecar(serde_json::to_string(&Remembered { format: FORMAT, providers, protected }).unwrap_or_default())
+    Sidecar::from(serde_json::to_string(&Remembered { format: FORMAT, providers, protected }).unwrap_or_default())
 }

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 pub(crate) use terrane_cli::options::{LockOptions, RunOptions, Switch, Variables};
+use terrane_run::front::module::ModuleInput;
+use terrane_run::front::spec::SpecInput;
 use terrane_run::model::{Diagnostic, Diagnostics, MAX_STORED, Source, read_at_most};
-use terrane_run::{Context, Input, Runner, StateAccess};
+use terrane_run::state::StateAccess;
+use terrane_run::{Context, Input, Runner};
 
 use crate::spec_options::SpecOverrides;
 
@@ -25,10 +28,10 @@ pub(crate) struct InputOptions {
 }
 
 impl InputOptions {
-    pub(crate) fn read(&self, context: &Context) -> Result<Input, Diagnostic> {
-        let Some(path) = &self.spec else { return Ok(Input::Module(self.variables.0.clone())) };
+    pub(crate) fn read(&self, context: &Context) -> Result<Box<dyn Input>, Diagnostic> {
+        let Some(path) = &self.spec else { return Ok(Box::new(ModuleInput(self.variables.0.clone()))) };
         let text = read_file_or_input(context, path, "Failed to read the Spec")?;
-        Ok(Input::Spec(Source::new(path.to_string_lossy(), text), self.overrides.options()))
+        Ok(Box::new(SpecInput { source: Source::new(path.to_string_lossy(), text), options: self.overrides.options() }))
     }
 
     pub(crate) async fn state_access<'a>(&self, runner: &'a Runner) -> Result<StateAccess<'a>, Diagnostics> {

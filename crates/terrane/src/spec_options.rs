@@ -1,7 +1,7 @@
 //! The options that concern Specs and their clusters.
 
 use clap::Args;
-use terrane_run::SpecOptions;
+use terrane_run::front::spec::SpecOptions;
 use terrane_run::model::Version;
 
 const HEADING: &str = "Options for Specs";

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use parking_lot::Mutex;
-use terrane_run::model::{Diagnostics, Event, Observer, Plan, PlanMode, Schemas};
-use terrane_run::render::{self, Labels};
-use terrane_run::{Applied, phrases};
+use terrane_run::Applied;
+use terrane_run::model::{Diagnostics, Event, Labels, Observer, Plan, PlanMode, Schemas};
+use terrane_run::render::{self, phrases};
 
 use super::View;
 use super::progress::Progress;
@@ -55,7 +55,8 @@ impl View for Human {
     }
 
     fn plan(&self, plan: &Plan, schemas: &Schemas) {
-        self.console.write(&render::plan(plan, schemas, self.console.colour));
+        let labels = *self.labels.lock();
+        self.console.write(&render::plan(plan, schemas, labels, self.console.colour));
     }
 
     fn saved(&self, path: &Path) {

@@ -4,9 +4,8 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use terrane_run::Applied;
-use terrane_run::json::stream::{self, Message};
-use terrane_run::model::{Diagnostics, Event, Observer, Plan, PlanMode, Schemas};
-use terrane_run::render::Labels;
+use terrane_run::model::{Diagnostics, Event, Labels, Observer, Plan, PlanMode, Schemas};
+use terrane_run::render::json::stream::{self, Message};
 
 use super::View;
 use crate::console::Console;
@@ -50,11 +49,13 @@ impl View for Json {
     }
 
     fn plan(&self, plan: &Plan, _schemas: &Schemas) {
-        self.send(stream::plan(plan));
+        let labels = *self.labels.lock();
+        self.send(stream::plan(plan, labels));
     }
 
     fn resuming(&self, plan: &Plan) {
-        self.send(stream::planned_changes(plan));
+        let labels = *self.labels.lock();
+        self.send(stream::planned_changes(plan, labels));
     }
 
     fn applied(&self, applied: &Applied, mode: PlanMode) {

@@ -9,8 +9,7 @@ mod terminal;
 use std::path::Path;
 
 use terrane_run::Applied;
-use terrane_run::model::{Diagnostics, Observer, Plan, PlanMode, Schemas};
-use terrane_run::render::Labels;
+use terrane_run::model::{Diagnostics, Labels, Observer, Plan, PlanMode, Schemas};
 
 pub(crate) use self::downloads::Downloads;
 pub(crate) use self::human::Human;

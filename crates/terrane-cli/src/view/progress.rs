@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use terrane_run::model::{Event, Identifier, ObjectAddr, Operation};
-use terrane_run::phrases::clock;
-use terrane_run::render::{Labels, harmless};
+use terrane_run::model::{Event, Identifier, Labels, ObjectAddr, Operation};
+use terrane_run::render::harmless;
+use terrane_run::render::phrases::clock;
 
 use super::terminal::live_area;
 use crate::console::Console;

@@ -11,8 +11,8 @@ use tokio::sync::SemaphorePermit;
 use super::{Applier, known_config};
 use crate::handle::{ObjectHandle, Planned, unmarked};
 use crate::journal::Writes;
+use crate::object;
 use crate::session::{Failed, Outcome};
-use crate::{notices, object};
 
 impl Applier<'_> {
     /// Creates or updates an instance's object, or reads its data source, and checks its postconditions.
@@ -133,7 +133,7 @@ impl Applier<'_> {
         let mut begun = self.journal.operation(&handle.addr, operation);
         if operation == Operation::Create {
             begun.replaces = self.steps.late.contains(&handle.addr);
-            begun.clues = notices::clues(&planned.value);
+            begun.clues = self.session.engine.create_hints.clues(&planned.value);
         }
         let id = self.begin(begun).await?;
         self.session.redaction.note(prior);

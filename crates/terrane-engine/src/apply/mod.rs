@@ -43,6 +43,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let walk_options = WalkOptions::new(Phase::Apply, plan.options.mode, plan.time);
     let providers = plan.changes.values().map(|change| change.provider.addr.clone()).collect();
     let session = Session::start(engine, walk_options, providers).await?;
+    session.observed.lock().clone_from(&plan.observed);
     let mut open = stored.recover().interrupted;
     announce(engine, Phase::Apply, &plan.prior, &plan.changes, &open);
     let follows_change = follows_change(engine, plan);

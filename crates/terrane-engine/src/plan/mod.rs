@@ -42,7 +42,6 @@ pub(crate) async fn plan(
     validated: Diagnostics,
 ) -> Reply<Plan> {
     engine.known_configs.lock().clear();
-    engine.observed.lock().clear();
     let mut recovered = stored.recover();
     let mut moved = moves::Moved::default();
     let mut found = Found::new();
@@ -81,7 +80,13 @@ pub(crate) async fn plan(
     if options.plan_first {
         draft.changes.clear();
     }
-    session.scope.record(notices::of_recovery(&replayed, &interrupted, &draft.prior, &draft.changes));
+    session.scope.record(notices::of_recovery(
+        &*engine.create_hints,
+        &replayed,
+        &interrupted,
+        &draft.prior,
+        &draft.changes,
+    ));
     // A destroy deletes every output, whatever its value would be.
     let is_wanted = |node: NodeId| succeeded[node.0] && options.mode != PlanMode::Destroy;
     let Evaluated { outputs, checks } = session.outputs_and_checks(is_wanted).await.unwrap_or_default();
@@ -94,6 +99,7 @@ pub(crate) async fn plan(
         changes: draft.changes,
         drift: draft.drift,
         outputs,
+        observed: std::mem::take(&mut session.observed.lock()),
         checks,
         errored: session.scope.has_errors(),
     };

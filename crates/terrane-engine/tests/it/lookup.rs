@@ -98,7 +98,7 @@ async fn a_recovery_that_cannot_tell_leaves_the_warning_and_one_that_fails_stops
 
     let failed = crashed(|_| Err(Diagnostic::error("The cloud is down", ""))).await.plan(&chain()).await;
     assert!(failed.value.is_none());
-    assert_eq!(failed.diagnostics[0].address.as_deref(), Some("thing.cluster"));
+    assert_eq!(failed.diagnostics[0].about.as_ref().unwrap().to_string(), "thing.cluster");
 }
 
 #[tokio::test(start_paused = true)]

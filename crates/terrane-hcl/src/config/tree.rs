@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use terrane_model::value::{Str, Type};
-use terrane_model::{Constraints, Diagnostic, Diagnostics, ModulePath, Source};
+use terrane_model::{Code, Constraints, Diagnostic, Diagnostics, ModulePath, Source};
 
 use super::directory::{Directory, clean};
 use super::early::StaticEvaluator;
@@ -188,15 +188,15 @@ impl Loader<'_> {
 
     /// Counts `call`. The first that is past the limits is reported.
     fn may_follow(&mut self, call: &ModuleCall) -> bool {
-        const SUMMARY: &str = "Too many module calls";
         self.calls += 1;
         let within = self.calls <= MAX_CALLS && self.declarations <= MAX_DECLARATIONS;
-        if !within && !self.problems.iter().any(|problem| problem.summary == SUMMARY) {
+        if !within && !self.problems.iter().any(|problem| problem.is(Code::ModuleLimit)) {
             let detail = format!(
                 "A configuration has at most {MAX_CALLS} calls at all depths, to modules that declare at most \
                 {MAX_DECLARATIONS} things together. Split it."
             );
-            self.problems.push(Diagnostic::error(SUMMARY, detail).at(&call.span));
+            self.problems
+                .push(Diagnostic::error("Too many module calls", detail).with_code(Code::ModuleLimit).at(&call.span));
         }
         within
     }

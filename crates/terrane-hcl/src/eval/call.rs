@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use terrane_model::value::{Type, Value};
-use terrane_model::{Diagnostic, Span};
+use terrane_model::{Code, Diagnostic, Span};
 
 use super::world::CallSite;
 use super::{Callee, Interpreter, Scope};
@@ -115,20 +115,23 @@ impl<'a> Interpreter<'a> {
                     format!("Invalid value for the {:?} parameter of {name}: {}", parameter(index), sentence(&message));
                 self.fail("Invalid function argument", detail, at(index))
             }
-            CallError::Failed(message) => self.fail(
-                "Error in function call",
-                format!("The call to \"{name}\" failed: {}", sentence(&message)),
-                span,
-            ),
+            CallError::Failed(message) => {
+                self.fail_call(format!("The call to \"{name}\" failed: {}", sentence(&message)), span)
+            }
             CallError::Diagnostics(problems) => {
                 // A template that includes itself would otherwise repeat this at every level.
-                if problems.iter().all(|problem| problem.summary == "Error in function call") {
+                if problems.iter().all(|problem| problem.is(Code::FunctionCall)) {
                     self.problems.extend(problems);
                     return Value::dynamic();
                 }
-                self.fail("Error in function call", format!("The call to \"{name}\" failed:\n{problems}"), span)
+                self.fail_call(format!("The call to \"{name}\" failed:\n{problems}"), span)
             }
         }
+    }
+
+    fn fail_call(&mut self, detail: String, span: &Span) -> Value {
+        self.problems.push(Diagnostic::error("Error in function call", detail).with_code(Code::FunctionCall).at(span));
+        Value::dynamic()
     }
 
     fn first_success(&mut self, arguments: &[Expr], span: &Span) -> Value {
@@ -143,11 +146,7 @@ impl<'a> Interpreter<'a> {
             failures.extend(problems);
         }
         let reasons: String = failures.iter().map(|failure: &Diagnostic| format!("\n- {failure}")).collect();
-        self.fail(
-            "Error in function call",
-            format!("The call to \"try\" failed: no expression succeeded.{reasons}"),
-            span,
-        )
+        self.fail_call(format!("The call to \"try\" failed: no expression succeeded.{reasons}"), span)
     }
 
     fn succeeds(&mut self, arguments: &[Expr], span: &Span) -> Value {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Str, Value};
-use terrane_model::{Diagnostic, Diagnostics, Source};
+use terrane_model::{Code, Diagnostic, Diagnostics, Source};
 
 use super::budget::Budget;
 use super::{Interpreter, Memo, Mentions, Resolved, Scope};
@@ -88,7 +88,9 @@ impl Scope for Variables<'_> {
     fn resolve<'t>(&self, Traversal { root, steps, span }: Traversal<'t>) -> Result<Resolved<'t>, Diagnostics> {
         let value = self.values.get(root).cloned().ok_or_else(|| {
             let hint = syntax::suggestion(root, self.values.keys().map(|name| &**name));
-            Diagnostic::error("Unknown variable", format!("No variable named {root:?} is given here.{hint}")).at(span)
+            Diagnostic::error("Unknown variable", format!("No variable named {root:?} is given here.{hint}"))
+                .with_code(Code::UnknownVariable)
+                .at(span)
         })?;
         Ok(Resolved { value, rest: steps, varies: false })
     }

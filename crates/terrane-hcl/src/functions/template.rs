@@ -1,5 +1,6 @@
 //! Functions that render templates.
 
+use terrane_model::Code;
 use terrane_model::Diagnostic;
 use terrane_model::value::{Type, quote};
 
@@ -33,7 +34,7 @@ fn render(call: &Call<'_>, name: &str, text: &str) -> Outcome {
         Err(_) if call.is_secret(0) => {
             Err(failed("the template has an error, which is hidden because it is sensitive"))
         }
-        Err(problems) if problems.iter().any(|problem| problem.summary == "Unknown variable") => {
+        Err(problems) if problems.iter().any(|problem| problem.is(Code::UnknownVariable)) => {
             let missing = problems.iter().find_map(|problem| problem.span.as_ref());
             let missing = missing.map(|span| format!(" for `{}`, which is used at {span}", span.text()));
             Err(bad_argument(1, format!("vars map does not contain a key{}", missing.unwrap_or_default())))

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use terrane_model::value::{Marks, Type};
-use terrane_model::{CheckKind, CheckResult, CheckStatus, CheckedObject, Diagnostic, Diagnostics, NodeId, Phase, Span};
+use terrane_model::{
+    CheckKind, CheckResult, CheckStatus, CheckedObject, Code, Diagnostic, Diagnostics, NodeId, Phase, Span,
+};
 
 use super::HclProgram;
 use super::outline::Work;
@@ -146,7 +148,11 @@ impl Place<'_> {
         let span = condition.condition.span();
         if matches!(rule, Rule::Assertion) && outcome.status == CheckStatus::Unknown && phase == Phase::Plan {
             let detail = "The condition depends on values that are not known yet, so it is checked during the apply.";
-            return Some(Diagnostic::warning("Check block assertion known after apply", detail).at(span));
+            return Some(
+                Diagnostic::warning("Check block assertion known after apply", detail)
+                    .with_code(Code::CheckAssertion)
+                    .at(span),
+            );
         }
         let message = outcome.message.as_deref()?;
         let summary = match rule {
@@ -161,7 +167,10 @@ impl Place<'_> {
             Rule::Postcondition { .. } => "Resource postcondition failed",
             Rule::Assertion => "Check block assertion failed",
         };
-        let stops = !matches!(rule, Rule::Assertion) && self.walk.eval_context.enforces_conditions();
+        if matches!(rule, Rule::Assertion) {
+            return Some(Diagnostic::warning(summary, message).with_code(Code::CheckAssertion).at(span));
+        }
+        let stops = self.walk.eval_context.enforces_conditions();
         Some(if stops { Diagnostic::error(summary, message) } else { Diagnostic::warning(summary, message) }.at(span))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use terrane_hcl::syntax;
-//! use terrane_model::{Diagnostics, Source};
+//! use terrane_model::{Code, Diagnostics, Source};
 //!
 //! let body = syntax::parse(&Source::new("lock.hcl", "provider \"a/b\" {\n  version = \"1.0.0\"\n}\n"))?;
 //! let mut problems = Diagnostics::new();
@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 pub use body::{Attribute, Block, Body, Item, Name, Reader};
 pub use format::format;
-use terrane_model::{Diagnostic, Diagnostics, Source, Span};
+use terrane_model::{Code, Diagnostic, Diagnostics, Source, Span};
 pub use tree::{Access, AccessKind, BinaryOp, Call, Expr, ExprKind, For, JsonString, Traversal, UnaryOp};
 
 use self::lexer::Mode;
@@ -41,12 +41,9 @@ pub const MAX_DEPTH: usize = 100;
 /// The most bytes in a text that is parsed. Its tree can take a hundred times as much memory.
 const MAX_LENGTH: usize = 32 << 20;
 
-const TOO_LONG: &str = "File too large";
-const TOO_DEEP: &str = "Nesting too deep";
-
 /// Whether the parser refused a text for its length or depth, rather than for a mistake.
 pub(crate) fn is_limit(error: &Diagnostic) -> bool {
-    [TOO_LONG, TOO_DEEP].contains(&error.summary.as_str())
+    error.is(Code::SyntaxLimit)
 }
 
 /// Refuses a text that is too long to parse. Front ends that read another notation check theirs with it too.
@@ -54,7 +51,8 @@ pub fn check_length(source: &Source) -> Result<(), Diagnostic> {
     if source.text().len() <= MAX_LENGTH {
         return Ok(());
     }
-    Err(Diagnostic::error(TOO_LONG, format!("{} is larger than {} MiB. Split it.", source.name(), MAX_LENGTH >> 20)))
+    let detail = format!("{} is larger than {} MiB. Split it.", source.name(), MAX_LENGTH >> 20);
+    Err(Diagnostic::error("File too large", detail).with_code(Code::SyntaxLimit))
 }
 
 /// Parses a file: as JSON if its name ends in `.json`, and otherwise in the native syntax.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use terrane_model::{Diagnostic, Diagnostics, Source, Span};
+use terrane_model::{Code, Diagnostic, Diagnostics, Source, Span};
 
 use super::body::set_twice;
 use super::lexer::{Kind, Mode, Token, tokenize};
@@ -299,5 +299,5 @@ pub(super) fn mistake(summary: &str, detail: &str, span: &Span) -> Box<Diagnosti
 
 pub(super) fn too_deep(span: &Span) -> Diagnostic {
     let detail = format!("Blocks and expressions nest at most {MAX_DEPTH} deep. Move a part into a local value.");
-    Diagnostic::error(super::TOO_DEEP, detail).at(span)
+    Diagnostic::error("Nesting too deep", detail).with_code(Code::SyntaxLimit).at(span)
 }

@@ -286,7 +286,7 @@ fn kusion_spec(resources: &Json) -> Result<Source, SpecError> {
         whole => format!("{whole:#}"),
     };
     // A tenant's kubeconfig could name any program to run, and any of the operator's files.
-    if terrane_run::chooses_cluster(&text) {
+    if terrane_run::front::spec::chooses_cluster(&text) {
         return Err(SpecError::ResourcesChooseCluster);
     }
     Ok(Source::Spec(text))

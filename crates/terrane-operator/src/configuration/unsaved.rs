@@ -1,7 +1,7 @@
 //! Brings the results that a run could not save into the state, without waiting for another run to do so.
 
 use kube::ResourceExt;
-use terrane_run::RescueStore;
+use terrane_run::state::RescueStore;
 
 use super::pass::Pass;
 use super::standing::{Halt, State};

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
 use terrane_run::fetch::{Environment, ModuleLock};
-use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, PlanMode, PlanOptions};
-use terrane_run::store::Purpose;
+use terrane_run::front::module::ModuleInput;
+use terrane_run::front::spec::{SpecInput, SpecOptions};
+use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, Plan, PlanMode, PlanOptions};
+use terrane_run::store::{Codec, Purpose};
 use terrane_run::{
-    Confinement, Context, Input, Interrupt, Locking, Project, Run, Runner, SpecOptions, Warm, model, render,
+    Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, Run, Runner, Task, Warm, model, render,
 };
 use tokio::task::spawn_blocking;
 
 use super::redaction::Redaction;
-use super::state::ForTerraform;
 use super::superseded::Superseded;
 use super::verdict::interrupted_creates;
 use super::workplace::{KNOWN_HOSTS, KUBECONFIG, SSH_KEY, Workplace};
@@ -111,7 +112,8 @@ impl Work {
         let kubeconfig = kubeconfig.map_err(unwritable)?;
         if let Some(mut confinement) = site.confinement.clone() {
             environment.extend(kubeconfig.iter().map(|path| ("KUBE_CONFIG_PATH".into(), path.into())));
-            (confinement.root, confinement.kubeconfig) = (workplace.source(), kubeconfig);
+            confinement.root = workplace.source();
+            confinement.kubeconfig = kubeconfig;
             context.confinement = Some(Arc::new(confinement));
         }
         context.is_scratch = true;
@@ -121,7 +123,7 @@ impl Work {
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
         });
-        context.patience = Some(PATIENCE);
+        context.backend_timeout = Some(PATIENCE);
         context.rescue_store = site.rescued.clone().map(|rescued| Arc::new(rescued) as _);
         context.reads_terraform_mirrors = true;
         context.cluster.force_conflicts = self.request.force_conflicts;
@@ -180,30 +182,34 @@ impl Work {
             pins.lock_providers(root, &project.requirements())?;
         }
         self.report.snapshot = self.snapshot(&project, root.clone(), Arc::clone(workplace)).await;
-        let backend = self.request.state.open(&site.client, &runner.context().host()).await?;
-        project.keep_state_in(match self.request.source {
-            Source::Spec(_) => backend.into(),
-            _ => Arc::new(ForTerraform { inner: backend, required: Arc::new(project.requirements()) }),
-        })?;
-
-        let mut run = runner.begin(project, Locking::Wait { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT }).await?;
-        self.report.pins.note_providers(&run, root);
-        let outcome = match workplace.clear_home() {
-            Ok(()) => self.converge(&mut run, &site.superseded).await,
-            Err(error) => Err(unwritable(error).into()),
+        // A module's state stays one that Terraform can go on with. Only terrane runs a Spec.
+        let codec = match self.request.source {
+            Source::Spec(_) => runner.states().codec.clone(),
+            _ => runner.states().codec.for_terraform(project.requirements().into_keys()),
         };
+        let backend = self.request.state.open(&site.client, &runner.context().host(), &codec).await?;
+        project.keep_state_in(backend.into())?;
+
+        let mode = if self.request.goal == Goal::Destroy { PlanMode::Destroy } else { PlanMode::Normal };
+        let options = PlanOptions { mode, ..PlanOptions::default() };
+        let locking = Locking::Wait { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT };
+        let gatekeeper = Gatekeeper { work: self, site, workplace, root, hold: None, held: None };
+        let finished = runner.perform(project, locking, Task::Plan(&options), gatekeeper).await?;
         // A lock that could not be released is free when its heartbeat has stopped.
-        self.warn(run.finish().await.iter());
-        outcome
+        self.warn(finished.unlocking.iter());
+        finished.outcome
     }
 
-    fn input(&self) -> Result<Input, Diagnostic> {
+    fn input(&self) -> Result<Box<dyn Input>, Diagnostic> {
         if let Source::Spec(text) = &self.request.source {
             let mut options = SpecOptions::default();
             options.kubeconfig = Some(KUBECONFIG.into());
-            return Ok(Input::Spec(model::Source::new("resources", text).to_confidential(), options));
+            return Ok(Box::new(SpecInput {
+                source: model::Source::new("resources", text).to_confidential(),
+                options,
+            }));
         }
-        Ok(Input::Module(self.request.arguments()?))
+        Ok(Box::new(ModuleInput(self.request.arguments()?)))
     }
 
     /// Nothing, if the request itself has every file.
@@ -217,44 +223,6 @@ impl Work {
         let has_fetched = self.report.pins.revision.is_some() || !modules.is_empty();
         let is_wanted = has_fetched && self.request.goal == Goal::Apply;
         async move { is_wanted.then(|| spawn_blocking(move || workplace.snapshot(&root, &modules)))?.await.ok()? }
-    }
-
-    async fn converge(&mut self, run: &mut Run, superseded: &Superseded) -> Result<Outcome, Diagnostics> {
-        self.stage = Stage::Plan;
-        let (request, recovered) = (Arc::clone(&self.request), run.recovered());
-        self.report.interrupted = interrupted_creates(&recovered).collect();
-        let hold = request.gate.hold(&recovered).or_else(|| request.gate.hold_for(&self.doubts(), &recovered));
-        if hold != Some(Hold::StateMissing) {
-            self.report.state = Some((&recovered.state).into());
-        } else if request.goal == Goal::Destroy {
-            let detail = format!("There is no state in {}, although it has listed objects.", request.state);
-            return Err(Diagnostic::error("The state is missing", detail).into());
-        }
-
-        let mode = if request.goal == Goal::Destroy { PlanMode::Destroy } else { PlanMode::Normal };
-        let planned = run.plan(&PlanOptions { mode, ..PlanOptions::default() }).await;
-        self.warn(planned.diagnostics.iter().filter(|diagnostic| !diagnostic.is_error()));
-        let plan = planned.value.filter(|plan| !plan.errored && !planned.diagnostics.has_errors());
-        let plan = plan.ok_or(planned.diagnostics)?;
-        if let Some(reason) = hold.filter(|_| plan.has_changes()) {
-            let id = request.gate.id_of(&plan, self.report.pins.revision.as_deref())?;
-            if request.gate.approved.as_ref() != Some(&id) {
-                let text = self.redaction.text(&render::plan(&plan, &run.schemas(), false));
-                let has_applied = request.gate.hold_for(&[Hold::ChangedValues], &recovered).is_some();
-                let changed_values = if has_applied { self.changed_values.clone() } else { Vec::new() };
-                self.report.has_changed_values = !changed_values.is_empty();
-                return Ok(Outcome::Held(HeldPlan { id, reason, changes: plan.tally().into(), text, changed_values }));
-            }
-        }
-
-        (self.stage, self.report.changed) = (Stage::Apply, plan.has_changes());
-        if request.awaits_unchanged {
-            run.await_unchanged();
-        }
-        let applied = run.apply_until(&plan, superseded.wait()).await;
-        self.report.state = applied.unsaved.is_none().then(|| (&applied.state).into());
-        self.warn(applied.diagnostics.into_result()?.iter());
-        Ok(Outcome::Converged(applied.tally.into()))
     }
 
     /// The ways in which its inputs may differ from the applied ones although nobody has changed them.
@@ -279,7 +247,9 @@ impl Work {
         {
             return false;
         }
-        let Ok(backend) = self.request.state.open(&site.client, &context.host()).await else { return false };
+        let Ok(backend) = self.request.state.open(&site.client, &context.host(), &Codec::default()).await else {
+            return false;
+        };
         // A journal that another tool has overtaken may have objects too.
         let Ok((stored, false)) = backend.read_diverged().await else { return false };
         let recovered = stored.recover();
@@ -293,6 +263,83 @@ impl Work {
         let room = MOST_WARNINGS.saturating_sub(self.report.warnings.len());
         let shown = |warning: &Diagnostic| self.redaction.message(&for_status(warning.clone()).to_string());
         self.report.warnings.extend(warnings.take(room).map(shown));
+    }
+}
+
+/// Approves a plan unless the request holds it for a person, and fills in the report as the run goes on.
+struct Gatekeeper<'a> {
+    work: &'a mut Work,
+    site: &'a Site,
+    workplace: &'a Workplace,
+    /// The root module's directory.
+    root: &'a Path,
+    /// Why a plan with changes would need approval.
+    hold: Option<Hold>,
+    /// The plan that waits for it.
+    held: Option<HeldPlan>,
+}
+
+impl Approver for Gatekeeper<'_> {
+    type Outcome = Result<Outcome, Diagnostics>;
+
+    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
+        let work = &mut *self.work;
+        work.report.pins.note_providers(run, self.root);
+        self.workplace.clear_home().map_err(unwritable)?;
+
+        work.stage = Stage::Plan;
+        let recovered = run.recovered();
+        let RunRequest { gate, goal, state, .. } = &*work.request;
+        work.report.interrupted = interrupted_creates(&recovered).collect();
+        self.hold = gate.hold(&recovered).or_else(|| gate.hold_for(&work.doubts(), &recovered));
+        if self.hold != Some(Hold::StateMissing) {
+            work.report.state = Some((&recovered.state).into());
+        } else if *goal == Goal::Destroy {
+            let detail = format!("There is no state in {state}, although it has listed objects.");
+            return Err(Diagnostic::error("The state is missing", detail).into());
+        }
+        Ok(())
+    }
+
+    /// The plan's warnings are reported whatever comes of the apply.
+    fn planned(&mut self, _run: &Run, _plan: Option<&Plan>, diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
+        self.work.warn(diagnostics.iter().filter(|diagnostic| !diagnostic.is_error()));
+        *diagnostics = std::mem::take(diagnostics).into_iter().filter(Diagnostic::is_error).collect();
+        Ok(())
+    }
+
+    async fn approve(&mut self, run: &Run, plan: &Plan) -> Result<bool, Diagnostics> {
+        let Work { request, redaction, report, stage, changed_values } = &mut *self.work;
+        if let Some(reason) = self.hold
+            && plan.has_changes()
+        {
+            let id = request.gate.id_of(plan, report.pins.revision.as_deref())?;
+            if request.gate.approved.as_ref() != Some(&id) {
+                let text = redaction.text(&render::plan(plan, &run.schemas(), run.labels(), false));
+                let has_applied = request.gate.hold_for(&[Hold::ChangedValues], &run.recovered()).is_some();
+                let changed_values = if has_applied { changed_values.clone() } else { Vec::new() };
+                report.has_changed_values = !changed_values.is_empty();
+                self.held = Some(HeldPlan { id, reason, changes: plan.tally().into(), text, changed_values });
+                return Ok(false);
+            }
+        }
+        *stage = Stage::Apply;
+        report.changed = plan.has_changes();
+        if request.awaits_unchanged {
+            run.await_unchanged();
+        }
+        Ok(true)
+    }
+
+    fn stop_waiting(&self) -> impl Future<Output = ()> {
+        self.site.superseded.wait()
+    }
+
+    fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome {
+        let Ending::Applied(applied) = ending else { return self.held.map(Outcome::Held).ok_or(diagnostics) };
+        self.work.report.state = applied.unsaved.is_none().then(|| (&applied.state).into());
+        self.work.warn(diagnostics.into_result()?.iter());
+        Ok(Outcome::Converged(applied.tally.into()))
     }
 }
 

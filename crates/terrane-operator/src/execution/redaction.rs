@@ -1,23 +1,19 @@
 //! Keeps secrets out of texts that providers, commands and Git have had a hand in.
 
-use std::cmp::Reverse;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
-use terrane_run::model::SHORTEST_SECRET;
-use terrane_run::model::{Diagnostic, Diagnostics};
+use terrane_run::model::{Diagnostics, Redactor};
 use terrane_run::render;
 
 use super::{EnvValue, RunRequest, for_status};
 use crate::names::shortened;
 
-const STAND_IN: &str = "(sensitive value)";
 /// Of a message that goes into a status.
 const LONGEST_MESSAGE: usize = 4096;
 
-/// The texts to hide, longest first.
+/// The secrets of one request.
 #[derive(Clone, Default)]
-pub(crate) struct Redaction(Vec<String>);
+pub(crate) struct Redaction(Redactor);
 
 impl Redaction {
     /// Hides the request's credentials and sensitive variables.
@@ -46,10 +42,7 @@ impl Redaction {
         let quoted = Json::from(text).to_string();
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= 16);
         for form in [text.trim(), &quoted[1..quoted.len() - 1]].into_iter().chain(lines) {
-            let place = self.0.binary_search_by_key(&(Reverse(form.len()), form), |it| (Reverse(it.len()), it));
-            if let (Err(place), SHORTEST_SECRET..) = (place, form.len()) {
-                self.0.insert(place, form.into());
-            }
+            self.0.add(form);
         }
         if let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(text) {
             self.add_strings(&json);
@@ -73,7 +66,7 @@ impl Redaction {
     }
 
     pub(crate) fn text(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, STAND_IN))
+        self.0.text(text)
     }
 
     /// A text that fits into a status.
@@ -84,10 +77,8 @@ impl Redaction {
     /// The errors among `diagnostics`, as the command line shows them.
     pub(crate) fn errors(&self, diagnostics: &Diagnostics) -> String {
         let shown = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).map(|error| {
-            let error = for_status(error.clone());
-            // Before the lines are wrapped, which might part a secret.
-            let (summary, detail) = (self.text(&error.summary), self.text(&error.detail));
-            render::diagnostic(&Diagnostic { summary, detail, ..error }, false)
+            // Secrets go before the lines are wrapped, which might split one.
+            render::diagnostic(&self.0.diagnostic(for_status(error.clone())), false)
         });
         self.message(&shown.collect::<String>())
     }

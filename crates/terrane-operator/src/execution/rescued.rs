@@ -16,10 +16,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use terrane_run::model::{Diagnostic, Diagnostics, MAX_STORED, StoreError, read_at_most};
+use terrane_run::state::{RescueStore, StateFile, store_rescued};
 use terrane_run::store::RunEnvironment;
-use terrane_run::{RescueStore, StateFile, store_rescued};
 
-use super::state::ForTerraform;
 use super::{StateLocation, for_status};
 use crate::Error;
 use crate::objects::{Objects, metadata};

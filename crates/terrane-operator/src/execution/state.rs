@@ -4,10 +4,10 @@ use std::fmt;
 
 use kube::Client;
 use serde::{Deserialize, Serialize};
-use terrane_run::model::value::Value;
 use terrane_run::model::Diagnostic;
+use terrane_run::model::value::Value;
 use terrane_run::store::{
-    Backend, BackendConfig, ConfigMapState, DEFAULT_WORKSPACE, Codec, RunEnvironment, SecretState, Workspaces,
+    Backend, BackendConfig, Codec, ConfigMapState, DEFAULT_WORKSPACE, RunEnvironment, SecretState, Workspaces,
 };
 
 /// The place of one state.
@@ -42,12 +42,19 @@ pub enum StateLocation {
 
 impl StateLocation {
     /// The cluster is reached through `client` alone, so no variable of a tenant's can lead elsewhere.
-    pub(crate) async fn open(&self, client: &Client, host: &RunEnvironment, codec: &Codec) -> Result<Box<dyn Backend>, Diagnostic> {
+    pub(crate) async fn open(
+        &self,
+        client: &Client,
+        host: &RunEnvironment,
+        codec: &Codec,
+    ) -> Result<Box<dyn Backend>, Diagnostic> {
         match self {
             Self::Kubernetes { namespace, suffix } => SecretState::new(client.clone(), namespace, suffix)
                 .map(|state| state.open(codec))
                 .map_err(|why| Diagnostic::error("Invalid backend configuration", format!("{why}."))),
-            Self::ConfigMap { namespace, name } => Ok(ConfigMapState::new(client.clone(), namespace, name).backend(codec)),
+            Self::ConfigMap { namespace, name } => {
+                Ok(ConfigMapState::new(client.clone(), namespace, name).backend(codec))
+            }
             Self::S3 { bucket, key, region } => {
                 Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE, codec))
             }

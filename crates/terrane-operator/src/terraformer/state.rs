@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 use terrane_run::model::{State, StoreError, Stored};
-use terrane_run::store::{ConfigMapState, LockRequest, Purpose, Codec};
+use terrane_run::store::{Codec, ConfigMapState, LockRequest, Purpose};
 
 use super::Terraformer;
 use crate::Error;
@@ -95,7 +95,9 @@ impl Terraformer {
     /// What `text` holds.
     pub fn decode(&self, text: &StateText) -> Result<State, Error> {
         let current = text.with_sources(&self.sources);
-        Codec::default().decode_state(current.as_ref().unwrap_or(text).0.as_bytes()).map_err(Error::other("read the state"))
+        Codec::default()
+            .decode_state(current.as_ref().unwrap_or(text).0.as_bytes())
+            .map_err(Error::other("read the state"))
     }
 
     /// The state's text with its journal replayed. If the journal adds nothing, the stored bytes are kept.

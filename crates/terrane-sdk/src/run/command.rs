@@ -122,9 +122,9 @@ impl StackOptions {
         self.state.as_ref().map(Backend::file)
     }
 
-    fn input(self, context: &terrane_run::Context, program: Program) -> Result<Input, Diagnostics> {
+    fn input(self, context: &terrane_run::Context, program: Program) -> Result<Box<dyn Input>, Diagnostics> {
         let (mut config, backend) = (Config::default(), self.backend());
-        for (key, GivenValue { value, parsed, if_unused }) in context.given_values(self.variables.0)? {
+        for (key, GivenValue { value, parsed, if_unused }) in context.for_loading("").given_values(self.variables.0)? {
             config.insert(key, Setting { readings: [value].into_iter().chain(parsed).collect(), if_unused });
         }
         Ok(Job { program, config, stack: self.stack, backend }.into_input(context)?)

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use terrane_model::Diagnostic;
-use terrane_run::{ProgramInput, Recorded};
+use terrane_run::front::program::{ProgramInput, Recorded};
 
 pub use self::command::main;
 pub use self::event::{Event, Operation};
@@ -32,15 +32,15 @@ struct Job {
 }
 
 impl Job {
-    fn into_input(self, context: &terrane_run::Context) -> Result<terrane_run::Input, Diagnostic> {
+    fn into_input(self, context: &terrane_run::Context) -> Result<Box<dyn terrane_run::Input>, Diagnostic> {
         let Self { program, config, stack, backend } = self;
         let kubeconfig = context.variable("KUBECONFIG").map(String::from);
         let mut input = ProgramInput::new(move |workspace| {
-            let graph = record(stack.as_deref().unwrap_or(workspace), config.clone(), |cx| program(cx))?;
-            Ok(recorded(Graph { kubeconfig: kubeconfig.clone(), ..graph }))
+            let graph = record(stack.as_deref().unwrap_or(workspace), config, |cx| program(cx))?;
+            Ok(recorded(Graph { kubeconfig, ..graph }))
         });
         input.backend = backend.as_ref().map(Backend::settings).transpose()?;
-        Ok(terrane_run::Input::Program(input))
+        Ok(Box::new(input))
     }
 }
 
@@ -52,7 +52,8 @@ fn workspace(stack: Option<&String>, backend: Option<&Backend>) -> Option<String
 fn recorded(graph: Graph) -> Recorded {
     let graph = Arc::new(graph);
     let mut recorded = Recorded::new(graph.clone());
-    (recorded.providers, recorded.warnings) = (graph.plugins.clone(), graph.warnings.clone());
+    recorded.providers = graph.plugins.clone();
+    recorded.warnings = graph.warnings.clone();
     for declaration in &graph.declarations {
         if let Declaration::Provider { addr, environment, .. } = declaration {
             let added = environment.iter().map(|(name, value)| (OsString::from(name), OsString::from(value)));

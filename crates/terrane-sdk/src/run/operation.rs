@@ -4,14 +4,15 @@ use std::pin::Pin;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use terrane_model::{AddressError, Diagnostic, Diagnostics, Observer, PlanMode, PlanOptions};
+use terrane_model::{AddressError, Diagnostic, Diagnostics, Observer, Plan, PlanMode, PlanOptions};
 use terrane_run::store::Purpose;
-use terrane_run::{Input, Locking, Runner};
+use terrane_run::{Approver, Ending, Input, Locking, Runner, Task};
 
 use super::{Event, Report, Stack};
 use crate::guard;
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type Decide = Box<dyn FnOnce(Report) -> Boxed<bool> + Send>;
 
 /// A preview, an `up`, a refresh or a destroy. It begins when it is awaited.
 ///
@@ -23,17 +24,22 @@ pub struct Run {
     options: PlanOptions,
     is_dry: bool,
     observer: Arc<dyn Observer>,
-    approver: Option<Box<dyn FnOnce(Report) -> Boxed<bool> + Send>>,
+    approver: Option<Decide>,
     interrupt: Interrupt,
     problems: Diagnostics,
 }
 
 impl Run {
     pub(super) fn new(stack: Stack, mode: PlanMode) -> Self {
-        let (options, observer) =
-            (PlanOptions { mode, ..PlanOptions::default() }, Arc::new(|_: terrane_model::Event| {}));
-        let (interrupt, problems) = (Interrupt::new(), Diagnostics::new());
-        Self { stack, options, is_dry: false, observer, approver: None, interrupt, problems }
+        Self {
+            stack,
+            options: PlanOptions { mode, ..PlanOptions::default() },
+            is_dry: false,
+            observer: Arc::new(|_: terrane_model::Event| {}),
+            approver: None,
+            interrupt: Interrupt::new(),
+            problems: Diagnostics::new(),
+        }
     }
 
     /// Only works out what it would do.
@@ -91,51 +97,84 @@ impl Run {
         self.problems.absorb(terrane_cli::options::check_goal(&self.options));
         std::mem::take(&mut self.problems).into_result()?;
         let (mut context, input) = self.stack.prepare()?;
-        (context.observer, context.interrupt) = (Arc::clone(&self.observer), self.interrupt.0.clone());
+        context.observer = Arc::clone(&self.observer);
+        context.interrupt = self.interrupt.0.clone();
         let runner = Runner::new(context)?;
-        let outcome = self.locked(&runner, input).await;
+        let outcome = self.perform(&runner, input).await;
         runner.shutdown().await;
         outcome
     }
 
-    async fn locked(self, runner: &Runner, input: Input) -> Result<Report, Diagnostics> {
+    async fn perform(self, runner: &Runner, input: Box<dyn Input>) -> Result<Report, Diagnostics> {
         let purpose = if self.is_dry { Purpose::Plan } else { Purpose::Apply };
         let locking = Locking::Wait { purpose, timeout: self.stack.lock_timeout };
         let project = runner.load(input).await?;
         project.refuse_empty(self.options.mode)?;
-        let mut run = runner.begin(project, locking).await?;
-        let mut said = Diagnostics::new();
-        let report = self.plan_and_apply(&mut run, &mut said).await;
-        said.extend(run.finish().await);
+        let Self { stack, options, is_dry, approver: decide, interrupt, .. } = self;
+        let caller = Caller { stack: &stack.name, is_dry, decide, interrupt, report: None };
+        let finished = runner.perform(project, locking, Task::Plan(&options), caller).await?;
+        let (report, mut diagnostics) = finished.outcome;
+        diagnostics.extend(finished.unlocking);
         match report {
-            Some(report) => Ok(Report { warnings: crate::Diagnostics::of(said.into_result()?), ..report }),
-            None => Err(said),
+            Some(report) => Ok(Report { warnings: crate::Diagnostics::of(diagnostics.into_result()?), ..report }),
+            None => Err(diagnostics),
         }
     }
+}
 
-    /// Absent after an error, which is among what is `said`.
-    async fn plan_and_apply(self, run: &mut terrane_run::Run, said: &mut Diagnostics) -> Option<Report> {
-        let planned = run.plan(&self.options).await;
-        said.extend(planned.diagnostics);
-        let plan = planned.value.filter(|plan| !plan.errored)?;
-        let report = Report::of_plan(&self.stack.name, &plan, &run.schemas(), crate::Diagnostics::of(said.clone()));
-        if self.is_dry {
-            return Some(report);
+/// The program that awaits a run. It gets a report, and may have asked to approve the plan.
+struct Caller<'a> {
+    stack: &'a str,
+    is_dry: bool,
+    decide: Option<Decide>,
+    interrupt: Interrupt,
+    /// That of the plan, once there is one without errors.
+    report: Option<Report>,
+}
+
+impl Approver for Caller<'_> {
+    /// Without a report, there is an error among the diagnostics.
+    type Outcome = (Option<Report>, Diagnostics);
+
+    fn planned(
+        &mut self,
+        run: &terrane_run::Run,
+        plan: Option<&Plan>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Diagnostics> {
+        if let Some(plan) = plan.filter(|plan| !plan.errored) {
+            self.report = Some(Report::of_plan(self.stack, plan, run, crate::Diagnostics::of(diagnostics.clone())));
         }
-        if let Some(approver) = self.approver.filter(|_| plan.has_changes()) {
+        Ok(())
+    }
+
+    async fn approve(&mut self, _run: &terrane_run::Run, plan: &Plan) -> Result<bool, Diagnostics> {
+        if self.is_dry {
+            return Ok(false);
+        }
+        if plan.has_changes()
+            && let (Some(decide), Some(report)) = (self.decide.take(), self.report.clone())
+        {
+            // In a task of its own, a panic of the caller's code is a refusal, and the lock is still released.
             let is_approved = tokio::select! {
-                answer = tokio::spawn(approver(report.clone())) => answer.unwrap_or(false),
+                answer = tokio::spawn(decide(report)) => answer.unwrap_or(false),
                 () = self.interrupt.0.requested() => false,
             };
             if !is_approved {
-                said.push(Diagnostic::error("Operation cancelled", "The plan was not approved. Nothing has changed."));
-                return None;
+                let detail = "The plan was not approved. Nothing has changed.";
+                return Err(Diagnostic::error("Operation cancelled", detail).into());
             }
         }
-        let applied = run.apply(&plan).await;
-        let report = report.applied(&applied);
-        said.extend(applied.diagnostics);
-        Some(report)
+        Ok(true)
+    }
+
+    fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome {
+        let report = match ending {
+            Ending::Failed => None,
+            Ending::NotApproved => self.report,
+            Ending::Applied(applied) => self.report.map(|report| report.applied(&applied)),
+        };
+        (report, diagnostics)
     }
 }
 
@@ -183,7 +222,9 @@ struct DrainOnDrop(Option<Interrupt>);
 
 impl Drop for DrainOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(Interrupt::drain);
+        if let Some(interrupt) = &self.0 {
+            interrupt.drain();
+        }
     }
 }
 

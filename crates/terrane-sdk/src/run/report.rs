@@ -1,7 +1,7 @@
 //! What a run has done, or would do.
 
-use terrane_model::{self as engine, Plan, PlanMode, Schemas, State};
-use terrane_run::{Applied, render};
+use terrane_model::{self as engine, Plan, PlanMode, State};
+use terrane_run::{Applied, Run, render};
 
 use crate::handles::urn;
 use crate::{Diagnostics, Map, Value};
@@ -111,7 +111,7 @@ impl Tally {
 }
 
 impl Report {
-    pub(super) fn of_plan(stack: &str, plan: &Plan, schemas: &Schemas, warnings: Diagnostics) -> Self {
+    pub(super) fn of_plan(stack: &str, plan: &Plan, run: &Run, warnings: Diagnostics) -> Self {
         let all = if plan.options.mode == PlanMode::RefreshOnly { &plan.drift } else { &plan.changes };
         let changes = all.iter().filter(|(_, change)| change.is_notable()).map(|(addr, change)| Change {
             address: addr.to_string(),
@@ -126,7 +126,7 @@ impl Report {
         let mut outputs = outputs(&plan.prior);
         outputs.extend(plan.outputs.iter().map(|(name, change)| (name.clone(), Value(change.after.clone()))));
         outputs.retain(|_, value| !value.is_null());
-        let diff = render::plan(plan, schemas, false);
+        let diff = render::plan(plan, &run.schemas(), run.labels(), false);
         Self { changes: changes.collect(), tally: Tally::of(plan.tally()), outputs, diff, warnings }
     }
 

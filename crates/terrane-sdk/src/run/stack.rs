@@ -9,8 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use terrane_model::{Diagnostic, PlanMode, Source};
+use terrane_run::front::module::ModuleInput;
+use terrane_run::front::spec::{SpecInput, SpecOptions};
 use terrane_run::store::{BackendConfig, DEFAULT_WORKSPACE};
-use terrane_run::{ClusterOptions, Input, SpecOptions, VariableArgument};
+use terrane_run::{ClusterOptions, Input, VariableArgument};
 
 use super::operation::detached;
 use super::report::outputs;
@@ -189,7 +191,8 @@ impl Stack {
 
     /// Waits this long for Kubernetes objects to be ready, instead of an hour, or with `None` not at all.
     pub fn readiness_timeout(mut self, timeout: Option<Duration>) -> Self {
-        (self.cluster.wait, self.cluster.timeout) = (timeout.is_some(), timeout.unwrap_or(self.cluster.timeout));
+        self.cluster.wait = timeout.is_some();
+        self.cluster.timeout = timeout.unwrap_or(self.cluster.timeout);
         self
     }
 
@@ -236,29 +239,30 @@ impl Stack {
         detached(Interrupt::new(), read).await
     }
 
-    pub(super) fn prepare(&self) -> Result<(terrane_run::Context, Input), Diagnostic> {
+    pub(super) fn prepare(&self) -> Result<(terrane_run::Context, Box<dyn Input>), Diagnostic> {
         let directory = self.directory.join(".").canonicalize().map_err(|error| {
             Diagnostic::error("No working directory", format!("{}: {error}.", self.directory.display()))
         })?;
         let mut context = terrane_run::Context::new(directory, self.environment.clone());
-        (context.parallelism, context.cluster) = (self.parallelism, self.cluster);
+        context.parallelism = self.parallelism;
+        context.cluster = self.cluster;
         let Self { name, front, config, .. } = self.clone();
         context.workspace = Some(name.clone());
-        let input = match front {
+        let input: Box<dyn Input> = match front {
             Front::Program(program, backend) => {
                 context.workspace = workspace(Some(&name), Some(&backend));
                 Job { program, config, stack: Some(name), backend: Some(backend) }.into_input(&context)?
             }
             Front::Module => {
                 let values = config.into_values()?.into_iter();
-                Input::Module(values.map(|(key, value)| VariableArgument::Value(key, value)).collect())
+                Box::new(ModuleInput(values.map(|(key, value)| VariableArgument::Value(key, value)).collect()))
             }
             Front::Spec(source) => {
                 if let Some((key, _)) = config.into_values()?.first() {
                     let detail = format!("{key:?} is set, but a Spec has no variables.");
                     return Err(Diagnostic::error("Value for undeclared variable", detail));
                 }
-                Input::Spec(source, SpecOptions::default())
+                Box::new(SpecInput { source, options: SpecOptions::default() })
             }
         };
         Ok((context, input))

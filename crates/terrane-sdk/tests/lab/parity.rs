@@ -2,8 +2,10 @@
 
 use generated_random::{Integer, Password};
 use harness::process::assert_says;
-use terrane_run::model::{PlanOptions, Source};
-use terrane_run::{Input as Front, Locking, SpecOptions, render};
+use terrane_run::front::module::ModuleInput;
+use terrane_run::front::spec::{SpecInput, SpecOptions};
+use terrane_run::model::{self, Plan, PlanOptions, Source};
+use terrane_run::{Approver, Ending, Locking, Run, Task, render};
 use terrane_sdk::prelude::*;
 
 use crate::support::Sandbox;
@@ -48,7 +50,7 @@ fn as_module(sandbox: &Sandbox, (hours, max): (u32, u32)) -> Front {
         }}"#
     );
     std::fs::write(sandbox.path("main.tf"), text).unwrap();
-    Front::Module(Vec::new())
+    Box::new(ModuleInput::default())
 }
 
 fn as_spec(_: &Sandbox, (hours, max): (u32, u32)) -> Front {
@@ -72,18 +74,34 @@ fn as_spec(_: &Sandbox, (hours, max): (u32, u32)) -> Front {
         resource("tls_private_key:ca", json!({ "algorithm": "ED25519" })),
         resource("tls_self_signed_cert:ca", certificate),
     ]});
-    Front::Spec(Source::new("spec.yaml", spec.to_string()), SpecOptions::default())
+    Box::new(SpecInput { source: Source::new("spec.yaml", spec.to_string()), options: SpecOptions::default() })
+}
+
+type Front = Box<dyn terrane_run::Input>;
+
+/// Applies a plan, which must succeed, and gives its text.
+struct Rendering(String);
+
+impl Approver for Rendering {
+    type Outcome = String;
+
+    async fn approve(&mut self, run: &Run, plan: &Plan) -> std::result::Result<bool, model::Diagnostics> {
+        self.0 = render::plan(plan, &run.schemas(), run.labels(), false);
+        Ok(true)
+    }
+
+    fn conclude(self, _ending: Ending, diagnostics: model::Diagnostics) -> String {
+        diagnostics.into_result().unwrap();
+        self.0
+    }
 }
 
 /// Applies `input`, and gives its plan as text, with a Spec's names as the others have them.
 async fn applied(sandbox: &Sandbox, input: Front) -> String {
     let runner = sandbox.runner();
-    let mut run = runner.begin(runner.load(input).await.unwrap(), Locking::default()).await.unwrap();
-    let planned = run.plan(&PlanOptions::default()).await;
-    let plan = planned.diagnostics.into_result().map(|_| planned.value.unwrap()).unwrap();
-    let text = render::plan(&plan, &run.schemas(), false);
-    run.apply(&plan).await.diagnostics.into_result().unwrap();
-    run.finish().await;
+    let project = runner.load(input).await.unwrap();
+    let task = Task::Plan(&PlanOptions::default());
+    let text = runner.perform(project, Locking::default(), task, Rendering(String::new())).await.unwrap().outcome;
     runner.shutdown().await;
     let kinds = [
         ("random", "random_integer"),

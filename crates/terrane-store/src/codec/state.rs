@@ -195,7 +195,7 @@ fn decode_file(WithUnknown { known: file, unknown }: WithUnknown<File<'_>>) -> R
         let value = json::decode(output.value.get(), &output.ty);
         let value = value.map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
         match value.as_str().filter(|_| name == SIDECAR) {
-            Some(text) => state.sidecar = Some(Sidecar(text.into())),
+            Some(text) => state.sidecar = Some(Sidecar::from(text.to_owned())),
             None => drop(
                 state
                     .outputs
@@ -274,7 +274,7 @@ fn decode_resource<'a>(
 /// Writes a state as one line.
 pub(super) fn encode(state: &State) -> Result<Vec<u8>, CodecError> {
     let sidecar =
-        state.sidecar.as_ref().map(|it| Output { value: it.0.as_str().into(), sensitive: true, deprecated: None });
+        state.sidecar.as_ref().map(|it| Output { value: it.text().into(), sensitive: true, deprecated: None });
     let sidecar = sidecar.map(|output| (SIDECAR.to_owned(), output));
     let outputs =
         state.outputs.iter().chain(sidecar.iter().map(|(name, output)| (name, output))).map(|(name, output)| {

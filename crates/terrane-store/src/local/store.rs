@@ -51,7 +51,8 @@ impl LocalStore {
     pub(super) fn open(paths: Paths, codec: Codec, purpose: Option<Purpose>) -> Result<Self, StoreError> {
         let file = purpose.map(|_| open_locked(&paths)).transpose()?;
         let (original, journal) = Default::default();
-        let open = Open { paths, codec, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
+        let open =
+            Open { paths, codec, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
         if let Some(purpose) = purpose {
             let note = || -> Result<_, Cause> {
                 let info = LockInfo::new(purpose, open.paths.state.display().to_string())?;

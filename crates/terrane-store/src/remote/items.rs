@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use terrane_model::State;
 
-use super::{Payload, BackendError, HeldLock, Item, RemoteClient};
+use super::{BackendError, HeldLock, Item, Payload, RemoteClient};
 use crate::Codec;
 use crate::codec::journal::Base;
 

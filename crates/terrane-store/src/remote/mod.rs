@@ -119,7 +119,11 @@ pub(crate) trait HeldLock: Send + Sync {
 }
 
 /// The backend whose state `client` reaches. The journal goes into `data_directory` if the server cannot keep one.
-pub(crate) fn backend(client: impl RemoteClient + 'static, data_directory: Option<&Path>, codec: &Codec) -> Box<dyn Backend> {
+pub(crate) fn backend(
+    client: impl RemoteClient + 'static,
+    data_directory: Option<&Path>,
+    codec: &Codec,
+) -> Box<dyn Backend> {
     let identity = short_digest(client.address().as_bytes());
     let local_journal = data_directory.map(|directory| directory.join(format!("{identity}.tfstate.journal")));
     Box::new(Remote { client: Arc::new(client), codec: codec.clone(), identity, local_journal })

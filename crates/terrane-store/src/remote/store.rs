@@ -13,7 +13,7 @@ use terrane_model::{Diagnostic, Interrupted, Record, State, Store, StoreError, S
 
 use super::items::Items;
 use super::local_journal::LocalJournal;
-use super::{Payload, BackendError, HeldLock, Item, RemoteClient};
+use super::{BackendError, HeldLock, Item, Payload, RemoteClient};
 use crate::Codec;
 use crate::checkpoint::{Before, Checkpoint, NewState};
 use crate::codec::journal::{Base, Frame, Replay};
@@ -45,7 +45,12 @@ pub(super) struct RemoteStore {
 
 impl RemoteStore {
     /// `local` is the file for a journal that the server cannot hold.
-    pub(super) fn new(client: Arc<dyn RemoteClient>, codec: Codec, locks: Vec<Box<dyn HeldLock>>, local: Option<PathBuf>) -> Self {
+    pub(super) fn new(
+        client: Arc<dyn RemoteClient>,
+        codec: Codec,
+        locks: Vec<Box<dyn HeldLock>>,
+        local: Option<PathBuf>,
+    ) -> Self {
         Self {
             items: Items::new(client, codec, locks),
             base: None,

@@ -114,7 +114,8 @@ async fn no_failed_write_loses_an_acknowledged_result_or_defeats_a_retry() {
     for attempts in [1, 2] {
         for fails_at in 1.. {
             let client = Arc::new(Flaky(Mutex::new(Server { fails_at, ..Server::default() })));
-            let acknowledged = run(&mut RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None), attempts).await;
+            let acknowledged =
+                run(&mut RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None), attempts).await;
             let stored = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None).load().await.unwrap();
             assert!(stored.recover().state.objects.len() >= acknowledged, "at {fails_at}");
             if attempts == 2 {

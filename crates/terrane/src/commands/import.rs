@@ -2,8 +2,9 @@
 
 use clap::Args;
 use terrane_run::ids::parse_address;
-use terrane_run::model::{InstanceAddr, PlanOptions};
+use terrane_run::model::{Diagnostics, InstanceAddr, Plan, PlanOptions};
 use terrane_run::store::Purpose;
+use terrane_run::{Approver, Ending, Run, Task};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -29,19 +30,35 @@ impl Import {
     pub(super) async fn run(self, session: &Session) -> Outcome {
         let options = PlanOptions::import_one(self.address, self.id);
         let input = self.source.read(session.runner.context())?;
-        let mut run = session.begin(input, &self.run, &options, Purpose::Command("import")).await?;
-        let planned = run.plan(&options).await;
-        let mut diagnostics = planned.diagnostics;
-        if let Some(plan) = planned.value.filter(|plan| !plan.errored) {
-            diagnostics.extend(run.apply(&plan).await.diagnostics);
+        let project = session.load(input, &self.run, options.mode).await?;
+        let locking = self.run.lock.locking(Purpose::Command("import"));
+        session.perform(project, locking, Task::Plan(&options), Importing(session)).await
+    }
+}
+
+/// An import changes only the state, so its plan is neither shown nor asked about.
+struct Importing<'a>(&'a Session);
+
+impl Approver for Importing<'_> {
+    type Outcome = Status;
+
+    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
+        self.0.view.use_labels(run.labels());
+        Ok(())
+    }
+
+    async fn approve(&mut self, _run: &Run, _plan: &Plan) -> Result<bool, Diagnostics> {
+        Ok(true)
+    }
+
+    fn conclude(self, _ending: Ending, diagnostics: Diagnostics) -> Status {
+        self.0.view.diagnostics(&diagnostics);
+        if diagnostics.has_errors() {
+            return Status::Failure;
         }
-        let outcome = diagnostics.into_result().map(|warnings| {
-            session.view.diagnostics(&warnings);
-            session
-                .view
-                .note("Import successful! The object is now in the state. Plan, to see if its configuration matches.");
-            Status::Success
-        });
-        session.finish(run, outcome).await
+        self.0
+            .view
+            .note("Import successful! The object is now in the state. Plan, to see if its configuration matches.");
+        Status::Success
     }
 }

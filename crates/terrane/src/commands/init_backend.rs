@@ -2,7 +2,8 @@
 
 use clap::Args;
 use terrane_run::model::{Diagnostic, Diagnostics};
-use terrane_run::{BackendChange, Locking, Project, Transfer};
+use terrane_run::state::{BackendChange, BackendChoice, Transfer};
+use terrane_run::{Locking, Project};
 
 use super::Session;
 use crate::options::Switch;
@@ -49,15 +50,20 @@ impl BackendOptions {
             (false, _, _) => BackendChange::Migrate,
         };
         if !self.backend {
-            return Ok(project.keep_last_backend(runner.context())?);
+            project.ignore_backend_block(BackendChoice::last_used(runner.states())?);
+            return Ok(());
         }
         console.line(&console.bold("Initializing the backend..."));
         let setup = runner.set_up_backend(project, &self.backend_config, on_change).await?;
         let transfers = setup.transfers().to_vec();
         let copy = !transfers.is_empty() && (self.force_copy || agrees(session, &transfers, may_ask).await?);
-        view.diagnostics(&setup.finish(project, copy, locking).await?);
-        for transfer in transfers.iter().filter(|_| copy) {
-            console.line(&format!("- Copied {}", describe(transfer)));
+        let (workspace, warnings) = setup.finish(copy, locking).await?;
+        project.select_workspace(workspace);
+        view.diagnostics(&warnings);
+        if copy {
+            for transfer in &transfers {
+                console.line(&format!("- Copied {}", describe(transfer)));
+            }
         }
         console.line("");
         Ok(())
@@ -77,11 +83,11 @@ fn describe(transfer: &Transfer) -> String {
 
 async fn agrees(session: &Session, transfers: &[Transfer], may_ask: bool) -> Result<bool, Diagnostic> {
     let list: String = transfers.iter().map(|transfer| format!("- {}\n", describe(transfer))).collect();
-    let forbidden = matches!(session.runner.context().variable("TF_INPUT"), Some("0" | "false" | "False" | "FALSE"));
     let explanation = format!("{list}Enter 'yes' to copy, or 'no' to use the new backend as it is.");
-    let answer = match may_ask && !forbidden {
-        true => session.ask("Do you want to copy existing state to the new backend?", &explanation, false).await,
-        false => None,
+    let answer = if may_ask && session.may_ask() {
+        session.ask("Do you want to copy existing state to the new backend?", &explanation, false).await
+    } else {
+        None
     };
     match answer.as_deref().map(str::trim) {
         Some("yes") => Ok(true),

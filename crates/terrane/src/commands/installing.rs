@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use terrane_run::fetch::{InitOptions, LockSource, ModulePolicy, Origin, Upgrade, platform};
+use terrane_run::front::module::ModuleInput;
 use terrane_run::model::{Diagnostic, Diagnostics, ProviderSource};
 use terrane_run::{Input, Project};
 
@@ -34,7 +35,7 @@ pub(crate) struct InstallOptions {
 
 impl InstallOptions {
     /// Installs the modules, and gives the project that they are part of.
-    pub(super) async fn modules(&self, session: &Session, input: Input) -> Result<Project, Diagnostics> {
+    pub(super) async fn modules(&self, session: &Session, input: Box<dyn Input>) -> Result<Project, Diagnostics> {
         if self.upgrade && self.lockfile.is_some() {
             let detail = "An upgrade changes the lock file. Leave out one of the two options.";
             return Err(Diagnostic::error("The -upgrade flag conflicts with -lockfile=readonly", detail).into());
@@ -86,7 +87,7 @@ pub(crate) struct Get {
 
 impl Get {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        session.runner.get(Input::Module(self.variables.0), policy(self.update)).await?;
+        session.runner.get(Box::new(ModuleInput(self.variables.0)), policy(self.update)).await?;
         Ok(Status::Success)
     }
 }
@@ -118,8 +119,9 @@ impl Lock {
         let Session { runner, console, view, .. } = session;
         let platforms = if self.platform.is_empty() { vec![platform()] } else { self.platform };
         let mirror = self.fs_mirror.map(LockSource::Directory).or(self.net_mirror.map(LockSource::NetworkMirror));
-        let project = runner.load(Input::Module(self.variables.0)).await?;
+        let project = runner.load(Box::new(ModuleInput(self.variables.0))).await?;
         let outcome = runner
+            .installs()
             .lock_providers(&project, &self.providers, &platforms, &mirror.unwrap_or(LockSource::Registry))
             .await?;
         for (source, locked) in &outcome.locks.0 {

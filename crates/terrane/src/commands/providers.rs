@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 
 use clap::{Args, Subcommand};
-use terrane_run::json;
 use terrane_run::model::ProviderAddr;
+use terrane_run::render::json;
 
 use super::{Outcome, Session, lacking};
 use crate::Status;

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use terrane_run::SavedPlan;
-use terrane_run::json::{self, PlanContext};
 use terrane_run::model::{Diagnostic, Diagnostics, State};
-use terrane_run::render;
-use terrane_run::store::codec;
+use terrane_run::render::json::{self, PlanContext};
+use terrane_run::state::SavedPlan;
+use terrane_run::{owner_of, render};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -40,12 +39,11 @@ impl Show {
                     )
                 };
                 let bytes = crate::options::read_file(&path).map_err(|error| refuse(error.to_string()))?;
-                match SavedPlan::is_plan(&bytes) {
-                    true => self.plan(session, &path).await?,
-                    false => {
-                        self.state(session, Some(codec::decode(&bytes).map_err(|error| refuse(error.to_string()))?))
-                            .await?
-                    }
+                if SavedPlan::is_plan(&bytes) {
+                    self.plan(session, &path).await?
+                } else {
+                    let state = session.runner.states().codec.decode_state(&bytes);
+                    self.state(session, Some(state.map_err(|error| refuse(error.to_string()))?)).await?
                 }
             }
         };
@@ -61,26 +59,29 @@ impl Show {
             None => runner.state(&project).await?,
         };
         let schemas = runner.schemas(&project, &state, []).await?;
+        let labels = owner_of(&state).labels();
         Ok(if self.json {
-            json::state(&state, &schemas)?
+            json::state(&state, &schemas, labels)?
         } else {
-            render::state(&state, &schemas, session.console.colour)?
+            render::state(&state, &schemas, labels, session.console.colour)?
         })
     }
 
     async fn plan(&self, session: &Session, path: &Path) -> Result<String, Diagnostics> {
-        let saved = Arc::new(SavedPlan::read(path)?);
+        let saved = Arc::new(SavedPlan::read(&session.runner.states().codec, path)?);
         let project = session.runner.restore(&saved, Vec::new()).await?;
         let plan = &saved.plan;
         let providers = plan.changes.values().chain(plan.drift.values()).map(|change| change.provider.addr.clone());
         let schemas = session.runner.schemas(&project, &plan.prior, providers).await?;
+        let labels = owner_of(&plan.prior).labels();
         if !self.json {
-            return Ok(render::plan(plan, &schemas, session.console.colour));
+            return Ok(render::plan(plan, &schemas, labels, session.console.colour));
         }
-        let (variables, configuration) = (saved.variables(), project.describe(&schemas));
+        let variables = project.saved_variables();
+        let configuration = project.describe(&schemas);
         Ok(json::plan(
             plan,
-            PlanContext { schemas: &schemas, variables: &variables, configuration: configuration.as_deref() },
+            PlanContext { schemas: &schemas, labels, variables: &variables, configuration: configuration.as_deref() },
         )?)
     }
 }

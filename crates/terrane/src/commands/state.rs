@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use terrane_run::ids::{correct_type, parse_address, resources_in};
 use terrane_run::model::value::json;
-use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, ResourceAddr, State, TargetAddr};
-use terrane_run::render::Labels;
-use terrane_run::store::{Purpose, codec};
-use terrane_run::{StateFile, render, surgery};
+use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, Labels, ResourceAddr, State, TargetAddr};
+use terrane_run::state::{StateFile, surgery};
+use terrane_run::store::Purpose;
+use terrane_run::{owner_of, render};
 
 use super::{Outcome, Session, lacking};
 use crate::Status;
@@ -118,8 +118,8 @@ pub(super) fn corrected<'a>(
     targets
 }
 
-fn labelled(error: Diagnostic, labels: Labels) -> Diagnostic {
-    Diagnostic { detail: labels.message(&error.detail), ..error }
+fn labels_of(state: &State) -> Labels {
+    owner_of(state).labels()
 }
 
 impl EditOptions {
@@ -131,8 +131,8 @@ impl EditOptions {
     ) -> Result<(T, Labels), Diagnostics> {
         let access = self.source.state_access(&session.runner).await?;
         let edit = |state: &mut State| {
-            let labels = Labels::of(state);
-            edit(state).map(|result| (result, labels)).map_err(|error| labelled(error, labels))
+            let labels = labels_of(state);
+            edit(state).map(|result| (result, labels))
         };
         if dry_run {
             return Ok(edit(&mut access.read().await?)?);
@@ -146,9 +146,12 @@ impl StateCommand {
         match self {
             Self::List { addresses, id, source } => {
                 let state = source.state_access(&session.runner).await?.read().await?;
-                let found = surgery::instances(existing(&state)?, &corrected(&addresses, resources_in(&state)));
-                let found = found.map_err(|error| labelled(error, Labels::of(&state)))?.into_iter();
-                let matching = found.filter(|addr| id.is_none() || id_of(&state, addr) == id);
+                let found = surgery::instances(
+                    existing(&state)?,
+                    &corrected(&addresses, resources_in(&state)),
+                    labels_of(&state),
+                )?;
+                let matching = found.into_iter().filter(|addr| id.is_none() || id_of(&state, addr) == id);
                 session.console.write(&matching.map(|addr| format!("{addr}\n")).collect::<String>());
             }
             Self::Show { address, source } => show(session, address, &source).await?,
@@ -160,24 +163,26 @@ impl StateCommand {
                         let successor = ResourceAddr { name: new.name.clone(), ..old.clone() };
                         correct_type(new, [&successor]);
                     }
-                    surgery::relocate(state, &from, &to)
+                    let owner = owner_of(state);
+                    surgery::relocate(state, &from, &to, owner)
                 };
                 let ((), labels) = edit.edit(session, ("state-mv", dry_run), relocate).await?;
                 let verb = if dry_run { "Would move" } else { "Move" };
-                say(
-                    session,
-                    &format!("{verb} {:?} to {:?}", labels.message(&from.to_string()), labels.message(&to.to_string())),
-                );
+                say(session, &format!("{verb} {:?} to {:?}", labels.target(&from), labels.target(&to)));
                 if !dry_run {
                     say(session, "Successfully moved 1 object(s).");
                 }
             }
             Self::Rm { addresses, dry_run, edit } => {
-                let remove = |state: &mut State| surgery::remove(state, &corrected(&addresses, resources_in(state)));
+                let remove = |state: &mut State| {
+                    let labels = labels_of(state);
+                    surgery::remove(state, &corrected(&addresses, resources_in(state)), labels)
+                };
                 let (removed, labels) = edit.edit(session, ("state-rm", dry_run), remove).await?;
-                removed.iter().map(|addr| labels.instance(addr)).for_each(|addr| {
-                    say(session, &format!("{} {addr}", if dry_run { "Would remove" } else { "Removed" }))
-                });
+                let verb = if dry_run { "Would remove" } else { "Removed" };
+                for addr in &removed {
+                    say(session, &format!("{verb} {}", labels.instance(addr)));
+                }
                 if !dry_run {
                     say(session, &format!("Successfully removed {} resource instance(s).", removed.len()));
                 }
@@ -187,7 +192,11 @@ impl StateCommand {
             Self::Pull { source } => {
                 let state = source.state_access(&session.runner).await?.read().await?;
                 if existing(&state).is_ok() {
-                    let bytes = codec::encode(&state)
+                    let bytes = session
+                        .runner
+                        .states()
+                        .codec
+                        .encode_state(&state)
                         .map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
                     session.console.write(&String::from_utf8_lossy(&bytes));
                 }
@@ -209,23 +218,29 @@ impl StateCommand {
 impl Taint {
     pub(super) async fn run(self, session: &Session, tainted: bool) -> Outcome {
         let address = &self.address;
-        let missing = format!("The state has no object for {address}. `state list` shows what it has.");
-        let mut absent = false;
+        let mut missing = None;
         let edit = |state: &mut State| {
             let mut address = address.clone();
             correct_type(&mut address.resource, resources_in(state));
-            absent = !surgery::set_tainted(state, &address, tainted)?;
-            if absent { Err(Diagnostic::error("No such resource instance", &missing)) } else { Ok(()) }
+            let labels = labels_of(state);
+            if surgery::set_tainted(state, &address, tainted, labels)? {
+                return Ok(());
+            }
+            let label = labels.instance(&address);
+            let detail = format!("The state has no object for {label}. `state list` shows what it has.");
+            Err(missing.insert(Diagnostic::error("No such resource instance", detail)).clone())
         };
         match self.edit.edit(session, (if tainted { "taint" } else { "untaint" }, false), edit).await {
             Ok(((), labels)) => {
                 let outcome = if tainted { "marked as tainted" } else { "successfully untainted" };
                 say(session, &format!("Resource instance {} has been {outcome}.", labels.instance(address)));
             }
-            Err(_) if absent && self.allow_missing => {
-                session.view.diagnostics(&Diagnostic::warning("No such resource instance", missing).into());
-            }
-            Err(errors) => return Err(errors),
+            Err(errors) => match missing {
+                Some(error) if self.allow_missing => {
+                    session.view.diagnostics(&Diagnostic::warning(error.summary, error.detail).into());
+                }
+                _ => return Err(errors),
+            },
         }
         Ok(Status::Success)
     }
@@ -239,20 +254,21 @@ async fn show(session: &Session, mut address: InstanceAddr, source: &InputOption
     state.objects.retain(|addr, _| *addr == address.current());
     state.outputs.clear();
     if state.objects.is_empty() {
-        let address = Labels::of(&state).instance(&address);
+        let address = labels_of(&state).instance(&address);
         let detail =
             format!("The state has no object for {address}. If the resource has several, give the key of one.");
         return Err(Diagnostic::error("No instance found for the given address", detail).into());
     }
     let schemas = runner.schemas(&project, &state, []).await?;
-    session.console.line(render::state(&state, &schemas, session.console.colour)?.trim_end());
+    session.console.line(render::state(&state, &schemas, labels_of(&state), session.console.colour)?.trim_end());
     Ok(())
 }
 
 pub(super) fn read_state_file(session: &Session, path: &Path) -> Result<StateFile, Diagnostic> {
     const SUMMARY: &str = "Error reading source state";
     let text = read_file_or_input(session.runner.context(), path, SUMMARY)?;
-    let file = StateFile::decode(path, text.as_bytes()).map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
+    let file = StateFile::decode(&session.runner.states().codec, path, text.as_bytes())
+        .map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
     existing(&file.state).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", path.display())))?;
     Ok(file)
 }

@@ -1,7 +1,7 @@
 //! `terrane validate`.
 
 use clap::Args;
-use terrane_run::json;
+use terrane_run::render::json;
 
 use super::{Outcome, Session};
 use crate::Status;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use terrane_run::fetch::{LockFile, platform};
-use terrane_run::json;
 use terrane_run::model::LANGUAGE_VERSION;
+use terrane_run::render::json;
 
 use super::{Outcome, Session};
 use crate::Status;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use terrane_run::model::{Diagnostic, State};
-use terrane_run::store::{Purpose, codec};
+use terrane_run::store::{Codec, Purpose};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -64,16 +64,18 @@ impl Workspace {
         let created = |name: &str| console.line(&console.good(&format!("Created and switched to workspace {name:?}!")));
         let creation = Purpose::Command("workspace-new");
         match self {
-            Self::Show(_) => console.line(&runner.workspace()?),
+            Self::Show(_) => console.line(&runner.states().selected_workspace()?),
             Self::List(source) => {
-                let selected = runner.workspace()?;
+                let selected = runner.states().selected_workspace()?;
                 for name in reach(&source).await?.list().await? {
                     console.line(&format!("{} {name}", if name == selected { '*' } else { ' ' }));
                 }
                 console.line("");
             }
             Self::New { named: Named { name, source, lock }, state } => {
-                let state = state.map(|path| read_state(runner.context().directory.join(path))).transpose()?;
+                let state = state
+                    .map(|path| read_state(&runner.states().codec, runner.context().directory.join(path)))
+                    .transpose()?;
                 reach(&source).await?.create(&name, state.unwrap_or_default(), lock.locking(creation)).await?;
                 created(&name);
             }
@@ -102,8 +104,8 @@ impl Workspace {
     }
 }
 
-fn read_state(path: PathBuf) -> Result<State, Diagnostic> {
+fn read_state(codec: &Codec, path: PathBuf) -> Result<State, Diagnostic> {
     let summary = format!("Failed to read {}", path.display());
     let bytes = crate::options::read_file(&path).map_err(|error| Diagnostic::from_error(&summary, &error))?;
-    codec::decode(&bytes).map_err(|error| Diagnostic::from_error(&summary, &error))
+    codec.decode_state(&bytes).map_err(|error| Diagnostic::from_error(&summary, &error))
 }

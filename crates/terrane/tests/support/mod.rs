@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each of the two uses a part")]
 
+pub(crate) mod approver;
 pub(crate) mod backends;
 pub(crate) mod http_backend;
 pub(crate) mod rescue;

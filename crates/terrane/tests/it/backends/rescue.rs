@@ -6,9 +6,12 @@ use std::time::Duration;
 use harness::process::assert_says;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
-use terrane_run::model::{Diagnostics, Interrupted, Operation, OperationId, PlanOptions, Record, StoreError};
-use terrane_run::{Context, Input, Locking, RescueStore, Runner};
+use terrane_run::model::{Interrupted, Operation, OperationId, Record, StoreError};
+use terrane_run::state::RescueStore;
+use terrane_run::store::Codec;
+use terrane_run::{Context, Runner};
 
+use crate::support::approver::{module_of, perform};
 use crate::support::backends::{APPLY, halfway, module};
 use crate::support::http_backend::Server;
 use crate::support::rescue::{declare, id_in, rescued, stored, with_only};
@@ -139,18 +142,18 @@ async fn a_run_without_a_lasting_directory_stores_its_results_when_the_backend_i
     sandbox.ok(APPLY);
     declare(&sandbox, "ours");
     let mut context = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]);
-    context.patience = Some(Duration::ZERO);
+    context.backend_timeout = Some(Duration::ZERO);
     let runner = Runner::new(context).unwrap();
-    let project = runner.load(Input::Module(Vec::new())).await.unwrap();
-    let mut run = runner.begin(project, Locking::default()).await.unwrap();
-    let plan = run.plan(&PlanOptions::default()).await.value.unwrap();
-    // The apply tries four times for the result, and four for its last checkpoint.
-    server.held.lock().faults = vec![503; 9];
+    let fail = async || {
+        // The apply tries four times for the result, and four for its last checkpoint.
+        server.held.lock().faults = vec![503; 9];
+        true
+    };
 
-    let applied = run.apply(&plan).await;
+    let said = perform(&runner, module_of(&runner).await, fail).await;
 
-    assert_says(&applied.diagnostics.to_string(), &["Failed to save state", "Its results were stored"]);
-    assert!(run.finish().await.is_empty() && server.held.lock().lock.is_none());
+    assert_says(&said.to_string(), &["Failed to save state", "Its results were stored"]);
+    assert!(said.iter().all(|it| it.summary != "Error releasing the state lock") && server.held.lock().lock.is_none());
     assert!(id_in(&stored(&server), "ours").is_some() && !sandbox.path("errored.tfstate").exists());
     runner.shutdown().await;
 }
@@ -178,19 +181,10 @@ impl RescueStore for InMemory {
 /// Plans as the operator does, and gives what is said. `before_apply` says whether to apply.
 async fn run_keeping(sandbox: &Sandbox, kept: &Arc<InMemory>, before_apply: impl FnOnce() -> bool) -> String {
     let mut context = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]);
-    context.patience = Some(Duration::ZERO);
+    context.backend_timeout = Some(Duration::ZERO);
     context.rescue_store = Some(kept.clone());
     let runner = Runner::new(context).unwrap();
-    let said = async {
-        let mut run = runner.begin(runner.load(Input::Module(Vec::new())).await?, Locking::default()).await?;
-        let mut planned = run.plan(&PlanOptions::default()).await;
-        if before_apply() {
-            planned.diagnostics.extend(run.apply(&planned.value.unwrap()).await.diagnostics);
-        }
-        run.finish().await;
-        Ok::<_, Diagnostics>(planned.diagnostics)
-    };
-    let (Ok(said) | Err(said)) = said.await;
+    let said = perform(&runner, module_of(&runner).await, async || before_apply()).await;
     runner.shutdown().await;
     said.to_string()
 }
@@ -223,12 +217,13 @@ async fn with_nobody_to_ask_an_overtaken_journal_is_merged_unless_it_conflicts()
         declare(&sandbox, "ours");
         sandbox.ok(APPLY);
         let ours = sandbox.read("terraform.tfstate");
-        let object = terrane_run::store::codec::decode(ours.as_bytes()).unwrap().objects.pop_first().unwrap();
+        let object = Codec::default().decode_state(ours.as_bytes()).unwrap().objects.pop_first().unwrap();
         sandbox.ok("state rm terraform_data.ours");
         // A run that is killed leaves its result in the journal.
         let host = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]).host();
         let local = terrane_run::store::BackendConfig::new("local", Default::default()).unwrap();
-        let mut store = local.connect(&host).await.unwrap().open("default").open_unlocked().await.unwrap();
+        let mut store =
+            local.connect(&host).await.unwrap().open("default", &Codec::default()).open_unlocked().await.unwrap();
         store.load().await.unwrap();
         let begun = Interrupted::new(OperationId(1), object.0.clone(), Operation::Create);
         let ended = Record::End { id: Some(begun.id), writes: vec![(object.0, Some(object.1))] };

@@ -4,10 +4,10 @@ use harness::cluster::Namespace;
 use harness::process::assert_says;
 use kube::config::Kubeconfig;
 use serde_json::Value as Json;
-use terrane_run::model::PlanOptions;
-use terrane_run::store::ConfigMapState;
-use terrane_run::{Context, Input, Locking, Runner};
+use terrane_run::store::{Codec, ConfigMapState};
+use terrane_run::{Context, Runner};
 
+use crate::support::approver::{module_of, perform};
 use crate::support::sandbox::Sandbox;
 
 #[tokio::test]
@@ -17,17 +17,18 @@ async fn a_project_keeps_its_state_there_as_plain_json_and_under_a_lock() {
     let cluster = kube::Config::try_from(Kubeconfig::read_from(namespace.kubeconfig).unwrap()).unwrap();
     let place = ConfigMapState::new(cluster.try_into().unwrap(), &namespace.name, "app");
     let runner = Runner::new(Context::new(sandbox.path(""), [("HOME", sandbox.path(""))])).unwrap();
-    let begin = async || {
-        let mut project = runner.load(Input::Module(Vec::new())).await.unwrap();
-        project.keep_state_in(place.backend().into()).unwrap();
-        runner.begin(project, Locking::default()).await
+    let project = async || {
+        let mut project = module_of(&runner).await;
+        project.keep_state_in(place.backend(&Codec::default()).into()).unwrap();
+        project
+    };
+    let contend = async || {
+        let refusal = perform(&runner, project().await, async || true).await;
+        assert_says(&refusal.to_string(), &["Error acquiring the state lock"]);
+        true
     };
 
-    let mut run = begin().await.unwrap();
-    assert_says(&begin().await.err().unwrap().to_string(), &["Error acquiring the state lock"]);
-    let plan = run.plan(&PlanOptions::default()).await.value.unwrap();
-    assert_eq!(run.apply(&plan).await.tally.add, 1);
-    assert!(run.finish().await.is_empty());
+    assert_eq!(perform(&runner, project().await, contend).await.to_string(), "");
     runner.shutdown().await;
 
     let data = &namespace.get("configmap/app").unwrap()["data"];

@@ -1,0 +1,324 @@
+//! The messages of `plan -json`, `apply -json` and `destroy -json`: one JSON object on each line.
+//!
+//! A stream begins with [`version`]. Then come each [`event`], the [`plan`], more events, and after an apply that
+//! succeeded, [`applied`] and [`outputs`]. A [`diagnostic`] may come anywhere.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use terrane_model::{
+    Action, Change, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, Labels, ObjectAddr, Operation,
+    Output, Plan, PlanMode, Reason, Tally,
+};
+
+use super::state::OutputValue;
+use super::{TERRANE_VERSION, values};
+use crate::phrases::{clock, completed, counts};
+
+const PROVISIONER: &str = "local-exec";
+
+/// One message, still without its time.
+#[derive(Serialize)]
+pub struct Message {
+    #[serde(rename = "@level")]
+    level: &'static str,
+    #[serde(rename = "@message")]
+    text: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    #[serde(flatten)]
+    fields: Json,
+    /// Apart from `fields`, which cannot hold every number exactly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outputs: Option<BTreeMap<String, OutputValue>>,
+}
+
+impl Message {
+    fn new(kind: &'static str, text: String, fields: Json) -> Self {
+        Self { level: "info", text, kind, fields, outputs: None }
+    }
+
+    /// The line for a message that is sent at `time`.
+    pub fn line(&self, time: SystemTime) -> String {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            #[serde(flatten)]
+            message: &'a Message,
+            #[serde(rename = "@module")]
+            module: &'static str,
+            #[serde(rename = "@timestamp")]
+            timestamp: String,
+        }
+        let timestamp = format!("{:.6}", jiff::Timestamp::try_from(time).unwrap_or_default());
+        super::compact(&Line { message: self, module: "tofu.ui", timestamp })
+            .unwrap_or_else(|error| diagnostic(&error).line(time))
+    }
+}
+
+/// The first message. Tools read the language version from `tofu`.
+pub fn version() -> Message {
+    let fields = json!({"tofu": LANGUAGE_VERSION, "terrane": TERRANE_VERSION, "ui": "1.2"});
+    Message::new("version", format!("OpenTofu {LANGUAGE_VERSION} (terrane {TERRANE_VERSION})"), fields)
+}
+
+/// A sentence for people.
+pub fn log(text: impl Into<String>) -> Message {
+    Message::new("log", text.into(), json!({}))
+}
+
+/// An error or a warning.
+pub fn diagnostic(diagnostic: &Diagnostic) -> Message {
+    let (level, label) = if diagnostic.is_error() { ("error", "Error") } else { ("warn", "Warning") };
+    let fields = json!({"diagnostic": super::diagnostic::describe(diagnostic)});
+    Message { level, ..Message::new("diagnostic", format!("{label}: {}", diagnostic.summary), fields) }
+}
+
+/// The drift, the changes, their summary, and what happens to outputs.
+pub fn plan(plan: &Plan, labels: Labels) -> Vec<Message> {
+    let drift = super::plan::drift(plan).map(|(addr, change)| {
+        let text = format!("{}: Drift detected ({})", labels.instance(&addr.instance), action_of(change));
+        Message::new("resource_drift", text, json!({"change": describe(addr, change, labels)}))
+    });
+    let tally = plan.tally();
+    let text = counts(tally, ["to import", "to add", "to change", "to destroy", "to forget"]);
+    let outputs = (!plan.outputs.is_empty()).then(|| {
+        let each = plan.outputs.iter().map(|(name, output)| {
+            (name.clone(), json!({"sensitive": super::plan::is_sensitive(output), "action": name_of(output.action)}))
+        });
+        Message::new("outputs", format!("Outputs: {}", plan.outputs.len()), json!({"outputs": each.collect::<Json>()}))
+    });
+    drift
+        .chain(
+            super::plan::changes(plan)
+                .filter(|(_, change)| change.is_notable())
+                .map(move |change| planned_change(change, labels)),
+        )
+        .chain([summary(tally, "plan", format!("Plan: {text}."))])
+        .chain(outputs)
+        .collect()
+}
+
+/// The changes alone, with which the apply of a saved plan begins. Mere moves and imports are not repeated.
+pub fn planned_changes(plan: &Plan, labels: Labels) -> impl Iterator<Item = Message> {
+    super::plan::changes(plan)
+        .filter(|(_, change)| change.action != Action::NoOp)
+        .map(move |change| planned_change(change, labels))
+}
+
+fn planned_change((addr, change): (&ObjectAddr, &Change), labels: Labels) -> Message {
+    let text = format!("{}: Plan to {}", labels.instance(&addr.instance), action_of(change));
+    Message::new("planned_change", text, json!({"change": describe(addr, change, labels)}))
+}
+
+/// The summary of an apply. `mode` is `Destroy` for the command of that name.
+pub fn applied(tally: Tally, mode: PlanMode) -> Message {
+    summary(tally, if mode == PlanMode::Destroy { "destroy" } else { "apply" }, completed(tally, mode))
+}
+
+/// The outputs after an apply, without the values of sensitive ones.
+pub fn outputs(outputs: &BTreeMap<String, Output>) -> Message {
+    let mut shown = OutputValue::all(outputs);
+    shown.values_mut().filter(|output| output.sensitive).for_each(|output| output.value = None);
+    Message { outputs: Some(shown), ..Message::new("outputs", format!("Outputs: {}", outputs.len()), json!({})) }
+}
+
+/// Progress, where the format has a message for it.
+pub fn event(event: &Event, labels: Labels) -> Option<Message> {
+    let provisioner = json!({"provisioner": PROVISIONER});
+    Some(match event {
+        Event::Started { object, operation, id } => started(&object.instance, labels, *operation, id.as_ref())?,
+        Event::Running { object, operation, elapsed, .. } => {
+            let (action, verb, _) = words(*operation)?;
+            let text = format!("Still {}... [{} elapsed]", verb.to_lowercase(), clock(*elapsed));
+            hook(
+                "apply_progress",
+                &object.instance,
+                labels,
+                &text,
+                json!({"action": action, "elapsed_seconds": elapsed.as_secs()}),
+            )
+        }
+        Event::Finished { object, operation, id, elapsed, failed } => {
+            finished(&object.instance, labels, *operation, id.as_ref(), *elapsed, *failed)?
+        }
+        Event::Configuring { provider, elapsed } => {
+            log(format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)))
+        }
+        Event::Waiting { object, awaited } => log(format!("{object}: Waiting for {awaited}...")),
+        Event::ProvisionerStarted { instance } => {
+            hook("provision_start", instance, labels, &format!("Provisioning with '{PROVISIONER}'..."), provisioner)
+        }
+        Event::ProvisionerOutput { instance, line } => {
+            let line = Some(line.trim_end()).filter(|line| !line.is_empty())?;
+            let fields = json!({"provisioner": PROVISIONER, "output": line});
+            hook("provision_progress", instance, labels, &format!("({PROVISIONER}): {line}"), fields)
+        }
+        Event::ProvisionerFinished { instance, failed: false } => {
+            hook("provision_complete", instance, labels, &format!("({PROVISIONER}) Provisioning complete"), provisioner)
+        }
+        Event::ProvisionerFinished { instance, failed: true } => {
+            hook("provision_errored", instance, labels, &format!("({PROVISIONER}) Provisioning errored"), provisioner)
+        }
+    })
+}
+
+fn started(instance: &InstanceAddr, labels: Labels, operation: Operation, id: Option<&Identifier>) -> Option<Message> {
+    if let Some((text, _)) = ephemeral_words(operation) {
+        return Some(hook("ephemeral_action_started", instance, labels, text, json!({"Msg": text})));
+    }
+    if operation == Operation::Refresh {
+        return Some(hook("refresh_start", instance, labels, "Refreshing state...", json!({})).identified(true_id(id)));
+    }
+    let (action, verb, _) = words(operation)?;
+    Some(hook("apply_start", instance, labels, &format!("{verb}..."), json!({"action": action})).identified(id))
+}
+
+fn finished(
+    instance: &InstanceAddr,
+    labels: Labels,
+    operation: Operation,
+    id: Option<&Identifier>,
+    elapsed: Duration,
+    failed: bool,
+) -> Option<Message> {
+    if let Some((_, text)) = ephemeral_words(operation) {
+        return Some(hook("ephemeral_action_complete", instance, labels, text, json!({"Msg": text})));
+    }
+    if operation == Operation::Refresh {
+        return (!failed).then(|| {
+            hook("refresh_complete", instance, labels, "Refresh complete", json!({})).identified(true_id(id))
+        });
+    }
+    // A data source that cannot be read is reported by its diagnostic alone.
+    let (action, _, noun) = words(operation).filter(|_| !(failed && operation == Operation::Read))?;
+    let (kind, how) = if failed { ("apply_errored", "errored") } else { ("apply_complete", "complete") };
+    let fields = json!({"action": action, "elapsed_seconds": elapsed.as_secs()});
+    let message = hook(kind, instance, labels, &format!("{noun} {how} after {}", clock(elapsed)), fields);
+    Some(message.identified(true_id(id).filter(|_| !failed)))
+}
+
+/// Only `apply_start` lets a name stand in for an id.
+fn true_id(id: Option<&Identifier>) -> Option<&Identifier> {
+    id.filter(|id| id.key == "id")
+}
+
+fn hook(kind: &'static str, instance: &InstanceAddr, labels: Labels, text: &str, mut fields: Json) -> Message {
+    fields["resource"] = resource(instance, labels);
+    Message::new(kind, format!("{}: {text}", labels.instance(instance)), json!({"hook": fields}))
+}
+
+impl Message {
+    fn identified(mut self, id: Option<&Identifier>) -> Self {
+        if let Some(Identifier { key, value }) = id.filter(|id| !id.value.is_empty()) {
+            self.text += &format!(" [{key}={value}]");
+            self.fields["hook"]["id_key"] = json!(key);
+            self.fields["hook"]["id_value"] = json!(value);
+        }
+        self
+    }
+}
+
+/// An operation's action, verb and noun, if it is reported as part of an apply.
+fn words(operation: Operation) -> Option<(&'static str, &'static str, &'static str)> {
+    match operation {
+        Operation::Read => Some(("read", "Refreshing", "Refresh")),
+        Operation::Create => Some(("create", "Creating", "Creation")),
+        Operation::Update => Some(("update", "Modifying", "Modifications")),
+        Operation::Delete => Some(("delete", "Destroying", "Destruction")),
+        _ => None,
+    }
+}
+
+fn ephemeral_words(operation: Operation) -> Option<(&'static str, &'static str)> {
+    match operation {
+        Operation::Open => Some(("Opening...", "Open complete")),
+        Operation::Renew => Some(("Renewing...", "Renew complete")),
+        Operation::Close => Some(("Closing...", "Close complete")),
+        _ => None,
+    }
+}
+
+fn resource(instance: &InstanceAddr, labels: Labels) -> Json {
+    let InstanceAddr { module, resource, key } = instance;
+    let mut described = json!({
+        "addr": instance,
+        "module": module,
+        "resource": format!("{resource}{key}"),
+        "implied_provider": resource.type_name.split('_').next(),
+        "resource_type": resource.type_name,
+        "resource_name": resource.name,
+        "resource_key": values::key(key),
+    });
+    if let Some(id) = labels.id(resource) {
+        described["spec_id"] = id.into();
+    }
+    described
+}
+
+fn describe(addr: &ObjectAddr, change: &Change, labels: Labels) -> Json {
+    let mut described = json!({"resource": resource(&addr.instance, labels), "action": action_of(change)});
+    if let Some(previous) = &change.moved_from {
+        described["previous_resource"] = resource(previous, labels);
+    }
+    if let Some(id) = &change.import_id {
+        described["importing"] = json!({"id": id});
+    }
+    if let Some(reason) = change.reason {
+        described["reason"] = match reason {
+            Reason::ReplaceBecauseTainted => json!("tainted"),
+            Reason::ReplaceByRequest => json!("requested"),
+            Reason::ReplaceByTriggers => json!("replace_triggered_by"),
+            Reason::ReplaceBecauseCannotUpdate => json!("cannot_update"),
+            as_in_a_plan => json!(as_in_a_plan),
+        };
+    }
+    described
+}
+
+fn action_of(change: &Change) -> &'static str {
+    match change.action {
+        Action::NoOp if change.moved_from.is_some() => "move",
+        Action::NoOp if change.import_id.is_some() => "import",
+        action => name_of(action),
+    }
+}
+
+fn name_of(action: Action) -> &'static str {
+    match action {
+        Action::NoOp => "noop",
+        Action::Create => "create",
+        Action::Read => "read",
+        Action::Update => "update",
+        Action::Replace(_) => "replace",
+        Action::Delete => "delete",
+        Action::Forget => "remove",
+    }
+}
+
+fn summary(tally: Tally, operation: &str, text: String) -> Message {
+    let Tally { import, add, change, destroy, forget } = tally;
+    let counts = json!({
+        "add": add, "change": change, "import": import, "remove": destroy, "forget": forget, "operation": operation,
+    });
+    Message::new("change_summary", text, json!({"changes": counts}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_operation_reports_its_time_as_go_would() {
+        let object = "a_b.c[0]".parse().unwrap();
+        let running =
+            Event::Running { object, operation: Operation::Update, id: None, elapsed: Duration::from_secs(3610) };
+        let line: Json =
+            serde_json::from_str(&event(&running, Labels::default()).unwrap().line(SystemTime::UNIX_EPOCH)).unwrap();
+
+        assert_eq!(line["@message"], "a_b.c[0]: Still modifying... [1h0m10s elapsed]");
+        assert_eq!(line["@timestamp"], "1970-01-01T00:00:00.000000Z");
+        assert_eq!((&line["type"], &line["hook"]["elapsed_seconds"]), (&json!("apply_progress"), &json!(3610)));
+    }
+}

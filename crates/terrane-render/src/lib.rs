@@ -1,0 +1,11 @@
+//! Plans, states, values and diagnostics as text for people, and as [`json`] for programs.
+//!
+//! **Internal to terrane:** any release may change this API. The stable one is `terrane-sdk`.
+//!
+//! It knows no front end: callers give it the [`Labels`](terrane_model::Labels) by which objects are named.
+
+pub mod json;
+pub mod phrases;
+mod text;
+
+pub use crate::text::{diagnostic, graph, harmless, is_harmful, outputs, plan, rule, state, value};

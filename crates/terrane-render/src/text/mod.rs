@@ -1,0 +1,20 @@
+//! Text for people, laid out as OpenTofu lays it out.
+//!
+//! Nothing here shows a marked value, and no control character from a name, value, file or provider gets through.
+
+mod diagnostic;
+mod diff;
+mod graph;
+mod layout;
+mod plan;
+mod state;
+mod strings;
+mod style;
+mod value;
+
+pub use self::diagnostic::diagnostic;
+pub use self::graph::graph;
+pub use self::plan::{plan, rule};
+pub use self::state::state;
+pub use self::style::{harmless, is_harmful};
+pub use self::value::{outputs, value};

@@ -1,0 +1,3 @@
+//! terrane-render, tested from outside the crate.
+
+mod render;

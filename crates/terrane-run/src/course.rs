@@ -1,0 +1,145 @@
+//! The course of every run: lock, plan, approve, apply and unlock.
+
+use std::borrow::Cow;
+use std::future::{pending, ready};
+
+use terrane_engine::Applied;
+use terrane_model::{Diagnostics, Plan, PlanOptions};
+use terrane_state::{Locking, SavedPlan};
+use tracing::Instrument;
+
+use crate::{Project, Run, Runner};
+
+/// Where a run gets its plan.
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    /// It makes one with these options.
+    Plan(&'a PlanOptions),
+    /// It is given one. The project must have been [restored](Runner::restore) from that.
+    Saved(&'a SavedPlan),
+}
+
+/// A way to run: it is shown each step, and decides whether the plan is applied.
+///
+/// Its methods are called in this order, each at most once and while the state is locked. After an error, only
+/// [`Approver::conclude`] follows.
+pub trait Approver {
+    /// What it makes of the run.
+    type Outcome;
+
+    /// The state has been read and the providers are installed, but none is configured yet.
+    fn locked(&mut self, _run: &mut Run) -> impl Future<Output = Result<(), Diagnostics>> {
+        ready(Ok(()))
+    }
+
+    /// Planning has ended, with a plan that may have errors, or with none. Whatever is left in `diagnostics` is passed on
+    /// to [`Approver::conclude`]; taking an error out does not make the plan valid. It is not called for a saved plan.
+    fn planned(&mut self, _run: &Run, _plan: Option<&Plan>, _diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    /// Whether to apply `plan`. It is asked even if nothing would change, as an apply also stores what was refreshed.
+    fn approve(&mut self, run: &Run, plan: &Plan) -> impl Future<Output = Result<bool, Diagnostics>>;
+
+    /// Completes when the apply should stop waiting for objects to be ready. It is polled only after every change.
+    fn stop_waiting(&self) -> impl Future<Output = ()> {
+        pending()
+    }
+
+    /// The run is over. `diagnostics` are the errors and warnings of all its steps. This comes before the lock is
+    /// released, as a user may not wait for a backend that does not answer.
+    fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome;
+}
+
+/// How far a run has come.
+#[derive(Debug)]
+pub enum Ending {
+    /// There was an error before any change.
+    Failed,
+    /// The plan was not approved.
+    NotApproved,
+    /// The plan was applied, wholly unless there are errors. Its diagnostics have been moved to the run's.
+    Applied(Box<Applied>),
+}
+
+/// A run that has released its lock, or tried to.
+pub struct Finished<T> {
+    /// What the approver has concluded.
+    pub outcome: T,
+    /// A failure to release the lock, and warnings about how the state was kept.
+    pub unlocking: Diagnostics,
+}
+
+/// Applies any plan that has no errors, and gives the warnings or the errors.
+pub struct AutoApprove;
+
+impl Approver for AutoApprove {
+    type Outcome = Result<Diagnostics, Diagnostics>;
+
+    async fn approve(&mut self, _run: &Run, _plan: &Plan) -> Result<bool, Diagnostics> {
+        Ok(true)
+    }
+
+    fn conclude(self, _ending: Ending, diagnostics: Diagnostics) -> Self::Outcome {
+        diagnostics.into_result()
+    }
+}
+
+impl Runner {
+    /// Locks the project's state, plans, applies the plan if `approver` says so, and releases the lock. It fails, without
+    /// a word to `approver`, if the state cannot be locked and read or the project cannot be made ready.
+    ///
+    /// The future must be awaited to its end: dropping it would lose the answers of running calls. The context's
+    /// interrupt ends it early.
+    pub async fn perform<A: Approver>(
+        &self,
+        project: Project,
+        locking: Locking,
+        task: Task<'_>,
+        mut approver: A,
+    ) -> Result<Finished<A::Outcome>, Diagnostics> {
+        let begin = Box::pin(Run::begin(self, project, locking));
+        let mut run = begin.instrument(phase("Lock and read the state, and install providers")).await?;
+        let mut diagnostics = Diagnostics::new();
+        let ending = plan_and_apply(&mut run, task, &mut approver, &mut diagnostics).await;
+        let ending = diagnostics.absorb(ending).unwrap_or(Ending::Failed);
+        let outcome = approver.conclude(ending, diagnostics);
+        Ok(Finished { outcome, unlocking: run.finish().instrument(phase("Unlock the state")).await })
+    }
+}
+
+async fn plan_and_apply(
+    run: &mut Run,
+    task: Task<'_>,
+    approver: &mut impl Approver,
+    diagnostics: &mut Diagnostics,
+) -> Result<Ending, Diagnostics> {
+    approver.locked(run).await?;
+    let plan = match task {
+        Task::Plan(options) => {
+            let planned = Box::pin(run.plan(options)).await;
+            let has_errors = planned.diagnostics.has_errors();
+            diagnostics.extend(planned.diagnostics);
+            approver.planned(run, planned.value.as_ref(), diagnostics)?;
+            match planned.value {
+                Some(plan) if !plan.errored && !has_errors => Cow::Owned(plan),
+                _ => return Ok(Ending::Failed),
+            }
+        }
+        Task::Saved(saved) => {
+            run.check_providers(saved)?;
+            Cow::Borrowed(&saved.plan)
+        }
+    };
+    if !approver.approve(run, &plan).await? {
+        return Ok(Ending::NotApproved);
+    }
+    let mut applied = Box::pin(run.apply(&plan, approver.stop_waiting())).await;
+    diagnostics.extend(std::mem::take(&mut applied.diagnostics));
+    Ok(Ending::Applied(Box::new(applied)))
+}
+
+/// A span that `-profile` shows as a phase of the run.
+fn phase(what: &'static str) -> tracing::Span {
+    tracing::trace_span!(target: "profile", "phase", what)
+}

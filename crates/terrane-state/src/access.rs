@@ -1,0 +1,299 @@
+//! Reads and edits a state by itself, without providers and without the modules that the root calls.
+
+use terrane_engine::{Divergence, Merged, Side, next_version, object_key, untyped_attributes};
+use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Record, Recovered, State, Store, StoreError, Stored};
+
+use crate::backend::{back_up, encoded, keep_state};
+use crate::locking::with_lock;
+use crate::rescue::Rescue;
+use crate::{BackendChoice, Locking, StateContext, StateFile, surgery};
+
+/// The state of one workspace.
+pub struct StateAccess<'a> {
+    context: &'a StateContext,
+    choice: BackendChoice,
+    workspace: String,
+}
+
+impl<'a> StateAccess<'a> {
+    /// Reaches no backend yet.
+    pub fn new(context: &'a StateContext, choice: BackendChoice, workspace: &str) -> Self {
+        Self { context, choice, workspace: workspace.into() }
+    }
+
+    /// The state with what its journal adds. It takes no lock, and [warns](StateContext::take_warnings) of results that
+    /// the state lacks.
+    pub async fn read(&self) -> Result<State, Diagnostics> {
+        let backend = self.choice.open(self.context, &self.workspace).await?;
+        let (stored, diverged) = backend.read_diverged().await.map_err(Diagnostic::from)?;
+        self.context.warn(Rescue::of(self.context, &backend, &self.workspace).reminder(&stored, diverged));
+        if !diverged {
+            return Ok(stored.recover().state);
+        }
+        self.context.warn(left_out(&Divergence::of(&stored, true)));
+        Ok(stored.state)
+    }
+
+    /// Locks the state, lets `edit` change it, and stores the result unless `edit` fails. A lasting backup is kept.
+    ///
+    /// The serial grows if the content has changed. `edit` may raise it further, or give another lineage.
+    pub async fn edit<T>(
+        &self,
+        locking: Locking,
+        edit: impl FnOnce(&mut State) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostics> {
+        let rewrite = async |store: &mut dyn Store, rescue: &Rescue| {
+            let stored = rescue.load(store).await?;
+            for file in rescue.allow_writing(&stored)? {
+                rescue.note_stored(&file);
+            }
+            let Recovered { state: old, interrupted, .. } = stored.recover();
+            let mut state = old.clone();
+            let result = edit(&mut state)?;
+            self.back_up_state(rescue, &old, &state)?;
+            let wanted = state.serial;
+            follow(&stored.state, &mut state, wanted)?;
+            store.checkpoint(&state, &interrupted).await?;
+            Ok(result)
+        };
+        self.locked(locking, rewrite).await
+    }
+
+    /// Locks the state and replaces it by `file`. Without `force`, that must descend from it, journal included, and a
+    /// rescued state is merged instead. Gives the differences of such a merge.
+    pub async fn push(
+        &self,
+        locking: Locking,
+        file: StateFile,
+        force: bool,
+    ) -> Result<Option<Divergence>, Diagnostics> {
+        let push = async |store: &mut dyn Store, rescue: &Rescue| {
+            let stored = if force {
+                self.load_whatever(store, rescue).await?
+            } else {
+                let (stored, diverged) = store.load_diverged().await?;
+                rescue.check_origin(&file, &stored)?;
+                // Merged again, it would bring back what later runs have deleted.
+                if rescue.is_stored(&file) && file.state.lineage == stored.state.lineage {
+                    let detail = format!("The results in {} were stored before, so nothing has changed.", file.name);
+                    self.context.warn(Some(Diagnostic::warning("The state was not pushed", detail)));
+                    return Ok(None);
+                }
+                if rescue.is_rescued(&file, &stored)
+                    && let Some(divergence) = file.compare(&stored, diverged)
+                {
+                    check_no_conflict(&divergence, &file)?;
+                    self.merge(store, rescue, &stored, divergence.clone(), Some(&file)).await?;
+                    return Ok(Some(divergence));
+                }
+                let stored = if diverged { rescue.load(store).await? } else { stored };
+                for file in rescue.allow_writing(&stored)? {
+                    rescue.note_stored(&file);
+                }
+                check_nothing_is_forgotten(&stored.state, &stored.recover(), &file.state)?;
+                stored
+            };
+            let Recovered { state: old, mut interrupted, .. } = stored.recover();
+            let mut state = old.clone();
+            surgery::replace(&mut state, file.state.clone(), force)?;
+            // The given state may have the result that the journal lacks.
+            let is_replaced = |addr: &ObjectAddr| {
+                identity_at(&old, addr).zip(identity_at(&state, addr)).is_some_and(|(old, new)| old != new)
+            };
+            interrupted.retain(|begun| !(begun.replaces && is_replaced(&begun.object)));
+            self.back_up_state(rescue, &old, &state)?;
+            follow(&stored.state, &mut state, file.state.serial)?;
+            store.checkpoint(&state, &interrupted).await?;
+            if rescue.is_rescued(&file, &stored) {
+                rescue.note_stored(&file);
+            }
+            Ok(None)
+        };
+        self.locked(locking, push).await
+    }
+
+    /// Locks the state, and compares it with the results of an interrupted run: those in `given`, or else in a rescued
+    /// state in the directory or in the journal. `decide` is told the name of such a file. If it says yes, the state
+    /// gets what was chosen, and those results are done with.
+    pub async fn recover(
+        &self,
+        locking: Locking,
+        given: Option<StateFile>,
+        decide: impl AsyncFnOnce(&mut Divergence, Option<&str>) -> Result<bool, Diagnostic>,
+    ) -> Result<(), Diagnostics> {
+        let recover = async |store: &mut dyn Store, rescue: &Rescue| {
+            let (stored, diverged) = store.load_diverged().await?;
+            let of_journal = Divergence::of(&stored, diverged);
+            let is_given = given.is_some();
+            if let Some(file) = &given {
+                rescue.check_origin(file, &stored)?;
+            }
+            let files = given.map_or_else(|| rescue.waiting(&stored), |file| vec![file]);
+            let mut all: Vec<_> =
+                files.iter().filter_map(|file| Some((file.compare(&stored, diverged)?, Some(file)))).collect();
+            // A file that has no news may still have deletes and outputs. The journal's results come before those.
+            all.retain(|(divergence, file)| {
+                let is_last = of_journal.differences.is_empty() && file.is_some_and(StateFile::has_journal);
+                is_given || diverged || is_last || divergence.has_news()
+            });
+            all.sort_by_key(|(divergence, _)| !divergence.has_news());
+            let (mut divergence, file) = all.into_iter().next().unwrap_or((of_journal, None));
+            if let (Some(given), None, true) = (files.first(), file, is_given) {
+                let detail = format!("The journal comes first. Run the command again for {}.", given.name);
+                self.context.warn(Some(Diagnostic::warning("A state was not saved", detail)));
+            }
+
+            let has_work = file.is_some() || !stored.journal.is_empty();
+            if decide(&mut divergence, file.map(|file| &*file.name)).await? && has_work {
+                self.merge(store, rescue, &stored, divergence, file).await?;
+            } else if file.is_none() {
+                self.context.warn(rescue.reminder(&stored, diverged));
+            }
+            Ok(())
+        };
+        self.locked(locking, recover).await
+    }
+
+    /// Stores what was chosen of `divergence`, which compares `stored` with `file` or else with its own journal.
+    async fn merge(
+        &self,
+        store: &mut dyn Store,
+        rescue: &Rescue,
+        stored: &Stored,
+        divergence: Divergence,
+        file: Option<&StateFile>,
+    ) -> Result<(), Diagnostic> {
+        let Merged { mut state, rejected, open, .. } = divergence.resolve()?;
+        self.back_up_state(rescue, &stored.state, &state)?;
+        give_version(&stored.state, &mut state, file.map_or(0, |file| file.state.serial))?;
+        let stem = format!("rejected-{}-{}", self.workspace, stored.state.serial);
+        let kept = rejected.map(|state| keep_state(self.context, &stem, &state)).transpose()?;
+        store.checkpoint(&state, &open).await?;
+        if let Some(file) = file {
+            rescue.note_stored(file);
+        }
+        self.context.warn(kept.map(|path| {
+            let detail = format!(
+                "{} lists them. One whose id the state still has may be a second record of a managed object, and must \
+                 not be deleted. Nothing manages the others any more.",
+                path.display()
+            );
+            Diagnostic::warning("Some objects were given up", detail)
+        }));
+        let journal = open.into_iter().map(Record::Begin).collect();
+        self.context.warn(rescue.reminder(&Stored { state, journal }, false));
+        Ok(())
+    }
+
+    /// Loads what a forced push replaces. A state or a journal that cannot be used is backed up as it is.
+    async fn load_whatever(&self, store: &mut dyn Store, rescue: &Rescue) -> Result<Stored, Diagnostic> {
+        match store.load().await {
+            Err(StoreError::Read { .. } | StoreError::Diverged { .. }) => {}
+            loaded => return Ok(loaded?),
+        }
+        let bytes = store.load_bytes().await?;
+        for journal in &bytes.journals {
+            self.back_up(rescue, "journal.backup", journal)?;
+        }
+        let state = self
+            .context
+            .codec
+            .decode_state(&bytes.state)
+            .or_else(|_| self.back_up(rescue, "backup", &bytes.state).map(|()| State::default()))?;
+        Ok(Stored { state, journal: Vec::new() })
+    }
+
+    fn back_up_state(&self, rescue: &Rescue, old: &State, new: &State) -> Result<(), Diagnostic> {
+        if old.same_content(new) || old.same_content(&State::default()) {
+            return Ok(());
+        }
+        self.back_up(rescue, "backup", &encoded(self.context, old)?)
+    }
+
+    fn back_up(&self, rescue: &Rescue, ending: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
+        back_up(self.context, &*rescue.backend, &self.workspace, ending, bytes).map(drop)
+    }
+
+    async fn locked<T>(
+        &self,
+        locking: Locking,
+        work: impl AsyncFnOnce(&mut dyn Store, &Rescue) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostics> {
+        let context = self.context;
+        let backend = self.choice.open(context, &self.workspace).await?;
+        let rescue = Rescue::of(context, &backend, &self.workspace);
+        Ok(with_lock(context, &*backend, locking, async |store: &mut dyn Store| work(store, &rescue).await).await?)
+    }
+}
+
+/// Warns of the results in a journal that another tool's write has overtaken.
+fn left_out(divergence: &Divergence) -> Option<Diagnostic> {
+    const LISTED: usize = 10;
+    let lacking = divergence.differences.iter().filter(|difference| difference.choice != Some(Side::State));
+    let mut names: Vec<_> = lacking.map(|difference| difference.instance.to_string()).collect();
+    if names.len() > LISTED {
+        let rest = names.split_off(LISTED).len();
+        names.push(format!("and {rest} more"));
+    }
+    let detail = format!(
+        "Another tool has written the state since an interrupted run, whose results for these are only in the journal \
+         and are left out here: {}. `terrane state recover` shows the difference and resolves it.",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Diagnostic::warning("The state and its journal disagree", detail))
+}
+
+fn check_no_conflict(divergence: &Divergence, file: &StateFile) -> Result<(), Diagnostic> {
+    let conflicts: String =
+        divergence.conflicts().map(|it| format!("  {}: {}\n", it.instance, it.description)).collect();
+    if conflicts.is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "The state may have changed since {name} was written, and the two disagree:\n\n{conflicts}\nChoose with \
+         `terrane state recover {name}`, where that file is the journal. Nothing has changed.",
+        name = file.name
+    );
+    Err(Diagnostic::error("Failed to write state", detail))
+}
+
+fn identity_at(state: &State, addr: &ObjectAddr) -> Option<(String, String)> {
+    state.objects.get(addr).map(|object| object_key(addr, object))
+}
+
+/// Fails if `new` lacks a result that only the journal after `checkpoint` has.
+fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &State) -> Result<(), Diagnostic> {
+    let is_forgotten = |addr: &&ObjectAddr| {
+        let [before, journalled, pushed] = [checkpoint, &recovered.state, new]
+            .map(|state| state.objects.get(*addr).map(|object| untyped_attributes(object)));
+        if journalled.is_none() || pushed == journalled {
+            return false;
+        }
+        // An operation that has no end in the journal may have given a rescued state another object.
+        let is_open = recovered.interrupted.iter().any(|begun| begun.object == **addr);
+        let is_another = identity_at(new, addr) != identity_at(&recovered.state, addr);
+        pushed.is_none() || pushed == before || (is_another && !is_open)
+    };
+    recovered.replayed.iter().filter(|addr| addr.deposed.is_none()).find(is_forgotten).map_or(Ok(()), |addr| {
+        let detail = format!(
+            "The given state lacks {addr} as an interrupted run has left it in the journal. Pull the state again, or \
+             use -force to forget that object."
+        );
+        Err(Diagnostic::error("Failed to write state", detail))
+    })
+}
+
+/// Makes `state` the successor of `stored`, with a serial of at least `wanted`. One of another lineage starts anew.
+fn follow(stored: &State, state: &mut State, wanted: u64) -> Result<(), StoreError> {
+    if state.lineage == stored.lineage || state.lineage.is_empty() {
+        next_version(stored, state)?;
+    }
+    state.serial = state.serial.max(wanted);
+    Ok(())
+}
+
+/// The same for a state that was merged with one of the serial `rescued`. If nothing has changed, nor does the serial.
+pub(crate) fn give_version(stored: &State, state: &mut State, rescued: u64) -> Result<(), StoreError> {
+    let is_same = state.lineage == stored.lineage && state.same_content(stored);
+    follow(stored, state, if is_same { 0 } else { rescued })
+}

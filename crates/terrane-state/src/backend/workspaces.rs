@@ -1,0 +1,178 @@
+//! Lists, makes, selects and deletes workspaces.
+
+use std::io;
+
+use terrane_engine::next_version;
+use terrane_model::{Diagnostic, State, Store};
+use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
+
+use super::{open, write_data_file};
+use crate::locking::with_lock;
+use crate::{BackendChoice, Locking, StateContext};
+
+const SELECTION: &str = "environment";
+const OVERRIDE: &str = "TF_WORKSPACE";
+
+/// The workspace that `TF_WORKSPACE` names, or else the one last selected in this directory.
+pub(crate) fn selected_workspace(context: &StateContext) -> Result<String, Diagnostic> {
+    if let Some(name) = context.workspace.as_deref().or_else(|| context.variable(OVERRIDE)) {
+        return Ok(name.to_owned());
+    }
+    match std::fs::read_to_string(context.data_directory.join(SELECTION)) {
+        Ok(name) if !name.trim().is_empty() => Ok(name.trim().to_owned()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Diagnostic::from_error("Error selecting workspace", &error))
+        }
+        _ => Ok(DEFAULT_WORKSPACE.to_owned()),
+    }
+}
+
+pub(super) fn remember(context: &StateContext, name: &str) -> Result<(), Diagnostic> {
+    write_data_file(context, SELECTION, name.as_bytes())
+}
+
+async fn exists(context: &StateContext, states: &dyn Workspaces, name: &str) -> Result<bool, Diagnostic> {
+    open(context, states, name)?;
+    Ok(name == DEFAULT_WORKSPACE || states.names().await?.contains(name))
+}
+
+async fn require(context: &StateContext, states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+    require_or(context, states, name, format!("Workspace {name:?} doesn't exist")).await
+}
+
+/// As `require`, with the words that dflook's actions look for after `init`.
+pub(super) async fn require_selected(
+    context: &StateContext,
+    states: &dyn Workspaces,
+    name: &str,
+) -> Result<(), Diagnostic> {
+    require_or(context, states, name, format!("Currently selected workspace {name:?} does not exist")).await
+}
+
+async fn require_or(
+    context: &StateContext,
+    states: &dyn Workspaces,
+    name: &str,
+    summary: String,
+) -> Result<(), Diagnostic> {
+    let detail = "`terrane workspace list` shows those that do, and `terrane workspace new` makes one.";
+    if exists(context, states, name).await? { Ok(()) } else { Err(Diagnostic::error(summary, detail)) }
+}
+
+/// Whether `TF_WORKSPACE` names `name` as the backend's first workspace, which then need not be made by hand. Beside
+/// others, an unknown name is more likely a slip.
+pub(super) async fn is_first_by_variable(
+    context: &StateContext,
+    states: &dyn Workspaces,
+    name: &str,
+) -> Result<bool, Diagnostic> {
+    open(context, states, name)?;
+    Ok(name != DEFAULT_WORKSPACE && context.variable(OVERRIDE) == Some(name) && states.names().await?.is_empty())
+}
+
+/// Stores `state` as the first one of the workspace `name`. False if that has a state already.
+pub(super) async fn begin(
+    context: &StateContext,
+    states: &dyn Workspaces,
+    name: &str,
+    mut state: State,
+    locking: Locking,
+) -> Result<bool, Diagnostic> {
+    let begin = async |store: &mut dyn Store| {
+        let found = store.load().await?.recover().state;
+        if !found.lineage.is_empty() || !found.objects.is_empty() {
+            return Ok(false);
+        }
+        if state.lineage.is_empty() {
+            next_version(&found, &mut state)?;
+        }
+        store.checkpoint(&state, &[]).await?;
+        Ok(true)
+    };
+    with_lock(context, &*open(context, states, name)?, locking, begin).await
+}
+
+/// The workspaces of a directory's backend.
+pub struct WorkspaceAccess<'a> {
+    context: &'a StateContext,
+    states: Box<dyn Workspaces>,
+    selected: String,
+}
+
+impl<'a> WorkspaceAccess<'a> {
+    /// Connects to the backend.
+    pub async fn connect(context: &'a StateContext, choice: &BackendChoice) -> Result<Self, Diagnostic> {
+        let selected = selected_workspace(context)?;
+        let states = choice.resolve(context)?.connect(context, DEFAULT_WORKSPACE).await?;
+        Ok(Self { context, states, selected })
+    }
+
+    /// The default workspace, and then the others in order.
+    pub async fn list(&self) -> Result<Vec<String>, Diagnostic> {
+        let others = self.states.names().await?.into_iter().filter(|name| name != DEFAULT_WORKSPACE);
+        Ok(std::iter::once(DEFAULT_WORKSPACE.into()).chain(others).collect())
+    }
+
+    /// Whether there is a workspace `name`.
+    pub async fn exists(&self, name: &str) -> Result<bool, Diagnostic> {
+        exists(self.context, &*self.states, name).await
+    }
+
+    /// Makes later commands in this directory work in `name`, which must exist.
+    pub async fn select(&self, name: &str) -> Result<(), Diagnostic> {
+        self.check_override(name)?;
+        require(self.context, &*self.states, name).await?;
+        remember(self.context, name)
+    }
+
+    /// Makes a workspace that begins with `state`, and selects it.
+    pub async fn create(&self, name: &str, state: State, locking: Locking) -> Result<(), Diagnostic> {
+        self.check_override(name)?;
+        if self.exists(name).await? || !begin(self.context, &*self.states, name, state, locking).await? {
+            let detail = "Select it, or use another name.";
+            return Err(Diagnostic::error(format!("Workspace {name:?} already exists"), detail));
+        }
+        remember(self.context, name)
+    }
+
+    /// Deletes a workspace. One that still has objects takes `force`; they are then forgotten, and returned.
+    pub async fn delete(&self, name: &str, force: bool, locking: Locking) -> Result<Vec<String>, Diagnostic> {
+        require(self.context, &*self.states, name).await?;
+        if name == DEFAULT_WORKSPACE || name == self.selected {
+            let detail = "Neither the selected workspace nor the default one can be deleted.";
+            return Err(Diagnostic::error(format!("Workspace {name:?} cannot be deleted"), detail));
+        }
+        let inspect = async |store: &mut dyn Store| {
+            let recovered = store.load().await?.recover();
+            let possible = recovered.interrupted_creates().map(|addr| format!("{addr}, whose create was interrupted"));
+            Ok(recovered.state.managed().map(|(addr, _)| addr.to_string()).chain(possible).collect::<Vec<_>>())
+        };
+        // The lock is among the things to delete, so it only shows that no run is at work.
+        let objects = with_lock(self.context, &*open(self.context, &*self.states, name)?, locking, inspect).await?;
+        if !objects.is_empty() && !force {
+            let detail = format!(
+                "The state of {name:?} has these objects:\n  {}\nDestroy them first, or add -force to forget them.",
+                objects.join("\n  ")
+            );
+            return Err(Diagnostic::error("Workspace is not empty", detail));
+        }
+        self.states.delete(name).await?;
+        Ok(objects)
+    }
+
+    /// Releases the lock `id` of the selected workspace, whoever holds it.
+    pub async fn force_unlock(&self, id: &str) -> Result<(), Diagnostic> {
+        let unlocked = open(self.context, &*self.states, &self.selected)?.force_unlock(id).await;
+        unlocked.map_err(|error| Diagnostic::from_error("Failed to unlock state", &error))
+    }
+
+    fn check_override(&self, name: &str) -> Result<(), Diagnostic> {
+        match self.context.variable(OVERRIDE).filter(|forced| *forced != name) {
+            Some(forced) => Err(Diagnostic::error(
+                "The workspace is overridden",
+                format!("{OVERRIDE} makes every command work in {forced:?}. Unset it to change to {name:?}."),
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What the work on a directory's states takes from its caller.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use terrane_engine::Interrupt;
+use terrane_model::{Diagnostic, Diagnostics};
+use terrane_store::{Codec, RunEnvironment};
+
+use crate::RescueStore;
+use crate::locking::HeldLocks;
+
+/// A working directory, and how its states are to be treated.
+pub struct StateContext {
+    /// The root module's directory and the run's variables.
+    pub environment: RunEnvironment,
+    /// The `.terraform` directory.
+    pub data_directory: PathBuf,
+    /// The workspace, instead of the one that the directory or the environment selects.
+    pub workspace: Option<String>,
+    /// Reads and writes the states, journals, backups and rescued states.
+    pub codec: Codec,
+    /// Ends a wait for a lock or for a backend.
+    pub interrupt: Interrupt,
+    /// Set for a run whose directory is thrown away: how long it waits for a backend that is unavailable. It then stores
+    /// its results as soon as it can. Other runs leave them in the directory.
+    pub backend_timeout: Option<Duration>,
+    /// Where such a run keeps the results that its backend does not take. The next run stores them first.
+    pub rescue_store: Option<Arc<dyn RescueStore>>,
+    pub(crate) locks: HeldLocks,
+    warnings: Mutex<Diagnostics>,
+}
+
+impl StateContext {
+    /// A directory that outlasts the run, and chooses its own workspace.
+    pub fn new(environment: RunEnvironment, data_directory: PathBuf) -> Self {
+        Self {
+            environment,
+            data_directory,
+            workspace: None,
+            codec: Codec::default(),
+            interrupt: Interrupt::default(),
+            backend_timeout: None,
+            rescue_store: None,
+            locks: HeldLocks::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    /// An environment variable, unless it is unset, empty or not text.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// The workspace that commands work in. It need not exist.
+    pub fn selected_workspace(&self) -> Result<String, Diagnostic> {
+        crate::backend::selected_workspace(self)
+    }
+
+    /// Completes when no state's lock is held or asked for. Until then, dropping the work could leave the lock on a
+    /// server.
+    pub async fn unlocked(&self) {
+        self.locks.none().await;
+    }
+
+    /// The warnings of reading and editing a state by itself. Show them apart from the result, which tools may parse.
+    pub fn take_warnings(&self) -> Diagnostics {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    pub(crate) fn warn(&self, warning: Option<Diagnostic>) {
+        self.warnings.lock().extend(warning);
+    }
+}

@@ -1,0 +1,158 @@
+//! A state that is locked for the plans and applies of one run.
+
+use std::sync::Arc;
+
+use terrane_engine::{Applied, Engine};
+use terrane_model::{Action, Advice, Diagnostic, Diagnostics, Plan, State, Stored, Tally};
+use terrane_store::BackendConfig;
+
+use crate::locking::Locked;
+use crate::rescue::{self, Rescue, store_late};
+use crate::{BackendChoice, ImportHints, Locking, StateContext};
+
+/// A workspace's state as it was when it was locked. End it with [`LockedState::unlock`].
+pub struct LockedState {
+    context: Arc<StateContext>,
+    backend_config: BackendConfig,
+    stored: Stored,
+    rescue: Rescue,
+    /// Absent once an apply has had to give the lock up.
+    lock: Option<Locked>,
+}
+
+impl LockedState {
+    /// Locks and reads the state of `workspace`. The warnings tell of earlier results that were merged into it first.
+    pub async fn open(
+        context: &Arc<StateContext>,
+        choice: BackendChoice,
+        workspace: &str,
+        locking: Locking,
+    ) -> Result<(Self, Diagnostics), Diagnostics> {
+        let resolved = choice.resolve(context)?;
+        let backend = resolved.open(context, workspace).await?;
+        let rescue = Rescue::of(context, &backend, workspace);
+        let mut lock = Locked::take(context, &*backend, locking).await?;
+        let mut warnings = Diagnostics::new();
+        let loaded = match &rescue.kept {
+            Some(kept) => kept.load(lock.store.as_mut(), &mut warnings).await,
+            None => rescue.load(lock.store.as_mut()).await,
+        };
+        match loaded {
+            Ok(stored) => {
+                let context = Arc::clone(context);
+                Ok((Self { context, backend_config: resolved.settings, stored, rescue, lock: Some(lock) }, warnings))
+            }
+            Err(error) => Err([error].into_iter().chain(lock.release().await.err()).collect()),
+        }
+    }
+
+    /// The checkpoint and its journal.
+    pub fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    /// The checkpoint that plans start from. A change is stored only if such a plan is applied.
+    pub fn checkpoint_mut(&mut self) -> &mut State {
+        &mut self.stored.state
+    }
+
+    /// The settings that lead to this state, for a saved plan.
+    pub fn backend_config(&self) -> &BackendConfig {
+        &self.backend_config
+    }
+
+    /// Tells the place of this state from others.
+    pub fn backend_identity(&self) -> String {
+        self.rescue.backend.identity()
+    }
+
+    /// Tells `engine` how to keep its results safe while the backend is unavailable, and after a crash.
+    pub fn equip(&self, engine: Engine) -> Result<Engine, Diagnostic> {
+        Ok(engine
+            .with_store_timeout(rescue::backend_timeout(&self.context)?)
+            .with_spare_copy(self.rescue.spare_copy.clone())
+            .with_create_hints(Arc::new(ImportHints)))
+    }
+
+    /// Warns if an earlier run has left results in the directory that the state lacks. Nothing can then be applied.
+    pub fn unsaved_results(&self) -> Option<Diagnostic> {
+        self.rescue.reminder(&self.stored, false)
+    }
+
+    /// Fails if `plan` deletes the namespace or the bucket that holds the state, as no later result could be saved.
+    pub async fn check_backend_survives(&self, plan: &Plan) -> Result<(), Diagnostic> {
+        for (addr, change) in &plan.changes {
+            if matches!(change.action, Action::Delete | Action::Replace(_))
+                && self.rescue.backend.is_kept_in(&addr.instance.resource.type_name, &change.before).await
+            {
+                let detail = format!("The plan deletes {addr}, in which this state and its journal are kept.");
+                let error = Diagnostic::error("The plan would delete its own state", detail);
+                return Err(error.advising(Advice::MoveState));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `engine` apply `plan` to this state, and rescues the results that the backend does not take.
+    pub async fn apply(&mut self, engine: &Engine, plan: &Plan) -> Applied {
+        let refused = |error: Diagnostic| Applied {
+            state: plan.prior.clone(),
+            unsaved: None,
+            tally: Tally::default(),
+            diagnostics: error.into(),
+        };
+        let outdated_files = match self.rescue.allow_writing(&self.stored) {
+            Ok(files) => files,
+            Err(error) => return refused(error),
+        };
+        let Some(lock) = &mut self.lock else {
+            let detail = "An earlier apply of this run has lost its lock.";
+            return refused(Diagnostic::error("The state is not locked", detail));
+        };
+        let applying = Box::pin(engine.apply(plan, lock.store.as_mut()));
+        let mut applied = match &self.rescue.kept {
+            Some(kept) => kept.during(applying).await,
+            None => applying.await,
+        };
+        // The notes are files. They are written only now, as `fileset` must see in the apply what it saw in the plan.
+        for file in &outdated_files {
+            self.rescue.note_stored(file);
+        }
+        self.rescue_unsaved(&mut applied).await;
+        applied
+    }
+
+    /// Keeps the results that the backend has not taken, and adds the error that says where they are.
+    async fn rescue_unsaved(&mut self, applied: &mut Applied) {
+        match &applied.unsaved {
+            Some(unsaved) if self.rescue.is_futile => {
+                let (state, error) = store_late(&self.rescue, self.lock.take(), unsaved, &self.context.interrupt).await;
+                applied.diagnostics.push(error);
+                if let Some(state) = state {
+                    applied.state = state;
+                    applied.unsaved = None;
+                }
+            }
+            Some(unsaved) => applied.diagnostics.push(self.rescue.keep(unsaved)),
+            None => {}
+        }
+        if let Some(kept) = &self.rescue.kept
+            && applied.unsaved.is_none()
+        {
+            kept.clear().await;
+        }
+    }
+
+    /// What users should know of how the state was kept.
+    pub fn warnings(&self) -> Diagnostics {
+        self.lock.iter().flat_map(|lock| lock.store.warnings()).collect()
+    }
+
+    /// Releases the lock.
+    pub async fn unlock(self) -> Result<(), Diagnostic> {
+        match self.lock {
+            Some(lock) => lock.release().await,
+            None => Ok(()),
+        }
+    }
+}

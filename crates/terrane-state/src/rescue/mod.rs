@@ -1,0 +1,242 @@
+//! Keeps the results that a store will not take, and sees that no later run goes on without them.
+
+mod file;
+mod kept;
+mod late;
+mod spare;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use terrane_engine::{SpareCopy, Unsaved};
+use terrane_model::{Diagnostic, MAX_STORED, Store, StoreError, Stored, read_at_most};
+use terrane_store::{Backend, Codec, random_id};
+
+use self::file::Origin;
+pub use self::file::StateFile;
+use self::kept::Kept;
+pub use self::kept::{RescueStore, store_rescued};
+pub(crate) use self::late::store_late;
+use self::spare::SpareFile;
+use crate::StateContext;
+
+const FILE: &str = "errored.tfstate";
+const NOT_SAVED: &str = "A state was not saved";
+
+/// How long an apply waits for a backend that is unavailable.
+pub(crate) fn backend_timeout(context: &StateContext) -> Result<Duration, Diagnostic> {
+    const VARIABLE: &str = "TERRANE_BACKEND_TIMEOUT";
+    const DEFAULT: Duration = Duration::from_secs(90);
+    match (context.backend_timeout, context.variable(VARIABLE)) {
+        (Some(timeout), _) => Ok(timeout),
+        (None, None) => Ok(DEFAULT),
+        (None, Some(seconds)) => seconds.trim().parse().map(Duration::from_secs).map_err(|_| {
+            Diagnostic::error("Invalid timeout", format!("{VARIABLE} must be a whole number of seconds."))
+        }),
+    }
+}
+
+/// The rescued states of one workspace in one directory.
+pub(crate) struct Rescue {
+    pub(crate) backend: Arc<dyn Backend>,
+    codec: Codec,
+    origin: Origin,
+    directory: PathBuf,
+    data_directory: PathBuf,
+    /// For when the first place is on the disk that is full.
+    temporary_directory: PathBuf,
+    /// Absent if it would not outlast the run.
+    pub(crate) spare_copy: Option<Arc<dyn SpareCopy>>,
+    /// No file outlasts the run.
+    pub(crate) is_futile: bool,
+    /// Where such a run keeps its results instead.
+    pub(crate) kept: Option<Arc<Kept>>,
+}
+
+impl Rescue {
+    pub(crate) fn of(context: &StateContext, backend: &Arc<dyn Backend>, workspace: &str) -> Self {
+        let origin = Origin { workspace: workspace.into(), backend: backend.identity() };
+        let is_futile = context.backend_timeout.is_some();
+        let spare_name = if is_futile { None } else { other_name().ok() };
+        let spare_file = spare_name.map(|name| {
+            Arc::new(SpareFile::new(context.codec.clone(), origin.clone(), context.environment.directory.join(name)))
+                as _
+        });
+        let kept =
+            context.rescue_store.clone().map(|store| Arc::new(Kept::new(store, context.codec.clone(), origin.clone())));
+        let spare_copy = kept.clone().map(|kept| kept as _).or(spare_file);
+        Self {
+            kept,
+            backend: Arc::clone(backend),
+            codec: context.codec.clone(),
+            origin,
+            spare_copy,
+            directory: context.environment.directory.clone(),
+            data_directory: context.data_directory.clone(),
+            temporary_directory: context.environment.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
+            is_futile,
+        }
+    }
+
+    /// Writes `unsaved` somewhere, and gives the error that says where.
+    pub(crate) fn keep(&self, unsaved: &Unsaved) -> Diagnostic {
+        let write = |path: &Path| file::write(&self.codec, path, &self.origin, unsaved);
+        let beside = self.make_room().and_then(|()| write(&self.directory.join(FILE)));
+        let kept = beside.map(|()| FILE.to_owned()).or_else(|_| {
+            let path = self.temporary_directory.join(other_name()?);
+            write(&path).map(|()| path.display().to_string())
+        });
+        if let (Ok(_), Some(spare)) = (&kept, &self.spare_copy) {
+            spare.remove();
+        }
+        let detail = match kept {
+            Ok(file) => format!(
+                "The state has been written to {file} instead. Before the next apply, run `terrane state push {file}`, \
+                 which merges it with whatever the backend holds by then."
+            ),
+            Err(error) => format!(
+                "It could not be written to {FILE} either: {error}. The journal has what was saved before the \
+                 failure, and the next run names the rest."
+            ),
+        };
+        Diagnostic::error("Failed to persist state to backend", detail)
+    }
+
+    /// An earlier file that has not been stored, such as another workspace's, gets a name that runs still look at.
+    fn make_room(&self) -> io::Result<()> {
+        let path = self.directory.join(FILE);
+        match self.read(FILE) {
+            Ok(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(other_name()?)),
+            _ if path.exists() => fs::rename(&path, path.with_added_extension("backup")),
+            _ => Ok(()),
+        }
+    }
+
+    fn read(&self, name: &str) -> io::Result<StateFile> {
+        let bytes = read_at_most(File::open(self.directory.join(name))?, MAX_STORED)?;
+        StateFile::decode(&self.codec, name.as_ref(), &bytes).map_err(io::Error::other)
+    }
+
+    /// The rescued states here that belong to `stored` and have not been stored, and what to say of the first that
+    /// cannot be read, which may hold anything.
+    fn find(&self, stored: &Stored) -> (Vec<StateFile>, Option<String>) {
+        let mut waiting = Vec::new();
+        let mut unreadable = None;
+        if self.is_futile {
+            return (waiting, unreadable);
+        }
+        let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.retain(|name| is_rescue_name(name));
+        names.sort();
+        for name in names {
+            match self.read(&name) {
+                Ok(file) if file.is_of(&self.origin, &stored.state) && !self.is_stored(&file) => waiting.push(file),
+                // A run that is going on removes its spare copy.
+                Err(error) if error.kind() != io::ErrorKind::NotFound && unreadable.is_none() => {
+                    unreadable = Some(format!(
+                        "{name} cannot be read: {error}. It may have results of an earlier run that the backend \
+                         lacks, so nothing can be applied. Mend the file and push it, or move it away and import its \
+                         objects."
+                    ));
+                }
+                _ => {}
+            }
+        }
+        (waiting, unreadable)
+    }
+
+    /// The rescued states here that belong to `stored`, and have not been stored.
+    pub(crate) fn waiting(&self, stored: &Stored) -> Vec<StateFile> {
+        self.find(stored).0
+    }
+
+    /// Whether a run left `file`, so that a push must not replace the state by it.
+    pub(crate) fn is_rescued(&self, file: &StateFile, stored: &Stored) -> bool {
+        let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy();
+        let is_copy = || self.waiting(stored).iter().any(|waiting| waiting.state == file.state);
+        file.has_journal() || is_rescue_name(&name) || is_copy()
+    }
+
+    /// Fails if `file` says that it was rescued from another state, which would then share its objects with this one.
+    pub(crate) fn check_origin(&self, file: &StateFile, stored: &Stored) -> Result<(), Diagnostic> {
+        let Some(workspace) = file.workspace().filter(|_| !file.is_of(&self.origin, &stored.state)) else {
+            return Ok(());
+        };
+        let detail = format!(
+            "{} was rescued from another state than this one, in the workspace {workspace:?}. Select that workspace \
+             and its backend. To replace this state by the file all the same, use `state push -force`.",
+            file.name
+        );
+        Err(Diagnostic::error("Failed to write state", detail))
+    }
+
+    fn marker(&self, file: &StateFile) -> PathBuf {
+        self.data_directory.join("rescued").join(format!("{}-{}", self.origin.workspace, file.digest))
+    }
+
+    pub(crate) fn is_stored(&self, file: &StateFile) -> bool {
+        self.marker(file).exists()
+    }
+
+    /// The file is the user's and stays. Without this note it would seem to hold news once the state has moved on,
+    /// which is safe, so a failure is no error.
+    pub(crate) fn note_stored(&self, file: &StateFile) {
+        let marker = self.marker(file);
+        let _ = marker.parent().map(fs::create_dir_all);
+        let _ = File::create(marker);
+    }
+
+    /// Loads the state. If that is refused for its journal, the error also names a rescued state.
+    pub(crate) async fn load(&self, store: &mut dyn Store) -> Result<Stored, Diagnostic> {
+        let mut error: Diagnostic = match store.load().await {
+            Err(error @ StoreError::Diverged { .. }) => error.into(),
+            loaded => return Ok(loaded?),
+        };
+        if let Some(file) = self.waiting(&store.load_diverged().await?.0).first() {
+            error.detail += &format!("\n\nThat also merges {}, which a run could not save.", file.name);
+        }
+        Err(error)
+    }
+
+    /// Fails if there is a [reminder](Self::reminder). Gives the files that are to be [noted](Self::note_stored) as
+    /// stored, since `stored` has all their results.
+    pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<Vec<StateFile>, Diagnostic> {
+        let (files, unreadable) = self.find(stored);
+        match files.iter().find(|file| has_news(file, stored, false)).map(advice).or(unreadable) {
+            Some(detail) => Err(Diagnostic::error(NOT_SAVED, detail)),
+            None => Ok(files),
+        }
+    }
+
+    /// Warns if an earlier run has left results here that `stored` lacks.
+    pub(crate) fn reminder(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
+        let (files, unreadable) = self.find(stored);
+        let detail = files.iter().find(|file| has_news(file, stored, diverged)).map(advice).or(unreadable)?;
+        Some(Diagnostic::warning(NOT_SAVED, detail))
+    }
+}
+
+fn has_news(file: &StateFile, stored: &Stored, diverged: bool) -> bool {
+    file.compare(stored, diverged).is_none_or(|divergence| divergence.has_news())
+}
+
+fn advice(file: &StateFile) -> String {
+    format!(
+        "{name} has results of an earlier run that the backend lacks. Nothing can be applied until they are stored, as \
+         that work would be done again. `terrane state recover` shows them, and `terrane state push {name}` merges \
+         them. If they were stored before, or are to be forgotten, delete the file.",
+        name = file.name
+    )
+}
+
+fn other_name() -> io::Result<String> {
+    Ok(format!("errored-{}.tfstate", random_id()?))
+}
+
+fn is_rescue_name(name: &str) -> bool {
+    name == FILE || name.starts_with("errored-") && name.ends_with(".tfstate")
+}
