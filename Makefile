@@ -37,7 +37,7 @@ TESTS := test-rust test-lab test-manual test-expressions test-cases test-formats
 	test-histories test-fmt test-crash test-aws test-gke test-function test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
-.PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) test-checkout fuzz lab build lint bench dist picture
+.PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) test-checkout fuzz lab build lint bench dist picture reference
 .NOTPARALLEL:
 
 demo:
@@ -164,6 +164,9 @@ test-package:
 dist:
 	cargo build --locked --profile $(PROFILE) --package terrane
 	$(PACK)
+
+reference:
+	UPDATE_REFERENCE=1 cargo test --locked --workspace --bins reference
 
 picture: build
 	$(INSTALL) google

@@ -12,11 +12,10 @@ SERIES = (("wall time", "#1f6feb"), ("CPU time", "#8ab8f5"))
 class Row(NamedTuple):
     label: str
     ratios: tuple[float, float]
-    goal: float
 
 
 def svg(rows: list[Row]) -> str:
-    scale, height = BARS / max(max(*row.ratios, row.goal) for row in rows), TOP + ROW * len(rows) + 8
+    scale, height = BARS / max(max(row.ratios) for row in rows), TOP + ROW * len(rows) + 8
 
     def box(x: float, y: float, width: float, tall: float, colour: str) -> str:
         return f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="{tall}" fill="{colour}"/>'
@@ -25,16 +24,15 @@ def svg(rows: list[Row]) -> str:
         return f'<text x="{x:.1f}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
     parts = [box(0, 0, WIDTH, height, "#ffffff"), text(LABELS - 10, 22, "Times faster than the faster peer", "end")]
-    for place, (name, colour) in enumerate((*SERIES, ("goal", "#24292f"))):
+    for place, (name, colour) in enumerate(SERIES):
         left = LABELS + place * 110
-        parts += [box(left, 11, 2 if name == "goal" else 13, 13, colour), text(left + 18, 22, name)]
+        parts += [box(left, 11, 13, 13, colour), text(left + 18, 22, name)]
     for number, row in enumerate(rows):
         top = TOP + number * ROW
         parts.append(text(LABELS - 10, top + 19, row.label, "end"))
         for place, (ratio, (_, colour)) in enumerate(zip(row.ratios, SERIES, strict=True)):
             parts.append(box(LABELS, top + place * 15, ratio * scale, 14, colour))
-            parts.append(text(LABELS + max(ratio, row.goal) * scale + 6, top + place * 15 + 12, f"{ratio:.1f}x"))
-        parts.append(box(LABELS + row.goal * scale - 1, top - 2, 2, 33, "#24292f"))
+            parts.append(text(LABELS + ratio * scale + 6, top + place * 15 + 12, f"{ratio:.1f}x"))
     style = 'font-family="sans-serif" font-size="13" fill="#24292f"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" {style}>'
     return "\n".join([opening, *parts, "</svg>\n"])

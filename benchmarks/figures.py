@@ -31,34 +31,33 @@ def cpu_ticks() -> tuple[int, int]:
 
 
 class Table:
-    """Its last column is each row's goal."""
+    """What is printed has a last column for each row's goal. The page gets only the measurements."""
 
     def __init__(self, name: str, *headings: str) -> None:
         self.name = name
         self.lines: list[str] = []
         self.verdicts: list[bool] = []
         self.ticks = cpu_ticks()
-        self._write(*headings, "Goal")
-        self._write(*["---"] * (len(headings) + 1))
+        self._write(*headings, goal="Goal")
+        self._write(*["---"] * len(headings), goal="---")
 
-    def _write(self, *cells: str) -> None:
+    def _write(self, *cells: str, goal: str) -> None:
         self.lines.append(f"| {' | '.join(cells)} |")
-        print(self.lines[-1], flush=True)
+        print(f"{self.lines[-1]} {goal} |", flush=True)
 
     def note(self, *cells: str) -> None:
         """A row without a goal."""
-        self._write(*cells, "")
+        self._write(*cells, goal="")
 
     def check(self, *cells: str, goal: str, met: bool) -> None:
         self.verdicts.append(met)
-        self._write(*cells, goal if met else f"**{goal}, missed**")
+        self._write(*cells, goal=goal if met else f"**{goal}, missed**")
 
     def finish(self) -> None:
         """Exits, and fails if a goal was missed."""
         stolen, passed = (now - then for now, then in zip(cpu_ticks(), self.ticks, strict=True))
         if stolen > 0.02 * passed:
-            self.lines += ["", f"The machine's host withheld {stolen / passed:.0%} of its CPU time during these runs."]
-            print(self.lines[-1])
+            print(f"The machine's host withheld {stolen / passed:.0%} of its CPU time during these runs.")
         publish("machine", machine())
         publish(self.name, "\n".join(self.lines))
         print(f"{self.verdicts.count(True)} goals met, {self.verdicts.count(False)} missed")

@@ -87,7 +87,7 @@ def main() -> None:
                 table.note(*cells)
             else:
                 table.check(*cells, goal=f"{goal}x", met=min(ratios) >= goal)
-                bars.append(chart.Row(label.replace("`", ""), ratios, goal))
+                bars.append(chart.Row(label.replace("`", ""), ratios))
     if page := figures.page():
         page.with_name("speed.svg").write_text(chart.svg(bars))
     table.finish()

@@ -15,7 +15,6 @@ import subprocess
 import tarfile
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -29,34 +28,6 @@ NOTICE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 
 def output(*command: str | Path) -> str:
     return subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
-
-
-def helps(program: Path, *command: str) -> Iterator[tuple[str, str]]:
-    """The help of a command and of each below it."""
-    text = output(program, *command, "-help")
-    yield " ".join(["terrane", *command]), text
-    listing = text.partition("\nCommands:\n")[2].partition("\n\n")[0]
-    for name in re.findall(r"^  (\S+)", listing, re.MULTILINE):
-        if name != "help":
-            yield from helps(program, *command, name)
-
-
-def man_page(program: Path, version: str) -> str:
-    """It is made from the help, which spells options with one dash. clap's own generator would give two."""
-
-    def roff(text: str) -> str:
-        return "\n".join(r"\&" + line.replace("\\", r"\e").replace("-", r"\-") for line in text.splitlines())
-
-    def section(text: str) -> list[str]:
-        summary, _, rest = text.partition("\n\n")
-        return [roff(summary), ".PP", ".nf", roff(rest), ".fi"]
-
-    (_, overview), *commands = helps(program)
-    lines = [f'.TH TERRANE 1 "" "terrane {version}"', ".SH NAME", r"terrane \- an infrastructure engine"]
-    lines += [".SH DESCRIPTION", *section(overview), ".SH COMMANDS"]
-    for name, text in commands:
-        lines += [f'.SS "{roff(name)}"', *section(text)]
-    return "\n".join(lines) + "\n"
 
 
 def third_party_notices() -> str:
@@ -91,7 +62,7 @@ def main() -> None:
     name = f"terrane-{version}-{platform.system().lower()}-{platform.machine()}"
 
     texts = {path: output(program, "completions", shell) for shell, path in COMPLETIONS.items()}
-    texts["share/man/man1/terrane.1"] = man_page(program, version)
+    texts["share/man/man1/terrane.1"] = (ROOT / "docs/reference/terrane.1").read_text("utf-8")
     texts["share/doc/terrane/LICENSE"] = (ROOT / "LICENSE").read_text("utf-8")
     texts["share/doc/terrane/THIRD-PARTY-NOTICES"] = third_party_notices()
 

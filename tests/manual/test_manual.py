@@ -19,7 +19,7 @@ from tests.support import ROOT
 from tests.support.expectations import says
 from tests.support.manual import examples
 
-PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "tests/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "tests/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -56,8 +56,36 @@ def test_a_module_is_planned_applied_and_destroyed(tmp_path):
 
 
 def test_a_spec_is_planned_applied_and_destroyed(tmp_path):
-    (tmp_path / "spec.yaml").write_text(examples("docs/specs.md", "yaml")[0])
-    says(shell(examples("docs/specs.md", "sh")[0], tmp_path), "2 to add", "2 added", "2 destroyed")
+    says(follow("docs/specs.md", "yaml", tmp_path / "spec.yaml"), "2 to add", "2 added", "2 destroyed")
+
+
+def follow(page: str, language: str, file: Path) -> str:
+    """Saves a page's first example as `file`, and runs its first commands beside that."""
+    file.write_text(examples(page, language)[0])
+    return shell(examples(page, "sh")[0], file.parent)
+
+
+def test_a_provider_is_installed_and_locked(tmp_path):
+    printed = follow("docs/installation.md", "hcl", tmp_path / "main.tf")
+    says(printed, "1 to add", "hashicorp/random] ~> 3.9", "successfully initialized")
+    says((tmp_path / ".terraform.lock.hcl").read_text(), 'version     = "3.9.0"')
+
+
+def test_a_killed_apply_is_recovered(tmp_path):
+    printed = follow("docs/state.md", "hcl", tmp_path / "main.tf")
+    says(printed, "killed\nterraform_data.network\nterraform_data.server\n", "server is tainted", "1 to add")
+
+
+def test_states_are_kept_in_a_cluster(tmp_path, kubeconfig, monkeypatch):
+    for name in ("KUBECONFIG", "KUBE_CONFIG_PATH"):
+        monkeypatch.setenv(name, str(kubeconfig))
+    says(follow("docs/backends.md", "hcl", tmp_path / "main.tf"), "tfstate-default-shop", "tfstate-staging-shop")
+
+
+def test_kubernetes_objects_are_applied_set_back_and_destroyed(tmp_path, kubeconfig, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+    printed = follow("docs/kubernetes.md", "yaml", tmp_path / "spec.yaml")
+    says(printed, "2 added", '"edited" -> "hello"', "2 destroyed")
 
 
 def test_every_command_has_the_options_that_it_is_given(tmp_path):

@@ -1,4 +1,20 @@
-"""Faults that users have reported of terraform-controller and tofu-controller. docs/operator.md links to each."""
+"""Faults that users have reported of terraform-controller and tofu-controller. Each test has its number in its name.
+
+1. A failed apply stays provisioning: https://github.com/kubevela/terraform-controller/issues/383
+2. Available despite bad credentials: https://github.com/kubevela/terraform-controller/issues/126
+3. Sensitive outputs in the status: https://github.com/kubevela/terraform-controller/issues/82
+4. Broken HCL blocks deletion: https://github.com/kubevela/terraform-controller/issues/83
+5. Endless retries: https://github.com/kubevela/terraform-controller/issues/361
+6. One state for one name in two namespaces: https://github.com/kubevela/kubevela/issues/4189
+7. A restart kills runs: https://github.com/flux-iac/tofu-controller/issues/531
+8. A dead runner's lock: https://github.com/flux-iac/tofu-controller/issues/1876
+9. Frozen after a kill for memory: https://github.com/flux-iac/tofu-controller/pull/1838
+10. Deletion needs the variables' ConfigMap: https://github.com/flux-iac/tofu-controller/issues/720
+11. A deleted dependant blocks its dependency: https://github.com/flux-iac/tofu-controller/issues/1293
+12. Plans over 1 MiB: https://github.com/flux-iac/tofu-controller/issues/271
+13. Drift with no plan to approve: https://github.com/flux-iac/tofu-controller/issues/1619
+14. A restart plans everything: https://github.com/flux-iac/tofu-controller/pull/1648
+"""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 
 use crate::console::Console;
-use crate::{Status, stdio};
+use crate::{Status, help, stdio};
 
 /// Help that was asked for, or a mistake in the command line.
 pub struct Usage(clap::Error);
@@ -14,8 +14,19 @@ pub struct Usage(clap::Error);
 /// Reads the process's arguments, with those that `TF_CLI_ARGS` and its relatives add.
 pub fn parse<P: Parser>() -> Result<P, Usage> {
     let command = P::command();
-    let arguments = with_extras(&command, std::env::args_os().collect()).map_err(Usage)?;
-    P::from_arg_matches(&command.try_get_matches_from(respell(arguments)).map_err(Usage)?).map_err(Usage)
+    let arguments = respell(with_extras(&command, std::env::args_os().collect()).map_err(Usage)?);
+    match command.try_get_matches_from(&arguments) {
+        Ok(matches) => P::from_arg_matches(&matches).map_err(Usage),
+        // The pages are laid out only now, as that takes longer than all the rest of parsing.
+        Err(error) if is_help(&error) => {
+            Err(Usage(help::with_pages(P::command()).try_get_matches_from(arguments).err().unwrap_or(error)))
+        }
+        Err(error) => Err(Usage(error)),
+    }
+}
+
+fn is_help(error: &clap::Error) -> bool {
+    matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand)
 }
 
 impl Usage {
@@ -23,8 +34,9 @@ impl Usage {
     pub fn print(mut self) -> Status {
         // The advice to put `--` before an unknown option is never what was meant.
         self.0.remove(clap::error::ContextKind::Suggested);
-        let text = [" --", "'--", "[--"].iter().fold(self.0.to_string(), |text, two| text.replace(two, &two[..2]));
-        let (console, text) = (Console::new(true), text.trim_end());
+        let text = help::with_one_dash(&self.0.to_string());
+        let text = text.trim_end();
+        let console = Console::new(true);
         if self.0.kind() == ErrorKind::DisplayHelp {
             console.line(text);
             return stdio::unless_failed(Status::Success);

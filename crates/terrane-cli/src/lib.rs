@@ -8,6 +8,7 @@ mod apply;
 pub mod arguments;
 pub mod console;
 mod escaping;
+pub mod help;
 mod logging;
 pub mod options;
 mod outlet;

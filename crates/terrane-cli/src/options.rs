@@ -29,7 +29,7 @@ pub struct GeneralOptions {
 
 /// Makes an option a switch that can also be written `-name=true` or `-name=false`.
 pub trait Switch {
-    /// `default` holds unless the option is given.
+    /// `default` holds unless the option is given. Its description is of the other value, as that is what users type.
     fn switch(self, default: bool) -> Self;
 }
 
@@ -39,12 +39,10 @@ impl Switch for Arg {
             .required(false)
             .num_args(0..=1)
             .require_equals(true)
-            .value_name(if default { "false" } else { "true" })
+            .value_name("BOOL")
             .value_parser(BoolishValueParser::new())
             .default_value(if default { "true" } else { "false" })
             .default_missing_value("true")
-            .hide_default_value(true)
-            .hide_possible_values(true)
     }
 }
 
@@ -103,10 +101,15 @@ impl LockOptions {
 }
 
 /// Reads `30s`, `5m` and the like.
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, InvalidDuration> {
     let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
-    parsed.ok().and_then(|signed| signed.try_into().ok()).ok_or_else(|| "write a duration such as 30s or 5m".into())
+    parsed.ok().and_then(|signed| signed.try_into().ok()).ok_or(InvalidDuration)
 }
+
+/// A text that is no duration, or a negative one.
+#[derive(Debug, thiserror::Error)]
+#[error("write a duration such as 30s or 5m")]
+pub struct InvalidDuration;
 
 /// How `plan`, `apply` and `destroy` go about their work.
 #[derive(Args)]
@@ -227,7 +230,7 @@ struct KubernetesOptions {
     #[arg(long, switch = true, help_heading = CLUSTER)]
     wait: bool,
 
-    /// How long to wait for them
+    /// How long to wait for them to be ready
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1h", help_heading = CLUSTER)]
     timeout: Duration,
 }

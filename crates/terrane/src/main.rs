@@ -3,6 +3,8 @@
 mod arguments;
 mod commands;
 mod options;
+#[cfg(test)]
+mod reference;
 mod service;
 mod spec_options;
 

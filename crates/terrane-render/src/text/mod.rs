@@ -16,5 +16,5 @@ pub use self::diagnostic::diagnostic;
 pub use self::graph::graph;
 pub use self::plan::{plan, rule};
 pub use self::state::state;
-pub use self::style::{harmless, is_harmful};
+pub use self::style::{harmless, is_harmful, wrap};
 pub use self::value::{outputs, value};

@@ -60,7 +60,7 @@ pub(super) fn name(text: &str) -> Cow<'_, str> {
 }
 
 /// Breaks each line between words to fit `width`. An indented line is taken to be laid out already.
-pub(super) fn wrap(text: &str, width: usize) -> String {
+pub fn wrap(text: &str, width: usize) -> String {
     let mut out = String::new();
     for line in text.lines().map(harmless) {
         let (mut column, indented) = (0, line.starts_with([' ', '\t']));

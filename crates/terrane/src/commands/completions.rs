@@ -9,6 +9,7 @@ use crate::arguments::Invocation;
 
 #[derive(Args)]
 pub(crate) struct Completions {
+    /// The shell
     shell: Shell,
 }
 

@@ -31,6 +31,7 @@ pub(crate) enum StateCommand {
     },
     /// Print one instance
     Show {
+        /// The instance
         #[arg(value_parser = parse_address::<InstanceAddr>)]
         address: InstanceAddr,
         #[command(flatten)]
@@ -39,8 +40,10 @@ pub(crate) enum StateCommand {
     /// Give a module, a resource or an instance another address
     #[command(alias = "move")]
     Mv {
+        /// The address that it has
         #[arg(value_parser = parse_address::<TargetAddr>)]
         from: TargetAddr,
+        /// The address to give it
         #[arg(value_parser = parse_address::<TargetAddr>)]
         to: TargetAddr,
         /// Only say what would be done
@@ -52,6 +55,7 @@ pub(crate) enum StateCommand {
     /// Forget objects, which go on existing
     #[command(alias = "remove")]
     Rm {
+        /// The modules, resources or instances
         #[arg(required = true, value_parser = parse_address::<TargetAddr>)]
         addresses: Vec<TargetAddr>,
         /// Only say what would be done
@@ -65,8 +69,9 @@ pub(crate) enum StateCommand {
         #[command(flatten)]
         source: InputOptions,
     },
-    /// Replace the state by a file, or merge errored.tfstate into it; - is standard input
+    /// Replace the state by a file, or merge errored.tfstate into it
     Push {
+        /// The state file; - is standard input
         file: PathBuf,
         /// Replace it even if the file is older or of another lineage, or the state cannot be read
         #[arg(long, switch = false)]
@@ -91,6 +96,7 @@ pub(crate) struct EditOptions {
 
 #[derive(Args)]
 pub(crate) struct Taint {
+    /// The instance
     #[arg(value_parser = parse_address::<InstanceAddr>)]
     address: InstanceAddr,
 
