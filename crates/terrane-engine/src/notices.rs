@@ -65,4 +65,3 @@ pub(crate) fn of_recovery(
     }
     notices
 }
-

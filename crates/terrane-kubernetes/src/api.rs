@@ -231,7 +231,11 @@ impl Api {
             let outcome = tokio::time::timeout(TIME_LIMIT, exchange).instrument(span).await;
             outcome.unwrap_or(Err(ApiError::TimedOut)).map_err(|error| FailedAttempt { error, retry_after })
         };
-        self.stopping.run_until_cancelled(with_retries(attempt)).await.ok_or(ApiError::Stopped)?.map_err(|last| last.error)
+        self.stopping
+            .run_until_cancelled(with_retries(attempt))
+            .await
+            .ok_or(ApiError::Stopped)?
+            .map_err(|last| last.error)
     }
 }
 

@@ -11,8 +11,8 @@ mod check;
 mod diagnostic;
 mod encoding;
 mod event;
-mod listing;
 mod labels;
+mod listing;
 mod manifest;
 mod outline;
 mod plan;
@@ -37,8 +37,8 @@ pub use check::{CheckKind, CheckResult, CheckStatus, CheckedObject};
 pub use diagnostic::{About, Address, Code, Diagnostic, Diagnostics, Severity};
 pub use encoding::SavedValue;
 pub use event::{Event, Identifier, Observer, Operation};
-pub use listing::listing;
 pub use labels::Labels;
+pub use listing::listing;
 pub use manifest::{hide_secret_metadata, repeats_secret_data};
 pub use outline::{
     IgnoreChanges, Lifecycle, ModuleCall, Move, Node, NodeId, NodeKind, Outline, Removal, Repetition, ResourceNode,

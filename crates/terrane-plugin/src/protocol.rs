@@ -70,7 +70,7 @@ pub(crate) const SHUTDOWN: &str = "/plugin.GRPCController/Shutdown";
 
 /// The messages of `proto/`.
 #[allow(unreachable_pub)]
-#[expect(dead_code, reason = "each call's own message is empty, and only holds its `Request` and `Response`")]
+#[allow(dead_code, reason = "each call's own message is empty, and only holds its `Request` and `Response`")]
 pub(crate) mod wire {
     include!(concat!(env!("OUT_DIR"), "/terrane.rs"));
 }

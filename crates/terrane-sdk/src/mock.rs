@@ -25,8 +25,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terrane_model::value::{self as raw, Type};
 use terrane_model::{
-    Diagnostic, Diagnostics, Evaluator, Expansion, IgnoreChanges, Instance, ModuleInstance, NodeId, Outline, Phase,
-    ResourceNode,
+    Diagnostic, Diagnostics, Evaluator, Expansion, IgnoreChanges, Instance, InstanceAddr, ModuleInstance, NodeId,
+    Outline, Phase, ResourceNode,
 };
 
 use crate::data::from_json;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use terrane_engine::{Applied, Engine};
 use terrane_model::{Action, Advice, Diagnostic, Diagnostics, Plan, State, Stored, Tally};
 use terrane_store::BackendConfig;
@@ -17,7 +18,8 @@ pub struct LockedState {
     stored: Stored,
     rescue: Rescue,
     /// Absent once an apply has had to give the lock up.
-    lock: Option<Locked>,
+    /// The mutex is never waited for. It lets a run be shared between threads, which a store does not allow.
+    lock: Mutex<Option<Locked>>,
 }
 
 impl LockedState {
@@ -40,7 +42,10 @@ impl LockedState {
         match loaded {
             Ok(stored) => {
                 let context = Arc::clone(context);
-                Ok((Self { context, backend_config: resolved.settings, stored, rescue, lock: Some(lock) }, warnings))
+                Ok((
+                    Self { context, backend_config: resolved.settings, stored, rescue, lock: Mutex::new(Some(lock)) },
+                    warnings,
+                ))
             }
             Err(error) => Err([error].into_iter().chain(lock.release().await.err()).collect()),
         }
@@ -105,7 +110,7 @@ impl LockedState {
             Ok(files) => files,
             Err(error) => return refused(error),
         };
-        let Some(lock) = &mut self.lock else {
+        let Some(lock) = self.lock.get_mut() else {
             let detail = "An earlier apply of this run has lost its lock.";
             return refused(Diagnostic::error("The state is not locked", detail));
         };
@@ -126,7 +131,8 @@ impl LockedState {
     async fn rescue_unsaved(&mut self, applied: &mut Applied) {
         match &applied.unsaved {
             Some(unsaved) if self.rescue.is_futile => {
-                let (state, error) = store_late(&self.rescue, self.lock.take(), unsaved, &self.context.interrupt).await;
+                let (state, error) =
+                    store_late(&self.rescue, self.lock.get_mut().take(), unsaved, &self.context.interrupt).await;
                 applied.diagnostics.push(error);
                 if let Some(state) = state {
                     applied.state = state;
@@ -145,12 +151,12 @@ impl LockedState {
 
     /// What users should know of how the state was kept.
     pub fn warnings(&self) -> Diagnostics {
-        self.lock.iter().flat_map(|lock| lock.store.warnings()).collect()
+        self.lock.lock().iter().flat_map(|lock| lock.store.warnings()).collect()
     }
 
     /// Releases the lock.
     pub async fn unlock(self) -> Result<(), Diagnostic> {
-        match self.lock {
+        match self.lock.into_inner() {
             Some(lock) => lock.release().await,
             None => Ok(()),
         }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use terrane_run::model::{Diagnostic, Recovered};
-use terrane_run::store::{RunEnvironment, SecretState};
+use terrane_run::store::{Codec, RunEnvironment, SecretState};
 
 use super::backend::locate;
 use super::outputs::CREATED_BY;

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use terrane_run::model::{Recovered, StoreError};
-use terrane_run::store::{LockRequest, Purpose, SecretState};
+use terrane_run::store::{Codec, LockRequest, Purpose, SecretState};
 
 use super::claim::Ownership;
 use super::pass::Pass;

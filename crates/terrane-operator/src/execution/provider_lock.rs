@@ -5,7 +5,7 @@ use std::path::Path;
 
 use terrane_run::Run;
 use terrane_run::fetch::{LockFile, Requirements, platform};
-use terrane_run::model::{Diagnostics, ProviderSource};
+use terrane_run::model::Diagnostics;
 
 use super::Pins;
 

@@ -17,7 +17,7 @@ use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use terrane_run::model::{Diagnostic, Diagnostics, MAX_STORED, StoreError, read_at_most};
 use terrane_run::state::{RescueStore, StateFile, store_rescued};
-use terrane_run::store::RunEnvironment;
+use terrane_run::store::{Codec, RunEnvironment};
 
 use super::{StateLocation, for_status};
 use crate::Error;

@@ -43,6 +43,6 @@ pub(crate) fn is_blank(Recovered { state, replayed, .. }: &Recovered) -> bool {
 
 /// The addresses of objects that may exist although the state lacks them.
 pub(crate) fn interrupted_creates(recovered: &Recovered) -> impl Iterator<Item = String> {
-    let labels = terrane_run::render::Labels::of(&recovered.state);
+    let labels = terrane_run::owner_of(&recovered.state).labels();
     recovered.interrupted_creates().map(move |addr| labels.object(addr))
 }

@@ -41,7 +41,7 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
         resource_drift: ResourceChange::sorted(drift(plan), labels),
         resource_changes: ResourceChange::sorted(changes(plan), labels),
         output_changes: plan.outputs.iter().map(|(name, it)| (name.as_str(), Difference::of_output(it))).collect(),
-        prior_state: state::Document::of(&prior_state(plan), context.schemas)?,
+        prior_state: state::Document::of(&prior_state(plan), context.schemas, labels)?,
         configuration: context.configuration,
         checks: checks::all(&plan.checks),
         timestamp: format!("{time:.0}"),

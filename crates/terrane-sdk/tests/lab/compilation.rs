@@ -19,7 +19,8 @@ const SDK: &str = env!("CARGO_MANIFEST_DIR");
 fn generate(sandbox: &Sandbox, name: &str, provider_schema: &dyn ProviderSchema, mut request: Request) {
     let mut package = Package::new(name);
     (package.sdk_path, request.descriptions) = (Some(SDK.into()), true);
-    let warnings = terrane_codegen::generate(provider_schema, &request).unwrap().write(&sandbox.path(name), &package).unwrap();
+    let warnings =
+        terrane_codegen::generate(provider_schema, &request).unwrap().write(&sandbox.path(name), &package).unwrap();
     assert_eq!(warnings.to_string(), "");
 }
 

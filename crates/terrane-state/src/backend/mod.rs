@@ -146,11 +146,11 @@ fn open(context: &StateContext, states: &dyn Workspaces, workspace: &str) -> Res
 
 /// Writes a file in `.terraform`, whole or not at all.
 fn write_data_file(context: &StateContext, name: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
-    let directory = context.data_directory;
+    let directory = &context.data_directory;
     let path = directory.join(name);
     let write = || {
         let partial = path.with_added_extension(terrane_store::random_id()?);
-        std::fs::create_dir_all(&directory)?;
+        std::fs::create_dir_all(directory)?;
         crate::private_file::write(&partial, bytes)?;
         std::fs::rename(&partial, &path)
     };

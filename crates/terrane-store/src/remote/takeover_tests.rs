@@ -136,8 +136,9 @@ async fn apply(
     count: usize,
     done: &mut BTreeSet<ObjectAddr>,
 ) -> Result<Box<dyn Store>, StoreError> {
-    let mut store =
-        backend(client.clone(), None).lock(&LockRequest::new(Purpose::Apply, Duration::from_mins(1))).await?;
+    let mut store = backend(client.clone(), None, &crate::Codec::default())
+        .lock(&LockRequest::new(Purpose::Apply, Duration::from_mins(1)))
+        .await?;
     let mut state = store.load().await?.recover().state;
     state.lineage = "lineage".into();
     for index in 0..=count {
@@ -187,7 +188,7 @@ async fn explore(second_count: usize, ignores_conditions: bool) -> Result<usize,
         }
 
         // A journal that has diverged still has its results, for `state recover`.
-        let (stored, _) = backend(first.other(), None).read_diverged().await.unwrap();
+        let (stored, _) = backend(first.other(), None, &crate::Codec::default()).read_diverged().await.unwrap();
         let found = stored.recover().state;
         if let Some(lost) = of_first.union(&of_second).find(|addr| !found.objects.contains_key(addr)) {
             return Err(format!("{lost} is lost after a suspension at moment {moment}"));

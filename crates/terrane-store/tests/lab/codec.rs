@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use terrane_store::codec::{decode, encode};
+use terrane_store::Codec;
 
 use crate::tofu;
 
@@ -68,7 +68,13 @@ fn what_tofu_wrote_is_written_again_byte_for_byte() {
     for feature in ["\"deposed\"", "\"tainted\"", "\"get_attr\"", "\"object_kind\"", ".each[", "\\u003c", "\"data\""] {
         assert!(written.contains(feature), "the sample lacks {feature}");
     }
-    assert_eq!(String::from_utf8(encode(&decode(written.as_bytes()).unwrap()).unwrap()).unwrap(), written);
+    assert_eq!(
+        String::from_utf8(
+            Codec::default().encode_state(&Codec::default().decode_state(written.as_bytes()).unwrap()).unwrap()
+        )
+        .unwrap(),
+        written
+    );
 }
 
 const VERSION_3: &str = r#"{"version": 3, "serial": 7, "lineage": "l", "modules": [
@@ -95,9 +101,12 @@ fn old_states_are_read_as_tofu_reads_them() {
         let pulled = tofu(directory.path(), "state pull");
         assert!(pulled.status.success(), "{}", String::from_utf8_lossy(&pulled.stderr));
 
-        let ours = encode(&decode(old.as_bytes()).unwrap()).unwrap();
+        let ours = Codec::default().encode_state(&Codec::default().decode_state(old.as_bytes()).unwrap()).unwrap();
 
         assert_eq!(str::from_utf8(&ours).unwrap().trim(), str::from_utf8(&pulled.stdout).unwrap().trim());
-        assert_eq!(decode(&ours).unwrap(), decode(old.as_bytes()).unwrap());
+        assert_eq!(
+            Codec::default().decode_state(&ours).unwrap(),
+            Codec::default().decode_state(old.as_bytes()).unwrap()
+        );
     }
 }
