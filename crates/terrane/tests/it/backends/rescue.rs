@@ -120,6 +120,10 @@ fn without_a_lock_another_runs_write_is_still_not_overwritten() {
     let settings = format!("address = {:?}", server.url);
     let sandbox = module("http", &settings);
     let running = halfway(&sandbox);
+    // The first run saves its results a moment after its provisioner has begun. That write must not meet the other's.
+    while !["\"note\"", "\"slow\""].iter().all(|name| server.held.lock().state.contains(name)) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     let other = module("http", &settings);
     declare(&other, "theirs");
     other.ok(&format!("{APPLY} -target=terraform_data.theirs"));
