@@ -8,11 +8,15 @@ mod support;
 mod backends;
 mod commands;
 mod daily;
+mod errors;
 mod faults;
+mod help;
 mod instances;
 mod layers;
 mod limits;
+mod plans;
 mod saved_plans;
+mod screen;
 mod state;
 mod stored_formats;
 
