@@ -75,7 +75,7 @@ test-lab:
 	$(OFFLINE) cargo test --frozen --workspace --test lab $(FLAGS)
 
 test-manual: build
-	$(INSTALL) pytest helm demo providers
+	$(INSTALL) pytest helm cluster demo providers
 	$(PYTEST) tests/manual $(FLAGS)
 
 test-expressions: build

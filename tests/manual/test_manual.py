@@ -11,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ def commands(program: str) -> Iterator[list[str]]:
     scripts = (text for page in PAGES for kind, text in FENCED.findall(page.read_text("utf-8")) if kind == "sh")
     for line in "".join(scripts).replace("\\\n", " ").splitlines():
         if (words := shlex.split(line, comments=True))[:1] == [program]:
-            yield words[1:]
+            yield list(takewhile(lambda word: word not in ("|", "||", "&&"), words[1:]))
 
 
 def test_a_module_is_planned_applied_and_destroyed(tmp_path):

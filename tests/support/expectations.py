@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -23,5 +24,6 @@ def until(
 
 
 def says(text: str, *phrases: str) -> None:
+    """Any run of spaces and line breaks matches any other."""
     for phrase in phrases:
-        assert phrase in " ".join(text.split()), f"{phrase!r} is not in:\n{text}"
+        assert re.sub(r"\s+", " ", phrase) in " ".join(text.split()), f"{phrase!r} is not in:\n{text}"
