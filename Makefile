@@ -33,7 +33,7 @@ PYTEST := $(OFFLINE) $(PYTHON) -m pytest
 # would leave out the features that only tests ask for, and compile everything above tokio a second time.
 BUILD := cargo build --locked --workspace --examples --bin
 
-TESTS := test-rust test-lab test-manual test-expressions test-cases test-formats test-transcripts \
+TESTS := test-rust test-least test-lab test-manual test-expressions test-cases test-formats test-transcripts \
 	test-histories test-fmt test-crash test-aws test-gke test-function test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
@@ -68,6 +68,9 @@ build:
 test-rust:
 	cargo test --locked --workspace --no-run
 	scripts/offline cargo test --frozen --workspace --config 'target."cfg(unix)".runner="$(CURDIR)/scripts/only-rust"' $(FLAGS)
+
+test-least:
+	cargo test --locked --package sdk-least --test least $(FLAGS)
 
 test-lab:
 	$(INSTALL) tofu terragrunt vault cluster grpc demo providers aws google kubernetes
@@ -159,7 +162,7 @@ test-install: dist
 test-package:
 	K8S_OPENAPI_ENABLED_VERSION=1.33 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
 		cargo package --locked --target-dir "$(TARGET)/packages" --workspace \
-		--exclude example-gke --exclude generated-random --exclude harness $(FLAGS)
+		--exclude example-gke --exclude generated-random --exclude harness --exclude protogen --exclude sdk-least $(FLAGS)
 
 dist:
 	cargo build --locked --profile $(PROFILE) --package terrane
@@ -176,6 +179,7 @@ lint: $(LINT)/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	K8S_OPENAPI_ENABLED_VERSION=1.33 cargo clippy --locked --package terrane-sdk --features engine -- -D warnings
+	cargo clippy --locked --package sdk-least --test least -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings cargo doc --locked --workspace --lib --no-deps
 	$(LINT)/conda/bin/cargo-deny --locked check --hide-inclusion-graph bans licenses sources
 	$(LINT)/conda/bin/actionlint .github/workflows/*.yml

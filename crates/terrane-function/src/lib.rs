@@ -11,9 +11,10 @@ mod server;
 mod service;
 mod wire;
 
+/// The messages of `proto/`. After a change there, run `cargo run --package protogen`.
 #[allow(unreachable_pub, reason = "generated")]
 mod proto {
-    include!(concat!(env!("OUT_DIR"), "/function.rs"));
+    include!("../proto/generated.rs");
 }
 
 pub use crate::listen::{Network, UnknownNetwork};

@@ -68,9 +68,9 @@ pub(crate) const STREAM_STDIO: &str = "/plugin.GRPCStdio/StreamStdio";
 /// Makes the plugin exit at once, dropping the calls in flight.
 pub(crate) const SHUTDOWN: &str = "/plugin.GRPCController/Shutdown";
 
-/// The messages of `proto/`.
+/// The messages of `proto/`. After a change there, run `cargo run --package protogen`.
 #[allow(unreachable_pub)]
 #[allow(dead_code, reason = "each call's own message is empty, and only holds its `Request` and `Response`")]
 pub(crate) mod wire {
-    include!(concat!(env!("OUT_DIR"), "/terrane.rs"));
+    include!("../proto/generated.rs");
 }

@@ -32,6 +32,9 @@ mod course;
 mod front_ends;
 pub mod ids;
 mod installing;
+#[cfg_attr(feature = "provider-kubernetes", path = "kubernetes/present.rs")]
+#[cfg_attr(not(feature = "provider-kubernetes"), path = "kubernetes/absent.rs")]
+mod kubernetes;
 mod project;
 mod providers;
 mod run;

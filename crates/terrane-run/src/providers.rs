@@ -7,16 +7,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use terrane_builtin::{BuiltinProviders, RemoteStateLimits};
 use terrane_fetch::{Installed, Installer, Origin};
-use terrane_kubernetes::{Kubernetes, Options};
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Event, Interrupted, ManagedObject, Phase, Plan, Provider, ProviderAddr, ProviderInstance,
-    ProviderSchema, ProviderSource, Providers, Reply,
+    Diagnostics, Interrupted, ManagedObject, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
+    ProviderSource, Providers, Reply,
 };
 use terrane_plugin::{Binary, PluginSettings, Plugins};
 use terrane_state::StateContext;
 
 use crate::Context;
+use crate::kubernetes::{self, Kubernetes};
 
 pub(crate) struct InstalledProviders {
     plugins: Plugins,
@@ -29,22 +29,15 @@ impl InstalledProviders {
         let mut settings = PluginSettings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
-        let observer = Arc::clone(&context.observer);
-        let kubernetes = Kubernetes::new(Options {
-            force_conflicts: context.cluster.force_conflicts,
-            move_cluster: context.cluster.move_cluster,
-            wait: context.cluster.wait,
-            timeout: context.cluster.timeout,
-            progress: Arc::new(move |object, awaited| {
-                observer.event(Event::Waiting { object: object.into(), awaited: awaited.into() })
-            }),
-            ..Options::new(context.directory.clone(), context.environment.clone())
-        });
         let limits = context.confinement.as_ref().map(|confinement| RemoteStateLimits {
             kubeconfig: confinement.kubeconfig.clone(),
             advice: confinement.advice.clone(),
         });
-        Self { plugins, builtin: BuiltinProviders::new(Arc::clone(states), limits), kubernetes }
+        Self {
+            plugins,
+            builtin: BuiltinProviders::new(Arc::clone(states), limits),
+            kubernetes: kubernetes::provider(context),
+        }
     }
 
     /// Starts what the last run installed, so that it is ready by the time the configuration has been read.
@@ -76,7 +69,7 @@ impl InstalledProviders {
 
     /// Refuses the deletions of a whole `plan` that would take other objects with them, as that of a Namespace can.
     pub(crate) fn check_deletions(&self, plan: &Plan) -> Diagnostics {
-        terrane_kubernetes::check_deletions(plan)
+        kubernetes::check_deletions(plan)
     }
 
     /// Has the next wait include the objects that the apply leaves as they are.

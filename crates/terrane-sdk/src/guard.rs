@@ -25,7 +25,7 @@ pub(crate) fn catch<T>(holds_secret: bool, work: impl FnOnce() -> T) -> Result<T
 }
 
 /// Keeps the process's panic hook from printing what may quote a secret.
-#[cfg(feature = "engine")]
+#[cfg(feature = "engine-core")]
 pub(crate) fn silence_panics_over_secrets() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -35,7 +35,7 @@ pub(crate) fn silence_panics_over_secrets() {
     }));
 }
 
-#[cfg(all(test, feature = "engine"))]
+#[cfg(all(test, feature = "engine-core"))]
 mod tests {
     use super::*;
 

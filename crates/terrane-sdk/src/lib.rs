@@ -21,7 +21,8 @@
 //!
 //! `terrane sdk generate` writes typed resources for a provider. The feature `run` adds the two ways to run a program:
 //! `main`, which makes it a command, and `Stack`, which runs it, a module or a Spec from async Rust. A crate that
-//! chooses a version of `k8s-openapi` itself takes the feature `engine` instead.
+//! chooses a version of `k8s-openapi` itself takes the feature `engine` instead. `engine-core` is the same with only
+//! local state, to which `backend-http`, `backend-kubernetes`, `backend-s3` and `provider-kubernetes` each add a part.
 
 mod data;
 mod diagnostic;
@@ -38,7 +39,7 @@ pub mod mock;
 mod options;
 mod output;
 mod record;
-#[cfg(feature = "engine")]
+#[cfg(feature = "engine-core")]
 mod run;
 mod site;
 mod value;
@@ -52,7 +53,7 @@ pub use crate::handles::{Component, Dependency, Plugin, ProviderHandle, Resource
 pub use crate::options::Options;
 pub use crate::output::{Output, all};
 pub use crate::record::{Collection, Context};
-#[cfg(feature = "engine")]
+#[cfg(feature = "engine-core")]
 pub use crate::run::{
     Action, Backend, Change, Event, Interrupt, Operation, ReplaceOrder, Report, Run, Stack, Tally, main,
 };

@@ -38,7 +38,7 @@ impl Config {
     }
 
     /// Each key with its first reading, for a front end that is not a program.
-    #[cfg(feature = "engine")]
+    #[cfg(feature = "engine-core")]
     pub(crate) fn into_values(self) -> Result<Vec<(String, Value)>, Diagnostic> {
         let first = |(key, setting): (String, Setting)| {
             let detail = format!("The value of {key:?} nests too deeply.");

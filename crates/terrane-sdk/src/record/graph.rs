@@ -34,7 +34,7 @@ pub(crate) enum Declaration {
 }
 
 /// What a program has declared.
-#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "mocks install nothing"))]
+#[cfg_attr(not(feature = "engine-core"), expect(dead_code, reason = "mocks install nothing"))]
 pub(crate) struct Graph {
     pub(crate) outline: Outline,
     /// Indexed like the outline's nodes.
@@ -111,7 +111,10 @@ impl Context {
             })
         };
         // Objects that have left the program are in the cluster that `$KUBECONFIG` names, too.
-        node_of(ProviderAddr::default_for(ProviderSource::kubernetes()));
+        // An engine that was built without the provider refuses every program that names it.
+        if cfg!(feature = "provider-kubernetes") || !cfg!(feature = "engine-core") {
+            node_of(ProviderAddr::default_for(ProviderSource::kubernetes()));
+        }
         wanted.into_iter().map(|(resource, addr)| (resource, node_of(addr))).collect()
     }
 }

@@ -15,7 +15,7 @@ use terrane_model::{Diagnostic, Diagnostics, ModulePath, Move, NodeId, ProviderS
 
 pub use self::components::Collection;
 pub(crate) use self::config::Config;
-#[cfg(feature = "engine")]
+#[cfg(feature = "engine-core")]
 pub(crate) use self::config::Setting;
 pub(crate) use self::graph::{Declaration, Graph};
 pub(crate) use self::resources::{Declared, Request, Role};
