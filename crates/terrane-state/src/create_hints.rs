@@ -85,3 +85,47 @@ fn likely_id(begun: &Interrupted) -> Option<String> {
 fn literal(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
 }
+
+#[cfg(test)]
+mod tests {
+    use terrane_model::value::Marks;
+    use terrane_model::{Operation, OperationId};
+
+    use super::*;
+
+    fn begun(address: &str, planned: &[(&str, &str)]) -> Interrupted {
+        let mut begun = Interrupted::new(OperationId(1), address.parse().unwrap(), Operation::Create);
+        begun.clues = ImportHints.clues(&Value::object(planned.iter().map(|(name, text)| (*name, (*text).into()))));
+        begun
+    }
+
+    #[test]
+    fn the_import_block_has_the_id_that_the_provider_is_likely_to_want() {
+        let placed = [("project", "p"), ("location", "eu"), ("name", "main")];
+        for (address, planned, id) in [
+            ("thing.cluster", &[("name", "${a}")][..], "$${a}"),
+            ("google_container_cluster.main", &placed, "p/eu/main"),
+            ("google_storage_bucket.main", &placed, "p/main"),
+            ("azurerm_resource_group.main", &placed, "..."),
+        ] {
+            let text = ImportHints.explain(&begun(address, planned), None);
+            assert!(text.contains(&format!("to = {address}\n    id = \"{id}\"")), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_replacement_gets_no_import_block_as_its_address_is_taken() {
+        let mut begun = begun("thing.server", &[("name", "web")]);
+        begun.replaces = true;
+
+        let text = ImportHints.explain(&begun, None);
+
+        assert!(text.contains("a replacement for thing.server") && !text.contains("import {"), "{text}");
+    }
+
+    #[test]
+    fn a_sensitive_name_is_no_clue() {
+        let planned = Value::object([("name", Value::string("secret").with_marks(Marks::SENSITIVE))]);
+        assert_eq!(ImportHints.clues(&planned), BTreeMap::new());
+    }
+}

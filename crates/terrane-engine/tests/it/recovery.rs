@@ -26,7 +26,7 @@ async fn a_crash_keeps_finished_creates_and_names_the_running_one() {
 
     assert_eq!(summary(&reply), ["thing.app Create", "thing.cluster Create"]);
     assert_eq!(titles(&reply.diagnostics), ["A create was interrupted", "Recovered from an interrupted run"]);
-    assert!(reply.diagnostics[0].detail.contains("to = thing.cluster\n    id = \"cluster\""));
+    assert_eq!(reply.diagnostics[0].detail, r#"create of thing.cluster {"name": "cluster"}"#);
     assert!(reply.diagnostics[1].detail.contains("thing.network"));
 
     world.converge(&chain()).await;
@@ -146,7 +146,7 @@ async fn an_interrupted_successor_is_not_mistaken_for_the_object_that_it_replace
     let reply = world.plan(&server(1)).await;
 
     assert_eq!(titles(&reply.diagnostics), ["A create was interrupted"]);
-    assert!(reply.diagnostics[0].detail.contains("a replacement for thing.server"));
+    assert!(reply.diagnostics[0].detail.starts_with("replacement of thing.server"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,8 +22,9 @@ fn the_reference_of_custom_resources_is_current() {
 fn section(definition: &Json) -> String {
     let group = definition["group"].as_str().unwrap();
     let versions = definition["versions"].as_array().unwrap();
-    let schema = &versions[0]["schema"]["openAPIV3Schema"];
-    assert!(versions.iter().all(|version| version["schema"]["openAPIV3Schema"] == *schema), "one table serves all");
+    // Older versions only accept a few more fields, which are not stored.
+    let stored = versions.iter().find(|version| version["storage"] == true).unwrap();
+    let schema = &stored["schema"]["openAPIV3Schema"];
     let names: Vec<_> = versions.iter().map(|it| format!("`{group}/{}`", it["name"].as_str().unwrap())).collect();
     let mut text = format!(
         "\n## {}\n\n{}\n\nAPI versions: {}.\n\n| Field | Type | Meaning |\n|---|---|---|\n",

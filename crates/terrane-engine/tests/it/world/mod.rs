@@ -4,11 +4,13 @@ mod cloud;
 mod program;
 mod store;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use terrane_engine::{Applied, Engine, EngineOptions, Interrupt, Recovery};
-use terrane_model::{Event, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
+use terrane_model::value::Value;
+use terrane_model::{Change, Event, Interrupted, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
 
 pub(crate) use self::cloud::{Call, Cloud, FakeProviders, Fault, Weather, text};
 pub(crate) use self::program::{Sketch, Thing, thing};
@@ -20,6 +22,19 @@ pub(crate) struct World {
     pub(crate) store: Memory,
     pub(crate) interrupt: Interrupt,
     pub(crate) recovery: Option<Arc<dyn Recovery>>,
+}
+
+/// Knows an object by its name, and tells all that the journal has of its create.
+struct NameHints;
+
+impl terrane_engine::CreateHints for NameHints {
+    fn clues(&self, planned: &Value) -> BTreeMap<String, String> {
+        planned.get("name").and_then(Value::as_str).map(|name| ("name".into(), name.into())).into_iter().collect()
+    }
+
+    fn explain(&self, begun: &Interrupted, _change: Option<&Change>) -> String {
+        format!("{} of {} {:?}", if begun.replaces { "replacement" } else { "create" }, begun.object, begun.clues)
+    }
 }
 
 impl World {
@@ -38,7 +53,10 @@ impl World {
             interrupt: self.interrupt.clone(),
             parallelism: NonZeroUsize::new(10).unwrap(),
         };
-        Engine::new(sketch, options).unwrap().with_recovery(self.recovery.clone())
+        Engine::new(sketch, options)
+            .unwrap()
+            .with_recovery(self.recovery.clone())
+            .with_create_hints(Arc::new(NameHints))
     }
 
     pub(crate) async fn plan_with(&self, things: &[Thing], options: &PlanOptions) -> Reply<Plan> {
