@@ -226,7 +226,7 @@ impl<'a> Inheritance<'a> {
         (!field_set::is_leaf(&released)).then_some(Self { object, new_manager, remaining, released })
     }
 
-    /// The `managedFields` in which the heir has applied all that it inherits.
+    /// The `managedFields` in which the new manager has applied every field that it inherits.
     pub(crate) fn entries(mut self) -> Vec<Json> {
         for own in self.remaining.extract_if(.., |entry| Entry(entry).is_applied_by(self.new_manager)) {
             field_set::unite(&mut self.released, Entry(&own).fields());

@@ -67,7 +67,7 @@ pub enum Problem {
     Sort {
         /// The path.
         path: String,
-        /// What is in the way.
+        /// Why the path is invalid, or its values cannot be compared.
         reason: String,
     },
 }
@@ -77,7 +77,7 @@ impl Problem {
         Self::Invalid { field: field.into(), reason: reason.into() }
     }
 
-    /// Whether it ends when more objects exist.
+    /// Whether too few objects were found, so that the problem goes away when more exist.
     pub fn is_shortage(&self) -> bool {
         matches!(self, Self::NotFound | Self::TooFew { .. })
     }

@@ -48,7 +48,7 @@ fn tidy(json: &mut Value, is_list: bool) -> Option<String> {
     }
 }
 
-/// Lays a problem at the door of the entry that `path` leads into, if any.
+/// The error for the field at `path`. It names the entry that holds the field, if there is one.
 fn locate(json: &Value, path: &str, reason: String) -> Error {
     let inside = path.strip_prefix(ENTRIES).and_then(|rest| rest.split_once(']'));
     match inside.and_then(|(index, field)| Some((index.parse::<usize>().ok()?, field))) {

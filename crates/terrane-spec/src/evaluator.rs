@@ -106,7 +106,7 @@ impl SpecEvaluator {
             },
         );
         let config = setting(schema, [("manifest", Value::object(members))]);
-        // Through references, each manifest could hold the one before it, or hold it twice.
+        // A chain of manifests that each refer to the one before can grow without bound, in depth or in size.
         if config.depth() > MAX_DEPTH || config.size() > MAX_SIZE {
             let detail = format!(
                 "With what it refers to, a manifest nests at most {MAX_DEPTH} deep and comes to at most {} GiB.",

@@ -50,7 +50,7 @@ pub(crate) struct ClusterChoice {
 }
 
 impl ClusterChoice {
-    /// An option overrules what is remembered, and the environment does not.
+    /// A command-line option replaces the remembered choice of cluster. `$KUBECONFIG` does not.
     pub(crate) fn update(&mut self, now: &SpecInputs) {
         self.kubeconfig = now.kubeconfig.clone().or(self.kubeconfig.take());
         self.context = now.kube_context.clone().or(self.context.take());

@@ -88,7 +88,7 @@ impl<'a> StaticEvaluator<'a> {
         self.evaluate(&local.value, chain)
     }
 
-    /// Settles what `expr` refers to beforehand, so that the stack holds only one expression at a time.
+    /// Evaluates what `expr` refers to beforehand, so that the stack holds only one expression at a time.
     fn evaluate(&self, expr: &Expr, chain: usize) -> Result<Value, Diagnostics> {
         for reference in Mentions::of([expr]).references() {
             self.value(&reference, chain + 1)?;

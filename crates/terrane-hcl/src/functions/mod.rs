@@ -32,7 +32,7 @@ use terrane_model::value::{Str, Value};
 pub(crate) use self::function::{CallError, Function};
 use crate::Files;
 
-/// What functions may ask of their surroundings.
+/// What a function may need besides its arguments, such as the files beside the module.
 pub(crate) trait World {
     fn files(&self) -> &dyn Files;
 

@@ -3,7 +3,7 @@
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
     ApplyRequest, ApplyResponse, Attributes, InstanceAddr, InstanceKey, Mode, ModuleInstance, Nesting, Object,
-    PlanRequest, Provider, Providers, Reply, ResourceAddr, StoredObject,
+    PlanRequest, PlanResponse, Provider, Providers, Reply, ResourceAddr, StoredObject,
 };
 
 use crate::{Host, ok};
@@ -17,19 +17,15 @@ pub(crate) fn managed(type_name: &str) -> InstanceAddr {
     instance(Mode::Managed, type_name)
 }
 
+async fn planned_change(provider: &dyn Provider, type_name: &str, prior: &Object, config: &Value) -> PlanResponse {
+    let addr = &managed(type_name);
+    let request = PlanRequest { addr, prior, proposed: config, config, replacing: false, provider_meta: None };
+    ok(provider.plan_resource_change(request).await)
+}
+
 pub(crate) async fn create(provider: &dyn Provider, type_name: &str, config: &Value) -> Reply<ApplyResponse> {
     let prior = &Object::from(Value::null(config.ty()));
-    let planned = ok(provider
-        .plan_resource_change(PlanRequest {
-            addr: &managed(type_name),
-            prior,
-            proposed: config,
-            config,
-            replacing: false,
-            provider_meta: None,
-        })
-        .await)
-    .object;
+    let planned = planned_change(provider, type_name, prior, config).await.object;
     assert!(!planned.value.is_wholly_known());
     provider
         .apply_resource_change(ApplyRequest {
@@ -63,30 +59,11 @@ async fn an_object_lives_its_whole_life() {
     );
 
     let config = &host.config(Mode::Managed, type_name, &settings("two")).await;
-    let change = ok(provider
-        .plan_resource_change(PlanRequest {
-            addr: &managed(type_name),
-            prior,
-            proposed: config,
-            config,
-            replacing: false,
-            provider_meta,
-        })
-        .await);
+    let change = planned_change(&*provider, type_name, prior, config).await;
     assert!(change.requires_replace.iter().any(|path| path.to_string() == ".content"));
 
     let config = &Value::null(config.ty());
-    let planned = &ok(provider
-        .plan_resource_change(PlanRequest {
-            addr: &managed(type_name),
-            prior,
-            proposed: config,
-            config,
-            replacing: false,
-            provider_meta,
-        })
-        .await)
-    .object;
+    let planned = &planned_change(&*provider, type_name, prior, config).await.object;
     assert!(
         ok(provider
             .apply_resource_change(ApplyRequest {
@@ -196,16 +173,7 @@ async fn protocol_6_plans_with_write_only_values_and_has_nested_attributes() {
     let provider = host.configured().await;
     assert!(!provider.validate_resource_config(&managed(type_name), config).await.has_errors());
     let prior = &Object::from(Value::null(config.ty()));
-    let plan = ok(provider
-        .plan_resource_change(PlanRequest {
-            addr: &managed(type_name),
-            prior,
-            proposed: config,
-            config,
-            replacing: false,
-            provider_meta: None,
-        })
-        .await);
+    let plan = planned_change(&*provider, type_name, prior, config).await;
     assert!(plan.legacy_type_system && !plan.object.value.get("id").unwrap().is_known());
     assert!(plan.object.value.get("data_wo").unwrap().is_null());
 

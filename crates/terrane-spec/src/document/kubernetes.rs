@@ -7,7 +7,7 @@ use terrane_model::{Diagnostic, Diagnostics, Span};
 use super::{Details, Written, invalid, read};
 use crate::yaml::Node;
 
-/// Which object a manifest is for. Its id does not say: names may hold colons.
+/// Which object a manifest is for. This cannot be parsed from the resource's id, because names may hold colons.
 #[derive(Clone)]
 pub(crate) struct Manifest {
     pub(crate) api_version: String,
@@ -35,7 +35,7 @@ impl Manifest {
         Some(manifest)
     }
 
-    /// Whether a kind has namespaces only the cluster knows, so an id may have either form.
+    /// Only the cluster knows whether a kind is namespaced, so an id is accepted with or without the namespace.
     fn fits(&self, id: &str) -> bool {
         let Some(rest) = id.strip_prefix(&format!("{}:{}:", self.api_version, self.kind)) else { return false };
         let parts = if rest == self.name { None } else { rest.split_once(':') };

@@ -31,12 +31,12 @@ pub(crate) fn in_manifest(attributes: Option<&Node>) -> Option<&Node> {
     attributes?.get(KEY).filter(|node| unwrapped(node).get(PREVENT_DESTROY).is_some())
 }
 
-/// Reads one that can have nothing but `prevent_destroy`.
+/// Reads a `lifecycle` that can have nothing but `prevent_destroy`.
 pub(super) fn prevents_destroy(node: Option<&Node>, problems: &mut Diagnostics) -> bool {
     node.is_some_and(|node| flag(block(node, &[PREVENT_DESTROY], problems), PREVENT_DESTROY, problems))
 }
 
-/// As any block of the JSON syntax, it may stand in a list.
+/// Like any block in Terraform's JSON syntax, a `lifecycle` may be wrapped in a list.
 fn unwrapped(node: &Node) -> &Node {
     let is_list_of_one = node.entries().is_empty() && node.children().count() == 1;
     if is_list_of_one { node.children().next().unwrap_or(node) } else { node }

@@ -23,7 +23,7 @@ const TOP_LEVEL: [&str; 3] = ["resources", "secretStore", "context"];
 #[derive(Clone)]
 pub struct Document {
     source: Arc<Source>,
-    /// Each is the outline's node of the same number.
+    /// A resource's index here is also the index of its node in the outline.
     pub(crate) resources: Vec<Written>,
     pub(crate) ids: HashMap<String, NodeId>,
     pub(crate) settings: SpecSettings,
@@ -142,7 +142,7 @@ impl Document {
         problems.extend(self.cycle());
     }
 
-    /// Peels off what needs nothing that is left, and what nothing that is left needs. A cycle is what remains.
+    /// Repeatedly removes the resources without dependencies, and those without dependents. Any left form a cycle.
     fn cycle(&self) -> Option<Diagnostic> {
         let valid = |need: &&NodeId| self.resources.get(need.0).is_some();
         let edges = self.resources.iter().enumerate().flat_map(|(index, it)| {
@@ -163,7 +163,7 @@ impl Document {
         &self.source
     }
 
-    /// What is odd but no mistake.
+    /// The warnings from reading the Spec.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings
     }

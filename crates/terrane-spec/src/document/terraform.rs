@@ -13,7 +13,7 @@ pub(crate) struct Terraform {
     pub(crate) version: Version,
     /// The provider's configuration, unless that is empty.
     pub(crate) meta: Option<Node>,
-    /// The object is someone else's, and is only read.
+    /// The id of an object that is managed elsewhere. The Spec only reads that object.
     pub(crate) import_id: Option<String>,
 }
 
