@@ -59,15 +59,16 @@ pub(super) fn plan(prior: &Value, proposed: &Value) -> PlanResponse {
     let input = member(proposed, "input");
     let output = Value::unknown(input.ty());
     let mut requires_replace = Vec::new();
-    let planned = match () {
-        () if proposed.is_null() => proposed.clone(),
-        () if changed("triggers_replace") => {
-            requires_replace.push(Path(vec![Step::Attribute("triggers_replace".into())]));
-            let id = Value::unknown(Type::String).refine_not_null();
-            with(proposed, [("id", id), ("output", if input.is_null() { input } else { output })])
-        }
-        () if changed("input") => with(proposed, [("output", output)]),
-        () => proposed.clone(),
+    let planned = if proposed.is_null() {
+        proposed.clone()
+    } else if changed("triggers_replace") {
+        requires_replace.push(Path(vec![Step::Attribute("triggers_replace".into())]));
+        let id = Value::unknown(Type::String).refine_not_null();
+        with(proposed, [("id", id), ("output", if input.is_null() { input } else { output })])
+    } else if changed("input") {
+        with(proposed, [("output", output)])
+    } else {
+        proposed.clone()
     };
     PlanResponse { requires_replace, ..Object::from(planned).into() }
 }
@@ -76,7 +77,8 @@ pub(super) fn apply(planned: &Value) -> Result<Value, Diagnostic> {
     if planned.is_null() {
         return Ok(planned.clone());
     }
-    let (mut id, mut output) = (member(planned, "id"), member(planned, "output"));
+    let mut id = member(planned, "id");
+    let mut output = member(planned, "output");
     if !id.is_known() {
         id = terrane_store::random_id().map_err(|error| Diagnostic::from_error("Error generating id", &error))?.into();
     }

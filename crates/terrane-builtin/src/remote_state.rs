@@ -38,7 +38,7 @@ pub(super) fn validate(config: &Value) -> Diagnostics {
         }
     }
     if ["backend", "config"].iter().filter_map(|name| config.get(name)).all(Value::is_wholly_known) {
-        problems.absorb(settings(config));
+        problems.absorb(backend_config(config));
     }
     problems
 }
@@ -49,11 +49,11 @@ pub(super) async fn read(
     config: &Value,
 ) -> Result<Value, Diagnostics> {
     let workspace = config.get("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
-    let settings = match limits {
-        Some(limits) => confined(limits, config)?,
-        None => settings(config)?,
+    let backend_config = match limits {
+        Some(limits) => confined_backend_config(limits, config)?,
+        None => backend_config(config)?,
     };
-    let backend = BackendChoice::Config(settings).open(context, workspace).await?;
+    let backend = BackendChoice::Config(backend_config).open(context, workspace).await?;
     let state = backend.read_checkpoint().await.map_err(Diagnostic::from)?;
     if state.lineage.is_empty() && state.outputs.is_empty() && state.objects.is_empty() {
         let detail = format!(
@@ -66,21 +66,22 @@ pub(super) async fn read(
     Ok(with(config, [("outputs", Value::object(outputs))]))
 }
 
-fn settings(config: &Value) -> Result<BackendConfig, Diagnostic> {
+fn backend_config(config: &Value) -> Result<BackendConfig, Diagnostic> {
     let kind = config.get("backend").and_then(Value::as_str).unwrap_or_default();
     let given = config.get("config").and_then(Value::entries).into_iter().flatten();
     BackendConfig::new(kind, given.map(|(name, value)| (name.to_string(), value.clone())).collect())
 }
 
 /// Takes from the module only which state it wants. Other settings name files, programs and identities.
-fn confined(limits: &RemoteStateLimits, config: &Value) -> Result<BackendConfig, Diagnostic> {
+fn confined_backend_config(limits: &RemoteStateLimits, config: &Value) -> Result<BackendConfig, Diagnostic> {
     let is_kubernetes = config.get("backend").and_then(Value::as_str) == Some("kubernetes");
-    let (true, Some(kubeconfig)) = (is_kubernetes, &limits.kubeconfig) else {
+    let kubeconfig = if is_kubernetes { limits.kubeconfig.as_ref() } else { None };
+    let Some(kubeconfig) = kubeconfig else {
         let what = "Only the kubernetes backend can be read here, and only by a run that has a service account.";
         return Err(Diagnostic::error("Remote state not allowed", format!("{what} {}", limits.advice).trim_end()));
     };
-    let kept = ["secret_suffix", "namespace"].into_iter();
-    let kept = kept.filter_map(|name| Some((name.to_owned(), config.get("config")?.get(name)?.clone())));
+    let allowed = ["secret_suffix", "namespace"].into_iter();
+    let allowed = allowed.filter_map(|name| Some((name.to_owned(), config.get("config")?.get(name)?.clone())));
     let access = ("config_path".to_owned(), Value::string(kubeconfig.to_string_lossy().as_ref()));
-    BackendConfig::new("kubernetes", kept.chain([access]).collect())
+    BackendConfig::new("kubernetes", allowed.chain([access]).collect())
 }

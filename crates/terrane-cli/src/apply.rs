@@ -11,7 +11,7 @@ use terrane_run::store::{DEFAULT_WORKSPACE, Purpose};
 use terrane_run::{Approver, Ending, Input, Run, Task};
 use tracing::Instrument;
 
-use crate::options::{Goal, RunOptions, Switch};
+use crate::options::{PlanFlags, RunOptions, Switch};
 use crate::profile::phase;
 use crate::{Outcome, Session, Status};
 
@@ -28,7 +28,7 @@ pub struct Apply {
     is_refresh: bool,
 
     #[command(flatten)]
-    goal: Goal,
+    planning: PlanFlags,
 
     /// How it goes about its work.
     #[command(flatten)]
@@ -49,13 +49,13 @@ impl Apply {
 
     /// Has it delete every object.
     pub fn destroying(mut self) -> Self {
-        self.goal.destroy = true;
+        self.planning.destroy = true;
         self
     }
 
     /// Has it change only the state, without asking.
     pub fn refreshing(mut self) -> Self {
-        self.goal.refresh_only = true;
+        self.planning.refresh_only = true;
         self.auto_approve = true;
         self.is_refresh = true;
         self
@@ -64,7 +64,7 @@ impl Apply {
     /// Plans `input`, and applies the plan once it is approved.
     pub async fn run(&self, session: &Session, input: Box<dyn Input>) -> Outcome {
         let plan_first = self.is_refresh && input.module_arguments().is_some();
-        let options = PlanOptions { plan_first, ..self.goal.options()? };
+        let options = PlanOptions { plan_first, ..self.planning.options()? };
         if self.run.json && !self.auto_approve {
             let detail = "With -json nothing can be asked. Give a saved plan, or -auto-approve.";
             return Err(Diagnostic::error("Plan file or auto-approve required", detail).into());
@@ -78,12 +78,13 @@ impl Apply {
     /// Applies the plan at `path` without asking. `input` may only set variables.
     pub async fn run_saved(&self, session: &Session, path: &Path, input: Box<dyn Input>) -> Outcome {
         let runner = &session.runner;
-        let options = self.goal.options()?;
-        let saved = Arc::new(SavedPlan::read(&runner.states().codec, &runner.context().directory.join(path))?);
+        let options = self.planning.options()?;
+        let saved = Arc::new(SavedPlan::read(&runner.state_context().codec, &runner.context().directory.join(path))?);
         let mode = saved.plan.options.mode;
         let adds_nothing =
             options == PlanOptions::default() || options == PlanOptions { mode, ..PlanOptions::default() };
-        let (Some(variables), true) = (input.module_arguments(), adds_nothing) else {
+        let variables = if adds_nothing { input.module_arguments() } else { None };
+        let Some(variables) = variables else {
             let detail = "A saved plan already says what to do. Give these options to `plan` instead.";
             return Err(Diagnostic::error("Can't set planning options when applying a saved plan", detail).into());
         };

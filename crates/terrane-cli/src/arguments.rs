@@ -48,13 +48,16 @@ impl Usage {
 
 /// Puts `TF_CLI_ARGS` and `TF_CLI_ARGS_<command>` right after the command's name, so that what was typed wins.
 fn with_extras(root: &clap::Command, mut arguments: Vec<OsString>) -> Result<Vec<OsString>, clap::Error> {
-    let (mut command, mut suffix, mut after_name) = (root, String::new(), None);
+    let mut command = root;
+    let mut suffix = String::new();
+    let mut after_name = None;
     for (index, argument) in arguments.iter().enumerate().skip(1) {
         let is_directory = matches!(arguments[index - 1].to_str(), Some("-chdir" | "--chdir"));
         match command.find_subcommand(argument) {
             Some(inner) if !is_directory => {
                 suffix += &format!("_{}", inner.get_name().replace('-', "_"));
-                (command, after_name) = (inner, Some(index + 1));
+                command = inner;
+                after_name = Some(index + 1);
             }
             _ if after_name.is_some() => break,
             _ => {}

@@ -15,7 +15,8 @@ pub(crate) fn escaped(text: &str, colour: bool) -> Cow<'_, str> {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
         return text.into();
     }
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for (at, c) in text.char_indices().filter(|(_, c)| *c != '\n' && is_harmful(*c)) {
         let rest = &text[at..];
         if !(rest.starts_with("\r\n") || colour && begins_with_style(rest)) {

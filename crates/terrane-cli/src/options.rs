@@ -150,7 +150,7 @@ impl RunOptions {
 
 /// What a plan aims at.
 #[derive(Args)]
-pub struct Goal {
+pub struct PlanFlags {
     /// Plan to delete every object
     #[arg(long, switch = false)]
     pub destroy: bool,
@@ -176,7 +176,7 @@ pub struct Goal {
     exclude: Vec<TargetAddr>,
 }
 
-impl Goal {
+impl PlanFlags {
     /// Fails if the options contradict each other.
     pub fn options(&self) -> Result<PlanOptions, Diagnostic> {
         let mode = match (self.destroy, self.refresh_only) {
@@ -193,12 +193,12 @@ impl Goal {
             excludes: self.exclude.clone(),
             ..PlanOptions::default()
         };
-        check_goal(&options).map(|()| options)
+        check_plan_options(&options).map(|()| options)
     }
 }
 
 /// Fails if `options` contradict each other.
-pub fn check_goal(options: &PlanOptions) -> Result<(), Diagnostic> {
+pub fn check_plan_options(options: &PlanOptions) -> Result<(), Diagnostic> {
     Err(incompatible(match options.mode {
         PlanMode::RefreshOnly if options.skip_refresh => {
             "With -refresh-only and -refresh=false there is nothing to do."

@@ -7,7 +7,7 @@ use terrane_run::model::{self, Diagnostics};
 use terrane_run::store::Purpose;
 use terrane_run::{Approver, Ending, Input, Run, Task};
 
-use crate::options::{Goal, RunOptions, Switch};
+use crate::options::{PlanFlags, RunOptions, Switch};
 use crate::{Outcome, Session, Status};
 
 /// The options of a plan.
@@ -19,7 +19,7 @@ pub struct Plan {
     detailed_exitcode: bool,
 
     #[command(flatten)]
-    goal: Goal,
+    planning: PlanFlags,
 
     /// How it goes about its work.
     #[command(flatten)]
@@ -29,7 +29,7 @@ pub struct Plan {
 impl Plan {
     /// Plans `input`, and saves the plan at `out`.
     pub async fn run(&self, session: &Session, input: Box<dyn Input>, out: Option<&Path>) -> Outcome {
-        let options = self.goal.options()?;
+        let options = self.planning.options()?;
         let project = session.load(input, &self.run, options.mode).await?;
         let approver = OnlyShow { session, out, status_of_changes: self.status_of_changes(), has_changes: false };
         session.perform(project, self.run.lock.locking(Purpose::Plan), Task::Plan(&options), approver).await
@@ -66,7 +66,7 @@ impl Approver for OnlyShow<'_> {
         let Session { runner, view, .. } = self.session;
         self.session.show_plan(run, plan, diagnostics);
         let (Some(plan), Some(path)) = (plan, self.out) else { return Ok(()) };
-        run.save(plan)?.write(&runner.states().codec, &runner.context().directory.join(path))?;
+        run.save(plan)?.write(&runner.state_context().codec, &runner.context().directory.join(path))?;
         // Automation compares the text of two plans, whose files have different paths.
         if plan.has_changes() && !plan.errored && runner.context().variable("TF_IN_AUTOMATION").is_none() {
             view.saved(path);

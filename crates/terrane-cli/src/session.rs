@@ -16,9 +16,9 @@ use crate::view::{self, View};
 use crate::{Outcome, Status, logging};
 
 /// How long a run has to end once its providers have been killed.
-const TIDYING: Duration = Duration::from_secs(5);
+const TIME_TO_SAVE: Duration = Duration::from_secs(5);
 /// How long it then has to keep its state elsewhere, and to release the lock.
-const RESCUE: Duration = Duration::from_secs(2);
+const TIME_TO_RESCUE: Duration = Duration::from_secs(2);
 
 /// What every command works with.
 #[non_exhaustive]
@@ -29,8 +29,9 @@ pub struct Session {
     pub view: Arc<dyn View>,
     /// Prints and asks.
     pub console: Console,
-    /// The command may change objects, so an interrupt must wait for it.
-    orderly: bool,
+    /// The command plans or applies, so after an interrupt it is given time to save its results instead of being
+    /// dropped.
+    saves_on_interrupt: bool,
     profile: Option<Profile>,
 }
 
@@ -60,15 +61,15 @@ impl Session {
             Runner::new(context).map(|runner| (runner, profile))
         };
         let (runner, profile) = runner().map_err(|errors| failure(&*view, &errors))?;
-        Ok(Self { runner, view, console, orderly: run.is_some(), profile })
+        Ok(Self { runner, view, console, saves_on_interrupt: run.is_some(), profile })
     }
 
     /// Runs `command` while listening for signals, ends the providers, and shows any errors.
-    pub async fn conduct(&self, command: impl Future<Output = Outcome>) -> Status {
+    pub async fn run_command(&self, command: impl Future<Output = Outcome>) -> Status {
         let outcome = self.until_cancelled(command).await;
         self.runner.shutdown().instrument(phase("End the providers")).await;
         // On standard error, as tools parse what `state pull` and `output` print.
-        for warning in self.runner.states().take_warnings().iter() {
+        for warning in self.runner.state_context().take_warnings().iter() {
             self.console.error(terrane_run::render::diagnostic(warning, self.console.error_colour).trim_end());
         }
         let status = outcome.unwrap_or_else(|errors| failure(&*self.view, &errors));
@@ -78,27 +79,29 @@ impl Session {
         status
     }
 
+    /// Awaits `command`, and passes signals on to it. After a second interrupt it ends the providers, and in the end
+    /// gives the command up.
     async fn until_cancelled(&self, command: impl Future<Output = Outcome>) -> Outcome {
         let interrupt = &self.runner.context().interrupt;
         let signals = Signals::listen().map_err(|error| Diagnostic::from_error("Cannot listen for signals", &error))?;
         let abandon = async {
             signals
                 .forward(interrupt, |text| {
-                    if self.orderly {
+                    if self.saves_on_interrupt {
                         self.view.note(text)
                     }
                 })
                 .await;
-            // Their calls then fail, so the run can still save the state and release the lock.
+            // Ending the providers makes their calls fail, so the run can still save the state and release the lock.
             self.runner.shutdown().await;
-            tokio::time::sleep(TIDYING).await;
+            tokio::time::sleep(TIME_TO_SAVE).await;
             interrupt.abandon();
-            tokio::time::sleep(RESCUE).await;
+            tokio::time::sleep(TIME_TO_RESCUE).await;
         };
-        // These commands change no object, so there is nothing to wait for but a lock.
+        // A command that does not plan changes no object, so it is dropped as soon as it holds no lock.
         let cancel = async {
             interrupt.requested().await;
-            self.runner.states().unlocked().await;
+            self.runner.state_context().unlocked().await;
         };
         tokio::select! {
             biased;
@@ -107,7 +110,7 @@ impl Session {
                 let detail = "What was saved is in the journal, and the next run names the operations that were under way.";
                 Err(Diagnostic::error("Operation cancelled", detail).into())
             }
-            () = cancel, if !self.orderly => Err(Diagnostic::error("Operation cancelled", "").into()),
+            () = cancel, if !self.saves_on_interrupt => Err(Diagnostic::error("Operation cancelled", "").into()),
         }
     }
 
@@ -165,7 +168,9 @@ impl Session {
     /// Absent if the input has ended, or the user interrupts.
     pub async fn ask(&self, title: &str, explanation: &str, secret: bool) -> Option<String> {
         self.console.line(&self.console.bold(title));
-        explanation.lines().for_each(|line| self.console.line(&format!("  {}", terrane_run::render::harmless(line))));
+        for line in explanation.lines() {
+            self.console.line(&format!("  {}", terrane_run::render::harmless(line)));
+        }
         if !explanation.is_empty() {
             self.console.line("");
         }

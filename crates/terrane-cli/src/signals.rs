@@ -12,7 +12,7 @@ use tokio::time::Instant;
 /// `timeout` signals its child and then its whole group, so a SIGTERM this soon after a signal is the same request.
 const SAME_REQUEST: Duration = Duration::from_secs(1);
 /// How long providers have to answer once the user has asked twice.
-const LAST_CHANCE: Duration = Duration::from_secs(5);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
 
 /// The signals that ask a process to end.
 pub struct Signals {
@@ -52,10 +52,11 @@ impl Signals {
         tell("Interrupt received. Cancelling running operations and saving their results. Please wait.");
         self.second_request().await;
         tell("Two interrupts received. Providers that do not answer within five seconds are killed.");
-        tokio::time::sleep(LAST_CHANCE).await;
+        tokio::time::sleep(TIME_TO_ANSWER).await;
     }
 
-    /// A hangup is never one: when a terminal closes, both the shell and the kernel send it.
+    /// Waits until the user asks again. SIGHUP does not count: when a terminal closes, both the shell and the kernel
+    /// send it.
     async fn second_request(&mut self) {
         let first = Instant::now();
         loop {

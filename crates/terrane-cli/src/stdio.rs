@@ -52,7 +52,8 @@ impl Write for StandardError {
     }
 }
 
-/// The standard library's streams cannot say how much of a failed write went out, and take `EBADF` for success.
+/// Writes straight to the descriptor, because the standard library's streams cannot say how much of a failed write went
+/// out, and take `EBADF` for success.
 fn write_all(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match nix::unistd::write(stream, bytes) {
@@ -69,7 +70,8 @@ fn write_all(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
 /// A line of standard input without its line end. Absent at the end of the input, and after a failure.
 pub(crate) fn read_line() -> Option<String> {
     let read = || {
-        let (mut input, mut line) = (io::stdin().lock(), Vec::new());
+        let mut input = io::stdin().lock();
+        let mut line = Vec::new();
         while let Err(error) = input.read_until(b'\n', &mut line) {
             if error.kind() != io::ErrorKind::WouldBlock {
                 return Err(error);

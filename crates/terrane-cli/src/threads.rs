@@ -13,7 +13,7 @@ pub fn block_on<T>(runs: usize, work: impl Future<Output = T>) -> std::io::Resul
         .max_blocking_threads(runs * BLOCKING_THREADS)
         .build()?;
     let result = runtime.block_on(work);
-    // A prompt that was interrupted is still waiting for its line.
+    // An ordinary shutdown would wait for the thread of an interrupted prompt, which is still reading its line.
     runtime.shutdown_background();
     Ok(result)
 }

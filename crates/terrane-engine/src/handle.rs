@@ -84,6 +84,7 @@ impl<'s> ObjectHandle<'s> {
         self.session.provider_meta(self.node?)
     }
 
+    /// Where diagnostics about this object point.
     pub(crate) fn site(&self) -> Site<'_> {
         Site { node: self.node, instance: Some(&self.addr.instance), advisory: self.advisory }
     }
@@ -274,6 +275,7 @@ impl<'s> ObjectHandle<'s> {
         self.track(Operation::Refresh, Identifier::of(&prior.value), read).await
     }
 
+    /// Whether the provider counts the difference between two readings of the object as drift.
     pub(crate) fn has_drifted(&self, before: &Value, now: &Value) -> bool {
         self.provider.has_drifted(&self.addr.instance, &before.unmarked_deep(), &now.unmarked_deep())
     }
@@ -442,6 +444,7 @@ impl<'s> ObjectHandle<'s> {
     }
 }
 
+/// `object` without its marks, as a provider is given it.
 pub(crate) fn unmarked(object: &Object) -> Object {
     Object { value: object.value.unmarked_deep(), private: object.private.clone() }
 }

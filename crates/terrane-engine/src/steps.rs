@@ -308,7 +308,8 @@ impl GraphBuilder<'_> {
         }
     }
 
-    /// Rules 2 and 3. Returns, without adding them, the edges that may be left out to avoid a cycle.
+    /// Adds the edges of rules 2 and 3 in this module's comment. Returns, without adding them, those that may be left
+    /// out to avoid a cycle.
     fn order_sets(&mut self) -> Vec<(usize, usize)> {
         use Role::{CreateOrUpdate, Delete};
         let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone }));

@@ -112,7 +112,9 @@ fn try_lock(file: &File) -> io::Result<bool> {
 /// `path` without `.`, and with `..` only at its start. The disk is not consulted, so `.` becomes the empty path.
 pub(crate) fn clean(path: &Path) -> PathBuf {
     let mut cleaned = PathBuf::new();
-    path.components().for_each(|part| step(&mut cleaned, part));
+    for part in path.components() {
+        step(&mut cleaned, part);
+    }
     cleaned
 }
 

@@ -33,7 +33,7 @@ pub struct LoadContext {
 impl LoadContext {
     /// An environment variable, unless it is unset, empty or not text.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+        self.environment.variables.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
     /// Reads the module in the run's directory, without those that it calls. That is enough for its `backend` block.
@@ -48,7 +48,7 @@ impl LoadContext {
 
     /// All that gives a module's root variables their values.
     pub fn inputs(&self, arguments: Vec<VariableArgument>) -> Inputs {
-        let variables = self.environment.environment.iter();
+        let variables = self.environment.variables.iter();
         let as_text =
             variables.filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_string_lossy().into())));
         Inputs {

@@ -216,7 +216,7 @@ pub struct Compiled {
     pub bundle: Option<Bundle>,
     /// What its plans are to keep with the state.
     pub sidecar: Option<Sidecar>,
-    /// What is to be said with its first plan.
+    /// The warnings to show with its first plan.
     pub warnings: Diagnostics,
 }
 

@@ -34,7 +34,7 @@ impl Protection {
             return Diagnostics::new();
         }
         let mut problems = Diagnostics::new();
-        let mut kept = BTreeSet::new();
+        let mut still_protected = BTreeSet::new();
         for (addr, _) in plan.prior.managed().filter(|(addr, _)| addr.deposed.is_none()) {
             let change = plan.changes.get(addr);
             // The alias of a component moves even what is no longer declared in it.
@@ -47,11 +47,11 @@ impl Protection {
             }
             let is_decided = plan.options.mode == PlanMode::Normal && action.is_some();
             if !is_decided && self.protected.contains(&stored_at) {
-                kept.insert(addr.instance.block());
+                still_protected.insert(addr.instance.block());
             }
         }
-        if !kept.is_empty() {
-            problems.absorb(self.kind.protect(&mut plan.prior, kept));
+        if !still_protected.is_empty() {
+            problems.absorb(self.kind.protect(&mut plan.prior, still_protected));
         }
         problems
     }

@@ -149,9 +149,15 @@ fn drop_null_timestamps(json: &mut Json) {
     match json {
         Json::Object(fields) => {
             fields.retain(|key, value| key != "creationTimestamp" || !value.is_null());
-            fields.values_mut().for_each(drop_null_timestamps);
+            for field in fields.values_mut() {
+                drop_null_timestamps(field);
+            }
         }
-        Json::Array(items) => items.iter_mut().for_each(drop_null_timestamps),
+        Json::Array(items) => {
+            for item in items {
+                drop_null_timestamps(item);
+            }
+        }
         _ => {}
     }
 }

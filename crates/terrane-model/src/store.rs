@@ -192,7 +192,7 @@ pub enum StoreError {
     },
     /// The same, because its server is failing or out of reach. That may pass by itself.
     #[error("cannot write {place}")]
-    Away {
+    Unavailable {
         /// What was being written.
         place: String,
         /// Why it failed.
@@ -208,7 +208,7 @@ impl From<StoreError> for Diagnostic {
             StoreError::Unlock { .. } => "Error releasing the state lock",
             StoreError::Diverged { .. } => "The state and its journal disagree",
             StoreError::Read { .. } => "Error loading state",
-            StoreError::Write { .. } | StoreError::Away { .. } => "Failed to save state",
+            StoreError::Write { .. } | StoreError::Unavailable { .. } => "Failed to save state",
         };
         let advice = match error {
             StoreError::Locked { advice, .. } => Some(advice),

@@ -123,7 +123,7 @@ impl Context {
     pub fn for_loading(&self, workspace: &str) -> LoadContext {
         LoadContext {
             files: self.files(),
-            environment: self.host(),
+            environment: self.run_environment(),
             start_directory: self.start_directory.clone(),
             workspace: workspace.into(),
             parallelism: self.parallelism,
@@ -132,7 +132,7 @@ impl Context {
     }
 
     pub(crate) fn for_states(&self) -> StateContext {
-        let mut context = StateContext::new(self.host(), self.user_files().data_directory(&self.directory));
+        let mut context = StateContext::new(self.run_environment(), self.user_files().data_directory(&self.directory));
         context.workspace.clone_from(&self.workspace);
         context.interrupt = self.interrupt.clone();
         context.backend_timeout = self.backend_timeout;
@@ -149,9 +149,9 @@ impl Context {
             .with_terraform_mirrors(self.reads_terraform_mirrors)
     }
 
-    /// What a backend may know of the machine.
-    pub fn host(&self) -> RunEnvironment {
-        RunEnvironment { directory: self.directory.clone(), environment: self.environment.clone() }
+    /// The run's directory and environment variables, which is all that a backend may know of the machine.
+    pub fn run_environment(&self) -> RunEnvironment {
+        RunEnvironment { directory: self.directory.clone(), variables: self.environment.clone() }
     }
 
     pub(crate) fn files(&self) -> Arc<dyn Files> {

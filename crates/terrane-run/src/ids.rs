@@ -56,7 +56,7 @@ pub(crate) fn correct_options<'a>(
     for (resource, _) in options.targets.iter_mut().filter_map(|target| target.resource.as_mut()) {
         problems.extend(missing(resource).map(|detail| Diagnostic::warning(SUMMARY, detail)));
     }
-    // A mistake here would put into the plan what was to be spared.
+    // An unknown `-exclude` is an error, as the plan would include what was to be spared.
     for (resource, _) in options.excludes.iter_mut().filter_map(|target| target.resource.as_mut()) {
         problems.extend(missing(resource).map(|detail| Diagnostic::error(SUMMARY, detail)));
     }

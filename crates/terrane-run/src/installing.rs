@@ -73,7 +73,7 @@ impl Installs {
     }
 
     /// Installs what a module requires, in the versions of its lock file.
-    pub(crate) async fn by_lock_file(&self, required: &Requirements) -> Result<Installation, Diagnostics> {
+    pub(crate) async fn install_locked(&self, required: &Requirements) -> Result<Installation, Diagnostics> {
         self.admit(required.keys())?;
         let installation = self.interruptible(self.installer.ensure(required)).await?;
         for installed in &installation.providers {
@@ -86,7 +86,7 @@ impl Installs {
     }
 
     /// Installs the providers of a front end that has no lock file.
-    pub(crate) async fn by_pins(&self, pins: Pins) -> Result<Installation, Diagnostics> {
+    pub(crate) async fn install_pinned(&self, pins: Pins) -> Result<Installation, Diagnostics> {
         let of_configurations = pins.by_configuration.iter().map(|pin| (&pin.addr.source, &pin.allowed));
         let mut wanted = Vec::new();
         for (source, allowed) in pins.by_source.iter().chain(of_configurations) {
@@ -94,7 +94,7 @@ impl Installs {
                 wanted.push((source, allowed));
             }
         }
-        let results = join_all(wanted.iter().map(|(source, allowed)| self.one_provider(source, allowed))).await;
+        let results = join_all(wanted.iter().map(|(source, allowed)| self.install_one(source, allowed))).await;
 
         let mut installation = Installation::default();
         let mut problems = Diagnostics::new();
@@ -112,7 +112,7 @@ impl Installs {
         problems.into_result().map(|_| installation)
     }
 
-    async fn one_provider(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostics> {
+    async fn install_one(&self, source: &ProviderSource, allowed: &Constraints) -> Result<Installed, Diagnostics> {
         self.admit([source])?;
         let installed = self.interruptible(self.installer.unlocked(source, allowed)).await?;
         self.admit_build(&installed)?;
@@ -120,7 +120,8 @@ impl Installs {
     }
 
     fn admit<'a>(&self, sources: impl IntoIterator<Item = &'a ProviderSource>) -> Result<(), Diagnostics> {
-        // A provider's acceptance tests set it, and would otherwise test the released provider without a word.
+        // A provider's acceptance tests set this variable. Ignoring it would silently test the released provider
+        // instead.
         if self.context.variable("TF_REATTACH_PROVIDERS").is_some() {
             let detail = "terrane does not attach to running providers. Unset it, and use dev_overrides.";
             return Err(Diagnostic::error("Unsupported variable TF_REATTACH_PROVIDERS", detail).into());

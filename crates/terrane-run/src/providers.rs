@@ -25,7 +25,7 @@ pub(crate) struct InstalledProviders {
 }
 
 impl InstalledProviders {
-    pub(crate) fn new(context: &Context, states: &Arc<StateContext>) -> Self {
+    pub(crate) fn new(context: &Context, state_context: &Arc<StateContext>) -> Self {
         let mut settings = PluginSettings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
@@ -35,7 +35,7 @@ impl InstalledProviders {
         });
         Self {
             plugins,
-            builtin: BuiltinProviders::new(Arc::clone(states), limits),
+            builtin: BuiltinProviders::new(Arc::clone(state_context), limits),
             kubernetes: kubernetes::provider(context),
         }
     }
@@ -82,7 +82,7 @@ impl InstalledProviders {
         self.kubernetes.wait_until_ready(end).await
     }
 
-    fn host(&self, provider: &ProviderAddr) -> &dyn Providers {
+    fn served_by(&self, provider: &ProviderAddr) -> &dyn Providers {
         match &provider.source {
             source if *source == ProviderSource::builtin() => &self.builtin,
             source if *source == ProviderSource::kubernetes() => &self.kubernetes,
@@ -103,15 +103,15 @@ fn binary(installed: &Installed) -> Binary {
 #[async_trait]
 impl Providers for InstalledProviders {
     async fn provider_schema(&self, provider: &ProviderAddr) -> Result<Arc<dyn ProviderSchema>, Diagnostics> {
-        self.host(provider).provider_schema(provider).await
+        self.served_by(provider).provider_schema(provider).await
     }
 
     async fn unconfigured(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics> {
-        self.host(provider).unconfigured(provider).await
+        self.served_by(provider).unconfigured(provider).await
     }
 
     async fn validate_provider_config(&self, provider: &ProviderAddr, config: &Value) -> Diagnostics {
-        self.host(provider).validate_provider_config(provider, config).await
+        self.served_by(provider).validate_provider_config(provider, config).await
     }
 
     fn checks_location(&self, provider: &ProviderAddr) -> bool {
@@ -123,11 +123,11 @@ impl Providers for InstalledProviders {
     }
 
     async fn configure_provider(&self, provider: &ProviderInstance, config: &Value) -> Reply<Arc<dyn Provider>> {
-        self.host(&provider.addr).configure_provider(provider, config).await
+        self.served_by(&provider.addr).configure_provider(provider, config).await
     }
 
     async fn release(&self, provider: &ProviderInstance) {
-        self.host(&provider.addr).release(provider).await;
+        self.served_by(&provider.addr).release(provider).await;
     }
 
     async fn shutdown(&self) {

@@ -36,7 +36,7 @@ struct Prepared {
     provider_versions: ProviderVersions,
     move_cluster: bool,
     interrupt: Interrupt,
-    /// What is to be said with the first plan.
+    /// The warnings to show with the first plan.
     warnings: Diagnostics,
 }
 
@@ -69,7 +69,8 @@ impl Prepared {
         let installation = runner.install(&project, &handover, &state).await?;
         let provider_versions = versions(&installation);
         let compile = {
-            let (state, installed) = (Arc::clone(&state), provider_versions.clone());
+            let state = Arc::clone(&state);
+            let installed = provider_versions.clone();
             move || project.front_end.compile(&project.context, &state, &installed)
         };
         let Compiled { program, bundle, sidecar, mut warnings } = blocking(compile).await?;
@@ -85,7 +86,7 @@ impl Prepared {
             sidecar,
             restriction,
             protection: Protection::new(kind, program.outline(), protected),
-            engine: locked.equip(runner.engine(Arc::clone(&program))?)?,
+            engine: locked.configure_engine(runner.engine(Arc::clone(&program))?)?,
             program,
             installed: Arc::clone(&runner.installed),
             provider_versions,
@@ -114,7 +115,7 @@ impl Run {
     /// Locks the state, and gets ready to plan and to apply. End the run with [`Run::finish`].
     pub(crate) async fn begin(runner: &Runner, project: Project, locking: Locking) -> Result<Self, Diagnostics> {
         let (mut state, merged) =
-            LockedState::open(&runner.states, project.backend()?, project.workspace(), locking).await?;
+            LockedState::open(&runner.state_context, project.backend()?, project.workspace(), locking).await?;
         match Prepared::new(runner, project, &mut state).await {
             Ok(mut prepared) => {
                 prepared.warnings = merged.into_iter().chain(prepared.warnings).collect();

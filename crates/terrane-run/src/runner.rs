@@ -22,7 +22,7 @@ use crate::{Context, Installs, Project, VariableArgument, project};
 /// Does the work of one command, inside a Tokio runtime. End it with [`Runner::shutdown`], whatever has happened.
 pub struct Runner {
     context: Arc<Context>,
-    pub(crate) states: Arc<StateContext>,
+    pub(crate) state_context: Arc<StateContext>,
     installs: Installs,
     pub(crate) installed: Arc<InstalledProviders>,
     /// What the engine calls: the installed providers, or what the caller has put around them.
@@ -42,10 +42,10 @@ impl Runner {
         given: impl FnOnce(Arc<dyn Providers>) -> Arc<dyn Providers>,
     ) -> Result<Self, Diagnostics> {
         let context = Arc::new(context);
-        let states = Arc::new(context.for_states());
-        let installed = Arc::new(InstalledProviders::new(&context, &states));
+        let state_context = Arc::new(context.for_states());
+        let installed = Arc::new(InstalledProviders::new(&context, &state_context));
         let installs = Installs::new(&context, &installed)?;
-        Ok(Self { providers: given(installed.clone()), context, states, installs, installed })
+        Ok(Self { providers: given(installed.clone()), context, state_context, installs, installed })
     }
 
     /// Where it works.
@@ -54,8 +54,8 @@ impl Runner {
     }
 
     /// How it reaches the states of its directory.
-    pub fn states(&self) -> &StateContext {
-        &self.states
+    pub fn state_context(&self) -> &StateContext {
+        &self.state_context
     }
 
     /// Its installations of modules and providers.
@@ -76,7 +76,7 @@ impl Runner {
     }
 
     fn load_context(&self) -> Result<LoadContext, Diagnostic> {
-        Ok(self.context.for_loading(&self.states.selected_workspace()?))
+        Ok(self.context.for_loading(&self.state_context.selected_workspace()?))
     }
 
     /// Reads `input`, and installs the modules that are missing.
@@ -102,12 +102,16 @@ impl Runner {
 
     /// Finds the state of `input`, which is neither read whole nor run.
     pub async fn state_access(&self, input: Box<dyn Input>) -> Result<StateAccess<'_>, Diagnostics> {
-        Ok(StateAccess::new(&self.states, self.backend_of(input).await?, &self.states.selected_workspace()?))
+        Ok(StateAccess::new(
+            &self.state_context,
+            self.backend_of(input).await?,
+            &self.state_context.selected_workspace()?,
+        ))
     }
 
     /// Connects to the backend of `input`, for its workspaces.
     pub async fn workspaces(&self, input: Box<dyn Input>) -> Result<WorkspaceAccess<'_>, Diagnostics> {
-        Ok(WorkspaceAccess::connect(&self.states, &self.backend_of(input).await?).await?)
+        Ok(WorkspaceAccess::connect(&self.state_context, &self.backend_of(input).await?).await?)
     }
 
     async fn backend_of(&self, input: Box<dyn Input>) -> Result<BackendChoice, Diagnostics> {
@@ -122,13 +126,19 @@ impl Runner {
         overrides: &[String],
         on_change: BackendChange,
     ) -> Result<BackendSetup<'_>, Diagnostics> {
-        BackendSetup::connect(&self.states, project.backend_block()?, overrides, &project.context.files, on_change)
-            .await
+        BackendSetup::connect(
+            &self.state_context,
+            project.backend_block()?,
+            overrides,
+            &project.context.files,
+            on_change,
+        )
+        .await
     }
 
     /// The project's state, with what its journal adds. It takes no lock.
     pub async fn state(&self, project: &Project) -> Result<State, Diagnostics> {
-        let mut state = StateAccess::new(&self.states, project.backend()?, project.workspace()).read().await?;
+        let mut state = StateAccess::new(&self.state_context, project.backend()?, project.workspace()).read().await?;
         project.migrate(&mut state);
         Ok(state)
     }
@@ -157,8 +167,8 @@ impl Runner {
         state: &State,
     ) -> Result<Installation, Diagnostics> {
         match project.pins(handover, state)? {
-            Some(pins) => self.installs.by_pins(pins).await,
-            None => self.installs.by_lock_file(&requirements(project, state)?).await,
+            Some(pins) => self.installs.install_pinned(pins).await,
+            None => self.installs.install_locked(&requirements(project, state)?).await,
         }
     }
 
@@ -222,7 +232,7 @@ impl Runner {
     ) -> Result<(Option<Version>, Arc<dyn ProviderSchema>), Diagnostics> {
         let pins = Pins { by_source: [(source.clone(), allowed.clone())].into(), ..Pins::default() };
         let version =
-            self.installs.by_pins(pins).await?.providers.into_iter().next().map(|installed| installed.version);
+            self.installs.install_pinned(pins).await?.providers.into_iter().next().map(|installed| installed.version);
         Ok((version, self.providers.provider_schema(&ProviderAddr::default_for(source.clone())).await?))
     }
 

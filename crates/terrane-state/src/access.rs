@@ -3,7 +3,7 @@
 use terrane_engine::{Divergence, Merged, Side, next_version, object_key, untyped_attributes};
 use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Record, Recovered, State, Store, StoreError, Stored};
 
-use crate::backend::{back_up, encoded, keep_state};
+use crate::backend::{back_up, back_up_displaced_state, encoded};
 use crate::locking::with_lock;
 use crate::rescue::Rescue;
 use crate::{BackendChoice, Locking, StateContext, StateFile, surgery};
@@ -26,11 +26,11 @@ impl<'a> StateAccess<'a> {
     pub async fn read(&self) -> Result<State, Diagnostics> {
         let backend = self.choice.open(self.context, &self.workspace).await?;
         let (stored, diverged) = backend.read_diverged().await.map_err(Diagnostic::from)?;
-        self.context.warn(Rescue::of(self.context, &backend, &self.workspace).reminder(&stored, diverged));
+        self.context.warn(Rescue::of(self.context, &backend, &self.workspace).unsaved_warning(&stored, diverged));
         if !diverged {
             return Ok(stored.recover().state);
         }
-        self.context.warn(left_out(&Divergence::of(&stored, true)));
+        self.context.warn(diverged_journal_warning(&Divergence::of(&stored, true)));
         Ok(stored.state)
     }
 
@@ -52,7 +52,7 @@ impl<'a> StateAccess<'a> {
             let result = edit(&mut state)?;
             self.back_up_state(rescue, &old, &state)?;
             let wanted = state.serial;
-            follow(&stored.state, &mut state, wanted)?;
+            advance_serial(&stored.state, &mut state, wanted)?;
             store.checkpoint(&state, &interrupted).await?;
             Ok(result)
         };
@@ -69,11 +69,11 @@ impl<'a> StateAccess<'a> {
     ) -> Result<Option<Divergence>, Diagnostics> {
         let push = async |store: &mut dyn Store, rescue: &Rescue| {
             let stored = if force {
-                self.load_whatever(store, rescue).await?
+                self.load_even_if_damaged(store, rescue).await?
             } else {
                 let (stored, diverged) = store.load_diverged().await?;
                 rescue.check_origin(&file, &stored)?;
-                // Merged again, it would bring back what later runs have deleted.
+                // Merging the file a second time would bring back what later runs have deleted.
                 if rescue.is_stored(&file) && file.state.lineage == stored.state.lineage {
                     let detail = format!("The results in {} were stored before, so nothing has changed.", file.name);
                     self.context.warn(Some(Diagnostic::warning("The state was not pushed", detail)));
@@ -102,7 +102,7 @@ impl<'a> StateAccess<'a> {
             };
             interrupted.retain(|begun| !(begun.replaces && is_replaced(&begun.object)));
             self.back_up_state(rescue, &old, &state)?;
-            follow(&stored.state, &mut state, file.state.serial)?;
+            advance_serial(&stored.state, &mut state, file.state.serial)?;
             store.checkpoint(&state, &interrupted).await?;
             if rescue.is_rescued(&file, &stored) {
                 rescue.note_stored(&file);
@@ -131,14 +131,18 @@ impl<'a> StateAccess<'a> {
             let files = given.map_or_else(|| rescue.waiting(&stored), |file| vec![file]);
             let mut all: Vec<_> =
                 files.iter().filter_map(|file| Some((file.compare(&stored, diverged)?, Some(file)))).collect();
-            // A file that has no news may still have deletes and outputs. The journal's results come before those.
+            // A file without unsaved objects may still have deletes and outputs. It is offered only once the journal
+            // has no results left.
             all.retain(|(divergence, file)| {
                 let is_last = of_journal.differences.is_empty() && file.is_some_and(StateFile::has_journal);
-                is_given || diverged || is_last || divergence.has_news()
+                is_given || diverged || is_last || divergence.has_unsaved_results()
             });
-            all.sort_by_key(|(divergence, _)| !divergence.has_news());
+            all.sort_by_key(|(divergence, _)| !divergence.has_unsaved_results());
             let (mut divergence, file) = all.into_iter().next().unwrap_or((of_journal, None));
-            if let (Some(given), None, true) = (files.first(), file, is_given) {
+            if is_given
+                && file.is_none()
+                && let Some(given) = files.first()
+            {
                 let detail = format!("The journal comes first. Run the command again for {}.", given.name);
                 self.context.warn(Some(Diagnostic::warning("A state was not saved", detail)));
             }
@@ -147,7 +151,7 @@ impl<'a> StateAccess<'a> {
             if decide(&mut divergence, file.map(|file| &*file.name)).await? && has_work {
                 self.merge(store, rescue, &stored, divergence, file).await?;
             } else if file.is_none() {
-                self.context.warn(rescue.reminder(&stored, diverged));
+                self.context.warn(rescue.unsaved_warning(&stored, diverged));
             }
             Ok(())
         };
@@ -165,14 +169,14 @@ impl<'a> StateAccess<'a> {
     ) -> Result<(), Diagnostic> {
         let Merged { mut state, rejected, open, .. } = divergence.resolve()?;
         self.back_up_state(rescue, &stored.state, &state)?;
-        give_version(&stored.state, &mut state, file.map_or(0, |file| file.state.serial))?;
+        advance_serial_after_merge(&stored.state, &mut state, file.map_or(0, |file| file.state.serial))?;
         let stem = format!("rejected-{}-{}", self.workspace, stored.state.serial);
-        let kept = rejected.map(|state| keep_state(self.context, &stem, &state)).transpose()?;
+        let rejected_file = rejected.map(|state| back_up_displaced_state(self.context, &stem, &state)).transpose()?;
         store.checkpoint(&state, &open).await?;
         if let Some(file) = file {
             rescue.note_stored(file);
         }
-        self.context.warn(kept.map(|path| {
+        self.context.warn(rejected_file.map(|path| {
             let detail = format!(
                 "{} lists them. One whose id the state still has may be a second record of a managed object, and must \
                  not be deleted. Nothing manages the others any more.",
@@ -181,12 +185,12 @@ impl<'a> StateAccess<'a> {
             Diagnostic::warning("Some objects were given up", detail)
         }));
         let journal = open.into_iter().map(Record::Begin).collect();
-        self.context.warn(rescue.reminder(&Stored { state, journal }, false));
+        self.context.warn(rescue.unsaved_warning(&Stored { state, journal }, false));
         Ok(())
     }
 
     /// Loads what a forced push replaces. A state or a journal that cannot be used is backed up as it is.
-    async fn load_whatever(&self, store: &mut dyn Store, rescue: &Rescue) -> Result<Stored, Diagnostic> {
+    async fn load_even_if_damaged(&self, store: &mut dyn Store, rescue: &Rescue) -> Result<Stored, Diagnostic> {
         match store.load().await {
             Err(StoreError::Read { .. } | StoreError::Diverged { .. }) => {}
             loaded => return Ok(loaded?),
@@ -227,7 +231,7 @@ impl<'a> StateAccess<'a> {
 }
 
 /// Warns of the results in a journal that another tool's write has overtaken.
-fn left_out(divergence: &Divergence) -> Option<Diagnostic> {
+fn diverged_journal_warning(divergence: &Divergence) -> Option<Diagnostic> {
     const LISTED: usize = 10;
     let lacking = divergence.differences.iter().filter(|difference| difference.choice != Some(Side::State));
     let mut names: Vec<_> = lacking.map(|difference| difference.instance.to_string()).collect();
@@ -284,7 +288,7 @@ fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &S
 }
 
 /// Makes `state` the successor of `stored`, with a serial of at least `wanted`. One of another lineage starts anew.
-fn follow(stored: &State, state: &mut State, wanted: u64) -> Result<(), StoreError> {
+fn advance_serial(stored: &State, state: &mut State, wanted: u64) -> Result<(), StoreError> {
     if state.lineage == stored.lineage || state.lineage.is_empty() {
         next_version(stored, state)?;
     }
@@ -292,8 +296,9 @@ fn follow(stored: &State, state: &mut State, wanted: u64) -> Result<(), StoreErr
     Ok(())
 }
 
-/// The same for a state that was merged with one of the serial `rescued`. If nothing has changed, nor does the serial.
-pub(crate) fn give_version(stored: &State, state: &mut State, rescued: u64) -> Result<(), StoreError> {
+/// Like [`advance_serial`], for a state that was merged with one of the serial `rescued`. If the merge changed nothing,
+/// that serial is ignored.
+pub(crate) fn advance_serial_after_merge(stored: &State, state: &mut State, rescued: u64) -> Result<(), StoreError> {
     let is_same = state.lineage == stored.lineage && state.same_content(stored);
-    follow(stored, state, if is_same { 0 } else { rescued })
+    advance_serial(stored, state, if is_same { 0 } else { rescued })
 }

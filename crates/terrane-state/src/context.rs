@@ -52,7 +52,7 @@ impl StateContext {
 
     /// An environment variable, unless it is unset, empty or not text.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+        self.environment.variables.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
     /// The workspace that commands work in. It need not exist.

@@ -8,7 +8,7 @@ use terrane_model::{Action, Advice, Diagnostic, Diagnostics, Plan, State, Stored
 use terrane_store::BackendConfig;
 
 use crate::locking::Locked;
-use crate::rescue::{self, Rescue, store_late};
+use crate::rescue::{self, Rescue, relock_and_store};
 use crate::{BackendChoice, ImportHints, Locking, StateContext};
 
 /// A workspace's state as it was when it was locked. End it with [`LockedState::unlock`].
@@ -35,15 +35,15 @@ impl LockedState {
         let rescue = Rescue::of(context, &backend, workspace);
         let mut lock = Locked::take(context, &*backend, locking).await?;
         let mut warnings = Diagnostics::new();
-        let loaded = match &rescue.kept {
-            Some(kept) => kept.load(lock.store.as_mut(), &mut warnings).await,
+        let loaded = match &rescue.external {
+            Some(external) => external.load(lock.store.as_mut(), &mut warnings).await,
             None => rescue.load(lock.store.as_mut()).await,
         };
         match loaded {
             Ok(stored) => {
                 let context = Arc::clone(context);
                 Ok((
-                    Self { context, backend_config: resolved.settings, stored, rescue, lock: Mutex::new(Some(lock)) },
+                    Self { context, backend_config: resolved.config, stored, rescue, lock: Mutex::new(Some(lock)) },
                     warnings,
                 ))
             }
@@ -72,7 +72,7 @@ impl LockedState {
     }
 
     /// Tells `engine` how to keep its results safe while the backend is unavailable, and after a crash.
-    pub fn equip(&self, engine: Engine) -> Result<Engine, Diagnostic> {
+    pub fn configure_engine(&self, engine: Engine) -> Result<Engine, Diagnostic> {
         Ok(engine
             .with_store_timeout(rescue::backend_timeout(&self.context)?)
             .with_spare_copy(self.rescue.spare_copy.clone())
@@ -81,7 +81,7 @@ impl LockedState {
 
     /// Warns if an earlier run has left results in the directory that the state lacks. Nothing can then be applied.
     pub fn unsaved_results(&self) -> Option<Diagnostic> {
-        self.rescue.reminder(&self.stored, false)
+        self.rescue.unsaved_warning(&self.stored, false)
     }
 
     /// Fails if `plan` deletes the namespace or the bucket that holds the state, as no later result could be saved.
@@ -115,11 +115,12 @@ impl LockedState {
             return refused(Diagnostic::error("The state is not locked", detail));
         };
         let applying = Box::pin(engine.apply(plan, lock.store.as_mut()));
-        let mut applied = match &self.rescue.kept {
-            Some(kept) => kept.during(applying).await,
+        let mut applied = match &self.rescue.external {
+            Some(external) => external.copy_during(applying).await,
             None => applying.await,
         };
-        // The notes are files. They are written only now, as `fileset` must see in the apply what it saw in the plan.
+        // The markers are files, and are written only after the apply: `fileset` must see in the apply what it saw in
+        // the plan.
         for file in &outdated_files {
             self.rescue.note_stored(file);
         }
@@ -130,9 +131,9 @@ impl LockedState {
     /// Keeps the results that the backend has not taken, and adds the error that says where they are.
     async fn rescue_unsaved(&mut self, applied: &mut Applied) {
         match &applied.unsaved {
-            Some(unsaved) if self.rescue.is_futile => {
+            Some(unsaved) if self.rescue.directory_is_temporary => {
                 let (state, error) =
-                    store_late(&self.rescue, self.lock.get_mut().take(), unsaved, &self.context.interrupt).await;
+                    relock_and_store(&self.rescue, self.lock.get_mut().take(), unsaved, &self.context.interrupt).await;
                 applied.diagnostics.push(error);
                 if let Some(state) = state {
                     applied.state = state;
@@ -142,10 +143,10 @@ impl LockedState {
             Some(unsaved) => applied.diagnostics.push(self.rescue.keep(unsaved)),
             None => {}
         }
-        if let Some(kept) = &self.rescue.kept
+        if let Some(external) = &self.rescue.external
             && applied.unsaved.is_none()
         {
-            kept.clear().await;
+            external.clear().await;
         }
     }
 

@@ -60,10 +60,10 @@ impl Locked {
             return Err(cancelled());
         }
         let _counted = context.locks.0.subscribe();
-        let Locking::Wait { purpose, timeout: patience } = locking else {
+        let Locking::Wait { purpose, timeout: lock_timeout } = locking else {
             return Ok(Self { store: backend.open_unlocked().await?, _counted });
         };
-        let request = LockRequest::new(purpose, patience);
+        let request = LockRequest::new(purpose, lock_timeout);
         let mut asking = pin!(backend.lock(&request));
         tokio::select! {
             store = &mut asking => return Ok(Self { store: store?, _counted }),

@@ -15,13 +15,13 @@ pub struct RunEnvironment {
     /// The root module's directory, to which paths are relative.
     pub directory: PathBuf,
     /// The run's whole environment.
-    pub environment: BTreeMap<OsString, OsString>,
+    pub variables: BTreeMap<OsString, OsString>,
 }
 
 impl RunEnvironment {
     /// The value of the first of `names` that is set and not empty.
     pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
-        names.iter().find_map(|name| self.environment.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
+        names.iter().find_map(|name| self.variables.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
     }
 
     /// The `.terraform` directory.

@@ -10,7 +10,7 @@ const HEADING: &str = "Options for Specs";
 #[derive(Args)]
 pub(crate) struct SpecOverrides {
     /// Use this version of a provider, whatever the Spec pins
-    #[arg(long, value_name = "NAME=VERSION", value_parser = pin, requires = "spec", help_heading = HEADING)]
+    #[arg(long, value_name = "NAME=VERSION", value_parser = version_pin, requires = "spec", help_heading = HEADING)]
     provider_version: Vec<(String, Version)>,
 
     #[command(flatten)]
@@ -25,9 +25,14 @@ impl SpecOverrides {
     }
 }
 
-fn pin(text: &str) -> Result<(String, Version), String> {
+/// A value of `-provider-version` that is not `NAME=VERSION`.
+#[derive(Debug, thiserror::Error)]
+#[error("write it as aws=6.46.0")]
+struct InvalidVersionPin;
+
+fn version_pin(text: &str) -> Result<(String, Version), InvalidVersionPin> {
     let parsed = text.split_once('=').and_then(|(name, version)| Some((name.to_owned(), version.parse().ok()?)));
-    parsed.ok_or_else(|| "write it as aws=6.46.0".into())
+    parsed.ok_or(InvalidVersionPin)
 }
 
 /// Which cluster is meant.
@@ -45,7 +50,8 @@ pub(crate) struct ClusterChoice {
 impl ClusterChoice {
     pub(crate) fn options(&self) -> SpecOptions {
         let mut options = SpecOptions::default();
-        (options.kubeconfig, options.kube_context) = (self.kubeconfig.clone(), self.context.clone());
+        options.kubeconfig = self.kubeconfig.clone();
+        options.kube_context = self.context.clone();
         options
     }
 }

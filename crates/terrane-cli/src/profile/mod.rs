@@ -50,7 +50,8 @@ impl Profile {
             Ok(file) => Ok((path.clone(), file)),
             Err(error) => Err(Diagnostic::error(UNWRITTEN, explain(path, &error))),
         };
-        let (trace, timings) = (options.profile.as_ref().map(create).transpose()?, options.timings);
+        let trace = options.profile.as_ref().map(create).transpose()?;
+        let timings = options.timings;
         Ok((trace.is_some() || timings).then(|| Self { recorder: Recorder::new(), trace, timings }))
     }
 
@@ -58,7 +59,9 @@ impl Profile {
     pub(crate) fn finish(&self, console: Console) -> Result<(), Diagnostic> {
         let recording = self.recorder.take();
         if self.timings {
-            timings::report(&recording).iter().for_each(|line| console.error(&harmless(line)));
+            for line in timings::report(&recording) {
+                console.error(&harmless(&line));
+            }
         }
         let Some((path, file)) = &self.trace else { return Ok(()) };
         trace::write(&recording, BufWriter::new(file))

@@ -102,9 +102,12 @@ impl Recorder {
 
     /// What is still open ends now.
     pub(super) fn take(&self) -> Recording {
-        let (length, cpu) = (self.began.elapsed(), Cpu::so_far().since(self.cpu_before));
+        let length = self.began.elapsed();
+        let cpu = Cpu::so_far().since(self.cpu_before);
         let mut recording = Recording { length, cpu, ..std::mem::take(&mut *self.recording.lock()) };
-        recording.spans.iter_mut().for_each(|span| span.end = span.end.min(recording.length));
+        for span in &mut recording.spans {
+            span.end = span.end.min(recording.length);
+        }
         recording
     }
 }

@@ -11,7 +11,8 @@ use super::recorder::{Kind, Recording};
 const ROWS: usize = 12;
 
 pub(super) fn report(recording: &Recording) -> Vec<String> {
-    let (total, Cpu { own, children }) = (recording.length, recording.cpu);
+    let total = recording.length;
+    let Cpu { own, children } = recording.cpu;
     let mut lines = vec![
         String::new(),
         format!("Timings: {} in all. CPU: {} in terrane, {} in providers.", time(total), time(own), time(children)),
@@ -28,7 +29,9 @@ pub(super) fn report(recording: &Recording) -> Vec<String> {
 /// The kinds of work that took longest. Calls overlap, so their sum can be more than the run took.
 fn work(recording: &Recording) -> Vec<String> {
     let mut by_title: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-    recording.of_kind(Kind::Work).for_each(|(index, span)| by_title.entry(span.title()).or_default().push(index));
+    for (index, span) in recording.of_kind(Kind::Work) {
+        by_title.entry(span.title()).or_default().push(index);
+    }
     let length = |index: &usize| recording.spans[*index].length();
     let mut kinds: Vec<_> =
         by_title.into_iter().map(|(title, all)| (all.iter().map(length).sum(), title, all)).collect();
@@ -47,7 +50,8 @@ fn work(recording: &Recording) -> Vec<String> {
 
 /// The longest steps of a phase's critical path, in order. A phase of less than a tenth of the run has none.
 fn critical_path(recording: &Recording, phase: usize) -> Vec<String> {
-    let (spans, mut path) = (&recording.spans, recording.critical_path(phase));
+    let spans = &recording.spans;
+    let mut path = recording.critical_path(phase);
     if path.is_empty() || spans[phase].length() < recording.length / 10 {
         return Vec::new();
     }
@@ -65,7 +69,8 @@ fn critical_path(recording: &Recording, phase: usize) -> Vec<String> {
         }
     }
     let rows = path.iter().map(|step| {
-        let (span, (working, _)) = (&spans[*step], busy[step]);
+        let span = &spans[*step];
+        let (working, _) = busy[step];
         let queued = span.length().saturating_sub(working);
         format!("{:>10}{:>10}{:>10}  {}", time(span.start), time(span.length()), time(queued), span.what)
     });

@@ -39,13 +39,13 @@ impl View for Human {
     fn diagnostics(&self, diagnostics: &Diagnostics) {
         let console = &self.console;
         for diagnostic in diagnostics.iter() {
-            match diagnostic.is_error() {
-                true => console.error(render::diagnostic(diagnostic, console.error_colour).trim_end_matches('\n')),
-                false if self.compact_warnings => {
-                    let place = diagnostic.span.as_ref().map(|span| format!(" ({span})")).unwrap_or_default();
-                    console.line(&render::harmless(&format!("Warning: {}{place}", diagnostic.summary)));
-                }
-                false => console.write(&render::diagnostic(diagnostic, console.colour)),
+            if diagnostic.is_error() {
+                console.error(render::diagnostic(diagnostic, console.error_colour).trim_end_matches('\n'));
+            } else if self.compact_warnings {
+                let place = diagnostic.span.as_ref().map(|span| format!(" ({span})")).unwrap_or_default();
+                console.line(&render::harmless(&format!("Warning: {}{place}", diagnostic.summary)));
+            } else {
+                console.write(&render::diagnostic(diagnostic, console.colour));
             }
         }
     }

@@ -24,7 +24,9 @@ impl Json {
     }
 
     fn send(&self, messages: impl IntoIterator<Item = Message>) {
-        messages.into_iter().for_each(|message| self.console.line(&message.line(SystemTime::now())));
+        for message in messages {
+            self.console.line(&message.line(SystemTime::now()));
+        }
     }
 }
 

@@ -39,7 +39,7 @@ struct Terminal {
 
 impl Terminal {
     fn move_cursor(&self, steps: usize, direction: char) -> io::Result<()> {
-        // Terminals take no steps for one.
+        // A terminal reads a count of zero as one.
         if steps == 0 { Ok(()) } else { self.write_str(&format!("\x1b[{steps}{direction}")) }
     }
 }

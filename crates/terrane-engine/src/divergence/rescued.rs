@@ -176,7 +176,7 @@ impl Divergence {
     }
 
     /// Whether the state lacks something that must not be forgotten.
-    pub fn has_news(&self) -> bool {
+    pub fn has_unsaved_results(&self) -> bool {
         self.has_new_operations || self.differences.iter().any(|difference| difference.choice != Some(Side::State))
     }
 

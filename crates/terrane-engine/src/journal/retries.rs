@@ -29,7 +29,7 @@ pub(super) fn no_answer() -> StoreError {
 }
 
 fn unavailable(cause: &str) -> StoreError {
-    StoreError::Away { place: "the state".into(), cause: cause.into() }
+    StoreError::Unavailable { place: "the state".into(), cause: cause.into() }
 }
 
 /// The attempts at one write.
@@ -70,12 +70,12 @@ impl<'a> Retries<'a> {
                 // A request to a server takes seconds to fail, and a run that is stopped should end soon.
                 let is_short_of_time = interrupt.is_stopping() && began.elapsed() > PAUSES[PAUSES.len() - 1];
                 match &error {
-                    StoreError::Away { place, .. } if may_wait => {
+                    StoreError::Unavailable { place, .. } if may_wait => {
                         if attempt == 1 {
                             self.announce_wait(place);
                         }
                     }
-                    StoreError::Away { .. } | StoreError::Write { .. }
+                    StoreError::Unavailable { .. } | StoreError::Write { .. }
                         if attempt < PAUSES.len() && !is_short_of_time => {}
                     _ => return Err(error),
                 }

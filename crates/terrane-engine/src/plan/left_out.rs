@@ -117,8 +117,8 @@ impl Planner<'_> {
         nodes.flat_map(|node| structure.dependencies(node).iter()).chain(&replaced).cloned().collect()
     }
 
-    /// Evaluates a block's changing instances in the `trial` session, and reports those that depend on a missing
-    /// instance.
+    /// Evaluates a block's changing instances in `trial`, the session of the second evaluation, and reports those that
+    /// depend on a missing instance.
     async fn check_block_in_trial(
         &self,
         trial: &Session<'_>,

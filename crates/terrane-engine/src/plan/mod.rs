@@ -275,7 +275,8 @@ impl<'a> Planner<'a> {
         removals.into_iter().collect()
     }
 
-    /// Plans one declared instance, and gives what references to it see, if anything.
+    /// Plans one declared instance, and gives what references to it see, if anything. `deferring` are the blocks whose
+    /// planned changes postpone a read until the apply.
     async fn plan_instance(
         &self,
         resource: &ResourceNode,

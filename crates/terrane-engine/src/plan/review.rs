@@ -13,7 +13,8 @@ use crate::moves;
 use crate::session::{Outcome, Site};
 
 impl Planner<'_> {
-    /// `succeeded` says, for each node, whether the walk has evaluated it.
+    /// Reports mistakes in `moved` blocks, `import`, `-target` and `-replace`. `succeeded` says, for each node, whether
+    /// the walk has evaluated it.
     pub(super) async fn review(&self, succeeded: &[bool]) {
         self.check_moves(succeeded).await;
         if let Some(imports) = &self.options.imports {

@@ -25,7 +25,9 @@ async fn a_create_that_fails_half_way_is_stored_tainted_and_then_replaced() {
 async fn a_refused_update_or_delete_keeps_the_object_as_it_was() {
     let world = World::with(&[thing("a"), thing("b")]).await;
     let before = world.state();
-    ["a", "b"].into_iter().for_each(|name| world.cloud.fail(name, Fault::Refused));
+    for name in ["a", "b"] {
+        world.cloud.fail(name, Fault::Refused);
+    }
 
     let applied = world.apply(&[Thing { size: 2, ..thing("a") }]).await;
 

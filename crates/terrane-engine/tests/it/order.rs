@@ -44,17 +44,23 @@ fn model(old: &[Thing], new: &[Thing]) -> BTreeMap<Step, BTreeSet<Step>> {
         }
     }
     late.extend(was_late.into_iter().filter(|name| !needs.contains_key(name)));
-    needs.iter().for_each(|(name, now)| recorded.entry(name.clone()).or_default().extend(now.clone()));
+    for (name, now) in needs.iter() {
+        recorded.entry(name.clone()).or_default().extend(now.clone());
+    }
     let among_deletes = deletes.iter().map(|name| (name.clone(), &recorded[name] & &deletes)).collect();
     late.extend((&late & &deletes).iter().flat_map(|name| reachable(&among_deletes, name)));
 
     let mut waits: BTreeMap<Step, BTreeSet<Step>> = BTreeMap::new();
     let mut order = |first: Step, then: Step| waits.entry(then).or_default().insert(first);
     for b in &puts {
-        (&needs[b] & &puts).into_iter().for_each(|a| _ = order((false, a), (false, b.clone())));
+        for a in &needs[b] & &puts {
+            _ = order((false, a), (false, b.clone()));
+        }
     }
     for x in &deletes {
-        among_deletes[x].iter().for_each(|a: &String| _ = order((true, x.clone()), (true, a.clone())));
+        for a in &among_deletes[x] {
+            _ = order((true, x.clone()), (true, String::clone(a)));
+        }
         for y in puts.iter().filter(|y| x == *y || recorded[x].contains(*y) || recorded[*y].contains(x)) {
             let (delete, put) = ((true, x.clone()), (false, y.clone()));
             if late.contains(x) {

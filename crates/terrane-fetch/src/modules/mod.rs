@@ -137,7 +137,11 @@ impl Modules {
             return Ok(());
         }
         self.lock()?;
-        self.update(|manifest| local.into_iter().for_each(|record| manifest.insert(record)))
+        self.update(|manifest| {
+            for record in local {
+                manifest.insert(record);
+            }
+        })
     }
 
     /// A source that terrane cannot install is good enough if OpenTofu has installed it.

@@ -53,7 +53,9 @@ fn check(signature: &Signature, key: &Key, data: &[&[u8]]) -> Result<(), Rejecti
 
     let mut context = digest::Context::new(hash.algorithm);
     context.update(signature.salt);
-    data.iter().for_each(|part| context.update(part));
+    for part in data.iter() {
+        context.update(part);
+    }
     context.update(&signature.trailer);
     let digest = context.finish();
     let digest = digest.as_ref();

@@ -30,7 +30,7 @@ pub fn test_requirements(context: &LoadContext) -> TestRequirements {
     found
 }
 
-/// Gives nothing if the file may need more than was added.
+/// Adds the providers of one test file. Gives `None` if the file may need more than was added.
 fn add_file(files: &Arc<dyn Files>, path: &Path, inputs: &Inputs, providers: &mut Requirements) -> Option<()> {
     let text = String::from_utf8(files.read(path).ok()?).ok()?;
     let body = syntax::parse(&Source::new(path.to_string_lossy(), text)).ok()?;

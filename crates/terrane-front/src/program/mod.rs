@@ -46,7 +46,7 @@ pub struct Recorded {
     pub providers: BTreeMap<ProviderSource, Version>,
     /// What to add to the environment of each provider configuration that has additions.
     pub environments: BTreeMap<ProviderAddr, BTreeMap<OsString, OsString>>,
-    /// What is to be said with its first plan.
+    /// The warnings to show with its first plan.
     pub warnings: Diagnostics,
 }
 

@@ -54,8 +54,8 @@ impl Input for ReleasedSpec {
     }
 }
 
-/// Kusion keeps no schema version. It is that of the pinned provider, which made the object: assuming zero, as Kusion
-/// does, would run upgrades that change attributes.
+/// A recorded object as a state would hold it. Kusion keeps no schema version, so it gets that of the pinned provider,
+/// which made the object: assuming zero would run upgrades that change attributes.
 fn stored(recorded: &Recorded, schemas: &Schemas) -> Result<StoredObject, Diagnostic> {
     let Recorded { addr, provider, attributes } = recorded;
     let refuse =

@@ -42,14 +42,16 @@ enum Reader {
 }
 
 impl Reader {
-    async fn connect(host: &RunEnvironment, store: SecretStore) -> Result<Self, String> {
+    async fn connect(environment: &RunEnvironment, store: SecretStore) -> Result<Self, String> {
         Ok(match store {
             SecretStore::Fake { data } => Self::Fake(data),
             SecretStore::Aws { region, profile } => Self::Aws(
-                Aws::connect(host, region.as_deref(), profile.as_deref()).await.map_err(|error| error.to_string())?,
+                Aws::connect(environment, region.as_deref(), profile.as_deref())
+                    .await
+                    .map_err(|error| error.to_string())?,
             ),
             SecretStore::Vault { server, path: mount, version } => Self::Vault {
-                vault: Vault::connect(host, &server).map_err(|error| error.to_string())?,
+                vault: Vault::connect(environment, &server).map_err(|error| error.to_string())?,
                 mount,
                 versioned: version == Some(VaultVersion::V2),
             },

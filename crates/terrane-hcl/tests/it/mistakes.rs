@@ -77,8 +77,9 @@ fn mistakes_are_reported_as_tofu_reports_them() {
             String::from_iter(expected.clone())
         );
         expected.extend(lines(&["+ "]).map(|line| line.replacen('+', "!", 1)));
-        lines(&["- "])
-            .for_each(|line| assert!(expected.remove(&line.replacen('-', "!", 1)), "tofu does not say {line}"));
+        for line in lines(&["- "]) {
+            assert!(expected.remove(&line.replacen('-', "!", 1)), "tofu does not say {line}");
+        }
         let found = ours(files);
         if found != expected {
             differences +=

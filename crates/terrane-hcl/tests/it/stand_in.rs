@@ -130,7 +130,9 @@ pub(crate) fn walk(program: &Arc<HclProgram>, phase: Phase, block: Block) -> Wal
     let (configs, providers, outputs) = Default::default();
     let mut walked = Walked { engine, evaluator, problems: Diagnostics::new(), configs, providers, outputs };
     let mut succeeded = HashMap::new();
-    program.outline().iter().for_each(|(node, _)| _ = visit(program, node, &mut walked, &mut succeeded));
+    for (node, _) in program.outline().iter() {
+        _ = visit(program, node, &mut walked, &mut succeeded);
+    }
     let outputs = program.outline().outputs.iter();
     walked.outputs =
         outputs.filter_map(|(name, node)| Some((name.clone(), walked.evaluator.output(*node)?.value))).collect();

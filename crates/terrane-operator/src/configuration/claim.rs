@@ -96,9 +96,9 @@ impl Pass<'_> {
             secret.labels_mut().entry(label).or_insert(value);
         }
         secret.annotations_mut().insert(OWNER.into(), self.owner.clone());
-        let is_kept =
+        let needs_no_finalizer =
             secret.finalizers().iter().any(|it| it == STATE_FINALIZER) || secret.metadata.deletion_timestamp.is_some();
-        if namespace == self.key.namespace && !is_kept {
+        if namespace == self.key.namespace && !needs_no_finalizer {
             secret.finalizers_mut().push(STATE_FINALIZER.into());
         }
         match &found {
@@ -132,7 +132,7 @@ impl Pass<'_> {
             Some(owner) => {
                 format!("The state in {location} belongs to {owner}. Set spec.backend.secretSuffix to use another.")
             }
-            None if !is_state || !can_be(&secret, &wanted) => {
+            None if !is_state || !may_serve_as(&secret, &wanted) => {
                 format!("There is something else than a state in {location}.")
             }
             None => {
@@ -221,7 +221,7 @@ impl Pass<'_> {
     async fn ensure_secret(&self, namespace: &str, wanted: &ObjectMeta, is_claimed: bool) -> Result<usize, Error> {
         let secrets = self.objects::<Secret>(namespace);
         match secrets.get(wanted.name.as_deref().unwrap_or_default()).await? {
-            Some(found) if is_claimed || owner_of(&found).is_none() && can_be(&found, wanted) => Ok(size(&found)),
+            Some(found) if is_claimed || owner_of(&found).is_none() && may_serve_as(&found, wanted) => Ok(size(&found)),
             Some(found) => Err(secrets.occupied(&found, &self.owner)),
             None => secrets.create(&Secret { metadata: wanted.clone(), ..Secret::default() }).await.map(|_| 0),
         }
@@ -266,8 +266,8 @@ impl Pass<'_> {
         // The tenant's endpoint is not taken over, and the default one would lead to another bucket of the same name.
         let is_elsewhere = request.is_some_and(|it| it.environment.keys().any(|name| name.contains("ENDPOINT")));
         let passed = self.operator.executors.environment().iter().map(|(name, text)| (name.as_str(), text.as_str()));
-        let environment = passed.chain(own).map(|(name, text)| (name.into(), text.into())).collect();
-        let run_environment = RunEnvironment { directory: "/".into(), environment };
+        let variables = passed.chain(own).map(|(name, text)| (name.into(), text.into())).collect();
+        let run_environment = RunEnvironment { directory: "/".into(), variables };
         (!matches!(location, StateLocation::S3 { .. }) || has_keys && !is_elsewhere).then_some(run_environment)
     }
 }
@@ -302,8 +302,9 @@ pub(super) async fn abandon(operator: &Operator, gone: &ObjectKey, location: &St
     Ok(())
 }
 
-/// Whether `found` can be what `wanted` names, and not a connection Secret or a piece of another state.
-fn can_be(found: &Secret, wanted: &ObjectMeta) -> bool {
+/// Whether the Secret `found` may serve as the part of the state that `wanted` names: it is neither a connection Secret
+/// nor a piece of another state.
+fn may_serve_as(found: &Secret, wanted: &ObjectMeta) -> bool {
     let suffix = wanted.labels.as_ref().and_then(|labels| labels.get(SUFFIX));
     !found.labels().contains_key(CREATED_BY) && found.labels().get(SUFFIX).is_none_or(|found| Some(found) == suffix)
 }

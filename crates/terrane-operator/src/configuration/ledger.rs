@@ -224,10 +224,12 @@ impl Ledger {
         self.applied.as_deref() == Some(inputs)
     }
 
+    /// The plan that waits for approval, if it was made from the inputs with this digest.
     pub(super) fn held(&self, inputs: &str) -> Option<&HeldPlan> {
         self.held.as_ref().filter(|held| held.inputs == inputs).map(|held| &held.plan)
     }
 
+    /// The failures so far, if they are of the inputs with this digest.
     pub(super) fn failed(&self, inputs: &str) -> Option<&Failed> {
         self.failed.as_ref().filter(|failed| failed.inputs == inputs)
     }

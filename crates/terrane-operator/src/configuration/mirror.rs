@@ -34,13 +34,14 @@ impl Pass<'_> {
             _ => ("terraform-backend.tf".into(), backend),
         };
         let data = Some(BTreeMap::from([file, ("kubeconfig".into(), String::new())]));
-        self.keep(ConfigMap { metadata: metadata(&module, &self.owner), data, ..ConfigMap::default() }).await?;
+        self.write_mirror(ConfigMap { metadata: metadata(&module, &self.owner), data, ..ConfigMap::default() }).await?;
         let shared = self.shared_variables(request, engine).await?.into_iter();
         let data = Some(shared.filter_map(|(name, value)| Some((name, ByteString(value.text()?.into())))).collect());
-        self.keep(Secret { metadata: metadata(&variables, &self.owner), data, ..Secret::default() }).await
+        self.write_mirror(Secret { metadata: metadata(&variables, &self.owner), data, ..Secret::default() }).await
     }
 
-    async fn keep<K: Namespaced>(&self, wanted: K) -> Result<(), Error> {
+    /// Creates or replaces one of the two objects. One that is not this Configuration's is not replaced.
+    async fn write_mirror<K: Namespaced>(&self, wanted: K) -> Result<(), Error> {
         self.objects(self.run_namespace()).create_or_replace_if(wanted, |found| self.is_mirror(found)).await.map(drop)
     }
 

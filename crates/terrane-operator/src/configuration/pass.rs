@@ -108,6 +108,7 @@ impl<'a> Pass<'a> {
         super::dependencies::is_available(&self.configuration)
     }
 
+    /// Whether the Configuration is being deleted.
     pub(super) fn is_deleted(&self) -> bool {
         self.configuration.metadata.deletion_timestamp.is_some()
     }
@@ -142,6 +143,7 @@ impl<'a> Pass<'a> {
         Objects::new(&self.operator.client, namespace)
     }
 
+    /// Halts unless the operator's settings let `field` of this Configuration refer to `namespace`.
     pub(super) fn may_refer(&self, field: &str, namespace: &str) -> Result<(), Halt> {
         self.operator.settings.may_refer(field, &self.key.namespace, namespace).map_err(invalid)
     }

@@ -10,7 +10,7 @@ use crate::execution::{Slot, job_result};
 use crate::objects::owner_of;
 
 impl Pass<'_> {
-    /// Halts while one of them is active. With `stop`, that Job is deleted.
+    /// Halts while a Job of terraform-controller is active. With `stop`, that Job is deleted.
     pub(super) async fn await_predecessor(&self, stop: bool) -> Result<(), Halt> {
         for (namespace, name) in self.old_job_names() {
             let job = self.reader.get::<Job>(namespace, &name).await?;
@@ -44,6 +44,8 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The namespaces and names that terraform-controller's Jobs would have. Empty unless it managed this
+    /// Configuration.
     fn old_job_names(&self) -> Vec<(&str, String)> {
         if !self.ledger.inherited {
             return Vec::new();

@@ -43,7 +43,7 @@ impl Pass<'_> {
         let namespace = self.operator.namespace.clone();
         let suffix = self.configuration.uid().unwrap_or_default();
         let refuge = StateLocation::Kubernetes { namespace, suffix };
-        self.continue_at(&location, old, &refuge).await?;
+        self.move_state(&location, old, &refuge).await?;
         Ok(refuge)
     }
 
@@ -79,13 +79,14 @@ impl Pass<'_> {
     /// after a crash is harmless.
     pub(super) async fn relocate(&mut self, from: &StateLocation, to: &StateLocation) -> Result<(), Halt> {
         let old = self.read_state(from, None).await?;
-        self.continue_at(from, old, to).await
+        self.move_state(from, old, to).await
     }
 
-    async fn continue_at(&mut self, from: &StateLocation, old: Recovered, to: &StateLocation) -> Result<(), Halt> {
+    /// Stores `old` at `to`, makes that the state in the ledger, and deletes the one at `from`.
+    async fn move_state(&mut self, from: &StateLocation, old: Recovered, to: &StateLocation) -> Result<(), Halt> {
         self.claim(to).await?;
         let Some((new, _)) = self.in_cluster(to)? else { return Ok(()) };
-        if !continue_in(&new, old).await.map_err(Error::other(format!("move the state to {to}")))? {
+        if !store_unless_present(&new, old).await.map_err(Error::other(format!("move the state to {to}")))? {
             let message =
                 format!("There is one state in {from} and another in {to}. Delete the one that is out of date.");
             return Err(State::StateConflict.because(message).until(self.next_resync()).into());
@@ -107,7 +108,7 @@ impl Pass<'_> {
 
 /// Stores `old` in `new`, unless that has a state already. False if it has one that is not `old` or a later version of
 /// it.
-async fn continue_in(new: &SecretState, mut old: Recovered) -> Result<bool, StoreError> {
+async fn store_unless_present(new: &SecretState, mut old: Recovered) -> Result<bool, StoreError> {
     let request = LockRequest::new(Purpose::Command("move"), std::time::Duration::ZERO);
     let mut store = new.open(&Codec::default()).lock(&request).await?;
     let stored = async {

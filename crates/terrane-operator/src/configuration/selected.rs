@@ -128,6 +128,7 @@ impl Pass<'_> {
         self.ledger.unconfirmed.as_ref().or(self.ledger.last_good.as_ref()).map(|inputs| &inputs.request)
     }
 
+    /// The objects that `variable` had in the last run that may have changed something.
     fn last_selected(&self, variable: &str) -> &[Json] {
         self.last_request().and_then(|last| last.variables.get(variable)?.as_array()).map_or(&[], Vec::as_slice)
     }

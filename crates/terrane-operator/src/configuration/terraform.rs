@@ -34,7 +34,7 @@ impl Pass<'_> {
         }
         let spec = &self.configuration.spec;
         let is_apart = given(&spec.service_account_name).is_some() && self.run_namespace() != self.key.namespace;
-        let lacking = [
+        let unsupported = [
             ("spec.resources", spec.resources.is_some()),
             ("spec.extraResources", spec.extra_resources.iter().flatten().next().is_some()),
             ("spec.interval", given(&spec.interval).is_some()),
@@ -42,7 +42,7 @@ impl Pass<'_> {
             ("spec.onInterruptedCreate", spec.on_interrupted_create.is_some()),
             ("spec.serviceAccountName outside the controller namespace", is_apart),
         ];
-        match lacking.into_iter().find(|(_, is_used)| *is_used) {
+        match unsupported.into_iter().find(|(_, is_used)| *is_used) {
             Some((field, _)) => Err(SpecError::UnsupportedByTerraform(field)),
             None => Ok(()),
         }

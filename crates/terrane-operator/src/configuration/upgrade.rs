@@ -17,8 +17,9 @@ use crate::api::Engine;
 use crate::execution::{EnvValue, Form, HeldPlan, Hold, RunRequest, Source, TF_VAR};
 
 impl Inputs {
-    /// The environment variables that the earlier reading may have given another value.
-    fn reread(&self) -> BTreeSet<String> {
+    /// The environment variables to which the earlier reading, that of release 0.1 and terraform-controller, may have
+    /// given another value.
+    fn names_that_may_differ(&self) -> BTreeSet<String> {
         let offered = self.request.offered.keys().map(|name| format!("{TF_VAR}{name}"));
         offered.chain(self.earlier_texts.keys().cloned()).collect()
     }
@@ -28,7 +29,7 @@ impl Inputs {
         self.earlier_texts.get(name).map(String::as_str).or_else(|| text(&self.request, name))
     }
 
-    /// Has `names` read as they used to be.
+    /// These inputs, with the variables `names` as the earlier reading gives them.
     fn read_as_before(mut self, names: &BTreeSet<String>) -> Self {
         for name in names {
             if let Some(variable) = name.strip_prefix(TF_VAR) {
@@ -43,7 +44,7 @@ impl Inputs {
 
     /// What release 0.1 makes of the same spec.
     pub(super) fn as_before(&self) -> Self {
-        self.clone().read_as_before(&self.reread())
+        self.clone().read_as_before(&self.names_that_may_differ())
     }
 }
 
@@ -54,7 +55,7 @@ fn text<'a>(request: &'a RunRequest, name: &str) -> Option<&'a str> {
 impl Ledger {
     /// The environment variables whose values the resources still have in the earlier reading.
     fn applied_as_before(&self, inputs: &Inputs) -> BTreeSet<String> {
-        let mut names = inputs.reread();
+        let mut names = inputs.names_that_may_differ();
         let Some(last) = self.last_good.as_ref().map(|last| &last.request) else {
             // Only terraform-controller's runs leave no inputs. After a restore, nothing says how the values were read.
             let is_taken_over = self.inherited && self.arrival == Arrival::New && !self.is_empty;
@@ -74,7 +75,8 @@ impl Ledger {
         names
     }
 
-    /// For a run that has no plan to hold: what was applied in the earlier reading stays so.
+    /// `inputs` for a run that cannot hold its plan: each variable that was applied in the earlier reading keeps that
+    /// value.
     pub(super) fn as_applied(&self, inputs: Inputs) -> Inputs {
         let names = self.applied_as_before(&inputs);
         inputs.read_as_before(&names)
@@ -100,7 +102,8 @@ impl Ledger {
         each.collect()
     }
 
-    /// Whether it was last applied with these inputs, apart from those that change with no edit of the spec.
+    /// Whether this ledger is of version 1, and was last applied with these `inputs`, apart from those that change with
+    /// no edit of the spec.
     pub(super) fn had_same_order(&self, inputs: &Inputs) -> bool {
         if self.pinning != Default::default() {
             return false;
@@ -171,7 +174,8 @@ impl Pass<'_> {
         }
     }
 
-    /// What goes into a plan's id. One that release 0.1 has held keeps its id, and so can still be approved.
+    /// The digest that goes into a plan's id, so that an approval holds for these inputs alone. A plan that release 0.1
+    /// has held keeps its id, and so can still be approved.
     pub(super) fn seal(&self, inputs: &Inputs, digest: &str) -> String {
         if self.ledger.pins.modules.is_none() { inputs.as_before().digest(&self.ledger.salt) } else { digest.into() }
     }

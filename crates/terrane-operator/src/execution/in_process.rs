@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::kubeconfig::{kubeconfig, token};
-use super::perform::{Site, perform};
+use super::perform::{HostProcess, perform};
 use super::superseded::Superseded;
 use super::warm::{WarmDirectory, WarmPool};
 use super::{EnvValue, Launch, Outcome, Progress, RunReport, RunRequest, Slot, Source, Stage, wind_down};
@@ -99,7 +99,8 @@ pub(super) struct Pool {
     cluster: kube::Config,
     settings: InProcessSettings,
     grace: Duration,
-    places: Semaphore,
+    /// One permit for each run that may go on at once.
+    permits: Semaphore,
     pool: Option<WarmPool>,
     tasks: Mutex<HashMap<Slot, Task>>,
     tracker: TaskTracker,
@@ -107,9 +108,9 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(client: Client, cluster: kube::Config, settings: InProcessSettings, grace: Duration) -> Self {
-        let places = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
+        let permits = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
         let pool = WarmPool::new(settings.directory.clone(), settings.warm_providers.clone(), settings.concurrency);
-        Self { client, cluster, settings, grace, places, pool, tasks: Mutex::default(), tracker: TaskTracker::new() }
+        Self { client, cluster, settings, grace, permits, pool, tasks: Mutex::default(), tracker: TaskTracker::new() }
     }
 
     /// Starts a run as soon as a place is free, and calls `ended` once its report is there. With a `refusal`, the run
@@ -139,7 +140,7 @@ impl Pool {
                 biased;
                 Some(why) = std::future::ready(refusal) => RunReport::failure(Stage::Init, why),
                 () = interrupt.requested() => RunReport::failure(Stage::Init, "The run was stopped before it began."),
-                _place = pool.places.acquire() => {
+                _place = pool.permits.acquire() => {
                     tell.send_replace(Progress::Running);
                     let work = Arc::clone(&pool).carry_out(slot, request, how, interrupt.clone(), superseded);
                     let report = on_own_thread("run", work).await;
@@ -152,6 +153,7 @@ impl Pool {
         self.tracker.spawn(run.instrument(span));
     }
 
+    /// Resolves the request's Secret references, gets a token of the run's account, and performs the run.
     async fn carry_out(
         self: Arc<Self>,
         slot: Slot,
@@ -169,14 +171,14 @@ impl Pool {
             Ok(kubeconfig) => kubeconfig,
             Err(error) => return RunReport::failure(Stage::Init, Error::explain(&error)),
         };
-        let kept = self.warm_directory_for(&how, &request);
+        let warm_directory = self.warm_directory_for(&how, &request);
         // Every run in a slot gets the same directory, as a module may put its own path into an object, which must not
         // change.
         let own = self.settings.directory.join(format!("terrane-{}", &digest([slot.to_string()])[..16]));
-        let site = Site {
+        let host = HostProcess {
             client: self.client.clone(),
-            directory: kept.as_ref().map_or(own, |kept| kept.directory().into()),
-            warm: kept.as_ref().map(|kept| Arc::clone(&kept.warm)),
+            directory: warm_directory.as_ref().map_or(own, |warm_directory| warm_directory.directory().into()),
+            warm: warm_directory.as_ref().map(|warm_directory| Arc::clone(&warm_directory.warm)),
             environment: self.settings.environment.clone(),
             kubeconfig,
             confinement: (!how.built_in).then(|| self.confinement()),
@@ -184,12 +186,12 @@ impl Pool {
             rescued: request.rescue.as_ref().map(|place| place.open(&self.client)),
             superseded: Superseded::Told(superseded),
         };
-        let report = wind_down(perform(request, site), &interrupt, self.grace).await;
+        let report = wind_down(perform(request, host), &interrupt, self.grace).await;
         // The providers of a failed run may be what is broken, so they are not kept.
         if !matches!(report.outcome, Outcome::Failed(_))
-            && let (Some(pool), Some(kept)) = (&self.pool, kept)
+            && let (Some(pool), Some(warm_directory)) = (&self.pool, warm_directory)
         {
-            pool.give_back(kept);
+            pool.give_back(warm_directory);
         }
         report
     }
@@ -209,6 +211,7 @@ impl Pool {
         pool.lease(digest(identity.flat_map(<[&str; 2]>::from))).ok()
     }
 
+    /// The limits on a tenant's module: which providers it may start, and whether provisioners.
     fn confinement(&self) -> Confinement {
         let mut confinement = Confinement::new(PathBuf::new());
         confinement.providers.clone_from(&self.settings.providers);
@@ -219,7 +222,8 @@ impl Pool {
         confinement
     }
 
-    /// Does what a kubelet does for a `secretKeyRef`.
+    /// Replaces each reference to a Secret's key in the request's environment by its value, as a kubelet does for a
+    /// Job.
     async fn resolve(&self, slot: &Slot, request: &mut RunRequest) -> Result<(), Error> {
         let secrets = Objects::<Secret>::new(&self.client, &slot.namespace);
         let mut read = HashMap::new();

@@ -86,6 +86,8 @@ impl Jobs {
         Ok(self.objects::<JobObject>(slot).get(&slot.name).await?.as_ref().and_then(ticket_of).map(String::from))
     }
 
+    /// How far the Job with `ticket` has come. Once it has ended, this gives the report in its Secret, or else one made
+    /// from its Pods' status.
     pub(super) async fn progress(&self, slot: &Slot, ticket: &str) -> Result<Progress, Error> {
         let job = self.objects::<JobObject>(slot).get(&slot.name).await?.filter(|job| ticket_of(job) == Some(ticket));
         if let Some(job) =
@@ -124,7 +126,7 @@ impl Jobs {
         Ok(pods.map_err(Error::api(format!("list the Pods of the Job {slot}")))?.items)
     }
 
-    /// The Job stays until its Pod has ended, so that the end can be awaited.
+    /// Deletes the Job in the foreground, so that it stays until its Pod has ended and the end can be awaited.
     pub(super) async fn stop(&self, slot: &Slot) -> Result<(), Error> {
         let jobs = self.objects::<JobObject>(slot);
         let is_ours = |job: &JobObject| ticket_of(job).is_some() && job.metadata.deletion_timestamp.is_none();

@@ -28,23 +28,24 @@ use super::{
 
 /// Longer than it takes for the lock of a killed run to be free again.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
-/// How long a run waits for a backend that is away. It then ends, and its results are kept for the next.
-const PATIENCE: Duration = Duration::from_mins(15);
+/// How long a run waits for a backend that is unavailable. It then ends, and its results are kept for the next run.
+const BACKEND_TIMEOUT: Duration = Duration::from_mins(15);
 const MOST_WARNINGS: usize = 5;
 
 /// What a run has from the process that it is in.
-pub(super) struct Site {
-    /// Reaches the state.
+pub(super) struct HostProcess {
+    /// The Kubernetes client through which the state is reached.
     pub(super) client: Client,
     /// For the run's files.
     pub(super) directory: PathBuf,
-    /// Providers that were started in that directory. With them it is emptied, and otherwise made and removed.
+    /// Provider processes that earlier runs started in that directory. With them the directory is only emptied;
+    /// without, it is created and removed.
     pub(super) warm: Option<Arc<Warm>>,
     /// The request's variables are laid over these.
     pub(super) environment: BTreeMap<OsString, OsString>,
     /// Reaches the cluster as the run's service account.
     pub(super) kubeconfig: Option<String>,
-    /// Its root and kubeconfig are filled in here.
+    /// The limits of a run inside the operator. The run fills in their root and kubeconfig.
     pub(super) confinement: Option<Confinement>,
     pub(super) interrupt: Interrupt,
     /// Reaches the request's place for results that cannot be saved.
@@ -52,28 +53,30 @@ pub(super) struct Site {
     pub(super) superseded: Superseded,
 }
 
-/// Every variable of `request` must have its value. The future must be awaited to its end.
-pub(super) async fn perform(request: RunRequest, site: Site) -> RunReport {
-    let mut work = Work {
+/// Fetches the source, plans, and applies unless the plan is held. Every environment variable of `request` must have
+/// its value already. The future must be awaited to its end.
+pub(super) async fn perform(request: RunRequest, host: HostProcess) -> RunReport {
+    let mut execution = Execution {
         redaction: Redaction::of(&request),
         request: Arc::new(request),
         report: RunReport::of(Outcome::Converged(Changes::default())),
         stage: Stage::Init,
         changed_values: Vec::new(),
     };
-    let outcome = work.everything(site).await.unwrap_or_else(|errors| {
-        let mut message = work.redaction.errors(&errors);
-        if work.stage != Stage::Apply && !work.changed_values.is_empty() {
-            let values = work.changed_values.join("; ");
+    let outcome = execution.execute(host).await.unwrap_or_else(|errors| {
+        let mut message = execution.redaction.errors(&errors);
+        if execution.stage != Stage::Apply && !execution.changed_values.is_empty() {
+            let values = execution.changed_values.join("; ");
             message = format!("{message}\n\nThe spec's values now reach the module intact. That changes {values}.");
-            work.report.has_changed_values = true;
+            execution.report.has_changed_values = true;
         }
-        Outcome::Failed(Failure { stage: work.stage, message })
+        Outcome::Failed(Failure { stage: execution.stage, message })
     });
-    RunReport { outcome, ..work.report }.bounded()
+    RunReport { outcome, ..execution.report }.bounded()
 }
 
-struct Work {
+/// One request while it is being carried out.
+struct Execution {
     request: Arc<RunRequest>,
     redaction: Redaction,
     /// All but the outcome, filled in as it becomes known.
@@ -82,35 +85,37 @@ struct Work {
     changed_values: Vec<String>,
 }
 
-impl Work {
-    async fn everything(&mut self, site: Site) -> Result<Outcome, Diagnostics> {
-        let workplace = Arc::new(Workplace::create(&site.directory, site.warm.is_some()).map_err(unwritable)?);
-        let mut context = self.context(&site, &workplace)?;
+impl Execution {
+    /// Sets up the directory and the runner, runs, and ends the providers.
+    async fn execute(&mut self, host: HostProcess) -> Result<Outcome, Diagnostics> {
+        let workplace = Arc::new(Workplace::create(&host.directory, host.warm.is_some()).map_err(unwritable)?);
+        let mut context = self.context(&host, &workplace)?;
         let outcome = async {
             context.directory = self.fetch(&context, &workplace).await?;
             context.start_directory.clone_from(&context.directory);
             let runner = Runner::new(context.clone())?;
-            let outcome = self.with_runner(&runner, &site, &workplace).await;
+            let outcome = self.with_runner(&runner, &host, &workplace).await;
             runner.shutdown().await;
             outcome
         };
         match outcome.await {
             // A source that is broken or gone does not matter if there is nothing to destroy.
-            Err(_) if self.request.goal == Goal::Destroy && self.finds_nothing(&site, &context).await => {
+            Err(_) if self.request.goal == Goal::Destroy && self.has_nothing_to_destroy(&host, &context).await => {
                 Ok(Outcome::Converged(Changes::default()))
             }
             outcome => outcome,
         }
     }
 
-    fn context(&self, site: &Site, workplace: &Workplace) -> Result<Context, Diagnostic> {
-        let mut context = Context::new(workplace.home(), site.environment.clone());
+    /// The context for the runner: the request's environment and options, within the limits of `host`.
+    fn context(&self, host: &HostProcess, workplace: &Workplace) -> Result<Context, Diagnostic> {
+        let mut context = Context::new(workplace.home(), host.environment.clone());
         let environment = &mut context.environment;
         environment.extend(self.request.known_environment().map(|(name, value)| (name.into(), value.into())));
         environment.extend([("HOME".into(), workplace.home().into()), ("TMPDIR".into(), workplace.temporary().into())]);
-        let kubeconfig = site.kubeconfig.as_deref().map(|text| workplace.write_kubeconfig(text)).transpose();
+        let kubeconfig = host.kubeconfig.as_deref().map(|text| workplace.write_kubeconfig(text)).transpose();
         let kubeconfig = kubeconfig.map_err(unwritable)?;
-        if let Some(mut confinement) = site.confinement.clone() {
+        if let Some(mut confinement) = host.confinement.clone() {
             environment.extend(kubeconfig.iter().map(|path| ("KUBE_CONFIG_PATH".into(), path.into())));
             confinement.root = workplace.source();
             confinement.kubeconfig = kubeconfig;
@@ -123,19 +128,20 @@ impl Work {
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
         });
-        context.backend_timeout = Some(PATIENCE);
-        context.rescue_store = site.rescued.clone().map(|rescued| Arc::new(rescued) as _);
+        context.backend_timeout = Some(BACKEND_TIMEOUT);
+        context.rescue_store = host.rescued.clone().map(|rescued| Arc::new(rescued) as _);
         context.reads_terraform_mirrors = true;
         context.cluster.force_conflicts = self.request.force_conflicts;
         context.cluster.move_cluster = self.request.move_cluster;
-        context.warm.clone_from(&site.warm);
-        context.interrupt = site.interrupt.clone();
-        let (redaction, span) = (self.redaction.clone(), tracing::Span::current());
+        context.warm.clone_from(&host.warm);
+        context.interrupt = host.interrupt.clone();
+        let redaction = self.redaction.clone();
+        let span = tracing::Span::current();
         context.observer = Arc::new(move |event| span.in_scope(|| log(event, &redaction)));
         Ok(context)
     }
 
-    /// Gives the root module's directory.
+    /// Writes or clones the source, and gives the root module's directory. An interrupt stops Git.
     async fn fetch(&mut self, context: &Context, workplace: &Arc<Workplace>) -> Result<PathBuf, Diagnostic> {
         let mut variables = context.environment.clone();
         if self.request.home.contains_key(SSH_KEY) {
@@ -145,26 +151,29 @@ impl Work {
             variables.insert("GIT_SSH_COMMAND".into(), format!("{ssh} {login} {hosts}").into());
         }
         let git = Environment::new(workplace.home(), variables).confined(context.confinement.is_some());
-        let (request, workplace, stoppable) = (Arc::clone(&self.request), Arc::clone(workplace), git.clone());
-        let mut furnishing = spawn_blocking(move || workplace.furnish(&request, &git));
-        let furnished = tokio::select! {
-            furnished = &mut furnishing => furnished,
+        let request = Arc::clone(&self.request);
+        let workplace = Arc::clone(workplace);
+        let stoppable = git.clone();
+        let mut writing = spawn_blocking(move || workplace.write_files(&request, &git));
+        let written = tokio::select! {
+            written = &mut writing => written,
             () = context.interrupt.requested() => {
                 stoppable.stop();
-                furnishing.await
+                writing.await
             }
         };
-        let (root, revision) = furnished.unwrap_or_else(|panic| Err(panic.into())).map_err(|why| {
+        let (root, revision) = written.unwrap_or_else(|panic| Err(panic.into())).map_err(|why| {
             Diagnostic::error("Failed to fetch the source", format!("The source cannot be used: {why}."))
         })?;
         self.report.pins.revision = revision;
         Ok(root)
     }
 
+    /// Loads the project, notes what was fetched for the report, and plans and applies under the lock.
     async fn with_runner(
         &mut self,
         runner: &Runner,
-        site: &Site,
+        host: &HostProcess,
         workplace: &Arc<Workplace>,
     ) -> Result<Outcome, Diagnostics> {
         let mut project = runner.load(self.input()?).await?;
@@ -184,17 +193,17 @@ impl Work {
         self.report.snapshot = self.snapshot(&project, root.clone(), Arc::clone(workplace)).await;
         // A module's state stays one that Terraform can go on with. Only terrane runs a Spec.
         let codec = match self.request.source {
-            Source::Spec(_) => runner.states().codec.clone(),
-            _ => runner.states().codec.for_terraform(project.requirements().into_keys()),
+            Source::Spec(_) => runner.state_context().codec.clone(),
+            _ => runner.state_context().codec.for_terraform(project.requirements().into_keys()),
         };
-        let backend = self.request.state.open(&site.client, &runner.context().host(), &codec).await?;
+        let backend = self.request.state.open(&host.client, &runner.context().run_environment(), &codec).await?;
         project.keep_state_in(backend.into())?;
 
         let mode = if self.request.goal == Goal::Destroy { PlanMode::Destroy } else { PlanMode::Normal };
         let options = PlanOptions { mode, ..PlanOptions::default() };
         let locking = Locking::Wait { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT };
-        let gatekeeper = Gatekeeper { work: self, site, workplace, root, hold: None, held: None };
-        let finished = runner.perform(project, locking, Task::Plan(&options), gatekeeper).await?;
+        let approver = GateApprover { execution: self, host, workplace, root, hold: None, held: None };
+        let finished = runner.perform(project, locking, Task::Plan(&options), approver).await?;
         // A lock that could not be released is free when its heartbeat has stopped.
         self.warn(finished.unlocking.iter());
         finished.outcome
@@ -212,7 +221,8 @@ impl Work {
         Ok(Box::new(ModuleInput(self.request.arguments()?)))
     }
 
-    /// Nothing, if the request itself has every file.
+    /// A copy of the fetched files, for a later destroy. There is none if the request itself has every file, or is a
+    /// destroy.
     fn snapshot(
         &self,
         project: &Project,
@@ -225,7 +235,8 @@ impl Work {
         async move { is_wanted.then(|| spawn_blocking(move || workplace.snapshot(&root, &modules)))?.await.ok()? }
     }
 
-    /// The ways in which its inputs may differ from the applied ones although nobody has changed them.
+    /// The reasons to hold the plan because the run's inputs may differ from the applied ones, although nobody has
+    /// changed them.
     fn doubts(&self) -> Vec<Hold> {
         let mut doubts = Vec::new();
         if !self.changed_values.is_empty() {
@@ -237,17 +248,20 @@ impl Work {
         doubts
     }
 
-    async fn finds_nothing(&mut self, site: &Site, context: &Context) -> bool {
+    /// After a failure before planning: whether it is certain that no object exists. If so, the state goes into the
+    /// report.
+    async fn has_nothing_to_destroy(&mut self, host: &HostProcess, context: &Context) -> bool {
         // A recovery may find objects that the state does not list.
         if self.stage != Stage::Init || self.request.recovery.is_some() {
             return false;
         }
-        if let Some(rescued) = &site.rescued
+        if let Some(rescued) = &host.rescued
             && !matches!(rescued.is_empty().await, Ok(true))
         {
             return false;
         }
-        let Ok(backend) = self.request.state.open(&site.client, &context.host(), &Codec::default()).await else {
+        let Ok(backend) = self.request.state.open(&host.client, &context.run_environment(), &Codec::default()).await
+        else {
             return false;
         };
         // A journal that another tool has overtaken may have objects too.
@@ -259,6 +273,7 @@ impl Work {
         is_certain
     }
 
+    /// Adds redacted warnings to the report, up to [`MOST_WARNINGS`].
     fn warn<'a>(&mut self, warnings: impl Iterator<Item = &'a Diagnostic>) {
         let room = MOST_WARNINGS.saturating_sub(self.report.warnings.len());
         let shown = |warning: &Diagnostic| self.redaction.message(&for_status(warning.clone()).to_string());
@@ -267,9 +282,9 @@ impl Work {
 }
 
 /// Approves a plan unless the request holds it for a person, and fills in the report as the run goes on.
-struct Gatekeeper<'a> {
-    work: &'a mut Work,
-    site: &'a Site,
+struct GateApprover<'a> {
+    execution: &'a mut Execution,
+    host: &'a HostProcess,
     workplace: &'a Workplace,
     /// The root module's directory.
     root: &'a Path,
@@ -279,21 +294,21 @@ struct Gatekeeper<'a> {
     held: Option<HeldPlan>,
 }
 
-impl Approver for Gatekeeper<'_> {
+impl Approver for GateApprover<'_> {
     type Outcome = Result<Outcome, Diagnostics>;
 
     async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
-        let work = &mut *self.work;
-        work.report.pins.note_providers(run, self.root);
+        let execution = &mut *self.execution;
+        execution.report.pins.note_providers(run, self.root);
         self.workplace.clear_home().map_err(unwritable)?;
 
-        work.stage = Stage::Plan;
+        execution.stage = Stage::Plan;
         let recovered = run.recovered();
-        let RunRequest { gate, goal, state, .. } = &*work.request;
-        work.report.interrupted = interrupted_creates(&recovered).collect();
-        self.hold = gate.hold(&recovered).or_else(|| gate.hold_for(&work.doubts(), &recovered));
+        let RunRequest { gate, goal, state, .. } = &*execution.request;
+        execution.report.interrupted = interrupted_creates(&recovered).collect();
+        self.hold = gate.hold(&recovered).or_else(|| gate.hold_for(&execution.doubts(), &recovered));
         if self.hold != Some(Hold::StateMissing) {
-            work.report.state = Some((&recovered.state).into());
+            execution.report.state = Some((&recovered.state).into());
         } else if *goal == Goal::Destroy {
             let detail = format!("There is no state in {state}, although it has listed objects.");
             return Err(Diagnostic::error("The state is missing", detail).into());
@@ -303,13 +318,13 @@ impl Approver for Gatekeeper<'_> {
 
     /// The plan's warnings are reported whatever comes of the apply.
     fn planned(&mut self, _run: &Run, _plan: Option<&Plan>, diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
-        self.work.warn(diagnostics.iter().filter(|diagnostic| !diagnostic.is_error()));
+        self.execution.warn(diagnostics.iter().filter(|diagnostic| !diagnostic.is_error()));
         *diagnostics = std::mem::take(diagnostics).into_iter().filter(Diagnostic::is_error).collect();
         Ok(())
     }
 
     async fn approve(&mut self, run: &Run, plan: &Plan) -> Result<bool, Diagnostics> {
-        let Work { request, redaction, report, stage, changed_values } = &mut *self.work;
+        let Execution { request, redaction, report, stage, changed_values } = &mut *self.execution;
         if let Some(reason) = self.hold
             && plan.has_changes()
         {
@@ -332,13 +347,13 @@ impl Approver for Gatekeeper<'_> {
     }
 
     fn stop_waiting(&self) -> impl Future<Output = ()> {
-        self.site.superseded.wait()
+        self.host.superseded.wait()
     }
 
     fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome {
         let Ending::Applied(applied) = ending else { return self.held.map(Outcome::Held).ok_or(diagnostics) };
-        self.work.report.state = applied.unsaved.is_none().then(|| (&applied.state).into());
-        self.work.warn(diagnostics.into_result()?.iter());
+        self.execution.report.state = applied.unsaved.is_none().then(|| (&applied.state).into());
+        self.execution.warn(diagnostics.into_result()?.iter());
         Ok(Outcome::Converged(applied.tally.into()))
     }
 }

@@ -24,7 +24,9 @@ impl Redaction {
                 redaction.add(text);
             }
         }
-        request.sensitive_variables.iter().for_each(|name| redaction.add_variable(request, name));
+        for name in &request.sensitive_variables {
+            redaction.add_variable(request, name);
+        }
         redaction
     }
 
@@ -37,7 +39,7 @@ impl Redaction {
         }
     }
 
-    /// Also hides the forms in which a text is likely to come back: quoted, or as one of its lines or JSON strings.
+    /// Hides `text`, and the forms in which it is likely to come back: quoted, or as one of its lines or JSON strings.
     fn add(&mut self, text: &str) {
         let quoted = Json::from(text).to_string();
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= 16);
@@ -59,8 +61,16 @@ impl Redaction {
                     self.add(&String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()));
                 }
             }
-            Json::Array(items) => items.iter().for_each(|item| self.add_strings(item)),
-            Json::Object(members) => members.values().for_each(|member| self.add_strings(member)),
+            Json::Array(items) => {
+                for item in items {
+                    self.add_strings(item);
+                }
+            }
+            Json::Object(members) => {
+                for member in members.values() {
+                    self.add_strings(member);
+                }
+            }
             _ => {}
         }
     }
@@ -91,9 +101,9 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_whole_quoted_and_in_parts() {
         let mut redaction = Redaction::default();
-        ["pass", "pass \"word\"\n", r#"{"key": "-----\nAAAABBBBCCCCDDDD\n-----"}"#, "on"]
-            .iter()
-            .for_each(|it| redaction.add(it));
+        for secret in ["pass", "pass \"word\"\n", r#"{"key": "-----\nAAAABBBBCCCCDDDD\n-----"}"#, "on"] {
+            redaction.add(secret);
+        }
 
         let said = redaction.text(r#"on: pass "word", pass \"word\"\n, AAAABBBBCCCCDDDD"#);
 

@@ -280,7 +280,7 @@ pub struct Pins {
 }
 
 impl Pins {
-    /// Whether a run that was given these has `fetched` something of which they have no record.
+    /// Whether a run that was given these pins has `fetched` a commit or remote modules of which they have no record.
     pub(super) fn leave_open(&self, fetched: &Self) -> bool {
         let has_modules = fetched.modules.as_ref().is_some_and(|modules| !modules.is_empty());
         self.modules.is_none() && (has_modules || fetched.revision != self.revision)

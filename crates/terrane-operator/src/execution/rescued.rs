@@ -212,7 +212,7 @@ impl RescueStore for Rescued {
             let cause = error.explain().into();
             // A conflict is with an earlier write whose answer was lost.
             if error.is_transient() || error.is_conflict() {
-                StoreError::Away { place, cause }
+                StoreError::Unavailable { place, cause }
             } else {
                 StoreError::Write { place, cause }
             }

@@ -45,7 +45,7 @@ impl StateLocation {
     pub(crate) async fn open(
         &self,
         client: &Client,
-        host: &RunEnvironment,
+        environment: &RunEnvironment,
         codec: &Codec,
     ) -> Result<Box<dyn Backend>, Diagnostic> {
         match self {
@@ -56,7 +56,7 @@ impl StateLocation {
                 Ok(ConfigMapState::new(client.clone(), namespace, name).backend(codec))
             }
             Self::S3 { bucket, key, region } => {
-                Ok(s3(bucket, key, region.as_deref(), host).await?.open(DEFAULT_WORKSPACE, codec))
+                Ok(s3(bucket, key, region.as_deref(), environment).await?.open(DEFAULT_WORKSPACE, codec))
             }
         }
     }
@@ -66,11 +66,13 @@ pub(crate) async fn s3(
     bucket: &str,
     key: &str,
     region: Option<&str>,
-    host: &RunEnvironment,
+    environment: &RunEnvironment,
 ) -> Result<Box<dyn Workspaces>, Diagnostic> {
     let texts = [("bucket", Some(bucket)), ("key", Some(key)), ("region", region)];
     let texts = texts.into_iter().filter_map(|(name, text)| Some((name.into(), Value::string(text?))));
-    BackendConfig::new("s3", texts.chain([("use_lockfile".into(), Value::bool(true))]).collect())?.connect(host).await
+    BackendConfig::new("s3", texts.chain([("use_lockfile".into(), Value::bool(true))]).collect())?
+        .connect(environment)
+        .await
 }
 
 /// Two locations are the same state if they read the same.

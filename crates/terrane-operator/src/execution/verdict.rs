@@ -16,7 +16,8 @@ impl Gate {
         })
     }
 
-    /// The first of the `doubts` about a run's inputs that holds its plan. Where nothing was applied, none does.
+    /// The first of `doubts`, the possible reasons to hold a plan, that this gate holds plans for. There is none if
+    /// nothing has been applied yet.
     pub(super) fn hold_for(&self, doubts: &[Hold], recovered: &Recovered) -> Option<Hold> {
         let has_applied = !recovered.state.objects.is_empty() || !recovered.state.outputs.is_empty();
         doubts.iter().copied().find(|doubt| has_applied && self.holds.contains(doubt))

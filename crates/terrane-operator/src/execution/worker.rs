@@ -13,7 +13,7 @@ use terrane_run::Interrupt;
 
 use super::jobs::{REPORT, REQUEST};
 use super::kubeconfig::kubeconfig;
-use super::perform::{Site, perform};
+use super::perform::{HostProcess, perform};
 use super::superseded::Superseded;
 use super::{EnvValue, Outcome, RescuePlace, Rescued, RunRequest};
 use crate::Error;
@@ -56,7 +56,7 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
         *value = EnvValue::Secret(given.unwrap_or_default().into());
     }
     let rescued = request.rescue.as_ref().map(|place| open_rescue(place, &cluster, &client)).transpose()?;
-    let site = Site {
+    let host = HostProcess {
         rescued,
         superseded: Superseded::Annotated(Box::new(Objects::new(&client, namespace)), name.into()),
         client: client.clone(),
@@ -67,7 +67,7 @@ pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
         warm: None,
         interrupt,
     };
-    let report = on_own_thread("run", perform(request, site)).await?;
+    let report = on_own_thread("run", perform(request, host)).await?;
 
     secret.data = Some(BTreeMap::from([(REPORT.into(), report.pack().map_err(Error::other("encode the report"))?)]));
     // The write is unconditional, because a repeated one may have gone through the first time.

@@ -28,18 +28,18 @@ const LARGEST_FILES: u64 = 4 << 20;
 pub(super) struct Workplace {
     top: PathBuf,
     /// Its directories stay, as providers that outlast the run work in them.
-    is_kept: bool,
+    is_reused: bool,
 }
 
 impl Workplace {
-    /// Creates the directories at `top`, without anything that an earlier run has left. If `is_kept`, `top` exists
+    /// Creates the directories at `top`, without anything that an earlier run has left. If `is_reused`, `top` exists
     /// already.
-    pub(super) fn create(top: &Path, is_kept: bool) -> io::Result<Self> {
-        if !is_kept {
+    pub(super) fn create(top: &Path, is_reused: bool) -> io::Result<Self> {
+        if !is_reused {
             let _absent_as_a_rule = fs::remove_dir_all(top);
             DirBuilder::new().mode(0o700).create(top)?;
         }
-        let workplace = Self { top: top.canonicalize()?, is_kept };
+        let workplace = Self { top: top.canonicalize()?, is_reused };
         for directory in [workplace.source(), workplace.home(), workplace.temporary()] {
             fs::create_dir_all(directory)?;
         }
@@ -70,7 +70,7 @@ impl Workplace {
     }
 
     /// Writes the home's files and the source. Gives the root module's directory, and the commit. It blocks.
-    pub(super) fn furnish(&self, request: &RunRequest, git: &Environment) -> io::Result<(PathBuf, Option<String>)> {
+    pub(super) fn write_files(&self, request: &RunRequest, git: &Environment) -> io::Result<(PathBuf, Option<String>)> {
         for (name, file) in &request.home {
             write(&self.home(), name, file)?;
         }
@@ -119,7 +119,7 @@ impl Workplace {
 
 impl Drop for Workplace {
     fn drop(&mut self) {
-        if let Err(error) = if self.is_kept { self.empty() } else { fs::remove_dir_all(&self.top) } {
+        if let Err(error) = if self.is_reused { self.empty() } else { fs::remove_dir_all(&self.top) } {
             tracing::warn!(%error, directory = %self.top.display(), "cannot remove a run's files");
         }
     }

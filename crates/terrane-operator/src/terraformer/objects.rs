@@ -54,7 +54,7 @@ impl Terraformer {
             return Ok(());
         }
         self.ensure_state(|stored| stored).await?;
-        let host = RunEnvironment { directory: "/".into(), environment: BTreeMap::new() };
+        let host = RunEnvironment { directory: "/".into(), variables: BTreeMap::new() };
         let stored = rescued.store(&self.location(), &host).await;
         for warning in stored.map_err(|problem| Error::other("store an earlier run's results")(problem.to_string()))? {
             tracing::warn!(namespace = self.namespace, %warning);

@@ -24,7 +24,8 @@ pub(super) fn describe(diagnostic: &Diagnostic) -> Json {
         described["address"] = json!(about.to_string());
     }
     if let Some(span) = &diagnostic.span {
-        let (start, mut end) = (span.start(), span.end());
+        let start = span.start();
+        let mut end = span.end();
         if start == end {
             // Editors need something to underline.
             end = Position { column: end.column + 1, byte: end.byte + 1, ..end };
@@ -39,7 +40,8 @@ pub(super) fn describe(diagnostic: &Diagnostic) -> Json {
 
 /// The whole lines that `span` touches.
 fn snippet(span: &Span, end: usize) -> Json {
-    let (text, range) = (span.source().text(), span.range());
+    let text = span.source().text();
+    let range = span.range();
     let first = text[..range.start].rfind('\n').map_or(0, |newline| newline + 1);
     let through = range.end - usize::from(span.text().ends_with('\n'));
     let last = text[through..].find('\n').map_or(text.len(), |newline| through + newline);

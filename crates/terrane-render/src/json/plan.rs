@@ -51,8 +51,11 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
 
 /// The changes that are reported. A data source that leaves the state is not one.
 pub(super) fn changes(plan: &Plan) -> impl Iterator<Item = (&ObjectAddr, &Change)> {
-    let changes = plan.changes.iter().filter(|_| plan.options.mode != PlanMode::RefreshOnly);
-    changes.filter(|(addr, change)| addr.instance.resource.mode == Mode::Managed || change.action != Action::Delete)
+    let changes = if plan.options.mode == PlanMode::RefreshOnly { None } else { Some(&plan.changes) };
+    changes
+        .into_iter()
+        .flatten()
+        .filter(|(addr, change)| addr.instance.resource.mode == Mode::Managed || change.action != Action::Delete)
 }
 
 /// The drift that is reported. A mere move counts only when there are no changes to show it.

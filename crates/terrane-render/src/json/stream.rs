@@ -120,7 +120,9 @@ pub fn applied(tally: Tally, mode: PlanMode) -> Message {
 /// The outputs after an apply, without the values of sensitive ones.
 pub fn outputs(outputs: &BTreeMap<String, Output>) -> Message {
     let mut shown = OutputValue::all(outputs);
-    shown.values_mut().filter(|output| output.sensitive).for_each(|output| output.value = None);
+    for output in shown.values_mut().filter(|output| output.sensitive) {
+        output.value = None;
+    }
     Message { outputs: Some(shown), ..Message::new("outputs", format!("Outputs: {}", outputs.len()), json!({})) }
 }
 
@@ -169,7 +171,9 @@ fn started(instance: &InstanceAddr, labels: Labels, operation: Operation, id: Op
         return Some(hook("ephemeral_action_started", instance, labels, text, json!({"Msg": text})));
     }
     if operation == Operation::Refresh {
-        return Some(hook("refresh_start", instance, labels, "Refreshing state...", json!({})).identified(true_id(id)));
+        return Some(
+            hook("refresh_start", instance, labels, "Refreshing state...", json!({})).identified(id_attribute(id)),
+        );
     }
     let (action, verb, _) = words(operation)?;
     Some(hook("apply_start", instance, labels, &format!("{verb}..."), json!({"action": action})).identified(id))
@@ -188,19 +192,22 @@ fn finished(
     }
     if operation == Operation::Refresh {
         return (!failed).then(|| {
-            hook("refresh_complete", instance, labels, "Refresh complete", json!({})).identified(true_id(id))
+            hook("refresh_complete", instance, labels, "Refresh complete", json!({})).identified(id_attribute(id))
         });
     }
     // A data source that cannot be read is reported by its diagnostic alone.
-    let (action, _, noun) = words(operation).filter(|_| !(failed && operation == Operation::Read))?;
+    if failed && operation == Operation::Read {
+        return None;
+    }
+    let (action, _, noun) = words(operation)?;
     let (kind, how) = if failed { ("apply_errored", "errored") } else { ("apply_complete", "complete") };
     let fields = json!({"action": action, "elapsed_seconds": elapsed.as_secs()});
     let message = hook(kind, instance, labels, &format!("{noun} {how} after {}", clock(elapsed)), fields);
-    Some(message.identified(true_id(id).filter(|_| !failed)))
+    Some(if failed { message } else { message.identified(id_attribute(id)) })
 }
 
-/// Only `apply_start` lets a name stand in for an id.
-fn true_id(id: Option<&Identifier>) -> Option<&Identifier> {
+/// The identifier, if it is the `id` attribute. Only `apply_start` lets a `name` stand in for that.
+fn id_attribute(id: Option<&Identifier>) -> Option<&Identifier> {
     id.filter(|id| id.key == "id")
 }
 

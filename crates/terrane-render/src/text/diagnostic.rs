@@ -37,7 +37,9 @@ pub fn diagnostic(diagnostic: &Diagnostic, colour: bool) -> String {
 }
 
 fn source(span: &Span, paint: Paint) -> String {
-    let (text, fault, first) = (span.source().text(), span.range(), span.start().line);
+    let text = span.source().text();
+    let fault = span.range();
+    let first = span.start().line;
     if span.source().is_confidential() {
         return format!("  on {} line {first}, column {}\n", harmless(span.source().name()), span.start().column);
     }

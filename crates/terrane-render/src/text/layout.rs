@@ -149,7 +149,8 @@ impl Layout {
     }
 
     fn items(self, items: &[Diff], context: bool) -> String {
-        let (mut out, mut hidden) = (String::new(), 0);
+        let mut out = String::new();
+        let mut hidden = 0;
         for (index, item) in items.iter().enumerate() {
             let nearby = &items[index.saturating_sub(1)..items.len().min(index + 2)];
             if self.hides(item) && (!context || nearby.iter().all(|near| near.edit == Edit::Keep)) {
@@ -170,8 +171,9 @@ impl Layout {
         let labels: Vec<_> =
             members.iter().map(|(key, _)| if is_map { Cow::from(quote(key)) } else { name(key) }).collect();
         let widths = labels.iter().map(|label| label.chars().count());
-        let width = widths.max().filter(|_| container != Container::NestedMap).unwrap_or(0);
-        let (mut out, mut hidden) = (String::new(), 0);
+        let width = if container == Container::NestedMap { 0 } else { widths.max().unwrap_or(0) };
+        let mut out = String::new();
+        let mut hidden = 0;
         for ((key, member), label) in members.iter().zip(labels) {
             let layout = if !is_map && IDENTIFYING.contains(&&**key) { self.in_full() } else { self };
             if layout.hides(member) {

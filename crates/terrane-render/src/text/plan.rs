@@ -38,7 +38,9 @@ pub fn rule() -> String {
 /// A plan as `plan` prints it. Changes made outside terrane show only in a refresh-only plan.
 pub fn plan(plan: &Plan, schemas: &Schemas, labels: Labels, colour: bool) -> String {
     let writer = Writer { plan, schemas, labels, paint: Paint(colour) };
-    let (drift, changes, outputs) = (writer.drift(), writer.changes(), writer.outputs());
+    let drift = writer.drift();
+    let changes = writer.changes();
+    let outputs = writer.outputs();
     if changes.is_empty() && outputs.is_empty() && (drift.is_empty() || plan.errored) {
         return drift + &writer.nothing_to_do();
     }
@@ -164,8 +166,8 @@ impl Writer<'_> {
             None => pair.untyped(),
         };
         let notes: String = self.notes(addr, change).iter().map(|note| format!("  # {note}\n")).collect();
-        let (headline, header) =
-            (self.headline(addr, change, is_drift), block_header(&addr.instance.resource, self.labels));
+        let headline = self.headline(addr, change, is_drift);
+        let header = block_header(&addr.instance.resource, self.labels);
         format!("\n{headline}\n{notes}{} {header} {}\n", self.symbol(change.action), layout.diff(&diff))
     }
 
@@ -210,27 +212,26 @@ impl Writer<'_> {
 
     fn notes(&self, addr: &ObjectAddr, change: &Change) -> Vec<String> {
         let acts = change.action != Action::NoOp;
-        let notes = [
-            explanation(addr, change, self.labels),
-            change.already_existed.then(|| "it already exists, so it is adopted and not created".to_owned()),
-            addr.deposed
-                .filter(|_| acts)
-                .map(|_| "left over from a partially-failed replacement of this instance".to_owned()),
-            change
-                .moved_from
-                .as_ref()
-                .filter(|_| acts)
-                .map(|from| format!("moved from {}", self.labels.instance(from))),
-            change
-                .import_id
-                .as_ref()
-                .filter(|_| (acts || change.moved_from.is_some()) && !change.already_existed)
-                .map(|id| format!("imported from {}", quote(id))),
-        ];
+        let mut notes = Vec::from_iter(explanation(addr, change, self.labels));
+        if change.already_existed {
+            notes.push("it already exists, so it is adopted and not created".to_owned());
+        }
+        if acts && addr.deposed.is_some() {
+            notes.push("left over from a partially-failed replacement of this instance".to_owned());
+        }
+        if acts && let Some(from) = &change.moved_from {
+            notes.push(format!("moved from {}", self.labels.instance(from)));
+        }
+        if let Some(id) = &change.import_id
+            && (acts || change.moved_from.is_some())
+            && !change.already_existed
+        {
+            notes.push(format!("imported from {}", quote(id)));
+        }
         let destroys_import = change.import_id.is_some() && matches!(change.action, Action::Replace(_));
         let warning =
             destroys_import.then(|| self.paint.with(Style::Yellow, "Warning: this will destroy the imported resource"));
-        notes.into_iter().flatten().map(|note| format!("({})", harmless(&note))).chain(warning).collect()
+        notes.into_iter().map(|note| format!("({})", harmless(&note))).chain(warning).collect()
     }
 }
 

@@ -63,7 +63,8 @@ pub(super) fn name(text: &str) -> Cow<'_, str> {
 pub fn wrap(text: &str, width: usize) -> String {
     let mut out = String::new();
     for line in text.lines().map(harmless) {
-        let (mut column, indented) = (0, line.starts_with([' ', '\t']));
+        let mut column = 0;
+        let indented = line.starts_with([' ', '\t']);
         for (index, word) in line.split(' ').enumerate() {
             let length = word.chars().count();
             if index > 0 {

@@ -99,7 +99,7 @@ async fn run(Invocation { general, command }: Invocation, program: Program) -> S
         Ok(())
     };
     match Session::start(&general, options, configure) {
-        Ok(session) => session.conduct(Box::pin(command.run(&session, program))).await,
+        Ok(session) => session.run_command(Box::pin(command.run(&session, program))).await,
         Err(status) => status,
     }
 }
@@ -123,7 +123,8 @@ impl StackOptions {
     }
 
     fn input(self, context: &terrane_run::Context, program: Program) -> Result<Box<dyn Input>, Diagnostics> {
-        let (mut config, backend) = (Config::default(), self.backend());
+        let mut config = Config::default();
+        let backend = self.backend();
         for (key, GivenValue { value, parsed, if_unused }) in context.for_loading("").given_values(self.variables.0)? {
             config.insert(key, Setting { readings: [value].into_iter().chain(parsed).collect(), if_unused });
         }

@@ -117,7 +117,8 @@ impl Event {
                 Self::Running { address: object.to_string(), operation: Operation::of(operation), elapsed }
             }
             engine::Event::Finished { object, operation, id, elapsed, failed } => {
-                let (address, id) = (object.to_string(), id.map(|id| id.value));
+                let address = object.to_string();
+                let id = id.map(|id| id.value);
                 Self::Finished { address, operation: Operation::of(operation), id, elapsed, failed }
             }
             engine::Event::Configuring { provider, elapsed } => {

@@ -94,7 +94,7 @@ impl Run {
     }
 
     async fn execute(mut self) -> Result<Report, Diagnostics> {
-        self.problems.absorb(terrane_cli::options::check_goal(&self.options));
+        self.problems.absorb(terrane_cli::options::check_plan_options(&self.options));
         std::mem::take(&mut self.problems).into_result()?;
         let (mut context, input) = self.stack.prepare()?;
         context.observer = Arc::clone(&self.observer);
@@ -217,7 +217,7 @@ impl Interrupt {
     }
 }
 
-/// Asks for an end unless it has been disarmed.
+/// Drains the run if the caller drops its future. It is set to `None` once the run has ended.
 struct DrainOnDrop(Option<Interrupt>);
 
 impl Drop for DrainOnDrop {

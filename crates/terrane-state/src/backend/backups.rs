@@ -17,7 +17,11 @@ pub(crate) fn encoded(context: &StateContext, state: &State) -> Result<Vec<u8>, 
 }
 
 /// Keeps a state that is being displaced in `.terraform`, as `STEM.tfstate`, and says where.
-pub(crate) fn keep_state(context: &StateContext, stem: &str, state: &State) -> Result<PathBuf, Diagnostic> {
+pub(crate) fn back_up_displaced_state(
+    context: &StateContext,
+    stem: &str,
+    state: &State,
+) -> Result<PathBuf, Diagnostic> {
     let name = |attempt| if attempt == 0 { format!("{stem}.tfstate") } else { format!("{stem}-{attempt}.tfstate") };
     write_new(|attempt| context.data_directory.join(name(attempt)), &encoded(context, state)?)
 }

@@ -4,7 +4,7 @@ use terrane_engine::next_version;
 use terrane_model::{Diagnostic, Recovered, State, Store, StoreError};
 use terrane_store::{DEFAULT_WORKSPACE, Workspaces};
 
-use super::{keep_state, open};
+use super::{back_up_displaced_state, open};
 use crate::locking::with_lock;
 use crate::{Locking, StateContext};
 
@@ -52,7 +52,7 @@ pub(super) async fn transfers(
             continue;
         }
         let found = open(context, new, &to)?.read().await?.recover().state;
-        // The two are often one place, reached with other credentials or locks.
+        // The old and the new backend may be the same place, reached with other credentials or locks.
         let is_there = found.lineage == state.lineage && found.same_content(&state);
         if !(is_there || is_blank(&state) && !found.lineage.is_empty()) {
             let replaces = (!is_blank(&found)).then(|| (found.serial, found.lineage == state.lineage));
@@ -64,13 +64,14 @@ pub(super) async fn transfers(
 
 impl Transfer {
     /// Copies the state under both locks. One that it replaces is kept in `.terraform`.
-    pub(super) async fn carry_out(
+    pub(super) async fn copy(
         &self,
         context: &StateContext,
         (old, new): (&dyn Workspaces, &dyn Workspaces),
         locking: Locking,
     ) -> Result<(), Diagnostic> {
-        let (source, destination) = (open(context, old, &self.from)?, open(context, new, &self.to)?);
+        let source = open(context, old, &self.from)?;
+        let destination = open(context, new, &self.to)?;
         let copy = async |source: &mut dyn Store| {
             let recovered = source.load().await?.recover();
             with_lock(context, &*destination, locking, async |store: &mut dyn Store| {
@@ -89,7 +90,7 @@ impl Transfer {
             return Err(Diagnostic::error("Failed to migrate the state", detail));
         }
         if self.replaces.is_some() {
-            keep_state(context, &format!("replaced-{}-{}", self.to, found.serial), &found)?;
+            back_up_displaced_state(context, &format!("replaced-{}-{}", self.to, found.serial), &found)?;
         }
         state.serial += u64::from(!replayed.is_empty());
         if state.lineage.is_empty() {

@@ -15,9 +15,9 @@ use terrane_hcl::config::Backend as Block;
 use terrane_model::Diagnostic;
 use terrane_store::{Backend, BackendConfig, DEFAULT_WORKSPACE, Workspaces};
 
-pub(crate) use self::backups::{back_up, encoded, keep_state};
+pub(crate) use self::backups::{back_up, back_up_displaced_state, encoded};
 pub use self::migration::Transfer;
-use self::record::Record;
+use self::record::BackendRecord;
 pub use self::setup::{BackendChange, BackendSetup};
 pub use self::workspaces::WorkspaceAccess;
 pub(crate) use self::workspaces::selected_workspace;
@@ -37,7 +37,7 @@ pub enum BackendChoice {
 impl BackendChoice {
     /// The backend that the directory last used, whatever its module says now.
     pub fn last_used(context: &StateContext) -> Result<Self, Diagnostic> {
-        Ok(Self::Config(Record::read(context)?.map(|record| record.settings).unwrap_or_default()))
+        Ok(Self::Config(BackendRecord::read(context)?.map(|record| record.config).unwrap_or_default()))
     }
 
     /// Connects to the backend, and gives the place of the state of `workspace`.
@@ -45,37 +45,38 @@ impl BackendChoice {
         self.resolve(context)?.open(context, workspace).await
     }
 
-    pub(crate) fn resolve(&self, context: &StateContext) -> Result<Resolved, Diagnostic> {
+    pub(crate) fn resolve(&self, context: &StateContext) -> Result<ResolvedBackend, Diagnostic> {
         match self {
-            Self::Block(block) => Resolved::of(context, block.as_ref()),
-            Self::Config(settings) => Ok(Resolved::fixed(settings.clone())),
-            Self::Open(backend) => {
-                Ok(Resolved { opened: Some(Arc::clone(backend)), ..Resolved::fixed(BackendConfig::default()) })
-            }
+            Self::Block(block) => ResolvedBackend::of(context, block.as_ref()),
+            Self::Config(config) => Ok(ResolvedBackend::fixed(config.clone())),
+            Self::Open(backend) => Ok(ResolvedBackend {
+                opened: Some(Arc::clone(backend)),
+                ..ResolvedBackend::fixed(BackendConfig::default())
+            }),
         }
     }
 }
 
-/// The settings in force in a directory.
-pub(crate) struct Resolved {
-    pub(crate) settings: BackendConfig,
-    /// They come from a block that the directory has not used before.
+/// The backend that is in force in a directory, once its block has been checked against the directory's record.
+pub(crate) struct ResolvedBackend {
+    pub(crate) config: BackendConfig,
+    /// The configuration comes from a block that the directory has not used before.
     is_new: bool,
-    /// The caller has opened the backend, and the settings say nothing.
+    /// The backend, if the caller has opened it. `config` is then unused.
     opened: Option<Arc<dyn Backend>>,
 }
 
-impl Resolved {
-    fn fixed(settings: BackendConfig) -> Self {
-        Self { settings, is_new: false, opened: None }
+impl ResolvedBackend {
+    fn fixed(config: BackendConfig) -> Self {
+        Self { config, is_new: false, opened: None }
     }
 
     fn of(context: &StateContext, block: Option<&Block>) -> Result<Self, Diagnostic> {
-        match (block.map(settings_of).transpose()?, Record::read(context)?) {
+        match (block.map(config_of).transpose()?, BackendRecord::read(context)?) {
             (None, None) => Ok(Self::fixed(BackendConfig::default())),
-            (Some(settings), None) => Ok(Self { is_new: true, ..Self::fixed(settings) }),
-            (Some(written), Some(record)) if record.is_of(&written) => Ok(Self::fixed(record.settings)),
-            (written, Some(record)) => Err(needs_init(&change(&record.settings, written.as_ref()))),
+            (Some(config), None) => Ok(Self { is_new: true, ..Self::fixed(config) }),
+            (Some(written), Some(record)) if record.is_of(&written) => Ok(Self::fixed(record.config)),
+            (written, Some(record)) => Err(needs_init(&describe_change(&record.config, written.as_ref()))),
         }
     }
 
@@ -86,30 +87,32 @@ impl Resolved {
         }
     }
 
-    /// For a new block this does what `init` would, unless that has something to ask.
+    /// Connects to the backend. For a new block it also does what `init` would, and fails if there is a local state to
+    /// migrate.
     async fn connect(&self, context: &StateContext, workspace: &str) -> Result<Box<dyn Workspaces>, Diagnostic> {
-        let states = connect(context, &self.settings).await?;
+        let workspaces = connect(context, &self.config).await?;
         if self.is_new {
             let local = connect(context, &BackendConfig::default()).await?;
-            if migration::transfers(context, &*local, &*states, workspace).await?.iter().any(|it| it.objects > 0) {
-                let kind = self.settings.kind();
+            if migration::transfers(context, &*local, &*workspaces, workspace).await?.iter().any(|it| it.objects > 0) {
+                let kind = self.config.kind();
                 return Err(needs_init(&format!("The {kind} backend is new, and a local state has resources.")));
             }
-            workspaces::require_selected(context, &*states, workspace).await?;
-            // A backend that cannot be read may be a slip, and correcting that should not count as a change.
-            open(context, &*states, workspace)?.read().await?;
-            let _may_be_read_only = Record::new(self.settings.clone(), &self.settings).write(context);
+            workspaces::require_selected(context, &*workspaces, workspace).await?;
+            // The backend is recorded only once it has been read, so that correcting a typo in the block does not count
+            // as a change of backend.
+            open(context, &*workspaces, workspace)?.read().await?;
+            let _may_be_read_only = BackendRecord::new(self.config.clone(), &self.config).write(context);
         }
-        Ok(states)
+        Ok(workspaces)
     }
 }
 
-fn settings_of(block: &Block) -> Result<BackendConfig, Diagnostic> {
+fn config_of(block: &Block) -> Result<BackendConfig, Diagnostic> {
     BackendConfig::new(&block.kind, block.settings.clone()).map_err(|problem| problem.at(&block.span))
 }
 
 /// Says how the backend differs from the one last used.
-fn change(old: &BackendConfig, new: Option<&BackendConfig>) -> String {
+fn describe_change(old: &BackendConfig, new: Option<&BackendConfig>) -> String {
     match (old.kind(), new.map(BackendConfig::kind)) {
         (old, None) => format!("This directory last used the {old} backend, but there is no backend block now."),
         (old, Some(new)) if old == new => format!("The settings of the {old} backend have changed."),
@@ -123,25 +126,25 @@ fn needs_init(why: &str) -> Diagnostic {
     Diagnostic::error("Backend initialization required, please run \"terrane init\"", format!("{why} {advice}"))
 }
 
-async fn connect(context: &StateContext, settings: &BackendConfig) -> Result<Box<dyn Workspaces>, Diagnostic> {
-    if context.variable("TF_ENCRYPTION").is_some_and(|settings| !settings.trim().is_empty()) {
+async fn connect(context: &StateContext, config: &BackendConfig) -> Result<Box<dyn Workspaces>, Diagnostic> {
+    if context.variable("TF_ENCRYPTION").is_some_and(|config| !config.trim().is_empty()) {
         let detail = "TF_ENCRYPTION is set, but terrane would store the state and plans unencrypted.";
         return Err(Diagnostic::error("Unsupported encryption", detail));
     }
-    settings.connect(&context.environment).await
+    config.connect(&context.environment).await
 }
 
-fn open(context: &StateContext, states: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
+fn open(context: &StateContext, workspaces: &dyn Workspaces, workspace: &str) -> Result<Box<dyn Backend>, Diagnostic> {
     let plain = workspace.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~$&+:=@".contains(c));
     if !plain || matches!(workspace, "" | "." | "..") {
         let detail = format!("{workspace:?} cannot be part of a URL or a path. Use letters, digits and dashes.");
         return Err(Diagnostic::error("Invalid workspace name", detail));
     }
-    if workspace != DEFAULT_WORKSPACE && !states.has_names() {
+    if workspace != DEFAULT_WORKSPACE && !workspaces.has_names() {
         let detail = format!("This backend holds one state, so there can be no workspace {workspace:?}.");
         return Err(Diagnostic::error("Workspaces not supported", detail));
     }
-    Ok(states.open(workspace, &context.codec))
+    Ok(workspaces.open(workspace, &context.codec))
 }
 
 /// Writes a file in `.terraform`, whole or not at all.

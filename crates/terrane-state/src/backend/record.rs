@@ -15,9 +15,10 @@ use crate::StateContext;
 const NAME: &str = "terraform.tfstate";
 const VERSION: u64 = 3;
 
-pub(super) struct Record {
-    /// With those of `-backend-config`.
-    pub(super) settings: BackendConfig,
+/// The backend that a directory last used.
+pub(super) struct BackendRecord {
+    /// The block's settings, with those of `-backend-config`.
+    pub(super) config: BackendConfig,
     /// The fingerprint of the block alone.
     hash: u64,
 }
@@ -49,14 +50,14 @@ enum RecordError {
     Version,
 }
 
-impl Record {
-    pub(super) fn new(settings: BackendConfig, block: &BackendConfig) -> Self {
-        Self { settings, hash: block.fingerprint().into() }
+impl BackendRecord {
+    pub(super) fn new(config: BackendConfig, block: &BackendConfig) -> Self {
+        Self { config, hash: block.fingerprint().into() }
     }
 
     /// Whether it was made for a block that says the same as `block`.
     pub(super) fn is_of(&self, block: &BackendConfig) -> bool {
-        self.settings == *block || self.hash == u64::from(block.fingerprint()) && self.settings.kind() == block.kind()
+        self.config == *block || self.hash == u64::from(block.fingerprint()) && self.config.kind() == block.kind()
     }
 
     pub(super) fn read(context: &StateContext) -> Result<Option<Self>, Diagnostic> {
@@ -81,12 +82,12 @@ impl Record {
         }
         let Some(backend) = file.backend else { return Ok(None) };
         let Head { kind, hash } = serde_json::from_str(backend.get())?;
-        let settings = (!kind.is_empty()).then(|| serde_json::from_str(backend.get())).transpose();
-        Ok(settings?.map(|settings| Self { settings, hash }))
+        let config = (!kind.is_empty()).then(|| serde_json::from_str(backend.get())).transpose();
+        Ok(config?.map(|config| Self { config, hash }))
     }
 
     pub(super) fn write(&self, context: &StateContext) -> Result<(), Diagnostic> {
-        let mut backend = json!(self.settings);
+        let mut backend = json!(self.config);
         backend["hash"] = self.hash.into();
         store(context, backend)
     }

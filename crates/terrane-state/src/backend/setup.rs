@@ -12,8 +12,8 @@ use terrane_model::{Diagnostic, Diagnostics, Source, State};
 use terrane_store::{BackendConfig, DEFAULT_WORKSPACE, Local, Workspaces};
 
 use super::migration::{self, Transfer};
-use super::record::Record;
-use super::{change, connect, open, settings_of, workspaces};
+use super::record::BackendRecord;
+use super::{config_of, connect, describe_change, open, workspaces};
 use crate::{Locking, StateContext};
 
 /// What to do if the backend is not the one that the directory last used.
@@ -33,11 +33,11 @@ pub struct BackendSetup<'a> {
     context: &'a StateContext,
     workspace: String,
     /// Absent if there is no block.
-    record: Option<Record>,
+    record: Option<BackendRecord>,
     new: Box<dyn Workspaces>,
     old: Option<Box<dyn Workspaces>>,
     /// The old states are those of a module without a block.
-    from_plain_files: bool,
+    from_implicit_local: bool,
     transfers: Vec<Transfer>,
     warnings: Diagnostics,
 }
@@ -53,15 +53,15 @@ impl<'a> BackendSetup<'a> {
         on_change: BackendChange,
     ) -> Result<Self, Diagnostics> {
         let mut warnings = Diagnostics::new();
-        let last = if on_change == BackendChange::Reconfigure { None } else { Record::read(context)? };
+        let last = if on_change == BackendChange::Reconfigure { None } else { BackendRecord::read(context)? };
         let record = match block {
             Some(block) => {
-                let written = settings_of(&block)?;
-                let settings = match &last {
-                    Some(last) if overrides.is_empty() && last.is_of(&written) => last.settings.clone(),
+                let written = config_of(&block)?;
+                let config = match &last {
+                    Some(last) if overrides.is_empty() && last.is_of(&written) => last.config.clone(),
                     _ => overridden(files, block, &written, overrides)?,
                 };
-                Some(Record::new(settings, &written))
+                Some(BackendRecord::new(config, &written))
             }
             None if overrides.is_empty() => None,
             None => {
@@ -71,28 +71,28 @@ impl<'a> BackendSetup<'a> {
             }
         };
 
-        let last = last.map(|record| record.settings);
-        let next = record.as_ref().map(|record| &record.settings);
+        let last = last.map(|record| record.config);
+        let next = record.as_ref().map(|record| &record.config);
         let has_changed = last.as_ref() != next;
         if let Some(last) = &last
             && has_changed
             && on_change == BackendChange::Refuse
         {
             let advice = "Add -migrate-state to copy the state over, or -reconfigure to use the new place as it is.";
-            let detail = format!("{} {advice}", change(last, next));
+            let detail = format!("{} {advice}", describe_change(last, next));
             return Err(Diagnostic::error("Backend configuration changed", detail).into());
         }
         let new = connect(context, &next.cloned().unwrap_or_default()).await?;
         open(context, &*new, DEFAULT_WORKSPACE)?.read().await.map_err(Diagnostic::from)?;
         let workspace = context.selected_workspace()?;
-        let from_plain_files = last.is_none();
+        let from_implicit_local = last.is_none();
         let mut old = None;
         let mut transfers = Vec::new();
         if has_changed {
             let old = old.insert(connect(context, &last.unwrap_or_default()).await?);
             transfers = migration::transfers(context, &**old, &*new, &workspace).await?;
         }
-        Ok(Self { context, workspace, record, new, old, from_plain_files, transfers, warnings })
+        Ok(Self { context, workspace, record, new, old, from_implicit_local, transfers, warnings })
     }
 
     /// The states that could be copied to the backend.
@@ -103,26 +103,26 @@ impl<'a> BackendSetup<'a> {
     /// Copies the states if `copy` says so, and makes the directory use the backend. Returns the workspace that is
     /// selected now, and the warnings.
     pub async fn finish(self, copy: bool, locking: Locking) -> Result<(String, Diagnostics), Diagnostic> {
-        let Self { context, mut workspace, record, new, old, from_plain_files, transfers, warnings } = self;
+        let Self { context, mut workspace, record, new, old, from_implicit_local, transfers, warnings } = self;
         let copied = if copy { &*transfers } else { &[] };
         if let Some(old) = &old {
             for transfer in copied {
-                transfer.carry_out(context, (&**old, &*new), locking).await?;
+                transfer.copy(context, (&**old, &*new), locking).await?;
             }
         }
-        record.as_ref().map_or_else(|| Record::clear(context), |record| record.write(context))?;
-        if from_plain_files {
+        record.as_ref().map_or_else(|| BackendRecord::clear(context), |record| record.write(context))?;
+        if from_implicit_local {
             for transfer in copied {
-                retire(context, &transfer.from)?;
+                retire_local_state(context, &transfer.from)?;
             }
         }
         if copied.iter().any(|transfer| transfer.from == workspace && transfer.to != workspace) {
             workspace = DEFAULT_WORKSPACE.into();
-            workspaces::remember(context, &workspace)?;
+            workspaces::save_selection(context, &workspace)?;
         }
         if record.is_some() && workspaces::is_first_by_variable(context, &*new, &workspace).await? {
             // Another job's `init` may have made it just now.
-            workspaces::begin(context, &*new, &workspace, State::default(), locking).await?;
+            workspaces::store_first_state(context, &*new, &workspace, State::default(), locking).await?;
         } else if record.is_some() {
             workspaces::require_selected(context, &*new, &workspace).await?;
         }
@@ -131,12 +131,12 @@ impl<'a> BackendSetup<'a> {
 }
 
 /// Turns a local state into its own backup, so that it is not offered for migration again once it is stale.
-fn retire(context: &StateContext, workspace: &str) -> Result<(), Diagnostic> {
+fn retire_local_state(context: &StateContext, workspace: &str) -> Result<(), Diagnostic> {
     let state = Local::workspace(&context.environment.directory, workspace, None, None).path().to_owned();
     for (from, to) in [("", "backup"), ("journal", "backup.journal")] {
         let (from, to) = (state.with_added_extension(from), state.with_added_extension(to));
         if from.exists() {
-            // Only the owner of a file that another tool has made can keep others from it.
+            // The backup holds secrets. Only its owner can make it private, so a failure is ignored.
             let _ = std::fs::set_permissions(&from, Permissions::from_mode(0o600));
             std::fs::rename(&from, to)
                 .map_err(|error| Diagnostic::from_error(format!("Failed to put {} aside", from.display()), &error))?;
@@ -151,12 +151,12 @@ fn overridden(
     written: &BackendConfig,
     overrides: &[String],
 ) -> Result<BackendConfig, Diagnostics> {
-    // An empty one counts as an override, and so drops those of an earlier `init`.
+    // An empty `-backend-config` adds nothing, but still drops the overrides of an earlier `init`.
     for argument in overrides.iter().filter(|argument| !argument.is_empty()) {
         block.settings.extend(match argument.split_once('=') {
             Some((name, text)) if written.is_structured(name.trim()) => {
                 let value = terrane_hcl::evaluate_expression(text, Arc::clone(files)).map_err(|problems| {
-                    // It may hold credentials.
+                    // The value may hold credentials, so the error does not quote it.
                     let detail = format!("The value of -backend-config={}=... is not a valid expression.", name.trim());
                     problems.map(|problem| Diagnostic::error(problem.summary, &detail))
                 })?;

@@ -27,58 +27,58 @@ pub(crate) fn selected_workspace(context: &StateContext) -> Result<String, Diagn
     }
 }
 
-pub(super) fn remember(context: &StateContext, name: &str) -> Result<(), Diagnostic> {
+pub(super) fn save_selection(context: &StateContext, name: &str) -> Result<(), Diagnostic> {
     write_data_file(context, SELECTION, name.as_bytes())
 }
 
-async fn exists(context: &StateContext, states: &dyn Workspaces, name: &str) -> Result<bool, Diagnostic> {
-    open(context, states, name)?;
-    Ok(name == DEFAULT_WORKSPACE || states.names().await?.contains(name))
+async fn exists(context: &StateContext, workspaces: &dyn Workspaces, name: &str) -> Result<bool, Diagnostic> {
+    open(context, workspaces, name)?;
+    Ok(name == DEFAULT_WORKSPACE || workspaces.names().await?.contains(name))
 }
 
-async fn require(context: &StateContext, states: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
-    require_or(context, states, name, format!("Workspace {name:?} doesn't exist")).await
+async fn require(context: &StateContext, workspaces: &dyn Workspaces, name: &str) -> Result<(), Diagnostic> {
+    require_or(context, workspaces, name, format!("Workspace {name:?} doesn't exist")).await
 }
 
 /// As `require`, with the words that dflook's actions look for after `init`.
 pub(super) async fn require_selected(
     context: &StateContext,
-    states: &dyn Workspaces,
+    workspaces: &dyn Workspaces,
     name: &str,
 ) -> Result<(), Diagnostic> {
-    require_or(context, states, name, format!("Currently selected workspace {name:?} does not exist")).await
+    require_or(context, workspaces, name, format!("Currently selected workspace {name:?} does not exist")).await
 }
 
 async fn require_or(
     context: &StateContext,
-    states: &dyn Workspaces,
+    workspaces: &dyn Workspaces,
     name: &str,
     summary: String,
 ) -> Result<(), Diagnostic> {
     let detail = "`terrane workspace list` shows those that do, and `terrane workspace new` makes one.";
-    if exists(context, states, name).await? { Ok(()) } else { Err(Diagnostic::error(summary, detail)) }
+    if exists(context, workspaces, name).await? { Ok(()) } else { Err(Diagnostic::error(summary, detail)) }
 }
 
 /// Whether `TF_WORKSPACE` names `name` as the backend's first workspace, which then need not be made by hand. Beside
 /// others, an unknown name is more likely a slip.
 pub(super) async fn is_first_by_variable(
     context: &StateContext,
-    states: &dyn Workspaces,
+    workspaces: &dyn Workspaces,
     name: &str,
 ) -> Result<bool, Diagnostic> {
-    open(context, states, name)?;
-    Ok(name != DEFAULT_WORKSPACE && context.variable(OVERRIDE) == Some(name) && states.names().await?.is_empty())
+    open(context, workspaces, name)?;
+    Ok(name != DEFAULT_WORKSPACE && context.variable(OVERRIDE) == Some(name) && workspaces.names().await?.is_empty())
 }
 
 /// Stores `state` as the first one of the workspace `name`. False if that has a state already.
-pub(super) async fn begin(
+pub(super) async fn store_first_state(
     context: &StateContext,
-    states: &dyn Workspaces,
+    workspaces: &dyn Workspaces,
     name: &str,
     mut state: State,
     locking: Locking,
 ) -> Result<bool, Diagnostic> {
-    let begin = async |store: &mut dyn Store| {
+    let write = async |store: &mut dyn Store| {
         let found = store.load().await?.recover().state;
         if !found.lineage.is_empty() || !found.objects.is_empty() {
             return Ok(false);
@@ -89,13 +89,13 @@ pub(super) async fn begin(
         store.checkpoint(&state, &[]).await?;
         Ok(true)
     };
-    with_lock(context, &*open(context, states, name)?, locking, begin).await
+    with_lock(context, &*open(context, workspaces, name)?, locking, write).await
 }
 
 /// The workspaces of a directory's backend.
 pub struct WorkspaceAccess<'a> {
     context: &'a StateContext,
-    states: Box<dyn Workspaces>,
+    workspaces: Box<dyn Workspaces>,
     selected: String,
 }
 
@@ -103,41 +103,42 @@ impl<'a> WorkspaceAccess<'a> {
     /// Connects to the backend.
     pub async fn connect(context: &'a StateContext, choice: &BackendChoice) -> Result<Self, Diagnostic> {
         let selected = selected_workspace(context)?;
-        let states = choice.resolve(context)?.connect(context, DEFAULT_WORKSPACE).await?;
-        Ok(Self { context, states, selected })
+        let workspaces = choice.resolve(context)?.connect(context, DEFAULT_WORKSPACE).await?;
+        Ok(Self { context, workspaces, selected })
     }
 
     /// The default workspace, and then the others in order.
     pub async fn list(&self) -> Result<Vec<String>, Diagnostic> {
-        let others = self.states.names().await?.into_iter().filter(|name| name != DEFAULT_WORKSPACE);
+        let others = self.workspaces.names().await?.into_iter().filter(|name| name != DEFAULT_WORKSPACE);
         Ok(std::iter::once(DEFAULT_WORKSPACE.into()).chain(others).collect())
     }
 
     /// Whether there is a workspace `name`.
     pub async fn exists(&self, name: &str) -> Result<bool, Diagnostic> {
-        exists(self.context, &*self.states, name).await
+        exists(self.context, &*self.workspaces, name).await
     }
 
     /// Makes later commands in this directory work in `name`, which must exist.
     pub async fn select(&self, name: &str) -> Result<(), Diagnostic> {
         self.check_override(name)?;
-        require(self.context, &*self.states, name).await?;
-        remember(self.context, name)
+        require(self.context, &*self.workspaces, name).await?;
+        save_selection(self.context, name)
     }
 
     /// Makes a workspace that begins with `state`, and selects it.
     pub async fn create(&self, name: &str, state: State, locking: Locking) -> Result<(), Diagnostic> {
         self.check_override(name)?;
-        if self.exists(name).await? || !begin(self.context, &*self.states, name, state, locking).await? {
+        if self.exists(name).await? || !store_first_state(self.context, &*self.workspaces, name, state, locking).await?
+        {
             let detail = "Select it, or use another name.";
             return Err(Diagnostic::error(format!("Workspace {name:?} already exists"), detail));
         }
-        remember(self.context, name)
+        save_selection(self.context, name)
     }
 
     /// Deletes a workspace. One that still has objects takes `force`; they are then forgotten, and returned.
     pub async fn delete(&self, name: &str, force: bool, locking: Locking) -> Result<Vec<String>, Diagnostic> {
-        require(self.context, &*self.states, name).await?;
+        require(self.context, &*self.workspaces, name).await?;
         if name == DEFAULT_WORKSPACE || name == self.selected {
             let detail = "Neither the selected workspace nor the default one can be deleted.";
             return Err(Diagnostic::error(format!("Workspace {name:?} cannot be deleted"), detail));
@@ -147,8 +148,9 @@ impl<'a> WorkspaceAccess<'a> {
             let possible = recovered.interrupted_creates().map(|addr| format!("{addr}, whose create was interrupted"));
             Ok(recovered.state.managed().map(|(addr, _)| addr.to_string()).chain(possible).collect::<Vec<_>>())
         };
-        // The lock is among the things to delete, so it only shows that no run is at work.
-        let objects = with_lock(self.context, &*open(self.context, &*self.states, name)?, locking, inspect).await?;
+        // The lock is deleted with the workspace, so it is not held for the deletion. Taking it shows that no run is
+        // going on.
+        let objects = with_lock(self.context, &*open(self.context, &*self.workspaces, name)?, locking, inspect).await?;
         if !objects.is_empty() && !force {
             let detail = format!(
                 "The state of {name:?} has these objects:\n  {}\nDestroy them first, or add -force to forget them.",
@@ -156,13 +158,13 @@ impl<'a> WorkspaceAccess<'a> {
             );
             return Err(Diagnostic::error("Workspace is not empty", detail));
         }
-        self.states.delete(name).await?;
+        self.workspaces.delete(name).await?;
         Ok(objects)
     }
 
     /// Releases the lock `id` of the selected workspace, whoever holds it.
     pub async fn force_unlock(&self, id: &str) -> Result<(), Diagnostic> {
-        let unlocked = open(self.context, &*self.states, &self.selected)?.force_unlock(id).await;
+        let unlocked = open(self.context, &*self.workspaces, &self.selected)?.force_unlock(id).await;
         unlocked.map_err(|error| Diagnostic::from_error("Failed to unlock state", &error))
     }
 

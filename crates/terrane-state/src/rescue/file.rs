@@ -50,7 +50,7 @@ impl StateFile {
     /// Reads the file `name`, which holds `bytes`.
     pub fn decode(codec: &Codec, name: &Path, bytes: &[u8]) -> Result<Self, CodecError> {
         let state = codec.decode_state(bytes)?;
-        let journal = journal_in(codec, bytes, &state);
+        let journal = decode_note(codec, bytes, &state);
         Ok(Self { name: name.display().to_string(), state, digest: short_digest(bytes), journal })
     }
 
@@ -78,7 +78,8 @@ impl StateFile {
         }
     }
 
-    /// Absent if the journal of `stored` has `diverged`, and must be settled first.
+    /// How the file differs from `stored`. Absent if the journal of `stored` has `diverged`, and must be recovered
+    /// first.
     pub(crate) fn compare(&self, stored: &Stored, diverged: bool) -> Option<Divergence> {
         match &self.journal {
             Some((_, unsaved)) => Divergence::of_unsaved(stored, diverged, unsaved),
@@ -87,8 +88,9 @@ impl StateFile {
     }
 }
 
-/// Without this the file is still a whole state, and is merged with more questions. So what cannot be read is no error.
-fn journal_in(codec: &Codec, bytes: &[u8], state: &State) -> Option<(Origin, Unsaved)> {
+/// The origin and the journal in the file's `terrane:rescue` field. Without them the file is still a whole state, whose
+/// merge only asks more questions, so a field that cannot be read is no error.
+fn decode_note(codec: &Codec, bytes: &[u8], state: &State) -> Option<(Origin, Unsaved)> {
     let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
     let Note { format, origin, before, records, journalled, attempts } = serde_json::from_str::<File>(text).ok()?.note;
     let before = codec.decode_state(before.as_bytes()).ok()?;

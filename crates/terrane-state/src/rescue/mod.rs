@@ -1,8 +1,8 @@
 //! Keeps the results that a store will not take, and sees that no later run goes on without them.
 
+mod external;
 mod file;
-mod kept;
-mod late;
+mod relock;
 mod spare;
 
 use std::fs::{self, File};
@@ -15,11 +15,11 @@ use terrane_engine::{SpareCopy, Unsaved};
 use terrane_model::{Diagnostic, MAX_STORED, Store, StoreError, Stored, read_at_most};
 use terrane_store::{Backend, Codec, random_id};
 
+use self::external::ExternalRescue;
+pub use self::external::{RescueStore, store_rescued};
 use self::file::Origin;
 pub use self::file::StateFile;
-use self::kept::Kept;
-pub use self::kept::{RescueStore, store_rescued};
-pub(crate) use self::late::store_late;
+pub(crate) use self::relock::relock_and_store;
 use self::spare::SpareFile;
 use crate::StateContext;
 
@@ -46,30 +46,32 @@ pub(crate) struct Rescue {
     origin: Origin,
     directory: PathBuf,
     data_directory: PathBuf,
-    /// For when the first place is on the disk that is full.
+    /// Where a rescued state goes if it cannot be written in `directory`, as when that disk is full.
     temporary_directory: PathBuf,
-    /// Absent if it would not outlast the run.
+    /// Where an apply copies its results while the backend does not take them. Absent if no copy would outlast the run.
     pub(crate) spare_copy: Option<Arc<dyn SpareCopy>>,
-    /// No file outlasts the run.
-    pub(crate) is_futile: bool,
-    /// Where such a run keeps its results instead.
-    pub(crate) kept: Option<Arc<Kept>>,
+    /// The run's directory is thrown away, so a rescued state that is written there would be lost.
+    pub(crate) directory_is_temporary: bool,
+    /// Where such a run keeps its results instead, if it has a place.
+    pub(crate) external: Option<Arc<ExternalRescue>>,
 }
 
 impl Rescue {
     pub(crate) fn of(context: &StateContext, backend: &Arc<dyn Backend>, workspace: &str) -> Self {
         let origin = Origin { workspace: workspace.into(), backend: backend.identity() };
-        let is_futile = context.backend_timeout.is_some();
-        let spare_name = if is_futile { None } else { other_name().ok() };
+        let directory_is_temporary = context.backend_timeout.is_some();
+        let spare_name = if directory_is_temporary { None } else { unique_rescue_name().ok() };
         let spare_file = spare_name.map(|name| {
             Arc::new(SpareFile::new(context.codec.clone(), origin.clone(), context.environment.directory.join(name)))
                 as _
         });
-        let kept =
-            context.rescue_store.clone().map(|store| Arc::new(Kept::new(store, context.codec.clone(), origin.clone())));
-        let spare_copy = kept.clone().map(|kept| kept as _).or(spare_file);
+        let external = context
+            .rescue_store
+            .clone()
+            .map(|store| Arc::new(ExternalRescue::new(store, context.codec.clone(), origin.clone())));
+        let spare_copy = external.clone().map(|external| external as _).or(spare_file);
         Self {
-            kept,
+            external,
             backend: Arc::clone(backend),
             codec: context.codec.clone(),
             origin,
@@ -77,22 +79,22 @@ impl Rescue {
             directory: context.environment.directory.clone(),
             data_directory: context.data_directory.clone(),
             temporary_directory: context.environment.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
-            is_futile,
+            directory_is_temporary,
         }
     }
 
     /// Writes `unsaved` somewhere, and gives the error that says where.
     pub(crate) fn keep(&self, unsaved: &Unsaved) -> Diagnostic {
         let write = |path: &Path| file::write(&self.codec, path, &self.origin, unsaved);
-        let beside = self.make_room().and_then(|()| write(&self.directory.join(FILE)));
-        let kept = beside.map(|()| FILE.to_owned()).or_else(|_| {
-            let path = self.temporary_directory.join(other_name()?);
+        let beside = self.move_earlier_file_aside().and_then(|()| write(&self.directory.join(FILE)));
+        let written = beside.map(|()| FILE.to_owned()).or_else(|_| {
+            let path = self.temporary_directory.join(unique_rescue_name()?);
             write(&path).map(|()| path.display().to_string())
         });
-        if let (Ok(_), Some(spare)) = (&kept, &self.spare_copy) {
+        if let (Ok(_), Some(spare)) = (&written, &self.spare_copy) {
             spare.remove();
         }
-        let detail = match kept {
+        let detail = match written {
             Ok(file) => format!(
                 "The state has been written to {file} instead. Before the next apply, run `terrane state push {file}`, \
                  which merges it with whatever the backend holds by then."
@@ -105,11 +107,12 @@ impl Rescue {
         Diagnostic::error("Failed to persist state to backend", detail)
     }
 
-    /// An earlier file that has not been stored, such as another workspace's, gets a name that runs still look at.
-    fn make_room(&self) -> io::Result<()> {
+    /// Frees the name `errored.tfstate`. An earlier file that has not been stored, such as another workspace's, gets a
+    /// name that later runs still find; any other becomes a backup.
+    fn move_earlier_file_aside(&self) -> io::Result<()> {
         let path = self.directory.join(FILE);
         match self.read(FILE) {
-            Ok(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(other_name()?)),
+            Ok(earlier) if !self.is_stored(&earlier) => fs::rename(&path, self.directory.join(unique_rescue_name()?)),
             _ if path.exists() => fs::rename(&path, path.with_added_extension("backup")),
             _ => Ok(()),
         }
@@ -125,7 +128,7 @@ impl Rescue {
     fn find(&self, stored: &Stored) -> (Vec<StateFile>, Option<String>) {
         let mut waiting = Vec::new();
         let mut unreadable = None;
-        if self.is_futile {
+        if self.directory_is_temporary {
             return (waiting, unreadable);
         }
         let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
@@ -163,9 +166,10 @@ impl Rescue {
 
     /// Fails if `file` says that it was rescued from another state, which would then share its objects with this one.
     pub(crate) fn check_origin(&self, file: &StateFile, stored: &Stored) -> Result<(), Diagnostic> {
-        let Some(workspace) = file.workspace().filter(|_| !file.is_of(&self.origin, &stored.state)) else {
+        let Some(workspace) = file.workspace() else { return Ok(()) };
+        if file.is_of(&self.origin, &stored.state) {
             return Ok(());
-        };
+        }
         let detail = format!(
             "{} was rescued from another state than this one, in the workspace {workspace:?}. Select that workspace \
              and its backend. To replace this state by the file all the same, use `state push -force`.",
@@ -174,6 +178,7 @@ impl Rescue {
         Err(Diagnostic::error("Failed to write state", detail))
     }
 
+    /// The empty file whose existence says that `file` has been stored in this workspace.
     fn marker(&self, file: &StateFile) -> PathBuf {
         self.data_directory.join("rescued").join(format!("{}-{}", self.origin.workspace, file.digest))
     }
@@ -182,8 +187,8 @@ impl Rescue {
         self.marker(file).exists()
     }
 
-    /// The file is the user's and stays. Without this note it would seem to hold news once the state has moved on,
-    /// which is safe, so a failure is no error.
+    /// Notes that the backend has the results of `file`, which is the user's and is not deleted. Without the note a
+    /// later run may only ask for it to be pushed again, so a failure is ignored.
     pub(crate) fn note_stored(&self, file: &StateFile) {
         let marker = self.marker(file);
         let _ = marker.parent().map(fs::create_dir_all);
@@ -202,26 +207,28 @@ impl Rescue {
         Err(error)
     }
 
-    /// Fails if there is a [reminder](Self::reminder). Gives the files that are to be [noted](Self::note_stored) as
-    /// stored, since `stored` has all their results.
+    /// Fails if a rescued state has results that `stored` lacks, or cannot be read. Otherwise gives the rescued states,
+    /// which are to be [noted](Self::note_stored) as stored.
     pub(crate) fn allow_writing(&self, stored: &Stored) -> Result<Vec<StateFile>, Diagnostic> {
         let (files, unreadable) = self.find(stored);
-        match files.iter().find(|file| has_news(file, stored, false)).map(advice).or(unreadable) {
+        match files.iter().find(|file| has_unsaved_results(file, stored, false)).map(advice).or(unreadable) {
             Some(detail) => Err(Diagnostic::error(NOT_SAVED, detail)),
             None => Ok(files),
         }
     }
 
     /// Warns if an earlier run has left results here that `stored` lacks.
-    pub(crate) fn reminder(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
+    pub(crate) fn unsaved_warning(&self, stored: &Stored, diverged: bool) -> Option<Diagnostic> {
         let (files, unreadable) = self.find(stored);
-        let detail = files.iter().find(|file| has_news(file, stored, diverged)).map(advice).or(unreadable)?;
+        let detail =
+            files.iter().find(|file| has_unsaved_results(file, stored, diverged)).map(advice).or(unreadable)?;
         Some(Diagnostic::warning(NOT_SAVED, detail))
     }
 }
 
-fn has_news(file: &StateFile, stored: &Stored, diverged: bool) -> bool {
-    file.compare(stored, diverged).is_none_or(|divergence| divergence.has_news())
+/// Whether `file` has results that `stored` lacks. It is assumed to if the two cannot be compared.
+fn has_unsaved_results(file: &StateFile, stored: &Stored, diverged: bool) -> bool {
+    file.compare(stored, diverged).is_none_or(|divergence| divergence.has_unsaved_results())
 }
 
 fn advice(file: &StateFile) -> String {
@@ -233,7 +240,7 @@ fn advice(file: &StateFile) -> String {
     )
 }
 
-fn other_name() -> io::Result<String> {
+fn unique_rescue_name() -> io::Result<String> {
     Ok(format!("errored-{}.tfstate", random_id()?))
 }
 

@@ -9,7 +9,8 @@ use terrane_store::Codec;
 
 use super::file::{self, Origin};
 
-/// It has the form and a name of a rescued state, so a kill leaves what a run that gives up does.
+/// The spare copy in the working directory. It is named and written like a rescued state, so the next run finds it
+/// after a kill.
 pub(super) struct SpareFile {
     codec: Codec,
     origin: Origin,
@@ -26,13 +27,14 @@ impl SpareFile {
 impl SpareCopy for SpareFile {
     fn write(&self, unsaved: &Unsaved) {
         self.exists.store(true, Ordering::Relaxed);
-        // The run goes on, and reports it if it can keep its results nowhere in the end.
+        // A spare copy that fails does not stop the apply. If the backend never takes the results, that is reported at
+        // its end.
         let _ = file::write(&self.codec, &self.path, &self.origin, unsaved);
     }
 
     fn remove(&self) {
         if self.exists.swap(false, Ordering::Relaxed) {
-            // One that stays has no news for the next run, or is merged like any other.
+            // If the file stays, the next run treats it like any other rescued state.
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -72,7 +72,7 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    /// The records with the checkpoint that they lie beside, and whether they have diverged from it.
+    /// Joins the records with the checkpoint `state`. The flag says whether they have diverged from it.
     pub(crate) fn beside(self, state: State) -> (Stored, bool) {
         let mut stored = Stored { state, journal: self.records };
         if self.overtaken {
@@ -102,7 +102,8 @@ pub(crate) fn replay(journal: &[u8], stored: &Base) -> Result<Replay, JournalErr
     Ok(Replay { records, diverged: own.is_none() && has_work, overtaken: own.is_none() })
 }
 
-/// Each frame is durable before the next is written, so only the last can be torn. It was never acknowledged.
+/// Parses a journal. A damaged last line is dropped: each frame is durable before the next is written, so only the last
+/// can be torn, and it was never acknowledged.
 fn frames(journal: &[u8]) -> Result<Vec<Frame<'static>>, JournalError> {
     let body = [HEADER, HEADER_1].iter().find_map(|header| journal.strip_prefix(header.as_bytes()));
     let body = body.ok_or(JournalError::Version)?;
@@ -113,6 +114,7 @@ fn frames(journal: &[u8]) -> Result<Vec<Frame<'static>>, JournalError> {
     }
 }
 
+/// The JSON of a line, if the line is complete and its CRC matches.
 fn checked(line: &[u8]) -> Option<&str> {
     let (crc, json) = str::from_utf8(line).ok()?.strip_suffix('\n')?.split_once(' ')?;
     (u32::from_str_radix(crc, 16).ok()? == crc32fast::hash(json.as_bytes())).then_some(json)

@@ -194,13 +194,12 @@ fn decode_file(WithUnknown { known: file, unknown }: WithUnknown<File<'_>>) -> R
         }
         let value = json::decode(output.value.get(), &output.ty);
         let value = value.map_err(|why| in_entry(format!("output.{name}"), why.into()))?;
-        match value.as_str().filter(|_| name == SIDECAR) {
-            Some(text) => state.sidecar = Some(Sidecar::from(text.to_owned())),
-            None => drop(
-                state
-                    .outputs
-                    .insert(name, Output { value, sensitive: output.sensitive, deprecated: output.deprecated }),
-            ),
+        if name == SIDECAR
+            && let Some(text) = value.as_str()
+        {
+            state.sidecar = Some(Sidecar::from(text.to_owned()));
+        } else {
+            state.outputs.insert(name, Output { value, sensitive: output.sensitive, deprecated: output.deprecated });
         }
     }
     let mut dependencies = HashMap::new();

@@ -29,7 +29,7 @@ pub(super) async fn client(config: ConfigReader<'_>) -> Result<Client, BackendEr
     };
     override_with(config, &mut cluster, &mut user)?;
     if let Some(exec) = &mut user.exec {
-        terrane_net::confine(exec, &config.run.environment, &config.run.directory);
+        terrane_net::confine(exec, &config.run.variables, &config.run.directory);
     }
     let own_proxy = cluster.proxy_url.clone();
 

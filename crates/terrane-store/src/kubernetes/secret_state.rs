@@ -48,7 +48,9 @@ impl SecretState {
             // Reading ends at a chunk that is not full, so there is always one more than the full ones.
             let further = 1..=size / CHUNK_SIZE;
             spare.extend(further.clone().map(|index| state.metadata(index)));
-            spare.iter_mut().flat_map(|it| &mut it.labels).for_each(|labels| labels.retain(|name, _| name == SUFFIX));
+            for labels in spare.iter_mut().flat_map(|it| &mut it.labels) {
+                labels.retain(|name, _| name == SUFFIX);
+            }
             spare.extend(further.chain([0]).map(|index| copy.metadata(index)));
         }
         StateObjects { state: first(state), journal: first(journal), spare, lease: slot.metadata.clone() }

@@ -50,9 +50,17 @@ impl LocalStore {
     /// Takes the lock if there is a `purpose` for it, without waiting.
     pub(super) fn open(paths: Paths, codec: Codec, purpose: Option<Purpose>) -> Result<Self, StoreError> {
         let file = purpose.map(|_| open_locked(&paths)).transpose()?;
-        let (original, journal) = Default::default();
-        let open =
-            Open { paths, codec, file, locked: purpose.is_some(), stored: None, original, journal, journal_file: None };
+
+        let open = Open {
+            paths,
+            codec,
+            file,
+            locked: purpose.is_some(),
+            stored: None,
+            original: Vec::new(),
+            journal: String::new(),
+            journal_file: None,
+        };
         if let Some(purpose) = purpose {
             let note = || -> Result<_, Cause> {
                 let info = LockInfo::new(purpose, open.paths.state.display().to_string())?;
@@ -68,14 +76,15 @@ impl LocalStore {
         work: impl FnOnce(&mut Open) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let open = Arc::clone(&self.0);
-        blocking(move || work(&mut enter(&open))).await
+        blocking(move || work(&mut lock_ignoring_poison(&open))).await
     }
 }
 
-fn enter(open: &Mutex<Open>) -> MutexGuard<'_, Open> {
+fn lock_ignoring_poison(open: &Mutex<Open>) -> MutexGuard<'_, Open> {
     open.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Opens the state file and takes its lock, without waiting.
 fn open_locked(paths: &Paths) -> Result<StateFile, StoreError> {
     loop {
         let file = StateFile::open(&paths.state).map_err(writing(&paths.state))?;
@@ -133,7 +142,7 @@ impl Store for LocalStore {
     }
 
     fn wants_checkpoint(&self) -> bool {
-        let open = enter(&self.0);
+        let open = lock_ignoring_poison(&self.0);
         open.journal.len() > open.stored.as_ref().map_or(0, |(_, size)| *size).max(SMALL_JOURNAL)
     }
 
@@ -149,7 +158,9 @@ impl Open {
         let finished = finished_copy(&self.paths, &found)?;
         let (state, base) = decode(&self.paths, &self.codec, finished.as_ref().unwrap_or(&found))?;
         // Without the lock, the unfinished checkpoint may be one that a live run is writing.
-        if let (Some(bytes), Some(file), true) = (&finished, &self.file, self.locked) {
+        if self.locked
+            && let (Some(bytes), Some(file)) = (&finished, &self.file)
+        {
             file.rewrite(bytes).map_err(writing(path))?;
             files::remove(copy).map_err(writing(copy))?;
         }
@@ -218,6 +229,8 @@ impl Open {
         Ok(self.file.insert(file.map_err(writing(&self.paths.state))?))
     }
 
+    /// Backs up what was loaded, announces the checkpoint in the journal, and rewrites the state file, with a whole
+    /// copy in `NAME.next` meanwhile.
     fn store(&mut self, NewState { announcement, bytes, base }: NewState) -> Result<(), StoreError> {
         let paths = self.paths.clone();
         tracing::trace!(target: "profile", bytes_written = bytes.len());
@@ -241,9 +254,13 @@ impl Open {
         Ok(())
     }
 
-    /// The files go while the lock is still held, so that they cannot be the next holder's.
+    /// Removes the lock info and an empty state file, and then unlocks. In that order, so that it cannot remove the
+    /// next holder's files.
     fn release(&mut self) -> Result<(), StoreError> {
-        let (true, Some(file)) = (std::mem::take(&mut self.locked), &self.file) else { return Ok(()) };
+        if !std::mem::take(&mut self.locked) {
+            return Ok(());
+        }
+        let Some(file) = &self.file else { return Ok(()) };
         let tidied = files::remove(&self.paths.lock_info).and_then(|()| file.remove_if_empty());
         file.unlock().and(tidied).map_err(writing(&self.paths.lock_info))
     }
@@ -287,7 +304,8 @@ pub(super) fn read_checkpoint(paths: &Paths, codec: &Codec) -> Result<State, Sto
     read_steadily(paths, |bytes| codec.decode_state(bytes).map_err(reading(&paths.state)))
 }
 
-/// A run may be writing meanwhile, so a reading counts only if the state file is the same afterwards.
+/// Reads the state file without the lock, and interprets it. A run may be writing meanwhile, so this is repeated until
+/// the file is the same afterwards.
 fn read_steadily<T>(paths: &Paths, interpret: impl Fn(&[u8]) -> Result<T, StoreError>) -> Result<T, StoreError> {
     let read = || files::read(&paths.state).map_err(reading(&paths.state));
     let mut found = read()?;

@@ -51,7 +51,7 @@ impl BackendError {
 /// Whether the same request may succeed later with nobody's help: a server is unavailable, or another run has the lock.
 pub fn is_transient(error: &StoreError) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<BackendError>());
-    matches!(error, StoreError::Locked { .. } | StoreError::Away { .. })
+    matches!(error, StoreError::Locked { .. } | StoreError::Unavailable { .. })
         || matches!(cause, Some(BackendError::Transient(_)))
 }
 

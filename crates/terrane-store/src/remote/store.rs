@@ -105,7 +105,8 @@ impl RemoteStore {
         local.read().await.map_err(|cause| StoreError::Read { place: self.local_place(), cause: cause.into() })
     }
 
-    /// Both journals are read, as rights may have changed since a run was interrupted.
+    /// Reads the state, and replays both the server's journal and the local one: rights may have changed since a run
+    /// was interrupted.
     async fn fetch(&mut self) -> Result<(State, Base, Replay), StoreError> {
         let local = self.fetch_local_journal().await?;
         self.fetch_journal().await?;
@@ -125,6 +126,7 @@ impl RemoteStore {
         Ok((state, base, all))
     }
 
+    /// The bytes of `payload`, unless the client has found them damaged.
     fn intact<'a>(&self, item: Item, payload: &'a Payload) -> Result<&'a [u8], StoreError> {
         match &payload.damage {
             Some(damage) => Err(self.reading(item)(damage.as_str())),
@@ -147,13 +149,13 @@ impl RemoteStore {
     fn failed_write(&self, item: Item, error: BackendError) -> StoreError {
         match error {
             BackendError::Transient(_) => {
-                StoreError::Away { place: self.items.client.place(item), cause: error.into() }
+                StoreError::Unavailable { place: self.items.client.place(item), cause: error.into() }
             }
             _ => self.writing(item)(error),
         }
     }
 
-    /// False if the server has no journal that takes `text`.
+    /// Replaces the server's journal by `text`. False if that is too large, or the server denies us a journal.
     async fn put_shared_journal(&mut self, text: String) -> Result<bool, StoreError> {
         match self.items.put_journal(text.into_bytes()).await {
             Ok(()) => return Ok(true),
@@ -171,6 +173,8 @@ impl RemoteStore {
         }
     }
 
+    /// Adds `line` to the server's journal, or to the local one if the server keeps none. A line for which the server
+    /// has no room is left out, and a checkpoint is asked for.
     async fn extend_journal(&mut self, line: String) -> Result<(), StoreError> {
         if self.has_shared_journal() && self.put_shared_journal(self.journal.clone() + &line).await? {
             self.journal += &line;
@@ -230,6 +234,7 @@ impl RemoteStore {
         self.restart_journal(journal, keeps_journal).await
     }
 
+    /// The identity of the stored state. Fails if that has not been loaded.
     fn loaded(&self) -> Result<Base, StoreError> {
         self.base.clone().ok_or("the state has not been loaded").map_err(self.writing(Item::State))
     }

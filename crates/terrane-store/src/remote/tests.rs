@@ -156,7 +156,7 @@ async fn a_write_of_ours_that_went_unanswered_is_not_taken_for_another_tools() {
     let mut store = RemoteStore::new(client.clone(), Codec::default(), Vec::new(), None);
     store.load().await.unwrap();
     client.0.lock().unwrap().refuses_reads = true;
-    assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Away { .. })));
+    assert!(matches!(store.checkpoint(&state_with(1), &[]).await, Err(StoreError::Unavailable { .. })));
     client.0.lock().unwrap().refuses_reads = false;
 
     store.checkpoint(&state_with(2), &[]).await.unwrap();

@@ -97,7 +97,7 @@ impl CredentialsCache {
     /// Runs a profile's `credential_process`.
     async fn run_process(&self, line: &str) -> Result<Credentials, BackendError> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).env_clear().envs(&self.run.environment).current_dir(&self.run.directory);
+        command.args(["-c", line]).env_clear().envs(&self.run.variables).current_dir(&self.run.directory);
         // It may ask for a second factor at the terminal.
         let child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
         let failed = |why: &dyn std::fmt::Display| format!("the profile's \"credential_process\" failed: {why}");

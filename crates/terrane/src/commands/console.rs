@@ -44,7 +44,7 @@ impl Console {
                 "" if line.is_none() => return Ok(Status::Success),
                 "" => {}
                 "help" => console.line(HELP),
-                expression => match answer(&evaluator, format!("{expression}\n")).await {
+                expression => match evaluate(&evaluator, format!("{expression}\n")).await {
                     Ok(answer) => console.line(&answer),
                     Err(errors) if interactive => view.diagnostics(&errors),
                     Err(errors) => return Err(errors),
@@ -64,14 +64,14 @@ fn is_unfinished(text: &str) -> bool {
     nesting.sum::<isize>() > 0
 }
 
-async fn answer(evaluator: &Arc<dyn Evaluator>, text: String) -> Result<String, Diagnostics> {
+async fn evaluate(evaluator: &Arc<dyn Evaluator>, text: String) -> Result<String, Diagnostics> {
     let evaluator = Arc::clone(evaluator);
     let work = move || {
         let source = Source::new("<console-input>", text);
         match syntax::parse_expression(&source)?.kind() {
             ExprKind::Call(call) if &*call.name.text == "type" && call.arguments.len() == 1 => {
                 let argument = Source::new(source.name(), format!("{}\n", call.arguments[0].span().text()));
-                Ok(spell(&evaluator.evaluate_expression(&argument)?.ty(), 0))
+                Ok(format_type(&evaluator.evaluate_expression(&argument)?.ty(), 0))
             }
             _ => Ok(render::value(&evaluator.evaluate_expression(&source)?)),
         }
@@ -82,23 +82,23 @@ async fn answer(evaluator: &Arc<dyn Evaluator>, text: String) -> Result<String, 
 }
 
 /// A type as OpenTofu's console prints it.
-fn spell(ty: &Type, depth: usize) -> String {
+fn format_type(ty: &Type, depth: usize) -> String {
     let lines = |items: Vec<String>| {
         let inner: String = items.iter().map(|item| format!("{}{item},\n", "    ".repeat(depth + 1))).collect();
         if items.is_empty() { inner } else { format!("\n{inner}{}", "    ".repeat(depth)) }
     };
     match ty {
-        Type::List(element) => format!("list({})", spell(element, depth)),
-        Type::Set(element) => format!("set({})", spell(element, depth)),
-        Type::Map(element) => format!("map({})", spell(element, depth)),
+        Type::List(element) => format!("list({})", format_type(element, depth)),
+        Type::Set(element) => format!("set({})", format_type(element, depth)),
+        Type::Map(element) => format!("map({})", format_type(element, depth)),
         Type::Tuple(elements) => {
-            format!("tuple([{}])", lines(elements.iter().map(|it| spell(it, depth + 1)).collect()))
+            format!("tuple([{}])", lines(elements.iter().map(|it| format_type(it, depth + 1)).collect()))
         }
         Type::Object(object) => {
             let attributes = object
                 .attributes
                 .iter()
-                .map(|(name, it)| format!("{}: {}", render::harmless(name), spell(it, depth + 1)));
+                .map(|(name, it)| format!("{}: {}", render::harmless(name), format_type(it, depth + 1)));
             format!("object({{{}}})", lines(attributes.collect()))
         }
         Type::Dynamic | Type::Bool | Type::Number | Type::String => ty.to_string(),

@@ -44,7 +44,8 @@ pub(crate) struct Fmt {
 impl Fmt {
     pub(super) fn run(self, session: &Session) -> Outcome {
         let base = &session.runner.context().directory;
-        let (mut problems, mut files) = (Diagnostics::new(), Vec::new());
+        let mut problems = Diagnostics::new();
+        let mut files = Vec::new();
         for target in &self.targets {
             problems.absorb(self.find(base, target, &mut files));
         }
@@ -71,10 +72,11 @@ impl Fmt {
         entries.sort_by_key(std::fs::DirEntry::file_name);
         for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
             let path = target.strip_prefix(".").unwrap_or(target).join(entry.file_name());
-            match entry.file_type().map_err(unreadable)?.is_dir() {
-                true if self.recursive => self.find(base, &path, files)?,
-                false if is_formattable(&path) => files.push(path),
-                _ => {}
+            let is_directory = entry.file_type().map_err(unreadable)?.is_dir();
+            if is_directory && self.recursive {
+                self.find(base, &path, files)?;
+            } else if !is_directory && is_formattable(&path) {
+                files.push(path);
             }
         }
         Ok(())
@@ -82,12 +84,14 @@ impl Fmt {
 
     /// Returns whether the file's format differs.
     fn format(&self, session: &Session, file: &Path) -> Result<bool, Diagnostics> {
-        let (context, console) = (session.runner.context(), &session.console);
+        let context = session.runner.context();
+        let console = &session.console;
         let piped = file == Path::new("-");
         let name = if piped { "<stdin>".into() } else { file.to_string_lossy() };
         let source = Source::new(name.clone(), read_file_or_input(context, file, "Cannot format")?);
         let formatted = syntax::format(&source)?;
-        let (list, write) = (self.list && !piped, self.write && !piped && !self.check);
+        let list = self.list && !piped;
+        let write = self.write && !piped && !self.check;
         let differs = formatted != source.text();
         if differs && list {
             console.line(&render::harmless(&name));

@@ -61,13 +61,13 @@ impl Function {
         settings.max_request_bytes = usize::from(self.max_recv_message_size) << 20;
 
         let level = if self.debug == Some(true) { LevelFilter::DEBUG } else { LevelFilter::INFO };
-        // The second tells of failed handshakes. Other libraries could log what a request holds.
+        // tonic's server logs failed handshakes. Other libraries are left out, as they could log what a request holds.
         let targets = Targets::new().with_target("terrane", level).with_target("tonic::transport::server", level);
         log_json(targets);
 
-        let told_to_end = end_signal()?;
+        let shutdown_signal = end_signal()?;
         let stop = async {
-            told_to_end.await;
+            shutdown_signal.await;
             tracing::info!("stopping");
         };
         let server = Server::bind(settings).await.map_err(|error| Diagnostic::from_error(CANNOT_SERVE, &error))?;

@@ -50,7 +50,7 @@ impl BackendOptions {
             (false, _, _) => BackendChange::Migrate,
         };
         if !self.backend {
-            project.ignore_backend_block(BackendChoice::last_used(runner.states())?);
+            project.ignore_backend_block(BackendChoice::last_used(runner.state_context())?);
             return Ok(());
         }
         console.line(&console.bold("Initializing the backend..."));

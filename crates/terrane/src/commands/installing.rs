@@ -55,7 +55,8 @@ impl InstallOptions {
         console.line(&console.bold("Initializing provider plugins..."));
         let installation = runner.init(project, options).await?;
         for provider in &installation.providers {
-            let (name, version) = (provider.source.short(), &provider.version);
+            let name = provider.source.short();
+            let version = &provider.version;
             console.line(&match provider.origin {
                 Origin::Reused => format!("- Using previously-installed {name} v{version}"),
                 Origin::Cache => format!("- Using {name} v{version} from the shared cache directory"),

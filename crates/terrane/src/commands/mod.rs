@@ -143,13 +143,13 @@ impl Command {
             Self::Providers(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),
             Self::Function(_) | Self::Operator(_) => unreachable!("a server has no session"),
-            Self::Other(words) => Err(lacking("", &words).into()),
+            Self::Other(words) => Err(unsupported_command("", &words).into()),
         }
     }
 }
 
 /// Refuses the command that is made of `parent` and the first of `words`.
-fn lacking(parent: &str, words: &[OsString]) -> Diagnostic {
+fn unsupported_command(parent: &str, words: &[OsString]) -> Diagnostic {
     const ONLY_IN_TOFU: [&str; 6] =
         ["login", "logout", "metadata", "providers mirror", "state replace-provider", "test"];
     let name = format!("{parent}{}", words.first().map(|word| word.to_string_lossy()).unwrap_or_default());
@@ -175,7 +175,7 @@ pub(crate) async fn run(Invocation { general, command }: Invocation) -> Status {
     // Until there is a subscriber, every span has its fields computed, for the `log` crate.
     let _the_session_has_one = tracing::subscriber::set_global_default(NoSubscriber::new());
     match started {
-        Ok(session) => session.conduct(Box::pin(command.run(&session))).await,
+        Ok(session) => session.run_command(Box::pin(command.run(&session))).await,
         Err(status) => status,
     }
 }

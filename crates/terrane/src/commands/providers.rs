@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use terrane_run::model::ProviderAddr;
 use terrane_run::render::json;
 
-use super::{Outcome, Session, lacking};
+use super::{Outcome, Session, unsupported_command};
 use crate::Status;
 use crate::options::InputOptions;
 
@@ -52,7 +52,7 @@ impl Providers {
                     .line(&json::schemas(&runner.schemas(&project, &runner.state(&project).await?, required).await?));
             }
             Some(ProvidersCommand::Lock(command)) => return command.run(session).await,
-            Some(ProvidersCommand::Other(words)) => return Err(lacking("providers ", &words).into()),
+            Some(ProvidersCommand::Other(words)) => return Err(unsupported_command("providers ", &words).into()),
         }
         Ok(Status::Success)
     }

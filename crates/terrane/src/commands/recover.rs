@@ -59,7 +59,9 @@ impl Recover {
         let decide = async |divergence: &mut Divergence, file: Option<&str>| {
             self.choose(divergence)?;
             let lines = heading(divergence, file).into_iter().chain(rows(divergence)).chain([String::new()]);
-            lines.for_each(|line| session.console.line(&render::harmless(&line)));
+            for line in lines {
+                session.console.line(&render::harmless(&line));
+            }
             let has_work = file.is_some() || divergence.overtaken || !divergence.differences.is_empty();
             if has_work && !self.dry_run {
                 self.approve(session, divergence).await?;

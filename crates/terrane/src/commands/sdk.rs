@@ -52,7 +52,8 @@ pub(crate) struct Generate {
 
 impl SdkCommand {
     pub(super) async fn run(self, session: &Session) -> Outcome {
-        let (Self::Generate(command), Session { runner, console, view, .. }) = (self, session);
+        let Self::Generate(command) = self;
+        let Session { runner, console, view, .. } = session;
         let here = &runner.context().directory;
         let directory = here.join(&command.out);
         let by_default = || directory.file_name().unwrap_or_default().to_string_lossy().into();
@@ -66,7 +67,8 @@ impl SdkCommand {
             runner.provider_schema(&command.provider, &command.version.unwrap_or_default()).await?;
         let origin = version.iter().fold(command.provider.short(), |name, version| format!("{name} v{version}"));
         let mut request = Request::new(command.provider, version);
-        (request.only, request.descriptions) = (command.only, command.descriptions);
+        request.only = command.only;
+        request.descriptions = command.descriptions;
         request.strip_prefix = command.strip_prefix.unwrap_or_default();
         let generated = terrane_codegen::generate(&*provider_schema, &request)?;
         view.diagnostics(&generated.write(&directory, &package)?);

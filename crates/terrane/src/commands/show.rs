@@ -42,7 +42,7 @@ impl Show {
                 if SavedPlan::is_plan(&bytes) {
                     self.plan(session, &path).await?
                 } else {
-                    let state = session.runner.states().codec.decode_state(&bytes);
+                    let state = session.runner.state_context().codec.decode_state(&bytes);
                     self.state(session, Some(state.map_err(|error| refuse(error.to_string()))?)).await?
                 }
             }
@@ -68,7 +68,7 @@ impl Show {
     }
 
     async fn plan(&self, session: &Session, path: &Path) -> Result<String, Diagnostics> {
-        let saved = Arc::new(SavedPlan::read(&session.runner.states().codec, path)?);
+        let saved = Arc::new(SavedPlan::read(&session.runner.state_context().codec, path)?);
         let project = session.runner.restore(&saved, Vec::new()).await?;
         let plan = &saved.plan;
         let providers = plan.changes.values().chain(plan.drift.values()).map(|change| change.provider.addr.clone());

@@ -11,7 +11,7 @@ use terrane_run::state::{StateFile, surgery};
 use terrane_run::store::Purpose;
 use terrane_run::{owner_of, render};
 
-use super::{Outcome, Session, lacking};
+use super::{Outcome, Session, unsupported_command};
 use crate::Status;
 use crate::options::{InputOptions, LockOptions, Switch, read_file_or_input};
 
@@ -165,7 +165,8 @@ impl StateCommand {
                 let relocate = |state: &mut State| {
                     if let (Some((old, _)), Some((new, _))) = (&mut from.resource, &mut to.resource) {
                         correct_type(old, resources_in(state));
-                        // A new id has no type but that of the object that gets it.
+                        // A Spec's new id does not tell its resource type, so it takes that of the object that is
+                        // moved.
                         let successor = ResourceAddr { name: new.name.clone(), ..old.clone() };
                         correct_type(new, [&successor]);
                     }
@@ -194,13 +195,13 @@ impl StateCommand {
                 }
             }
             Self::Recover(command) => return command.run(session).await,
-            Self::Other(words) => return Err(lacking("state ", &words).into()),
+            Self::Other(words) => return Err(unsupported_command("state ", &words).into()),
             Self::Pull { source } => {
                 let state = source.state_access(&session.runner).await?.read().await?;
                 if existing(&state).is_ok() {
                     let bytes = session
                         .runner
-                        .states()
+                        .state_context()
                         .codec
                         .encode_state(&state)
                         .map_err(|error| Diagnostic::from_error("Failed to encode state", &error))?;
@@ -213,7 +214,9 @@ impl StateCommand {
                 let merged = access.push(edit.lock.locking(Purpose::Command("state-push")), given, force).await?;
                 if let Some(divergence) = merged {
                     say(session, &format!("Merged {} into the state.", file.display()));
-                    super::recover::rows(&divergence).iter().for_each(|row| say(session, row));
+                    for row in super::recover::rows(&divergence) {
+                        say(session, &row);
+                    }
                 }
             }
         }
@@ -273,7 +276,7 @@ async fn show(session: &Session, mut address: InstanceAddr, source: &InputOption
 pub(super) fn read_state_file(session: &Session, path: &Path) -> Result<StateFile, Diagnostic> {
     const SUMMARY: &str = "Error reading source state";
     let text = read_file_or_input(session.runner.context(), path, SUMMARY)?;
-    let file = StateFile::decode(&session.runner.states().codec, path, text.as_bytes())
+    let file = StateFile::decode(&session.runner.state_context().codec, path, text.as_bytes())
         .map_err(|error| Diagnostic::from_error(SUMMARY, &error))?;
     existing(&file.state).map_err(|_| Diagnostic::error(SUMMARY, format!("{} is empty.", path.display())))?;
     Ok(file)

@@ -33,7 +33,9 @@ impl Version {
             env!("CARGO_PKG_VERSION"),
             platform()
         ));
-        providers.iter().for_each(|(source, version)| session.console.line(&format!("+ provider {source} v{version}")));
+        for (source, version) in &providers {
+            session.console.line(&format!("+ provider {source} v{version}"));
+        }
         Ok(Status::Success)
     }
 }

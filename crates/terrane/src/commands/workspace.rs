@@ -64,9 +64,9 @@ impl Workspace {
         let created = |name: &str| console.line(&console.good(&format!("Created and switched to workspace {name:?}!")));
         let creation = Purpose::Command("workspace-new");
         match self {
-            Self::Show(_) => console.line(&runner.states().selected_workspace()?),
+            Self::Show(_) => console.line(&runner.state_context().selected_workspace()?),
             Self::List(source) => {
-                let selected = runner.states().selected_workspace()?;
+                let selected = runner.state_context().selected_workspace()?;
                 for name in reach(&source).await?.list().await? {
                     console.line(&format!("{} {name}", if name == selected { '*' } else { ' ' }));
                 }
@@ -74,7 +74,7 @@ impl Workspace {
             }
             Self::New { named: Named { name, source, lock }, state } => {
                 let state = state
-                    .map(|path| read_state(&runner.states().codec, runner.context().directory.join(path)))
+                    .map(|path| read_state(&runner.state_context().codec, runner.context().directory.join(path)))
                     .transpose()?;
                 reach(&source).await?.create(&name, state.unwrap_or_default(), lock.locking(creation)).await?;
                 created(&name);

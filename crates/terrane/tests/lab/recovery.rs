@@ -189,7 +189,9 @@ fn a_state_and_a_backup_that_tofu_has_made_become_private() {
         sandbox.tofu(line).succeeded();
     }
     let files = ["terraform.tfstate", "terraform.tfstate.backup"].map(|name| sandbox.path(name));
-    files.iter().for_each(|file| std::fs::set_permissions(file, PermissionsExt::from_mode(0o644)).unwrap());
+    for file in files.iter() {
+        std::fs::set_permissions(file, PermissionsExt::from_mode(0o644)).unwrap();
+    }
 
     assert_says(&sandbox.ok(APPLY), &["0 added"]);
 

@@ -30,7 +30,11 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { url: format!("http://{}/state", listener.local_addr().unwrap()), held: Arc::default() };
         let held = Arc::clone(&server.held);
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve(&stream, &held)));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                _ = serve(&stream, &held);
+            }
+        });
         server
     }
 

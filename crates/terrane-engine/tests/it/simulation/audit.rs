@@ -141,7 +141,10 @@ pub(super) fn rules_are_obeyed(things: &[Thing], plan: &Plan, calls: &[Call]) ->
             (true, false) => related && !late.contains(first.addr),
             (false, true) => related && late.contains(then.addr),
         };
-        let Some(call) = then.call.filter(|_| waits) else { continue };
+        if !waits {
+            continue;
+        }
+        let Some(call) = then.call else { continue };
         let waited = first.call.map_or(first.optional, |it| it.succeeded.is_some_and(|end| end <= call.began));
         require(waited, || format!("{:?} of {} did not wait for {}", call.operation, then.addr, first.addr))?;
     }

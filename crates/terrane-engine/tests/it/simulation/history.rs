@@ -97,7 +97,9 @@ pub(super) async fn explore(seed: u64, sabotage: Option<Sabotage>, census: &mut 
     let old = if start.dice.one_in(8) { Vec::new() } else { scenario::edit(&mut start.dice, &[]) };
     let set_up = start.converge(&old, census).await;
     start.explain(set_up)?;
-    if let Some(name) = start.dice.pick(&start.cloud.names()).filter(|_| start.dice.one_in(6)) {
+    if let Some(name) = start.dice.pick(&start.cloud.names())
+        && start.dice.one_in(6)
+    {
         start.cloud.lose(name);
     }
 
@@ -163,10 +165,16 @@ impl History {
         self.cloud = Arc::new(self.cloud.fork(fate.clone()));
         let mut things = things.to_vec();
         match self.sabotage {
-            Some(Sabotage::IgnoredDependsOn) => things.iter_mut().for_each(|thing| thing.depends_on.clear()),
+            Some(Sabotage::IgnoredDependsOn) => {
+                for thing in things.iter_mut() {
+                    thing.depends_on.clear();
+                }
+            }
             Some(Sabotage::ErasedDependencies) => {
                 let objects = self.stored.state.objects.values_mut();
-                objects.for_each(|object| Arc::make_mut(object).dependencies = Arc::default());
+                for object in objects {
+                    Arc::make_mut(object).dependencies = Arc::default();
+                }
             }
             _ => {}
         }

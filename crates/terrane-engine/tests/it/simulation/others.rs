@@ -75,13 +75,13 @@ impl History {
         census.count("merged errored.tfstate");
         let divergence = Divergence::of_unsaved(&self.stored, diverged, unsaved).ok_or("the journal is not its own")?;
         require(!is_alone || !divergence.overtaken, || "the run's own checkpoint was taken for another's".into())?;
-        let has_news = divergence.has_news();
+        let has_unsaved_results = divergence.has_unsaved_results();
         let known = audit::recorded(&self.theirs(diverged));
         self.merge(divergence, &unsaved.state, prior, diverged, census)?;
 
         let is_new = |id: &String| !known.contains_key(id) && self.cloud.objects().contains_key(id);
         let news = audit::recorded(&self.stored.state).into_keys().find(is_new);
-        require(has_news || news.is_none(), || format!("an apply would have gone on without {news:?}"))?;
+        require(has_unsaved_results || news.is_none(), || format!("an apply would have gone on without {news:?}"))?;
         let is_whole = self.stored.state.objects == unsaved.state.objects;
         require(!is_alone || is_whole, || "nobody else wrote, yet the state is not the rescued one".into())
     }

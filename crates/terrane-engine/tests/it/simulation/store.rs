@@ -56,9 +56,10 @@ impl Disk {
         if matches!(mishap, Some(Mishap::CrashAfter | Mishap::Torn)) {
             self.fate.die().await;
         }
-        match away || mishap.is_some() {
-            true => Err(StoreError::Write { place: "the disk".into(), cause: "fate".into() }),
-            false => Ok(()),
+        if away || mishap.is_some() {
+            Err(StoreError::Write { place: "the disk".into(), cause: "fate".into() })
+        } else {
+            Ok(())
         }
     }
 
@@ -102,8 +103,8 @@ impl Store for Disk {
             if state.serial != durable.state.serial {
                 durable.state = state.clone();
             }
-            let kept = open.iter().filter(|_| !matches!(disk.kind, Kind::Plain));
-            durable.journal = kept.cloned().map(Record::Begin).collect();
+            let kept = if matches!(disk.kind, Kind::Plain) { &[] } else { open };
+            durable.journal = kept.iter().cloned().map(Record::Begin).collect();
             disk.unsynced.clear();
         };
         self.write(format!("checkpoint {}", state.serial), effect).await

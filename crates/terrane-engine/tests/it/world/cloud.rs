@@ -229,9 +229,10 @@ impl Provider for Cloud {
 
     async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {
         self.inner.lock().plans += 1;
-        let planned = match request.prior.value.is_null() {
-            true => with(request.proposed, "id", Value::unknown(Type::String)),
-            false => request.proposed.clone(),
+        let planned = if request.prior.value.is_null() {
+            with(request.proposed, "id", Value::unknown(Type::String))
+        } else {
+            request.proposed.clone()
         };
         let requires_replace = vec![Path(vec![Step::Attribute("zone".into())])];
         Reply::ok(PlanResponse { requires_replace, ..Object::from(planned).into() })

@@ -153,7 +153,7 @@ impl Evaluator for Walk {
         index: usize,
         _: &Value,
     ) -> Result<Option<Provisioner>, Diagnostics> {
-        let command = self.sketch.things[node.0].provisioner.filter(|_| when == When::Create && index == 0);
+        let command = if when == When::Create && index == 0 { self.sketch.things[node.0].provisioner } else { None };
         let provisioner = |command: &str| Provisioner {
             exec: LocalExec {
                 command: command.into(),

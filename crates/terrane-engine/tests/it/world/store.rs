@@ -41,7 +41,7 @@ impl Memory {
     fn write(&self, objects: usize, change: impl FnOnce(&mut Stored)) -> Result<(), StoreError> {
         let mut inner = self.0.lock();
         if inner.writes_left == Some(0) {
-            return Err(StoreError::Away { place: "memory".into(), cause: "it does not answer".into() });
+            return Err(StoreError::Unavailable { place: "memory".into(), cause: "it does not answer".into() });
         }
         inner.writes_left = inner.writes_left.map(|left| left - 1);
         inner.objects_written += objects;

@@ -1,22 +1,47 @@
 //! The operator's options. Those of terraform-controller have its names and defaults.
 
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use terrane_cli::options::duration;
 use terrane_operator::execution::{ExecutorSettings, InProcessSettings, JobSettings};
-use terrane_operator::{Controller, OperatorSettings};
+use terrane_operator::{Controller, OperatorSettings, VariableError};
 use terrane_run::AllowedProvider;
 use terrane_run::fetch::Environment;
-use terrane_run::model::ProviderSource;
+use terrane_run::model::{AddressError, ProviderSource};
 use tracing::level_filters::LevelFilter;
 
 use super::infrastructure::InfrastructureFlags;
 
-/// They read no files, run no commands and have no identity to borrow.
+/// The providers that may always run inside the operator: they read no files, run no commands and use no cloud
+/// identity.
 const SAFE_PROVIDERS: [&str; 5] = ["cloudinit", "null", "random", "time", "tls"];
 const GATE: &str = "AllowDeleteProvisioningResource";
+
+/// Why the operator's options or environment variables cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FlagError {
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error("--trusted-namespace has no effect without --executor in-process")]
+    TrustedNamespaceWithJobs,
+    #[error("--feature-gates takes only {gate}=true or {gate}=false", gate = GATE)]
+    FeatureGate,
+    #[error("TF_CLI_CONFIG_FILE names {}, which cannot be read: {cause}", path.display())]
+    CliConfig {
+        path: PathBuf,
+        #[source]
+        cause: std::io::Error,
+    },
+    #[error("--metrics-addr is {0:?}, and must be HOST:PORT, :PORT or 0")]
+    MetricsAddress(String),
+    #[error(transparent)]
+    ProviderSource(#[from] AddressError),
+    #[error("a checksum has 64 hexadecimal digits")]
+    Checksum,
+}
 
 #[derive(Args)]
 pub(super) struct Flags {
@@ -129,22 +154,23 @@ pub(super) enum Executor {
 }
 
 impl Flags {
-    /// The operator's own work counts as one more.
+    /// How many runs this process needs threads for. The operator's own work counts as one more.
     pub(super) fn runs_at_once(&self) -> usize {
         usize::from(self.max_concurrent_runs) + 1
     }
 
-    /// Also reads the process's variables.
-    pub(super) fn settings(self) -> Result<OperatorSettings, String> {
+    /// The operator's settings, from these options and the process's environment variables.
+    pub(super) fn settings(self) -> Result<OperatorSettings, FlagError> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let mut settings = OperatorSettings::new(self.executors()?);
-        settings.read_variables(|name| std::env::var(name).ok()).map_err(|error| error.to_string())?;
+        settings.read_variables(|name| std::env::var(name).ok())?;
         let controller = |name: &ControllerName| match name {
             ControllerName::Configuration => Controller::Configuration,
             ControllerName::Infrastructure => Controller::Infrastructure,
         };
         settings.controllers = self.controllers.iter().map(controller).collect();
-        (settings.namespace, settings.selector) = (given(&self.namespace), given(&self.selector));
+        settings.namespace = given(&self.namespace);
+        settings.selector = given(&self.selector);
         settings.leader_election = self.enable_leader_election == Some(true);
         settings.metrics_address = address(&self.metrics_addr)?;
         settings.resync = self.informer_re_sync_interval.max(Duration::from_secs(1));
@@ -153,20 +179,19 @@ impl Flags {
 
         let own = &mut settings.configurations;
         if self.executor != Some(Executor::InProcess) && !self.trusted_namespace.is_empty() {
-            return Err("--trusted-namespace has no effect without --executor in-process".into());
+            return Err(FlagError::TrustedNamespaceWithJobs);
         }
         own.trusted_namespaces = self.trusted_namespace.into_iter().collect();
         own.controller_namespace = given(&self.controller_namespace);
         own.allow_terraform_engine = self.allow_terraform_engine;
         for gate in self.feature_gates.iter().map(|gate| gate.trim()).filter(|gate| !gate.is_empty()) {
             let value = gate.strip_prefix(GATE).and_then(|rest| rest.strip_prefix('=')?.parse().ok());
-            own.delete_while_provisioning =
-                value.ok_or(format!("--feature-gates takes only {GATE}=true or {GATE}=false"))?;
+            own.delete_while_provisioning = value.ok_or(FlagError::FeatureGate)?;
         }
         Ok(settings)
     }
 
-    fn executors(&self) -> Result<ExecutorSettings, String> {
+    fn executors(&self) -> Result<ExecutorSettings, FlagError> {
         let mut in_process = InProcessSettings::new(std::env::temp_dir());
         in_process.concurrency = self.max_concurrent_runs.into();
         in_process.provisioners = self.allow_provisioners;
@@ -184,7 +209,8 @@ impl Flags {
         in_process.warm_providers.clone_from(&self.keep_warm);
 
         let mut jobs = JobSettings::default();
-        (jobs.image, jobs.image_pull_secrets) = (self.image.clone(), self.image_pull_secret.clone());
+        jobs.image = self.image.clone();
+        jobs.image_pull_secrets = self.image_pull_secret.clone();
         jobs.cache_volume.clone_from(&self.job_cache_volume);
 
         let mut settings = ExecutorSettings::new(in_process, jobs);
@@ -192,39 +218,38 @@ impl Flags {
         settings.environment =
             self.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
         if let Some(path) = std::env::var_os("TF_CLI_CONFIG_FILE").filter(|path| !path.is_empty()) {
-            let unreadable =
-                |error| format!("TF_CLI_CONFIG_FILE names {}, which cannot be read: {error}", path.display());
+            let unreadable = |cause| FlagError::CliConfig { path: PathBuf::from(&path), cause };
             settings.cli_config = Some(std::fs::read_to_string(&path).map_err(unreadable)?);
         }
         Ok(settings)
     }
 }
 
-/// Modules that were written for Terraform may name its registry.
+/// `allowed`, and the same provider in Terraform's registry, which modules that were written for Terraform may name.
 fn in_both_registries(allowed: AllowedProvider) -> impl Iterator<Item = AllowedProvider> {
     let twin = allowed.source.in_terraform_registry().map(|source| AllowedProvider { source, ..allowed });
     [allowed].into_iter().chain(twin)
 }
 
-fn allowed_provider(text: &str) -> Result<AllowedProvider, String> {
+fn allowed_provider(text: &str) -> Result<AllowedProvider, FlagError> {
     let (source, hex) = text.split_once('@').map_or((text, None), |(source, hex)| (source, Some(hex)));
     let checksum = hex.map(|hex| {
         let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok().filter(|pair| pair.len() == 2)?, 16).ok();
         let bytes = hex.as_bytes().chunks(2).map(byte).collect::<Option<Vec<_>>>();
-        bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("a checksum has 64 hexadecimal digits")
+        bytes.and_then(|bytes| bytes.try_into().ok()).ok_or(FlagError::Checksum)
     });
-    Ok(AllowedProvider { source: source.parse().map_err(|error| format!("{error}"))?, checksum: checksum.transpose()? })
+    Ok(AllowedProvider { source: source.parse::<ProviderSource>()?, checksum: checksum.transpose()? })
 }
 
 fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
     serde_json::from_str(text)
 }
 
-fn address(text: &str) -> Result<Option<SocketAddr>, String> {
+fn address(text: &str) -> Result<Option<SocketAddr>, FlagError> {
     let found = match text.strip_prefix(':') {
         _ if text == "0" => return Ok(None),
         Some(port) => port.parse().ok().map(|port| (Ipv6Addr::UNSPECIFIED, port).into()),
         None => text.to_socket_addrs().ok().and_then(|mut all| all.next()),
     };
-    found.map(Some).ok_or(format!("--metrics-addr is {text:?}, and must be HOST:PORT, :PORT or 0"))
+    found.map(Some).ok_or_else(|| FlagError::MetricsAddress(text.into()))
 }

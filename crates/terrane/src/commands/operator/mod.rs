@@ -72,14 +72,16 @@ async fn serve(flags: Flags) -> Result<Status, Diagnostic> {
 
 async fn job(secret: &str, directory: PathBuf) -> Result<Status, Diagnostic> {
     log(LevelFilter::INFO);
-    let (interrupt, told_to_end) = (Interrupt::default(), end_signal()?);
+    let interrupt = Interrupt::default();
+    let shutdown_signal = end_signal()?;
     let stopping = interrupt.clone();
     tokio::spawn(async move {
-        told_to_end.await;
+        shutdown_signal.await;
         tracing::info!("stopping: running operations are cancelled, and their results are saved");
         stopping.stop();
     });
-    let (cluster, secret) = (cluster().await?, secret.split_once('/').unwrap_or_default());
+    let cluster = cluster().await?;
+    let secret = secret.split_once('/').unwrap_or_default();
     let environment = std::env::vars_os().collect();
     match work(Assignment { cluster, secret, directory: &directory, environment, interrupt }).await.map_err(failed)? {
         Outcome::Converged(changes) => tracing::info!(%changes, "converged"),

@@ -224,7 +224,7 @@ async fn with_nobody_to_ask_an_overtaken_journal_is_merged_unless_it_conflicts()
         let object = Codec::default().decode_state(ours.as_bytes()).unwrap().objects.pop_first().unwrap();
         sandbox.ok("state rm terraform_data.ours");
         // A run that is killed leaves its result in the journal.
-        let host = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]).host();
+        let host = Context::new(sandbox.path(""), [("HOME", sandbox.path(".."))]).run_environment();
         let local = terrane_run::store::BackendConfig::new("local", Default::default()).unwrap();
         let mut store =
             local.connect(&host).await.unwrap().open("default", &Codec::default()).open_unlocked().await.unwrap();

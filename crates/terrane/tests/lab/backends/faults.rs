@@ -112,7 +112,9 @@ fn kubernetes_fails_in_mid_apply() {
 fn a_state_that_cannot_be_kept_in_the_directory_goes_to_the_temporary_one() {
     let (_server, gate, settings) = gated_http();
     let sandbox = module("http", &settings);
-    ["errored.tfstate", "errored.tfstate.backup/in-the-way"].into_iter().for_each(|name| sandbox.write(name, ""));
+    for name in ["errored.tfstate", "errored.tfstate.backup/in-the-way"] {
+        sandbox.write(name, "");
+    }
     let running = halfway(&sandbox);
 
     gate.set(Mode::Away);

@@ -8,25 +8,26 @@ use terrane_store::{Backend, LockRequest, Purpose, is_transient};
 use tokio::time::{sleep, timeout};
 
 use super::Rescue;
-use crate::access::give_version;
+use crate::access::advance_serial_after_merge;
 use crate::locking::Locked;
 
-pub(super) const PAUSE: Duration = Duration::from_secs(5);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(5);
 const SUMMARY: &str = "Failed to persist state to backend";
 
-/// Gives the lock up, takes it again, and merges `unsaved` with what is stored by then. If that fails, results that are
-/// kept outside the process are left to a later run. For any others it waits for a server that is away and for another
-/// run's lock. Gives the state if it was stored, and an error that says what happened.
-pub(crate) async fn store_late(
+/// Gives the lock up, takes it again, and merges `unsaved` with what is stored by then. If that fails, results that the
+/// rescue store or the journal has are left to a later run. For any others it waits while the backend is unavailable or
+/// locked. Gives the state if it was stored, and an error that says what happened.
+pub(crate) async fn relock_and_store(
     rescue: &Rescue,
     mut locked: Option<Locked>,
     unsaved: &Unsaved,
     interrupt: &Interrupt,
 ) -> (Option<State>, Diagnostic) {
-    let errors = loop {
-        // Before the lock is free, so that the next run finds them. Even the journal may go, with its namespace.
-        let keeping = match &rescue.kept {
-            Some(kept) => Some(kept.keep(unsaved).await.map(|()| kept.place())),
+    let (backend_error, rescue_error) = loop {
+        // The results are rescued before the lock is released, so that the next run finds them. The journal is not
+        // enough, as it goes if its namespace is deleted.
+        let rescued = match &rescue.external {
+            Some(external) => Some(external.keep(unsaved).await.map(|()| external.place())),
             None => None,
         };
         if let Some(locked) = locked.take() {
@@ -40,7 +41,7 @@ pub(crate) async fn store_late(
             }
             Err(error) => error,
         };
-        match keeping {
+        match rescued {
             Some(Ok(place)) => {
                 let detail = format!("Its results are kept in {place}, and are stored before any later run.");
                 return (None, Diagnostic::error(SUMMARY, detail));
@@ -49,25 +50,27 @@ pub(crate) async fn store_late(
                 let detail = "The journal has every result, and the next run stores them.";
                 return (None, Diagnostic::error(SUMMARY, detail));
             }
-            // Even once the run is stopped: the outage may be why it was, and only this process has the results.
-            Some(Err(failure)) if is_transient(&failure) => sleep(PAUSE).await,
+            // This retries even after an interrupt, which the outage may have caused: only this process has the
+            // results.
+            Some(Err(failure)) if is_transient(&failure) => sleep(RETRY_PAUSE).await,
             _ if is_transient(&error) && !interrupt.is_stopping() => {
-                let _or_stopped = timeout(PAUSE, interrupt.stopped()).await;
+                let _or_stopped = timeout(RETRY_PAUSE, interrupt.stopped()).await;
             }
-            keeping => break (error, keeping.and_then(Result::err)),
+            rescued => break (error, rescued.and_then(Result::err)),
         }
     };
     let journal = unsaved.records.iter().skip(unsaved.journalled).cloned().collect();
     let lost = Divergence::of(&Stored { state: State::default(), journal }, false).differences;
     let lost: String = lost.iter().map(|it| format!("\n  {}: {}", it.instance, it.description)).collect();
-    let mut failure = Diagnostic { summary: SUMMARY.into(), ..Diagnostic::from(errors.0) };
-    if let Some(error) = errors.1 {
+    let mut failure = Diagnostic { summary: SUMMARY.into(), ..Diagnostic::from(backend_error) };
+    if let Some(error) = rescue_error {
         failure.detail += &format!("; {}", Diagnostic::from(error).detail);
     }
     failure.detail += &format!("\n\nThese results are not in the state:{lost}");
     (None, failure)
 }
 
+/// Locks the state without waiting, [merges](merge) `unsaved` into it, and unlocks it.
 async fn attempt(backend: &dyn Backend, unsaved: &Unsaved) -> Result<(State, String), StoreError> {
     let mut store = backend.lock(&LockRequest::new(Purpose::Apply, Duration::ZERO)).await?;
     let merged = async {
@@ -79,7 +82,8 @@ async fn attempt(backend: &dyn Backend, unsaved: &Unsaved) -> Result<(State, Str
     merged
 }
 
-/// Nobody is there to ask, so a conflict leaves the state as it is, and the other object is named in the text.
+/// Merges `unsaved` into the locked state. Nobody can be asked, so the stored object wins each conflict. Gives the new
+/// state, and a text that names the conflicts.
 pub(super) async fn merge(
     store: &mut dyn Store,
     stored: &Stored,
@@ -98,7 +102,7 @@ pub(super) async fn merge(
         );
     }
     let Merged { mut state, open, .. } = divergence.resolve().map_err(|_| disagreement())?;
-    give_version(&stored.state, &mut state, unsaved.state.serial)?;
+    advance_serial_after_merge(&stored.state, &mut state, unsaved.state.serial)?;
     store.checkpoint(&state, &open).await?;
     Ok((state, detail))
 }

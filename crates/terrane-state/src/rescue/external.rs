@@ -1,4 +1,4 @@
-//! Keeps the results of a run that has no lasting directory outside its process, until its backend has them.
+//! Keeps a run's results in a [`RescueStore`] until its backend has them, if its directory is thrown away.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,8 +11,8 @@ use terrane_store::{Backend, Codec, DEFAULT_WORKSPACE, LockRequest, Purpose};
 use tokio::sync::{oneshot, watch};
 
 use super::file::{self, Origin, StateFile};
-use super::late::{PAUSE, merge};
-use crate::access::give_version;
+use super::relock::{RETRY_PAUSE, merge};
+use crate::access::advance_serial_after_merge;
 
 /// Takes the place of `errored.tfstate` for a run whose directory is thrown away. It serves one state.
 #[async_trait]
@@ -23,26 +23,31 @@ pub trait RescueStore: Send + Sync {
     /// The file that it holds.
     async fn read(&self) -> Result<Option<Vec<u8>>, StoreError>;
 
-    /// Replaces or removes the file, in one step. [`StoreError::Away`] says that it is worth another try.
+    /// Replaces or removes the file, in one step. [`StoreError::Unavailable`] says that it is worth another try.
     async fn write(&self, file: Option<&[u8]>) -> Result<(), StoreError>;
 }
 
-/// Locks the state, merges what `kept` holds into it, and empties that. Gives warnings that say what was done.
+/// Locks the state, merges the file in `rescue_store` into it, and removes that file. Gives warnings that say what was
+/// done.
 pub async fn store_rescued(
     backend: &dyn Backend,
     codec: &Codec,
-    kept: Arc<dyn RescueStore>,
+    rescue_store: Arc<dyn RescueStore>,
 ) -> Result<Diagnostics, Diagnostic> {
-    let kept =
-        Kept::new(kept, codec.clone(), Origin { workspace: DEFAULT_WORKSPACE.into(), backend: backend.identity() });
+    let external = ExternalRescue::new(
+        rescue_store,
+        codec.clone(),
+        Origin { workspace: DEFAULT_WORKSPACE.into(), backend: backend.identity() },
+    );
     let mut store = backend.lock(&LockRequest::new(Purpose::Apply, Duration::ZERO)).await?;
     let mut warnings = Diagnostics::new();
-    let loaded = kept.load(store.as_mut(), &mut warnings).await;
+    let loaded = external.load(store.as_mut(), &mut warnings).await;
     let _expires = store.unlock().await;
     loaded.map(|_| warnings)
 }
 
-pub(crate) struct Kept {
+/// The [`RescueStore`] of one state, which also serves an apply as its spare copy.
+pub(crate) struct ExternalRescue {
     store: Arc<dyn RescueStore>,
     codec: Codec,
     origin: Origin,
@@ -51,7 +56,7 @@ pub(crate) struct Kept {
     may_hold_a_file: AtomicBool,
 }
 
-impl Kept {
+impl ExternalRescue {
     pub(super) fn new(store: Arc<dyn RescueStore>, codec: Codec, origin: Origin) -> Self {
         Self { store, codec, origin, wanted: watch::Sender::default(), may_hold_a_file: AtomicBool::new(false) }
     }
@@ -60,7 +65,8 @@ impl Kept {
         self.store.place()
     }
 
-    /// Loads the locked state, after it has been given all that earlier runs have left beside it.
+    /// Merges into the locked state the rescued file and any diverged journal that earlier runs have left, and loads
+    /// it.
     pub(crate) async fn load(&self, store: &mut dyn Store, warnings: &mut Diagnostics) -> Result<Stored, Diagnostic> {
         match self.merge_and_load(store, warnings).await {
             Err(StoreError::Diverged { journal }) => warnings.push(merge_journal(store, &journal).await?),
@@ -69,7 +75,8 @@ impl Kept {
         Ok(self.merge_and_load(store, warnings).await?)
     }
 
-    /// Nothing is applied before the file is gone, as merging it again would bring back what has been deleted since.
+    /// Merges the rescued file, if there is one, and loads the state. It fails unless the file is then removed: merging
+    /// it again after an apply would bring back what that has deleted.
     async fn merge_and_load(&self, store: &mut dyn Store, warnings: &mut Diagnostics) -> Result<Stored, StoreError> {
         if let Some(bytes) = self.store.read().await? {
             let unusable = |cause: String| StoreError::Read { place: self.place(), cause: cause.into() };
@@ -89,7 +96,7 @@ impl Kept {
     }
 
     /// Awaits `apply`, and meanwhile sends its spare copy to the store. No write is under way when this returns.
-    pub(crate) async fn during<T>(&self, apply: impl Future<Output = T>) -> T {
+    pub(crate) async fn copy_during<T>(&self, apply: impl Future<Output = T>) -> T {
         let (going_on, mut ended) = oneshot::channel::<()>();
         let mut changes = self.wanted.subscribe();
         let copying = async {
@@ -99,7 +106,7 @@ impl Kept {
                     biased;
                     _ = &mut ended => break,
                     _ = changes.changed() => {}
-                    () = tokio::time::sleep(PAUSE), if has_failed => {}
+                    () = tokio::time::sleep(RETRY_PAUSE), if has_failed => {}
                 }
                 let wanted = changes.borrow_and_update().clone();
                 self.may_hold_a_file.store(true, Ordering::Relaxed);
@@ -120,7 +127,8 @@ impl Kept {
         self.store.write(Some(&bytes)).await
     }
 
-    /// For when the backend has every result. A file that stays has no news for the next run, which removes it.
+    /// Removes the file once the backend has every result. A failure is ignored, as the next run finds nothing to merge
+    /// and removes it.
     pub(crate) async fn clear(&self) {
         if self.may_hold_a_file.swap(false, Ordering::Relaxed) {
             let _ = self.store.write(None).await;
@@ -128,9 +136,10 @@ impl Kept {
     }
 }
 
-impl SpareCopy for Kept {
+impl SpareCopy for ExternalRescue {
     fn write(&self, unsaved: &Unsaved) {
-        // The run goes on, and reports it if it can keep its results nowhere in the end.
+        // A spare copy that fails does not stop the apply. If the backend never takes the results, that is reported at
+        // its end.
         if let Ok(bytes) = file::encode(&self.codec, &self.origin, unsaved) {
             self.wanted.send_replace(Some(bytes.into()));
         }
@@ -153,7 +162,7 @@ async fn merge_journal(store: &mut dyn Store, journal: &str) -> Result<Diagnosti
         refusal.detail += &format!(".\n{listed}");
         return Err(refusal);
     };
-    give_version(&stored.state, &mut state, 0)?;
+    advance_serial_after_merge(&stored.state, &mut state, 0)?;
     store.checkpoint(&state, &open).await?;
     let detail = format!("Another tool had written the state since an interrupted run, with no conflict.\n{listed}");
     Ok(Diagnostic::warning("The journal was merged into the state", detail))
