@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use terrane_model::{Diagnostic, Diagnostics};
 use terrane_spec::{FakeSecret, SecretRef, SecretStore, SpecProgram, VaultVersion};
 use terrane_store::RunEnvironment;
-use terrane_store::secrets::{Aws, Vault};
+use terrane_store::secrets::{Aws, SecretError, Vault};
 
 use crate::LoadContext;
 
@@ -18,12 +18,13 @@ pub(super) async fn resolve(context: &LoadContext, program: &mut SpecProgram) ->
     }
     let readers = &readers;
     let lookups = wanted.into_iter().map(|((store, reference), span)| async move {
-        let read = async { readers[&store].as_ref()?.read(&reference).await };
-        let found = read.await.map_err(|why: String| {
+        let unresolved = |why: &LookupError| {
             let detail = format!("{reference} cannot be read from the {} store: {why}.", store.name());
             Diagnostic::error("Unresolved secret reference", detail).or_at(span.as_ref())
-        });
-        found.map(|value| ((store, reference), value))
+        };
+        let reader = readers[&store].as_ref().map_err(unresolved)?;
+        let value = reader.read(&reference).await.map_err(|why| unresolved(&why))?;
+        Ok::<_, Diagnostic>(((store, reference), value))
     });
     let lookups: Vec<_> = lookups.collect();
     let answers: Vec<_> = stream::iter(lookups).buffered(context.parallelism.get()).collect().await;
@@ -34,6 +35,19 @@ pub(super) async fn resolve(context: &LoadContext, program: &mut SpecProgram) ->
     problems.into_result().map(drop)
 }
 
+/// Why a reference has no value.
+#[derive(Debug, thiserror::Error)]
+enum LookupError {
+    #[error(transparent)]
+    Store(#[from] SecretError),
+    #[error("terrane does not support it; it has fake, vault and aws")]
+    UnsupportedStore,
+    #[error("it has no such key and version")]
+    NoSuchKey,
+    #[error("the secret has no property {0:?}")]
+    NoSuchProperty(String),
+}
+
 /// A store that is ready to be asked.
 enum Reader {
     Fake(Vec<FakeSecret>),
@@ -42,37 +56,34 @@ enum Reader {
 }
 
 impl Reader {
-    async fn connect(environment: &RunEnvironment, store: SecretStore) -> Result<Self, String> {
+    async fn connect(environment: &RunEnvironment, store: SecretStore) -> Result<Self, LookupError> {
         Ok(match store {
             SecretStore::Fake { data } => Self::Fake(data),
-            SecretStore::Aws { region, profile } => Self::Aws(
-                Aws::connect(environment, region.as_deref(), profile.as_deref())
-                    .await
-                    .map_err(|error| error.to_string())?,
-            ),
+            SecretStore::Aws { region, profile } => {
+                Self::Aws(Aws::connect(environment, region.as_deref(), profile.as_deref()).await?)
+            }
             SecretStore::Vault { server, path: mount, version } => Self::Vault {
-                vault: Vault::connect(environment, &server).map_err(|error| error.to_string())?,
+                vault: Vault::connect(environment, &server)?,
                 mount,
                 versioned: version == Some(VaultVersion::V2),
             },
-            _ => return Err("terrane does not support it; it has fake, vault and aws".into()),
+            _ => return Err(LookupError::UnsupportedStore),
         })
     }
 
-    async fn read(&self, reference: &SecretRef) -> Result<Vec<u8>, String> {
+    async fn read(&self, reference: &SecretRef) -> Result<Vec<u8>, LookupError> {
         let SecretRef { name, property, version } = reference;
         let whole = match self {
             Self::Fake(data) => {
                 let found = data.iter().find(|secret| secret.key == *name && secret.version == *version);
-                found.ok_or("it has no such key and version")?.value.clone().into_bytes()
+                found.ok_or(LookupError::NoSuchKey)?.value.clone().into_bytes()
             }
-            Self::Aws(aws) => aws.read(name, version).await.map_err(|error| error.to_string())?,
-            Self::Vault { vault, mount, versioned } => vault
-                .read(&vault_path(mount.as_deref(), name, *versioned), *versioned, version)
-                .await
-                .map_err(|error| error.to_string())?,
+            Self::Aws(aws) => aws.read(name, version).await?,
+            Self::Vault { vault, mount, versioned } => {
+                vault.read(&vault_path(mount.as_deref(), name, *versioned), *versioned, version).await?
+            }
         };
-        reference.select(whole).ok_or_else(|| format!("the secret has no property {property:?}"))
+        reference.select(whole).ok_or_else(|| LookupError::NoSuchProperty(property.clone()))
     }
 }
 

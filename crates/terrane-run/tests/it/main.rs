@@ -1,5 +1,7 @@
 //! terrane-run, tested from outside the crate. Only the built-in provider is used.
 
+#![allow(clippy::unwrap_used)]
+
 mod course;
 mod front_end;
 mod providers;
