@@ -42,7 +42,7 @@ CONDA = {
 PYPI = {
     "pytest": {"pytest": "9.2.0", "pytest-xdist": "3.8.0"},
     "aws": {"moto[server]": "5.2.7"},
-    "grpc": {"crossplane-function-sdk-python": "0.15.1"},
+    "grpc": {"crossplane-function-sdk-python": "0.15.1", "pyyaml": "6.0.5"},
 }
 
 RATTLER = "py-rattler==0.30.0"

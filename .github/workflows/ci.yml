@@ -17,7 +17,6 @@ concurrency:
 
 env:
   CARGO_INCREMENTAL: "0"
-  RUSTUP_TOOLCHAIN: "1.95"
 
 jobs:
   make:
@@ -32,7 +31,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - run: rustup toolchain install
       - name: Let scripts/offline make a network namespace
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Make room for the lab and the build

@@ -179,12 +179,12 @@ pub enum Handover {
         /// The answer to an ordinary plan, which would delete everything.
         refusal: Diagnostic,
     },
-    /// The state may only be read.
-    ReadOnly {
-        /// The providers that wrote it.
+    /// The other runs, with the providers that wrote the state and without a lock file.
+    WithOwnersProviders {
+        /// Those providers.
         pins: Pins,
-        /// The answer to any plan.
-        refusal: Diagnostic,
+        /// The answer to any plan, if the state may only be read.
+        refusal: Option<Diagnostic>,
     },
 }
 

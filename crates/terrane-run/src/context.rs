@@ -15,7 +15,7 @@ use terrane_hcl::{DiskFiles, Files};
 use terrane_model::{Event, Observer};
 use terrane_plugin::Warm;
 use terrane_state::{RescueStore, StateContext};
-use terrane_store::RunEnvironment;
+use terrane_store::{Codec, RunEnvironment};
 
 use crate::Confinement;
 
@@ -51,6 +51,8 @@ pub struct Context {
     pub environment: BTreeMap<OsString, OsString>,
     /// The workspace, instead of the one that the directory or the environment selects.
     pub workspace: Option<String>,
+    /// Reads and writes all that the run stores.
+    pub codec: Codec,
     /// Is told of progress.
     pub observer: Arc<dyn Observer>,
     /// Is told of downloads.
@@ -97,6 +99,7 @@ impl Context {
             directory,
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             workspace: None,
+            codec: Codec::default(),
             observer: Arc::new(|_: Event| {}),
             downloads: Arc::new(Unwatched),
             confinement: None,
@@ -134,6 +137,7 @@ impl Context {
     pub(crate) fn for_states(&self) -> StateContext {
         let mut context = StateContext::new(self.run_environment(), self.user_files().data_directory(&self.directory));
         context.workspace.clone_from(&self.workspace);
+        context.codec = self.codec.clone();
         context.interrupt = self.interrupt.clone();
         context.backend_timeout = self.backend_timeout;
         context.rescue_store.clone_from(&self.rescue_store);

@@ -99,7 +99,15 @@ impl Installs {
         let mut installation = Installation::default();
         let mut problems = Diagnostics::new();
         for ((source, allowed), result) in wanted.into_iter().zip(results) {
-            let Some(installed) = problems.absorb(result) else { continue };
+            let installed = match result {
+                Ok(installed) => installed,
+                Err(errors) => {
+                    // An interrupt, or a variable that is refused, fails every installation in the same words.
+                    let new: Vec<_> = errors.into_iter().filter(|error| !problems.contains(error)).collect();
+                    problems.extend(new);
+                    continue;
+                }
+            };
             if pins.by_source.get(source) == Some(allowed) {
                 self.providers.add(&installed);
             }

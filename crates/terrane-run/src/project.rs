@@ -156,7 +156,7 @@ impl Project {
         match handover {
             Handover::Allowed => self.front_end.pins(&self.context, state),
             Handover::WithoutInput { front_end, .. } => front_end.pins(&self.context, state),
-            Handover::ReadOnly { pins, .. } => Ok(Some(pins.clone())),
+            Handover::WithOwnersProviders { pins, .. } => Ok(Some(pins.clone())),
         }
     }
 

@@ -58,8 +58,9 @@ impl Prepared {
                 project.front_end = front_end;
                 (Handover::Allowed, Restriction::OrdinaryPlans(refusal))
             }
-            Handover::ReadOnly { pins, refusal } => {
-                (Handover::ReadOnly { pins, refusal: refusal.clone() }, Restriction::AllPlans(refusal))
+            Handover::WithOwnersProviders { pins, refusal } => {
+                let restriction = refusal.clone().map_or(Restriction::None, Restriction::AllPlans);
+                (Handover::WithOwnersProviders { pins, refusal }, restriction)
             }
         };
         let kind = project.front_end.kind();

@@ -46,7 +46,7 @@ impl Planner<'_> {
             self.session.scope.record([Diagnostic::error("Moved object still exists", detail).or_at(span.as_ref())]);
         }
         let sorted_instances = |path: &ModulePath| {
-            let mut all: Vec<_> = modules[path].iter().cloned().collect();
+            let mut all: Vec<_> = modules.get(path).into_iter().flatten().cloned().collect();
             all.sort();
             all
         };
@@ -141,7 +141,7 @@ impl Planner<'_> {
         let path = moves::module_of(statement, from);
         let exists = |path: &ModulePath, ending: &[ModuleStep]| {
             outline.modules.get(path).is_none_or(|call| succeeded[call.expansion.0])
-                && modules[path].iter().any(|module| module.ends_with(ending))
+                && modules.get(path).into_iter().flatten().any(|module| module.ends_with(ending))
         };
         match (&from.resource, path.parent().zip(from.module.split_last())) {
             (Some((resource, key)), _) => {

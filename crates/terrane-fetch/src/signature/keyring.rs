@@ -114,8 +114,8 @@ impl<'a> Certificate<'a> {
             return Ok(None);
         }
         // A key of version 4 has its lifetime in a certification, and one of version 6 in a direct key signature.
-        for self_signatures in [self.own_certifications()?, self.own_key_signatures(SignatureType::DirectKey)?] {
-            let newest = self_signatures.into_iter().max_by_key(|signature| signature.created);
+        let direct = self.own_key_signatures(SignatureType::DirectKey)?;
+        for newest in [self.newest_own_certification()?, direct.into_iter().max_by_key(|signature| signature.created)] {
             expired |= newest.is_some_and(|newest| has_expired(self.primary.created, newest.key_lifetime, now));
         }
         Ok(Some(Signer { key_id: hex::encode_upper(self.primary.id()), expired }))
@@ -141,17 +141,19 @@ impl<'a> Certificate<'a> {
         Ok(own)
     }
 
-    /// The certifications that the primary key has made of its own user IDs.
-    fn own_certifications(&self) -> Result<Vec<&Signature<'a>>, Unsupported> {
-        let mut own = Vec::new();
-        for (user_id, signature) in &self.certifications {
+    /// The last certification that the primary key has made of one of its own user IDs. Older ones are not checked: they
+    /// no longer count, and a key that has lived long may have some with a hash that is refused today.
+    fn newest_own_certification(&self) -> Result<Option<&Signature<'a>>, Unsupported> {
+        let mut by_age: Vec<_> = self.certifications.iter().collect();
+        by_age.sort_by_key(|(_, signature)| signature.created);
+        for (user_id, signature) in by_age.into_iter().rev() {
             let length = u32::try_from(user_id.len()).unwrap_or(u32::MAX).to_be_bytes();
             let header = if signature.version == 3 { Vec::new() } else { [&[0xb4], &length[..]].concat() };
             if verifies(signature, &self.primary, &[&self.primary.hashed, &header, user_id])? {
-                own.push(signature);
+                return Ok(Some(signature));
             }
         }
-        Ok(own)
+        Ok(None)
     }
 }
 

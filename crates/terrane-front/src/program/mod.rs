@@ -155,12 +155,14 @@ impl FrontEndKind for Programs {
     /// A module with resources may take the state over. One without would delete everything, and is more likely just
     /// the home of the program's `backend` block.
     fn hand_over(&self, _context: &LoadContext, state: &State, other: &dyn FrontEnd) -> Result<Handover, Diagnostic> {
-        if !is_bare_module(other) || state.managed().next().is_none() {
+        if !is_bare_module(other) {
             return Ok(Handover::Allowed);
         }
         let pins = Pins { by_source: with_providers_of(state, other.requirements())?, ..Pins::default() };
         let detail = "Only the program knows what should exist, and how its providers are configured. Run that.";
-        Ok(Handover::ReadOnly { pins, refusal: Diagnostic::error("The state belongs to a program", detail) })
+        let has_objects = state.managed().next().is_some();
+        let refusal = has_objects.then(|| Diagnostic::error("The state belongs to a program", detail));
+        Ok(Handover::WithOwnersProviders { pins, refusal })
     }
 
     fn explain_protection(&self, addr: &InstanceAddr) -> String {

@@ -11,7 +11,7 @@ use terrane_run::fetch::{Environment, ModuleLock};
 use terrane_run::front::module::ModuleInput;
 use terrane_run::front::spec::{SpecInput, SpecOptions};
 use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, Plan, PlanMode, PlanOptions};
-use terrane_run::store::{Codec, Purpose};
+use terrane_run::store::Purpose;
 use terrane_run::{
     Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, Run, Runner, Task, Warm, model, render,
 };
@@ -260,7 +260,7 @@ impl Execution {
         {
             return false;
         }
-        let Ok(backend) = self.request.state.open(&host.client, &context.run_environment(), &Codec::default()).await
+        let Ok(backend) = self.request.state.open(&host.client, &context.run_environment(), &context.codec).await
         else {
             return false;
         };

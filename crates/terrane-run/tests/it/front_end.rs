@@ -9,7 +9,8 @@ use terrane_run::model::{
     Block, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr, InstanceConfig, InstanceKey, Node, NodeId,
     NodeKind, Outline, Program, ProviderAddr, ProviderSource, ResourceNode, Sidecar, State, StateOwner,
 };
-use terrane_run::{Input, Locking};
+use terrane_run::store::Codec;
+use terrane_run::{Input, Locking, owner_of};
 
 use crate::{Directory, apply, module};
 
@@ -133,4 +134,35 @@ async fn the_state_of_a_front_end_that_the_table_lacks_is_never_planned_with() {
     }
 
     assert_eq!(directory.addresses().await, ["terraform_data.a"]);
+}
+
+#[test]
+fn each_stored_sidecar_leads_to_its_own_front_end() {
+    for (name, owner) in [("spec-sidecar-1", "spec"), ("spec-sidecar-2", "spec"), ("program-sidecar-1", "program")] {
+        let bytes = std::fs::read(format!("{}/../../tests/stored/{name}.tfstate", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(owner_of(&Codec::default().decode_state(&bytes).unwrap()).name(), owner, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_programs_state_without_objects_needs_no_provider_that_it_has_not_pinned() {
+    let directory = Directory::with("");
+    let notes = r#"{"format":1,"program":{"protected":[],"providers":{}}}"#;
+    let state = serde_json::json!({
+        "version": 4, "serial": 1, "lineage": "l",
+        "outputs": { "terrane:sidecar": { "value": notes, "type": "string", "sensitive": true } },
+        "resources": [{
+            "mode": "data", "type": "absent_thing", "name": "looked_up",
+            "provider": r#"provider["registry.opentofu.org/hashicorp/absent"]"#,
+            "instances": [{ "schema_version": 0, "attributes": {} }],
+        }],
+    });
+    std::fs::write(directory.0.path().join("terraform.tfstate"), state.to_string()).unwrap();
+    // Were the provider wanted, it would be looked for in this empty mirror and nowhere else.
+    let mirror = format!("provider_installation {{\n filesystem_mirror {{ path = {:?} }}\n}}", directory.0.path());
+    std::fs::write(directory.0.path().join(".tofurc"), mirror).unwrap();
+
+    apply(&directory.runner(), module()).await.unwrap();
+
+    assert!(!directory.0.path().join(".terraform.lock.hcl").exists());
 }
