@@ -174,8 +174,7 @@ impl<'a> Items<'a> {
         let making = paths.into_iter().chain(is_settable.then(|| self.constructor("new", "Self")));
         format!(
             "\n{}{}\n#[must_use]\npub struct {name}(generated::Arguments);\n{}\n\
-             /// The getters of an output of [`{name}`].\n#[derive(Clone, Debug)]\npub struct
-             /// {fields}(generated::Expr);\n{}\n\
+             /// The getters of an output of [`{name}`].\n#[derive(Clone, Debug)]\npub struct {fields}(generated::Expr);\n{}\n\
              generated::shape!({name}, {fields});\n",
             doc(&format!("An object of {what}{origin}. An output of it has the getters of [`{fields}`]."), ""),
             self.derives(),
@@ -222,8 +221,7 @@ impl<'a> Items<'a> {
         );
         format!(
             "\n{}{}#[derive(Clone, Debug)]\npub struct {name}(sdk::Resource);\n{}\ngenerated::handle!({name});\n\n\
-             /// The arguments of [`{name}`].\n#[derive(Clone, Debug)]\n#[must_use = \"nothing is declared without
-             /// `{verb}`\"]\n\
+             /// The arguments of [`{name}`].\n#[derive(Clone, Debug)]\n#[must_use = \"nothing is declared without `{verb}`\"]\n\
              pub struct {builder}(generated::Arguments);\n{}",
             doc(
                 &format!("The {noun} {}. Begin with [`{name}::builder`].", code(type_name)),
