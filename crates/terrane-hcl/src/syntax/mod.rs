@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use terrane_hcl::syntax;
-//! use terrane_model::{Code, Diagnostics, Source};
+//! use terrane_model::{Diagnostics, Source};
 //!
 //! let body = syntax::parse(&Source::new("lock.hcl", "provider \"a/b\" {\n  version = \"1.0.0\"\n}\n"))?;
 //! let mut problems = Diagnostics::new();
