@@ -7,6 +7,8 @@
 //!
 //! Its futures must be awaited to their end: dropping one would lose the answers of running calls. Use an
 //! [`Interrupt`] to end them early.
+//!
+//! They are boxed, so that their code is compiled here, once and fully optimised, and not in each crate that awaits them.
 
 mod apply;
 mod batches;
@@ -37,6 +39,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use terrane_model::{
     Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Providers, Reply, Schemas, Shell, State, Store,
@@ -134,33 +137,35 @@ impl Engine {
     }
 
     /// Finds the mistakes that depend on neither inputs nor state.
-    pub async fn validate(&self) -> Diagnostics {
-        validate(self, ProviderConfigs::Check).instrument(phase("Validate")).await
+    pub fn validate(&self) -> BoxFuture<'_, Diagnostics> {
+        Box::pin(validate(self, ProviderConfigs::Check).instrument(phase("Validate")))
     }
 
     /// Validates the program, then works out what an apply would do. It changes no object and writes nothing.
     ///
     /// With errors there may still be a plan, marked as [`Plan::errored`].
-    pub async fn plan(&self, stored: &Stored, options: &PlanOptions) -> Reply<Plan> {
-        let validated = match options.imports {
-            Some(_) => Diagnostics::new(),
-            None => validate(self, ProviderConfigs::LeaveToPlan).instrument(phase("Validate")).await,
-        };
-        if validated.has_errors() {
-            return Reply::failed(validated);
-        }
-        plan::plan(self, stored, options, validated).instrument(phase("Plan")).await
+    pub fn plan<'a>(&'a self, stored: &'a Stored, options: &'a PlanOptions) -> BoxFuture<'a, Reply<Plan>> {
+        Box::pin(async move {
+            let validated = match options.imports {
+                Some(_) => Diagnostics::new(),
+                None => validate(self, ProviderConfigs::LeaveToPlan).instrument(phase("Validate")).await,
+            };
+            if validated.has_errors() {
+                return Reply::failed(validated);
+            }
+            plan::plan(self, stored, options, validated).instrument(phase("Plan")).await
+        })
     }
 
     /// Carries out a plan that was made for the same program and the state that `store` still holds.
-    pub async fn apply(&self, plan: &Plan, store: &mut dyn Store) -> Applied {
-        apply::apply(self, plan, store).instrument(phase("Apply")).await
+    pub fn apply<'a>(&'a self, plan: &'a Plan, store: &'a mut dyn Store) -> BoxFuture<'a, Applied> {
+        Box::pin(apply::apply(self, plan, store).instrument(phase("Apply")))
     }
 
     /// Evaluates the program against `state` as it is, and gives the evaluator for further questions. No provider is
     /// configured. Call the evaluator on a blocking thread.
-    pub async fn inspect(&self, state: &State) -> Result<Arc<dyn Evaluator>, Diagnostics> {
-        inspect::inspect(self, state).await
+    pub fn inspect<'a>(&'a self, state: &'a State) -> BoxFuture<'a, Result<Arc<dyn Evaluator>, Diagnostics>> {
+        Box::pin(inspect::inspect(self, state))
     }
 
     /// The schemas that the engine has loaded so far: after planning, all that the plan needs.

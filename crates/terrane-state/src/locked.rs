@@ -114,7 +114,7 @@ impl LockedState {
             let detail = "An earlier apply of this run has lost its lock.";
             return refused(Diagnostic::error("The state is not locked", detail));
         };
-        let applying = Box::pin(engine.apply(plan, lock.store.as_mut()));
+        let applying = engine.apply(plan, lock.store.as_mut());
         let mut applied = match &self.rescue.external {
             Some(external) => external.copy_during(applying).await,
             None => applying.await,
