@@ -8,11 +8,10 @@ use futures_util::future::join;
 use terrane_run::model::{Code, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions};
 use terrane_run::state::SavedPlan;
 use terrane_run::store::{DEFAULT_WORKSPACE, Purpose};
-use terrane_run::{Approver, Ending, Input, Run, Task};
+use terrane_run::{Approver, Ending, Input, Run, Task, phase};
 use tracing::Instrument;
 
 use crate::options::{PlanFlags, RunOptions, Switch};
-use crate::profile::phase;
 use crate::{Outcome, Session, Status};
 
 /// The options of an apply.

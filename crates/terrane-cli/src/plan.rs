@@ -31,12 +31,8 @@ impl Plan {
     pub async fn run(&self, session: &Session, input: Box<dyn Input>, out: Option<&Path>) -> Outcome {
         let options = self.planning.options()?;
         let project = session.load(input, &self.run, options.mode).await?;
-        let approver = OnlyShow { session, out, status_of_changes: self.status_of_changes(), has_changes: false };
+        let approver = OnlyShow { session, out, detailed_exitcode: self.detailed_exitcode, has_changes: false };
         session.perform(project, self.run.lock.locking(Purpose::Plan), Task::Plan(&options), approver).await
-    }
-
-    fn status_of_changes(&self) -> Status {
-        if self.detailed_exitcode { Status::Changes } else { Status::Success }
     }
 }
 
@@ -44,7 +40,7 @@ impl Plan {
 struct OnlyShow<'a> {
     session: &'a Session,
     out: Option<&'a Path>,
-    status_of_changes: Status,
+    detailed_exitcode: bool,
     has_changes: bool,
 }
 
@@ -83,7 +79,7 @@ impl Approver for OnlyShow<'_> {
         self.session.view.diagnostics(&diagnostics);
         match ending {
             Ending::Failed => Status::Failure,
-            _ if self.has_changes => self.status_of_changes,
+            _ if self.detailed_exitcode && self.has_changes => Status::Changes,
             _ => Status::Success,
         }
     }

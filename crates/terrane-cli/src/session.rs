@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::join;
 use terrane_run::model::{Change, Diagnostic, Diagnostics, Plan, PlanMode};
-use terrane_run::{Approver, Context, Input, Locking, Project, Run, Runner, Task};
+use terrane_run::{Approver, Context, Input, Locking, Project, Run, Runner, Task, phase};
 use tracing::Instrument;
 
 use crate::console::Console;
 use crate::options::{GeneralOptions, RunOptions};
-use crate::profile::{Profile, phase};
+use crate::profile::Profile;
 use crate::signals::Signals;
 use crate::view::{self, View};
 use crate::{Outcome, Status, logging};

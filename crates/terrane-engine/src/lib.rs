@@ -174,6 +174,7 @@ impl Engine {
     }
 }
 
-fn phase(what: &'static str) -> tracing::Span {
+/// The span that `-profile` shows as one phase of a command. Phases follow one another.
+pub fn phase(what: &'static str) -> tracing::Span {
     tracing::trace_span!(target: "profile", "phase", what)
 }

@@ -1,7 +1,6 @@
 //! What a front end may know of the run that reads it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,11 +30,6 @@ pub struct LoadContext {
 }
 
 impl LoadContext {
-    /// An environment variable, unless it is unset, empty or not text.
-    pub fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.variables.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
-    }
-
     /// Reads the module in the run's directory, without those that it calls. That is enough for its `backend` block.
     pub fn root_module(&self, arguments: Vec<VariableArgument>) -> Result<Configuration, Diagnostics> {
         Configuration::load_root(Arc::clone(&self.files), &self.inputs(arguments))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::future::{pending, ready};
 
-use terrane_engine::Applied;
+use terrane_engine::{Applied, phase};
 use terrane_model::{Diagnostics, Plan, PlanOptions};
 use terrane_state::{Locking, SavedPlan};
 use tracing::Instrument;
@@ -137,9 +137,4 @@ async fn plan_and_apply(
     let mut applied = Box::pin(run.apply(&plan, approver.stop_waiting())).await;
     diagnostics.extend(std::mem::take(&mut applied.diagnostics));
     Ok(Ending::Applied(Box::new(applied)))
-}
-
-/// A span that `-profile` shows as a phase of the run.
-fn phase(what: &'static str) -> tracing::Span {
-    tracing::trace_span!(target: "profile", "phase", what)
 }

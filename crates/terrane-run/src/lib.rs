@@ -40,7 +40,7 @@ mod providers;
 mod run;
 mod runner;
 
-pub use terrane_engine::{Applied, Difference, Divergence, Finding, Interrupt, Missing, Recovery, Side};
+pub use terrane_engine::{Applied, Difference, Divergence, Finding, Interrupt, Missing, Recovery, Side, phase};
 pub use terrane_fetch as fetch;
 pub use terrane_front as front;
 pub use terrane_front::Input;
@@ -60,7 +60,7 @@ pub use crate::front_ends::owner_of;
 pub use crate::installing::Installs;
 pub use crate::project::Project;
 pub use crate::run::Run;
-pub use crate::runner::Runner;
+pub use crate::runner::{Runner, blocking};
 
 /// How many blocking threads a Tokio runtime needs for each run. Evaluations and installations keep theirs while they
 /// wait for other blocking work, so there are four more: for that work, the loader and a prompt.

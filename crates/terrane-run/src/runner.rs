@@ -271,7 +271,7 @@ fn requirements(project: &Project, state: &State) -> Result<Requirements, Diagno
 }
 
 /// Does `work` off the async threads, with the large stack that parsing and evaluation need.
-pub(crate) async fn blocking<T: Send + 'static>(
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Diagnostics> + Send + 'static,
 ) -> Result<T, Diagnostics> {
     tokio::task::spawn_blocking(work)

@@ -1,6 +1,5 @@
 //! What the work on a directory's states takes from its caller.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,11 +47,6 @@ impl StateContext {
             locks: HeldLocks::default(),
             warnings: Mutex::default(),
         }
-    }
-
-    /// An environment variable, unless it is unset, empty or not text.
-    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.variables.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
     /// The workspace that commands work in. It need not exist.

@@ -20,7 +20,7 @@ pub struct RunEnvironment {
 
 impl RunEnvironment {
     /// The value of the first of `names` that is set and not empty.
-    pub(crate) fn variable(&self, names: &[&str]) -> Option<&str> {
+    pub fn variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.variables.get(OsStr::new(name))?.to_str().filter(|text| !text.is_empty()))
     }
 

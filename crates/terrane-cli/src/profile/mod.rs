@@ -20,11 +20,6 @@ pub(crate) use self::recorder::Recorder;
 use crate::console::Console;
 use crate::options::Switch;
 
-/// The span of one part of a command. Phases follow one another.
-pub(crate) fn phase(what: &'static str) -> tracing::Span {
-    tracing::trace_span!(target: "profile", "phase", what)
-}
-
 #[derive(Args)]
 pub(crate) struct ProfileOptions {
     /// Write a trace of the run, for Perfetto

@@ -78,7 +78,7 @@ impl LoadedSpec {
     }
 
     fn new(context: &LoadContext, document: Document, options: SpecOptions) -> Self {
-        let kubeconfig_variable = context.variable("KUBECONFIG").map(String::from);
+        let kubeconfig_variable = context.environment.variable(&["KUBECONFIG"]).map(String::from);
         Self { document, options, kubeconfig_variable, prepared: None }
     }
 

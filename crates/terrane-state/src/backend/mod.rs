@@ -127,7 +127,7 @@ fn needs_init(why: &str) -> Diagnostic {
 }
 
 async fn connect(context: &StateContext, config: &BackendConfig) -> Result<Box<dyn Workspaces>, Diagnostic> {
-    if context.variable("TF_ENCRYPTION").is_some_and(|config| !config.trim().is_empty()) {
+    if context.environment.variable(&["TF_ENCRYPTION"]).is_some_and(|config| !config.trim().is_empty()) {
         let detail = "TF_ENCRYPTION is set, but terrane would store the state and plans unencrypted.";
         return Err(Diagnostic::error("Unsupported encryption", detail));
     }

@@ -15,7 +15,7 @@ const OVERRIDE: &str = "TF_WORKSPACE";
 
 /// The workspace that `TF_WORKSPACE` names, or else the one last selected in this directory.
 pub(crate) fn selected_workspace(context: &StateContext) -> Result<String, Diagnostic> {
-    if let Some(name) = context.workspace.as_deref().or_else(|| context.variable(OVERRIDE)) {
+    if let Some(name) = context.workspace.as_deref().or_else(|| context.environment.variable(&[OVERRIDE])) {
         return Ok(name.to_owned());
     }
     match std::fs::read_to_string(context.data_directory.join(SELECTION)) {
@@ -67,7 +67,9 @@ pub(super) async fn is_first_by_variable(
     name: &str,
 ) -> Result<bool, Diagnostic> {
     open(context, workspaces, name)?;
-    Ok(name != DEFAULT_WORKSPACE && context.variable(OVERRIDE) == Some(name) && workspaces.names().await?.is_empty())
+    Ok(name != DEFAULT_WORKSPACE
+        && context.environment.variable(&[OVERRIDE]) == Some(name)
+        && workspaces.names().await?.is_empty())
 }
 
 /// Stores `state` as the first one of the workspace `name`. False if that has a state already.
@@ -169,7 +171,7 @@ impl<'a> WorkspaceAccess<'a> {
     }
 
     fn check_override(&self, name: &str) -> Result<(), Diagnostic> {
-        match self.context.variable(OVERRIDE).filter(|forced| *forced != name) {
+        match self.context.environment.variable(&[OVERRIDE]).filter(|forced| *forced != name) {
             Some(forced) => Err(Diagnostic::error(
                 "The workspace is overridden",
                 format!("{OVERRIDE} makes every command work in {forced:?}. Unset it to change to {name:?}."),

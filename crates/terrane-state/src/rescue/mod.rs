@@ -30,7 +30,7 @@ const NOT_SAVED: &str = "A state was not saved";
 pub(crate) fn backend_timeout(context: &StateContext) -> Result<Duration, Diagnostic> {
     const VARIABLE: &str = "TERRANE_BACKEND_TIMEOUT";
     const DEFAULT: Duration = Duration::from_secs(90);
-    match (context.backend_timeout, context.variable(VARIABLE)) {
+    match (context.backend_timeout, context.environment.variable(&[VARIABLE])) {
         (Some(timeout), _) => Ok(timeout),
         (None, None) => Ok(DEFAULT),
         (None, Some(seconds)) => seconds.trim().parse().map(Duration::from_secs).map_err(|_| {
@@ -78,7 +78,10 @@ impl Rescue {
             spare_copy,
             directory: context.environment.directory.clone(),
             data_directory: context.data_directory.clone(),
-            temporary_directory: context.environment.directory.join(context.variable("TMPDIR").unwrap_or("/tmp")),
+            temporary_directory: context
+                .environment
+                .directory
+                .join(context.environment.variable(&["TMPDIR"]).unwrap_or("/tmp")),
             directory_is_temporary,
         }
     }

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use terrane_run::front::spec::KusionRelease;
 use terrane_run::model::{Diagnostic, Diagnostics, Plan, PlanOptions, Source};
 use terrane_run::store::Purpose;
-use terrane_run::{Approver, Ending, Run, Task};
+use terrane_run::{Approver, Ending, Run, Task, blocking};
 
 use super::{Outcome, Session};
 use crate::Status;
@@ -32,9 +32,7 @@ impl SpecCommand {
         let Self::Adopt { release, cluster, lock } = self;
         let text = read_file_or_input(session.runner.context(), &release, "Failed to read the release")?;
         let source = Source::new(release.to_string_lossy(), text);
-        let parsed = tokio::task::spawn_blocking(move || KusionRelease::parse(&source, cluster.options())).await;
-        let (release, spec) =
-            parsed.map_err(|panic| Diagnostic::from_error("Loading failed unexpectedly", &panic))??;
+        let (release, spec) = blocking(move || KusionRelease::parse(&source, cluster.options())).await?;
         let project = session.runner.load(spec).await?;
         // An import of nothing reads the objects that the state is taken to hold, and checks no configuration.
         let options = PlanOptions::import(BTreeMap::new());
