@@ -39,7 +39,8 @@ class Workdir:
     def run(self, *args: str) -> str:
         done = self.attempt(*args)
         if done.returncode != 0:
-            raise Mismatch(f"`{Path(self.program).name} {' '.join(args)}` failed: {brief(done.stderr or done.stdout)}")
+            command = " ".join([Path(self.program).name, *args])
+            raise Mismatch(f"`{command}` failed with status {done.returncode}: {brief(done.stderr or done.stdout)}")
         return done.stdout
 
     def json(self, *args: str) -> Any:

@@ -1,21 +1,19 @@
 //! The threads on which a command works.
 
-use terrane_run::{BLOCKING_THREADS, THREAD_STACK};
+use terrane_run::threads::{BLOCKING_THREADS, DetachingRuntime, THREAD_STACK};
 
 /// Does `work` on this thread, in a Tokio runtime that suits the engine and has room for so many `runs` at once.
 pub fn block_on<T>(runs: usize, work: impl Future<Output = T>) -> std::io::Result<T> {
     // The engine mostly waits for providers, and evaluates on blocking threads. More workers only add wake-ups.
-    let runtime = tokio::runtime::Builder::new_current_thread()
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder
         .enable_all()
         .thread_stack_size(THREAD_STACK)
         // Tokio adds a thread unless one is idle already, and one that has just given its result is not. On a busy
         // machine eight evaluations at a time thus grow to fifty threads, whose stacks count against `ulimit -v`.
-        .max_blocking_threads(runs * BLOCKING_THREADS)
-        .build()?;
-    let result = runtime.block_on(work);
+        .max_blocking_threads(runs * BLOCKING_THREADS);
     // An ordinary shutdown would wait for the thread of an interrupted prompt, which is still reading its line.
-    runtime.shutdown_background();
-    Ok(result)
+    Ok(DetachingRuntime::build(&mut builder)?.block_on(work))
 }
 
 #[cfg(test)]

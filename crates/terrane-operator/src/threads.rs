@@ -6,7 +6,8 @@
 //! | One for each run and each reconciliation | All that these compute |
 //! | One with a runtime of its own | Probes, metrics and leader election |
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use terrane_run::threads::{DetachingRuntime, spawn_detached};
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -22,47 +23,34 @@ where
 {
     let (runtime, (tell, told)) = (Handle::current(), oneshot::channel());
     let work = Box::pin(work.in_current_span());
-    let thread = std::thread::Builder::new().name(name.into()).stack_size(terrane_run::THREAD_STACK);
-    let started = thread.spawn(move || drop(tell.send(runtime.block_on(work))));
+    let started = spawn_detached(name, move || drop(tell.send(runtime.block_on(work))));
     async move {
         started.map_err(Error::other(format!("start a thread for a {name}")))?;
         told.await.map_err(|_| Error::other(format!("finish a {name}"))("it ended in an internal error"))
     }
 }
 
-/// The runtime for what shows that the operator is alive. Dropping it ends its tasks.
-pub(crate) struct Liveness {
-    handle: Handle,
-    runtime: Option<Runtime>,
-}
+/// The runtime for what shows that the operator is alive. Dropping it ends its tasks and does not block, so a task may.
+pub(crate) struct Liveness(DetachingRuntime);
 
 impl Liveness {
     pub(crate) fn start() -> Result<Self, Error> {
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("liveness").enable_all().build();
-        let runtime = runtime.map_err(Error::other("start a thread for probes"))?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        DetachingRuntime::build(Builder::new_multi_thread().worker_threads(1).thread_name("liveness").enable_all())
+            .map(Self)
+            .map_err(Error::other("start a thread for probes"))
     }
 
     /// The tasks and the sockets that `make` makes belong to this runtime.
     pub(crate) fn within<T>(&self, make: impl FnOnce() -> T) -> T {
-        let _entered = self.handle.enter();
+        let _entered = self.0.enter();
         make()
     }
 
     /// Does `work` there, until the result is dropped.
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
-        let done = AbortOnDropHandle::new(self.handle.spawn(work)).await;
+        let done = AbortOnDropHandle::new(self.0.spawn(work)).await;
         // Nothing else can abort it, so the error is a panic.
         done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-    }
-}
-
-impl Drop for Liveness {
-    fn drop(&mut self) {
-        // An ordinary drop blocks, which a task must not.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }
 

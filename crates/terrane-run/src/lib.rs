@@ -39,6 +39,7 @@ mod project;
 mod providers;
 mod run;
 mod runner;
+pub mod threads;
 
 pub use terrane_engine::{Applied, Difference, Divergence, Finding, Interrupt, Missing, Recovery, Side, phase};
 pub use terrane_fetch as fetch;
@@ -61,11 +62,3 @@ pub use crate::installing::Installs;
 pub use crate::project::Project;
 pub use crate::run::Run;
 pub use crate::runner::{Runner, blocking};
-
-/// How many blocking threads a Tokio runtime needs for each run. Evaluations and installations keep theirs while they
-/// wait for other blocking work, so there are four more: for that work, the loader and a prompt.
-pub const BLOCKING_THREADS: usize = terrane_engine::MAX_EVALUATIONS + terrane_fetch::MAX_INSTALLS + 4;
-
-/// Evaluation recurses as deep as the language's limits allow, which a debug build needs this much stack for. Only
-/// what is used takes memory.
-pub const THREAD_STACK: usize = 32 << 20;

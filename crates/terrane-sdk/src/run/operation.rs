@@ -237,8 +237,8 @@ pub(super) async fn detached<T: Send + 'static, F: Future<Output = Result<T, Dia
         crate::Diagnostics::of(Diagnostic::from_error("The run failed unexpectedly", why))
     };
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    let thread = std::thread::Builder::new().name("terrane".into()).stack_size(terrane_run::THREAD_STACK);
-    thread.spawn(move || drop(sender.send(terrane_cli::block_on(1, work())))).map_err(|why| failed(&why))?;
+    terrane_run::threads::spawn_detached("terrane", move || drop(sender.send(terrane_cli::block_on(1, work()))))
+        .map_err(|why| failed(&why))?;
     let mut watch = DrainOnDrop(Some(interrupt));
     let outcome = receiver.await;
     watch.0 = None;
