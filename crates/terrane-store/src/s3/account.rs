@@ -31,7 +31,7 @@ impl<'a> Account<'a> {
     /// The source of the credentials. None are fetched yet.
     pub(super) fn credentials(&self) -> Result<Arc<CredentialsCache>, BackendError> {
         let chain = Chain::of(self.config, &self.profiles)?;
-        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.config.run.clone())))
+        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.client.clone(), self.config.run.clone())))
     }
 }
 

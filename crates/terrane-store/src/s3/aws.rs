@@ -148,7 +148,8 @@ impl Service {
                     let variable = format!("AWS_{}", setting.to_uppercase());
                     Ok(config.flag(setting, &[&variable])? || profiles.selected(setting) == Some("true"))
                 };
-                standard_endpoint(name, region, flag("use_fips_endpoint")?, flag("use_dualstack_endpoint")?)?
+                standard_endpoint(name, region, flag("use_fips_endpoint")?, flag("use_dualstack_endpoint")?)
+                    .ok_or_else(|| format!("the address of the region {region:?} is not known; set {setting:?}"))?
             }
         };
         let retries = Retries::times(config.count("max_retries", &[])?.unwrap_or(5));
@@ -228,20 +229,19 @@ impl Service {
     }
 }
 
-/// AWS's own URL for `service` in `region`.
-fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) -> Result<String, BackendError> {
+/// AWS's own URL for `service` in `region`, if the region's domain is known.
+pub(super) fn standard_endpoint(service: &str, region: &str, fips: bool, dual_stack: bool) -> Option<String> {
     let (domain, dual_domain) = match region.split('-').collect::<Vec<_>>()[..] {
         _ if !region.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') => None,
         ["cn", ..] => Some(("amazonaws.com.cn", "api.amazonwebservices.com.cn")),
         ["eusc", ..] => Some(("amazonaws.eu", "api.amazonwebservices.eu")),
         ["us", "gov", _, _] | [_, _, _] => Some(("amazonaws.com", "api.aws")),
         _ => None,
-    }
-    .ok_or_else(|| format!("the address of the region {region:?} is not known; set \"endpoints.{service}\""))?;
+    }?;
     // In GovCloud the usual endpoints of DynamoDB and STS are the FIPS ones.
     let fips =
         if fips && !(matches!(service, "dynamodb" | "sts") && region.starts_with("us-gov-")) { "-fips" } else { "" };
-    Ok(match (service, dual_stack) {
+    Some(match (service, dual_stack) {
         ("s3", true) => format!("https://s3{fips}.dualstack.{region}.{domain}"),
         (_, true) => format!("https://{service}{fips}.{region}.{dual_domain}"),
         (_, false) => format!("https://{service}{fips}.{region}.{domain}"),

@@ -1,13 +1,11 @@
 //! Decides where AWS credentials come from, in the order that OpenTofu tries. It makes no request.
 
-use aws_config::Region;
-use aws_config::provider_config::ProviderConfig;
-use aws_config::sso::SsoCredentialsProvider;
 use aws_credential_types::Credentials;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Url;
 
 use super::profiles::Profiles;
+use super::sso::SsoProfile;
 use crate::config::ConfigReader;
 use crate::remote::{BackendError, web};
 
@@ -37,7 +35,7 @@ pub(super) struct Chain {
 pub(super) enum Source {
     Keys(Credentials),
     Process(String),
-    Sso(Box<SsoCredentialsProvider>),
+    Sso(SsoProfile),
     WebIdentity(Parameters, Token),
     Container(Url, Option<Token>),
     Instance(Url),
@@ -140,7 +138,7 @@ impl Chain {
                     return Ok(Source::WebIdentity(role, Token::File(path.into())).into());
                 }
                 (None, None) => match get("credential_process") {
-                    _ if get("sso_account_id").is_some() => sso(profiles, name)?,
+                    _ if get("sso_account_id").is_some() => Source::Sso(SsoProfile::read(config.run, profiles, name)?),
                     Some(command) => Source::Process(command.into()),
                     None => container(config)?.map_or_else(|| instance(config), Ok)?,
                 },
@@ -160,20 +158,6 @@ fn from_environment(config: ConfigReader) -> Option<Source> {
     let id = config.run.variable(&["AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"])?;
     let secret = config.run.variable(&["AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"])?;
     Some(keys(id, secret, config.run.variable(&["AWS_SESSION_TOKEN"])))
-}
-
-/// The single sign-on of the profile `name`.
-fn sso(profiles: &Profiles, name: &str) -> Result<Source, BackendError> {
-    let get = |key: &str| profiles.sso(name, key).ok_or_else(|| format!("the AWS profile {name:?} has no {key:?}"));
-    let provider_config =
-        ProviderConfig::without_region().with_behavior_version(Some(aws_config::BehaviorVersion::latest()));
-    let mut builder = (SsoCredentialsProvider::builder().configure(&provider_config))
-        .account_id(get("sso_account_id")?)
-        .role_name(get("sso_role_name")?)
-        .start_url(get("sso_start_url")?)
-        .region(Region::new(get("sso_region")?.to_owned()));
-    builder.set_session_name(profiles.get(name, "sso_session").map(String::from));
-    Ok(Source::Sso(Box::new(builder.build())))
 }
 
 /// The credentials agent of ECS or EKS, if the environment names one.

@@ -1,13 +1,12 @@
 //! Fetches the credentials of a [`Chain`], and again before they expire.
 //!
-//! The providers of `aws-config` read the variables of the process and ignore the backend's proxies, endpoints and
-//! certificates, so only its SSO client is used.
+//! `aws-config` is not used: its providers read the variables of the process, and ignore the backend's proxies, endpoints
+//! and certificates.
 
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use reqwest::{Client, Method, RequestBuilder, Url};
 use terrane_net::{Proxies, Tls};
 use tokio::process::Command;
@@ -30,13 +29,14 @@ pub(super) struct CredentialsCache {
     chain: Chain,
     /// An error here counts only once STS is needed: a bucket outside AWS may have no endpoint for it.
     sts: Result<Service, BackendError>,
+    client: Client,
     run: RunEnvironment,
     current: Mutex<Option<Credentials>>,
 }
 
 impl CredentialsCache {
-    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, run: RunEnvironment) -> Self {
-        Self { chain, sts, run, current: Mutex::default() }
+    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, client: Client, run: RunEnvironment) -> Self {
+        Self { chain, sts, client, run, current: Mutex::default() }
     }
 
     /// Credentials that last a while yet. New ones are fetched if the last are about to expire.
@@ -65,9 +65,8 @@ impl CredentialsCache {
         match &self.chain.source {
             Source::Keys(keys) => Ok(keys.clone()),
             Source::Process(command) => self.run_process(command).await,
-            Source::Sso(provider) => provider.provide_credentials().await.map_err(|error| {
-                format!("SSO gave no credentials ({}); try `aws sso login`", BackendError::with_causes(&error)).into()
-            }),
+            Source::Sso(profile) => (profile.credentials(&self.run, &self.client).await)
+                .map_err(|why| format!("SSO gave no credentials ({why}); try `aws sso login`").into()),
             Source::WebIdentity(role, token) => {
                 let parameters = [role.clone(), vec![("WebIdentityToken".into(), self.text_of(token)?)]].concat();
                 self.assume("AssumeRoleWithWebIdentity", parameters, None).await

@@ -15,6 +15,7 @@ mod chain;
 mod credentials;
 mod lock_file;
 mod profiles;
+mod sso;
 mod table;
 mod throttle;
 

@@ -1,14 +1,15 @@
 //! The profiles in `~/.aws/config` and `~/.aws/credentials`.
 
-use aws_config::profile::ProfileSet;
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_runtime::env_config::section::EnvConfigSections;
+use aws_runtime::env_config::source;
 use aws_types::os_shim_internal::{Env, Fs};
 
 use crate::config::ConfigReader;
 use crate::remote::BackendError;
 
 pub(super) struct Profiles {
-    all: ProfileSet,
+    all: EnvConfigSections,
     /// The profile to use, which exists unless it is the default one.
     pub(super) name: String,
 }
@@ -32,9 +33,12 @@ impl Profiles {
                 files = files.with_contents(kind, config.run.read(path)?.trim_start_matches('\u{feff}'));
             }
         }
-        let all = aws_config::profile::load(&Fs::from_slice(&[]), &Env::from_slice(&[]), &files.build(), None).await;
-        let all =
-            all.map_err(|error| format!("the AWS profiles cannot be read: {}", BackendError::with_causes(&error)))?;
+        let unreadable = |error: &dyn std::error::Error| {
+            format!("the AWS profiles cannot be read: {}", BackendError::with_causes(error))
+        };
+        let source = source::load(&Env::from_slice(&[]), &Fs::from_slice(&[]), &files.build()).await;
+        let all = EnvConfigSections::parse(source.map_err(|error| unreadable(&error))?)
+            .map_err(|error| unreadable(&error))?;
         let name = config.string("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
         let profiles = Self { all, name: name.into() };
         if name != "default" {
