@@ -8,4 +8,4 @@ pub mod json;
 pub mod phrases;
 mod text;
 
-pub use crate::text::{diagnostic, graph, harmless, is_harmful, outputs, plan, rule, state, value, wrap};
+pub use crate::text::{diagnostic, graph, harmless, is_harmful, outputs, plan, rule, state, unified_diff, value, wrap};

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use similar::{Algorithm, DiffTag};
 use terrane_model::value::{Data, Path, Step, Str, Type, Value, json, quote};
 use terrane_model::{Attribute, Block, Nested, Nesting};
 
+use super::lines::{Position, align};
 use super::style::name;
 
 /// What happens to a value or a part of one.
@@ -65,25 +65,6 @@ pub(super) struct Pair<'a> {
     marked: [bool; 2],
     /// The rest of each path that forces a replacement and passes through here.
     forcing: Vec<&'a [Step]>,
-}
-
-/// Which element of each side two sequences have at one position.
-pub(super) type Position = (Option<usize>, Option<usize>);
-
-/// Lines up two sequences. Where one run replaces another, elements that `is_edit_of` accepts stay side by side.
-pub(super) fn align<T: Ord + std::hash::Hash>(
-    before: &[T],
-    after: &[T],
-    is_edit_of: impl Fn(usize, usize) -> bool,
-) -> Vec<Position> {
-    let mut positions = Vec::new();
-    for operation in similar::capture_diff_slices(Algorithm::Myers, before, after) {
-        let (tag, old, new) = operation.as_tag_tuple();
-        let mut new = new.peekable();
-        positions.extend(old.map(|old| (Some(old), new.next_if(|&new| tag == DiffTag::Equal || is_edit_of(old, new)))));
-        positions.extend(new.map(|new| (None, Some(new))));
-    }
-    positions
 }
 
 /// A text that two values share if they look the same, apart from marks.
@@ -169,6 +150,7 @@ impl<'a> Pair<'a> {
             return self.by_index();
         }
         let [old, new] = [before, after].map(|items| items.iter().map(fingerprint).collect::<Vec<_>>());
+        let [old, new] = [&old, &new].map(|texts| texts.iter().map(String::as_str).collect::<Vec<_>>());
         let is_edit_of = |old: usize, new: usize| match (before[old].as_str(), after[new].as_str()) {
             (Some(old), Some(new)) => old.contains('\n') || new.contains('\n'),
             _ => [&before[old], &after[new]].iter().all(|item| matches!(item.ty(), Type::Object(_))),

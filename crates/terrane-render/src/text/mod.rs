@@ -6,6 +6,7 @@ mod diagnostic;
 mod diff;
 mod graph;
 mod layout;
+mod lines;
 mod plan;
 mod state;
 mod strings;
@@ -14,6 +15,7 @@ mod value;
 
 pub use self::diagnostic::diagnostic;
 pub use self::graph::graph;
+pub use self::lines::unified_diff;
 pub use self::plan::{plan, rule};
 pub use self::state::state;
 pub use self::style::{harmless, is_harmful, wrap};

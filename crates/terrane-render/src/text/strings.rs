@@ -2,8 +2,9 @@
 
 use terrane_model::value::{Value, json, quote};
 
-use super::diff::{Diff, Edit, Pair, align};
+use super::diff::{Diff, Edit, Pair};
 use super::layout::Layout;
+use super::lines::align;
 use super::style::{Style, harmless};
 
 /// The object or array that a string holds.

@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use similar::TextDiff;
 use terrane_run::model::{Diagnostic, Diagnostics, Source};
 use terrane_run::{render, syntax};
 
@@ -101,8 +100,8 @@ impl Fmt {
             std::fs::write(context.directory.join(file), &formatted).map_err(failed)?;
         }
         if differs && self.diff {
-            let diff = TextDiff::from_lines(source.text(), &formatted);
-            console.write(&diff.unified_diff().header(&format!("old/{name}"), &format!("new/{name}")).to_string());
+            let hunks = render::unified_diff(source.text(), &formatted);
+            console.write(&format!("--- old/{name}\n+++ new/{name}\n{hunks}"));
         }
         if !list && !write && !self.diff && !self.check {
             console.write_exactly(&formatted);

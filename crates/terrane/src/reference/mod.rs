@@ -15,7 +15,7 @@ fn assert_current(name: &str, text: &str) {
         std::fs::write(&path, text).unwrap();
     }
     let stored = std::fs::read_to_string(path).unwrap();
-    let difference = similar::TextDiff::from_lines(&*stored, text).unified_diff().to_string();
+    let difference = terrane_run::render::unified_diff(&stored, text);
     assert!(difference.is_empty(), "docs/reference/{name} is out of date. Run `make reference`.\n{difference}");
 }
 

@@ -42,9 +42,8 @@ impl Directory {
             let lines = text.lines().skip_while(|line| !line.contains(from)).take_while(|line| !line.contains(to));
             lines.collect::<Vec<_>>().join("\n").trim_end().to_owned()
         });
-        let difference =
-            similar::TextDiff::from_lines(&theirs, &ours).unified_diff().header("tofu", "terrane").to_string();
-        assert!(!theirs.is_empty() && ours == theirs, "{args:?}:\n{difference}");
+        let difference = terrane_run::render::unified_diff(&theirs, &ours);
+        assert!(!theirs.is_empty() && ours == theirs, "{args:?}, from tofu to terrane:\n{difference}");
     }
 }
 
