@@ -122,11 +122,6 @@ struct User<'a> {
 impl Approver for User<'_> {
     type Outcome = Status;
 
-    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
-        self.session.view.use_labels(run.labels());
-        Ok(())
-    }
-
     fn planned(&mut self, run: &Run, plan: Option<&Plan>, diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
         // Nobody decides on this plan, and its apply runs the checks again, so OpenTofu shows only the apply's results.
         if self.approval == Approval::Given && self.mode == PlanMode::Normal && !diagnostics.has_errors() {

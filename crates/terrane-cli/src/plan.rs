@@ -47,11 +47,6 @@ struct OnlyShow<'a> {
 impl Approver for OnlyShow<'_> {
     type Outcome = Status;
 
-    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
-        self.session.view.use_labels(run.labels());
-        Ok(())
-    }
-
     /// A plan with errors is saved too, as OpenTofu saves it, so that `show` can be asked about it.
     fn planned(
         &mut self,

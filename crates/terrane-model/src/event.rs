@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::value::Value;
-use crate::{InstanceAddr, ObjectAddr, ProviderInstance};
+use crate::{InstanceAddr, Labels, ObjectAddr, ProviderInstance};
 
 /// Something that a provider is asked to do to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -125,6 +125,9 @@ pub enum Event {
 pub trait Observer: Send + Sync {
     /// Takes one event.
     fn event(&self, event: Event);
+
+    /// Learns what the objects of a run are called, before that run's first operation.
+    fn use_labels(&self, _labels: Labels) {}
 }
 
 impl<F: Fn(Event) + Send + Sync> Observer for F {

@@ -100,6 +100,7 @@ impl Runner {
     ) -> Result<Finished<A::Outcome>, Diagnostics> {
         let begin = Box::pin(Run::begin(self, project, locking));
         let mut run = begin.instrument(phase("Lock and read the state, and install providers")).await?;
+        self.context().observer.use_labels(run.labels());
         let mut diagnostics = Diagnostics::new();
         let ending = plan_and_apply(&mut run, task, &mut approver, &mut diagnostics).await;
         let ending = diagnostics.absorb(ending).unwrap_or(Ending::Failed);

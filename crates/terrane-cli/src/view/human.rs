@@ -25,6 +25,10 @@ impl Human {
 }
 
 impl Observer for Human {
+    fn use_labels(&self, labels: Labels) {
+        *self.labels.lock() = labels;
+    }
+
     fn event(&self, event: Event) {
         let labels = *self.labels.lock();
         self.progress.show(&event, labels);
@@ -32,10 +36,6 @@ impl Observer for Human {
 }
 
 impl View for Human {
-    fn use_labels(&self, labels: Labels) {
-        *self.labels.lock() = labels;
-    }
-
     fn diagnostics(&self, diagnostics: &Diagnostics) {
         let console = &self.console;
         for diagnostic in diagnostics.iter() {

@@ -31,6 +31,10 @@ impl Json {
 }
 
 impl Observer for Json {
+    fn use_labels(&self, labels: Labels) {
+        *self.labels.lock() = labels;
+    }
+
     fn event(&self, event: Event) {
         let labels = *self.labels.lock();
         self.send(stream::event(&event, labels));
@@ -38,10 +42,6 @@ impl Observer for Json {
 }
 
 impl View for Json {
-    fn use_labels(&self, labels: Labels) {
-        *self.labels.lock() = labels;
-    }
-
     fn diagnostics(&self, diagnostics: &Diagnostics) {
         self.send(diagnostics.iter().map(stream::diagnostic));
     }

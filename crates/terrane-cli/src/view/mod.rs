@@ -9,7 +9,7 @@ mod terminal;
 use std::path::Path;
 
 use terrane_run::Applied;
-use terrane_run::model::{Diagnostics, Labels, Observer, Plan, PlanMode, Schemas};
+use terrane_run::model::{Diagnostics, Observer, Plan, PlanMode, Schemas};
 
 pub(crate) use self::downloads::Downloads;
 pub(crate) use self::human::Human;
@@ -17,9 +17,6 @@ pub(crate) use self::json::Json;
 
 /// Shows what a run has to say.
 pub trait View: Observer {
-    /// Says what objects are called in the events from now on.
-    fn use_labels(&self, labels: Labels);
-
     /// Errors and warnings.
     fn diagnostics(&self, diagnostics: &Diagnostics);
 

@@ -42,11 +42,6 @@ struct Importing<'a>(&'a Session);
 impl Approver for Importing<'_> {
     type Outcome = Status;
 
-    async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
-        self.0.view.use_labels(run.labels());
-        Ok(())
-    }
-
     async fn approve(&mut self, _run: &Run, _plan: &Plan) -> Result<bool, Diagnostics> {
         Ok(true)
     }

@@ -51,7 +51,6 @@ impl Approver for Adopting<'_> {
     type Outcome = Status;
 
     async fn locked(&mut self, run: &mut Run) -> Result<(), Diagnostics> {
-        self.session.view.use_labels(run.labels());
         let schemas = self.session.runner.installed_schemas(self.release.providers()).await?;
         if run.recovered().state.managed().next().is_some() {
             let detail =
