@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::sleep;
@@ -103,7 +104,12 @@ impl Server {
     }
 
     /// Serves until `stop` completes, and then lets the calls under way finish, for five seconds at most.
-    pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub fn serve(self, stop: LocalBoxFuture<'_, ()>) -> LocalBoxFuture<'_, Result<(), Error>> {
+        // Boxed, so that the server is compiled in this crate, which is optimised for speed.
+        Box::pin(self.serve_until(stop))
+    }
+
+    async fn serve_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         match &self.listener {
             Listener::Tcp(listener) => {
                 let accept = || async {

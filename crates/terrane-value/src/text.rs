@@ -1,6 +1,7 @@
 //! Strings: their normal form, and Go's quoting, on which the order of sets depends.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -21,6 +22,13 @@ pub(crate) fn normalize_key(key: impl Into<Str>) -> Str {
         Cow::Borrowed(_) => key,
         Cow::Owned(normal) => normal.into(),
     }
+}
+
+/// `entries` by the normal form of their keys. The last of equal keys wins.
+pub(crate) fn by_normal_key<T>(entries: impl IntoIterator<Item = (impl Into<Str>, T)>) -> BTreeMap<Str, T> {
+    let entries: Vec<_> = entries.into_iter().map(|(key, item)| (normalize_key(key), item)).collect();
+    // This sorts, and the sort is compiled anew for each type that it is given. So every caller's is a `Vec`.
+    BTreeMap::from_iter(entries)
 }
 
 /// Whether `c` is a letter, mark, number, punctuation, symbol or the ASCII space.

@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use serde::de::{self, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::text::normalize_key;
+use crate::text::by_normal_key;
 use crate::{PathError, Step, Str, quote};
 
 /// The type of a value. Cloning is cheap.
@@ -106,8 +106,7 @@ impl Type {
 
     /// `object({attributes})`, with no optional attributes.
     pub fn object(attributes: impl IntoIterator<Item = (impl Into<Str>, Type)>) -> Type {
-        let attributes = attributes.into_iter().map(|(name, ty)| (normalize_key(name), ty)).collect();
-        Type::Object(Arc::new(ObjectType::new(attributes, BTreeSet::new())))
+        Type::Object(Arc::new(ObjectType::new(by_normal_key(attributes), BTreeSet::new())))
     }
 
     /// The element type of a list, set or map.

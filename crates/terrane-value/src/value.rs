@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use crate::text::normalize_key;
+use crate::text::{by_normal_key, normalize_key};
 use crate::{Marks, Number, Refinements, Str, Type, normalize, set, size};
 
 /// An immutable value with its marks. Cloning is cheap, and shares the contents.
@@ -186,7 +186,7 @@ impl Value {
 
     /// A map, typed like a [`list`](Value::list). The last of equal keys wins.
     pub fn map(element: Type, entries: impl IntoIterator<Item = (impl Into<Str>, Value)>) -> Value {
-        let mut entries: BTreeMap<_, _> = entries.into_iter().map(|(key, item)| (normalize_key(key), item)).collect();
+        let mut entries = by_normal_key(entries);
         let ty = Type::map(concrete_element_type(element, entries.values_mut()));
         Value::new(Data::Map(Entries::new(entries, Some(ty))))
     }
@@ -198,8 +198,7 @@ impl Value {
 
     /// An object. The last of equal names wins.
     pub fn object(attributes: impl IntoIterator<Item = (impl Into<Str>, Value)>) -> Value {
-        let attributes = attributes.into_iter().map(|(name, item)| (normalize_key(name), item)).collect();
-        Value::new(Data::Object(Entries::new(attributes, None)))
+        Value::new(Data::Object(Entries::new(by_normal_key(attributes), None)))
     }
 
     /// An object that shares `ty` if that is exactly its type, which makes later comparisons of types immediate.

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use backon::{ExponentialBuilder, Retryable};
+use futures_util::future::LocalBoxFuture;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::config::AuthInfo;
@@ -36,7 +37,12 @@ pub struct Assignment<'a> {
 }
 
 /// Takes the request out of its Secret, carries it out, and puts the report in its place.
-pub async fn work(assignment: Assignment<'_>) -> Result<Outcome, Error> {
+pub fn work(assignment: Assignment<'_>) -> LocalBoxFuture<'_, Result<Outcome, Error>> {
+    // Boxed, so that it is compiled in this crate, as `run` is.
+    Box::pin(carry_out(assignment))
+}
+
+async fn carry_out(assignment: Assignment<'_>) -> Result<Outcome, Error> {
     let Assignment { cluster, secret: (namespace, name), directory, environment, interrupt } = assignment;
     let client = kubernetes_client(cluster.clone()).map_err(Error::api("make a client for the cluster"))?;
     let secrets = Objects::<Secret>::new(&client, namespace);

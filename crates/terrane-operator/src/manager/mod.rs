@@ -8,7 +8,7 @@ mod watched;
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, join_all};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -81,10 +81,19 @@ fn without_impersonation(mut cluster: kube::Config) -> kube::Config {
 /// Runs the controllers until `shutdown` completes, or leadership is lost.
 ///
 /// It then waits until the runs inside the operator have saved what they finished. Jobs go on, for the next operator.
-pub async fn run(
+pub fn run(
     cluster: kube::Config,
     settings: OperatorSettings,
-    shutdown: impl Future<Output = ()>,
+    shutdown: LocalBoxFuture<'_, ()>,
+) -> LocalBoxFuture<'_, Result<(), Error>> {
+    // Boxed, so that the controllers are compiled in this crate, which has most of their generic code already.
+    Box::pin(run_until(cluster, settings, shutdown))
+}
+
+async fn run_until(
+    cluster: kube::Config,
+    settings: OperatorSettings,
+    mut shutdown: LocalBoxFuture<'_, ()>,
 ) -> Result<(), Error> {
     let connect =
         |cluster| terrane_net::kubernetes_client(cluster).map_err(Error::api("make a client for the cluster"));
@@ -110,7 +119,6 @@ pub async fn run(
         None
     };
 
-    let mut shutdown = std::pin::pin!(shutdown);
     if let Some(election) = &election {
         tokio::select! {
             () = liveness.run(Arc::clone(election).win()) => {}

@@ -72,6 +72,6 @@ impl Function {
         };
         let server = Server::bind(settings).await.map_err(|error| Diagnostic::from_error(CANNOT_SERVE, &error))?;
         tracing::info!(address = server.address(), "listening");
-        server.serve(stop).await.map_err(|error| Diagnostic::from_error(CANNOT_SERVE, &error))
+        server.serve(Box::pin(stop)).await.map_err(|error| Diagnostic::from_error(CANNOT_SERVE, &error))
     }
 }

@@ -66,7 +66,7 @@ async fn serve(flags: Flags) -> Result<Status, Diagnostic> {
     log(flags.log_level);
     let settings = flags.settings().map_err(|why| Diagnostic::error("Invalid settings", format!("{why}.")))?;
     let shutdown = end_signal()?;
-    terrane_operator::run(cluster().await?, settings, shutdown).await.map_err(failed)?;
+    terrane_operator::run(cluster().await?, settings, Box::pin(shutdown)).await.map_err(failed)?;
     Ok(Status::Success)
 }
 
