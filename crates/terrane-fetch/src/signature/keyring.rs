@@ -9,8 +9,10 @@ use super::{Malformed, Signer, Unsupported};
 /// A primary key, with its user IDs and its subkeys. None of the signatures has been checked yet.
 pub(super) struct Certificate<'a> {
     primary: Key<'a>,
-    /// Revocations and direct key signatures.
-    key_signatures: Vec<Signature<'a>>,
+    /// It carries a revocation. As in OpenTofu, that is enough: one that does not verify may be damaged, or be that of a
+    /// designated revoker.
+    is_revoked: bool,
+    direct_signatures: Vec<Signature<'a>>,
     /// Each with the user ID that it certifies.
     certifications: Vec<(&'a [u8], Signature<'a>)>,
     subkeys: Vec<Subkey<'a>>,
@@ -51,7 +53,13 @@ impl<'a> Certificate<'a> {
         packets: &[(Tag, &'a [u8])],
         unsupported: &mut Vec<Unsupported>,
     ) -> Result<Self, Malformed> {
-        let mut this = Self { primary, key_signatures: Vec::new(), certifications: Vec::new(), subkeys: Vec::new() };
+        let mut this = Self {
+            primary,
+            is_revoked: false,
+            direct_signatures: Vec::new(),
+            certifications: Vec::new(),
+            subkeys: Vec::new(),
+        };
         let mut subject = Subject::Other;
         for &(tag, body) in packets {
             match tag {
@@ -82,7 +90,8 @@ impl<'a> Certificate<'a> {
     fn add(&mut self, signature: Signature<'a>, subject: Subject<'a>) {
         use SignatureType::{Certification, DirectKey, KeyRevocation, SubkeyBinding, SubkeyRevocation};
         match (signature.kind, subject, self.subkeys.last_mut()) {
-            (KeyRevocation | DirectKey, _, _) => self.key_signatures.push(signature),
+            (KeyRevocation, _, _) => self.is_revoked = true,
+            (DirectKey, _, _) => self.direct_signatures.push(signature),
             (Certification, Subject::UserId(user_id), _) => self.certifications.push((user_id, signature)),
             (SubkeyBinding | SubkeyRevocation, Subject::LastSubkey, Some(subkey)) => subkey.signatures.push(signature),
             _ => {}
@@ -92,7 +101,7 @@ impl<'a> Certificate<'a> {
     /// This certificate as the signer of `document`, if its primary key or a signing subkey made `signature` and is
     /// not revoked. `now` is in seconds since 1970.
     ///
-    /// A revocation or a self-signature that cannot be checked is an error, as it might end the key's validity.
+    /// A self-signature that cannot be checked is an error, as it might end the key's validity.
     pub(super) fn signer_of(
         &self,
         document: &[u8],
@@ -110,11 +119,11 @@ impl<'a> Certificate<'a> {
             let Some(binding) = subkey.signing_binding(&self.primary)? else { return Ok(None) };
             expired |= has_expired(subkey.key.created, binding.key_lifetime, now);
         }
-        if !self.own_key_signatures(SignatureType::KeyRevocation)?.is_empty() {
+        if self.is_revoked {
             return Ok(None);
         }
         // A key of version 4 has its lifetime in a certification, and one of version 6 in a direct key signature.
-        let direct = self.own_key_signatures(SignatureType::DirectKey)?;
+        let direct = self.own_direct_signatures()?;
         for newest in [self.newest_own_certification()?, direct.into_iter().max_by_key(|signature| signature.created)] {
             expired |= newest.is_some_and(|newest| has_expired(self.primary.created, newest.key_lifetime, now));
         }
@@ -130,11 +139,11 @@ impl<'a> Certificate<'a> {
         Ok(None)
     }
 
-    /// The signatures of the type `kind` that the primary key has made over itself.
-    fn own_key_signatures(&self, kind: SignatureType) -> Result<Vec<&Signature<'a>>, Unsupported> {
+    /// The signatures that the primary key has made over itself alone.
+    fn own_direct_signatures(&self) -> Result<Vec<&Signature<'a>>, Unsupported> {
         let mut own = Vec::new();
-        for signature in &self.key_signatures {
-            if signature.kind == kind && verifies(signature, &self.primary, &[&self.primary.hashed])? {
+        for signature in &self.direct_signatures {
+            if verifies(signature, &self.primary, &[&self.primary.hashed])? {
                 own.push(signature);
             }
         }

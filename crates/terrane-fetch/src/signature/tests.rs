@@ -54,6 +54,11 @@ fn read(body: &[u8]) -> Signature<'_> {
     Signature::read(body).unwrap().unwrap()
 }
 
+fn signature_packet(body: &[u8]) -> Vec<u8> {
+    assert!(body.len() < 192, "a longer body needs a longer header");
+    [&[0xc2, body.len() as u8], body].concat()
+}
+
 /// `bytes` with one bit changed, in the last byte of `part`.
 fn with_damaged(bytes: &[u8], part: &[u8]) -> Vec<u8> {
     let start = bytes.windows(part.len()).position(|window| window == part).unwrap();
@@ -126,11 +131,30 @@ fn a_key_that_is_revoked_or_may_not_sign_is_no_signer() {
 }
 
 #[test]
-fn a_forged_revocation_revokes_nothing() {
+fn a_revocation_counts_even_if_it_cannot_be_verified() {
     let case = Case::named("revoked");
     let keyring = with_damaged(&case.keyring, signature_in(&case.keyring, SignatureType::KeyRevocation));
 
-    assert!(Case { keyring, ..case }.verify(DOCUMENT).is_ok());
+    Case { keyring, ..case }.assert_has_no_signer();
+    Case::named("revoked-ripemd160").assert_has_no_signer();
+}
+
+#[test]
+fn only_the_newest_self_signature_needs_a_hash_that_is_supported() {
+    const MD5: u8 = 1;
+    let with_md5_certification_at = |time: u32| {
+        let mut case = Case::named("ed25519");
+        let mut certification = signature_in(&case.keyring, SignatureType::Certification).to_vec();
+        let created = read(&certification).created.unwrap().to_be_bytes();
+        let start = certification.windows(4).position(|window| window == created).unwrap();
+        certification[start..start + 4].copy_from_slice(&time.to_be_bytes());
+        certification[3] = MD5;
+        case.keyring.extend(signature_packet(&certification));
+        case.verify(DOCUMENT)
+    };
+
+    assert!(with_md5_certification_at(0).is_ok());
+    assert!(with_md5_certification_at(u32::MAX).unwrap_err().to_string().contains("MD5"));
 }
 
 #[test]
@@ -150,8 +174,11 @@ fn a_subkey_needs_the_primary_keys_binding_and_its_own_consent() {
 fn a_signature_over_a_key_is_not_one_over_a_document() {
     let mut case = Case::named("revoked");
     let revocation = signature_in(&case.keyring, SignatureType::KeyRevocation).to_vec();
-    case.keyring = with_damaged(&case.keyring, &revocation);
-    case.signature = [&[0xc2, revocation.len() as u8], &revocation[..]].concat();
+    // The revocation comes right after the key, behind a header of two bytes.
+    let start = case.keyring.windows(revocation.len()).position(|window| window == revocation).unwrap();
+    case.keyring.truncate(start - 2);
+    assert!(case.verify(DOCUMENT).is_ok());
+    case.signature = signature_packet(&revocation);
     let primary = Key::read(packets::split(&case.keyring).unwrap()[0].1).unwrap().unwrap();
 
     assert!(matches!(case.verify(&primary.hashed), Err(SignatureError::NoValidSigner)));
@@ -174,7 +201,6 @@ fn what_is_not_supported_is_refused_by_name() {
     for (name, what) in [
         ("rsa2048-md5", "MD5"),
         ("rsa2048-ripemd160", "RIPEMD-160"),
-        ("revoked-ripemd160", "RIPEMD-160"),
         ("brainpoolP256r1", "Brainpool"),
         ("rpgp-v6-ed448", "Ed448"),
     ] {
