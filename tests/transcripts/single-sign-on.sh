@@ -30,11 +30,11 @@ terraform {
   }
 }
 END
-# log_in PROFILE CACHE_KEY TOKEN YEAR REFRESH_TOKEN: caches a token as `aws sso login` does, and uses it.
+# log_in PROFILE CACHE_KEY TOKEN SECONDS_LEFT REFRESH_TOKEN: caches a token as `aws sso login` does, and uses it.
 log_in() {
   echo "== $*"
   file=home/.aws/sso/cache/$(printf %s "$2" | sha1sum | cut -c-40).json
-  jq -n --arg token "$3" --arg expiry "$4-01-01T00:00:00Z" --arg refresh "$5" '{accessToken: $token, expiresAt: $expiry,
+  jq -n --arg token "$3" --argjson left "$4" --arg refresh "$5" '{accessToken: $token, expiresAt: (now + $left | todate),
     refreshToken: $refresh, clientId: "id", clientSecret: "hush", registrationExpiresAt: "2999-01-01T00:00:00Z"}' >"$file"
   chmod 600 "$file"
   : >sso.log
@@ -44,11 +44,12 @@ log_in() {
   stat -c %a "$file"
   says 'hush|revoked'
 }
-log_in session team valid 2999 first
-log_in session team old 2001 first
-log_in session team old 2001 revoked
-log_in session team revoked 2999 first
-log_in legacy https://team.invalid/start valid 2999 first
-log_in legacy https://team.invalid/start old 2001 first
+log_in session team valid 3600 first
+log_in session team valid 120 first
+log_in session team old -60 first
+log_in session team old -60 revoked
+log_in session team revoked 3600 first
+log_in legacy https://team.invalid/start valid 3600 first
+log_in legacy https://team.invalid/start old -60 first
 echo '"hush"' >"$file"; t init -reconfigure -backend-config=profile=legacy; says hush
 rm "$file"; t init -reconfigure -backend-config=profile=legacy

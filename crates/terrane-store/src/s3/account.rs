@@ -20,7 +20,8 @@ pub(super) struct Account<'a> {
 
 impl<'a> Account<'a> {
     pub(super) async fn of(config: ConfigReader<'a>) -> Result<Self, BackendError> {
-        Ok(Self { config, profiles: Profiles::read(config).await?, client: aws::client(config)? })
+        let profiles = Profiles::read(config).await?;
+        Ok(Self { config, profiles, client: aws::client(config, config.flag("insecure", &[])?)? })
     }
 
     /// The client for the service that AWS calls `name`, such as `s3`.
@@ -31,7 +32,7 @@ impl<'a> Account<'a> {
     /// The source of the credentials. None are fetched yet.
     pub(super) fn credentials(&self) -> Result<Arc<CredentialsCache>, BackendError> {
         let chain = Chain::of(self.config, &self.profiles)?;
-        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.client.clone(), self.config.run.clone())))
+        Ok(Arc::new(CredentialsCache::new(chain, self.service("sts"), self.config.run.clone())))
     }
 }
 

@@ -51,15 +51,15 @@ pub(super) fn elements(xml: &[u8], tag: &str) -> Vec<String> {
     named.map(|node| node.text().unwrap_or_default().to_owned()).collect()
 }
 
-/// The code and the message of an error, in the XML of S3 and STS or the JSON of DynamoDB.
+/// The code and the message of an error, in the XML of S3 and STS or the JSON of other services.
 pub(super) fn error_code_and_message(response: &HttpResponse) -> (String, String) {
     let json: Json = serde_json::from_slice(&response.body).unwrap_or_default();
     let field = |names: &[&str], tag| {
         let in_json = names.iter().find_map(|name| json[name].as_str()).map(String::from);
         in_json.or_else(|| elements(&response.body, tag).pop()).unwrap_or_default()
     };
-    let code = field(&["__type"], "Code");
-    (code.rsplit('#').next().unwrap_or_default().into(), field(&["message", "Message"], "Message"))
+    let code = field(&["__type", "error"], "Code");
+    (code.rsplit('#').next().unwrap_or_default().into(), field(&["message", "Message", "error_description"], "Message"))
 }
 
 /// The error that an unsuccessful response stands for.
@@ -69,7 +69,8 @@ pub(super) fn to_error(response: &HttpResponse) -> BackendError {
         (301 | 400, Some(region)) => format!(" (the bucket is in {region})"),
         _ => String::new(),
     };
-    let text = format!("the server answered {} {code} {}", response.status, message.trim_end_matches('.'));
+    let detail = format!("{code} {}", message.trim_end_matches('.'));
+    let text = format!("the server answered {} {}", response.status, detail.trim_start());
     let text = text.trim_end().to_owned() + &region;
     match &*code {
         "PreconditionFailed" | "ConditionalRequestConflict" | "ConditionalCheckFailedException" => {
@@ -103,15 +104,15 @@ pub(super) struct Service {
     throttle: Arc<WriteThrottle>,
 }
 
-/// The HTTP client that all services share.
-pub(super) fn client(config: ConfigReader) -> Result<Client, BackendError> {
+/// An HTTP client with the backend's proxies and certificates.
+pub(super) fn client(config: ConfigReader, skip_verification: bool) -> Result<Client, BackendError> {
     let inherited = config.run.proxies();
     let proxies = Proxies {
         http: config.string("http_proxy", &[]).or(inherited.http),
         https: config.string("https_proxy", &[]).or(inherited.https),
         except: config.string("no_proxy", &[]).or(inherited.except),
     };
-    let mut tls = Tls { skip_verification: config.flag("insecure", &[])?, ..Tls::default() };
+    let mut tls = Tls { skip_verification, ..Tls::default() };
     if let Some(path) = config.string("custom_ca_bundle", &["AWS_CA_BUNDLE"]) {
         tls.trusted = web::certificates("custom_ca_bundle", &config.run.read(path)?)?;
     }
@@ -235,6 +236,10 @@ pub(super) fn standard_endpoint(service: &str, region: &str, fips: bool, dual_st
         _ if !region.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') => None,
         ["cn", ..] => Some(("amazonaws.com.cn", "api.amazonwebservices.com.cn")),
         ["eusc", ..] => Some(("amazonaws.eu", "api.amazonwebservices.eu")),
+        ["us", "iso", _, _] => Some(("c2s.ic.gov", "api.aws.ic.gov")),
+        ["us", "isob", _, _] => Some(("sc2s.sgov.gov", "api.aws.scloud")),
+        ["us", "isof", _, _] => Some(("csp.hci.ic.gov", "api.aws.hci.ic.gov")),
+        ["eu", "isoe", _, _] => Some(("cloud.adc-e.uk", "api.cloud-aws.adc-e.uk")),
         ["us", "gov", _, _] | [_, _, _] => Some(("amazonaws.com", "api.aws")),
         _ => None,
     }?;

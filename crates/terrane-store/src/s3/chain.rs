@@ -138,7 +138,7 @@ impl Chain {
                     return Ok(Source::WebIdentity(role, Token::File(path.into())).into());
                 }
                 (None, None) => match get("credential_process") {
-                    _ if get("sso_account_id").is_some() => Source::Sso(SsoProfile::read(config.run, profiles, name)?),
+                    _ if get("sso_account_id").is_some() => Source::Sso(SsoProfile::read(config, profiles, name)?),
                     Some(command) => Source::Process(command.into()),
                     None => container(config)?.map_or_else(|| instance(config), Ok)?,
                 },

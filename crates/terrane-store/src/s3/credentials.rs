@@ -29,14 +29,13 @@ pub(super) struct CredentialsCache {
     chain: Chain,
     /// An error here counts only once STS is needed: a bucket outside AWS may have no endpoint for it.
     sts: Result<Service, BackendError>,
-    client: Client,
     run: RunEnvironment,
     current: Mutex<Option<Credentials>>,
 }
 
 impl CredentialsCache {
-    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, client: Client, run: RunEnvironment) -> Self {
-        Self { chain, sts, client, run, current: Mutex::default() }
+    pub(super) fn new(chain: Chain, sts: Result<Service, BackendError>, run: RunEnvironment) -> Self {
+        Self { chain, sts, run, current: Mutex::default() }
     }
 
     /// Credentials that last a while yet. New ones are fetched if the last are about to expire.
@@ -65,7 +64,7 @@ impl CredentialsCache {
         match &self.chain.source {
             Source::Keys(keys) => Ok(keys.clone()),
             Source::Process(command) => self.run_process(command).await,
-            Source::Sso(profile) => (profile.credentials(&self.run, &self.client).await)
+            Source::Sso(profile) => (profile.credentials(&self.run).await)
                 .map_err(|why| format!("SSO gave no credentials ({why}); try `aws sso login`").into()),
             Source::WebIdentity(role, token) => {
                 let parameters = [role.clone(), vec![("WebIdentityToken".into(), self.text_of(token)?)]].concat();
