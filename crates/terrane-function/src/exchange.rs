@@ -6,11 +6,10 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use terrane_select::{Input, Match, Query, Requirement, queries};
 
-use crate::proto::resource_selector::Matching;
 use crate::proto::selection_value::{List, ListValue, ObjectValue, Struct};
 use crate::proto::{
-    Capability, Duration, Labels, Outcome, Request, Requirements, Resource, ResourceSelector, Response, ResponseMeta,
-    SelectionValue, Severity, Target,
+    self, Capability, Duration, MatchLabels, Requirements, Resource, ResourceSelector, ResponseMeta,
+    RunFunctionRequest, RunFunctionResponse, SelectionValue, Severity, Target, resource_selector,
 };
 use crate::wire::Wire;
 
@@ -26,15 +25,16 @@ enum Fatal {
 }
 
 /// Answers a request. What earlier steps left in `desired` and `context` is passed on, whatever happens.
-pub(crate) fn run(mut request: Request) -> Response {
+pub(crate) fn run(mut request: RunFunctionRequest) -> RunFunctionResponse {
     let tag = request.meta.as_ref().map_or("", |meta| &meta.tag).to_owned();
-    let mut response = Response { desired: request.desired.take(), context: request.context.take(), ..<_>::default() };
+    let mut response =
+        RunFunctionResponse { desired: request.desired.take(), context: request.context.take(), ..<_>::default() };
     match add_selection(&request, &mut response) {
         Ok(selected) => tracing::debug!(tag, selected, "answered a call"),
         Err(fatal) => {
             let message = fatal.to_string();
             tracing::debug!(tag, fatal = message, "answered a call");
-            response.results.push(Outcome {
+            response.results.push(proto::Result {
                 severity: Severity::Fatal.into(),
                 message,
                 target: Some(Target::Composite.into()),
@@ -46,7 +46,7 @@ pub(crate) fn run(mut request: Request) -> Response {
 }
 
 /// Adds the requirements and, once all are answered, the selection. Says whether it got that far.
-fn add_selection(request: &Request, response: &mut Response) -> Result<bool, Fatal> {
+fn add_selection(request: &RunFunctionRequest, response: &mut RunFunctionResponse) -> Result<bool, Fatal> {
     let spec = Input::from_json(Wire::Map(&request.input).to_json().ok_or(Fatal::Undecodable)?)?.spec;
     let composite = request.observed.as_ref().and_then(|observed| observed.composite.as_ref());
     let composite = Wire::Map(composite.map_or(&[], |composite| &composite.resource));
@@ -71,14 +71,14 @@ fn add_selection(request: &Request, response: &mut Response) -> Result<bool, Fat
 }
 
 /// What Crossplane found for a query. `None` if it has not looked yet, which is not the same as finding nothing.
-fn fetched<'a>(request: &'a Request, query: &Query<'_>) -> Option<&'a [Resource]> {
+fn fetched<'a>(request: &'a RunFunctionRequest, query: &Query<'_>) -> Option<&'a [Resource]> {
     let Some((name, _)) = named_selector(query) else { return Some(&[]) };
     let fetched = request.required_resources.get(&name).or_else(|| request.extra_resources.get(&name));
     fetched.map(|fetched| fetched.items.as_slice())
 }
 
 /// The resources that Crossplane is asked to fetch, or `None` if there are none.
-fn requirements(request: &Request, queries: &[Query<'_>]) -> Option<Requirements> {
+fn requirements(request: &RunFunctionRequest, queries: &[Query<'_>]) -> Option<Requirements> {
     let resources: BTreeMap<_, _> = queries.iter().filter_map(named_selector).collect();
     // Crossplane 1 and 2.0 look alike to a function, and the first reads only the older field.
     let newer = i32::from(Capability::RequiredResources);
@@ -99,8 +99,8 @@ fn named_selector(query: &Query<'_>) -> Option<(String, ResourceSelector)> {
 
 fn selector(Requirement { api_version, kind, namespace, matching }: Requirement) -> ResourceSelector {
     let matching = Some(match matching {
-        Match::Name(name) => Matching::Name(name),
-        Match::Labels(labels) => Matching::Labels(Labels { labels }),
+        Match::Name(name) => resource_selector::Match::MatchName(name),
+        Match::Labels(labels) => resource_selector::Match::MatchLabels(MatchLabels { labels }),
     });
-    ResourceSelector { api_version, kind, namespace, matching }
+    ResourceSelector { api_version, kind, namespace, r#match: matching }
 }

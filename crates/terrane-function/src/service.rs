@@ -11,7 +11,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use crate::exchange;
-use crate::proto::{Request, Response};
+use crate::proto::{RunFunctionRequest, RunFunctionResponse};
 
 const METHODS: [&str; 2] = [
     "/apiextensions.fn.proto.v1.FunctionRunnerService/RunFunction",
@@ -57,11 +57,11 @@ impl Service<http::Request<Body>> for Function {
 
 struct RunFunction;
 
-impl UnaryService<Request> for RunFunction {
-    type Response = Response;
-    type Future = Ready<Result<tonic::Response<Response>, Status>>;
+impl UnaryService<RunFunctionRequest> for RunFunction {
+    type Response = RunFunctionResponse;
+    type Future = Ready<Result<tonic::Response<RunFunctionResponse>, Status>>;
 
-    fn call(&mut self, request: tonic::Request<Request>) -> Self::Future {
+    fn call(&mut self, request: tonic::Request<RunFunctionRequest>) -> Self::Future {
         ready(Ok(tonic::Response::new(exchange::run(request.into_inner()))))
     }
 }

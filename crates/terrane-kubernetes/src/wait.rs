@@ -133,7 +133,7 @@ async fn look(index: usize, watched: &Watched) -> (usize, Result<Option<String>,
         }
         Ok(None) => Err(Diagnostic::error(FAILED, format!("{identity} was deleted before it was ready.")).into()),
         Err(error) if matches!(error.code(), Some(401 | 403)) => Err(refusal::explain("read", identity, &error)),
-        // A control plane that is away for a while is no reason to give up on a rollout.
+        // A control plane that is unavailable for a while is no reason to give up on a rollout.
         Err(error) => Ok(Some(error.to_string())),
     };
     (index, seen)

@@ -2,7 +2,7 @@
 //!
 //! Dropping a thread's handle detaches it, and glibc's `pthread_detach` reads the thread's stack once more after it has
 //! let go (glibc bug 19951). If the thread ends just then, that is a segmentation fault, as stacks of our size are
-//! unmapped and not kept for reuse. So no thread here can end while it is being detached.
+//! unmapped and not kept for reuse. So a thread here is held back while it is being detached.
 
 use std::io;
 use std::ops::Deref;
@@ -34,12 +34,13 @@ pub fn spawn_detached(name: &str, work: impl FnOnce() + Send + 'static) -> io::R
 pub struct DetachingRuntime {
     /// Taken only by `drop`.
     runtime: Option<Runtime>,
-    /// Held while the threads are detached. Each takes it before it ends.
+    /// Held while the threads are detached. Each takes it before it ends. One that has just timed out may be past
+    /// that point, but only the end of another would unmap its stack.
     detaching: Arc<Mutex<()>>,
 }
 
 impl DetachingRuntime {
-    /// Builds the runtime that `builder` describes.
+    /// Builds the runtime that `builder` describes, in which it replaces `on_thread_stop`.
     pub fn build(builder: &mut Builder) -> io::Result<Self> {
         let detaching = Arc::new(Mutex::new(()));
         let detached = Arc::clone(&detaching);

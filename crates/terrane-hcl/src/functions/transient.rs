@@ -13,7 +13,7 @@ const ENDINGS: [&str; 5] = [".journal", ".next", ".journal.partial", ".next.part
 
 pub(super) fn is_transient(files: &dyn Files, path: &Path) -> bool {
     let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
-    // An apply keeps its results in such a file while its backend is away.
+    // An apply keeps its results in such a file while its backend is unavailable.
     if name.starts_with("errored-") && name.trim_end_matches(".partial").ends_with(".tfstate") {
         return true;
     }

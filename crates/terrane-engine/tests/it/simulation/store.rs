@@ -32,31 +32,31 @@ pub(super) struct Disk {
     sabotage: Option<Sabotage>,
     /// Acknowledged, but durable only after the next write.
     unsynced: Vec<Record>,
-    away_until: Option<Instant>,
+    unavailable_until: Option<Instant>,
 }
 
 impl Disk {
     pub(super) fn new(durable: Arc<Mutex<Stored>>, kind: Kind, fate: Arc<Fate>, sabotage: Option<Sabotage>) -> Self {
-        Self { durable, kind, fate, sabotage, unsynced: Vec::new(), away_until: None }
+        Self { durable, kind, fate, sabotage, unsynced: Vec::new(), unavailable_until: None }
     }
 
     /// `effect` is told whether it is cut short.
     async fn write(&mut self, what: String, effect: impl FnOnce(&mut Self, bool) + Send) -> Result<(), StoreError> {
         let mishap = self.fate.step(Step::Write, what).await;
         match mishap {
-            Some(Mishap::Outage | Mishap::OutageAfter) => self.away_until = Some(Instant::now() + OUTAGE),
-            Some(Mishap::LostLock) => self.away_until = Some(Instant::now() + Duration::from_hours(24)),
+            Some(Mishap::Outage | Mishap::OutageAfter) => self.unavailable_until = Some(Instant::now() + OUTAGE),
+            Some(Mishap::LostLock) => self.unavailable_until = Some(Instant::now() + Duration::from_hours(24)),
             _ => {}
         }
         let is_fenced = self.fate.resumed.is_cancelled() && self.sabotage != Some(Sabotage::NoFence);
-        let away = is_fenced || self.away_until.is_some_and(|until| Instant::now() < until);
-        if !away && mishap != Some(Mishap::Error) || mishap == Some(Mishap::OutageAfter) {
+        let is_unavailable = is_fenced || self.unavailable_until.is_some_and(|until| Instant::now() < until);
+        if !is_unavailable && mishap != Some(Mishap::Error) || mishap == Some(Mishap::OutageAfter) {
             effect(self, mishap == Some(Mishap::Torn));
         }
         if matches!(mishap, Some(Mishap::CrashAfter | Mishap::Torn)) {
             self.fate.die().await;
         }
-        if away || mishap.is_some() {
+        if is_unavailable || mishap.is_some() {
             Err(StoreError::Write { place: "the disk".into(), cause: "fate".into() })
         } else {
             Ok(())

@@ -53,7 +53,7 @@ fn gated_http() -> (Server, Gate, String) {
 
 /// A short fault costs nothing. After a long one, the run's message leads to a state with every result.
 fn check_failures(kind: &str, settings: &str, gate: &Gate) {
-    for mode in [Mode::Hiccup(2), Mode::Away, Mode::Answer(500), Mode::Answer(409)] {
+    for mode in [Mode::Hiccup(2), Mode::Unavailable, Mode::Answer(500), Mode::Answer(409)] {
         let sandbox = module(kind, settings);
         let running = halfway(&sandbox);
         let made = id_of_made(&sandbox);
@@ -117,7 +117,7 @@ fn a_state_that_cannot_be_kept_in_the_directory_goes_to_the_temporary_one() {
     }
     let running = halfway(&sandbox);
 
-    gate.set(Mode::Away);
+    gate.set(Mode::Unavailable);
     sandbox.write("go", "");
 
     let error = running.finish().failed();

@@ -1,4 +1,4 @@
-//! A relay in front of a server of plain HTTP, which can go away, refuse, or hold a request back.
+//! A relay in front of a server of plain HTTP, which can be unavailable, refuse, or hold a request back.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -11,7 +11,7 @@ pub(super) enum Mode {
     #[default]
     Open,
     /// Connections end without an answer.
-    Away,
+    Unavailable,
     /// Every request gets this status.
     Answer(u16),
     /// So many requests get the status 500, and then it is open.
@@ -82,7 +82,7 @@ fn relay(mut client: &TcpStream, server: &str, shared: &Shared) -> io::Result<()
     while let length @ 1.. = client.read(&mut buffer)? {
         let begins_request = buffer[..length].windows(11).any(|bytes| bytes == b" HTTP/1.1\r\n");
         match if begins_request { shared.admit() } else { Mode::Open } {
-            Mode::Away => return client.shutdown(Shutdown::Both),
+            Mode::Unavailable => return client.shutdown(Shutdown::Both),
             Mode::Answer(status) => {
                 write!(client, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")?;
                 return io::copy(&mut client, &mut io::sink()).map(drop);

@@ -4,7 +4,7 @@ use harness::cluster::Namespace;
 use harness::process::assert_says;
 use serde_json::{Value as Json, json};
 
-use super::{APPLY, PLAN, SETTLED, after, object, reference, terraform};
+use super::{APPLY, NO_CHANGES, PLAN, after, object, reference, terraform};
 use crate::support::sandbox::Sandbox;
 
 #[test]
@@ -53,7 +53,7 @@ fn a_release_is_adopted_and_nothing_is_created_again() {
     );
     sandbox.spec(&[&password, &secret]);
     sandbox.ok(APPLY);
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
 
     let state = sandbox.state();
     let kept = state["resources"].as_array().unwrap().iter().find(|it| it["type"] == "random_password").unwrap();

@@ -5,7 +5,7 @@ use harness::process::{Running, assert_says};
 use nix::sys::signal::Signal;
 use serde_json::{Value as Json, json};
 
-use super::{APPLY, PLAN, SETTLED, after, object, reference, terraform};
+use super::{APPLY, NO_CHANGES, PLAN, after, object, reference, terraform};
 use crate::support::sandbox::Sandbox;
 
 fn file(name: &str) -> Json {
@@ -124,5 +124,5 @@ fn references_are_no_change_in_a_second_plan() {
 
     sandbox.ok(APPLY);
 
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
 }

@@ -4,7 +4,7 @@ use harness::cluster::Namespace;
 use harness::process::{Running, assert_says};
 use serde_json::{Value as Json, json};
 
-use super::{APPLY, PLAN, SETTLED, object, reference, terraform};
+use super::{APPLY, NO_CHANGES, PLAN, object, reference, terraform};
 use crate::moto::Moto;
 use crate::support::sandbox::Sandbox;
 
@@ -40,14 +40,14 @@ fn the_example_applies_settles_repairs_prunes_and_is_destroyed() {
     assert_eq!(kubectl("get secret/database --template={{.data.password|base64decode}}"), password);
     let bucket = kubectl("get deployment/web --output=jsonpath={..env[0].value}");
     assert_eq!(bucket, sandbox.attributes("assets")["bucket"]);
-    assert!(!(shown + &run("show") + &run(SETTLED)).contains(&password));
+    assert!(!(shown + &run("show") + &run(NO_CHANGES)).contains(&password));
 
     kubectl("set image deployment/web web=edited");
     assert_says(
         &run(&format!("{APPLY} -wait=false")),
         &["apps/v1:Deployment:shop:web will be updated", "\"edited\" -> \"nginx:1.29\""],
     );
-    run(SETTLED);
+    run(NO_CHANGES);
 
     sandbox.write("spec.yaml", example.split("  - id: apps/v1").next().unwrap());
     assert_says(&run(APPLY), &["0 added, 0 changed, 1 destroyed"]);
@@ -75,7 +75,7 @@ fn references_go_both_ways_and_see_what_the_server_set() {
     let files = [copy("ip", reference(&service, "spec.clusterIP")), copy("secret", reference(&map, "data.password"))];
     sandbox.spec(&[&files[0], &files[1], &map, &service, &password]);
 
-    let shown = sandbox.ok(APPLY) + &sandbox.ok(SETTLED) + &sandbox.ok("show") + &sandbox.ok("plan -destroy");
+    let shown = sandbox.ok(APPLY) + &sandbox.ok(NO_CHANGES) + &sandbox.ok("show") + &sandbox.ok("plan -destroy");
 
     assert_eq!(sandbox.read("ip"), namespace.get("service/db").unwrap()["spec"]["clusterIP"]);
     let data = &namespace.get("configmap/a.b").unwrap()["data"];
@@ -153,7 +153,7 @@ fn the_wait_for_readiness_has_a_timeout_and_taints_nothing() {
 
     assert_says(&sandbox.fails(&format!("{APPLY} -timeout=1s")), &["Service", "web"]);
 
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::support::sandbox::Sandbox;
 
 const APPLY: &str = "apply -spec spec.yaml -auto-approve";
 const PLAN: &str = "plan -spec spec.yaml";
-const SETTLED: &str = "plan -spec spec.yaml -detailed-exitcode";
+const NO_CHANGES: &str = "plan -spec spec.yaml -detailed-exitcode";
 
 /// A resource of one of the lab's small providers. Its id is `hashicorp:PROVIDER:KIND:NAME`.
 fn terraform(kind: &str, name: &str, attributes: Json) -> Json {

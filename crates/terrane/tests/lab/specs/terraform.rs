@@ -3,7 +3,7 @@
 use harness::process::assert_says;
 use serde_json::{Value as Json, json};
 
-use super::{APPLY, PLAN, SETTLED, reference, terraform};
+use super::{APPLY, NO_CHANGES, PLAN, reference, terraform};
 use crate::moto::Moto;
 use crate::support::sandbox::Sandbox;
 
@@ -27,7 +27,7 @@ fn a_reference_is_unknown_in_the_plan_stays_sensitive_and_is_never_a_template() 
     let result = sandbox.attributes("db")["result"].as_str().unwrap().to_owned();
     assert_eq!(sandbox.read("copy-2.txt"), result);
     assert!(!shown.contains(&result) && !shown.contains("_kusion_") && !shown.contains("sidecar"), "{shown}");
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
 
     sandbox.answer("plan -spec - -out=saved", &password().to_string()).succeeded();
     assert_says(&sandbox.ok("apply saved"), &["0 added, 0 changed, 1 destroyed"]);
@@ -112,7 +112,7 @@ fn lifecycle_is_honoured() {
     sandbox.ok(APPLY);
 
     sandbox.spec(&[&pet(2, "b")]);
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
     sandbox.spec(&[&pet(3, "a")]);
     assert_says(&sandbox.fails(PLAN), &["hashicorp:random:random_pet:p has lifecycle.prevent_destroy"]);
 }
@@ -141,7 +141,7 @@ fn an_imported_resource_is_referenced_but_never_stored_changed_or_deleted() {
     assert_says(&sandbox.ok(APPLY), &["1 added, 0 changed, 1 destroyed, 1 forgotten"]);
 
     assert_eq!((sandbox.read("f"), sandbox.resources().len()), ("7".into(), 1));
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn a_last_key_in_ignore_changes_ignores_nothing_beside_it() {
     sandbox.ok(APPLY);
 
     sandbox.spec(&[&key, &request("b", "a")]);
-    sandbox.ok(SETTLED);
+    sandbox.ok(NO_CHANGES);
     sandbox.spec(&[&key, &request("a", "b")]);
     assert_says(&sandbox.ok(PLAN), &["1 to add, 0 to change, 1 to destroy"]);
 }
