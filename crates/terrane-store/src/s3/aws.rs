@@ -10,7 +10,7 @@ use aws_sigv4::http_request::{
 };
 use aws_sigv4::sign::v4;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, Method, Url};
+use reqwest::{Client, Method, RequestBuilder, Url};
 use serde_json::Value as Json;
 use terrane_net::{Proxies, Tls};
 
@@ -83,6 +83,19 @@ pub(super) fn to_error(response: &HttpResponse) -> BackendError {
         code if THROTTLED.contains(&code) => BackendError::Transient(text),
         _ => BackendError::of_status(response.status.as_u16(), text),
     }
+}
+
+/// The body of a successful response from a source of credentials, which takes no signatures. The request is repeated
+/// after a transient error.
+pub(super) async fn fetch_unsigned(
+    request: impl Fn() -> RequestBuilder,
+    to_error: fn(&HttpResponse) -> BackendError,
+) -> Result<Vec<u8>, BackendError> {
+    let attempt = || async {
+        let response = HttpResponse::fetch(request()).await?;
+        if response.status.is_success() { Ok(response.body) } else { Err(to_error(&response)) }
+    };
+    Retries::times(2).run(attempt).await
 }
 
 /// A request that has not been signed yet.

@@ -16,8 +16,8 @@ use tokio::time::timeout;
 use super::aws::{self, Request, Service};
 use super::chain::{Chain, Parameters, Source, Token};
 use crate::RunEnvironment;
+use crate::remote::BackendError;
 use crate::remote::web::{self, HttpResponse};
-use crate::remote::{BackendError, Retries};
 
 const RENEW_BEFORE: Duration = Duration::from_mins(2);
 const SOURCE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -139,11 +139,7 @@ fn metadata_client() -> Result<Client, BackendError> {
 
 /// The body of a successful response from the container agent or the instance metadata service.
 async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, BackendError> {
-    let attempt = || async {
-        let response = HttpResponse::fetch(request().timeout(METADATA_TIMEOUT)).await?;
-        if response.status.is_success() { Ok(response.body) } else { Err(response.to_error()) }
-    };
-    Retries::times(2).run(attempt).await
+    aws::fetch_unsigned(|| request().timeout(METADATA_TIMEOUT), HttpResponse::to_error).await
 }
 
 /// Speaks version 2 of the instance metadata service.

@@ -17,8 +17,7 @@ use super::aws;
 use super::profiles::Profiles;
 use crate::RunEnvironment;
 use crate::config::ConfigReader;
-use crate::remote::web::{self, HttpResponse};
-use crate::remote::{BackendError, Retries};
+use crate::remote::{BackendError, web};
 
 /// The single sign-on settings of one profile.
 pub(super) struct SsoProfile {
@@ -141,12 +140,8 @@ impl CachedToken {
     }
 }
 
-/// Sends a request, again after a transient error, and reads the JSON of its response. Neither service takes signatures.
+/// Sends a request, and reads the JSON of its response.
 async fn call<T: DeserializeOwned>(request: impl Fn() -> RequestBuilder) -> Result<T, BackendError> {
-    let attempt = || async {
-        let response = HttpResponse::fetch(request()).await?;
-        if response.status.is_success() { Ok(response.body) } else { Err(aws::to_error(&response)) }
-    };
-    let body = Retries::times(2).run(attempt).await?;
+    let body = aws::fetch_unsigned(request, aws::to_error).await?;
     serde_json::from_slice(&body).map_err(|_| "the server's answer is not in the form that AWS documents".into())
 }
