@@ -49,7 +49,7 @@ use terrane_model::{
 };
 use tracing::Instrument;
 
-pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, object_key, untyped_attributes};
+pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, object_key};
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::{SpareCopy, next_version};
 pub use crate::notices::CreateHints;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Path, Step, Value, json};
-use crate::{Attributes, InstanceAddr, Labels, ObjectAddr, ProviderInstance, ProvisionerType, StoredObject, Trigger};
+use crate::value::Value;
+use crate::{InstanceAddr, Labels, ObjectAddr, ProviderInstance, ProvisionerType, StoredObject, Trigger};
 
 /// Something that a provider is asked to do to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,13 +66,7 @@ impl Identifier {
 
     /// The same for an object of a state, without its schema.
     pub fn of_stored(object: &StoredObject) -> Option<Self> {
-        let Attributes::Json(text) = &object.attributes else { return None };
-        let found = Self::of(&json::decode_plain(text).ok()?)?;
-        let is_it = |path: &Path| match path.first() {
-            Some(Step::Attribute(name) | Step::Key(name)) => **name == *found.key,
-            _ => true,
-        };
-        (!object.sensitive_paths.iter().any(is_it)).then_some(found)
+        Self::of(&object.mark(object.untyped_attributes()?))
     }
 }
 

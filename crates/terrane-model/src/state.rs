@@ -186,6 +186,14 @@ impl StoredObject {
         }
     }
 
+    /// The attributes, as far as they can be read without a schema.
+    pub fn untyped_attributes(&self) -> Option<Value> {
+        match &self.attributes {
+            Attributes::Json(text) => json::decode_plain(text).ok(),
+            Attributes::Flat(attributes) => Some(Value::object([("id", attributes.get("id")?.as_str().into())])),
+        }
+    }
+
     /// Gives `value` the sensitive marks that this object was stored with.
     pub fn mark(&self, value: Value) -> Value {
         let marks: Vec<_> = self.sensitive_paths.iter().map(|path| (path.clone(), Marks::SENSITIVE)).collect();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use terrane_engine::{Divergence, Merged, Side, next_version, object_key, untyped_attributes};
+use terrane_engine::{Divergence, Merged, Side, next_version, object_key};
 use terrane_model::{Diagnostic, Diagnostics, ObjectAddr, Record, Recovered, State, Store, StoreError, Stored};
 use terrane_store::{Backend, Codec, Intent, Local};
 
@@ -344,7 +344,7 @@ fn identity_at(state: &State, addr: &ObjectAddr) -> Option<(String, String)> {
 fn check_nothing_is_forgotten(checkpoint: &State, recovered: &Recovered, new: &State) -> Result<(), Diagnostic> {
     let is_forgotten = |addr: &&ObjectAddr| {
         let [before, journalled, pushed] = [checkpoint, &recovered.state, new]
-            .map(|state| state.objects.get(*addr).map(|object| untyped_attributes(object)));
+            .map(|state| state.objects.get(*addr).map(|object| object.untyped_attributes()));
         if journalled.is_none() || pushed == journalled {
             return false;
         }

@@ -13,10 +13,10 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use terrane_model::value::{Value, json};
+use terrane_model::value::json;
 use terrane_model::{
-    Attributes, BlockAddr, Diagnostic, Identifier, InstanceAddr, Interrupted, Mode, ObjectAddr, Operation, Record,
-    State, Stored, StoredObject,
+    BlockAddr, Diagnostic, Identifier, InstanceAddr, Interrupted, Mode, ObjectAddr, Operation, Record, State, Stored,
+    StoredObject,
 };
 
 pub use self::rescued::Unsaved;
@@ -183,7 +183,7 @@ impl InstanceHistory {
                     && state
                         .objects
                         .get(*place)
-                        .is_some_and(|theirs| untyped_attributes(theirs) != untyped_attributes(ours))
+                        .is_some_and(|theirs| theirs.untyped_attributes() != ours.untyped_attributes())
                 {
                     (None, format!("the run created {}, and {place} in the state has the same id", describe(ours)))
                 } else {
@@ -214,19 +214,11 @@ fn writes_in(records: &[Record]) -> impl Iterator<Item = (&ObjectAddr, Option<&A
     all.map(|(addr, object)| (addr, object.as_ref()))
 }
 
-/// The attributes of `object`, as far as they can be read without a schema.
-pub fn untyped_attributes(object: &StoredObject) -> Option<Value> {
-    match &object.attributes {
-        Attributes::Json(text) => json::decode_plain(text).ok(),
-        Attributes::Flat(attributes) => Some(Value::object([("id", attributes.get("id")?.as_str().into())])),
-    }
-}
-
 /// The resource type and the id, which are equal for two records of one object at any addresses. An object without an
 /// id is known by all its attributes. Ids need not be unique, so an equal key is never enough to drop a record without
 /// telling the user.
 pub fn object_key(addr: &ObjectAddr, object: &StoredObject) -> (String, String) {
-    let value = untyped_attributes(object);
+    let value = object.untyped_attributes();
     let id = value.as_ref().and_then(|value| value.get("id")?.as_str());
     let id = match id {
         // Every `random_password` has the id "none".
@@ -243,7 +235,7 @@ fn same_record(a: Option<&StoredObject>, b: Option<&StoredObject>) -> bool {
     let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
     a.tainted == b.tainted
         && (a.attributes == b.attributes
-            || untyped_attributes(a).is_some_and(|value| Some(value) == untyped_attributes(b)))
+            || a.untyped_attributes().is_some_and(|value| Some(value) == b.untyped_attributes()))
 }
 
 /// Whether the object exists only in the state, as a `random_password` does. No refresh finds such an object gone, so
@@ -257,8 +249,7 @@ fn exists_only_in_state(object: &StoredObject) -> bool {
 }
 
 fn describe(object: &StoredObject) -> String {
-    let id = untyped_attributes(object).and_then(|value| Identifier::of(&object.mark(value)));
-    id.map_or("an object".into(), |id| format!("{}={}", id.key, id.value))
+    Identifier::of_stored(object).map_or("an object".into(), |id| format!("{}={}", id.key, id.value))
 }
 
 fn applied(object: Option<&StoredObject>) -> String {
@@ -340,7 +331,7 @@ impl Divergence {
         // An object that is in the merged state after all, at any address, has not been given up.
         let kept: HashMap<_, _> = state.managed().map(|(addr, object)| (object_key(addr, object), object)).collect();
         rejected.objects.retain(|addr, object| {
-            kept.get(&object_key(addr, object)).is_none_or(|it| untyped_attributes(it) != untyped_attributes(object))
+            kept.get(&object_key(addr, object)).is_none_or(|it| it.untyped_attributes() != object.untyped_attributes())
         });
         // The run's outputs are taken only if all its objects were, as an output may hold the id of one that was given
         // up.

@@ -1,6 +1,6 @@
 //! Journals that another tool has overtaken, in the cases that a real kill seldom hits.
 
-use terrane_model::{DeposedKey, OperationId, ProviderAddr, ProviderSource};
+use terrane_model::{Attributes, DeposedKey, OperationId, ProviderAddr, ProviderSource};
 
 use super::*;
 

@@ -1,4 +1,5 @@
 //! The model's types as text.
 
 mod addresses;
+mod identifiers;
 mod versions;
