@@ -29,7 +29,6 @@ output "hidden" {
 @pytest.fixture
 def cloud(tmp_path, engine, oracle):
     with cloud_service(tmp_path) as service:
-        service.api.default_mode = "remote"
         for work in engine, oracle:
             work.env = service.env | {"HOME": str(tmp_path)}
         yield service
@@ -356,16 +355,8 @@ def test_a_migration_never_replaces_another_configurations_workspace(cloud, engi
 
 
 def test_no_plain_value_of_an_encrypted_state_reaches_the_service(cloud, engine, oracle):
-    encryption = """
-    key_provider "pbkdf2" "k" {
-      passphrase = "a passphrase that is long enough"
-      iterations = 200000
-    }
-    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
-    state { method = method.aes_gcm.m }
-    """
     for work in engine, oracle:
-        work.env["TF_ENCRYPTION"] = encryption
+        work.env["TF_ENCRYPTION"] = paused.encryption("one")
         write(work, cloud.block("cloud", 'name = "app"') + MODULE)
         work.run("init")
     engine.run(*APPLY)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import signal
 import socket
 import socketserver
@@ -20,6 +19,7 @@ import pytest
 from tests.support import paused
 from tests.support.cli import Workdir
 from tests.support.paused import paused_apply, wait_until
+from tests.support.relays import splice
 from tests.support.services import service
 
 BLOCK = 'terraform {\n  backend "pg" {}\n}\n'
@@ -259,9 +259,7 @@ def relay(address, port):
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             with socket.create_connection(("127.0.0.1", port)) as server:
-                peers = {server: self.request, self.request: server}
-                while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
-                    peers[ready].sendall(data)
+                splice(self.request, server)
 
     kind = socketserver.ThreadingUnixStreamServer if isinstance(address, str) else socketserver.ThreadingTCPServer
     with kind(address, Handler) as listener:

@@ -1,10 +1,5 @@
 """Serves the stand-in for HCP Terraform over TLS, on loopback.
 
-    with cloud_service(directory, "remote") as cloud:  # or "cloud"
-        # cloud.env and cloud.settings are those of a `Service`, for the workspace `app`. cloud.block(…) gives others.
-        cloud.stop()  # Each request is now dropped unanswered, and changes nothing.
-        cloud.resume()
-
 A killed run leaves its lock, whose id for `force-unlock` is `lab/app`.
 """
 
@@ -15,20 +10,21 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any, cast
 
-from tests.support.services import Service
 from tests.support.stand_ins.cloud_api import CloudApi, Request, Response
 from tests.support.web import Server
 
 
 @dataclass
-class CloudService(Service):
-    hostname: str = ""
-    api: CloudApi = field(default_factory=CloudApi)
+class CloudService:
+    hostname: str
+    api: CloudApi
+    # The variables that a program needs to use it.
+    env: dict[str, str]
     # Answers in the place of the API, which it may call. `None` drops the connection.
     intercept: Callable[[Request], Response | None] | None = None
 
@@ -38,32 +34,33 @@ class CloudService(Service):
         place = f'hostname = "{self.hostname}"\norganization = "lab"'
         return f"terraform {{\n{header} {{\n{place}\nworkspaces {{\n{workspaces}\n}}\n}}\n}}\n"
 
-    def stop(self) -> None:
-        self.intercept = lambda _: None
+    @property
+    def settings(self) -> str:
+        """The block for the workspace `app`."""
+        return self.block("remote", 'name = "app"')
 
     def resume(self) -> None:
         self.intercept = None
 
 
-def certify(directory: Path, home: Path) -> ssl.SSLContext:
-    """Uses the authority that `scripts/services.sh` has for `directory`, so that one SSL_CERT_FILE serves all."""
-    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "30"]
-    if not (directory / "ca.crt").exists():
-        words = ["-subj", "/CN=lab-ca", "-keyout", "ca.key", "-out", "ca.crt"]
-        subprocess.run([*new, *words], cwd=directory, check=True, capture_output=True)
+def certify(home: Path) -> ssl.SSLContext:
+    """Makes a certificate for loopback. Its authority's is then `ca.crt` in `home`."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30"
     names = "-addext subjectAltName=IP:127.0.0.1,DNS:localhost -addext basicConstraints=critical,CA:FALSE"
-    words = f"-subj /CN=lab -CA ../ca.crt -CAkey ../ca.key {names} -keyout tls.key -out tls.crt".split()
-    subprocess.run([*new, *words], cwd=home, check=True, capture_output=True)
+    for words in [
+        "-subj /CN=lab-ca -keyout ca.key -out ca.crt",
+        f"-subj /CN=lab -CA ca.crt -CAkey ca.key {names} -keyout tls.key -out tls.crt",
+    ]:
+        subprocess.run(f"{new} {words}".split(), cwd=home, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(home / "tls.crt", home / "tls.key")
     return tls
 
 
 @contextmanager
-def cloud_service(directory: Path, kind: str = "remote") -> Iterator[CloudService]:
-    """Gives an empty organization, whose new workspaces execute locally."""
-    (home := directory / kind).mkdir(parents=True, exist_ok=True)
-    cloud = CloudService(home, {}, "")
+def cloud_service(directory: Path) -> Iterator[CloudService]:
+    """Gives an empty organization. Its certificates go into `directory`."""
+    (home := directory / "cloud").mkdir()
     one_at_a_time = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -90,13 +87,11 @@ def cloud_service(directory: Path, kind: str = "remote") -> Iterator[CloudServic
             pass
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        tls = certify(directory, home)
-        server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-        cloud.hostname = f"localhost:{server.server_port}"
-        cloud.api = CloudApi(archive=f"https://127.0.0.1:{server.server_port}", default_mode="local")
+        server.socket = certify(home).wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        hostname = f"localhost:{server.server_port}"
         # A shell may drop this variable, whose name has a colon. The setting `token` does as well.
-        cloud.env = {"SSL_CERT_FILE": str(directory / "ca.crt"), f"TF_TOKEN_{cloud.hostname}": "lab-token"}
-        cloud.settings = cloud.block(kind, 'name = "app"')
+        env = {"SSL_CERT_FILE": str(home / "ca.crt"), f"TF_TOKEN_{hostname}": "lab-token"}
+        cloud = CloudService(hostname, CloudApi(archive=f"https://127.0.0.1:{server.server_port}"), env)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield cloud

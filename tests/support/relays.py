@@ -21,7 +21,8 @@ def splice(one: socket.socket, other: socket.socket) -> None:
             sink.shutdown(socket.SHUT_RDWR)
 
     for end in (one, other):
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if end.family != socket.AF_UNIX:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     back = threading.Thread(target=copy, args=(other, one), daemon=True)
     back.start()
     copy(one, other)

@@ -145,8 +145,6 @@ def route(method: str, pattern: str) -> Callable[[Handler], Handler]:
 class CloudApi:
     # Where uploads and downloads go: the same server under another name, which must never get a token.
     archive: str = ""
-    # The execution mode of a workspace that is made without one. The service's own is `remote`.
-    default_mode: str = "remote"
     workspaces: list[Workspace] = field(default_factory=list)
     projects: dict[str, str] = field(default_factory=dict)
     # Terraform Enterprise before 202306 takes a state only inside the request.
@@ -241,7 +239,7 @@ class CloudApi:
             raise Refusal(422, "Name is invalid")
         if any(workspace.name == attributes["name"] for workspace in self.workspaces):
             raise Refusal(422, "Name has already been taken")
-        workspace = self.add(attributes["name"], mode=attributes.get("execution-mode", self.default_mode))
+        workspace = self.add(attributes["name"], mode=attributes.get("execution-mode", "remote"))
         workspace.version = attributes.get("terraform-version", workspace.version)
         workspace.project = (related.get("project") or {}).get("id", "")
         workspace.add_tags(related.get("tags", []) + related.get("tag-bindings", []))

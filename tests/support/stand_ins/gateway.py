@@ -6,7 +6,6 @@ It has a certificate authority of its own, connects only to loopback, and refuse
 from __future__ import annotations
 
 import json
-import select
 import socket
 import ssl
 import threading
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.support.relays import splice
 from tests.support.stand_ins.signatures import Key
 from tests.support.web import Server
 
@@ -98,15 +98,6 @@ class Gateway:
                 return Reply(400, {"error": f"the stand-in failed: {fault!r}"})
 
 
-def relay(client: socket.socket, port: int) -> None:
-    with socket.create_connection((DIRECT, port)) as server:
-        while True:
-            for ready in select.select([client, server], [], [])[0]:
-                if not (data := ready.recv(65536)):
-                    return
-                (server if ready is client else client).sendall(data)
-
-
 @contextmanager
 def gateway(directory: Path, services: Mapping[str, Service]) -> Iterator[Gateway]:
     """Serves `services` by their host names. Its certificates go into `directory`."""
@@ -122,7 +113,8 @@ def gateway(directory: Path, services: Mapping[str, Service]) -> Iterator[Gatewa
             self.end_headers()
             self.close_connection = True
             if host in this.http2_ports and b"\x02h2" in self.connection.recv(4096, socket.MSG_PEEK):
-                relay(self.connection, this.http2_ports[host])
+                with socket.create_connection((DIRECT, this.http2_ports[host])) as service:
+                    splice(self.connection, service)
             elif host in services:
                 with this.tls.wrap_socket(self.connection, server_side=True) as inner:
                     Handler(inner, self.client_address, self.server)
