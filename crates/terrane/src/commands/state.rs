@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use terrane_run::ids::{correct_type, parse_address, resources_in};
-use terrane_run::model::value;
-use terrane_run::model::{Attributes, Diagnostic, Diagnostics, InstanceAddr, Labels, ResourceAddr, State, TargetAddr};
+use terrane_run::model::{Diagnostic, Diagnostics, InstanceAddr, Labels, ResourceAddr, State, TargetAddr};
 use terrane_run::render::Sensitive;
 use terrane_run::render::json::stream::Message;
 use terrane_run::state::{StateFile, StateFiles, surgery};
@@ -340,8 +339,5 @@ pub(super) fn existing(state: &State) -> Result<&State, Diagnostic> {
 }
 
 fn id_of(state: &State, addr: &InstanceAddr) -> Option<String> {
-    match &state.objects.get(&addr.current())?.attributes {
-        Attributes::Json(text) => value::json::decode_plain(text).ok()?.get("id")?.as_str().map(String::from),
-        Attributes::Flat(attributes) => attributes.get("id").cloned(),
-    }
+    state.objects.get(&addr.current())?.untyped_attributes()?.get("id")?.as_str().map(String::from)
 }
