@@ -34,7 +34,8 @@ PYTEST := $(OFFLINE) $(PYTHON) -m pytest
 BUILD := cargo build --locked --workspace --examples --bin
 
 TESTS := test-rust test-least test-lab test-manual test-expressions test-cases test-formats test-transcripts \
-	test-tools test-histories test-fmt test-services test-crash test-aws test-gke test-function test-operator test-gardener
+	test-tools test-histories test-fmt test-services test-crash test-reading test-aws test-gke test-function \
+	test-operator test-gardener
 LONG_TESTS := simulate test-kills test-random-expressions test-install test-package
 
 .PHONY: demo check test test-full $(TESTS) $(LONG_TESTS) test-checkout fuzz lab build lint bench dist picture reference
@@ -128,6 +129,10 @@ test-kills: build
 	$(PYTEST) tests/crash --count 100 $(FLAGS)
 	$(PYTEST) -n 10 tests/crash --count 20 -m full $(FLAGS)
 
+test-reading: build
+	$(INSTALL) pytest tofu aws
+	$(PYTEST) tests/reading $(FLAGS)
+
 test-aws: build
 	$(INSTALL) pytest tofu aws
 	$(PYTEST) tests/modules $(FLAGS)
@@ -210,6 +215,8 @@ bench: lab
 	cargo build --locked --release --package terrane --package example-gke
 	export BENCH_PAGE=docs/performance.md; failed=0; \
 	measure() { $(OFFLINE) $(PYTHON) -m "$$@" || failed=1; }; \
+	measure benchmarks.latency_speed "$(TARGET)/release/terrane" $(if $(VPC),--vpc "$(VPC)") \
+		$(if $(EKS),--eks "$(EKS)") $(if $(KMS),--kms "$(KMS)"); \
 	measure benchmarks.speed "$(TARGET)/release/terrane" $(if $(VPC),--vpc "$(VPC)"); \
 	for name in growth floor mocks spec configuration infrastructure function extra; do \
 		measure benchmarks.$${name}_speed "$(TARGET)/release/terrane"; \

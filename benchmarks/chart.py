@@ -5,17 +5,29 @@ from __future__ import annotations
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
+from benchmarks import figures
+
 WIDTH, LABELS, BARS, ROW, TOP = 780, 300, 420, 38, 36
 SERIES = (("wall time", "#1f6feb"), ("CPU time", "#8ab8f5"))
 
 
 class Row(NamedTuple):
     label: str
-    ratios: tuple[float, float]
+    ratios: tuple[float, ...]  # Of wall time, and perhaps of CPU time. A heading has none.
+
+
+def after_slow_cloud(rows: list[Row]) -> list[Row]:
+    """Puts first what benchmarks/latency_speed.py has written into the page, if anything."""
+    slow = [
+        Row(label.replace("`", ""), (float(ratio.removesuffix("x")),))
+        for label, _, _, ratio, _ in figures.published("latency")
+    ]
+    return [Row("With 150 ms for each request", ()), *slow, Row("With no delay", ()), *rows] if slow else rows
 
 
 def svg(rows: list[Row]) -> str:
-    scale, height = BARS / max(max(row.ratios) for row in rows), TOP + ROW * len(rows) + 8
+    rows = after_slow_cloud(rows)
+    scale, height = BARS / max(ratio for row in rows for ratio in row.ratios), TOP + ROW * len(rows) + 8
 
     def box(x: float, y: float, width: float, tall: float, colour: str) -> str:
         return f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="{tall}" fill="{colour}"/>'
@@ -29,8 +41,10 @@ def svg(rows: list[Row]) -> str:
         parts += [box(left, 11, 13, 13, colour), text(left + 18, 22, name)]
     for number, row in enumerate(rows):
         top = TOP + number * ROW
-        parts.append(text(LABELS - 10, top + 19, row.label, "end"))
-        for place, (ratio, (_, colour)) in enumerate(zip(row.ratios, SERIES, strict=True)):
+        label = text(LABELS - 10, top + 19, row.label, "end")
+        parts.append(label if row.ratios else f'<g font-weight="bold">{label}</g>')
+        top += 8 if len(row.ratios) == 1 else 0
+        for place, (ratio, (_, colour)) in enumerate(zip(row.ratios, SERIES, strict=False)):
             parts.append(box(LABELS, top + place * 15, ratio * scale, 14, colour))
             parts.append(text(LABELS + ratio * scale + 6, top + place * 15 + 12, f"{ratio:.1f}x"))
     style = 'font-family="sans-serif" font-size="13" fill="#24292f"'

@@ -18,6 +18,14 @@ def publish(name: str, text: str) -> None:
         path.write_text(f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}")
 
 
+def published(name: str) -> list[list[str]]:
+    """The cells of each row of that table on the page, without its headings."""
+    if not (path := page()):
+        return []
+    lines = path.read_text().split(f"<!-- {name} -->\n")[1].split("<!-- end -->")[0].splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
+
+
 def machine() -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30

@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import socketserver
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -38,8 +39,11 @@ def listen(handle: Callable[[socket.socket], None]) -> Iterator[int]:
             with suppress(OSError):
                 handle(self.request)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads = True
+    class Server(socketserver.ThreadingTCPServer):
+        daemon_threads = True
+        request_queue_size = 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server.server_address[1]
@@ -49,9 +53,11 @@ def listen(handle: Callable[[socket.socket], None]) -> Iterator[int]:
 
 @dataclass
 class Line:
-    """The way to some servers, which a test can cut."""
+    """The way to some servers, which a test can cut or slow down."""
 
     is_cut: bool = False
+    # Seconds before each connection is passed on.
+    delay: float = 0
     # How many connections have been dropped.
     dropped: int = 0
     clients: set[socket.socket] = field(default_factory=set)
@@ -62,6 +68,7 @@ class Line:
             if self.is_cut:
                 self.dropped += 1
                 return
+            time.sleep(self.delay)
             with socket.create_connection(("127.0.0.1", port)) as server:
                 splice(client, server)
 
