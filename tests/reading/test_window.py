@@ -71,3 +71,16 @@ def test_a_provider_that_never_retries_gets_its_plan(engine, store, create, tall
     engine.run("plan", "-detailed-exitcode")
     assert set(store.names(READ)) == store.values.keys()
     tally(f"requests refused above the {limit}", store.refused())
+
+
+def test_timings_show_the_window_and_what_throttling_has_cost(engine, store, create):
+    create(layers(1, 15))
+    store.refusal_status, store.delay, store.capacity = 429, 0.2, 10
+    hold_until_in_flight(store, 15, delay=0.2)
+
+    report = engine.attempt("plan", "-timings").stderr
+
+    rows = report.partition('Reads at once: provider["registry.opentofu.org/hashicorp/aws"]\n')[2].partition("\n\n")[0]
+    *sizes, lost = (row.split()[2] for row in rows.splitlines())
+    assert (sizes, int(lost)) == (["24", "10"], 5), report
+    assert "Lost to throttling" in rows

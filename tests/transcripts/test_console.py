@@ -2,47 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import pty
-import select
 import signal
-import subprocess
 import termios
+from contextlib import closing
 
 import pytest
+
+from tests.support.terminal import Terminal
 
 UP, HOME = "\x1b[A", "\x01"
 
 
-class Terminal:
-    def __init__(self, program, directory):
-        self.ours, self.theirs = pty.openpty()
-        self.settings = termios.tcgetattr(self.theirs)
-        streams = dict.fromkeys(["stdin", "stdout", "stderr"], self.theirs)
-        self.process = subprocess.Popen(
-            [program, "console"], cwd=directory, env=os.environ | {"TERM": "xterm"}, **streams
-        )
-        self.unread = b""
-
-    def expect(self, text):
-        while text.encode() not in self.unread:
-            assert select.select([self.ours], [], [], 60)[0], f"no {text!r} in {self.unread!r}"
-            self.unread += os.read(self.ours, 4096)
-        self.unread = self.unread.partition(text.encode())[2]
-
-    def type(self, keys, prompt="> "):
-        self.expect(prompt)
-        os.write(self.ours, keys.encode())
-
-
 @pytest.fixture
 def terminal(terrane, tmp_path):
-    terminal = Terminal(terrane, tmp_path)
-    yield terminal
-    terminal.process.kill()
-    terminal.process.wait()
-    os.close(terminal.ours)
-    os.close(terminal.theirs)
+    with closing(Terminal([terrane, "console"], tmp_path)) as terminal:
+        yield terminal
 
 
 def test_a_line_can_be_recalled_and_edited(terminal):

@@ -182,7 +182,7 @@ pub struct RunOptions {
     #[command(flatten)]
     pub json: JsonOptions,
 
-    /// How many objects to work on at once [default: 10]
+    /// The most objects to work on at once [default: 10, and for reads what the cloud takes]
     #[arg(long, value_name = "N")]
     pub parallelism: Option<NonZeroUsize>,
 
@@ -198,7 +198,7 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub(crate) fn configure(&self, context: &mut Context) {
-        context.parallelism = self.parallelism.unwrap_or(context.parallelism);
+        context.parallelism = self.parallelism.or(context.parallelism);
         context.cluster = self.cluster.options();
     }
 }
@@ -217,6 +217,10 @@ pub struct PlanFlags {
     /// Trust the state instead of reading the objects
     #[arg(long, switch = true)]
     refresh: bool,
+
+    /// Read only the objects that would change, and what they need
+    #[arg(long, switch = false)]
+    minimal_refresh: bool,
 
     /// Replace this instance even if nothing requires it
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address::<InstanceAddr>)]
@@ -257,6 +261,7 @@ impl PlanFlags {
         let options = PlanOptions {
             mode,
             skip_refresh: !self.refresh,
+            minimal_refresh: self.minimal_refresh,
             replace: self.replace.clone(),
             targets: [self.target.clone(), target_file::read(directory, &self.target_file, "-target-file")?].concat(),
             excludes: [self.exclude.clone(), target_file::read(directory, &self.exclude_file, "-exclude-file")?]
@@ -275,6 +280,9 @@ impl PlanFlags {
             Some(_) if options.is_partial() || !options.replace.is_empty() || self.destroy => Err(incompatible(
                 "-invoke changes no object, so it goes with none of -target, -exclude, -replace and -destroy.",
             )),
+            Some(_) if self.minimal_refresh => {
+                Err(incompatible("-invoke reads only what its action needs, so it does not go with -minimal-refresh."))
+            }
             Some(action) => {
                 Ok(PlanOptions { skip_refresh: options.skip_refresh, ..PlanOptions::invoke(action.clone()) })
             }
@@ -288,6 +296,10 @@ pub fn check_plan_options(options: &PlanOptions) -> Result<(), Diagnostic> {
         PlanMode::RefreshOnly if options.skip_refresh => {
             "With -refresh-only and -refresh=false there is nothing to do."
         }
+        PlanMode::RefreshOnly if options.minimal_refresh => {
+            "-refresh-only changes no object, so with -minimal-refresh there is nothing to read."
+        }
+        _ if options.minimal_refresh && options.skip_refresh => "Use -minimal-refresh or -refresh=false, but not both.",
         PlanMode::RefreshOnly | PlanMode::Destroy if !options.replace.is_empty() => {
             "-replace works only in a plan that neither destroys nor only refreshes."
         }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use terrane_model::value::{Marks, Value};
-use terrane_model::{Diagnostics, Event, Lease, NodeId, ObjectAddr, Observer, Operation, Provider};
+use terrane_model::{Diagnostics, Event, Lease, NodeId, ObjectAddr, Observer, Operation, Provider, Reply};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -26,13 +26,14 @@ struct OpenResource {
 }
 
 impl Leases {
-    /// Closes every resource, the newest first: its configuration may hold a value of an older one, such as a token.
-    pub(crate) async fn close_all(&self, session: &Session<'_>) {
-        let all = std::mem::take(&mut *self.0.lock());
+    /// Closes the `chosen` resources, the newest first: its configuration may hold a value of an older one, such as a
+    /// token.
+    pub(crate) async fn close(&self, session: &Session<'_>, chosen: impl Fn(&ObjectAddr) -> bool) {
+        let all: Vec<_> = self.0.lock().extract_if(.., |open| chosen(&open.addr)).collect();
         for OpenResource { addr, node, close, renewer } in all.into_iter().rev() {
             // Dropping the sender tells the renewer to close the resource.
             drop(close);
-            let site = Site { node, instance: Some(&addr.instance), advisory: false };
+            let site = Site { node, instance: Some(&addr.instance), ..Site::default() };
             let _reported = session.report_redacted(site, renewer.await.unwrap_or_default());
         }
     }
@@ -42,9 +43,18 @@ impl ObjectHandle<'_> {
     /// Opens an ephemeral resource whose configuration is known.
     pub(crate) async fn open(&self, config: &Value) -> Outcome<Value> {
         self.validate(config).await?;
+        if let Some(reply) = self.recall(|memo| &memo.opened, config) {
+            return self.accept(reply).map(|object| object.value);
+        }
+        if let Some(memo) = &self.session.memo {
+            // An earlier walk may have opened it with another configuration.
+            memo.opened.remove(&self.addr);
+            self.session.leases.close(self.session, |addr| *addr == self.addr).await;
+        }
         let open = async {
-            let opened =
-                self.accept(self.provider.open_ephemeral_resource(&self.addr.instance, &config.unmarked_deep()).await)?;
+            let reply = self.provider.open_ephemeral_resource(&self.addr.instance, &config.unmarked_deep()).await;
+            let diagnostics = reply.diagnostics.clone();
+            let opened = self.accept(reply)?;
             let (close, closing) = oneshot::channel();
             let renewer = Renewer {
                 addr: self.addr.clone(),
@@ -60,7 +70,13 @@ impl ObjectHandle<'_> {
                 renewer,
             });
             self.check_complete(&opened.value)?;
-            Ok(object::marked_like(self.schema(), &opened.value, config).with_marks(Marks::EPHEMERAL).into())
+            let value = object::marked_like(self.schema(), &opened.value, config).with_marks(Marks::EPHEMERAL);
+            self.remember(
+                |memo| &memo.opened,
+                config.clone(),
+                Reply { value: Some(value.clone().into()), diagnostics },
+            );
+            Ok(value.into())
         };
         Ok(self.track(Operation::Open, None, open).await?.value)
     }

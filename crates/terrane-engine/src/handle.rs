@@ -2,12 +2,13 @@
 //! again.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use terrane_model::value::{Path, PathError, Step, Value, json};
 use terrane_model::{
-    Attributes, Block, Diagnostic, Diagnostics, Evaluator, Event, ExistingObject, Identifier, IgnoreChanges, ImportBy,
-    Instance, InstanceConfig, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, PlanResponse, Provider,
-    ProviderInstance, Reply, ResourceNode, Schema, StoredObject,
+    Attributes, Block, Diagnostic, Diagnostics, Evaluator, Event, ExistingObject, Identifier, IgnoreChanges, Instance,
+    InstanceConfig, Mode, NodeId, Object, ObjectAddr, Operation, PlanRequest, PlanResponse, Provider, ProviderInstance,
+    Reply, ResourceNode, Schema, StoredObject,
 };
 use tokio::time::Instant;
 
@@ -31,6 +32,8 @@ pub(crate) struct ObjectHandle<'s> {
     schema: Arc<Schema>,
     /// Whether errors are reported as warnings, as those of a data source in a `check` block are.
     pub(crate) advisory: bool,
+    /// See [`Site::withheld`].
+    pub(crate) withheld: Option<&'s AtomicBool>,
 }
 
 /// A provider's plan for an object.
@@ -58,14 +61,12 @@ impl<'s> ObjectHandle<'s> {
             return Err(session.fail(Site::default(), Diagnostic::error("Invalid resource type", detail)));
         };
         let node = session.engine.structure.block(&addr.instance.block());
-        Ok(Self { session, addr, node, provider_instance, provider, schema, advisory: false })
+        Ok(Self { session, addr, node, provider_instance, provider, schema, advisory: false, withheld: None })
     }
 
     /// The current object of a declared instance, with the provider that its block names.
     pub(crate) async fn declared(session: &'s Session<'s>, block: &ResourceNode, instance: &Instance) -> Outcome<Self> {
-        let addr = session.outline().provider(block.provider).ok_or(Failed)?.clone();
-        let provider = ProviderInstance { addr, key: instance.provider_key.clone() };
-        Self::new(session, instance.addr.current(), provider).await
+        Self::new(session, instance.addr.current(), session.provider_of(block, instance)?).await
     }
 
     pub(crate) fn type_name(&self) -> &str {
@@ -86,7 +87,7 @@ impl<'s> ObjectHandle<'s> {
 
     /// Where diagnostics about this object point.
     pub(crate) fn site(&self) -> Site<'_> {
-        Site { node: self.node, instance: Some(&self.addr.instance), advisory: self.advisory }
+        Site { node: self.node, instance: Some(&self.addr.instance), advisory: self.advisory, withheld: self.withheld }
     }
 
     /// The null value of the resource's type, which stands for no object.
@@ -220,17 +221,25 @@ impl<'s> ObjectHandle<'s> {
 
     /// Has the provider validate the instance's configuration.
     pub(crate) async fn validate(&self, config: &Value) -> Outcome<()> {
-        let diagnostics = self.provider.validate_resource_config(&self.addr.instance, &config.unmarked_deep()).await;
-        self.session.report_redacted(self.site(), diagnostics)
+        let config = config.unmarked_deep();
+        let validate = async {
+            Reply {
+                value: Some(()),
+                diagnostics: self.provider.validate_resource_config(&self.addr.instance, &config).await,
+            }
+        };
+        self.accept(self.once(|memo| &memo.validations, config.clone(), validate).await)
     }
 
     /// Has the provider convert a stored object to the current schema: an upgrade, or a move if the object was stored
     /// under another resource type.
     pub(crate) async fn load(&self, stored: &StoredObject, stored_type_name: &str) -> Outcome<Object> {
+        let Session { redaction, redaction_ahead, .. } = self.session;
+        let redaction = if self.withheld.is_some() { redaction_ahead } else { redaction };
         // The provider's errors may quote the stored attributes, so their secrets are noted before the call.
         let secrets = self.secrets_if_rearranged(stored, stored_type_name);
         if let Some(secrets) = &secrets {
-            self.session.redaction.note(&secrets.to_value());
+            redaction.note(&secrets.to_value());
         }
         let object = if stored_type_name != self.type_name() {
             self.accept(self.provider.move_resource_state(&self.addr.instance, stored_type_name, stored).await)?
@@ -241,11 +250,9 @@ impl<'s> ObjectHandle<'s> {
             );
             return Err(self.fail("Resource instance managed by newer provider version", detail));
         } else {
-            let reply = self
-                .provider
-                .upgrade_resource_state(&self.addr.instance, stored.schema_version, &stored.attributes)
-                .await;
-            let value = self.accept(reply)?;
+            let upgrade =
+                self.provider.upgrade_resource_state(&self.addr.instance, stored.schema_version, &stored.attributes);
+            let value = self.accept(self.once(|memo| &memo.upgrades, (), upgrade).await)?;
             Object { value, private: stored.private.clone(), identity: self.load_identity(stored).await? }
         };
         self.check_complete(&object.value)?;
@@ -260,7 +267,7 @@ impl<'s> ObjectHandle<'s> {
             value = secrets.mark_those_that_moved(value);
         }
         let value = self.schema().mark_sensitive(&value);
-        self.session.redaction.note(&value);
+        redaction.note(&value);
         Ok(Object { value, ..object })
     }
 
@@ -280,46 +287,9 @@ impl<'s> ObjectHandle<'s> {
         Some(Secrets::of(stored, schema.as_deref()))
     }
 
-    /// Reads the object from its provider. A null value means that the object is gone.
-    pub(crate) async fn refresh(&self, prior: &Object) -> Outcome<Object> {
-        let read = async {
-            let found = self.accept(
-                self.provider.read_resource(&self.addr.instance, &unmarked(prior), self.provider_meta()).await,
-            )?;
-            self.check_complete(&found.value)?;
-            let value = object::normalize(self.schema(), &found.value);
-            let value = object::marked_like(self.schema(), &value, &prior.value);
-            Ok(Object { value, private: found.private, identity: found.identity.or_else(|| prior.identity.clone()) })
-        };
-        self.track(Operation::Refresh, Identifier::of(&prior.value), read).await
-    }
-
     /// Whether the provider counts the difference between two readings of the object as drift.
     pub(crate) fn has_drifted(&self, before: &Value, now: &Value) -> bool {
         self.provider.has_drifted(&self.addr.instance, &before.unmarked_deep(), &now.unmarked_deep())
-    }
-
-    /// Imports the object that `by` names, and refreshes it: providers import little more than its name.
-    pub(crate) async fn import(&self, by: &ImportBy) -> Outcome<Object> {
-        let find = async { self.accept(self.provider.import_resource_state(&self.addr.instance, by).await) };
-        let (key, name) = match by {
-            ImportBy::Id(id) => ("id", format!("{id:?}")),
-            ImportBy::Identity(_) => ("identity", by.to_string()),
-        };
-        let mut found = self.track(Operation::Import, Some(Identifier { key, value: by.to_string() }), find).await?;
-        if !found.value.is_null() {
-            found.value = self.schema().mark_sensitive(&found.value);
-            found = self.refresh(&found).await?;
-        }
-        if found.value.is_null() {
-            let detail = format!(
-                "The provider found no object with the {key} {name} to import as {}. Check the {key}, and the region or \
-                 endpoint of the provider.",
-                self.addr
-            );
-            return Err(self.fail("Cannot import non-existent remote object", detail));
-        }
-        Ok(found)
     }
 
     /// The object that a create with `config` would overwrite, if the provider can tell.
@@ -330,53 +300,6 @@ impl<'s> ObjectHandle<'s> {
         found.object.value = self.schema().mark_sensitive(&found.object.value);
         self.session.redaction.note(&found.object.value);
         Ok(Some(found))
-    }
-
-    /// Imports the object of an `observe_only` instance, once for a plan and its apply. Unknown until its id is known.
-    pub(crate) async fn observe(&self, instance: &Instance) -> Outcome<Value> {
-        let observed = &self.session.observed;
-        if let Some(value) = observed.lock().get(&instance.addr) {
-            return Ok(value.clone());
-        }
-        let Some(by) = &instance.import else { return Ok(Value::unknown(self.schema().ty().clone())) };
-        let value = self.import(by).await?.value;
-        observed.lock().insert(instance.addr.clone(), value.clone());
-        Ok(value)
-    }
-
-    /// Reads a data source whose configuration is known.
-    pub(crate) async fn read_data(&self, config: &Value) -> Outcome<Value> {
-        let read = self.validate_and_read(config).await;
-        if self.advisory
-            && read.is_err()
-            && let Some(node) = self.node
-        {
-            let addr = self.addr.instance.clone();
-            let fail_check = move |evaluator: &dyn Evaluator| {
-                evaluator.read_failed(node, &addr);
-                Ok(())
-            };
-            self.session.with_evaluator(self.site(), fail_check).await?;
-        }
-        read
-    }
-
-    async fn validate_and_read(&self, config: &Value) -> Outcome<Value> {
-        self.validate(config).await?;
-        let read = async {
-            let value = self.accept(
-                self.provider
-                    .read_data_source(&self.addr.instance, &config.unmarked_deep(), self.provider_meta())
-                    .await,
-            )?;
-            self.check_complete(&value)?;
-            self.report_provider_bugs(
-                "Provider produced null object",
-                value.is_null().then(|| PathError::new("it is null")),
-            )?;
-            Ok(object::marked_like(self.schema(), &value, config).into())
-        };
-        Ok(self.track(Operation::Read, None, read).await?.value)
     }
 
     /// Applies `ignore_changes`, has the provider plan the change from `prior` to `config`, and checks that plan.
@@ -398,8 +321,9 @@ impl<'s> ObjectHandle<'s> {
             replacing,
             provider_meta: self.provider_meta(),
         };
+        let key = (prior.clone(), config.clone(), replacing);
         let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } =
-            self.accept(self.provider.plan_resource_change(request).await)?;
+            self.accept(self.once(|memo| &memo.plans, key, self.provider.plan_resource_change(request)).await)?;
 
         self.check_type(INVALID, &planned.value)?;
         if !legacy_type_system {
@@ -437,7 +361,9 @@ impl<'s> ObjectHandle<'s> {
             replacing: false,
             provider_meta: self.provider_meta(),
         };
-        let planned = self.accept(self.provider.plan_resource_change(request).await)?;
+        let key = (prior.clone(), null.clone(), false);
+        let planned =
+            self.accept(self.once(|memo| &memo.plans, key, self.provider.plan_resource_change(request)).await)?;
         let finding =
             (!planned.object.value.is_null()).then(|| PathError::new("it is to be deleted, but planned to exist"));
         self.report_provider_bugs("Provider produced invalid plan", finding).map(|()| planned)

@@ -14,6 +14,7 @@ mod action;
 mod apply;
 mod batches;
 mod divergence;
+mod durations;
 mod ephemeral;
 mod graph;
 mod handle;
@@ -21,11 +22,13 @@ mod identity;
 mod inspect;
 mod interrupt;
 mod journal;
+mod memo;
 mod moves;
 mod notices;
 mod object;
 mod plan;
 mod providers;
+mod reads;
 mod recovery;
 mod redaction;
 mod references;
@@ -50,14 +53,19 @@ use terrane_model::{
 use tracing::Instrument;
 
 pub use crate::divergence::{Difference, Divergence, Merged, Side, Unsaved, object_key};
+pub use crate::durations::Durations;
 pub use crate::interrupt::Interrupt;
 pub use crate::journal::{SpareCopy, next_version};
 pub use crate::notices::CreateHints;
 use crate::providers::ProviderInstances;
+pub use crate::reads::ReadWindows;
 pub use crate::recovery::{Finding, Missing, Recovery};
 pub use crate::session::MAX_EVALUATIONS;
 use crate::structure::Structure;
 use crate::validate::{ProviderConfigs, validate};
+
+/// As many objects as OpenTofu works on at once.
+pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).expect("ten is not zero");
 
 /// What an engine is given besides its program.
 #[derive(Clone)]
@@ -70,8 +78,15 @@ pub struct EngineOptions {
     pub observer: Arc<dyn Observer>,
     /// Ends the work early.
     pub interrupt: Interrupt,
-    /// How many objects are worked on at once.
-    pub parallelism: NonZeroUsize,
+    /// The most objects that are worked on at once. Without it a plan's reads find their own number, and all other
+    /// work has [`DEFAULT_PARALLELISM`].
+    pub parallelism: Option<NonZeroUsize>,
+}
+
+impl EngineOptions {
+    fn slots(&self) -> usize {
+        self.parallelism.unwrap_or(DEFAULT_PARALLELISM).get()
+    }
 }
 
 /// Validates, plans and applies one program. Providers that it configures for a plan serve that plan's apply too.
@@ -87,6 +102,8 @@ pub struct Engine {
     known_configs: plan::KnownConfigs,
     known_outputs: scope::KnownOutputs,
     create_hints: Arc<dyn CreateHints>,
+    read_windows: ReadWindows,
+    durations: Arc<Durations>,
 }
 
 /// What came of an apply.
@@ -118,6 +135,8 @@ impl Engine {
             known_configs: Mutex::default(),
             known_outputs: Arc::default(),
             create_hints: Arc::new(notices::NoHints),
+            read_windows: ReadWindows::default(),
+            durations: Arc::default(),
         })
     }
 
@@ -145,6 +164,16 @@ impl Engine {
     /// the copy is up to the caller.
     pub fn with_spare_copy(self, spare_copy: Option<Arc<dyn SpareCopy>>) -> Self {
         Self { spare_copy, ..self }
+    }
+
+    /// Has plans share `read_windows` with those of other engines.
+    pub fn with_read_windows(self, read_windows: ReadWindows) -> Self {
+        Self { read_windows, ..self }
+    }
+
+    /// Has an apply go by `durations` when more steps are ready than it has slots, and add what it learns.
+    pub fn with_durations(self, durations: Arc<Durations>) -> Self {
+        Self { durations, ..self }
     }
 
     /// Finds the mistakes that depend on neither inputs nor state.

@@ -9,13 +9,15 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Change, Diagnostic, Diagnostics, Event, InstanceKey, Interrupted, ManagedObject, NodeId, ObjectAddr, Phase,
-    Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Schemas, State,
+    Action, Change, Diagnostic, Diagnostics, EvalContext, Event, Instance, InstanceKey, Interrupted, ManagedObject,
+    NodeId, ObjectAddr, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, ResourceNode,
+    Schemas, State,
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::Instant;
 
 use crate::Engine;
+use crate::reads::Reader;
 use crate::session::{Failed, Outcome, Session, Site};
 
 /// For how long a provider that was configured for a plan may still serve the apply. Configuring may have fetched a
@@ -34,6 +36,7 @@ pub(crate) struct ProviderInstances {
 struct Configured {
     config: Value,
     provider: Arc<dyn Provider>,
+    warnings: Diagnostics,
     since: Instant,
 }
 
@@ -91,6 +94,8 @@ type Once<T> = Arc<OnceCell<Outcome<T>>>;
 pub(crate) struct PhaseProviders {
     keys: Mutex<HashMap<NodeId, Once<Arc<HashSet<InstanceKey>>>>>,
     configured: Mutex<HashMap<ProviderInstance, Once<Arc<dyn Provider>>>>,
+    /// Each is set once its provider has been configured for a plan.
+    readers: Mutex<HashMap<ProviderInstance, Arc<SetOnce<Arc<Reader>>>>>,
 }
 
 impl Session<'_> {
@@ -102,6 +107,21 @@ impl Session<'_> {
             })
         };
         cell.get_or_init(keys).await.clone()
+    }
+
+    /// The provider instance that `block` names for one of its instances.
+    pub(crate) fn provider_of(&self, block: &ResourceNode, instance: &Instance) -> Outcome<ProviderInstance> {
+        let addr = self.outline().provider(block.provider).ok_or(Failed)?.clone();
+        Ok(ProviderInstance { addr, key: instance.provider_key.clone() })
+    }
+
+    /// Waits until the plan has configured `provider`, and gives what its reads go through.
+    pub(crate) async fn reader(&self, provider: &ProviderInstance) -> Arc<Reader> {
+        Arc::clone(self.reader_cell(provider).wait().await)
+    }
+
+    fn reader_cell(&self, provider: &ProviderInstance) -> Arc<SetOnce<Arc<Reader>>> {
+        Arc::clone(self.phase_providers.readers.lock().entry(provider.clone()).or_default())
     }
 
     /// The provider instance for an orphan or a deposed object, which no expansion gives a provider key. The stored key
@@ -181,7 +201,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Evaluates the configuration, and reuses the plan's provider if that is still kept and had the same one.
+    /// Evaluates the configuration, and gives a provider that has it.
     async fn configure(&self, node: Option<NodeId>, provider: &ProviderInstance) -> Outcome<Arc<dyn Provider>> {
         let providers = &self.engine.providers;
         let site = Site { node, ..Site::default() };
@@ -196,10 +216,28 @@ impl Session<'_> {
         };
         self.redaction.note_config(&schema.block, &config);
         let config = config.unmarked_deep();
-        if let Some(kept) = providers.configured.lock().get(provider)
-            && kept.config == config
-        {
-            return Ok(Arc::clone(&kept.provider));
+        let ready = self.configure_with(site, provider, config.clone()).await?;
+        if self.scope.phase() == Phase::Plan {
+            let reader = Reader::new(&self.engine.read_windows, provider, &config, Arc::clone(&ready));
+            let _first = self.reader_cell(provider).set(Arc::new(reader));
+        }
+        Ok(ready)
+    }
+
+    /// Reuses the provider of the plan, or of its last walk, if that is still kept and had the same configuration.
+    async fn configure_with(
+        &self,
+        site: Site<'_>,
+        provider: &ProviderInstance,
+        config: Value,
+    ) -> Outcome<Arc<dyn Provider>> {
+        let providers = &self.engine.providers;
+        let kept = providers.configured.lock().get(provider).filter(|kept| kept.config == config).cloned();
+        match (kept, &self.memo) {
+            (Some(kept), Some(_)) => return self.report_redacted(site, kept.warnings).map(|()| kept.provider),
+            (Some(kept), None) => return Ok(kept.provider),
+            (None, Some(memo)) => memo.forget(provider),
+            (None, None) => {}
         }
 
         let options = &self.engine.options;
@@ -212,8 +250,9 @@ impl Session<'_> {
             () = options.interrupt.requested() => return self.check_not_halted().and(Err(Failed)),
         };
         reply.diagnostics = reply.diagnostics.map(|diagnostic| diagnostic.about(provider));
+        let warnings = reply.diagnostics.clone();
         let ready = self.accept(site, reply)?;
-        let configured = Configured { config, provider: Arc::clone(&ready), since: Instant::now() };
+        let configured = Configured { config, provider: Arc::clone(&ready), warnings, since: Instant::now() };
         providers.configured.lock().insert(provider.clone(), configured);
         Ok(ready)
     }

@@ -17,12 +17,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::Engine;
 use crate::batches::Batches;
 use crate::ephemeral::Leases;
+use crate::memo::Memo;
 use crate::providers::PhaseProviders;
 use crate::redaction::Redaction;
 use crate::scope::{Scope, WalkOptions};
+use crate::{Engine, reads};
 
 /// How many evaluations run at once, each on one of Tokio's blocking threads. Tokio must have more than these: an
 /// evaluation may wait for a provider's schema, whose loading needs a blocking thread too.
@@ -42,6 +43,8 @@ pub(crate) struct Site<'a> {
     pub(crate) instance: Option<&'a InstanceAddr>,
     /// Errors are reported as warnings.
     pub(crate) advisory: bool,
+    /// Nothing is reported but a provider's crash. This is set instead, so that the work is done again in its turn.
+    pub(crate) withheld: Option<&'a AtomicBool>,
 }
 
 impl From<NodeId> for Site<'_> {
@@ -68,11 +71,16 @@ pub(crate) struct Session<'e> {
     pub(crate) phase_providers: PhaseProviders,
     pub(crate) leases: Leases,
     pub(crate) redaction: Redaction,
+    /// The secrets of the objects that are read ahead. Until their turn they are hidden only in the report of a crash,
+    /// which may quote any call. Other errors so read the same however far the reads have come.
+    pub(crate) redaction_ahead: Redaction,
+    /// Present in a plan that may walk more than once.
+    pub(crate) memo: Option<Memo>,
     /// The `provider_meta` of each resource block whose module has one.
     provider_metas: HashMap<NodeId, Value>,
     /// The objects that are only observed, as they were read. An apply starts with those of its plan.
     pub(crate) observed: Mutex<BTreeMap<InstanceAddr, Value>>,
-    /// One permit for each object that `-parallelism` allows at once.
+    /// One permit for each object that `-parallelism` allows at once. An apply gives out its own.
     slots: Semaphore,
     /// [`MAX_EVALUATIONS`] permits.
     evaluations: Semaphore,
@@ -125,9 +133,11 @@ impl<'e> Session<'e> {
             phase_providers: PhaseProviders::default(),
             leases: Leases::default(),
             redaction: Redaction::default(),
+            redaction_ahead: Redaction::default(),
+            memo: None,
             provider_metas,
             observed: Mutex::default(),
-            slots: Semaphore::new(engine.options.parallelism.get().min(Semaphore::MAX_PERMITS)),
+            slots: Semaphore::new(engine.options.slots().min(Semaphore::MAX_PERMITS)),
             evaluations: Semaphore::new(MAX_EVALUATIONS),
             halted: AtomicBool::new(false),
         })
@@ -148,18 +158,29 @@ impl<'e> Session<'e> {
         self.engine.options.observer.event(event);
     }
 
-    /// Runs the phase's `work` to its end. If the run is stopped meanwhile, providers are asked to cancel their calls.
-    /// Then closes the ephemeral resources.
+    /// Runs the phase's `work` to its end, and then closes the ephemeral resources.
     pub(crate) async fn run<T>(&self, work: impl Future<Output = T>) -> T {
+        let result = self.stoppable(work).await;
+        self.leases.close(self, |_| true).await;
+        result
+    }
+
+    /// Runs `work` to its end. If the run is stopped meanwhile, providers are asked to cancel their calls.
+    pub(crate) async fn stoppable<T>(&self, work: impl Future<Output = T>) -> T {
         let interrupt = &self.engine.options.interrupt;
         let mut work = pin!(work);
-        let result = tokio::select! {
+        tokio::select! {
             biased;
             result = &mut work => result,
             () = interrupt.stopped() => tokio::join!(work, self.engine.providers.stop()).0,
-        };
-        self.leases.close_all(self).await;
-        result
+        }
+    }
+
+    /// Takes over what an `earlier` walk of the same plan has learned, and the ephemeral resources that it has opened.
+    pub(crate) fn follow(&mut self, earlier: &mut Self) {
+        self.memo = earlier.memo.take();
+        self.leases = std::mem::take(&mut earlier.leases);
+        self.redaction = std::mem::take(&mut earlier.redaction);
     }
 
     /// Visits the outline's nodes in the order of their needs. Returns which visits succeeded.
@@ -195,6 +216,10 @@ impl<'e> Session<'e> {
     /// Records diagnostics, and fails if any was an error.
     pub(crate) fn report(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
         let failed = diagnostics.has_errors();
+        if let Some(withheld) = site.withheld.filter(|_| !reads::has_crashed(&diagnostics)) {
+            withheld.fetch_or(!diagnostics.is_empty(), Ordering::Relaxed);
+            return if failed { Err(Failed) } else { Ok(()) };
+        }
         self.scope.record(diagnostics.map(|mut diagnostic| {
             if let Some(node) = site.node {
                 let exact = diagnostic.path.as_ref().and_then(|path| self.engine.program.locate(node, path));
@@ -213,6 +238,8 @@ impl<'e> Session<'e> {
 
     /// Like [`report`](Self::report), for a provider's diagnostics, which may quote secrets and are redacted.
     pub(crate) fn report_redacted(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
+        let has_crashed = reads::has_crashed(&diagnostics);
+        let diagnostics = if has_crashed { self.redaction_ahead.apply(diagnostics) } else { diagnostics };
         self.report(site, self.redaction.apply(diagnostics))
     }
 

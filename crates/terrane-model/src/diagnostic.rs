@@ -36,6 +36,8 @@ pub enum Code {
     ExistingObject,
     /// A state is not encrypted as the run expects: a key is missing or wrong, or the state is not encrypted at all.
     Encryption,
+    /// A provider's process has ended during a call.
+    ProviderCrash,
 }
 
 /// Something that a diagnostic can be about.

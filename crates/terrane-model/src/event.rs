@@ -129,6 +129,9 @@ pub enum Event {
         /// What is awaited.
         awaited: String,
     },
+    /// How much longer the apply is expected to take. Sent every second while that can be told, and once without a
+    /// time when it no longer can, or the apply has ended.
+    TimeLeft(Option<Duration>),
     /// A provisioner began.
     ProvisionerStarted {
         /// The instance that it belongs to.

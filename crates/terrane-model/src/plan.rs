@@ -30,6 +30,9 @@ pub struct PlanOptions {
     pub mode: PlanMode,
     /// Trust the state instead of reading the objects.
     pub skip_refresh: bool,
+    /// Read only the objects that would change if none were read, and what they need.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub minimal_refresh: bool,
     /// Replace these instances even if nothing requires it.
     pub replace: Vec<InstanceAddr>,
     /// If not empty, plan only these and what they need.
@@ -92,6 +95,9 @@ pub struct Plan {
     pub generated_config: BTreeMap<InstanceAddr, String>,
     /// What happened outside terrane: `Update` or `Delete`, or `NoOp` for an object that only moved.
     pub drift: BTreeMap<ObjectAddr, Change>,
+    /// How many of its objects [`PlanOptions::minimal_refresh`] has taken from the state, without reading them.
+    #[serde(default)]
+    pub unread: usize,
     /// Every root output, unchanged ones too.
     pub outputs: BTreeMap<String, OutputChange>,
     /// The objects that are only observed, as the plan read them, so that its apply sees the same. A saved plan has no

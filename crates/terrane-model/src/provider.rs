@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use crate::{
 /// The result of a call, with its errors and warnings.
 ///
 /// Not a `Result`: a failed create can return a half-made object that must reach the state.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reply<T> {
     /// Present unless there is an error, and sometimes even then.
     pub value: Option<T>,
@@ -279,7 +279,8 @@ impl Schemas {
 /// Makes, reads and deletes the objects of one provider configuration.
 ///
 /// Values go in without marks and come back without them. The engine checks the responses. It awaits every call to its
-/// end, because dropping one would lose the response; [`Provider::stop`] is how calls are cut short.
+/// end, because dropping one would lose the response; [`Provider::stop`] is how calls are cut short. The exception is a
+/// refresh that it has begun ahead of the graph, and for which a failed plan has no use.
 ///
 /// Each call about a resource has the address of its instance, which gives the mode and the type name. A plugin is sent
 /// only the type name, but a wrapper can tell instances apart, as mocks and overrides must.
@@ -303,7 +304,8 @@ pub trait Provider: Send + Sync {
         Reply::failed(unsupported(addr, &format!("take over an object of type {from}")))
     }
 
-    /// Refreshes an object. A null value means that the object is gone.
+    /// Refreshes an object. A null value means that the object is gone. It may be called before the objects that this
+    /// one depends on have been read, and again if it fails or finds nothing.
     async fn read_resource(&self, addr: &InstanceAddr, prior: &Object, provider_meta: Option<&Value>) -> Reply<Object>;
 
     /// Whether the plan reports the difference between the stored and the refreshed object as drift. The refreshed one
@@ -386,6 +388,12 @@ pub trait Provider: Send + Sync {
     /// Calls a function with arguments that fit its signature. Works before the provider is configured.
     async fn call_function(&self, name: &str, _args: &[Value]) -> Result<Value, FunctionError> {
         Err(FunctionError { message: format!("the provider has no function named {name:?}"), argument: None })
+    }
+
+    /// The CPU time that the provider and the programs that it runs have used so far, divided by the machine's cores,
+    /// if that is known. While it keeps them busy, the engine does not ask it for more reads at once.
+    fn cpu_time_per_core(&self) -> Option<Duration> {
+        None
     }
 
     /// Asks every running call to answer soon. The provider must not be used for anything new afterwards.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use prost::Message;
 use terrane_model::value::{Path, PathError, Step, Type, Value, json, msgpack};
-use terrane_model::{Diagnostic, Diagnostics, ProviderSource};
+use terrane_model::{Code, Diagnostic, Diagnostics, ProviderSource};
 use tokio::sync::watch;
 use tracing::Instrument;
 
@@ -130,6 +130,7 @@ impl Connection {
                     "Plugin did not respond",
                     format!("The provider {provider} did not answer {method}. {how}"),
                 )
+                .with_code(Code::ProviderCrash)
             }
             None => {
                 let Diagnostic { summary, detail, .. } = Diagnostic::from_error("Plugin error", &error);

@@ -12,6 +12,7 @@ mod attachment;
 mod cache;
 mod child;
 mod connection;
+mod cpu;
 mod grpc;
 mod host;
 mod log;

@@ -457,6 +457,10 @@ impl Provider for GrpcProvider {
         }
     }
 
+    fn cpu_time_per_core(&self) -> Option<Duration> {
+        crate::cpu::time_per_core(self.connection.process.id())
+    }
+
     async fn stop(&self) {
         self.connection.stop().await;
     }

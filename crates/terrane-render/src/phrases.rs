@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use terrane_model::{PlanMode, Tally};
+use terrane_model::{Plan, PlanMode, Tally};
 
 /// The last line of an apply that succeeded.
 pub fn completed(tally: Tally, mode: PlanMode) -> String {
@@ -17,6 +17,16 @@ pub fn completed(tally: Tally, mode: PlanMode) -> String {
 pub(crate) fn planned(tally: Tally) -> String {
     let objects = counts(tally, ["to import", "to add", "to change", "to destroy", "to forget"]);
     format!("{objects}.{}", actions(tally, "to invoke"))
+}
+
+/// What a plan says of the objects that `-minimal-refresh` has left out, if there are any.
+pub(crate) fn unread(plan: &Plan) -> Option<String> {
+    let objects = match plan.unread {
+        0 => return None,
+        1 => "1 object was".to_owned(),
+        count => format!("{count} objects were"),
+    };
+    Some(format!("{objects} not read, because of -minimal-refresh. The plan misses any change made there by others."))
 }
 
 fn actions(tally: Tally, words: &str) -> String {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use terrane_engine::{Interrupt, Recovery};
+use terrane_engine::{DEFAULT_PARALLELISM, Interrupt, ReadWindows, Recovery};
 use terrane_fetch::{Environment, Host, ModuleLock, Unwatched, Watcher};
 use terrane_front::spec::SpecOptions;
 use terrane_front::{ConfinedFiles, LoadContext};
@@ -69,8 +69,10 @@ pub struct Context {
     pub warm: Option<Arc<Warm>>,
     /// Ends the run early.
     pub interrupt: Interrupt,
-    /// How many objects are worked on at once.
-    pub parallelism: NonZeroUsize,
+    /// The most objects that are worked on at once. Without it a plan's reads find their own number.
+    pub parallelism: Option<NonZeroUsize>,
+    /// How many reads each account takes at once. Runs that are given clones of one share them.
+    pub read_windows: ReadWindows,
     /// For a run whose directory is thrown away: how long it waits for a backend that is unavailable. It then stores its
     /// results as soon as it can. Other runs leave them in the directory.
     pub backend_timeout: Option<Duration>,
@@ -93,9 +95,6 @@ pub struct Context {
 }
 
 impl Context {
-    /// As many objects at once as OpenTofu works on.
-    pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).expect("ten is not zero");
-
     /// A run in the absolute path `directory`, which nobody watches.
     pub fn new(
         directory: impl Into<PathBuf>,
@@ -115,7 +114,8 @@ impl Context {
             module_lock: Arc::default(),
             warm: None,
             interrupt: Interrupt::default(),
-            parallelism: Self::DEFAULT_PARALLELISM,
+            parallelism: None,
+            read_windows: ReadWindows::default(),
             backend_timeout: None,
             rescue_store: None,
             reads_terraform_mirrors: false,
@@ -140,7 +140,7 @@ impl Context {
             environment: self.run_environment(),
             start_directory: self.start_directory.clone(),
             workspace: workspace.into(),
-            parallelism: self.parallelism,
+            parallelism: self.parallelism.unwrap_or(DEFAULT_PARALLELISM),
             without_spec: self.without_spec.clone(),
             generates_config: self.generates_config,
             deprecation_warnings: self.deprecation_warnings,

@@ -29,6 +29,7 @@
 mod confinement;
 mod context;
 mod course;
+mod durations;
 mod encrypting;
 mod front_ends;
 mod hosts;
@@ -43,7 +44,10 @@ mod run;
 mod runner;
 pub mod threads;
 
-pub use terrane_engine::{Applied, Difference, Divergence, Finding, Interrupt, Missing, Recovery, Side, phase};
+pub use terrane_engine::{
+    Applied, DEFAULT_PARALLELISM, Difference, Divergence, Finding, Interrupt, Missing, ReadWindows, Recovery, Side,
+    phase,
+};
 pub use terrane_fetch as fetch;
 pub use terrane_front as front;
 pub use terrane_front::Input;

@@ -12,6 +12,7 @@ use terrane_model::{
 use terrane_state::{LockedState, Locking, SavedPlan};
 use terrane_store::Intent;
 
+use crate::durations::KeptDurations;
 use crate::providers::InstalledProviders;
 use crate::runner::{blocking, versions};
 use crate::{Project, Runner, ids, owner_of};
@@ -33,6 +34,7 @@ struct Prepared {
     restriction: Restriction,
     protection: Protection,
     engine: Engine,
+    durations: KeptDurations,
     installed: Arc<InstalledProviders>,
     provider_versions: ProviderVersions,
     move_cluster: bool,
@@ -81,6 +83,8 @@ impl Prepared {
         // A module has no sidecar: if it takes a state over, its own blocks say what is protected.
         let protected = if sidecar.is_some() { owner_of(&state).protected(&state)? } else { BTreeSet::new() };
         runner.installed.name_stack(&format!("{} {workspace}", locked.backend_identity()));
+        let durations = runner.durations().await;
+        let engine = runner.engine(Arc::clone(&program))?.with_durations(Arc::clone(&durations.durations));
         Ok(Self {
             workspace,
             kind,
@@ -88,7 +92,8 @@ impl Prepared {
             sidecar,
             restriction,
             protection: Protection::new(kind, program.outline(), protected),
-            engine: locked.configure_engine(runner.engine(Arc::clone(&program))?)?,
+            engine: locked.configure_engine(engine)?,
+            durations,
             program,
             installed: Arc::clone(&runner.installed),
             provider_versions,
@@ -105,7 +110,7 @@ impl Prepared {
             Restriction::OrdinaryPlans(refusal) if options.mode == PlanMode::Normal => return Err(refusal.clone()),
             Restriction::OrdinaryPlans(_) | Restriction::None => {}
         }
-        if self.move_cluster && (options.is_partial() || options.skip_refresh) {
+        if self.move_cluster && (options.is_partial() || options.skip_refresh || options.minimal_refresh) {
             let detail = "-move-cluster needs a plan that reads every object, or the state would be in two clusters.";
             return Err(Diagnostic::error("Incompatible plan options", detail));
         }
@@ -197,6 +202,7 @@ impl Run {
     /// wait, and is not polled before every change has been made.
     pub(crate) async fn apply(&mut self, plan: &Plan, stop_waiting: impl Future<Output = ()>) -> Applied {
         let mut applied = self.state.apply(&self.prepared.engine, plan).await;
+        self.prepared.durations.save().await;
         if !applied.diagnostics.has_errors() {
             let Prepared { installed, interrupt, .. } = &self.prepared;
             let end = async {

@@ -20,6 +20,7 @@ use terrane_state::{
     BackendChange, BackendChoice, BackendSetup, SavedPlan, StateAccess, StateContext, WorkspaceAccess,
 };
 
+use crate::durations::KeptDurations;
 use crate::providers::InstalledProviders;
 use crate::{Context, Installs, Project, VariableArgument, project};
 
@@ -295,15 +296,25 @@ impl Runner {
         Ok((version, self.providers.provider_schema(&ProviderAddr::default_for(source.clone())).await?))
     }
 
+    /// What a caller has put in the providers' place, such as a test's mocks, tells nothing of how long they take.
+    pub(crate) async fn durations(&self) -> KeptDurations {
+        let are_real = std::ptr::addr_eq(Arc::as_ptr(&self.providers), Arc::as_ptr(&self.installed));
+        KeptDurations::load(self.context.user_files().cache_directory().filter(|_| are_real)).await
+    }
+
     pub(crate) fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
-        let Context { directory, environment, observer, interrupt, parallelism, recovery, .. } = self.context().clone();
+        let Context { directory, environment, observer, interrupt, parallelism, read_windows, recovery, .. } =
+            self.context().clone();
         let shell = Arc::new(LocalShell { directory, environment });
         #[cfg(feature = "provisioners-ssh")]
         let remote_shell = Some(Arc::new(terrane_ssh::Ssh::new(&shell.directory, &shell.environment)) as _);
         #[cfg(not(feature = "provisioners-ssh"))]
         let remote_shell = None;
         let options = EngineOptions { providers: Arc::clone(&self.providers), shell, observer, interrupt, parallelism };
-        Ok(Engine::new(program, options)?.with_recovery(recovery).with_remote_shell(remote_shell))
+        Ok(Engine::new(program, options)?
+            .with_read_windows(read_windows)
+            .with_recovery(recovery)
+            .with_remote_shell(remote_shell))
     }
 }
 

@@ -57,9 +57,9 @@ impl InputOptions {
         const KUSION_LIMIT: &str = "KUSION_EXEC_MAX_CONCURRENT";
         if let (None, Some(_), Some(text)) = (run.parallelism, &self.spec, context.variable(KUSION_LIMIT)) {
             let limit = text.parse().ok().filter(|limit: &NonZeroUsize| limit.get() <= 100);
-            context.parallelism = limit.ok_or_else(|| {
+            context.parallelism = Some(limit.ok_or_else(|| {
                 Diagnostic::error("Invalid parallelism", format!("{KUSION_LIMIT} must be from 1 to 100."))
-            })?;
+            })?);
         }
         context.without_spec = self.overrides.options();
         Ok(())

@@ -1,7 +1,8 @@
 //! `-profile` and `-timings`: where a run spent its time.
 //!
 //! The crates below report spans with the target `profile`. A span's name is its [`Kind`](recorder::Kind), and its
-//! field `what` says which one it is. The numbers in events with that target are added up. None holds a value.
+//! field `what` says which one it is. The numbers in events with that target are added up, unless they are about a
+//! `window` for reads. None holds a value.
 
 mod cpu;
 mod recorder;

@@ -54,11 +54,28 @@ impl Span {
     }
 }
 
+/// What has happened to the window for the reads of one provider instance.
+#[derive(Default)]
+pub(super) struct Window {
+    /// Each size, with the time at which it began.
+    pub(super) sizes: Vec<(Duration, u64)>,
+    /// For each read that was late or had to be repeated, the time that this cost.
+    pub(super) losses: Vec<Duration>,
+}
+
+/// The fields of an event. One that names a window is about that, and any other adds to the counters.
+#[derive(Default)]
+struct Fields {
+    window: Option<String>,
+    numbers: Vec<(&'static str, u64)>,
+}
+
 #[derive(Default)]
 pub(super) struct Recording {
     /// In the order in which they began.
     pub(super) spans: Vec<Span>,
     pub(super) counters: BTreeMap<&'static str, u64>,
+    pub(super) windows: BTreeMap<String, Window>,
     pub(super) length: Duration,
     pub(super) cpu: Cpu,
 }
@@ -139,7 +156,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        event.record(&mut *self.recording.lock());
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let recording = &mut *self.recording.lock();
+        let mut window = fields.window.map(|name| recording.windows.entry(name).or_default());
+        for (name, number) in fields.numbers {
+            match (&mut window, name) {
+                (Some(window), "size") => window.sizes.push((self.began.elapsed(), number)),
+                (Some(window), _) => window.losses.push(Duration::from_micros(number)),
+                (None, _) => *recording.counters.entry(name).or_default() += number,
+            }
+        }
     }
 }
 
@@ -165,10 +192,14 @@ impl Visit for Span {
     }
 }
 
-impl Visit for Recording {
+impl Visit for Fields {
     fn record_u64(&mut self, field: &Field, value: u64) {
-        *self.counters.entry(field.name()).or_default() += value;
+        self.numbers.push((field.name(), value));
     }
 
-    fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if field.name() == "window" {
+            self.window = Some(format!("{value:?}"));
+        }
+    }
 }

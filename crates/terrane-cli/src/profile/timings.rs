@@ -1,11 +1,11 @@
 //! Sums a recording up for people.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::cpu::Cpu;
-use super::recorder::{Kind, Recording};
+use super::recorder::{Kind, Recording, Window};
 
 /// How many rows a table may have.
 const ROWS: usize = 12;
@@ -22,6 +22,7 @@ pub(super) fn report(recording: &Recording) -> Vec<String> {
         recording.of_kind(Kind::Phase).map(|(_, phase)| format!("{:>10}  {}", time(phase.length()), phase.what)),
     );
     lines.extend(work(recording));
+    lines.extend(recording.windows.iter().flat_map(|(provider, it)| window(provider, it)));
     lines.extend(recording.of_kind(Kind::Phase).flat_map(|(phase, _)| critical_path(recording, phase)));
     lines
 }
@@ -48,6 +49,24 @@ fn work(recording: &Recording) -> Vec<String> {
     [String::new(), heading].into_iter().chain(rows).collect()
 }
 
+/// The size of a provider's window for reads over time, and what throttling has cost. Of many sizes it shows a sample,
+/// with the first, the last, the largest and the smallest.
+fn window(provider: &str, Window { sizes, losses }: &Window) -> Vec<String> {
+    let by_size = |index: &usize| sizes[*index].1;
+    let sample = (0..sizes.len()).step_by(sizes.len().div_ceil(ROWS - 3).max(1));
+    let notable =
+        [(0..sizes.len()).max_by_key(by_size), (0..sizes.len()).min_by_key(by_size), sizes.len().checked_sub(1)];
+    let shown: BTreeSet<_> = sample.chain(notable.into_iter().flatten()).collect();
+    let rows = shown.into_iter().map(|index| format!("{:>10}{:>8}", time(sizes[index].0), sizes[index].1));
+    let heading = format!("{:>10}{:>8}  Reads at once: {provider}", "From", "Window");
+    let lost = format!(
+        "{:>10}{:>8}  Lost to throttling, summed over the reads that were late or repeated",
+        time(losses.iter().sum()),
+        losses.len()
+    );
+    [String::new(), heading].into_iter().chain(rows).chain([lost]).collect()
+}
+
 /// The longest steps of a phase's critical path, in order. A phase of less than a tenth of the run has none.
 fn critical_path(recording: &Recording, phase: usize) -> Vec<String> {
     let spans = &recording.spans;
@@ -60,7 +79,7 @@ fn critical_path(recording: &Recording, phase: usize) -> Vec<String> {
     path.truncate(ROWS);
     path.sort_unstable();
 
-    // A step is queued while `-parallelism` lets nothing of it run. Its parts come in the order of their starts.
+    // A step is queued while `-parallelism` or a window lets nothing of it run. Its parts come in the order of their starts.
     let mut busy: HashMap<usize, (Duration, Duration)> = path.iter().map(|&step| (step, Default::default())).collect();
     for part in spans {
         if let Some((sum, until)) = part.parent.and_then(|step| busy.get_mut(&step)) {

@@ -27,6 +27,14 @@ pub(super) fn write(recording: &Recording, mut output: impl Write) -> io::Result
     for (index, track) in slices {
         write!(output, ",\n{}", slice(&recording.spans[index], track))?;
     }
+    for (provider, window) in &recording.windows {
+        for (time, size) in &window.sizes {
+            let name = format!("Window: {provider}");
+            let counter =
+                json!({"ph": "C", "name": name, "ts": time.as_micros() as u64, "pid": 1, "args": {"size": size}});
+            write!(output, ",\n{counter}")?;
+        }
+    }
     writeln!(output, "]}}")?;
     output.flush()
 }

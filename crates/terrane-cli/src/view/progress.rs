@@ -13,6 +13,9 @@ use super::terminal::live_area;
 use crate::console::Console;
 use crate::outlet::Stream;
 
+/// How many refreshes and reads the live list shows at most. Hundreds may be under way.
+const LISTED_READS: usize = 10;
+
 pub(super) struct Progress {
     console: Console,
     live: Option<Live>,
@@ -21,12 +24,13 @@ pub(super) struct Progress {
 struct Live {
     area: MultiProgress,
     spinners: Mutex<HashMap<(ObjectAddr, Operation), ProgressBar>>,
+    time_left: Mutex<Option<ProgressBar>>,
 }
 
 impl Progress {
     pub(super) fn new(console: Console) -> Self {
         let area = live_area(Stream::Output);
-        let live = (!area.is_hidden()).then(|| Live { area, spinners: Mutex::default() });
+        let live = (!area.is_hidden()).then(|| Live { area, spinners: Mutex::default(), time_left: Mutex::default() });
         Self { console, live }
     }
 
@@ -45,26 +49,57 @@ impl Progress {
         });
         match (&self.live, event) {
             (Some(live), Event::Started { object, operation, .. }) => {
-                let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
-                let spinner = live.area.add(ProgressBar::new_spinner()).with_message(text.unwrap_or_default());
-                spinner.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-                spinner.enable_steady_tick(Duration::from_millis(120));
-                live.spinners.lock().insert((object.clone(), *operation), spinner);
-                return;
+                return live.start(object, *operation, text.unwrap_or_default());
             }
             (Some(_), Event::Running { .. }) => return,
             (Some(live), Event::Finished { object, operation, .. }) => {
-                if let Some(spinner) = live.spinners.lock().remove(&(object.clone(), *operation)) {
-                    spinner.finish_and_clear();
-                    live.area.remove(&spinner);
-                }
+                live.remove(live.spinners.lock().remove(&(object.clone(), *operation)));
             }
+            (Some(live), Event::TimeLeft(left)) => live.show_time_left(*left),
             _ => {}
         }
         if let Some(text) = text {
             self.line(&text);
         }
     }
+}
+
+impl Live {
+    fn start(&self, object: &ObjectAddr, operation: Operation, text: String) {
+        let mut spinners = self.spinners.lock();
+        if matches!(operation, Operation::Refresh | Operation::Read) && spinners.len() >= LISTED_READS {
+            return;
+        }
+        let spinner = self.area.add(ProgressBar::new_spinner()).with_message(text);
+        spinner.set_style(style("{spinner} {wide_msg} {elapsed}"));
+        spinner.enable_steady_tick(Duration::from_millis(120));
+        spinners.insert((object.clone(), operation), spinner);
+    }
+
+    /// The line stands above the spinners.
+    fn show_time_left(&self, left: Option<Duration>) {
+        let mut line = self.time_left.lock();
+        let Some(left) = left else { return self.remove(line.take()) };
+        let new = || self.area.insert(0, ProgressBar::new_spinner().with_style(style("{wide_msg}")));
+        line.get_or_insert_with(new).set_message(format!("About {} left", clock(rounded_up(left))));
+    }
+
+    fn remove(&self, line: Option<ProgressBar>) {
+        if let Some(line) = line {
+            line.finish_and_clear();
+            self.area.remove(&line);
+        }
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}
+
+/// An estimate does not deserve its last digit.
+fn rounded_up(time: Duration) -> Duration {
+    let unit = if time < Duration::from_mins(2) { 5 } else { 30 };
+    Duration::from_secs((time.as_secs() + 1).next_multiple_of(unit))
 }
 
 /// The event in OpenTofu's words, which scripts look for.
@@ -84,7 +119,7 @@ fn describe(event: &Event, labels: Labels) -> Option<String> {
                 clock(*elapsed)
             )
         }
-        Event::Finished { failed: true, .. } | Event::ProvisionerFinished { .. } => return None,
+        Event::Finished { failed: true, .. } | Event::ProvisionerFinished { .. } | Event::TimeLeft(_) => return None,
         Event::Finished { object, operation, id, elapsed, .. } => {
             format!(
                 "{}: {} complete after {}{}",

@@ -6,8 +6,8 @@ use terrane_model::value::{PathError, Value};
 use terrane_model::{
     Action, ApplyRequest, ApplyResponse, Change, Identifier, Object, ObjectAddr, Operation, Reply, StoredObject, When,
 };
-use tokio::sync::SemaphorePermit;
 
+use super::slots::Slot;
 use super::{Applier, known_config};
 use crate::handle::{ObjectHandle, Planned, unmarked};
 use crate::journal::Writes;
@@ -16,7 +16,7 @@ use crate::session::{Failed, Outcome};
 
 impl Applier<'_> {
     /// Creates or updates an instance's object, or reads its data source, and checks its postconditions.
-    pub(super) async fn create_or_update(&self, addr: &ObjectAddr, slot: SemaphorePermit<'_>) -> Outcome<()> {
+    pub(super) async fn create_or_update(&self, addr: &ObjectAddr, slot: Slot<'_>) -> Outcome<()> {
         let change = &self.plan.changes[addr];
         let mut handle = ObjectHandle::new(self.session, addr.clone(), change.provider.clone()).await?;
         if !self.declared.lock().contains(&addr.instance) {
@@ -60,12 +60,7 @@ impl Applier<'_> {
     }
 
     /// Plans a managed object once more, and has the provider create or update it.
-    async fn apply_managed(
-        &self,
-        handle: &ObjectHandle<'_>,
-        change: &Change,
-        slot: SemaphorePermit<'_>,
-    ) -> Outcome<Value> {
+    async fn apply_managed(&self, handle: &ObjectHandle<'_>, change: &Change, slot: Slot<'_>) -> Outcome<Value> {
         let config = known_config(handle).await?;
         let (operation, prior) = match self.stored(&handle.addr) {
             Some(stored) if change.action == Action::Update => {
@@ -140,7 +135,7 @@ impl Applier<'_> {
         prior: &Object,
         planned: &Object,
         config: &Value,
-        slot: SemaphorePermit<'_>,
+        slot: Slot<'_>,
     ) -> Outcome<Object> {
         let mut begun = self.journal.operation(&handle.addr, operation);
         if operation == Operation::Create {

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use terrane_model::{Action, ApplyRequest, Identifier, Object, ObjectAddr, Operation, When};
-use tokio::sync::SemaphorePermit;
 
 use super::Applier;
+use super::slots::Slot;
 use crate::handle::ObjectHandle;
 use crate::object;
 use crate::session::Outcome;
 
 impl Applier<'_> {
     /// Runs the object's destroy-time provisioners and deletes it. `planned_at` is its address in the plan.
-    pub(super) async fn delete(&self, planned_at: &ObjectAddr, slot: SemaphorePermit<'_>) -> Outcome<()> {
+    pub(super) async fn delete(&self, planned_at: &ObjectAddr, slot: Slot<'_>) -> Outcome<()> {
         let change = &self.plan.changes[planned_at];
         // In a `create_before_destroy` replacement, the create has already deposed the old object.
         let is_deposed = matches!(change.action, Action::Replace(_)) && self.steps.late.contains(planned_at);

@@ -2,23 +2,30 @@
 
 mod create_or_update;
 mod delete;
+mod forecast;
 mod invoke;
 mod outputs;
 mod provision;
+mod slots;
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, NodeKind,
+    Action, DeposedKey, Diagnostic, Diagnostics, Event, Instance, InstanceAddr, Interrupted, Mode, NodeId, NodeKind,
     ObjectAddr, Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored, StoredObject, Tally,
     When,
 };
 
+use self::forecast::Forecast;
 pub(crate) use self::invoke::TRIGGERED_BY;
+use self::slots::{Reservation, Slot, Slots};
 use crate::handle::ObjectHandle;
 use crate::journal::{self, Journal, Writer};
 use crate::providers::announce;
@@ -153,6 +160,8 @@ struct Applier<'a> {
     steps: &'a Steps,
     selection: Selection<'a>,
     journal: Journal,
+    forecast: Forecast<'a>,
+    slots: Slots,
     /// The addresses of each block's stored objects. Empty unless references can see undeclared ones.
     stored_by_block: HashMap<NodeId, Vec<&'a ObjectAddr>>,
     /// For each node, whether something that it needs is changed by the plan.
@@ -194,6 +203,8 @@ impl<'a> Applier<'a> {
             steps,
             selection: Selection::of_plan(engine, plan),
             journal,
+            forecast: Forecast::new(plan, steps, &engine.durations),
+            slots: Slots::new(engine.options.slots()),
             stored_by_block,
             follows_change,
             expansions: Mutex::default(),
@@ -212,12 +223,62 @@ impl<'a> Applier<'a> {
         }
         let Steps { steps, graph, .. } = self.steps;
         let name = |index: usize| steps[index].name(self.session.outline(), self.plan);
-        graph.walk(name, |index| async move { self.step(&steps[index]).await.is_ok() }).await
+        let visit = |index| {
+            // This is made as soon as the step is ready, which may be long before its first poll.
+            let reservation = self.slots.reserve(self.forecast.from(index));
+            async move {
+                let succeeded = self.step(index, reservation).await.is_ok();
+                self.forecast.end(index, succeeded);
+                succeeded
+            }
+        };
+        self.with_time_left(self.slots.serve(graph.walk(name, visit))).await
     }
 
-    async fn step(&self, step: &Step) -> Outcome<()> {
+    /// Awaits `walk`, and tells every second how much longer it will take.
+    async fn with_time_left<T>(&self, walk: impl Future<Output = T>) -> T {
+        let mut told = None;
+        let mut tell = |left: Option<Duration>| {
+            if std::mem::replace(&mut told, left).or(left).is_some() {
+                self.session.emit(Event::TimeLeft(left));
+            }
+        };
+        let mut walk = pin!(walk);
+        loop {
+            match tokio::time::timeout(Duration::from_secs(1), &mut walk).await {
+                Ok(result) => {
+                    tell(None);
+                    return result;
+                }
+                Err(_) => tell(self.forecast.time_left(self.session.engine.options.slots())),
+            }
+        }
+    }
+
+    /// Waits until `-parallelism` and the steps with longer paths allow work on one more object for the step `index`.
+    async fn slot(&self, index: usize) -> Outcome<Slot<'_>> {
+        let slot = self.slots.take(self.forecast.from(index)).await;
+        self.session.check_not_halted().map(|()| slot)
+    }
+
+    /// Does the `work` of a step that calls a provider, once it has a slot.
+    async fn in_slot<'s, F: Future<Output = Outcome<()>>>(
+        &'s self,
+        index: usize,
+        reservation: Reservation<'_>,
+        object: &impl Display,
+        work: impl FnOnce(Slot<'s>) -> F,
+    ) -> Outcome<()> {
+        drop(reservation);
+        let mut slot = self.slot(index).await?;
+        let _reservation = slot.then_reserve(self.forecast.after(index));
+        self.forecast.begin(index);
+        work_on(object, || work(slot)).await
+    }
+
+    async fn step(&self, index: usize, reservation: Reservation<'_>) -> Outcome<()> {
         let session = self.session;
-        match step {
+        match &self.steps.steps[index] {
             Step::Evaluate(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
             Step::Evaluate(node) => match &session.outline()[*node].kind {
                 NodeKind::Action(_) => session.expand(*node).await.map(drop),
@@ -227,16 +288,15 @@ impl<'a> Applier<'a> {
             Step::Expand(node) => self.expand(*node).await,
             Step::Publish(node) => Box::pin(self.publish(*node)).await,
             Step::CreateOrUpdate(addr) => {
-                let slot = session.slot().await?;
-                work_on(addr, || self.create_or_update(addr, slot)).await
+                self.in_slot(index, reservation, addr, |slot| self.create_or_update(addr, slot)).await
             }
-            Step::Delete(addr) => {
-                let slot = session.slot().await?;
-                work_on(addr, || self.delete(addr, slot)).await
-            }
-            Step::Invoke(index) => {
-                let _slot = session.slot().await?;
-                work_on(&self.plan.invocations[*index].action, || self.invoke(*index)).await
+            Step::Delete(addr) => self.in_slot(index, reservation, addr, |slot| self.delete(addr, slot)).await,
+            Step::Invoke(invocation) => {
+                let invoke = |slot| async move {
+                    let _slot = slot;
+                    self.invoke(*invocation).await
+                };
+                self.in_slot(index, reservation, &self.plan.invocations[*invocation].action, invoke).await
             }
             Step::Forget(addr) => {
                 session.check_not_halted()?;
@@ -298,7 +358,7 @@ impl<'a> Applier<'a> {
             return Ok(Some(value));
         }
         if addr.resource.mode == Mode::Ephemeral || block.lifecycle.observe_only {
-            let _slot = session.slot().await?;
+            let _slot = self.slot(node.0).await?;
             return work_on(addr, || self.open_or_observe(block, instance)).await.map(Some);
         }
         let schema = session.schema(node, block)?;

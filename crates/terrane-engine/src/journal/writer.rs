@@ -125,7 +125,7 @@ impl<'a> Writer<'a> {
         // The writer and the journal are the other two owners.
         let provisioning = Arc::strong_count(&self.provisioning).saturating_sub(2);
         let running = self.results.open.len().saturating_sub(self.inherited) + provisioning;
-        let due = self.pace.due_while_awaited(running, self.engine.options.parallelism.get())?;
+        let due = self.pace.due_while_awaited(running, self.engine.options.slots())?;
         Some(if running == 0 { due } else { due.max(earliest) })
     }
 

@@ -200,6 +200,6 @@ fn stays_unknown(value: &Value) -> bool {
 
 /// Whether a value can get from the module instance `to` into `from`. None can between two instances of one module
 /// call.
-fn can_refer(from: &ModuleInstance, to: &ModuleInstance) -> bool {
+pub(super) fn can_refer(from: &ModuleInstance, to: &ModuleInstance) -> bool {
     from.iter().zip(to.iter()).find(|(a, b)| a != b).is_none_or(|(a, b)| a.name != b.name)
 }

@@ -6,28 +6,24 @@ use std::sync::Arc;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, ImportBy, InstanceAddr, InstanceConfig, Object, ObjectAddr, PlanMode,
-    Reason, ReplaceOrder, ReplaceTrigger, ResourceNode, StoredObject, UnknownFields,
+    Reason, ReplaceOrder, ReplaceTrigger, ResourceNode, StoredObject,
 };
 
 use super::Planner;
 use super::orphan::reason_to_forget;
+use super::refresh::Existing;
 use crate::handle::{ObjectHandle, Planned};
 use crate::object;
 use crate::session::{Failed, Outcome};
 
-/// A remote object that exists: its current value, and its entry for the prior state.
-pub(super) struct Existing {
-    pub(super) object: Object,
-    pub(super) stored: StoredObject,
-}
-
 impl Planner<'_> {
-    /// Imports or refreshes the instance's object, and plans what the mode calls for. Gives the object that references
-    /// see, if there is one.
+    /// Plans what the mode calls for, from the instance's `refreshed` object or from one that it imports. Gives the
+    /// object that references see, if there is one.
     pub(super) async fn plan_managed(
         &self,
         handle: &ObjectHandle<'_>,
         block: &ResourceNode,
+        refreshed: Option<Existing>,
         import: Option<&ImportBy>,
     ) -> Outcome<Option<Value>> {
         let mode = self.options.mode;
@@ -46,7 +42,7 @@ impl Planner<'_> {
                 let object = handle.import(by).await?;
                 Some(Existing { stored: handle.encode(&object)?, object })
             }
-            None => self.refresh(handle).await?,
+            None => refreshed,
         };
         if let Some(existing) = &mut existing {
             self.update_dependencies(handle, &mut existing.stored);
@@ -83,48 +79,6 @@ impl Planner<'_> {
             }
         };
         handle.postconditions(&value).await.map(|()| Some(value))
-    }
-
-    /// Upgrades and refreshes a stored object, and records its drift. Absent if the state has none, or if the remote
-    /// object is gone.
-    pub(super) async fn refresh(&self, handle: &ObjectHandle<'_>) -> Outcome<Option<Existing>> {
-        let addr = &handle.addr;
-        let Some(stored) = self.stored.objects.get(addr) else { return Ok(None) };
-        // The recovery's placeholder has no attributes to refresh from.
-        if let Some(id) = self.found_id(addr) {
-            let object = handle.import(&ImportBy::Id(id.to_owned())).await?;
-            return Ok(Some(Existing { stored: handle.reencode(stored, &object)?, object }));
-        }
-        let origin = self.origins.get(&addr.instance);
-        let stored_type_name = self.stored_type_name(&addr.instance);
-        let before = handle.load(stored, stored_type_name).await?;
-        // Even with `-refresh=false`, an object that an interrupted run was changing cannot be taken from the state.
-        let trusted =
-            self.options.skip_refresh && !self.interrupted_instances.contains(origin.unwrap_or(&addr.instance));
-        let now = if trusted { before.clone() } else { handle.refresh(&before).await? };
-
-        let action = if now.value.is_null() {
-            Action::Delete
-        } else if now.value != before.value && handle.has_drifted(&before.value, &now.value) {
-            Action::Update
-        } else {
-            Action::NoOp
-        };
-        if addr.deposed.is_none() && (action != Action::NoOp || origin.is_some()) {
-            let change = Change::new(action, handle.provider_instance.clone(), before.value, now.value.clone());
-            self.draft.lock().drift.insert(addr.clone(), Change { moved_from: origin.cloned(), ..change });
-        }
-        if action == Action::Delete {
-            self.set_prior(addr, None);
-            return Ok(None);
-        }
-        let mut stored = handle.reencode(stored, &now)?;
-        if stored_type_name != handle.type_name() {
-            // These follow the old type's schemas, so they cannot move along.
-            stored.identity = handle.encode_identity(now.identity.as_ref());
-            stored.unknown_fields = UnknownFields::default();
-        }
-        Ok(Some(Existing { stored, object: now }))
     }
 
     /// Gives a stored object its block's present `create_before_destroy` and dependencies. The recorded dependencies
@@ -265,11 +219,6 @@ impl Planner<'_> {
         handle.is_rearranged(stored, self.stored_type_name(&handle.addr.instance))
             && object::same(&plain, &after.unmarked_deep())
             && handle.schema().mark_sensitive(&stored.mark(plain)).marked_paths() != before.marked_paths()
-    }
-
-    /// The resource type that an instance had before it moved.
-    pub(super) fn stored_type_name<'k>(&'k self, addr: &'k InstanceAddr) -> &'k str {
-        &self.origins.get(addr).unwrap_or(addr).resource.type_name
     }
 
     /// Whether the plan so far replaces `instance`.

@@ -1,15 +1,18 @@
 //! The planner: walks the outline, and decides what happens to every object.
 
 mod actions;
+mod ahead;
 mod left_out;
 mod managed;
+mod minimal;
 mod orphan;
 mod outputs;
 mod provisioners;
 mod reading;
+mod refresh;
 mod review;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -22,7 +25,10 @@ use terrane_model::{
     Recovered, Reply, ResourceNode, Schema, State, Stored, StoredObject,
 };
 
+use self::ahead::Ahead;
+use self::minimal::Reading;
 use crate::handle::ObjectHandle;
+use crate::memo::Memo;
 use crate::providers::{self, managing_provider};
 use crate::recovery::{self, Found};
 use crate::scope::WalkOptions;
@@ -43,8 +49,6 @@ pub(crate) async fn plan(
     options: &PlanOptions,
     validated: Diagnostics,
 ) -> Reply<Plan> {
-    engine.known_configs.lock().clear();
-    engine.known_outputs.lock().clear();
     let mut recovered = stored.recover();
     let mut moved = moves::Moved::default();
     let mut found = Found::new();
@@ -64,17 +68,36 @@ pub(crate) async fn plan(
     providers::announce(engine, Phase::Plan, &state, &BTreeMap::new(), &interrupted);
     let stored_providers =
         state.managed().map(|(addr, object)| managing_provider(engine, addr, &object.provider.addr).clone()).collect();
-    let session = match Session::start(engine, walk_options, stored_providers).await {
+    let start = || Session::start(engine, walk_options.clone(), BTreeSet::clone(&stored_providers));
+    let mut session = match start().await {
         Ok(session) => session,
         Err(errors) => return Reply::failed(errors),
     };
-    session.scope.record(validated.into_iter().chain(moved.warnings));
+    session.memo = minimal::is_minimal(options).then(Memo::default);
 
     // `plan_first` walks as a normal plan does, and drops the changes afterwards.
     let walked =
         PlanOptions { mode: if options.plan_first { PlanMode::Normal } else { options.mode }, ..options.clone() };
-    let planner = Planner::new(&session, &walked, &state, moved.origins, found, &interrupted);
-    let succeeded = session.run(planner.walk()).await;
+    let mut reading = Reading::first(options);
+    let (planner, succeeded) = loop {
+        engine.known_configs.lock().clear();
+        engine.known_outputs.lock().clear();
+        let planner = Planner::new(&session, &walked, &reading, &state, &moved.origins, &found, &interrupted);
+        let succeeded = session.stoppable(planner.walk()).await;
+        let missed = if session.memo.is_some() { planner.missed_reads(&succeeded) } else { Vec::new() };
+        if missed.is_empty() || session.check_not_halted().is_err() {
+            break (planner, succeeded);
+        }
+        let Ok(mut next) = start().await.map_err(|errors| session.scope.record(errors)) else {
+            break (planner, succeeded);
+        };
+        drop(planner);
+        reading.extend(missed);
+        next.follow(&mut session);
+        session = next;
+    };
+    session.leases.close(&session, |_| true).await;
+    session.scope.record(validated.into_iter().chain(moved.warnings));
     planner.review(&succeeded).await;
     if !options.plan_first {
         planner.refuse_what_stays_unknown().await;
@@ -104,6 +127,7 @@ pub(crate) async fn plan(
         invocations: draft.invocations,
         generated_config: draft.generated_config,
         drift: draft.drift,
+        unread: if minimal::is_minimal(options) { draft.unread.len() } else { 0 },
         outputs,
         observed: std::mem::take(&mut session.observed.lock()),
         checks,
@@ -131,15 +155,17 @@ struct Planner<'a> {
     session: &'a Session<'a>,
     options: &'a PlanOptions,
     selection: Selection<'a>,
+    reading: &'a Reading,
+    ahead: Ahead,
     /// The state as it was stored, with its objects at their new addresses.
     stored: &'a State,
     stored_by_block: HashMap<BlockAddr, Vec<&'a ObjectAddr>>,
     /// For each block, all that its stored objects record as dependencies. Empty unless the plan is to destroy.
     recorded: HashMap<BlockAddr, HashSet<&'a BlockAddr>>,
     /// The old address of each instance that moved.
-    origins: HashMap<InstanceAddr, InstanceAddr>,
+    origins: &'a HashMap<InstanceAddr, InstanceAddr>,
     /// The import ids of the objects that the recovery found. `stored` has only a placeholder for each.
-    found: Found,
+    found: &'a Found,
     /// The instances that an earlier run left in the middle of an operation. They are refreshed whatever the options.
     interrupted_instances: HashSet<InstanceAddr>,
     /// The instances of each module that has orphans, to tell whether an orphan's module instance is gone.
@@ -155,6 +181,8 @@ struct Draft {
     prior: State,
     changes: BTreeMap<ObjectAddr, Change>,
     drift: BTreeMap<ObjectAddr, Change>,
+    /// The objects that have been taken from the state, without a refresh.
+    unread: Vec<ObjectAddr>,
     invocations: Vec<Invocation>,
     /// For each instance of an action, the key of its provider instance.
     action_providers: HashMap<InstanceAddr, InstanceKey>,
@@ -174,9 +202,10 @@ impl<'a> Planner<'a> {
     fn new(
         session: &'a Session<'a>,
         options: &'a PlanOptions,
+        reading: &'a Reading,
         stored: &'a State,
-        origins: HashMap<InstanceAddr, InstanceAddr>,
-        found: Found,
+        origins: &'a HashMap<InstanceAddr, InstanceAddr>,
+        found: &'a Found,
         interrupted: &[Interrupted],
     ) -> Self {
         let mut stored_by_block: HashMap<_, Vec<_>> = HashMap::new();
@@ -196,6 +225,8 @@ impl<'a> Planner<'a> {
             session,
             options,
             selection,
+            reading,
+            ahead: Ahead::new(session.outline().nodes.len()),
             stored,
             stored_by_block,
             recorded,
@@ -230,16 +261,18 @@ impl<'a> Planner<'a> {
             if !self.selection.evaluates(node) {
                 return false;
             }
-            match &session.outline()[node].kind {
+            let succeeded = match &session.outline()[node].kind {
                 NodeKind::Value => session.evaluate(node).await.is_ok(),
                 NodeKind::Provider(_) => true,
                 NodeKind::Functions(provider) => Box::pin(session.offer_functions(*provider)).await.is_ok(),
                 NodeKind::Action(action) => Box::pin(self.plan_action_block(node, action)).await.is_ok(),
                 NodeKind::Triggers(resource) => Box::pin(self.plan_triggers(node, *resource)).await.is_ok(),
                 NodeKind::Resource(resource) => Box::pin(self.plan_block(node, resource)).await.is_ok(),
-            }
+            };
+            self.ahead.note_visit(node, succeeded);
+            succeeded
         };
-        let succeeded = session.walk_outline(visit).await;
+        let succeeded = self.read_ahead_of(session.walk_outline(visit)).await;
 
         // Objects become orphans only because their block is gone: a block that failed or was not reached keeps them. A
         // destroy walks only the blocks that providers need, so the objects of all the others are planned here too.
@@ -309,15 +342,22 @@ impl<'a> Planner<'a> {
         if !is_needed_by_provider && !self.selection.includes(&instance.addr) {
             return Ok(Box::pin(self.value_of_left_out(resource, schema, instance)).await);
         }
-        let _slot = self.session.slot().await?;
+        let refreshed = if mode == Mode::Managed && !resource.lifecycle.observe_only {
+            self.refresh(&instance.addr.current(), &self.session.provider_of(resource, instance)?).await?
+        } else {
+            None
+        };
+        let slot = self.session.slot().await?;
         work_on(&instance.addr, || async {
             let handle = ObjectHandle::declared(self.session, resource, instance).await?;
             let value = match mode {
                 Mode::Managed if resource.lifecycle.observe_only => {
                     Some(self.plan_observed(&handle, instance, deferring).await?)
                 }
-                Mode::Managed => self.plan_managed(&handle, resource, instance.import.as_ref()).await?,
-                Mode::Data => Some(self.plan_data(handle, resource, deferring).await?),
+                Mode::Managed => {
+                    self.plan_managed(&handle, resource, refreshed.map(|it| *it), instance.import.as_ref()).await?
+                }
+                Mode::Data => Some(self.plan_data(handle, resource, deferring, slot).await?),
                 Mode::Action => return Err(Failed),
                 Mode::Ephemeral => Some(self.plan_ephemeral(&handle, deferring).await?),
             };

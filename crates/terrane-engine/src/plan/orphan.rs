@@ -1,12 +1,12 @@
 //! Plans the deletion of orphans: stored objects that the program no longer declares.
 
 use terrane_model::{
-    Action, Change, Diagnostic, InstanceAddr, InstanceKey, Mode, Object, ObjectAddr, PlanMode, Reason, Repetition,
-    ResourceNode, StoredObject,
+    Action, Change, Diagnostic, InstanceAddr, InstanceKey, Mode, Object, ObjectAddr, PlanMode, ProviderInstance,
+    Reason, Repetition, ResourceNode, StoredObject,
 };
 
 use super::Planner;
-use super::managed::Existing;
+use super::refresh::Existing;
 use crate::handle::ObjectHandle;
 use crate::session::{Outcome, work_on};
 
@@ -32,8 +32,11 @@ impl Planner<'_> {
             }
             return Ok(());
         }
+        self.session.check_not_halted()?;
+        let provider = Box::pin(self.session.orphan_provider(addr, &self.stored.objects[addr].provider)).await?;
+        let Some(existing) = self.refresh(addr, &provider).await? else { return Ok(()) };
         let _slot = self.session.slot().await?;
-        work_on(addr, || self.plan_managed_orphan(addr)).await
+        work_on(addr, || self.plan_managed_orphan(addr, provider, *existing)).await
     }
 
     /// Whether a data source that the plan has not read stays in its prior state. A destroy reads only the data sources
@@ -48,11 +51,15 @@ impl Planner<'_> {
         !self.selection.evaluates(node) && schema.is_some_and(|schema| stored.decode(&schema).is_ok())
     }
 
-    /// Refreshes the object and, unless it is already gone, plans to delete or forget it.
-    async fn plan_managed_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
-        let provider = self.session.orphan_provider(addr, &self.stored.objects[addr].provider).await?;
+    /// Plans to delete or forget an object that its refresh has found.
+    async fn plan_managed_orphan(
+        &self,
+        addr: &ObjectAddr,
+        provider: ProviderInstance,
+        existing: Existing,
+    ) -> Outcome<()> {
         let handle = ObjectHandle::new(self.session, addr.clone(), provider).await?;
-        let Some(Existing { object, mut stored }) = self.refresh(&handle).await? else { return Ok(()) };
+        let Existing { object, mut stored } = existing;
         if self.options.mode == PlanMode::Destroy && addr.deposed.is_none() {
             self.update_dependencies(&handle, &mut stored);
         }

@@ -3,6 +3,7 @@
 
 use terrane_model::value::{Marks, Value};
 use terrane_model::{Action, Change, Instance, NodeId, PlanMode, Reason, ResourceNode};
+use tokio::sync::SemaphorePermit;
 
 use super::Planner;
 use crate::handle::ObjectHandle;
@@ -17,6 +18,7 @@ impl Planner<'_> {
         mut handle: ObjectHandle<'_>,
         block: &ResourceNode,
         deferring: &[NodeId],
+        slot: SemaphorePermit<'_>,
     ) -> Outcome<Value> {
         let config = handle.instance_config().await?.config;
         let mut reason = self.reason_to_wait(&handle, &config, deferring);
@@ -26,9 +28,9 @@ impl Planner<'_> {
             // A `check` block's data source is read now for the plan's warnings, and again at the end of the apply.
             None if block.in_check => {
                 reason = Some(Reason::ReadBecauseCheckNested);
-                handle.read_data(&config).await.ok()
+                handle.read_data_in_window(&config, slot).await.ok()
             }
-            None => Some(handle.read_data(&config).await?),
+            None => Some(handle.read_data_in_window(&config, slot).await?),
         };
         self.set_prior(&handle.addr, read.clone().map(|value| handle.encode(&value.into())).transpose()?);
         let value = read.unwrap_or_else(|| placeholder(&handle, &config));

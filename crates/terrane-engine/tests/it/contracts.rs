@@ -1,7 +1,6 @@
 //! What the engine promises to providers and to evaluators, shown by stand-ins that record each call.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::SystemTime;
@@ -278,7 +277,7 @@ async fn run() -> (Arc<Boxes>, RecordingProvider) {
         shell: Arc::new(Cloud::default()),
         observer: Arc::new(|_: Event| {}),
         interrupt: Interrupt::default(),
-        parallelism: NonZeroUsize::new(10).unwrap(),
+        parallelism: None,
     };
     let engine = Engine::new(program.clone(), options).unwrap();
     let planned = engine.plan(&store.stored(), &PlanOptions::default()).await;

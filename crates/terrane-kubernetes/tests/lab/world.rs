@@ -1,7 +1,6 @@
 //! A namespace and a state that last from one run to the next.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,7 +58,7 @@ impl World {
             shell: Arc::new(NoShell),
             observer: Arc::new(|_: Event| {}),
             interrupt: self.interrupt.clone(),
-            parallelism: NonZeroUsize::new(10).unwrap(),
+            parallelism: None,
         };
         let sketch = Sketch::new(manifests, self.settings.clone(), self.import_id.clone());
         (Engine::new(sketch, options).unwrap(), kubernetes)

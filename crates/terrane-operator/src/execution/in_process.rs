@@ -11,12 +11,13 @@ use kube::Client;
 use parking_lot::Mutex;
 use serde_json::json;
 use terrane_run::model::ProviderSource;
-use terrane_run::{AllowedProvider, Confinement, Interrupt};
+use terrane_run::{AllowedProvider, Confinement, Interrupt, ReadWindows};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::accounts::credentials;
 use super::kubeconfig::{kubeconfig, token};
 use super::perform::{HostProcess, perform};
 use super::superseded::Superseded;
@@ -102,6 +103,7 @@ pub(super) struct Pool {
     /// One permit for each run that may go on at once.
     permits: Semaphore,
     pool: Option<WarmPool>,
+    read_windows: ReadWindows,
     tasks: Mutex<HashMap<Slot, Task>>,
     tracker: TaskTracker,
 }
@@ -110,7 +112,17 @@ impl Pool {
     pub(super) fn new(client: Client, cluster: kube::Config, settings: InProcessSettings, grace: Duration) -> Self {
         let permits = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
         let pool = WarmPool::new(settings.directory.clone(), settings.warm_providers.clone(), settings.concurrency);
-        Self { client, cluster, settings, grace, permits, pool, tasks: Mutex::default(), tracker: TaskTracker::new() }
+        Self {
+            client,
+            cluster,
+            settings,
+            grace,
+            permits,
+            pool,
+            read_windows: ReadWindows::default(),
+            tasks: Mutex::default(),
+            tracker: TaskTracker::new(),
+        }
     }
 
     /// Starts a run as soon as a place is free, and calls `ended` once its report is there. With a `refusal`, the run
@@ -182,6 +194,7 @@ impl Pool {
             environment: self.settings.environment.clone(),
             kubeconfig,
             confinement: (!how.built_in).then(|| self.confinement()),
+            read_windows: self.read_windows.with_credentials(credentials(&slot, &request)),
             interrupt: interrupt.clone(),
             rescued: request.rescue.as_ref().map(|place| place.open(&self.client)),
             superseded: Superseded::Told(superseded),

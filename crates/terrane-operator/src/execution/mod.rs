@@ -3,6 +3,7 @@
 //! A controller either awaits [`Executors::run`], or calls [`Executors::start`], asks for the [`Progress`] whenever
 //! [`Executors::endings`] or the Job says that there is news, and ends with [`Executors::release`].
 
+mod accounts;
 mod advice;
 mod in_process;
 mod jobs;
@@ -37,6 +38,7 @@ use serde::{Deserialize, Serialize};
 use terrane_run::Interrupt;
 use tokio::sync::mpsc;
 
+use self::accounts::WideJobs;
 pub(crate) use self::advice::for_status;
 use self::in_process::Pool;
 pub use self::in_process::{InProcess, InProcessSettings};
@@ -158,6 +160,7 @@ impl ExecutorSettings {
 pub struct Executors {
     pool: Arc<Pool>,
     jobs: Jobs,
+    wide_jobs: WideJobs,
     environment: BTreeMap<String, String>,
     cli_config: Option<String>,
     listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<Slot>>>>,
@@ -169,6 +172,7 @@ impl Executors {
         let ExecutorSettings { in_process, jobs, environment, cli_config, grace } = settings;
         Self {
             jobs: Jobs { client: client.clone(), home: cluster.default_namespace.clone(), settings: jobs, grace },
+            wide_jobs: WideJobs::default(),
             pool: Arc::new(Pool::new(client, cluster, in_process, grace)),
             environment,
             cli_config,
@@ -208,7 +212,10 @@ impl Executors {
             launch.request.home.entry(CLI_CONFIG.into()).or_insert_with(|| File::new(text.as_str()));
         }
         match launch.placement.clone() {
-            Placement::Job(job) => self.jobs.start(&launch, &job).await,
+            Placement::Job(job) => {
+                self.wide_jobs.admit(&launch.slot, &mut launch.request);
+                self.jobs.start(&launch, &job).await.inspect_err(|_| self.wide_jobs.release(&launch.slot))
+            }
             Placement::InProcess(how) => {
                 let listeners = Arc::clone(&self.listeners);
                 let slot = launch.slot.clone();
@@ -240,6 +247,7 @@ impl Executors {
 
     /// Drops the report of a run that has ended, and takes back what it was `granted`. Its Job stays, for its log.
     pub async fn release(&self, slot: &Slot, owner: &str, granted: &[String]) -> Result<(), Error> {
+        self.wide_jobs.release(slot);
         if self.pool.forget(slot) { Ok(()) } else { self.jobs.release(slot, owner, granted).await }
     }
 
@@ -252,7 +260,10 @@ impl Executors {
         granted: &[String],
         successor: Option<&[String]>,
     ) -> Result<(), Error> {
-        let Some(kept) = successor else { return self.jobs.release(slot, owner, granted).await };
+        let Some(kept) = successor else {
+            self.wide_jobs.release(slot);
+            return self.jobs.release(slot, owner, granted).await;
+        };
         for namespace in granted.iter().filter(|it| **it != slot.namespace && !kept.contains(it)) {
             self.jobs.revoke(namespace, &slot.companion(), owner).await?;
         }

@@ -13,7 +13,8 @@ use terrane_run::front::spec::{SpecInput, SpecOptions};
 use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, Plan, PlanMode, PlanOptions};
 use terrane_run::store::{Codec, Purpose};
 use terrane_run::{
-    Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, Run, Runner, Task, Warm, model, render,
+    Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, ReadWindows, Run, Runner, Task, Warm,
+    model, render,
 };
 use tokio::task::spawn_blocking;
 
@@ -47,6 +48,7 @@ pub(super) struct HostProcess {
     pub(super) kubeconfig: Option<String>,
     /// The limits of a run inside the operator. The run fills in their root and kubeconfig.
     pub(super) confinement: Option<Confinement>,
+    pub(super) read_windows: ReadWindows,
     pub(super) interrupt: Interrupt,
     /// Reaches the request's place for results that cannot be saved.
     pub(super) rescued: Option<Rescued>,
@@ -124,7 +126,8 @@ impl Execution {
         context.is_scratch = true;
         let modules = self.request.pins.as_ref().and_then(|pins| pins.modules.clone());
         context.module_lock = Arc::new(ModuleLock::new(modules.unwrap_or_default()));
-        context.parallelism = self.request.parallelism.unwrap_or(context.parallelism);
+        context.parallelism = self.request.parallelism;
+        context.read_windows = host.read_windows.clone();
         context.recovery = self.request.recovery.as_ref().map(|RecoveryHook::OpenStack(lookup)| {
             lookup.recovery(self.request.known_environment().map(|(name, value)| (name.into(), value.into())).collect())
         });

@@ -40,7 +40,7 @@ pub struct RunRequest {
     /// Finds the objects of interrupted creates, so that they are imported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovery: Option<RecoveryHook>,
-    /// How many objects are worked on at once, instead of the engine's default.
+    /// The most objects that are worked on at once, instead of the engine's default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parallelism: Option<NonZeroUsize>,
     /// The root variables whose `TF_VAR_*` in `environment` wins over the module's own files.

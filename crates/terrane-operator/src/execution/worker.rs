@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::config::AuthInfo;
 use terrane_net::kubernetes_client;
-use terrane_run::Interrupt;
+use terrane_run::{Interrupt, ReadWindows};
 
 use super::jobs::{REPORT, REQUEST};
 use super::kubeconfig::kubeconfig;
@@ -71,6 +71,7 @@ async fn carry_out(assignment: Assignment<'_>) -> Result<Outcome, Error> {
         kubeconfig: Some(kubeconfig(&cluster, &cluster.auth_info, namespace)),
         confinement: None,
         warm: None,
+        read_windows: ReadWindows::default(),
         interrupt,
     };
     let report = on_own_thread("run", perform(request, host)).await?;

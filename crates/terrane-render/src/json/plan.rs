@@ -48,6 +48,7 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
         checks: checks::all(&plan.checks),
         timestamp: format!("{time:.0}"),
         errored: plan.errored,
+        terrane_unread_objects: plan.options.minimal_refresh.then_some(plan.unread),
     })
 }
 
@@ -129,6 +130,8 @@ struct Document<'a> {
     checks: Vec<Json>,
     timestamp: String,
     errored: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    terrane_unread_objects: Option<usize>,
 }
 
 #[derive(Serialize)]

@@ -15,7 +15,7 @@ use terrane_model::{
 
 use super::state::OutputValue;
 use super::{TERRANE_VERSION, actions, values};
-use crate::phrases::{clock, completed, planned};
+use crate::phrases::{clock, completed, planned, unread};
 
 /// One message, still without its time.
 #[derive(Serialize)]
@@ -105,6 +105,7 @@ pub fn plan(plan: &Plan, labels: Labels) -> Vec<Message> {
                 .map(move |change| planned_change(change, labels)),
         )
         .chain(plan.invocations.iter().map(|invocation| actions::planned(invocation, labels)))
+        .chain(unread(plan).map(log))
         .chain([summary(tally, "plan", format!("Plan: {}", planned(tally)))])
         .chain(outputs)
         .collect()
@@ -160,6 +161,7 @@ pub fn event(event: &Event, labels: Labels) -> Option<Message> {
             log(format!("{provider}: Still configuring... [{} elapsed]", clock(*elapsed)))
         }
         Event::Waiting { object, awaited } => log(format!("{object}: Waiting for {awaited}...")),
+        Event::TimeLeft(_) => return None,
         Event::ProvisionerStarted { instance, provisioner } => hook(
             "provision_start",
             instance,

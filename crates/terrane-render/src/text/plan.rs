@@ -45,12 +45,13 @@ pub fn plan(plan: &Plan, schemas: &Schemas, labels: Labels, colour: bool) -> Str
     let drift = writer.drift();
     let changes = writer.changes();
     let outputs = writer.outputs();
+    let unread = phrases::unread(plan).map(|note| paragraph(&note)).unwrap_or_default();
     if changes.is_empty() && outputs.is_empty() && (drift.is_empty() || plan.errored) {
-        return drift + &writer.nothing_to_do();
+        return drift + &writer.nothing_to_do() + &unread;
     }
     let only_outputs = changes.is_empty() && !outputs.is_empty() && !plan.errored;
     let note = only_outputs.then(|| paragraph(ONLY_OUTPUTS));
-    [drift, changes, outputs, note.unwrap_or_default()].concat()
+    [drift, changes, outputs, note.unwrap_or_default(), unread].concat()
 }
 
 /// `resource "type" "name"`.
@@ -80,6 +81,9 @@ impl Writer<'_> {
         let (style, verdict, reason) = match self.plan.options.mode {
             _ if self.plan.errored => {
                 (Style::Red, "Planning failed.", "OpenTofu encountered an error while generating this plan.")
+            }
+            PlanMode::Normal if self.plan.unread > 0 => {
+                (Style::Green, "No changes.", "The state matches the configuration.")
             }
             PlanMode::Normal => (Style::Green, "No changes.", "Your infrastructure matches the configuration."),
             PlanMode::RefreshOnly => {

@@ -60,6 +60,7 @@ fn replacement(address: &str, before: Value, after: Value, colour: bool) -> Stri
         prior: Default::default(),
         journal_digest: String::new(),
         changes: BTreeMap::from([(address.parse().expect("it is an address"), change)]),
+        unread: 0,
         drift: BTreeMap::new(),
         outputs: BTreeMap::new(),
         observed: BTreeMap::new(),

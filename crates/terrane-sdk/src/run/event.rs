@@ -131,6 +131,7 @@ impl Event {
                 Self::Printed { address: instance.to_string(), line }
             }
             engine::Event::Action { .. }
+            | engine::Event::TimeLeft(_)
             | engine::Event::ProvisionerStarted { .. }
             | engine::Event::ProvisionerFinished { .. } => return None,
         })

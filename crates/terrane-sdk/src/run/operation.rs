@@ -53,6 +53,12 @@ impl Run {
         self
     }
 
+    /// Reads only the objects that would change, and what they need. Drift in the others goes unnoticed.
+    pub fn minimal_refresh(mut self) -> Self {
+        self.options.minimal_refresh = true;
+        self
+    }
+
     /// Limits it to the resource or component at `address`, and to what that needs. It may be repeated.
     pub fn target(mut self, address: &str) -> Self {
         self.options.targets.extend(self.problems.absorb(parse(address)));

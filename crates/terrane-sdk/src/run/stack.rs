@@ -100,7 +100,7 @@ pub struct Stack {
     config: Config,
     directory: PathBuf,
     environment: BTreeMap<OsString, OsString>,
-    parallelism: NonZeroUsize,
+    parallelism: Option<NonZeroUsize>,
     cluster: ClusterOptions,
 }
 
@@ -152,7 +152,7 @@ impl Stack {
             config: Config::default(),
             directory: ".".into(),
             environment: std::env::vars_os().collect(),
-            parallelism: terrane_run::Context::DEFAULT_PARALLELISM,
+            parallelism: None,
             cluster: ClusterOptions::default(),
         }
     }
@@ -179,9 +179,9 @@ impl Stack {
         self
     }
 
-    /// Sets how many objects are worked on at once, instead of ten.
+    /// Sets the most objects that are worked on at once. Otherwise that is ten, and for reads what the cloud takes.
     pub fn parallelism(self, parallelism: NonZeroUsize) -> Self {
-        Self { parallelism, ..self }
+        Self { parallelism: Some(parallelism), ..self }
     }
 
     /// Waits this long for a state that another run has locked, instead of failing at once.

@@ -73,6 +73,19 @@ fn a_modules_plan_of_format_3_applies() {
 }
 
 #[test]
+fn a_plan_of_format_4_says_what_was_not_read_and_applies() {
+    let sandbox = Sandbox::new();
+    restore(&sandbox, "plan-4.tfstate", "terraform.tfstate");
+    restore(&sandbox, "plan-4-module", "plan");
+
+    assert_says(&sandbox.ok("show plan"), &["1 object was not read"]);
+    assert_says(&sandbox.ok("show -json plan"), &[r#""terrane_unread_objects":1"#]);
+    assert_says(&sandbox.ok("apply plan"), &["0 added, 1 changed, 0 destroyed"]);
+
+    assert_eq!(sandbox.instance("changed")["attributes"]["input"]["value"], 2);
+}
+
+#[test]
 fn what_a_test_left_with_a_record_of_format_1_is_destroyed() {
     let sandbox = Sandbox::with(r#"variable "name" {}"#);
     std::fs::create_dir_all(sandbox.path(".terraform/tests/old")).unwrap();

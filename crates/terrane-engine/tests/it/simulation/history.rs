@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -16,7 +17,7 @@ use super::fate::{Fate, MISHAPS, Mishap, Seen};
 use super::others::Writer;
 use super::scenario::{self, Dice};
 use super::store::{Disk, Kind};
-use crate::world::{Cloud, FakeProviders, Sketch, Thing, summary, text, titles};
+use crate::world::{Cloud, FakeProviders, Manner, Sketch, Thing, summary, text, titles};
 
 /// A guarantee that is taken from the engine behind the audit's back, to show that the audit notices.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +38,7 @@ pub(super) struct History {
     pub(super) cloud: Arc<Cloud>,
     pub(super) stored: Stored,
     pub(super) kind: Kind,
-    pub(super) parallelism: NonZeroUsize,
+    pub(super) parallelism: Option<NonZeroUsize>,
     /// Whether the engine has a recovery.
     pub(super) looks_up: bool,
     pub(super) sabotage: Option<Sabotage>,
@@ -77,7 +78,7 @@ pub(super) async fn explore(seed: u64, sabotage: Option<Sabotage>, census: &mut 
     let mut dice = Dice(seed);
     let kind =
         *dice.pick(&[Kind::Journal(1000), Kind::Journal(1000), Kind::Journal(4), Kind::Local, Kind::Plain]).unwrap();
-    let parallelism = NonZeroUsize::new(*dice.pick(&[1, 2, 10, 10]).unwrap()).unwrap();
+    let parallelism = NonZeroUsize::new(*dice.pick(&[1, 2, 10, 0]).unwrap());
     let (looks_up, (cloud, stored, strays, adopted, had_second_writer, diverged, trace)) =
         (dice.one_in(3), Default::default());
     let mut start = History {
@@ -163,6 +164,9 @@ impl History {
             self.dice.0 ^= (step as u64) << 32 | (mishap as u64) << 48;
         }
         self.cloud = Arc::new(self.cloud.fork(fate.clone()));
+        // Reads take time, so that those ahead of the graph overtake the others.
+        let stretch: fn(&str, f64) -> f64 = |_, chance| 1.0 + 5.0 * chance;
+        self.cloud.api.behave(Manner { delay: Duration::from_millis(1), stretch: Some(stretch), ..Manner::default() });
         let mut things = things.to_vec();
         match self.sabotage {
             Some(Sabotage::IgnoredDependsOn) => {

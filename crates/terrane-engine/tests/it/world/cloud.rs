@@ -8,12 +8,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use terrane_model::value::{Path, Step, Str, Type, Value, json};
 use terrane_model::{
-    ApplyRequest, ApplyResponse, Attribute, Attributes, Block, Diagnostic, Diagnostics, ImportBy, InstanceAddr,
-    LocalExec, Mode, Object, Operation, PlanRequest, PlanResponse, Provider, ProviderAddr, ProviderInstance,
-    ProviderSchema, Providers, Reply, Schema, Shell, ShellError,
+    ApplyRequest, ApplyResponse, Attribute, Attributes, Block, Diagnostic, Diagnostics, ImportBy, InstanceAddr, Lease,
+    LocalExec, Mode, Object, OpenResponse, Operation, PlanRequest, PlanResponse, Provider, ProviderAddr,
+    ProviderInstance, ProviderSchema, Providers, Reply, Schema, Shell, ShellError,
 };
 use tokio::sync::Notify;
 use tokio::time::Instant;
+
+use super::api::Api;
 
 /// How the next changes of a thing go wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +56,7 @@ pub(crate) trait Weather: Send + Sync {
 #[derive(Default)]
 pub(crate) struct Cloud {
     weather: Option<Arc<dyn Weather>>,
+    pub(crate) api: Api,
     inner: Mutex<Inner>,
     /// Is notified whenever a change has been made but not yet answered.
     pub(crate) changed: Notify,
@@ -66,6 +69,7 @@ struct Inner {
     made: usize,
     faults: BTreeMap<String, Fault>,
     delays: Vec<u64>,
+    slow: Vec<(String, u64)>,
     calls: Vec<Call>,
     plans: usize,
     configurations: Vec<String>,
@@ -124,6 +128,17 @@ impl Cloud {
         self.inner.lock().objects.retain(|_, object| text(object, "name") != name);
     }
 
+    /// Changes a number behind the engine's back.
+    pub(crate) fn tamper(&self, name: &str, attribute: &str, number: i64) {
+        let object = with(&self.find(name), attribute, number.into());
+        self.inner.lock().objects.insert(text(&object, "id"), object);
+    }
+
+    /// The milliseconds that each change of the things whose names begin with `prefix` takes.
+    pub(crate) fn slow_down(&self, prefix: &str, delay: u64) {
+        self.inner.lock().slow.push((prefix.into(), delay));
+    }
+
     pub(crate) fn calls(&self) -> Vec<Call> {
         self.inner.lock().calls.clone()
     }
@@ -142,7 +157,7 @@ impl Cloud {
         self.inner.lock().configurations.clone()
     }
 
-    pub(super) fn forget_calls(&self) {
+    pub(crate) fn forget_calls(&self) {
         let inner = &mut *self.inner.lock();
         (inner.calls, inner.plans, inner.configurations) = Default::default();
     }
@@ -215,12 +230,22 @@ impl Provider for Cloud {
 
     async fn read_resource(
         &self,
-        _addr: &InstanceAddr,
+        addr: &InstanceAddr,
         prior: &Object,
         _provider_meta: Option<&Value>,
     ) -> Reply<Object> {
         let found = self.inner.lock().objects.get(&text(&prior.value, "id")).cloned();
-        Reply::ok(found.unwrap_or(Value::null(prior.value.ty())).into())
+        let answer = self.api.read(addr).await.map(|is_visible| found.filter(|_| is_visible));
+        answer.map(|found| found.unwrap_or(Value::null(prior.value.ty())).into()).into()
+    }
+
+    async fn read_data_source(&self, addr: &InstanceAddr, config: &Value, _meta: Option<&Value>) -> Reply<Value> {
+        self.api.read(addr).await.map(|_| with(config, "id", "data".into())).into()
+    }
+
+    async fn open_ephemeral_resource(&self, addr: &InstanceAddr, config: &Value) -> Reply<OpenResponse> {
+        let opened = OpenResponse { value: with(config, "id", "ephemeral".into()), lease: Lease::default() };
+        self.api.read(addr).await.map(|_| opened).into()
     }
 
     async fn import_resource_state(&self, _addr: &InstanceAddr, by: &ImportBy) -> Reply<Object> {
@@ -257,7 +282,8 @@ impl Provider for Cloud {
         if fault == Some(Fault::Stuck) {
             stopped.await;
         }
-        let delay = self.inner.lock().delays.pop().unwrap_or(0);
+        let slow = self.inner.lock().slow.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|it| it.1);
+        let delay = slow.or_else(|| self.inner.lock().delays.pop()).unwrap_or(0);
         tokio::time::sleep(Duration::from_millis(1 + delay)).await;
         let error = Diagnostic::error("The cloud failed", format!("It is about {name}."));
         self.inner.lock().calls.push(Call { operation, name, began, ended: Instant::now() });
@@ -271,6 +297,10 @@ impl Provider for Cloud {
             Some(Fault::Crashed) => Reply::failed(error),
             Some(_) => Reply { value: Some(Object::from(object).into()), diagnostics: error.into() },
         }
+    }
+
+    fn cpu_time_per_core(&self) -> Option<Duration> {
+        Some(self.api.cpu_time_per_core())
     }
 
     async fn stop(&self) {

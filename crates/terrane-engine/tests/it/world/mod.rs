@@ -1,5 +1,6 @@
 //! A cloud and a store that last from one run to the next.
 
+mod api;
 mod cloud;
 mod program;
 mod store;
@@ -8,12 +9,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use terrane_engine::{Applied, Engine, EngineOptions, Interrupt, Recovery};
+use parking_lot::Mutex;
+use terrane_engine::{Applied, Durations, Engine, EngineOptions, Interrupt, ReadWindows, Recovery};
 use terrane_model::value::Value;
 use terrane_model::{Change, Event, Interrupted, Plan, PlanMode, PlanOptions, Reply, State, StoredObject};
 
+pub(crate) use self::api::{Limit, Manner, OnRefusal};
 pub(crate) use self::cloud::{Call, Cloud, FakeProviders, Fault, Weather, text};
-pub(crate) use self::program::{Sketch, Thing, thing};
+pub(crate) use self::program::{Sketch, Thing, layers, thing};
 pub(crate) use self::store::Memory;
 
 #[derive(Default)]
@@ -22,6 +25,10 @@ pub(crate) struct World {
     pub(crate) store: Memory,
     pub(crate) interrupt: Interrupt,
     pub(crate) recovery: Option<Arc<dyn Recovery>>,
+    pub(crate) parallelism: Option<NonZeroUsize>,
+    pub(crate) read_windows: ReadWindows,
+    pub(crate) durations: Arc<Durations>,
+    pub(crate) events: Arc<Mutex<Vec<Event>>>,
 }
 
 /// Knows an object by its name, and tells all that the journal has of its create.
@@ -46,16 +53,19 @@ impl World {
     }
 
     pub(crate) fn engine(&self, sketch: Arc<Sketch>) -> Engine {
+        let events = Arc::clone(&self.events);
         let options = EngineOptions {
             providers: Arc::new(FakeProviders(Arc::clone(&self.cloud))),
             shell: self.cloud.clone(),
-            observer: Arc::new(|_: Event| {}),
+            observer: Arc::new(move |event| events.lock().push(event)),
             interrupt: self.interrupt.clone(),
-            parallelism: NonZeroUsize::new(10).unwrap(),
+            parallelism: self.parallelism,
         };
         Engine::new(sketch, options)
             .unwrap()
             .with_recovery(self.recovery.clone())
+            .with_read_windows(self.read_windows.clone())
+            .with_durations(Arc::clone(&self.durations))
             .with_create_hints(Arc::new(NameHints))
     }
 

@@ -4,22 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use terrane_model::value::{Marks, Type, Value};
+use terrane_model::value::{Marks, Path, Step, Type, Value};
 use terrane_model::{
-    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr, InstanceConfig,
-    InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program, ProviderAddr,
-    ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode, When,
+    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, InstanceAddr,
+    InstanceConfig, InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program,
+    ProviderAddr, ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode, When,
 };
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Thing {
     pub(crate) name: String,
+    /// `data.` or `ephemeral.`, unless it is managed.
+    pub(crate) prefix: &'static str,
     pub(crate) count: Option<usize>,
     /// Things whose first id it holds.
     pub(crate) reads: Vec<String>,
     pub(crate) depends_on: Vec<String>,
     /// Changes in place.
     pub(crate) size: i64,
+    /// Its size is the zone of the first thing that it reads.
+    pub(crate) copies_zone: bool,
+    /// A change of zone is ignored.
+    pub(crate) ignores_zone: bool,
     /// Forces a replacement.
     pub(crate) zone: i64,
     pub(crate) create_first: bool,
@@ -32,11 +38,28 @@ pub(crate) struct Thing {
     pub(crate) broken: bool,
 }
 
+/// `depth` things of `width` instances, each of which holds an id of the one before.
+pub(crate) fn layers(depth: usize, width: usize) -> Vec<Thing> {
+    let layer = |index: usize| {
+        let reads = index.checked_sub(1).map(|above| format!("layer{above}")).into_iter().collect();
+        Thing { reads, ..thing(&format!("layer{index}")).times(width) }
+    };
+    (0..depth).map(layer).collect()
+}
+
 pub(crate) fn thing(name: &str) -> Thing {
     Thing { name: name.into(), ..Thing::default() }
 }
 
 impl Thing {
+    fn address(&self) -> String {
+        format!("{}thing.{}", self.prefix, self.name)
+    }
+
+    pub(crate) fn times(self, count: usize) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
     pub(crate) fn reading(mut self, other: &str) -> Self {
         self.reads.push(other.into());
         self
@@ -55,13 +78,18 @@ impl Sketch {
         let ids: BTreeMap<_, _> = things.iter().enumerate().map(|(i, thing)| (&thing.name, NodeId(i))).collect();
         let mut outline = Outline::default();
         for thing in things {
+            let ignored = thing.ignores_zone.then(|| Path(vec![Step::Attribute("zone".into())]));
             let kind = NodeKind::Resource(ResourceNode {
-                addr: format!("thing.{}", thing.name).parse::<BlockAddr>().unwrap(),
+                addr: thing.address().parse::<BlockAddr>().unwrap(),
                 provider: NodeId(things.len() + usize::from(thing.inside.is_some())),
                 depends_on: thing.depends_on.iter().map(|name| ids[name]).collect(),
                 module_depends_on: Vec::new(),
                 repetition: if thing.count.is_some() { Repetition::Count } else { Repetition::Single },
-                lifecycle: Lifecycle { create_before_destroy: thing.create_first, ..Lifecycle::default() },
+                lifecycle: Lifecycle {
+                    create_before_destroy: thing.create_first,
+                    ignore_changes: IgnoreChanges::Paths(ignored.into_iter().collect()),
+                    ..Lifecycle::default()
+                },
                 in_check: false,
             });
             let needs = thing.reads.iter().map(|name| ids[name]).collect();
@@ -96,11 +124,20 @@ impl Walk {
         self.eval_context.phase() == Phase::Validate
     }
 
+    fn size(&self, node: NodeId) -> Value {
+        let thing = &self.sketch.things[node.0];
+        let Some(other) = self.sketch.outline[node].needs.first().filter(|_| thing.copies_zone) else {
+            return thing.size.into();
+        };
+        let objects = self.eval_context.objects(*other, &ModuleInstance::root());
+        objects.values().next().and_then(|it| it.get("zone")).cloned().unwrap_or(Value::unknown(Type::Number))
+    }
+
     fn ids(&self, node: NodeId) -> Value {
         let first_id = |need: &NodeId| {
             let objects = self.eval_context.objects(*need, &ModuleInstance::root());
             let first = objects.values().next()?;
-            Some(first.get("id").cloned().unwrap_or(Value::unknown(Type::String)))
+            Some(first.get("id").map_or(Value::unknown(Type::String), Value::unmarked_deep))
         };
         Value::list(Type::String, self.sketch.outline[node].needs.iter().filter_map(first_id))
     }
@@ -120,7 +157,7 @@ impl Evaluator for Walk {
             Some(count) if !self.validating() => (0..count).map(InstanceKey::Int).collect(),
             _ => vec![InstanceKey::None],
         };
-        let single: InstanceAddr = format!("thing.{}", thing.name).parse().unwrap();
+        let single: InstanceAddr = thing.address().parse().unwrap();
         Ok(Expansion::Known(keys.into_iter().map(|key| InstanceAddr { key, ..single.clone() }.into()).collect()))
     }
 
@@ -138,7 +175,7 @@ impl Evaluator for Walk {
         let config = Value::object([
             ("id", Value::null(Type::String)),
             ("name", format!("{}{}", thing.name, addr.key).into()),
-            ("size", thing.size.into()),
+            ("size", self.size(node)),
             ("upstream", self.ids(node)),
             ("zone", thing.zone.into()),
         ]);
