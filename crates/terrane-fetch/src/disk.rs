@@ -9,6 +9,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::Environment;
+use crate::checksum::Checksums;
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -200,7 +201,7 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Gives a package a second place that outlasts the first: by hard links, or on another disk by copies.
-pub(crate) fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn duplicate(from: &Path, to: &Path, checksums: &Checksums) -> io::Result<()> {
     let original = from.symlink_metadata()?;
     if original.is_symlink() {
         std::os::unix::fs::symlink(from.read_link()?, to)
@@ -208,9 +209,9 @@ pub(crate) fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
         fs::create_dir(to)?;
         from.read_dir()?.try_for_each(|entry| {
             let name = entry?.file_name();
-            duplicate(&from.join(&name), &to.join(&name))
+            duplicate(&from.join(&name), &to.join(&name), checksums)
         })
-    } else if fs::hard_link(from, to).is_ok() {
+    } else if checksums.hard_link(from, to).is_ok() {
         Ok(())
     } else {
         fs::copy(from, to)?;

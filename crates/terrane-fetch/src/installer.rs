@@ -147,6 +147,15 @@ impl Installer {
         Ok(Self(Arc::new(SharedInstaller { store: Store::new(&root, &network), network, root, permits })))
     }
 
+    /// Where runs keep what they have learned, to make later runs quicker: `_terrane` in the plugin cache if there is
+    /// one, and otherwise terrane's cache directory. Each kind of thing has a name with a version in it.
+    ///
+    /// It may not exist yet, be read-only, or be in use by other runs. CI systems upload it and others may write to it,
+    /// so nothing in it may be secret, and nothing that is read from it may decide a result unchecked.
+    pub fn hints_directory(&self) -> Option<PathBuf> {
+        self.0.store.hints_directory()
+    }
+
     /// Makes every download fail, now and from now on. Dropping a future does not end the download that it began.
     pub fn stop(&self) {
         self.0.network.environment.stop();

@@ -46,6 +46,11 @@ impl Store {
         }
     }
 
+    /// No host has this name, so OpenTofu and Terraform take nothing in it for a provider.
+    pub(crate) fn hints_directory(&self) -> Option<PathBuf> {
+        self.plugin_cache.as_ref().map(|cache| cache.join("_terrane")).or_else(|| self.own_cache.clone())
+    }
+
     /// Where `release` is installed in `.terraform/providers`.
     fn target(&self, (source, version): Release<'_>) -> PathBuf {
         mirror::unpacked(&self.providers, source, version)
@@ -100,7 +105,7 @@ impl Store {
             return Ok(());
         }
         let staging = Staging::under_lock(target)?;
-        disk::duplicate(cached, &staging.path())?;
+        disk::duplicate(cached, &staging.path(), &self.checksums)?;
         if self.checksums.of_package(&staging.path(), Writer::Unpacker)? != files {
             return Err(damaged());
         }
