@@ -76,7 +76,7 @@ test-least:
 	cargo test --locked --package sdk-least --test least $(FLAGS)
 
 test-lab:
-	$(INSTALL) tofu terragrunt vault cluster grpc demo providers aws google kubernetes
+	$(INSTALL) tofu terraform terragrunt vault cluster grpc demo providers aws google kubernetes
 	cargo test --locked --workspace --test lab --no-run
 	$(OFFLINE) cargo test --frozen --workspace --test lab $(FLAGS)
 

@@ -25,8 +25,12 @@ pub struct PluginSettings {
     pub directory: PathBuf,
     /// Their whole environment.
     pub environment: BTreeMap<OsString, OsString>,
-    /// Where schemas and validations are remembered between runs, if anywhere.
+    /// Where schemas and validations are remembered between runs, if anywhere. What is there is believed.
     pub cache: Option<PathBuf>,
+    /// Where large schemas are kept for other machines and environments, if anywhere. Others may read it and write to it.
+    pub hints: Option<PathBuf>,
+    /// A secret with which what is kept among the hints is signed, so that a run that has it too can believe it.
+    pub signing_key: Option<Vec<u8>>,
     /// How long a provider may take to accept its configuration, which can involve the network and a login.
     pub configure_deadline: Duration,
     /// The pool from which this run may take warm processes, and to which it leaves its own.
@@ -43,6 +47,8 @@ impl PluginSettings {
             directory: directory.into(),
             environment: environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             cache: None,
+            hints: None,
+            signing_key: None,
             configure_deadline: Duration::from_secs(600),
             warm: None,
         }
@@ -119,7 +125,42 @@ impl Plugins {
     /// It need not have been added yet. A failure is reported when the provider is first used, if it is.
     pub fn prestart(&self, binary: &Binary) {
         let plugin = self.plugin(binary, Additions::new());
-        tokio::spawn(async move { plugin.unconfigured().await.map(drop) });
+        tokio::spawn(async move { plugin.prestart().await });
+    }
+
+    /// Lets the run go ahead with unverified schemas, for the providers that were added and whose own are not known yet.
+    /// Tells whether there are any.
+    ///
+    /// If so, the caller must change nothing, and show nothing that comes of them, until [`Self::confirm_guesses`] has
+    /// said yes. Otherwise it must call [`Self::restart`], and drop all the schemas and providers that it was given.
+    pub async fn guess_schemas(&self) -> bool {
+        let added: Vec<_> = {
+            let registry = self.registry();
+            registry.by_source.values().chain(registry.by_configuration.values()).cloned().collect()
+        };
+        join_all(added.iter().map(|plugin| plugin.guess_schemas())).await.contains(&true)
+    }
+
+    /// Asks each provider whose schemas were guessed for its own, in a process of its own. Tells whether all were right.
+    pub async fn confirm_guesses(&self) -> bool {
+        let plugins: Vec<_> = self.registry().plugins.values().cloned().collect();
+        !join_all(plugins.iter().map(|plugin| plugin.confirm_guess())).await.contains(&false)
+    }
+
+    /// Ends every process and forgets every guess. The providers stay added.
+    pub async fn restart(&self) {
+        self.shutdown().await;
+        let Registry { plugins, by_source, by_configuration, attached } = &mut *self.registry();
+        for plugin in plugins.values_mut() {
+            let fresh = Arc::new(plugin.afresh());
+            for added in by_source.values_mut().chain(by_configuration.values_mut()) {
+                if Arc::ptr_eq(added, plugin) {
+                    *added = Arc::clone(&fresh);
+                }
+            }
+            *plugin = fresh;
+        }
+        attached.values_mut().for_each(Vec::clear);
     }
 
     /// The ids of the processes that have been started and connected to, ended or not.

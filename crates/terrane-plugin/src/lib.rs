@@ -10,6 +10,7 @@
 
 mod attachment;
 mod cache;
+mod cache_entry;
 mod child;
 mod connection;
 mod cpu;
@@ -23,6 +24,7 @@ mod protocol;
 mod provider;
 mod prune;
 mod schema;
+mod schema_comparison;
 mod schema_file;
 mod warm;
 

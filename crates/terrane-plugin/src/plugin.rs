@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Found};
 use crate::child::Children;
 use crate::connection::{CLIENT_CAPABILITIES, Connection, diagnostics, encode, work};
 use crate::host::{Binary, PluginSettings};
@@ -21,6 +21,7 @@ use crate::process::{Launch, Process};
 use crate::protocol::{self, wire};
 use crate::provider::GrpcProvider;
 use crate::schema::PluginSchema;
+use crate::schema_comparison::plan_alike;
 use crate::schema_file::SchemaFile;
 
 /// Done at most once, and a failure is not tried again.
@@ -29,8 +30,12 @@ type Once<T> = OnceCell<Result<Arc<T>, Diagnostics>>;
 pub(crate) struct Plugin {
     binary: Binary,
     settings: Arc<PluginSettings>,
-    cache: Option<Cache>,
+    cache: Cache,
+    cached: OnceCell<Found<Arc<PluginSchema>>>,
+    /// From the provider, or from a cache that is trusted.
     schemas: Once<PluginSchema>,
+    /// Unverified schemas, with which the run goes ahead until the provider has given its own.
+    guess: OnceLock<Arc<PluginSchema>>,
     /// The process that answers what needs no configuration.
     first: Once<Connection>,
     unconfigured: Once<GrpcProvider>,
@@ -56,7 +61,9 @@ impl Plugin {
         let idle = settings.warm.as_ref().and_then(|warm| warm.take(&binary, &settings));
         let provider = idle.as_ref().map(|idle| &idle.provider);
         Self {
-            cache: settings.cache.as_ref().and_then(|root| Cache::new(root, &binary, &settings.environment)),
+            cache: Cache::new(&binary, &settings),
+            cached: OnceCell::new(),
+            guess: OnceLock::new(),
             binary,
             settings,
             schemas: Once::new_with(provider.map(|provider| Ok(Arc::clone(&provider.schemas)))),
@@ -74,17 +81,76 @@ impl Plugin {
         }
     }
 
-    /// The provider's schemas. No process is started if the cache has them.
-    pub(crate) async fn schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
-        self.schemas.get_or_init(|| self.load_schemas()).await.clone()
+    /// The same binary with the same settings, as if nothing had been started or guessed.
+    pub(crate) fn afresh(&self) -> Self {
+        Self::new(self.binary.clone(), Arc::clone(&self.settings))
     }
 
-    async fn load_schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
-        let cache = self.cache.clone();
-        if let Ok(Some(cached)) = spawn_blocking(move || PluginSchema::new(cache?.schemas()?).ok()).await {
-            return Ok(Arc::new(cached));
+    /// The provider's schemas, or the guess at them. No process is started if the cache has them.
+    pub(crate) async fn schemas(&self) -> Result<Arc<PluginSchema>, Diagnostics> {
+        if let Some(guess) = self.guess.get()
+            && !self.schemas.initialized()
+        {
+            return Ok(Arc::clone(guess));
         }
-        let connection = self.first().await?;
+        self.schemas.get_or_init(|| self.load_schemas(false)).await.clone()
+    }
+
+    /// Starts the first process and loads the schemas, in such a way that a guess can still get ahead of them.
+    pub(crate) async fn prestart(&self) {
+        let _ = tokio::join!(self.first(), self.schemas.get_or_init(|| self.load_schemas(true)));
+    }
+
+    /// Has [`Self::schemas`] give unverified ones, if that saves a wait. Tells whether it does.
+    pub(crate) async fn guess_schemas(&self) -> bool {
+        if self.schemas.initialized() {
+            return false;
+        }
+        let Found::Unverified(guess) = self.cached().await else { return false };
+        self.guess.get_or_init(|| Arc::clone(guess));
+        true
+    }
+
+    /// Asks the provider whether the guess, if there was one, was right.
+    pub(crate) async fn confirm_guess(&self) -> bool {
+        let Some(guess) = self.guess.get().cloned() else { return true };
+        let Ok(truth) = self.schemas.get_or_init(|| self.load_schemas(true)).await.clone() else { return false };
+        let is_right = spawn_blocking(move || plan_alike(&guess.file, &truth.file)).await.unwrap_or(false);
+        if !is_right {
+            tracing::info!(provider = %self.binary.source, "the cached schemas are not those that the provider gives");
+        }
+        is_right
+    }
+
+    async fn cached(&self) -> &Found<Arc<PluginSchema>> {
+        let cache = self.cache.clone();
+        // A process that has worked with a guess must not be left to another run.
+        let may_guess = self.settings.warm.is_none();
+        let open = |file| PluginSchema::new(file).ok().map(Arc::new);
+        let read = move || match cache.schemas() {
+            Found::Trusted(file) => open(file).map(Found::Trusted),
+            Found::Unverified(file) if may_guess => open(file).map(Found::Unverified),
+            Found::Unverified(_) | Found::Nothing => None,
+        };
+        self.cached.get_or_init(async || spawn_blocking(read).await.ok().flatten().unwrap_or(Found::Nothing)).await
+    }
+
+    /// If the run `may_guess` meanwhile, the first process is left free for it: a provider that is made of several
+    /// servers answers nothing about a resource type while it builds its schemas.
+    async fn load_schemas(&self, may_guess: bool) -> Result<Arc<PluginSchema>, Diagnostics> {
+        match self.cached().await {
+            Found::Trusted(schemas) => Ok(Arc::clone(schemas)),
+            Found::Unverified(_) if may_guess => {
+                let connection = self.start().await?;
+                let schemas = self.ask_for_schemas(&connection).await;
+                tokio::spawn(async move { connection.process.shut_down().await });
+                schemas
+            }
+            Found::Unverified(_) | Found::Nothing => self.ask_for_schemas(&*self.first().await?).await,
+        }
+    }
+
+    async fn ask_for_schemas(&self, connection: &Connection) -> Result<Arc<PluginSchema>, Diagnostics> {
         let mut reply = connection.schemas().await?;
         let identities: wire::get_resource_identity_schemas::Response = connection
             .call_if_known(protocol::GET_RESOURCE_IDENTITY_SCHEMAS, &wire::get_resource_identity_schemas::Request {})
@@ -99,9 +165,8 @@ impl Plugin {
         let file = SchemaFile::open(packed.clone()).ok_or_else(|| unusable(&"it cannot be packed"))?;
         let schemas = PluginSchema::new(file).map_err(|error| unusable(&error))?;
         // With this capability a provider says that its schemas may be cached.
-        if schemas.capabilities().get_provider_schema_optional
-            && let Some(cache) = self.cache.clone()
-        {
+        if schemas.capabilities().get_provider_schema_optional {
+            let cache = self.cache.clone();
             let _ = spawn_blocking(move || cache.remember_schemas(&packed)).await;
         }
         Ok(Arc::new(schemas))
@@ -156,18 +221,16 @@ impl Plugin {
     }
 
     async fn ask_to_validate(&self, config: wire::DynamicValue) -> Result<Diagnostics, Diagnostics> {
-        let record = self.cache.as_ref().and_then(|cache| cache.validation(&config.msgpack));
-        if record.as_ref().is_some_and(|record| record.read().is_some()) {
+        let encoded = config.msgpack.clone();
+        if self.cache.has_accepted(&encoded) {
             return Ok(Diagnostics::new());
         }
         let request = wire::validate_provider_config::Request { config: Some(config) };
         let provider = self.unconfigured().await?;
         let reply: wire::validate_provider_config::Response =
             provider.connection.call(protocol::VALIDATE_PROVIDER_CONFIG, &request).await?;
-        if reply.diagnostics.is_empty()
-            && let Some(record) = record
-        {
-            record.write(&[]);
+        if reply.diagnostics.is_empty() {
+            self.cache.remember_accepted(&encoded);
         }
         Ok(diagnostics(reply.diagnostics))
     }

@@ -29,7 +29,7 @@ pub(crate) enum SchemaError {
 }
 
 pub(crate) struct PluginSchema {
-    file: SchemaFile,
+    pub(crate) file: SchemaFile,
     provider: Arc<Schema>,
     provider_meta: Option<Arc<Schema>>,
     functions: Functions,

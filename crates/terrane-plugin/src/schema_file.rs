@@ -18,6 +18,7 @@ pub(crate) struct SchemaFile {
     pub(crate) protocol: Protocol,
     pub(crate) index: wire::SchemaIndex,
     types: Bytes,
+    packed: Bytes,
 }
 
 impl SchemaFile {
@@ -61,6 +62,7 @@ impl SchemaFile {
         if !file.starts_with(MAGIC) {
             return None;
         }
+        let packed = file.clone();
         file.advance(MAGIC.len());
         let checksum = file.try_get_u32().ok()?;
         if checksum != crc32fast::hash(&file) {
@@ -71,12 +73,21 @@ impl SchemaFile {
             return None;
         }
         let index = wire::SchemaIndex::decode(file.split_to(length)).ok()?;
-        Some(Self { protocol: Protocol::from_number(index.protocol)?, index, types: file })
+        Some(Self { protocol: Protocol::from_number(index.protocol)?, index, types: file, packed })
+    }
+
+    /// The whole file.
+    pub(crate) fn packed(&self) -> &[u8] {
+        &self.packed
     }
 
     /// The schema that an entry of the index points at.
     pub(crate) fn get<M: Message + Default>(&self, entry: &wire::TypeEntry) -> Result<M, prost::DecodeError> {
-        M::decode(self.types.get(entry.start as usize..entry.end as usize).unwrap_or_default())
+        M::decode(self.encoded(entry))
+    }
+
+    pub(crate) fn encoded(&self, entry: &wire::TypeEntry) -> &[u8] {
+        self.types.get(entry.start as usize..entry.end as usize).unwrap_or_default()
     }
 }
 

@@ -105,7 +105,7 @@ impl Runner {
         let mut run = begin.instrument(phase("Lock and read the state, and install providers")).await?;
         self.context().observer.use_labels(run.labels());
         let mut diagnostics = Diagnostics::new();
-        let ending = plan_and_apply(&mut run, task, &mut approver, &mut diagnostics).await;
+        let ending = plan_and_apply(self, &mut run, task, &mut approver, &mut diagnostics).await;
         let ending = diagnostics.absorb(ending).unwrap_or(Ending::Failed);
         let outcome = approver.conclude(ending, diagnostics);
         Ok(Finished { outcome, unlocking: run.finish().instrument(phase("Unlock the state")).await })
@@ -113,6 +113,7 @@ impl Runner {
 }
 
 async fn plan_and_apply(
+    runner: &Runner,
     run: &mut Run,
     task: Task<'_>,
     approver: &mut impl Approver,
@@ -121,7 +122,7 @@ async fn plan_and_apply(
     approver.locked(run).await?;
     let plan = match task {
         Task::Plan(options) => {
-            let planned = Box::pin(run.plan(options)).await;
+            let planned = Box::pin(run.plan(runner, options)).await;
             let has_errors = planned.diagnostics.has_errors();
             diagnostics.extend(planned.diagnostics);
             approver.planned(run, planned.value.as_ref(), diagnostics)?;

@@ -14,6 +14,7 @@ use terrane_hcl::DiskFiles;
 use terrane_hcl::config::{Configuration, LocalOnly, ModuleRequest, ModuleResolver};
 use terrane_model::{Constraints, Diagnostic, Diagnostics, ProviderSource};
 use terrane_plugin::{Attachment, Binary};
+use terrane_state::StateContext;
 
 use crate::providers::{self, InstalledProviders};
 use crate::runner::blocking;
@@ -23,17 +24,18 @@ use crate::{Context, Project};
 pub struct Installs {
     context: Arc<Context>,
     pub(crate) installer: Installer,
-    providers: Arc<InstalledProviders>,
+    pub(crate) providers: Arc<InstalledProviders>,
     attachments: BTreeMap<ProviderSource, Attachment>,
 }
 
 impl Installs {
     /// Reads the CLI configuration.
-    pub(crate) fn new(context: &Arc<Context>, providers: &Arc<InstalledProviders>) -> Result<Self, Diagnostics> {
+    pub(crate) fn new(context: &Arc<Context>, state_context: &Arc<StateContext>) -> Result<Self, Diagnostics> {
         let attachments = attachments(context)?;
         let environment = context.user_files().with_attached(attachments.keys().cloned().collect());
         let installer = Installer::new(&context.directory, &environment)?;
-        Ok(Self { context: Arc::clone(context), installer, providers: Arc::clone(providers), attachments })
+        let providers = Arc::new(InstalledProviders::new(context, state_context, &installer)?);
+        Ok(Self { context: Arc::clone(context), installer, providers, attachments })
     }
 
     /// Makes the run's directory, which must be empty, a copy of the module at `source`.

@@ -32,6 +32,7 @@ mod course;
 mod durations;
 mod encrypting;
 mod front_ends;
+mod guessing;
 mod hosts;
 pub mod ids;
 mod installing;

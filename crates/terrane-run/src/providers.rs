@@ -1,7 +1,7 @@
 //! The providers of one run: installed plugins, the built-in provider, and Kubernetes.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,8 +9,8 @@ use terrane_builtin::{BuiltinProviders, RemoteStateLimits};
 use terrane_fetch::{Installed, Installer, Origin};
 use terrane_model::value::Value;
 use terrane_model::{
-    Diagnostics, Interrupted, ManagedObject, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
-    ProviderSource, Providers, Reply,
+    Diagnostic, Diagnostics, Interrupted, ManagedObject, Phase, Plan, Provider, ProviderAddr, ProviderInstance,
+    ProviderSchema, ProviderSource, Providers, Reply,
 };
 use terrane_plugin::{Attachment, Binary, Executable, PluginSettings, Plugins};
 use terrane_state::StateContext;
@@ -19,25 +19,31 @@ use crate::Context;
 use crate::kubernetes::{self, Kubernetes};
 
 pub(crate) struct InstalledProviders {
-    plugins: Plugins,
+    pub(crate) plugins: Plugins,
     builtin: BuiltinProviders,
     kubernetes: Kubernetes,
 }
 
 impl InstalledProviders {
-    pub(crate) fn new(context: &Context, state_context: &Arc<StateContext>) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        state_context: &Arc<StateContext>,
+        installer: &Installer,
+    ) -> Result<Self, Diagnostic> {
         let mut settings = PluginSettings::new(&context.directory, context.environment.clone());
         settings.warm.clone_from(&context.warm);
+        settings.hints = installer.hints_directory();
+        settings.signing_key = signing_key(context)?;
         let plugins = Plugins::new(settings.with_cache(context.user_files().cache_directory()));
         let limits = context.confinement.as_ref().map(|confinement| RemoteStateLimits {
             kubeconfig: confinement.kubeconfig.clone(),
             advice: confinement.advice.clone(),
         });
-        Self {
+        Ok(Self {
             plugins,
             builtin: BuiltinProviders::new(Arc::clone(state_context), limits),
             kubernetes: kubernetes::provider(context),
-        }
+        })
     }
 
     /// Starts what the last run installed, so that it is ready by the time the configuration has been read.
@@ -82,6 +88,19 @@ impl InstalledProviders {
             source if *source == ProviderSource::builtin() => &self.builtin,
             source if *source == ProviderSource::kubernetes() => &self.kubernetes,
             _ => &self.plugins,
+        }
+    }
+}
+
+/// The secret that signs what is kept in the plugin cache. Signatures are public, so a short one could be guessed.
+fn signing_key(context: &Context) -> Result<Option<Vec<u8>>, Diagnostic> {
+    let key = context.environment.get(OsStr::new("TERRANE_CACHE_KEY")).map(|key| key.as_encoded_bytes().trim_ascii());
+    match key {
+        None | Some([]) => Ok(None),
+        Some(key) if key.len() >= 32 => Ok(Some(key.to_vec())),
+        Some(_) => {
+            let detail = "It must have at least 32 characters. Make one with \"openssl rand -hex 32\", or unset it.";
+            Err(Diagnostic::error("Invalid TERRANE_CACHE_KEY", detail))
         }
     }
 }

@@ -147,7 +147,7 @@ impl Run {
     }
 
     /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
-    pub(crate) async fn plan(&mut self, options: &PlanOptions) -> Reply<Plan> {
+    pub(crate) async fn plan(&mut self, runner: &Runner, options: &PlanOptions) -> Reply<Plan> {
         if let Err(refusal) = self.prepared.allow(options) {
             return Reply::failed(refusal);
         }
@@ -156,7 +156,7 @@ impl Run {
         if diagnostics.has_errors() {
             return Reply::failed(diagnostics);
         }
-        let mut reply = self.prepared.engine.plan(self.state.stored(), &options).await;
+        let mut reply = self.plan_with_verified_schemas(runner, &options).await.unwrap_or_else(Reply::failed);
         diagnostics.extend(std::mem::take(&mut self.prepared.warnings));
         diagnostics.extend(self.state.unsaved_results());
         diagnostics.extend(reply.diagnostics);
@@ -167,6 +167,22 @@ impl Run {
             diagnostics.extend(refusals);
         }
         Reply { value: reply.value, diagnostics: self.relabelled(diagnostics) }
+    }
+
+    /// Goes ahead with unverified schemas if there are any, and plans again if they turn out to be wrong.
+    async fn plan_with_verified_schemas(
+        &mut self,
+        runner: &Runner,
+        options: &PlanOptions,
+    ) -> Result<Reply<Plan>, Diagnostics> {
+        if let Some(reply) = runner.with_guesses(self.prepared.engine.plan(self.state.stored(), options)).await {
+            return Ok(reply);
+        }
+        // An engine keeps the schemas and the providers that it was given.
+        let Prepared { program, durations, .. } = &self.prepared;
+        let engine = runner.engine(Arc::clone(program))?.with_durations(Arc::clone(&durations.durations));
+        self.prepared.engine = self.state.configure_engine(engine)?;
+        Ok(self.prepared.engine.plan(self.state.stored(), options).await)
     }
 
     /// Refuses the deletions in `plan` that the engine cannot know to be dangerous.

@@ -21,6 +21,7 @@ use terrane_state::{
 };
 
 use crate::durations::KeptDurations;
+use crate::guessing::Progress;
 use crate::providers::InstalledProviders;
 use crate::{Context, Installs, Project, VariableArgument, project};
 
@@ -32,6 +33,8 @@ pub struct Runner {
     pub(crate) installed: Arc<InstalledProviders>,
     /// What the engine calls: the installed providers, or what the caller has put around them.
     providers: Arc<dyn Providers>,
+    /// What the engine tells of its progress.
+    pub(crate) progress: Arc<Progress>,
 }
 
 impl Runner {
@@ -48,9 +51,10 @@ impl Runner {
     ) -> Result<Self, Diagnostics> {
         let context = Arc::new(context);
         let state_context = Arc::new(context.for_states());
-        let installed = Arc::new(InstalledProviders::new(&context, &state_context));
-        let installs = Installs::new(&context, &installed)?;
-        Ok(Self { providers: given(installed.clone()), context, state_context, installs, installed })
+        let installs = Installs::new(&context, &state_context)?;
+        let installed = Arc::clone(&installs.providers);
+        let progress = Arc::new(Progress::new(&context.observer));
+        Ok(Self { providers: given(installed.clone()), context, state_context, installs, installed, progress })
     }
 
     /// Where it works.
@@ -298,13 +302,18 @@ impl Runner {
 
     /// What a caller has put in the providers' place, such as a test's mocks, tells nothing of how long they take.
     pub(crate) async fn durations(&self) -> KeptDurations {
-        let are_real = std::ptr::addr_eq(Arc::as_ptr(&self.providers), Arc::as_ptr(&self.installed));
-        KeptDurations::load(self.context.user_files().cache_directory().filter(|_| are_real)).await
+        KeptDurations::load(self.context.user_files().cache_directory().filter(|_| !self.wraps_providers())).await
+    }
+
+    /// Whether a caller has put something around the installed providers.
+    pub(crate) fn wraps_providers(&self) -> bool {
+        !std::ptr::addr_eq(Arc::as_ptr(&self.providers), Arc::as_ptr(&self.installed))
     }
 
     pub(crate) fn engine(&self, program: Arc<dyn Program>) -> Result<Engine, Diagnostics> {
-        let Context { directory, environment, observer, interrupt, parallelism, read_windows, recovery, .. } =
+        let Context { directory, environment, interrupt, parallelism, read_windows, recovery, .. } =
             self.context().clone();
+        let observer = self.progress.clone();
         let shell = Arc::new(LocalShell { directory, environment });
         #[cfg(feature = "provisioners-ssh")]
         let remote_shell = Some(Arc::new(terrane_ssh::Ssh::new(&shell.directory, &shell.environment)) as _);

@@ -18,7 +18,8 @@ Environment:
   TF_LOG, TF_LOG_PATH    Log at a level (error to trace), to standard error or a file
   TF_LOG_CORE            Sets the level for terrane alone; TF_LOG_PROVIDER for providers
   TF_REATTACH_PROVIDERS  Names providers that are running already
-  TERRANE_CACHE_DIR      Moves the cache of providers and schemas";
+  TERRANE_CACHE_DIR      Moves the cache of providers and schemas
+  TERRANE_CACHE_KEY      Signs the schemas that are kept in the plugin cache";
 
 /// Plans and applies Terraform modules and Kusion Specs, driving their providers itself.
 #[derive(Parser)]

@@ -17,6 +17,7 @@ mod provider_installation;
 mod recovery;
 mod registry;
 mod rendering;
+mod restored_cache;
 mod saved_plans;
 mod sdk;
 mod secrets;
