@@ -41,7 +41,7 @@ pub struct Apply {
 impl Apply {
     /// Keeps from the help of a destroy the options that cannot change what it does.
     pub fn destroy_help(option: Arg) -> Arg {
-        hiding(option, &["destroy", "refresh_only", "replace", "invoke"])
+        hiding(option, &["destroy", "refresh_only", "minimal_refresh", "replace", "invoke"])
     }
 
     /// The same for a refresh.

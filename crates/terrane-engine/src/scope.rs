@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use terrane_model::value::{Marks, Value};
 use terrane_model::{
-    Diagnostic, Diagnostics, EvalContext, FunctionError, Functions, InstanceAddr, InstanceKey, ModuleInstance, NodeId,
-    Phase, PlanMode, Provider, ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
+    Code, Diagnostic, Diagnostics, EvalContext, FunctionError, Functions, InstanceAddr, InstanceKey, ModuleInstance,
+    NodeId, Phase, PlanMode, Provider, ProviderAddr, ProviderSchema, Providers, ResourceAddr, Schema,
 };
 use tokio::runtime::Handle;
 
@@ -108,6 +108,10 @@ impl Scope {
     /// Adds diagnostics to the phase's result.
     pub(crate) fn record(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         self.diagnostics.lock().extend(diagnostics);
+    }
+
+    pub(crate) fn has(&self, code: Code) -> bool {
+        self.diagnostics.lock().iter().any(|diagnostic| diagnostic.is(code))
     }
 
     pub(crate) fn has_errors(&self) -> bool {

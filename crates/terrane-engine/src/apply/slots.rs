@@ -8,9 +8,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+/// A reservation lapses after this long. Some backends take a result only once a minute.
+const LONGEST_RESERVATION: Duration = Duration::from_secs(2);
 
 /// The longer path comes first. Among equals a step that is ready does, and then the earlier.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,10 +27,15 @@ struct Rank {
 
 pub(super) struct Slots(Mutex<Line>);
 
+enum Claim {
+    /// A step waits to be told that it has its slot.
+    Ready(oneshot::Sender<()>),
+    ReservedSince(Instant),
+}
+
 struct Line {
     free: usize,
-    /// A step that is ready waits to be told. A reservation has nobody to tell.
-    claims: BTreeMap<Rank, Option<oneshot::Sender<()>>>,
+    claims: BTreeMap<Rank, Claim>,
     claims_made: u64,
 }
 
@@ -45,7 +55,7 @@ impl Slots {
     }
 
     /// Awaits `walk`, which must hold all users of the slots. They are given out only when it has nothing else to do,
-    /// so that every step which has become ready has made its claim.
+    /// so that every step which has become ready has made its claim. Reservations lapse only if this is polled now and then.
     pub(super) async fn serve<T>(&self, walk: impl Future<Output = T>) -> T {
         let mut walk = pin!(walk);
         poll_fn(|context| {
@@ -59,7 +69,7 @@ impl Slots {
     pub(super) fn reserve(&self, length: u64) -> Reservation<'_> {
         let mut line = self.0.lock();
         let rank = line.rank(length, true);
-        line.claims.insert(rank, None);
+        line.claims.insert(rank, Claim::ReservedSince(Instant::now()));
         Reservation(self, rank)
     }
 
@@ -67,7 +77,7 @@ impl Slots {
     pub(super) async fn take(&self, length: u64) -> Slot<'_> {
         let (tell, told) = oneshot::channel();
         let rank = self.0.lock().rank(length, false);
-        self.0.lock().claims.insert(rank, Some(tell));
+        self.0.lock().claims.insert(rank, Claim::Ready(tell));
         let _given = told.await;
         Slot { slots: self, then: None }
     }
@@ -87,9 +97,12 @@ impl Line {
     }
 
     fn give_out(&mut self) {
-        let ready: Vec<_> = self.claims.keys().take(self.free).filter(|it| !it.is_reservation).copied().collect();
+        let is_lapsed =
+            |claim: &Claim| matches!(claim, Claim::ReservedSince(it) if it.elapsed() >= LONGEST_RESERVATION);
+        let first = self.claims.iter().filter(|(_, claim)| !is_lapsed(claim)).take(self.free);
+        let ready: Vec<_> = first.map(|(rank, _)| *rank).filter(|rank| !rank.is_reservation).collect();
         for rank in ready {
-            if let Some(Some(tell)) = self.claims.remove(&rank) {
+            if let Some(Claim::Ready(tell)) = self.claims.remove(&rank) {
                 self.free -= usize::from(tell.send(()).is_ok());
             }
         }
@@ -106,6 +119,6 @@ impl Drop for Slot<'_> {
     fn drop(&mut self) {
         let mut line = self.slots.0.lock();
         line.free += 1;
-        line.claims.extend(self.then.map(|rank| (rank, None)));
+        line.claims.extend(self.then.map(|rank| (rank, Claim::ReservedSince(Instant::now()))));
     }
 }

@@ -20,7 +20,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Advice, BlockAddr, Change, Diagnostic, Diagnostics, Instance, InstanceAddr, InstanceKey, Interrupted,
+    Action, Advice, BlockAddr, Change, Code, Diagnostic, Diagnostics, Instance, InstanceAddr, InstanceKey, Interrupted,
     Invocation, Mode, ModuleInstance, ModulePath, NodeId, NodeKind, ObjectAddr, Phase, Plan, PlanMode, PlanOptions,
     Recovered, Reply, ResourceNode, Schema, State, Stored, StoredObject,
 };
@@ -85,7 +85,8 @@ pub(crate) async fn plan(
         let planner = Planner::new(&session, &walked, &reading, &state, &moved.origins, &found, &interrupted);
         let succeeded = session.stoppable(planner.walk()).await;
         let missed = if session.memo.is_some() { planner.missed_reads(&succeeded) } else { Vec::new() };
-        if missed.is_empty() || session.check_not_halted().is_err() {
+        // Another walk would not be told why a provider has crashed.
+        if missed.is_empty() || session.scope.has(Code::ProviderCrash) || session.check_not_halted().is_err() {
             break (planner, succeeded);
         }
         let Ok(mut next) = start().await.map_err(|errors| session.scope.record(errors)) else {

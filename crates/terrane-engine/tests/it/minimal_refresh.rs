@@ -113,6 +113,17 @@ async fn data_sources_are_read_and_ephemeral_resources_opened_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_cause_of_a_crash_is_not_lost_to_another_walk() {
+    let things = [thing("network"), Thing { prefix: "data.", ..thing("image").reading("network") }];
+    let world = World::with(&things).await;
+    world.cloud.api.behave(Manner { fatal: Some("data.thing.image"), ..Manner::distant() });
+
+    let planned = world.plan_with(&things, &PlanOptions { minimal_refresh: true, ..PlanOptions::default() }).await;
+
+    assert_eq!(planned.diagnostics.iter().map(|it| it.detail.as_str()).collect::<Vec<_>>(), ["A stack trace."]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_destroy_reads_everything() {
     let world = World::with(&things()).await;
 
