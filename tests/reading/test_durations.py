@@ -1,4 +1,4 @@
-"""What an apply makes of the durations that earlier ones have left in the cache."""
+"""What an apply makes of the durations that earlier ones have left in the plugin cache."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ GATED = """resource "terraform_data" "gated" {
 
 @pytest.fixture
 def kept(tmp_path):
-    return tmp_path / "cache/durations-v1.json"
+    return tmp_path / "plugins/_terrane/durations-v1.json"
 
 
 @pytest.fixture
 def work(terrane, tmp_path, kept):
-    kept.parent.mkdir()
+    kept.parent.mkdir(parents=True)
     (tmp_path / "main.tf").write_text(GATED)
-    return Workdir(terrane, tmp_path, {"TERRANE_CACHE_DIR": str(kept.parent)})
+    return Workdir(terrane, tmp_path, {"TF_PLUGIN_CACHE_DIR": str(tmp_path / "plugins")})
 
 
 def test_a_terminal_shows_the_time_left_and_the_next_run_knows_better(work, kept):

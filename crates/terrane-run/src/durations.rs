@@ -3,16 +3,18 @@
 //! They are only hints, so nothing here can fail: what cannot be read or written is learned again.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use tempfile::NamedTempFile;
 use terrane_engine::Durations;
 use tokio::task::spawn_blocking;
 
 const NAME: &str = "durations-v1.json";
+/// Room for some ten thousand resource types.
+const LARGEST: u64 = 4 << 20;
 
 /// The durations of one run, and the directory that they are kept in, if any.
 pub(crate) struct KeptDurations {
@@ -36,7 +38,9 @@ impl KeptDurations {
             let mut all = read(&directory);
             all.extend(learned.into_iter().map(|(key, took)| (key, took.as_millis() as u64)));
             fs::create_dir_all(&directory)?;
-            let file = NamedTempFile::new_in(&directory)?;
+            // As far as the umask allows, whoever can read the providers can read this.
+            let file =
+                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&directory)?;
             fs::write(&file, serde_json::to_vec(&all)?)?;
             file.persist(directory.join(NAME))?;
             Ok(())
@@ -48,5 +52,8 @@ impl KeptDurations {
 }
 
 fn read(directory: &Path) -> BTreeMap<String, u64> {
-    fs::read(directory.join(NAME)).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    // Others may write to the directory, and reading a pipe would never end.
+    let path =
+        Some(directory.join(NAME)).filter(|path| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST));
+    path.and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).unwrap_or_default()
 }

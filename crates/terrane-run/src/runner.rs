@@ -302,7 +302,7 @@ impl Runner {
 
     /// What a caller has put in the providers' place, such as a test's mocks, tells nothing of how long they take.
     pub(crate) async fn durations(&self) -> KeptDurations {
-        KeptDurations::load(self.context.user_files().cache_directory().filter(|_| !self.wraps_providers())).await
+        KeptDurations::load(self.installs.installer.hints_directory().filter(|_| !self.wraps_providers())).await
     }
 
     /// Whether a caller has put something around the installed providers.

@@ -6,26 +6,24 @@ mod forecast;
 mod invoke;
 mod outputs;
 mod provision;
+mod schedule;
 mod slots;
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, DeposedKey, Diagnostic, Diagnostics, Event, Instance, InstanceAddr, Interrupted, Mode, NodeId, NodeKind,
+    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, NodeKind,
     ObjectAddr, Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored, StoredObject, Tally,
     When,
 };
 
 use self::forecast::Forecast;
 pub(crate) use self::invoke::TRIGGERED_BY;
-use self::slots::{Reservation, Slot, Slots};
+use self::slots::{Reservation, Slots};
 use crate::handle::ObjectHandle;
 use crate::journal::{self, Journal, Writer};
 use crate::providers::announce;
@@ -233,47 +231,6 @@ impl<'a> Applier<'a> {
             }
         };
         self.with_time_left(self.slots.serve(graph.walk(name, visit))).await
-    }
-
-    /// Awaits `walk`, and tells every second how much longer it will take.
-    async fn with_time_left<T>(&self, walk: impl Future<Output = T>) -> T {
-        let mut told = None;
-        let mut tell = |left: Option<Duration>| {
-            if std::mem::replace(&mut told, left).or(left).is_some() {
-                self.session.emit(Event::TimeLeft(left));
-            }
-        };
-        let mut walk = pin!(walk);
-        loop {
-            match tokio::time::timeout(Duration::from_secs(1), &mut walk).await {
-                Ok(result) => {
-                    tell(None);
-                    return result;
-                }
-                Err(_) => tell(self.forecast.time_left(self.session.engine.options.slots())),
-            }
-        }
-    }
-
-    /// Waits until `-parallelism` and the steps with longer paths allow work on one more object for the step `index`.
-    async fn slot(&self, index: usize) -> Outcome<Slot<'_>> {
-        let slot = self.slots.take(self.forecast.from(index)).await;
-        self.session.check_not_halted().map(|()| slot)
-    }
-
-    /// Does the `work` of a step that calls a provider, once it has a slot.
-    async fn in_slot<'s, F: Future<Output = Outcome<()>>>(
-        &'s self,
-        index: usize,
-        reservation: Reservation<'_>,
-        object: &impl Display,
-        work: impl FnOnce(Slot<'s>) -> F,
-    ) -> Outcome<()> {
-        drop(reservation);
-        let mut slot = self.slot(index).await?;
-        let _reservation = slot.then_reserve(self.forecast.after(index));
-        self.forecast.begin(index);
-        work_on(object, || work(slot)).await
     }
 
     async fn step(&self, index: usize, reservation: Reservation<'_>) -> Outcome<()> {
