@@ -5,8 +5,8 @@ from __future__ import annotations
 import pytest
 
 from tests.support.cli import pending, resource_changes
-from tests.support.parameters import ids, parameter, service
-from tests.support.stand_ins.parameter_store import READ, WRITE
+from tests.support.parameters import ids, parameter, provider, service
+from tests.support.stand_ins.parameter_store import READ, WRITE, parameter_store
 
 APP_AND_ITS_NEEDS = {"/shop_app", "/shop_database", "/shop_queue", "/shop_network"}
 
@@ -82,3 +82,34 @@ def test_an_option_that_contradicts_it_is_refused(engine, store, create, other):
         assert "-minimal-refresh" in printed
         assert other in printed
     assert store.calls == []
+
+
+def flag(value):
+    return parameter("flag", f'"{value}"', "lifecycle { ignore_changes = [value] }")
+
+
+FLAG = "nonsensitive(aws_ssm_parameter.flag.value)"
+
+
+def test_what_decides_a_delete_is_read(engine, store, create, write):
+    create(flag("off") + parameter("db", arguments="count = 1"))
+    store.values["/flag"] = "on"
+
+    write(flag("off") + parameter("db", arguments=f'count = {FLAG} == "on" ? 1 : 0'))
+    assert changes(engine, "-minimal-refresh") == {}
+
+    write(flag("off") + parameter("db", arguments=f'count = 0\nlifecycle {{ prevent_destroy = {FLAG} == "on" }}'))
+    assert "Instance cannot be destroyed" in engine.refusal("plan", "-minimal-refresh")
+
+
+def test_an_orphan_is_looked_for_where_its_provider_leads_now(engine, store, create, write):
+    other = provider("URL", 'alias = "other"').partition("\n\n")[2].replace('"URL"', FLAG)
+    with parameter_store() as earlier:
+        create(flag(earlier.url) + other + parameter("db", arguments="provider = aws.other"))
+        store.values |= {"/flag": store.url, "/db": earlier.values.pop("/db")}
+        earlier.calls.clear()
+        write(flag(earlier.url) + other)
+
+        assert changes(engine, "-minimal-refresh") == {"db": ["delete"]}
+
+        assert (store.names(READ), earlier.calls) == (["/flag", "/db"], [])

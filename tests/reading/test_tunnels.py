@@ -56,3 +56,15 @@ def test_a_reference_to_an_ephemeral_resource_waits_for_it(engine, store, create
     direct = parameter("direct", "null", f"value_wo = {address}.value\n  value_wo_version = 1")
     create(block + direct.replace("value = null", "") + parameter("by_reference", ids("direct")))
     expect_a_plan_with_no_request_before_the_key(engine, store)
+
+
+def test_what_needs_an_output_waits_for_its_depends_on(engine, store, write, create):
+    address, block = OPENERS["data"]
+    (engine.path / "child").mkdir()
+    (engine.path / "child/main.tf").write_text(f'{block}output "ready" {{\n value = "x"\n depends_on = [{address}]\n}}')
+    module = 'module "child" { source = "./child" }\n' + parameter("by_output", "module.child.ready")
+    write(module)
+    engine.run("get")
+    store.values["/key"] = "secret"
+    create(module)
+    expect_a_plan_with_no_request_before_the_key(engine, store)

@@ -52,7 +52,8 @@ impl ObjectHandle<'_> {
             self.session.leases.close(self.session, |addr| *addr == self.addr).await;
         }
         let open = async {
-            let reply = self.provider.open_ephemeral_resource(&self.addr.instance, &config.unmarked_deep()).await;
+            let plain = config.unmarked_deep();
+            let reply = self.beside_reads(|| self.provider.open_ephemeral_resource(&self.addr.instance, &plain)).await;
             let diagnostics = reply.diagnostics.clone();
             let opened = self.accept(reply)?;
             let (close, closing) = oneshot::channel();

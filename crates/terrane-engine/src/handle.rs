@@ -271,6 +271,14 @@ impl<'s> ObjectHandle<'s> {
         Ok(Object { value, ..object })
     }
 
+    /// Notes the secrets that [`Self::load`] has met when it gave `loaded` ahead of its turn.
+    pub(crate) fn note_loaded(&self, stored: &StoredObject, stored_type_name: &str, loaded: &Value) {
+        if let Some(secrets) = self.secrets_if_rearranged(stored, stored_type_name) {
+            self.session.redaction.note(&secrets.to_value());
+        }
+        self.session.redaction.note(loaded);
+    }
+
     /// Whether [`Self::load`] may change the shape of a stored object, because its type or its schema version differs.
     pub(crate) fn is_rearranged(&self, stored: &StoredObject, stored_type_name: &str) -> bool {
         stored_type_name != self.type_name() || stored.schema_version != self.schema.version
@@ -294,7 +302,9 @@ impl<'s> ObjectHandle<'s> {
 
     /// The object that a create with `config` would overwrite, if the provider can tell.
     pub(crate) async fn find_existing(&self, config: &Value, was_interrupted: bool) -> Outcome<Option<ExistingObject>> {
-        let reply = self.provider.find_existing(&self.addr.instance, &config.unmarked_deep(), was_interrupted).await;
+        let config = config.unmarked_deep();
+        let reply =
+            self.beside_reads(|| self.provider.find_existing(&self.addr.instance, &config, was_interrupted)).await;
         let Some(mut found) = self.accept(reply)? else { return Ok(None) };
         self.check_complete(&found.object.value)?;
         found.object.value = self.schema().mark_sensitive(&found.object.value);
@@ -322,8 +332,9 @@ impl<'s> ObjectHandle<'s> {
             provider_meta: self.provider_meta(),
         };
         let key = (prior.clone(), config.clone(), replacing);
-        let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } =
-            self.accept(self.once(|memo| &memo.plans, key, self.provider.plan_resource_change(request)).await)?;
+        let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } = self.accept(
+            self.once(|memo| &memo.plans, key, self.beside_reads(|| self.provider.plan_resource_change(request))).await,
+        )?;
 
         self.check_type(INVALID, &planned.value)?;
         if !legacy_type_system {
@@ -362,8 +373,9 @@ impl<'s> ObjectHandle<'s> {
             provider_meta: self.provider_meta(),
         };
         let key = (prior.clone(), null.clone(), false);
-        let planned =
-            self.accept(self.once(|memo| &memo.plans, key, self.provider.plan_resource_change(request)).await)?;
+        let planned = self.accept(
+            self.once(|memo| &memo.plans, key, self.beside_reads(|| self.provider.plan_resource_change(request))).await,
+        )?;
         let finding =
             (!planned.object.value.is_null()).then(|| PathError::new("it is to be deleted, but planned to exist"));
         self.report_provider_bugs("Provider produced invalid plan", finding).map(|()| planned)

@@ -54,7 +54,7 @@ impl<K, T> Table<K, T> {
         self.0.lock().remove(addr);
     }
 
-    fn forget(&self, provider: &ProviderInstance) {
+    pub(crate) fn forget(&self, provider: &ProviderInstance) {
         for calls in self.0.lock().values_mut() {
             calls.retain(|(asked, ..)| asked != provider);
         }

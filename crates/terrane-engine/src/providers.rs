@@ -120,6 +120,11 @@ impl Session<'_> {
         Arc::clone(self.reader_cell(provider).wait().await)
     }
 
+    /// The same without waiting. Only a plan has readers.
+    pub(crate) fn reader_now(&self, provider: &ProviderInstance) -> Option<Arc<Reader>> {
+        self.reader_cell(provider).get().cloned()
+    }
+
     fn reader_cell(&self, provider: &ProviderInstance) -> Arc<SetOnce<Arc<Reader>>> {
         Arc::clone(self.phase_providers.readers.lock().entry(provider.clone()).or_default())
     }
@@ -234,7 +239,12 @@ impl Session<'_> {
         let providers = &self.engine.providers;
         let kept = providers.configured.lock().get(provider).filter(|kept| kept.config == config).cloned();
         match (kept, &self.memo) {
-            (Some(kept), Some(_)) => return self.report_redacted(site, kept.warnings).map(|()| kept.provider),
+            (Some(kept), Some(memo)) => {
+                if kept.provider.forget_plans() {
+                    memo.plans.forget(provider);
+                }
+                return self.report_redacted(site, kept.warnings).map(|()| kept.provider);
+            }
             (Some(kept), None) => return Ok(kept.provider),
             (None, Some(memo)) => memo.forget(provider),
             (None, None) => {}

@@ -213,6 +213,11 @@ impl<'e> Session<'e> {
         self.check_not_halted().map(|()| slot)
     }
 
+    /// How many slots are taken.
+    pub(crate) fn busy_slots(&self) -> usize {
+        self.engine.options.slots().saturating_sub(self.slots.available_permits())
+    }
+
     /// Records diagnostics, and fails if any was an error.
     pub(crate) fn report(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
         let failed = diagnostics.has_errors();

@@ -64,7 +64,8 @@ impl Cluster {
         let located = self.discovery.locate(&self.api, &reference).await;
         let located = located.map_err(|error| explain("plan", &reference.identity, &error))?;
         let identity = &located.as_ref().map_or(&reference, |located| &located.reference).identity;
-        let first_time = self.claimed.lock().insert(identity.clone());
+        self.claimed.lock().insert(identity.clone());
+        let first_time = !self.checked.lock().contains(identity);
         if let Some(located) = &located {
             planned.id = located.reference.id().into();
         }
@@ -97,6 +98,7 @@ impl Cluster {
         {
             self.redefined.lock().insert(group.into());
         }
+        self.checked.lock().insert(identity.clone());
         Ok(planned)
     }
 

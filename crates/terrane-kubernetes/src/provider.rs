@@ -36,6 +36,8 @@ pub(crate) struct Cluster {
     pub(crate) shared: Arc<Shared>,
     /// The objects that are planned to exist.
     pub(crate) claimed: Mutex<HashSet<Identity>>,
+    /// Those of them whose plan has passed its checks.
+    pub(crate) checked: Mutex<HashSet<Identity>>,
     /// The groups whose CustomResourceDefinitions are planned to change.
     pub(crate) redefined: Mutex<HashSet<String>>,
     /// The namespaces that a dry run has found not to exist. The server is slow to say so.
@@ -67,6 +69,7 @@ impl Cluster {
             options,
             shared,
             claimed: Mutex::default(),
+            checked: Mutex::default(),
             redefined: Mutex::default(),
             missing_namespaces: Mutex::default(),
             missing_kinds: Mutex::default(),
@@ -224,6 +227,16 @@ impl Provider for KubernetesProvider {
         let mut reply = Reply::from(cluster.find_existing(manifest, was_interrupted, &mut warnings).await);
         reply.diagnostics.extend(warnings);
         reply
+    }
+
+    fn forget_plans(&self) -> bool {
+        if let Some(cluster) = &self.0 {
+            cluster.claimed.lock().clear();
+            cluster.checked.lock().clear();
+            cluster.redefined.lock().clear();
+            cluster.missing_namespaces.lock().clear();
+        }
+        true
     }
 
     async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse> {

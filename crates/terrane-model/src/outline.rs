@@ -13,6 +13,8 @@ pub struct Outline {
     pub nodes: Vec<Node>,
     /// The node of each root output, by name.
     pub outputs: BTreeMap<String, NodeId>,
+    /// The nodes named in the `depends_on` of any module's outputs. They are among those outputs' needs too.
+    pub awaited_by_outputs: Vec<NodeId>,
     /// Every module call in the tree.
     pub modules: BTreeMap<ModulePath, ModuleCall>,
     /// The moves that the user wrote. The engine adds those implied by gaining or losing `count`, and checks them

@@ -333,8 +333,15 @@ pub trait Provider: Send + Sync {
     /// Plans a create, an update or a delete.
     ///
     /// A provider may rely on the order of the calls. Outside a destroy, the orphans of a block are planned after its
-    /// declared instances, and the objects of blocks that have left the program after all others.
+    /// declared instances, and the objects of blocks that have left the program after all others. A call that fails may
+    /// be made again, and must then fail again if its cause is still there.
     async fn plan_resource_change(&self, request: PlanRequest<'_>) -> Reply<PlanResponse>;
+
+    /// Is called before the engine plans every object anew, as `-minimal-refresh` does. A provider whose plans depend on
+    /// its earlier ones forgets those, and answers true. Of any other, the engine reuses the answers that it has.
+    fn forget_plans(&self) -> bool {
+        false
+    }
 
     /// Makes a planned change. A reply without a value means that no response came, so the outcome is not known.
     async fn apply_resource_change(&self, request: ApplyRequest<'_>) -> Reply<ApplyResponse>;

@@ -125,7 +125,7 @@ impl Planner<'_> {
     fn named_in_depends_on(&self) -> HashSet<NodeId> {
         let outline = self.session.outline();
         let lists = outline.resources().flat_map(|(_, block)| [&block.depends_on, &block.module_depends_on]);
-        let mut named: HashSet<NodeId> = lists.flatten().copied().collect();
+        let mut named: HashSet<NodeId> = lists.flatten().chain(&outline.awaited_by_outputs).copied().collect();
         let modules: Vec<_> = named.iter().copied().filter(|node| outline[*node].resource().is_none()).collect();
         let structure = &self.session.engine.structure;
         named.extend(modules.into_iter().flat_map(|module| structure.needed_blocks(module)).map(|(node, _)| *node));
@@ -162,7 +162,7 @@ impl Planner<'_> {
             self.ahead.visited[other.0].wait().await;
         }
         let (reader, provider) = (&reader, &provider);
-        let is_wanted = |addr: &ObjectAddr| self.ahead.is_wanted(addr) && !reader.has_given_way();
+        let is_wanted = |addr: &ObjectAddr| self.ahead.is_wanted(addr) && !reader.is_calm();
         // The turn is given up when the last object has its place, and not when it has been read.
         let turn = reader.turn_ahead().await;
         let places = stream::unfold((objects.into_iter(), turn), |(mut objects, turn)| async move {

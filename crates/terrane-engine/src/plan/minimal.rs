@@ -60,13 +60,18 @@ impl Planner<'_> {
             }
         }
 
-        // A delete evaluates no configuration, and so needs nothing.
-        let evaluated = draft.changes.iter().filter(|(_, change)| {
-            change.action.creates() || matches!(change.action, Action::Update | Action::Read) || change.import.is_some()
-        });
-        let place_of =
-            |addr: &ObjectAddr| Some((structure.block(&addr.instance.block())?, addr.instance.module.clone()));
-        let mut pending: Vec<(NodeId, ModuleInstance)> = evaluated.filter_map(|(addr, _)| place_of(addr)).collect();
+        // A delete has needs too: its block's `count` and `prevent_destroy`, and the configuration of its provider.
+        let place_of = |addr: &ObjectAddr| match structure.block(&addr.instance.block()) {
+            Some(node) => Some((node, addr.instance.module.clone())),
+            None => Some((structure.provider(&self.stored.objects.get(addr)?.provider.addr)?, ModuleInstance::root())),
+        };
+        let changing = draft.changes.iter().filter(|(_, it)| it.action != Action::NoOp || it.import.is_some());
+        // An orphan whose provider could not be configured has no change, and has not been taken from the state either.
+        let is_orphan = |addr: &&ObjectAddr| structure.block(&addr.instance.block()).is_none();
+        let orphans = self.stored.managed().map(|(addr, _)| addr).filter(is_orphan);
+        let orphans = orphans.filter(|addr| self.selection.includes_object(addr));
+        let objects = changing.map(|(addr, _)| addr).chain(missed.iter().copied()).chain(orphans);
+        let mut pending: Vec<(NodeId, ModuleInstance)> = objects.filter_map(place_of).collect();
         let actions = draft.invocations.iter().map(|invocation| &invocation.action);
         pending.extend(actions.filter_map(|action| Some((structure.action(&action.block())?, action.module.clone()))));
         let is_reached = |node: &NodeId| structure.graph.waits(node.0).iter().all(|need| succeeded[*need]);

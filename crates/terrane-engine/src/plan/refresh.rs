@@ -46,7 +46,7 @@ impl Planner<'_> {
         if let Some(early) = self.ahead.take(addr, provider).await {
             let take = || async {
                 let EarlyRead { before, answer } = *early;
-                session.redaction.note(&before.value);
+                handle.note_loaded(stored, self.stored_type_name(&addr.instance), &before.value);
                 let answer = async { answer.await.map_err(|_| Failed) };
                 record(before.clone(), handle.refresh(reader, &before, answer).await?)
             };

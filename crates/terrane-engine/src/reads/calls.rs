@@ -51,7 +51,8 @@ impl ObjectHandle<'_> {
             Some(reply) => self.accept(reply)?,
             None => {
                 let find = async {
-                    let reply = self.provider.import_resource_state(&self.addr.instance, by).await;
+                    let reply =
+                        self.beside_reads(|| self.provider.import_resource_state(&self.addr.instance, by)).await;
                     self.accept(self.remember(|memo| &memo.imports, by.clone(), reply))
                 };
                 self.track(Operation::Import, Some(Identifier { key, value: by.to_string() }), find).await?
@@ -77,7 +78,7 @@ impl ObjectHandle<'_> {
             return self.accept_read(imported, reply);
         }
         let read = async {
-            let reply = self.ask_to_read(imported).await;
+            let reply = self.beside_reads(|| self.ask_to_read(imported)).await;
             self.accept_read(imported, self.remember(|memo| &memo.reads_of_imports, by.clone(), reply))
         };
         self.track(Operation::Refresh, Identifier::of(&imported.value), read).await

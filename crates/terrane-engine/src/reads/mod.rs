@@ -1,17 +1,15 @@
 //! A plan's reads of objects and data sources. They mostly wait for a network, so they do not take the slots that other
 //! work has. Each provider configuration has a [window](window::Window) instead, which finds its own [size](size::Size).
-//!
-//! Some providers fail when they are throttled, and some then say that the object is gone. So once a cloud has been
-//! asked more at once than OpenTofu would ask it, such an answer counts only when a calm repeat has given it too.
 
 mod accounts;
 mod calls;
 mod cores;
+mod repeats;
 mod size;
 mod window;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use terrane_model::value::Value;
@@ -21,12 +19,10 @@ use tokio::time::Instant;
 
 pub use self::accounts::ReadWindows;
 use self::cores::Cores;
+use self::size::Kind;
 pub(crate) use self::window::Turn;
-use self::window::{REST, User, Verdict, Window};
+use self::window::{User, Verdict, Window};
 use crate::session::{Failed, Outcome, Session};
-
-/// How often a read is repeated at most, if repeats have helped others. Otherwise it is repeated once.
-const MOST_REPEATS: u32 = 5;
 
 /// The reads of one provider instance in one plan, which take their places in the order of their coming.
 pub(crate) struct Reader {
@@ -38,16 +34,19 @@ pub(crate) struct Reader {
     /// Lets only one read ahead stand in `line`, so that those which are due get past the others. A repeat waits here
     /// too, as it would hold them all up.
     line_ahead: tokio::sync::Mutex<()>,
+    /// A call has failed under pressure.
+    has_given_way: AtomicBool,
     /// The window's size as the profile last heard of it.
     size: AtomicUsize,
 }
 
 /// The right to make one read.
 pub(crate) struct Place<'s> {
+    session: &'s Session<'s>,
     reader: Arc<Reader>,
     /// Absent once the window has been left.
     id: Option<u64>,
-    _slot: Option<SemaphorePermit<'s>>,
+    slot: Option<SemaphorePermit<'s>>,
 }
 
 /// A provider's reply to a read, which may yet be doubted.
@@ -71,6 +70,7 @@ impl Reader {
             cores: Cores::new(configured),
             line: tokio::sync::Mutex::default(),
             line_ahead: tokio::sync::Mutex::default(),
+            has_given_way: AtomicBool::new(false),
             size: AtomicUsize::new(0),
         }
     }
@@ -80,67 +80,62 @@ impl Reader {
         self.line_ahead.lock().await
     }
 
-    /// Whether the cloud has refused so much that it is better to read in the order of the graph.
-    pub(crate) fn has_given_way(&self) -> bool {
-        self.window.has_given_way()
+    /// Whether the plan asks no more than OpenTofu would from now on: it reads nothing ahead, and each read takes a slot.
+    pub(crate) fn is_calm(&self) -> bool {
+        self.has_given_way.load(Ordering::Relaxed) || self.window.is_refusing()
     }
 
     /// Waits until a read of `resource` may begin. The caller must not hold a slot.
     pub(crate) async fn enter<'s>(
         self: &Arc<Self>,
-        session: &'s Session<'_>,
+        session: &'s Session<'s>,
         resource: &ResourceAddr,
         turn: Turn,
     ) -> Outcome<Place<'s>> {
         let _first_in_line = self.line.lock().await;
+        // `-parallelism` is a ceiling on all work together.
+        let needs_slot = || session.engine.options.parallelism.is_some() || turn.is_repeat() || self.is_calm();
         let enter = async {
-            let options = &session.engine.options;
-            session.check_not_halted()?;
-            // `-parallelism` is a ceiling on all work together.
-            let slot = if options.parallelism.is_some() { Some(session.slot().await?) } else { None };
-            let id = tokio::select! {
-                biased;
-                () = options.interrupt.requested() => return session.check_not_halted().and(Err(Failed)),
-                id = self.window.enter(self.user, (resource.mode, resource.type_name.clone()), turn) => id,
-            };
-            self.report_size();
-            Ok(Place { reader: Arc::clone(self), id: Some(id), _slot: slot })
+            loop {
+                let slot = if needs_slot() { Some(session.slot().await?) } else { None };
+                let place = self.place(session, self.user, resource, turn, slot).await?;
+                if place.slot.is_some() || !needs_slot() {
+                    return Ok(place);
+                }
+            }
         };
         Box::pin(enter).await
     }
 
-    /// Gives the reply that counts: that of `answer`, or of the last repeat of `read`.
-    pub(crate) async fn confirm<F: Future<Output = Reply<Object>>>(
+    async fn place<'s>(
         self: &Arc<Self>,
-        session: &Session<'_>,
+        session: &'s Session<'s>,
+        user: User,
         resource: &ResourceAddr,
-        mut answer: Answer,
-        read: impl Fn() -> F,
-    ) -> Reply<Object> {
-        for repeats in 0..MOST_REPEATS {
-            let verdict = verdict(&answer.reply);
-            if verdict == Verdict::Found || has_crashed(&answer.reply.diagnostics) || !self.window.has_pressed() {
-                break;
-            }
-            // Files are often gone, and a provider that has answered at once has asked no cloud.
-            let rest = if verdict == Verdict::Gone { REST.min(answer.took * 10) } else { REST };
-            let began = Instant::now();
-            if repeats > 0 {
-                let interrupted = session.engine.options.interrupt.requested();
-                let _elapsed = tokio::time::timeout(rest * (1 << (repeats - 1)), interrupted).await;
-                if !self.window.has_recovered() {
-                    break;
-                }
-            }
-            drop(self.turn_ahead().await);
-            let Ok(place) = self.enter(session, resource, Turn::Repeat { rest }).await else { break };
-            let lost = answer.took + began.elapsed();
-            answer = place.read(read()).await;
-            if self::verdict(&answer.reply) == Verdict::Found {
-                self.report_loss(lost);
-            }
+        turn: Turn,
+        slot: Option<SemaphorePermit<'s>>,
+    ) -> Outcome<Place<'s>> {
+        session.check_not_halted()?;
+        let id = tokio::select! {
+            biased;
+            () = session.engine.options.interrupt.requested() => return session.check_not_halted().and(Err(Failed)),
+            id = self.window.enter(user, Kind::of(resource), turn) => id,
+        };
+        self.report_size();
+        Ok(Place { session, reader: Arc::clone(self), id: Some(id), slot })
+    }
+
+    /// Is told of a call that has failed. If pressure may be the cause, the window pauses and the plan is calm from now
+    /// on: a provider that does not retry gives no warning. `ended` counts that call if it is no longer running.
+    fn give_way(&self, session: &Session<'_>, ended: usize) -> bool {
+        if session.engine.options.parallelism.is_none() && !self.is_calm() {
+            self.window.note_others(session.busy_slots() + ended);
         }
-        answer.reply
+        let has_pressed = self.window.has_pressed();
+        if has_pressed && !self.has_given_way.swap(true, Ordering::Relaxed) {
+            self.window.pause();
+        }
+        has_pressed
     }
 
     fn report_size(&self) {
@@ -161,10 +156,12 @@ impl Place<'_> {
         let began = Instant::now();
         let reply = read.await;
         let reader = &self.reader;
-        if let Some(lateness) =
-            self.id.take().and_then(|id| reader.window.leave(id, Some(verdict(&reply)), &reader.cores))
-        {
+        let verdict = Verdict::of(&reply);
+        if let Some(lateness) = self.id.take().and_then(|id| reader.window.leave(id, Some(verdict), &reader.cores)) {
             reader.report_loss(lateness);
+        }
+        if verdict == Verdict::Failed {
+            reader.give_way(self.session, 1);
         }
         reader.report_size();
         Answer { reply, took: began.elapsed() }
@@ -176,14 +173,6 @@ impl Drop for Place<'_> {
         if let Some(id) = self.id {
             self.reader.window.leave(id, None, &self.reader.cores);
         }
-    }
-}
-
-fn verdict(reply: &Reply<Object>) -> Verdict {
-    match &reply.value {
-        Some(object) if !reply.diagnostics.has_errors() && object.value.is_null() => Verdict::Gone,
-        Some(_) if !reply.diagnostics.has_errors() => Verdict::Found,
-        _ => Verdict::Failed,
     }
 }
 

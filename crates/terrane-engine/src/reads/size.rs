@@ -8,11 +8,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use terrane_model::Mode;
 use terrane_model::value::Str;
+use terrane_model::{Mode, ResourceAddr};
 
 use super::cores::Cores;
+use crate::DEFAULT_PARALLELISM;
 
+/// As many as OpenTofu runs at once. What a read says among so few is believed.
+pub(super) const CALM: usize = DEFAULT_PARALLELISM.get();
 /// Enough for a small state to be read in two rounds, and few enough for the burst that most rate limits allow.
 const FIRST: usize = 24;
 const MOST: usize = 256;
@@ -30,11 +33,23 @@ const LOCAL: Duration = Duration::from_millis(20);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(200);
 /// What is usual is learned from this many reads. Learning on would take a slow rise for normal.
 const SAMPLES: u32 = 32;
-/// With a size this small, reads that are still late are slow by themselves, and so become what is usual.
-const FEW: usize = 3;
 
-/// A resource type or a data source. Reads of one kind are expected to take about equally long.
-pub(super) type Kind = (Mode, Str);
+/// Reads of one kind are expected to take about equally long.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    type_name: Str,
+    /// The name of a data source's block. One such as `http` or `external` may do anything.
+    block: Option<Str>,
+}
+
+impl Kind {
+    pub(super) fn of(resource: &ResourceAddr) -> Self {
+        Self {
+            type_name: resource.type_name.clone(),
+            block: (resource.mode == Mode::Data).then(|| resource.name.clone()),
+        }
+    }
+}
 
 /// How long the reads of one kind take when nothing holds them up.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +57,8 @@ struct Usual {
     samples: u32,
     mean: Duration,
     deviation: Duration,
+    /// The longest that one was late although it ran alone.
+    alone: Duration,
 }
 
 impl Usual {
@@ -55,7 +72,7 @@ impl Usual {
     }
 
     fn longest(&self) -> Duration {
-        self.mean + self.mean.max(self.deviation * 4).max(SHORTEST_SLEEP)
+        (self.mean + self.mean.max(self.deviation * 4).max(SHORTEST_SLEEP)).max(self.alone * 2)
     }
 }
 
@@ -74,7 +91,6 @@ struct Round {
 
 pub(super) struct Size {
     now: usize,
-    most: usize,
     usual: HashMap<Kind, Usual>,
     round: Round,
     shrunk: Option<Shrunk>,
@@ -87,11 +103,13 @@ struct Shrunk {
     round: u64,
     /// The rounds since then in which all went well.
     good_rounds: usize,
+    /// The first of the latest rounds with a size of one.
+    single: u64,
 }
 
 impl Default for Size {
     fn default() -> Self {
-        Self { now: FIRST, most: MOST, usual: HashMap::new(), round: Round::default(), shrunk: None }
+        Self { now: FIRST, usual: HashMap::new(), round: Round::default(), shrunk: None }
     }
 }
 
@@ -122,7 +140,12 @@ impl Size {
     /// Learns from a read that began in `round`, and has found its object.
     pub(super) fn note_answer(&mut self, kind: &Kind, round: u64, took: Duration, is_late: bool) {
         let usual = self.usual.entry(kind.clone()).or_default();
-        if self.now <= FEW && round == self.round.number || !is_late && usual.samples < SAMPLES {
+        if is_late && self.now == 1 && self.shrunk.as_ref().is_some_and(|shrunk| shrunk.single <= round) {
+            // Shrinking has not helped, so such reads are slow by themselves.
+            *usual = Usual { alone: took, ..Usual::default() };
+            return self.restart_at(CALM);
+        }
+        if !is_late && usual.samples < SAMPLES {
             usual.learn(took);
         }
         if !is_late && round == self.round.number {
@@ -132,32 +155,32 @@ impl Size {
         }
     }
 
-    /// Ends the round, if enough of it has been seen.
-    pub(super) fn decide(&mut self, cores: &Cores) {
+    /// Ends the round, if enough of it has been seen. The size passes [`CALM`] only if it `may_press`.
+    pub(super) fn decide(&mut self, cores: &Cores, may_press: bool) {
         let Round { late, in_time, took, usual, was_full, .. } = self.round;
         if late * TOLERATED > self.now.max(in_time + late) {
             // Late reads are asleep, so the others show how many the cloud takes at once.
             let awake = self.now.saturating_sub(late);
-            self.shrink_to(awake.max(self.now / STEP));
+            self.restart_at(awake.max(self.now / STEP));
         } else if in_time * 4 >= self.now * 3 {
             let is_as_quick = took < usual.mul_f64(SLOWER) && late * TOLERATED * 2 <= self.now;
             if was_full && is_as_quick && took > LOCAL * in_time as u32 && cores.are_free() {
-                self.grow();
+                self.grow(if may_press { MOST } else { CALM });
             }
             self.next_round();
         }
     }
 
-    /// Keeps the size at `most` or below from now on.
-    pub(super) fn limit(&mut self, most: usize) {
-        self.most = most;
-        self.shrink_to(self.now.min(most));
+    pub(super) fn shrink_to_calm(&mut self) {
+        if self.now > CALM {
+            self.restart_at(CALM);
+        }
     }
 
     /// Halves the size because a read that began in `round` was refused, unless it has shrunk since then.
     pub(super) fn halve(&mut self, round: u64) {
         if self.is_since_shrinking(round) {
-            self.shrink_to(self.now / 2);
+            self.restart_at(self.now / 2);
         }
     }
 
@@ -167,18 +190,19 @@ impl Size {
 
     /// A limit that it has met is probably still there. So it stays near for some rounds, and then leaves ever faster,
     /// as TCP's CUBIC does.
-    fn grow(&mut self) {
+    fn grow(&mut self, most: usize) {
         let wanted = self.shrunk.as_mut().map_or(MOST, |shrunk| {
             shrunk.good_rounds = (shrunk.good_rounds + 1).min(DOUBLING * 8);
             shrunk.to + shrunk.to * shrunk.good_rounds.pow(3) / DOUBLING.pow(3)
         });
-        self.now = wanted.min(self.now * STEP).min(self.most);
+        self.now = wanted.min(self.now * STEP).min(most);
     }
 
-    fn shrink_to(&mut self, size: usize) {
-        self.now = size.max(1);
+    fn restart_at(&mut self, size: usize) {
         self.next_round();
-        self.shrunk = Some(Shrunk { to: self.now, round: self.round.number, good_rounds: 0 });
+        let single = self.shrunk.as_ref().filter(|_| self.now == 1).map_or(self.round.number, |shrunk| shrunk.single);
+        self.now = size.max(1);
+        self.shrunk = Some(Shrunk { to: self.now, round: self.round.number, good_rounds: 0, single });
     }
 
     fn next_round(&mut self) {

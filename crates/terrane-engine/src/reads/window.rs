@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use terrane_model::{Object, Reply};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::cores::Cores;
-use super::size::{Kind, Size};
-use crate::DEFAULT_PARALLELISM;
+use super::size::{CALM, Kind, Size};
 
-/// As many as OpenTofu runs at once. What a read says among so few is believed.
-const CALM: usize = DEFAULT_PARALLELISM.get();
 /// How long a rate limit is given to recover.
 pub(super) const REST: Duration = Duration::from_secs(1);
 /// Reads that hang for this long no longer keep a run from having [`CALM`] of its own.
 const STUCK: Duration = Duration::from_secs(10);
+/// How long it is remembered that the cloud has refused a call. An operator's plans may keep a window for days.
+const MEMORY: Duration = Duration::from_mins(5);
 
 /// Why a read is made.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,12 +30,28 @@ pub(crate) enum Turn {
     Repeat { rest: Duration },
 }
 
+impl Turn {
+    pub(super) fn is_repeat(self) -> bool {
+        matches!(self, Self::Repeat { .. })
+    }
+}
+
 /// What a read has said.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Found,
     Gone,
     Failed,
+}
+
+impl Verdict {
+    pub(super) fn of(reply: &Reply<Object>) -> Self {
+        match reply.value.as_ref().filter(|_| !reply.diagnostics.has_errors()) {
+            Some(object) if object.value.is_null() => Self::Gone,
+            Some(_) => Self::Found,
+            None => Self::Failed,
+        }
+    }
 }
 
 /// Tells the users of a window apart. Each has at most one read waiting.
@@ -68,10 +84,10 @@ struct State {
     last_id: u64,
     /// When the cloud was last asked more than OpenTofu would: more than [`CALM`] reads at once, or one ahead.
     pressed_until: Option<Instant>,
-    /// Set by the first read that fails under pressure.
     paused_until: Option<Instant>,
-    /// A repeat has found what an earlier read did not, so the cloud does refuse reads and the provider gives up.
-    has_recovered: bool,
+    /// The answers that a repeat has shown to be wrong, each with the last time. The cloud does refuse calls then, and
+    /// the provider gives up.
+    disproved: Vec<(Verdict, Instant)>,
 }
 
 impl Window {
@@ -88,14 +104,34 @@ impl Window {
         self.state.lock().pressed_until.is_some()
     }
 
-    /// Whether a read has failed under that pressure. Nothing is then read ahead any more.
-    pub(super) fn has_given_way(&self) -> bool {
-        self.state.lock().paused_until.is_some()
+    /// Is told of `others`, the calls that are running beside the reads.
+    pub(super) fn note_others(&self, others: usize) {
+        let mut state = self.state.lock();
+        if state.running.len() + others > CALM {
+            state.pressed_until = Some(Instant::now());
+        }
     }
 
-    /// Whether repeating a read has ever helped.
-    pub(super) fn has_recovered(&self) -> bool {
-        self.state.lock().has_recovered
+    /// Lets no read begin while a rate limit recovers.
+    pub(super) fn pause(&self) {
+        self.state.lock().paused_until = Some(Instant::now() + REST);
+    }
+
+    /// Is told that a repeat has succeeded after an answer like `verdict`. The window then stays at [`CALM`] or below.
+    pub(super) fn disprove(&self, verdict: Verdict) {
+        let mut state = self.state.lock();
+        state.disproved.retain(|(earlier, _)| *earlier != verdict);
+        state.disproved.push((verdict, Instant::now()));
+        state.size.shrink_to_calm();
+    }
+
+    pub(super) fn has_disproved(&self, verdict: Verdict) -> bool {
+        self.state.lock().has_disproved(verdict)
+    }
+
+    /// Whether repeats have lately helped.
+    pub(super) fn is_refusing(&self) -> bool {
+        !self.state.lock().disproved.is_empty()
     }
 
     /// Waits for a place, and gives the id with which to [leave](Self::leave) it. Users take turns.
@@ -143,6 +179,10 @@ impl State {
         self.last_id
     }
 
+    fn has_disproved(&self, verdict: Verdict) -> bool {
+        self.disproved.iter().any(|(disproved, _)| *disproved == verdict)
+    }
+
     fn is_pressing(&self) -> bool {
         self.running.len() > CALM || self.running.iter().any(|read| read.turn == Turn::Ahead)
     }
@@ -153,10 +193,9 @@ impl State {
             return None;
         }
         let stuck = self.running.partition_point(|read| now - read.began >= STUCK);
-        let is_repeat = |turn| matches!(turn, Turn::Repeat { .. });
-        let mut must_be_calm = self.running.iter().any(|read| is_repeat(read.turn));
+        let mut must_be_calm = self.running.iter().any(|read| read.turn.is_repeat());
         for &(user, turn) in &self.waiting {
-            must_be_calm |= is_repeat(turn);
+            must_be_calm |= turn.is_repeat();
             let size = if must_be_calm { self.size.get().min(CALM) } else { self.size.get() };
             let has_few = || self.running.iter().filter(|read| read.user == user).count() < CALM;
             let fits = self.running.len() < size || self.running.len() - stuck < size && has_few();
@@ -199,22 +238,16 @@ impl State {
     fn end(&mut self, id: u64, verdict: Option<Verdict>, cores: &Cores, now: Instant) -> Option<Duration> {
         self.note_pressure(now);
         self.find_late(now);
+        self.disproved.retain(|(_, time)| now - *time < MEMORY);
         let read = self.running.remove(self.running.iter().position(|read| read.id == id)?);
         let took = now - read.began;
         let lateness = self.size.lateness(&read.kind, took);
         match verdict? {
-            Verdict::Found => {
-                self.size.note_answer(&read.kind, read.round, took, lateness.is_some());
-                if matches!(read.turn, Turn::Repeat { .. }) {
-                    self.has_recovered = true;
-                    self.give_way(now);
-                }
-            }
-            Verdict::Failed | Verdict::Gone if self.has_recovered => self.size.halve(read.round),
-            Verdict::Failed if self.pressed_until.is_some() => self.give_way(now),
+            Verdict::Found => self.size.note_answer(&read.kind, read.round, took, lateness.is_some()),
+            refusal if self.has_disproved(refusal) => self.size.halve(read.round),
             Verdict::Failed | Verdict::Gone => {}
         }
-        self.size.decide(cores);
+        self.size.decide(cores, self.disproved.is_empty());
         lateness
     }
 
@@ -225,14 +258,6 @@ impl State {
                 read.is_late = true;
                 self.size.note_late(read.round);
             }
-        }
-    }
-
-    /// A provider that does not retry gives no warning before it fails, so the window stays calm for good.
-    fn give_way(&mut self, now: Instant) {
-        if self.paused_until.is_none() {
-            self.paused_until = Some(now + REST);
-            self.size.limit(CALM);
         }
     }
 }

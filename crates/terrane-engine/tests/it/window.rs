@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use terrane_model::PlanOptions;
 use tokio::time::{Instant, sleep};
 
-use crate::world::{Limit, Manner, OnRefusal, Thing, World, layers, summary, thing, titles};
+use crate::world::{Limit, Manner, OnRefusal, Thing, World, layers, summary, text, thing, titles};
 
 /// The seconds that ten at a time take for `count` reads of a distant cloud.
 fn at_ten(count: usize) -> f64 {
@@ -123,6 +123,65 @@ async fn so_does_one_whose_limit_is_below_ten() {
         let world = world(&things, Manner { limit, on_refusal: OnRefusal::Fail, ..Manner::distant() }).await;
 
         replan(&world, &things).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_calls_beside_the_reads_are_repeated_too() {
+    for width in [8, 30] {
+        let stored = layers(1, width);
+        let world = World::with(&[&stored[..], &[thing("found")]].concat()).await;
+        let id = text(&world.cloud.find("found"), "id");
+        let imports = (0..5).map(|index| Thing { import: Some(id.clone()), ..thing(&format!("imported{index}")) });
+        let tunnels = Thing { prefix: "ephemeral.", ..thing("tunnel").times(3) };
+        let things: Vec<_> = stored.into_iter().chain(imports).chain([tunnels]).collect();
+        world.cloud.api.behave(Manner { limit: Limit::AtOnce(10), on_refusal: OnRefusal::Fail, ..Manner::distant() });
+
+        let planned = world.plan(&things).await;
+
+        assert_eq!((titles(&planned.diagnostics), planned.value.unwrap().tally().import), (vec![], 5));
+        assert!(world.cloud.api.log().share_refused() > 0.0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_that_repeats_have_mended_cast_no_more_doubt_on_objects_that_are_gone() {
+    let things = layers(4, 8);
+    let manner = Manner { limit: Limit::AtOnce(10), on_refusal: OnRefusal::Fail, ..Manner::distant() };
+    let world = world(&things, manner).await;
+    (0..4).for_each(|layer| world.cloud.lose(&format!("layer{layer}[7]")));
+    let began = Instant::now();
+
+    assert_eq!(world.plan(&things).await.value.unwrap().tally().add, 4);
+
+    assert!(began.elapsed() < Duration::from_secs(8), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_runs_lasting_error_does_not_narrow_the_window_of_another() {
+    let broken = [thing("broken").times(20)];
+    let first = world(&broken, Manner { forbidden: Some("thing.broken[0]"), ..Manner::distant() }).await;
+    let things = layers(2, 400);
+    let second = World { read_windows: first.read_windows.clone(), ..world(&things, Manner::distant()).await };
+
+    let (_, took) = tokio::join!(first.plan(&broken), replan(&second, &things));
+
+    assert!(took < at_ten(800) / 5.0, "{took}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_that_are_slow_by_themselves_cost_little_more_than_at_ten() {
+    let later: fn(&str, f64) -> f64 = |addr, _| if addr.contains("quick") { 0.1 } else { 4.0 };
+    for (prefix, most) in [("data.", 0.6), ("", 1.3)] {
+        let things = [
+            Thing { prefix, ..thing("quick").times(30) },
+            Thing { prefix, ..thing("slow").reading("quick").times(100) },
+        ];
+        let world = world(&things, Manner { stretch: Some(later), ..Manner::distant() }).await;
+
+        let took = replan(&world, &things).await;
+
+        assert!(took < at_ten(100) * 4.0 * most, "{prefix}: {took} s");
     }
 }
 

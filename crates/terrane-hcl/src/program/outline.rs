@@ -373,6 +373,10 @@ impl Builder {
                     let named = resource.action_triggers.iter().flat_map(|trigger| &trigger.actions);
                     needs.extend(named.filter_map(|action| nodes.actions.get(&action.addr)).chain([node]));
                 }
+                Work::Output(output) => {
+                    let named = targets(modules, task.module, &Mentions::of(&output.depends_on));
+                    self.outline.awaited_by_outputs.extend(named);
+                }
                 Work::Resource(_) => {
                     needs.extend(self.outline.nodes[index].resource().and_then(|it| it.lifecycle.prevent_destroy_if));
                 }

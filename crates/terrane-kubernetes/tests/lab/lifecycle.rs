@@ -264,3 +264,31 @@ async fn an_object_is_imported_by_its_id() {
     assert_eq!(at(imported, "id").as_str(), world.import_id.as_deref());
     assert_eq!(at(imported, "object.metadata.uid").as_str(), world.live("role/a:b")["metadata"]["uid"].as_str());
 }
+
+/// A plan is made again in a later walk of a minimal refresh, and after a failure beside reads ahead.
+#[tokio::test]
+async fn a_replacement_that_the_server_would_refuse_is_refused_however_often_it_is_planned() {
+    let mut world = World::new();
+    let first = world.config_map("first", json!({}));
+    world.converge(&[("first", &first), ("map", &world.config_map("map", json!({"key": "1"})))]).await;
+    let invalid = world.config_map("map", json!({"bad key!": "1"}));
+    world.plan_options.replace.push("kubernetes_object.map".parse().unwrap());
+
+    for minimal_refresh in [false, true] {
+        world.plan_options.minimal_refresh = minimal_refresh;
+        assert_says(&world.refusal(&[("first", &first), ("map", &invalid)]).await, &["bad key!"]);
+    }
+}
+
+#[tokio::test]
+async fn an_object_that_gets_another_address_is_kept_by_a_minimal_refresh() {
+    let mut world = World::new();
+    let map = world.config_map("map", json!({"key": "1"}));
+    world.converge(&[("old", &map)]).await;
+    world.plan_options.minimal_refresh = true;
+
+    let (plan, _) = world.run(&[("new", &map)]).await;
+
+    assert!(actions(&plan).contains(&"old Forget".to_owned()), "{:?}", actions(&plan));
+    assert_eq!(world.live("configmap/map")["data"], json!({"key": "1"}));
+}

@@ -8,6 +8,7 @@
 mod audit;
 mod fate;
 mod history;
+mod minimal_refresh;
 mod others;
 mod scenario;
 mod store;

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use terrane_model::value::{Marks, Path, Step, Type, Value};
 use terrane_model::{
-    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, InstanceAddr,
-    InstanceConfig, InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline, Phase, Program,
-    ProviderAddr, ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode, When,
+    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, ImportBy, Instance,
+    InstanceAddr, InstanceConfig, InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline,
+    Phase, Program, ProviderAddr, ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode, When,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,8 @@ pub(crate) struct Thing {
     pub(crate) provisioner: Option<&'static str>,
     /// It lives in a provider that is configured with the id of this other thing.
     pub(crate) inside: Option<String>,
+    /// The id of an object to import.
+    pub(crate) import: Option<String>,
     pub(crate) unknown_count: bool,
     /// Its configuration cannot be evaluated.
     pub(crate) broken: bool,
@@ -158,7 +160,14 @@ impl Evaluator for Walk {
             _ => vec![InstanceKey::None],
         };
         let single: InstanceAddr = thing.address().parse().unwrap();
-        Ok(Expansion::Known(keys.into_iter().map(|key| InstanceAddr { key, ..single.clone() }.into()).collect()))
+        Ok(Expansion::Known(
+            keys.into_iter()
+                .map(|key| Instance {
+                    import: thing.import.clone().map(ImportBy::Id),
+                    ..InstanceAddr { key, ..single.clone() }.into()
+                })
+                .collect(),
+        ))
     }
 
     fn instance_config(
