@@ -28,6 +28,15 @@ impl Interrupt {
         self.abandoning.cancel();
     }
 
+    /// One that this one raises too, and that can be raised without this one.
+    pub(crate) fn child(&self) -> Self {
+        Self {
+            draining: self.draining.child_token(),
+            stopping: self.stopping.child_token(),
+            abandoning: self.abandoning.child_token(),
+        }
+    }
+
     /// Whether an end has been asked for.
     pub fn is_requested(&self) -> bool {
         self.draining.is_cancelled()

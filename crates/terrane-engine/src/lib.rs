@@ -176,6 +176,12 @@ impl Engine {
         Self { durations, ..self }
     }
 
+    /// Gives an interrupt that ends this engine's work and nothing else. The one in its options still ends it too.
+    pub fn own_interrupt(&mut self) -> Interrupt {
+        self.options.interrupt = self.options.interrupt.child();
+        self.options.interrupt.clone()
+    }
+
     /// Finds the mistakes that depend on neither inputs nor state.
     pub fn validate(&self) -> BoxFuture<'_, Diagnostics> {
         Box::pin(validate(self, ProviderConfigs::Check).instrument(phase("Validate")))

@@ -152,9 +152,6 @@ impl<'e> Session<'e> {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        if let Event::Started { object, operation, .. } | Event::Finished { object, operation, .. } = &event {
-            tracing::info!(%object, ?operation, finished = matches!(event, Event::Finished { .. }));
-        }
         self.engine.options.observer.event(event);
     }
 

@@ -51,6 +51,10 @@ impl Checksums {
     }
 
     fn of_file_from(&self, path: &Path, writer: Writer) -> io::Result<[u8; 32]> {
+        // Reading a pipe or a device might never end.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other(format!("{} is not a regular file", path.display())));
+        }
         let file = File::open(path)?;
         let before = file.metadata()?;
         if let Some(digest) = self.recall(&before) {
@@ -267,6 +271,13 @@ mod tests {
         file.write_all_at(b"edit", 50).unwrap();
         file.set_modified(modified).unwrap();
         assert_eq!(next_run().of_file(&path).unwrap(), sha256(&path));
+    }
+
+    #[test]
+    fn a_device_is_not_hashed() {
+        let directory = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/dev/null", directory.path().join("provider")).unwrap();
+        assert!(Checksums::new(None).of_package(directory.path(), Writer::Anyone).is_err());
     }
 
     #[test]

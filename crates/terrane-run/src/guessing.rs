@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use terrane_engine::Interrupt;
 use terrane_model::{Event, Observer};
 
 use crate::Runner;
 
 impl Runner {
     /// Awaits `work`, which changes nothing, and lets it use unverified schemas meanwhile. If one of those was wrong it
-    /// gives nothing: the observer has then heard nothing of the work, and its providers have ended.
-    pub(crate) async fn with_guesses<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// gives nothing: the observer has then heard nothing of the work, and its providers have ended. `end_work`
+    /// is raised as soon as that is known.
+    pub(crate) async fn with_guesses<T>(&self, work: impl Future<Output = T>, end_work: &Interrupt) -> Option<T> {
         let plugins = &self.installed.plugins;
         // What a caller has put around the providers might keep a wrong schema.
         if self.wraps_providers() || !plugins.guess_schemas().await {
@@ -23,6 +25,8 @@ impl Runner {
             };
             if is_right {
                 self.progress.release();
+            } else {
+                end_work.drain();
             }
             is_right
         };
@@ -33,11 +37,12 @@ impl Runner {
         }
         plugins.restart().await;
         self.progress.discard();
+        tracing::trace!(target: "profile", discarded_plans = 1_u64);
         None
     }
 }
 
-/// Passes events on to an observer, or holds them back. An event shows an object's id unless the schema says that it is
+/// Passes events on to an observer and the log, or holds them back. An event shows an object's id unless the schema says that it is
 /// sensitive.
 pub(crate) struct Progress {
     observer: Arc<dyn Observer>,
@@ -60,7 +65,14 @@ impl Progress {
     fn release(&self) {
         // The lock is kept, so that no later event overtakes these.
         let mut held = self.held();
-        held.take().into_iter().flatten().for_each(|event| self.observer.event(event));
+        held.take().into_iter().flatten().for_each(|event| self.pass_on(event));
+    }
+
+    fn pass_on(&self, event: Event) {
+        if let Event::Started { object, operation, .. } | Event::Finished { object, operation, .. } = &event {
+            tracing::info!(%object, ?operation, finished = matches!(event, Event::Finished { .. }));
+        }
+        self.observer.event(event);
     }
 
     fn discard(&self) {
@@ -73,6 +85,6 @@ impl Observer for Progress {
         if let Some(held) = &mut *self.held() {
             return held.push(event);
         }
-        self.observer.event(event);
+        self.pass_on(event);
     }
 }

@@ -175,8 +175,14 @@ impl Run {
         runner: &Runner,
         options: &PlanOptions,
     ) -> Result<Reply<Plan>, Diagnostics> {
-        if let Some(reply) = runner.with_guesses(self.prepared.engine.plan(self.state.stored(), options)).await {
+        let end_plan = self.prepared.engine.own_interrupt();
+        let guessed = self.prepared.engine.plan(self.state.stored(), options);
+        if let Some(reply) = runner.with_guesses(guessed, &end_plan).await {
             return Ok(reply);
+        }
+        if self.prepared.interrupt.is_requested() {
+            let detail = "The run was asked to end before its plan was made. Run it again to go on.";
+            return Err(Diagnostic::error("Operation cancelled", detail).into());
         }
         // An engine keeps the schemas and the providers that it was given.
         let Prepared { program, durations, .. } = &self.prepared;

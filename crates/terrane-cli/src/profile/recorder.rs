@@ -159,6 +159,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let recording = &mut *self.recording.lock();
+        // A plan that went by wrong schemas may have taken a secret for an instance's key.
+        if fields.numbers.iter().any(|(name, _)| *name == "discarded_plans") {
+            for span in recording.spans.iter_mut().filter(|span| span.kind == Kind::Object) {
+                span.what = "an object of a discarded plan".into();
+            }
+        }
         let mut window = fields.window.map(|name| recording.windows.entry(name).or_default());
         for (name, number) in fields.numbers {
             match (&mut window, name) {

@@ -267,3 +267,20 @@ fn jobs_of_all_three_programs_share_a_plugin_cache_at_once_even_if_it_is_read_on
     let mode = |file: &Path| file.metadata().unwrap().permissions().mode();
     assert_eq!(mode(&ours.unverified_schemas()), mode(&ours.sandbox.path("main.tf")));
 }
+
+#[test]
+fn a_discarded_plan_leaves_no_instance_key_in_the_profile() {
+    let (moto, cache) = (Moto::start(), TempDir::new().unwrap());
+    let keyed = r#"resource "terraform_data" "x" { for_each = toset([aws_ssm_parameter.a.value]) }"#;
+    let first = Job::first(&(parameter(&moto, "marker-secret") + keyed), cache.path());
+    first.run("init").succeeded();
+    first.run("validate");
+    reveal_values(&first.unverified_schemas());
+
+    let job = first.next();
+    let ran = job.run("plan -no-color -profile=trace.json");
+
+    assert_says(&ran.err, &["Invalid for_each argument"]);
+    let trace = job.sandbox.read("trace.json");
+    assert!(trace.contains("discarded_plans") && !trace.contains("marker-secret"));
+}
