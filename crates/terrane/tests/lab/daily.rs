@@ -22,7 +22,9 @@ fn the_console_answers_as_tofus_does() {
     {
         let mut tofu = Running::of(&mut sandbox.command("tofu", "console -no-color"));
         std::io::Write::write_all(tofu.child.stdin.as_mut().unwrap(), typed.as_bytes()).unwrap();
-        assert_eq!(sandbox.answer("console", typed).succeeded(), tofu.finish().succeeded(), "{typed}");
+        // Each console locks the state, so they must not run at once.
+        let expected = tofu.finish().succeeded();
+        assert_eq!(sandbox.answer("console", typed).succeeded(), expected, "{typed}");
     }
     assert_says(&sandbox.answer("console", "local.absent").failed(), &["absent"]);
 }
