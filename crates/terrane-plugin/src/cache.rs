@@ -19,7 +19,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use terrane_model::ProviderSource;
 
-use crate::cache_entry::{Entry, Header, Readers, write_atomically};
+use crate::cache_entry::{Entry, Header};
+use crate::cache_file::{self, Readers};
 use crate::host::{Binary, Executable, PluginSettings};
 use crate::schema_file::SchemaFile;
 
@@ -197,7 +198,7 @@ fn secret(path: &Path) -> io::Result<[u8; 32]> {
     }
     let mut key = [0; 32];
     getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
-    write_atomically(path, &[&key], Readers::Owner)?;
+    cache_file::write(path, &[&key], Readers::Owner)?;
     Ok(key)
 }
 

@@ -11,6 +11,7 @@
 mod attachment;
 mod cache;
 mod cache_entry;
+pub mod cache_file;
 mod child;
 mod connection;
 mod cpu;

@@ -3,13 +3,13 @@
 //! They are only hints, so nothing here can fail: what cannot be read or written is learned again.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use terrane_engine::Durations;
+use terrane_plugin::cache_file::{self, Readers};
 use tokio::task::spawn_blocking;
 
 const NAME: &str = "durations-v1.json";
@@ -37,13 +37,7 @@ impl KeptDurations {
         let write = move || -> io::Result<()> {
             let mut all = read(&directory);
             all.extend(learned.into_iter().map(|(key, took)| (key, took.as_millis() as u64)));
-            fs::create_dir_all(&directory)?;
-            // As far as the umask allows, whoever can read the providers can read this.
-            let file =
-                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&directory)?;
-            fs::write(&file, serde_json::to_vec(&all)?)?;
-            file.persist(directory.join(NAME))?;
-            Ok(())
+            cache_file::write(&directory.join(NAME), &[&serde_json::to_vec(&all)?], Readers::Anyone)
         };
         if let Ok(Err(error)) = spawn_blocking(write).await {
             tracing::debug!(%error, "could not remember the durations of operations");
@@ -52,8 +46,6 @@ impl KeptDurations {
 }
 
 fn read(directory: &Path) -> BTreeMap<String, u64> {
-    // Others may write to the directory, and reading a pipe would never end.
-    let path =
-        Some(directory.join(NAME)).filter(|path| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST));
-    path.and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).unwrap_or_default()
+    let content = cache_file::read(&directory.join(NAME), LARGEST);
+    content.and_then(|content| serde_json::from_slice(&content).ok()).unwrap_or_default()
 }
