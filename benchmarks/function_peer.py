@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import socket
 import sys
 from typing import Any
 
 from crossplane.function import request, resource, response, runtime
 
 from tests.support.function.crossplane import DEFAULT_KEY
+from tests.support.services import free_port
 
 
 class Function:
@@ -46,8 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--in-place", action="store_true", help="work on the messages, not on the SDK's dicts")
     function = Function(parser.parse_args().in_place)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     print(json.dumps({"message": "listening", "address": address}), file=sys.stderr, flush=True)
     runtime.serve(function, address, creds=None, insecure=True)
 

@@ -6,18 +6,14 @@
 #
 # NAME is azurerm, gcs, kms, minio, oci, pg, seaweedfs, sshd or vault. `up` writes DIR/NAME/env, to be sourced, and
 # DIR/NAME/lab.tf, to be copied into a module. The servers are in the lab that TERRANE_LAB names, as the part `services`
-# of lab.py; `kms` needs the part `aws`, and `vault` its own. Also needs curl, jq, openssl, python3, setsid and unshare.
+# of lab.py; `kms` needs the part `aws`, and `vault` its own. Also needs curl, flock, jq, openssl, python3, setsid and unshare.
 set -euo pipefail
 umask 077
 
 die() { echo "services.sh: $*" >&2; exit 1; }
 
-# A port nobody listens on, below the range Linux hands to outgoing connections.
-free_port() {
-  local port
-  while port=$((20000 + RANDOM % 12000)); (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do :; done
-  echo "$port"
-}
+scripts=$(dirname "$(realpath "$0")")
+free_port() { "$scripts/free-port"; }
 
 # Pids get reused, so a pid file also holds the time at which its process started.
 birth() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" { print $20 }'; }

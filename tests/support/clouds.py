@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tests.support import ROOT
+from tests.support.services import free_port
 from tests.support.web import DIRECT
 
 GKE_API = ROOT / "tests/support/stand_ins/gke_api.py"
@@ -19,8 +20,7 @@ GKE_API = ROOT / "tests/support/stand_ins/gke_api.py"
 @contextmanager
 def moto() -> Iterator[str]:
     """Gives the URL of an empty AWS."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = ["moto_server", "-H", "127.0.0.1", "-p", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

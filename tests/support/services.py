@@ -31,11 +31,17 @@ def program(name: str) -> str:
     return str(Path(os.environ["TERRANE_LAB"], "services/bin", name))
 
 
+def free_port() -> int:
+    """A loopback port that no other test is given."""
+    return int(subprocess.check_output([ROOT / "scripts/free-port"]))
+
+
 @contextmanager
 def service(name: str, directory: Path) -> Iterator[Service]:
     """Gives an empty server. It stops every server of `directory` afterwards."""
+    # One that does not start cleans up after itself, and the others stay.
+    subprocess.run([SCRIPT, "up", name, directory], check=True, stdout=subprocess.DEVNULL)
     try:
-        subprocess.run([SCRIPT, "up", name, directory], check=True, stdout=subprocess.DEVNULL)
         home = directory / name
         exports = [word for word in shlex.split((home / "env").read_text()) if word != "export"]
         yield Service(home, dict(export.split("=", 1) for export in exports), (home / "lab.tf").read_text())

@@ -87,10 +87,8 @@ pub(crate) fn check_unreadable_states(kind: &str, settings: &str, put: impl Fn(&
     assert_eq!(sandbox.backups(".terraform"), [r#"{"version":4,"ser"#]);
 }
 
-/// An address on loopback at which nothing listens.
-pub(crate) fn dead_address() -> String {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
+/// An address on loopback at which nothing listens. Its port is below those that servers are given.
+pub(crate) const DEAD_ADDRESS: &str = "127.0.0.1:1";
 
 pub(crate) const NEEDS_INIT: &str = "Backend initialization required";
 

@@ -2,7 +2,7 @@
 
 use harness::process::{Running, assert_says};
 
-use crate::support::backends::{APPLY, check_unreadable_states, crash, dead_address, id_of_made, lock_id, module};
+use crate::support::backends::{APPLY, DEAD_ADDRESS, check_unreadable_states, crash, id_of_made, lock_id, module};
 use crate::support::http_backend::Server;
 
 #[test]
@@ -47,10 +47,10 @@ fn a_redirect_that_would_drop_the_state_is_a_failure() {
 
 #[test]
 fn an_unreachable_server_is_named_without_its_credentials() {
-    let address = dead_address();
-    let sandbox = module("http", &format!("address = \"http://me:hunter2@{address}/s?token=hunter2\"\nretry_max = 0"));
+    let sandbox =
+        module("http", &format!("address = \"http://me:hunter2@{DEAD_ADDRESS}/s?token=hunter2\"\nretry_max = 0"));
     let error = sandbox.fails(APPLY);
-    assert_says(&error, &[&format!("http://{address}/s"), "Connection refused"]);
+    assert_says(&error, &[&format!("http://{DEAD_ADDRESS}/s"), "Connection refused"]);
     assert!(!error.contains("hunter2"), "{error}");
     assert!(!sandbox.path(".terraform/terraform.tfstate").exists());
 }

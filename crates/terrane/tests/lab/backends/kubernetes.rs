@@ -3,7 +3,7 @@ use harness::process::{Running, assert_says};
 use serde_json::{Value as Json, json};
 
 use super::{check_fencing, check_locks, check_recovery, check_turns, check_workspaces, holding};
-use crate::support::backends::{APPLY, check_unreadable_states, dead_address, kill, module, pulled};
+use crate::support::backends::{APPLY, DEAD_ADDRESS, check_unreadable_states, kill, module, pulled};
 use crate::support::sandbox::Sandbox;
 
 const KIND: &str = "kubernetes";
@@ -137,7 +137,7 @@ fn connects_by_variables_and_a_credential_program() {
 
 #[test]
 fn an_unreachable_cluster_is_an_error() {
-    let sandbox = module(KIND, &format!("secret_suffix = \"app\"\nhost = \"http://{}\"", dead_address()));
+    let sandbox = module(KIND, &format!("secret_suffix = \"app\"\nhost = \"http://{DEAD_ADDRESS}\""));
     assert_says(&sandbox.fails(APPLY), &["the Secret default/tfstate-default-app", "cannot be reached"]);
 }
 

@@ -3,7 +3,7 @@ use serde_json::{Value as Json, json};
 
 use super::{check_fencing, check_locks, check_recovery, check_turns, check_workspaces};
 use crate::moto::Moto;
-use crate::support::backends::{APPLY, check_unreadable_states, dead_address, kill, module};
+use crate::support::backends::{APPLY, DEAD_ADDRESS, check_unreadable_states, kill, module};
 use crate::support::http_backend::Server;
 use crate::support::sandbox::Sandbox;
 
@@ -112,7 +112,7 @@ fn refuses_what_it_cannot_read_or_reach() {
 
     for (settings, cause) in [
         (settings.replace("\"states\"", "\"absent\""), "NoSuchBucket"),
-        (settings.replace(&aws.0.url, &format!("http://{}", dead_address())), "Connection refused"),
+        (settings.replace(&aws.0.url, &format!("http://{DEAD_ADDRESS}")), "Connection refused"),
         (aws.settings(&[KEYS, "dynamodb_table = \"absent\""]), "DynamoDB table absent"),
         (aws.settings(&[KEYS, "forbidden_account_ids = [\"123456789012\"]"]), "forbidden_account_ids"),
         (aws.settings(&["profile = \"absent\""]), "no AWS profile named \"absent\""),

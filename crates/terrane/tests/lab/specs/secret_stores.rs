@@ -1,11 +1,11 @@
 //! `ref://` references, in the fake store, a real Vault and a mock of Secrets Manager.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::process::{Child, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use harness::cluster::Namespace;
+use harness::ports::free_address;
 use harness::process::{Ran, Running, assert_says};
 use serde_json::{Value as Json, json};
 
@@ -84,7 +84,7 @@ impl Drop for Vault {
 #[test]
 fn vault_serves_both_versions_of_its_engine() {
     let home = Sandbox::new();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = free_address();
     let mut server =
         home.command("vault", &format!("server -dev -dev-root-token-id=root -dev-listen-address={address}"));
     let mut vault = Vault(server.stderr(Stdio::null()).spawn().unwrap());
