@@ -82,5 +82,7 @@ def test_timings_show_the_window_and_what_throttling_has_cost(engine, store, cre
 
     rows = report.partition('Reads at once: provider["registry.opentofu.org/hashicorp/aws"]\n')[2].partition("\n\n")[0]
     *sizes, lost = (row.split()[2] for row in rows.splitlines())
-    assert (sizes, int(lost)) == (["24", "10"], 5), report
+    # Five do not fit. Until those are answered, they may crowd out the second request of one that did.
+    assert store.refused() >= 5
+    assert (sizes, int(lost)) == (["24", "10"], store.refused()), report
     assert "Lost to throttling" in rows
