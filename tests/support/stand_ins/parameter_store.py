@@ -131,6 +131,9 @@ def parameter_store() -> Iterator[ParameterStore]:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
+        # An answer is sent in one piece. On a busy machine the AWS SDK for Go may close its connection between the
+        # headers and the body (aws/aws-sdk-go-v2#2737), and some tests have it never retry.
+        wbufsize = -1
 
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
