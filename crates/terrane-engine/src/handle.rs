@@ -331,10 +331,8 @@ impl<'s> ObjectHandle<'s> {
             replacing,
             provider_meta: self.provider_meta(),
         };
-        let key = (prior.clone(), config.clone(), replacing);
-        let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } = self.accept(
-            self.once(|memo| &memo.plans, key, self.beside_reads(|| self.provider.plan_resource_change(request))).await,
-        )?;
+        let PlanResponse { object: mut planned, requires_replace, legacy_type_system, .. } =
+            self.ask_to_plan(request).await?;
 
         self.check_type(INVALID, &planned.value)?;
         if !legacy_type_system {
@@ -372,13 +370,17 @@ impl<'s> ObjectHandle<'s> {
             replacing: false,
             provider_meta: self.provider_meta(),
         };
-        let key = (prior.clone(), null.clone(), false);
-        let planned = self.accept(
-            self.once(|memo| &memo.plans, key, self.beside_reads(|| self.provider.plan_resource_change(request))).await,
-        )?;
+        let planned = self.ask_to_plan(request).await?;
         let finding =
             (!planned.object.value.is_null()).then(|| PathError::new("it is to be deleted, but planned to exist"));
         self.report_provider_bugs("Provider produced invalid plan", finding).map(|()| planned)
+    }
+
+    /// The provider's answer to `request`, now or in an earlier walk.
+    async fn ask_to_plan(&self, request: PlanRequest<'_>) -> Outcome<PlanResponse> {
+        let key = (request.prior.clone(), request.config.clone(), request.replacing);
+        let call = self.beside_reads(|| self.provider.plan_resource_change(request));
+        self.accept(self.once(|memo| &memo.plans, key, call).await)
     }
 
     /// The stored form of an object that is made or read now, with its block's current dependencies.

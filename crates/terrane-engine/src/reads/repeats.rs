@@ -4,6 +4,7 @@
 //! asked more at once than OpenTofu would ask it, such an answer counts only when a calm repeat has given it too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use terrane_model::{Object, Reply, ResourceAddr};
 use tokio::time::Instant;
@@ -34,15 +35,8 @@ impl Reader {
                 break;
             }
             let began = Instant::now();
-            // More than one repeat is worth it only if others have helped. Those of errors may still be on their way.
-            if repeats > 0 {
-                if doubted == Verdict::Failed || self.window.has_disproved(doubted) {
-                    let interrupted = session.engine.options.interrupt.requested();
-                    let _elapsed = tokio::time::timeout(rest * (1 << (repeats - 1)), interrupted).await;
-                }
-                if !self.window.has_disproved(doubted) {
-                    break;
-                }
+            if repeats > 0 && !self.await_another_repeat(session, doubted, rest * (1 << (repeats - 1))).await {
+                break;
             }
             drop(self.turn_ahead().await);
             let Ok(place) = self.enter(session, resource, Turn::Repeat { rest }).await else { break };
@@ -54,6 +48,15 @@ impl Reader {
             }
         }
         answer.reply
+    }
+
+    /// Waits for `pause` before a further repeat, and gives whether to make it. It is worth it only if others have helped.
+    async fn await_another_repeat(&self, session: &Session<'_>, doubted: Verdict, pause: Duration) -> bool {
+        // The repeats of other errors may still be on their way.
+        if doubted == Verdict::Failed || self.window.has_disproved(doubted) {
+            let _elapsed = tokio::time::timeout(pause, session.engine.options.interrupt.requested()).await;
+        }
+        self.window.has_disproved(doubted)
     }
 }
 
