@@ -172,8 +172,8 @@ impl Engine {
     }
 
     /// Has an apply go by `durations` when more steps are ready than it has slots, and add what it learns.
-    pub fn with_durations(self, durations: Arc<Durations>) -> Self {
-        Self { durations, ..self }
+    pub fn use_durations(&mut self, durations: Arc<Durations>) {
+        self.durations = durations;
     }
 
     /// Gives an interrupt that ends this engine's work and nothing else. The one in its options still ends it too.

@@ -139,7 +139,7 @@ async fn plan_and_apply(
     if !approver.approve(run, &plan).await? {
         return Ok(Ending::NotApproved);
     }
-    let mut applied = Box::pin(run.apply(&plan, approver.stop_waiting())).await;
+    let mut applied = Box::pin(run.apply(runner, &plan, approver.stop_waiting())).await;
     diagnostics.extend(std::mem::take(&mut applied.diagnostics));
     Ok(Ending::Applied(Box::new(applied)))
 }

@@ -42,8 +42,8 @@ impl Runner {
     }
 }
 
-/// Passes events on to an observer and the log, or holds them back. An event shows an object's id unless the schema says that it is
-/// sensitive.
+/// Passes events on to an observer and the log, or holds them back. An event shows an object's id unless the
+/// schema says that it is sensitive.
 pub(crate) struct Progress {
     observer: Arc<dyn Observer>,
     held: Mutex<Option<Vec<Event>>>,

@@ -12,7 +12,6 @@ use terrane_model::{
 use terrane_state::{LockedState, Locking, SavedPlan};
 use terrane_store::Intent;
 
-use crate::durations::KeptDurations;
 use crate::providers::InstalledProviders;
 use crate::runner::{blocking, versions};
 use crate::{Project, Runner, ids, owner_of};
@@ -34,7 +33,6 @@ struct Prepared {
     restriction: Restriction,
     protection: Protection,
     engine: Engine,
-    durations: KeptDurations,
     installed: Arc<InstalledProviders>,
     provider_versions: ProviderVersions,
     move_cluster: bool,
@@ -83,8 +81,7 @@ impl Prepared {
         // A module has no sidecar: if it takes a state over, its own blocks say what is protected.
         let protected = if sidecar.is_some() { owner_of(&state).protected(&state)? } else { BTreeSet::new() };
         runner.installed.name_stack(&format!("{} {workspace}", locked.backend_identity()));
-        let durations = runner.durations().await;
-        let engine = runner.engine(Arc::clone(&program))?.with_durations(Arc::clone(&durations.durations));
+        let engine = runner.engine(Arc::clone(&program))?;
         Ok(Self {
             workspace,
             kind,
@@ -93,7 +90,6 @@ impl Prepared {
             restriction,
             protection: Protection::new(kind, program.outline(), protected),
             engine: locked.configure_engine(engine)?,
-            durations,
             program,
             installed: Arc::clone(&runner.installed),
             provider_versions,
@@ -185,8 +181,7 @@ impl Run {
             return Err(Diagnostic::error("Operation cancelled", detail).into());
         }
         // An engine keeps the schemas and the providers that it was given.
-        let Prepared { program, durations, .. } = &self.prepared;
-        let engine = runner.engine(Arc::clone(program))?.with_durations(Arc::clone(&durations.durations));
+        let engine = runner.engine(Arc::clone(&self.prepared.program))?;
         self.prepared.engine = self.state.configure_engine(engine)?;
         Ok(self.prepared.engine.plan(self.state.stored(), options).await)
     }
@@ -222,9 +217,16 @@ impl Run {
 
     /// Carries out `plan`, and waits until the Kubernetes objects that it changed are ready. `stop_waiting` ends that
     /// wait, and is not polled before every change has been made.
-    pub(crate) async fn apply(&mut self, plan: &Plan, stop_waiting: impl Future<Output = ()>) -> Applied {
+    pub(crate) async fn apply(
+        &mut self,
+        runner: &Runner,
+        plan: &Plan,
+        stop_waiting: impl Future<Output = ()>,
+    ) -> Applied {
+        let kept = runner.durations().await;
+        self.prepared.engine.use_durations(Arc::clone(&kept.durations));
         let mut applied = self.state.apply(&self.prepared.engine, plan).await;
-        self.prepared.durations.save().await;
+        kept.save().await;
         if !applied.diagnostics.has_errors() {
             let Prepared { installed, interrupt, .. } = &self.prepared;
             let end = async {

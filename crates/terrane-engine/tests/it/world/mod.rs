@@ -61,12 +61,13 @@ impl World {
             interrupt: self.interrupt.clone(),
             parallelism: self.parallelism,
         };
-        Engine::new(sketch, options)
+        let mut engine = Engine::new(sketch, options)
             .unwrap()
             .with_recovery(self.recovery.clone())
             .with_read_windows(self.read_windows.clone())
-            .with_durations(Arc::clone(&self.durations))
-            .with_create_hints(Arc::new(NameHints))
+            .with_create_hints(Arc::new(NameHints));
+        engine.use_durations(Arc::clone(&self.durations));
+        engine
     }
 
     pub(crate) async fn plan_with(&self, things: &[Thing], options: &PlanOptions) -> Reply<Plan> {
