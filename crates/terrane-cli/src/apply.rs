@@ -7,7 +7,7 @@ use futures_util::future::join;
 use terrane_run::model::{Code, Diagnostic, Diagnostics, ObjectAddr, Plan, PlanMode, PlanOptions, Reason, listing};
 use terrane_run::render::json::stream;
 use terrane_run::store::{DEFAULT_WORKSPACE, Purpose};
-use terrane_run::{Approver, Ending, Input, Run, Task, phase};
+use terrane_run::{Applied, Approver, Ending, Input, Run, Task, phase};
 use tracing::Instrument;
 
 use crate::options::{PlanFlags, RunOptions, Switch};
@@ -68,7 +68,11 @@ impl Apply {
     /// Plans `input`, and applies the plan once it is approved.
     pub async fn run(&self, session: &Session, input: Box<dyn Input>) -> Outcome {
         let plan_first = self.is_refresh && input.module_arguments().is_some();
-        let options = PlanOptions { plan_first, ..self.planning.options(&session.runner.context().directory)? };
+        let options = PlanOptions {
+            plan_first,
+            allow_deferral: true,
+            ..self.planning.options(&session.runner.context().directory)?
+        };
         if self.run.json.json && !self.auto_approve {
             let detail = "With -json nothing can be asked. Give a saved plan, or -auto-approve.";
             return Err(Diagnostic::error("Plan file or auto-approve required", detail).into());
@@ -109,6 +113,7 @@ impl Apply {
             mode,
             suppress_forget_errors,
             left_behind: Vec::new(),
+            rounds: 0,
         }
     }
 }
@@ -137,6 +142,8 @@ struct User<'a> {
     suppress_forget_errors: bool,
     /// The objects that a destroy only forgets, because of `destroy = false`.
     left_behind: Vec<ObjectAddr>,
+    /// How many rounds have been applied before the present one.
+    rounds: usize,
 }
 
 impl Approver for User<'_> {
@@ -167,6 +174,11 @@ impl Approver for User<'_> {
         }
     }
 
+    fn round_applied(&mut self, _run: &mut Run, applied: &Applied) {
+        self.rounds += 1;
+        self.session.view.round_applied(self.rounds, applied);
+    }
+
     fn conclude(self, ending: Ending, mut diagnostics: Diagnostics) -> Status {
         let Session { view, .. } = self.session;
         if matches!(ending, Ending::Applied(_)) && !diagnostics.has_errors() && !self.left_behind.is_empty() {
@@ -185,6 +197,10 @@ impl Approver for User<'_> {
             }
             Ending::NotApproved if self.mode == PlanMode::Destroy => {
                 view.report("Destroy cancelled.", stream::log("Destroy cancelled"))
+            }
+            Ending::NotApproved if self.rounds > 0 => {
+                let text = "Apply cancelled. What the earlier rounds have done stays; apply again to do the rest.";
+                view.report(text, stream::log(text))
             }
             Ending::NotApproved => view.report("Apply cancelled.", stream::log("Apply cancelled")),
             Ending::Applied(_) | Ending::Failed => {}

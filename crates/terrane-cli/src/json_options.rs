@@ -30,6 +30,10 @@ fn is_state_or_plan(bytes: &[u8]) -> bool {
 }
 
 impl JsonOptions {
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.json || self.json_into.is_some()
+    }
+
     /// Where the JSON goes, if any is wanted. A file is emptied now, so that a failure leaves no earlier result in it.
     pub(crate) fn open(&self, directory: &Path) -> Result<Option<Stream>, Diagnostic> {
         let Some(path) = &self.json_into else { return Ok(self.json.then_some(Stream::Output)) };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use terrane_run::model::{self, Diagnostics};
+use terrane_run::model::{self, Diagnostics, PlanOptions};
 use terrane_run::store::Purpose;
 use terrane_run::{Approver, Ending, Input, Run, Task};
 
@@ -18,6 +18,10 @@ pub struct Plan {
     /// Exit with 2 if there are changes
     #[arg(long, switch = false)]
     detailed_exitcode: bool,
+
+    /// Let -out and -json give only the first round, if something cannot be planned until that is applied
+    #[arg(long, switch = false)]
+    allow_deferral: bool,
 
     /// What the plan aims at.
     #[command(flatten)]
@@ -40,7 +44,9 @@ pub struct PlanFiles<'a> {
 impl Plan {
     /// Plans `input`, and saves the plan at `out`.
     pub async fn run(&self, session: &Session, input: Box<dyn Input>, files: PlanFiles<'_>) -> Outcome {
-        let options = self.planning.options(&session.runner.context().directory)?;
+        // A person reads that the plan is only a part. A program must have said that it can tell.
+        let allow_deferral = self.allow_deferral || files.out.is_none() && !self.run.json.is_wanted();
+        let options = PlanOptions { allow_deferral, ..self.planning.options(&session.runner.context().directory)? };
         if let Some(path) = files.generated_config {
             generated_config::check_absent(&session.runner.context().directory, path)?;
         }

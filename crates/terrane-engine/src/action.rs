@@ -15,6 +15,7 @@ pub(crate) struct ActionHandle<'s> {
     session: &'s Session<'s>,
     node: NodeId,
     addr: &'s InstanceAddr,
+    provider_instance: ProviderInstance,
     provider: Arc<dyn Provider>,
     schema: Arc<Schema>,
     config: Value,
@@ -30,8 +31,9 @@ impl<'s> ActionHandle<'s> {
     ) -> Outcome<Self> {
         let schema = session.scope.schema(node).ok_or(Failed)?;
         let config = session.action_config(node, addr, &schema).await?;
+        let provider_instance = provider.clone();
         let provider = session.configured_provider(provider, &addr.current()).await?;
-        Ok(Self { session, node, addr, provider, schema, config })
+        Ok(Self { session, node, addr, provider_instance, provider, schema, config })
     }
 
     fn site(&self) -> Site<'_> {
@@ -42,7 +44,8 @@ impl<'s> ActionHandle<'s> {
     pub(crate) async fn plan(&self) -> Outcome<Value> {
         let plain = self.config.unmarked_deep();
         self.session.report_redacted(self.site(), self.provider.validate_resource_config(self.addr, &plain).await)?;
-        self.session.report_redacted(self.site(), self.provider.plan_action(self.addr, &plain).await)?;
+        let planned = Reply { value: Some(()), diagnostics: self.provider.plan_action(self.addr, &plain).await };
+        self.session.accept_from(&self.provider_instance, self.site(), planned)?;
         Ok(self.schema.block.mark_sensitive(&self.schema.block.without_write_only(&self.config)))
     }
 

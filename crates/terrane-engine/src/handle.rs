@@ -101,7 +101,7 @@ impl<'s> ObjectHandle<'s> {
 
     /// Records a reply's diagnostics, and gives its value unless there was an error.
     pub(crate) fn accept<T>(&self, reply: Reply<T>) -> Outcome<T> {
-        self.session.accept(self.site(), reply)
+        self.session.accept_from(&self.provider_instance, self.site(), reply)
     }
 
     /// Reports each of `findings` as a bug in the provider, and fails if there is one.
@@ -228,7 +228,8 @@ impl<'s> ObjectHandle<'s> {
                 diagnostics: self.provider.validate_resource_config(&self.addr.instance, &config).await,
             }
         };
-        self.accept(self.once(|memo| &memo.validations, config.clone(), validate).await)
+        // A configuration that is invalid stays so, whatever becomes known of its provider's.
+        self.session.accept(self.site(), self.once(|memo| &memo.validations, config.clone(), validate).await)
     }
 
     /// Has the provider convert a stored object to the current schema: an upgrade, or a move if the object was stored

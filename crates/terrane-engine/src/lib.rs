@@ -13,6 +13,7 @@
 mod action;
 mod apply;
 mod batches;
+mod deferrals;
 mod divergence;
 mod durations;
 mod ephemeral;
@@ -32,6 +33,7 @@ mod reads;
 mod recovery;
 mod redaction;
 mod references;
+mod rounds;
 mod scope;
 mod secrets;
 mod selection;
@@ -47,8 +49,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use terrane_model::{
-    Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Providers, RemoteShell, Reply, Schemas, Shell, State,
-    Store, Stored, Tally,
+    Deferred, Diagnostics, Evaluator, Observer, Plan, PlanOptions, Program, Providers, RemoteShell, Reply, Schemas,
+    Shell, State, Store, Stored, Tally,
 };
 use tracing::Instrument;
 
@@ -101,6 +103,7 @@ pub struct Engine {
     providers: ProviderInstances,
     known_configs: plan::KnownConfigs,
     known_outputs: scope::KnownOutputs,
+    rounds: Mutex<rounds::Rounds>,
     create_hints: Arc<dyn CreateHints>,
     read_windows: ReadWindows,
     durations: Arc<Durations>,
@@ -115,8 +118,23 @@ pub struct Applied {
     pub unsaved: Option<Unsaved>,
     /// What was done.
     pub tally: Tally,
+    /// What is left for [the next round](Engine::plan_next_round). It may be more than the plan has said.
+    pub deferred: Deferred,
     /// Errors and warnings.
     pub diagnostics: Diagnostics,
+}
+
+impl Applied {
+    /// For an apply of `plan` that could not even begin.
+    pub fn refused(plan: &Plan, diagnostics: Diagnostics) -> Self {
+        Self {
+            state: plan.prior.clone(),
+            unsaved: None,
+            tally: Tally::default(),
+            deferred: Deferred::default(),
+            diagnostics,
+        }
+    }
 }
 
 impl Engine {
@@ -134,6 +152,7 @@ impl Engine {
             providers: ProviderInstances::default(),
             known_configs: Mutex::default(),
             known_outputs: Arc::default(),
+            rounds: Mutex::default(),
             create_hints: Arc::new(notices::NoHints),
             read_windows: ReadWindows::default(),
             durations: Arc::default(),
@@ -199,8 +218,15 @@ impl Engine {
             if validated.has_errors() {
                 return Reply::failed(validated);
             }
+            *self.rounds.lock() = rounds::Rounds::default();
             plan::plan(self, stored, options, validated).instrument(phase("Plan")).await
         })
+    }
+
+    /// Plans what this engine's last apply has [left](Applied::deferred), with the options of its plan. What the earlier
+    /// rounds have finished is neither read nor planned again.
+    pub fn plan_next_round<'a>(&'a self, stored: &'a Stored, options: &'a PlanOptions) -> BoxFuture<'a, Reply<Plan>> {
+        Box::pin(rounds::plan_next(self, stored, options).instrument(phase("Plan")))
     }
 
     /// Carries out a plan that was made for the same program and the state that `store` still holds.

@@ -10,14 +10,19 @@ use crate::apply::TRIGGERED_BY;
 /// How many objects a warning lists.
 const LISTED: usize = 10;
 
-/// Helps users to find the object of a create that was interrupted. That takes knowing the habits of providers and the
-/// language of an `import` block, which the engine does not.
+/// Knows the habits of providers in naming objects, and the language of an `import` block, which the engine does not.
+/// Above all it helps users to find the object of a create that was interrupted.
 pub trait CreateHints: Send + Sync {
     /// The attributes of `planned` by which a person could find its object. They go into the journal, so none is secret.
     fn clues(&self, planned: &Value) -> BTreeMap<String, String>;
 
     /// Whole sentences that say what `begun` may have left, and what to do. `change` is what is now planned for it.
     fn explain(&self, begun: &Interrupted, change: Option<&Change>) -> String;
+
+    /// Whether the new object of a `replacement` may have the old one's name, so that the two cannot exist at once.
+    fn keeps_name(&self, _replacement: &Change) -> bool {
+        false
+    }
 }
 
 /// Only names the instance.

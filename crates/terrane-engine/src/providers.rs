@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, Change, Diagnostic, Diagnostics, EvalContext, Event, Instance, InstanceKey, Interrupted, ManagedObject,
-    NodeId, ObjectAddr, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, ResourceNode,
-    Schemas, State,
+    NodeId, ObjectAddr, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Reminder,
+    ResourceNode, Schemas, State,
 };
 use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::Instant;
@@ -77,6 +77,12 @@ impl ProviderInstances {
             |instance: &ProviderInstance, kept: &mut Configured| kept.since.elapsed() >= FRESH || !keep(&instance.addr);
         let stale: Vec<_> = self.configured.lock().extract_if(is_stale).map(|(instance, _)| instance).collect();
         join_all(stale.iter().map(|instance| providers.release(instance))).await;
+    }
+
+    /// Releases every provider, with all that it remembers of its cloud.
+    pub(crate) async fn release_all(&self, providers: &dyn Providers) {
+        self.retain(providers, |_| false).await;
+        providers.end_round().await;
     }
 
     /// Asks every configured provider to cancel its running calls.
@@ -221,6 +227,9 @@ impl Session<'_> {
         };
         self.redaction.note_config(&schema.block, &config);
         let config = config.unmarked_deep();
+        if let Some(deferrals) = &self.deferrals {
+            deferrals.note_config(provider, &config);
+        }
         let ready = self.configure_with(site, provider, config.clone()).await?;
         if self.scope.phase() == Phase::Plan {
             let reader = Reader::new(&self.engine.read_windows, provider, &config, Arc::clone(&ready));
@@ -261,7 +270,7 @@ impl Session<'_> {
         };
         reply.diagnostics = reply.diagnostics.map(|diagnostic| diagnostic.about(provider));
         let warnings = reply.diagnostics.clone();
-        let ready = self.accept(site, reply)?;
+        let ready = self.accept_from(provider, site, reply)?;
         let configured = Configured { config, provider: Arc::clone(&ready), warnings, since: Instant::now() };
         providers.configured.lock().insert(provider.clone(), configured);
         Ok(ready)
@@ -288,12 +297,14 @@ pub(crate) fn announce(
         },
         attributes: Some(&object.attributes),
         private: &object.private,
+        location_replaced: object.has_reminder(Reminder::LocationReplaced),
     });
     let planned = changes.values().filter(|change| providers.checks_location(&change.provider.addr));
     let planned = planned.map(|change| ManagedObject {
         provider: change.provider.clone(),
         attributes: None,
         private: &change.private,
+        location_replaced: false,
     });
     providers.announce_objects(phase, &stored.chain(planned).collect::<Vec<_>>(), interrupted);
 }

@@ -3,10 +3,10 @@
 //! As in OpenTofu, it sees those that will exist after the run, which need not be those that the block declares. A
 //! partial run or a refresh creates no instance that it leaves out, and deletes none.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use terrane_model::value::Value;
-use terrane_model::{Change, InstanceAddr, ObjectAddr, PlanMode, PlanOptions, Schema, State};
+use terrane_model::{InstanceAddr, ObjectAddr, PlanMode, PlanOptions, Schema, State};
 
 /// An instance's object as `state` has it, without asking a provider. Unknown if it does not follow `schema`.
 pub(crate) fn stored_value(state: &State, addr: &InstanceAddr, schema: &Schema) -> Option<Value> {
@@ -39,9 +39,9 @@ pub(crate) fn undeclared<'a>(
     stored: impl IntoIterator<Item = &'a ObjectAddr>,
     declared: &HashSet<InstanceAddr>,
     mode: PlanMode,
-    changes: &BTreeMap<ObjectAddr, Change>,
+    is_planned: impl Fn(&ObjectAddr) -> bool,
 ) -> Vec<&'a InstanceAddr> {
-    let stays = |addr: &ObjectAddr| mode == PlanMode::Destroy || !changes.contains_key(addr);
+    let stays = |addr: &ObjectAddr| mode == PlanMode::Destroy || !is_planned(addr);
     let left = stored.into_iter().filter(|addr| addr.deposed.is_none() && !declared.contains(&addr.instance));
     left.filter(|addr| stays(addr)).map(|addr| &addr.instance).collect()
 }

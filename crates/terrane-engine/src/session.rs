@@ -10,14 +10,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    BlockAddr, CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Event, Expansion, Instance, InstanceAddr,
-    Mode, NodeId, NodeKind, Outline, Output, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
+    BlockAddr, CheckResult, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, Event, Instance, InstanceAddr, Mode,
+    NodeId, NodeKind, Outline, Output, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::batches::Batches;
+use crate::deferrals::Deferrals;
 use crate::ephemeral::Leases;
 use crate::memo::Memo;
 use crate::providers::PhaseProviders;
@@ -76,6 +77,8 @@ pub(crate) struct Session<'e> {
     pub(crate) redaction_ahead: Redaction,
     /// Present in a plan that may walk more than once.
     pub(crate) memo: Option<Memo>,
+    /// Present in a plan that may leave work to a later round.
+    pub(crate) deferrals: Option<Deferrals>,
     /// The `provider_meta` of each resource block whose module has one.
     provider_metas: HashMap<NodeId, Value>,
     /// The objects that are only observed, as they were read. An apply starts with those of its plan.
@@ -135,6 +138,7 @@ impl<'e> Session<'e> {
             redaction: Redaction::default(),
             redaction_ahead: Redaction::default(),
             memo: None,
+            deferrals: None,
             provider_metas,
             observed: Mutex::default(),
             slots: Semaphore::new(engine.options.slots().min(Semaphore::MAX_PERMITS)),
@@ -215,14 +219,15 @@ impl<'e> Session<'e> {
         self.engine.options.slots().saturating_sub(self.slots.available_permits())
     }
 
-    /// Records diagnostics, and fails if any was an error.
+    /// Records diagnostics, and fails if any was an error. Errors that a later round may not have are [put
+    /// aside](Deferrals) instead.
     pub(crate) fn report(&self, site: Site<'_>, diagnostics: Diagnostics) -> Outcome<()> {
         let failed = diagnostics.has_errors();
         if let Some(withheld) = site.withheld.filter(|_| !reads::has_crashed(&diagnostics)) {
             withheld.fetch_or(!diagnostics.is_empty(), Ordering::Relaxed);
             return if failed { Err(Failed) } else { Ok(()) };
         }
-        self.scope.record(diagnostics.map(|mut diagnostic| {
+        let located = diagnostics.map(|mut diagnostic| {
             if let Some(node) = site.node {
                 let exact = diagnostic.path.as_ref().and_then(|path| self.engine.program.locate(node, path));
                 diagnostic = diagnostic.or_at(exact.as_ref()).or_at(self.outline()[node].span.as_ref());
@@ -234,7 +239,11 @@ impl<'e> Session<'e> {
                 Some(instance) => diagnostic.about(instance),
                 None => diagnostic,
             }
-        }));
+        });
+        self.scope.record(match &self.deferrals {
+            Some(deferrals) if failed => deferrals.take_from(site, located),
+            _ => located,
+        });
         if failed { Err(Failed) } else { Ok(()) }
     }
 
@@ -283,11 +292,12 @@ impl<'e> Session<'e> {
     /// what is deleted is what the state holds.
     pub(crate) async fn expand(&self, node: NodeId) -> Outcome<Vec<Instance>> {
         self.check_not_halted()?;
-        match self.with_evaluator(node.into(), move |evaluator| evaluator.expand(node)).await? {
-            Expansion::Known(instances) => Ok(instances),
-            Expansion::Unknown(_) if self.scope.mode() == PlanMode::Destroy => Ok(Vec::new()),
-            Expansion::Unknown(why) => Err(self.fail(node.into(), why)),
-        }
+        let is_destroy = self.scope.mode() == PlanMode::Destroy;
+        let expand = move |evaluator: &dyn Evaluator| match evaluator.expand(node) {
+            Err(errors) if is_destroy && errors.iter().all(|error| error.is(Code::UnknownKeys)) => Ok(Vec::new()),
+            expanded => expanded,
+        };
+        self.with_evaluator(node.into(), expand).await
     }
 
     /// The values of the root outputs for which `is_evaluated` holds, and the results of all conditions so far.

@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, Diagnostics, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind,
-    ObjectAddr, Outline, Plan, ProviderAddr, ReplaceOrder, Siblings, Trigger,
+    ObjectAddr, Outline, Plan, ProviderAddr, ReplaceOrder, Siblings, State, Trigger,
 };
 
 use crate::Engine;
@@ -78,7 +78,7 @@ pub(crate) struct Steps {
 impl Steps {
     /// Orders the plan's changes. Fails if they wait for each other in a cycle.
     pub(crate) fn new(engine: &Engine, plan: &Plan) -> Result<Self, Diagnostics> {
-        let late = late_deletes(plan);
+        let late = late_deletes(&plan.changes, &plan.prior);
         let mut builder =
             GraphBuilder { engine, plan, steps: Vec::new(), graph: Graph::default(), sets: StepSets::default() };
         let starts = builder.add_nodes();
@@ -101,26 +101,25 @@ impl Steps {
         }
         Ok(Self { steps, graph, late, following })
     }
+}
 
-    /// Updates the plan's replacements to which rule 4 has spread `create_before_destroy`, so that it shows their real
-    /// order.
-    pub(crate) fn show_order(&self, plan: &mut Plan) {
-        for addr in &self.late {
-            if let Some(Change { action: Action::Replace(order), .. }) = plan.changes.get_mut(addr) {
-                *order = ReplaceOrder::CreateFirst;
-            }
+/// Updates the replacements to which rule 4 has spread `create_before_destroy`, so that they show their real order.
+pub(crate) fn show_order(late: &HashSet<ObjectAddr>, changes: &mut BTreeMap<ObjectAddr, Change>) {
+    for addr in late {
+        if let Some(Change { action: Action::Replace(order), .. }) = changes.get_mut(addr) {
+            *order = ReplaceOrder::CreateFirst;
         }
     }
 }
 
 /// The objects whose delete is late, by rule 4.
-fn late_deletes(plan: &Plan) -> HashSet<ObjectAddr> {
+pub(crate) fn late_deletes(changes: &BTreeMap<ObjectAddr, Change>, prior: &State) -> HashSet<ObjectAddr> {
     let mut early: HashMap<BlockAddr, Vec<&ObjectAddr>> = HashMap::new();
     let mut pending = Vec::new();
-    for (addr, change) in plan.changes.iter().filter(|(_, change)| change.action.deletes()) {
+    for (addr, change) in changes.iter().filter(|(_, change)| change.action.deletes()) {
         let flagged = match change.action {
             Action::Replace(order) => order == ReplaceOrder::CreateFirst,
-            _ => addr.deposed.is_some() || plan.prior.objects.get(addr).is_some_and(|o| o.create_before_destroy),
+            _ => addr.deposed.is_some() || prior.objects.get(addr).is_some_and(|o| o.create_before_destroy),
         };
         if flagged {
             pending.push(addr);
@@ -131,7 +130,7 @@ fn late_deletes(plan: &Plan) -> HashSet<ObjectAddr> {
     let mut late = HashSet::new();
     while let Some(addr) = pending.pop() {
         late.insert(addr.clone());
-        let dependencies = plan.prior.objects.get(addr).into_iter().flat_map(|object| object.dependencies.iter());
+        let dependencies = prior.objects.get(addr).into_iter().flat_map(|object| object.dependencies.iter());
         pending.extend(dependencies.filter_map(|block| early.remove(block)).flatten());
     }
     late
@@ -258,7 +257,7 @@ impl GraphBuilder<'_> {
                 let declared = || Recorded { dependencies: Arc::clone(structure.dependencies(node)), tainted: false };
                 self.sets.join(step, instance, change, Role::CreateOrUpdate, recorded.clone().unwrap_or_else(declared));
             }
-            if change.action.deletes() {
+            if plan.deletes(addr) {
                 let provider = structure.provider(&change.provider.addr).map(|node| node.0);
                 let delete = self.add(Step::Delete(addr.clone()), provider);
                 let role = Role::Delete { late: late.contains(addr), alone: change.action == Action::Delete };

@@ -11,6 +11,7 @@ use crate::graph::Graph;
 pub(crate) struct Structure {
     /// Each node waits for its needs, its provider and its `depends_on`.
     pub(crate) graph: Graph,
+    reversed: OnceLock<Graph>,
     blocks: HashMap<BlockAddr, NodeId>,
     actions: HashMap<BlockAddr, NodeId>,
     providers: HashMap<ProviderAddr, NodeId>,
@@ -49,6 +50,7 @@ impl Structure {
             dependencies: vec![OnceLock::new(); graph.len()],
             ranked,
             graph,
+            reversed: OnceLock::new(),
         })
     }
 
@@ -83,6 +85,11 @@ impl Structure {
     /// The addresses of [`Self::needed_blocks`], as a stored object records them.
     pub(crate) fn dependencies(&self, node: NodeId) -> &Arc<[BlockAddr]> {
         self.dependencies[node.0].get_or_init(|| self.needed_blocks(node).map(|(_, addr)| addr.clone()).collect())
+    }
+
+    /// For each node, whether it is among `starts` or needs one of them at any distance.
+    pub(crate) fn dependents(&self, starts: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+        self.reversed.get_or_init(|| self.graph.reversed()).reach(starts.into_iter().map(|node| node.0))
     }
 
     /// The blocks whose planned changes defer the read of `node`, a data source or the like, until the apply.

@@ -134,7 +134,7 @@ pub(crate) fn stays(detail: String) -> Diagnostic {
 pub fn check_deletions(plan: &Plan) -> Diagnostics {
     let mut problems = Diagnostics::new();
     let mut staying = None;
-    for change in plan.changes.values().filter(|it| is_ours(&it.provider) && is_deleted(it)) {
+    for (_, change) in plan.changes.iter().filter(|(addr, it)| is_ours(&it.provider) && plan.deletes(addr)) {
         let Some(stored) = Resource::of(&change.before.unmarked_deep()) else { continue };
         let Some(Reference { mut identity, .. }) = Reference::of(&stored.manifest) else { continue };
         identity.namespace = None;
@@ -166,13 +166,9 @@ fn is_ours(provider: &ProviderInstance) -> bool {
     provider.addr.source == ProviderSource::kubernetes()
 }
 
-fn is_deleted(change: &Change) -> bool {
-    change.action.deletes()
-}
-
 fn kept_objects(plan: &Plan) -> Vec<(&ProviderInstance, Identity)> {
     let stored = plan.prior.managed();
-    let kept = stored.filter(|(addr, it)| is_ours(&it.provider) && !plan.changes.get(addr).is_some_and(is_deleted));
+    let kept = stored.filter(|(addr, it)| is_ours(&it.provider) && !plan.deletes(addr));
     kept.filter_map(|(addr, it)| {
         let identity = Seen::of(&it.attributes)?.reference.identity;
         // A stack always finds that account there, and so can only forget it.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use http::Uri;
 use serde::{Deserialize, Serialize};
+use terrane_model::value::Value;
 
 /// A cluster, as one run saw it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,6 +28,16 @@ impl ClusterId {
             // A gateway may have one address and one certificate for all clusters, so the context counts too.
             _ => (&self.server, &self.authority, &self.context) == (&other.server, &other.authority, &other.context),
         }
+    }
+
+    /// Whether a text in `object` names its server, as the endpoint of a cluster or the content of a kubeconfig does.
+    pub(crate) fn is_named_in(&self, object: &Value) -> bool {
+        fn holds(value: &Value, wanted: &str) -> bool {
+            value.as_str().is_some_and(|text| text.contains(wanted))
+                || value.children().any(|(_, it)| holds(it, wanted))
+        }
+        let server = self.server.parse::<Uri>().ok();
+        server.as_ref().and_then(Uri::authority).is_some_and(|it| holds(object, it.as_str().trim_end_matches(":443")))
     }
 
     fn path(&self) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Reaches the cluster in which a provider's objects are, and refuses any other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 
 use futures_util::{StreamExt, stream};
@@ -28,14 +28,18 @@ pub(crate) struct Connection {
 pub(crate) struct Expectation<'a> {
     /// The objects that have been seen in each recorded cluster. Old notes record none.
     clusters: BTreeMap<Option<&'a ClusterId>, Vec<&'a Seen>>,
+    /// Those of them that are expected unless they have been replaced, as an earlier round has set out to.
+    replaced: BTreeSet<Option<&'a ClusterId>>,
     is_applying: bool,
 }
 
 impl<'a> Expectation<'a> {
     pub(crate) fn new(records: &[&'a Record], is_applying: bool) -> Result<Self, Diagnostic> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
+        let mut replaced = BTreeSet::new();
         for record in records {
             let notes = record.notes.as_ref().map_err(Clone::clone)?;
+            replaced.extend(record.cluster_replaced.then_some(notes.cluster.as_ref()));
             if notes.cluster.is_some() || record.object.is_some() {
                 clusters.entry(notes.cluster.as_ref()).or_default().extend(&record.object);
             }
@@ -47,7 +51,7 @@ impl<'a> Expectation<'a> {
         {
             named.get_mut().extend(unnamed);
         }
-        Ok(Self { clusters, is_applying })
+        Ok(Self { clusters, replaced, is_applying })
     }
 
     fn remembered(&self) -> Option<&'a ClusterId> {
@@ -92,6 +96,14 @@ impl Connection {
             let mut connection = Self::reach(&kubeconfig, context, options).await?;
             for (recorded, objects) in &expected.clusters {
                 if connection.is_cluster_of(*recorded, objects).await? {
+                    continue;
+                }
+                // Any other context of a kubeconfig file may lead to a cluster that has nothing to do with this stack.
+                let is_successor = kubeconfig::setting(settings, "kubeconfig_content").is_some()
+                    || recorded.is_some_and(|recorded| recorded.context == connection.id.context);
+                if is_successor && expected.replaced.contains(recorded) {
+                    warnings.extend((!expected.is_applying).then(|| replacement_warning(&connection.id)));
+                    connection.is_move = true;
                     continue;
                 }
                 if !may_move {
@@ -185,6 +197,11 @@ fn unreachable(cluster: &ClusterId, reason: &str) -> Diagnostic {
     let detail =
         format!("The cluster at {server} cannot be used: {reason}. Check the kubeconfig and its context {context:?}.");
     Diagnostic::error("Failed to reach the Kubernetes cluster", detail)
+}
+
+fn replacement_warning(new: &ClusterId) -> Diagnostic {
+    let detail = format!("The state's objects are not in {new}, which has replaced theirs. They are made anew there.");
+    Diagnostic::warning("The cluster has been replaced", detail)
 }
 
 fn move_warning(from: Option<&ClusterId>, to: &ClusterId) -> Diagnostic {

@@ -57,6 +57,7 @@ use terrane_model::{
 };
 
 pub use crate::cascade::check_deletions;
+use crate::notes::Notes;
 use crate::provider::{Cluster, KubernetesProvider};
 use crate::records::Records;
 use crate::wait::Watchlist;
@@ -150,6 +151,10 @@ impl Providers for Kubernetes {
 
     fn checks_location(&self, provider: &ProviderAddr) -> bool {
         provider.source == source()
+    }
+
+    fn is_location(&self, other: &Value, private: &[u8]) -> bool {
+        Notes::decode(private).is_ok_and(|notes| notes.cluster.is_some_and(|cluster| cluster.is_named_in(other)))
     }
 
     fn announce_objects(&self, phase: Phase, objects: &[ManagedObject<'_>], interrupted: &[Interrupted]) {

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Advice, ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, ExistingObject, ImportBy, InstanceAddr,
-    Object, PlanRequest, PlanResponse, Provider, ProviderInstance, Reply,
+    ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, ExistingObject, ImportBy, InstanceAddr, Object,
+    PlanRequest, PlanResponse, Provider, ProviderInstance, Reply,
 };
 use tokio::time::Instant;
 
@@ -165,9 +165,7 @@ pub(crate) struct KubernetesProvider(pub(crate) Option<Cluster>);
 impl KubernetesProvider {
     fn cluster(&self) -> Result<&Cluster, Diagnostics> {
         let detail = "The kubeconfig is not known until apply, so objects that exist cannot be looked at.";
-        self.0.as_ref().ok_or_else(|| {
-            Diagnostic::error("Provider not configured", detail).advising(Advice::ApplyProviderInputsFirst).into()
-        })
+        self.0.as_ref().ok_or_else(|| Diagnostic::error("Provider not configured", detail).into())
     }
 }
 

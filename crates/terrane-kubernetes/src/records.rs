@@ -23,6 +23,8 @@ pub(crate) struct Record {
     /// Absent if it is only planned, or has never been read.
     pub(crate) object: Option<Seen>,
     pub(crate) notes: Result<Notes, Diagnostic>,
+    /// An earlier round has set out to replace its cluster.
+    pub(crate) cluster_replaced: bool,
 }
 
 /// An object as its server last showed it.
@@ -37,6 +39,7 @@ impl Records {
             provider: it.provider.clone(),
             object: it.attributes.and_then(Seen::of),
             notes: Notes::decode(it.private),
+            cluster_replaced: it.location_replaced,
         };
         let all: Vec<_> = expected.iter().map(record).collect();
         let uids = all.iter().enumerate().filter_map(|(index, it)| Some((it.object.as_ref()?.uid.clone(), index)));

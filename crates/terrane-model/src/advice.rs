@@ -7,10 +7,8 @@ use std::fmt;
 pub enum Advice {
     /// For a required variable that has no value.
     SetVariable,
-    /// For a `count` or `for_each` that is not known until apply.
-    ApplyKeysFirst,
-    /// For a provider whose configuration is not known until apply.
-    ApplyProviderInputsFirst,
+    /// For a plan that must be whole, and that would be only the first round.
+    AllowDeferral,
     /// For a plan that `prevent_destroy` refuses.
     AllowDestroy,
     /// For an import to an address that has an object.
@@ -47,10 +45,10 @@ impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::SetVariable => "Set it with -var, -var-file or a TF_VAR_ environment variable.",
-            Self::ApplyKeysFirst => {
-                "Derive it from something known, or first apply only what it depends on, with -target."
+            Self::AllowDeferral => {
+                "An apply would plan this in a later round. To take a plan of the first round alone, give \
+                 -allow-deferral."
             }
-            Self::ApplyProviderInputsFirst => "Apply what its configuration depends on first, with -target.",
             Self::AllowDestroy => "Undo what calls for that, leave it out with -exclude, or turn prevent_destroy off.",
             Self::ForgetToImport => "To import another, first remove that with `state rm`.",
             Self::Replace => "Undo the change, or have the object deleted and made anew with -replace.",

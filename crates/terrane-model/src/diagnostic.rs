@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use crate::value::Path;
-use crate::{Advice, InstanceAddr, Labels, ModuleInstance, ProviderAddr, ProviderInstance, Span};
+use crate::{Advice, DeferralReason, InstanceAddr, Labels, ModuleInstance, ProviderAddr, ProviderInstance, Span};
 
 /// Whether a diagnostic stops the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +38,27 @@ pub enum Code {
     Encryption,
     /// A provider's process has ended during a call.
     ProviderCrash,
+    /// A `count`, a `for_each` or an `enabled` is not known until apply.
+    UnknownKeys,
+    /// Another argument that a plan needs, such as the id of an import, is not known until apply.
+    UnknownArgument,
+    /// A provider has failed while its configuration is not wholly known.
+    UnknownProviderConfig,
+    /// A provider has answered "deferred".
+    ProviderDeferred(DeferralReason),
+}
+
+impl Code {
+    /// Why a block would wait for a later round, if a problem of this kind may be gone by then.
+    pub fn deferral_reason(self) -> Option<DeferralReason> {
+        match self {
+            Self::UnknownKeys => Some(DeferralReason::InstanceCountUnknown),
+            Self::UnknownArgument => Some(DeferralReason::ResourceConfigUnknown),
+            Self::UnknownProviderConfig => Some(DeferralReason::ProviderConfigUnknown),
+            Self::ProviderDeferred(reason) => Some(reason),
+            _ => None,
+        }
+    }
 }
 
 /// Something that a diagnostic can be about.

@@ -9,6 +9,7 @@ mod action;
 mod address;
 mod advice;
 mod check;
+mod deferral;
 mod diagnostic;
 mod encoding;
 mod encryption;
@@ -23,6 +24,7 @@ mod provider;
 mod provisioner;
 mod reading;
 mod redactor;
+mod reminder;
 mod schema;
 mod sidecar;
 mod source;
@@ -37,6 +39,7 @@ pub use address::{
 };
 pub use advice::Advice;
 pub use check::{CheckKind, CheckResult, CheckStatus, CheckedObject};
+pub use deferral::{DeferralReason, Deferred, Wait, WaitingBlock};
 pub use diagnostic::{About, Address, Code, Diagnostic, Diagnostics, Severity};
 pub use encoding::SavedValue;
 pub use encryption::{EncryptionBlock, EncryptionSettings};
@@ -49,7 +52,7 @@ pub use outline::{
     ResourceNode, Siblings,
 };
 pub use plan::{Action, Change, OutputChange, Plan, PlanMode, PlanOptions, Reason, ReplaceOrder, Tally};
-pub use program::{EvalContext, Evaluator, Expansion, Instance, InstanceConfig, Phase, Program, ReplaceTrigger};
+pub use program::{Awaited, EvalContext, Evaluator, Instance, InstanceConfig, Phase, Program, ReplaceTrigger, Watched};
 pub use provider::{
     ApplyRequest, ApplyResponse, ExistingObject, FunctionError, Functions, ImportBy, Lease, ManagedObject, Object,
     OpenResponse, Parameter, PlanRequest, PlanResponse, Provider, ProviderSchema, Providers, Reply, Schemas, Signature,
@@ -60,6 +63,7 @@ pub use provisioner::{
 };
 pub use reading::{MAX_STORED, read_at_most};
 pub use redactor::{Redactor, SHORTEST_SECRET};
+pub use reminder::Reminder;
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use sidecar::{Sidecar, StateOwner};
 pub use source::{Position, Source, Span};

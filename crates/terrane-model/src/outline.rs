@@ -205,6 +205,8 @@ pub struct Lifecycle {
     pub ignore_changes: IgnoreChanges,
     /// Whether it has preconditions or postconditions.
     pub has_conditions: bool,
+    /// Whether a provisioner runs before one of its objects is deleted.
+    pub has_destroy_provisioner: bool,
     /// The block's own instances that its provisioners refer to, if any. An instance is created after those.
     pub provisioner_siblings: Option<Siblings>,
     /// The block only looks at objects that are managed elsewhere, as the SDK's `get` does. Each run imports them

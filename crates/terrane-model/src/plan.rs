@@ -1,13 +1,15 @@
 //! What an apply would do.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Path, Value};
 use crate::{
-    CheckResult, ImportBy, InstanceAddr, Invocation, Mode, ObjectAddr, ProviderInstance, State, TargetAddr, encoding,
+    CheckResult, Deferred, ImportBy, InstanceAddr, Invocation, Mode, ObjectAddr, ProviderInstance, State, TargetAddr,
+    encoding,
 };
 
 /// What a plan aims at.
@@ -48,6 +50,9 @@ pub struct PlanOptions {
     /// block that has not been applied yet then has its planned values. Such a plan is never saved.
     #[serde(skip)]
     pub plan_first: bool,
+    /// The plan may be only the first round: what cannot be planned yet is then [`Plan::deferred`], and no error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_deferral: bool,
 }
 
 impl PlanOptions {
@@ -87,6 +92,9 @@ pub struct Plan {
     pub journal_digest: String,
     /// Every managed object, unchanged ones too, and each data source that is read during apply.
     pub changes: BTreeMap<ObjectAddr, Change>,
+    /// What is left to a later round. None of it is among the changes.
+    #[serde(default, skip_serializing_if = "Deferred::is_empty")]
+    pub deferred: Deferred,
     /// The actions to run. Those of one resource instance are in the order in which they run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub invocations: Vec<Invocation>,
@@ -116,17 +124,24 @@ impl Plan {
         self.outputs.values().any(|output| output.action != Action::NoOp)
             || self.changes.values().any(Change::is_notable)
             || !self.invocations.is_empty()
+            || !self.deferred.is_empty()
             || self.options.mode == PlanMode::RefreshOnly && !self.drift.is_empty()
+    }
+
+    /// Whether the apply deletes the object at `addr`, and does not leave that to a later round.
+    pub fn deletes(&self, addr: &ObjectAddr) -> bool {
+        self.changes.get(addr).is_some_and(|change| change.action.deletes())
+            && !self.deferred.changes.contains_key(addr)
     }
 
     /// Counts the changes to managed objects, and the actions.
     pub fn tally(&self) -> Tally {
         let mut tally = Tally { invoke: self.invocations.len(), ..Tally::default() };
-        for (_, change) in self.changes.iter().filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed) {
+        for (addr, change) in self.changes.iter().filter(|(addr, _)| addr.instance.resource.mode == Mode::Managed) {
             tally.import += usize::from(change.import.is_some());
             tally.add += usize::from(change.action.creates());
             tally.change += usize::from(change.action == Action::Update);
-            tally.destroy += usize::from(change.action.deletes());
+            tally.destroy += usize::from(self.deletes(addr));
             tally.forget += usize::from(matches!(change.action, Action::Forget | Action::ForgetThenCreate));
         }
         tally
@@ -148,6 +163,17 @@ pub struct Tally {
     pub forget: usize,
     /// How many times an action is run.
     pub invoke: usize,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, Self { import, add, change, destroy, forget, invoke }: Self) {
+        self.import += import;
+        self.add += add;
+        self.change += change;
+        self.destroy += destroy;
+        self.forget += forget;
+        self.invoke += invoke;
+    }
 }
 
 /// What happens to one object.
@@ -184,6 +210,9 @@ pub struct Change {
     /// Nobody asked for that import: the object was found where one was to be created.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub already_existed: bool,
+    /// See [`InstanceConfig::has_unknown_blocks`](crate::InstanceConfig::has_unknown_blocks).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_blocks: bool,
 }
 
 impl Change {
@@ -202,6 +231,7 @@ impl Change {
             before_identity: None,
             after_identity: None,
             already_existed: false,
+            has_unknown_blocks: false,
         }
     }
 

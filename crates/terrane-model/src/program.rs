@@ -25,11 +25,25 @@ pub trait Program: Send + Sync {
         None
     }
 
+    /// The value that `node` waits for, if that is an expression at `span`, where an error has said that it is not known.
+    fn awaited(&self, _node: NodeId, _span: Option<&Span>) -> Option<Awaited> {
+        None
+    }
+
     /// The `provider_meta` that the module of a resource node has for its provider, conforming to `schema`.
     /// `schema` is absent if the provider takes none.
     fn provider_meta(&self, _node: NodeId, _schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {
         Ok(None)
     }
+}
+
+/// A value that is not known until apply.
+#[derive(Clone, Debug)]
+pub struct Awaited {
+    /// What the user has written for it.
+    pub text: String,
+    /// The nodes that it refers to, which may be fewer than its own node needs.
+    pub needs: Vec<NodeId>,
 }
 
 /// Which walk an evaluator serves.
@@ -52,6 +66,9 @@ pub enum Phase {
 /// Every call comes on a blocking thread, so it may read files or wait for a provider's function. Several come at once,
 /// each only after everything that its node needs has succeeded. The engine may skip nodes that a partial run does not
 /// need. Diagnostics need not name their instance, which the engine adds. Warnings go to [`EvalContext::warn`].
+///
+/// If the [code](crate::Code::deferral_reason) of each error says that a value is not known yet, the node may wait for a
+/// later round instead of failing.
 pub trait Evaluator: Send + Sync {
     /// Evaluates a value node in every instance of its module, with its validations and conditions.
     fn evaluate(&self, node: NodeId) -> Result<(), Diagnostics>;
@@ -60,7 +77,7 @@ pub trait Evaluator: Send + Sync {
     /// import into the block whose target is not among them.
     ///
     /// Called once per block, before any other call about that block, and before any node that needs it is visited.
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics>;
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics>;
 
     /// The instances of a module call; none if its expansion has not been evaluated. The engine uses them only to give
     /// the reason for a deletion, and to check `moved` blocks.
@@ -77,6 +94,11 @@ pub trait Evaluator: Send + Sync {
     /// provisioners.
     fn instance_config(&self, node: NodeId, addr: &InstanceAddr, schema: &Block)
     -> Result<InstanceConfig, Diagnostics>;
+
+    /// What forces the replacement of a stored instance whose block waits, and so may not have been expanded.
+    fn watched(&self, _node: NodeId, _addr: &InstanceAddr) -> Result<Watched, Diagnostics> {
+        Ok(Watched::default())
+    }
 
     /// Checks the postconditions of an instance, with `object` as `self`. Those that are unknown pass.
     fn postconditions(&self, _node: NodeId, _addr: &InstanceAddr, _object: &Value) -> Result<(), Diagnostics> {
@@ -169,15 +191,6 @@ pub trait Evaluator: Send + Sync {
     }
 }
 
-/// The instances of a resource block.
-#[derive(Debug)]
-pub enum Expansion {
-    /// Every instance.
-    Known(Vec<Instance>),
-    /// `count` or `for_each` is not known until apply, as the error explains.
-    Unknown(Diagnostic),
-}
-
 /// One instance that a program declares.
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -202,17 +215,26 @@ pub struct InstanceConfig {
     /// Conforms to the schema. It may hold unknowns and marks. In a managed or data resource, only write-only
     /// arguments may be ephemeral: the front end refuses the rest.
     pub config: Value,
-    /// The entries of `replace_triggered_by`. The engine decides whether they fire, because only it sees the planned
-    /// changes.
-    pub replace_triggers: Vec<ReplaceTrigger>,
-    /// Instances, in any module, whose replacement forces this one's. Their blocks are among the node's needs.
-    pub replace_with: Vec<InstanceAddr>,
+    /// A `dynamic` block goes through a collection that is not known, so `config` cannot say how many blocks there are.
+    pub has_unknown_blocks: bool,
+    /// What forces its replacement.
+    pub watched: Watched,
 }
 
 impl From<Value> for InstanceConfig {
     fn from(config: Value) -> Self {
-        Self { config, replace_triggers: Vec::new(), replace_with: Vec::new() }
+        Self { config, has_unknown_blocks: false, watched: Watched::default() }
     }
+}
+
+/// The changes of others that force an instance's replacement. The engine decides whether they do, because only it sees
+/// the planned changes.
+#[derive(Clone, Debug, Default)]
+pub struct Watched {
+    /// The entries of `replace_triggered_by`.
+    pub triggers: Vec<ReplaceTrigger>,
+    /// Instances, in any module, whose replacement forces this one's. Their blocks are among the node's needs.
+    pub replace_with: Vec<InstanceAddr>,
 }
 
 /// One entry of `replace_triggered_by`. The block that it names is among the node's needs.

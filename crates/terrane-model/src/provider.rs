@@ -168,6 +168,8 @@ pub struct ManagedObject<'a> {
     pub attributes: Option<&'a Attributes>,
     /// The provider's private data.
     pub private: &'a [u8],
+    /// An earlier round has set out to replace the place that it is in, so the provider may now reach another.
+    pub location_replaced: bool,
 }
 
 /// An ephemeral resource that is open.
@@ -434,6 +436,12 @@ pub trait Providers: Send + Sync {
         false
     }
 
+    /// Whether `other`, an object of any provider, is the place where an object with this `private` data is. Asked only
+    /// about providers that [check their location](Self::checks_location).
+    fn is_location(&self, _other: &Value, _private: &[u8]) -> bool {
+        false
+    }
+
     /// Is called at the start of each plan and each apply, with the objects of all providers that [check their
     /// location](Self::checks_location), and the operations that earlier runs left unfinished.
     fn announce_objects(&self, _phase: Phase, _objects: &[ManagedObject<'_>], _interrupted: &[Interrupted]) {}
@@ -445,6 +453,10 @@ pub trait Providers: Send + Sync {
     /// Is called when the engine will make no more calls on the configured `provider`. No call of any provider is
     /// running.
     async fn release(&self, _provider: &ProviderInstance) {}
+
+    /// Is called between two rounds, after each provider's [`Self::release`]. None may be kept for the next round: it
+    /// would remember how things were before, such as the kinds that a cluster serves.
+    async fn end_round(&self) {}
 
     /// Ends every provider, and returns once their processes have exited.
     async fn shutdown(&self) {}

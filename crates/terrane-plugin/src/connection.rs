@@ -16,7 +16,7 @@ use crate::protocol::{self, Method, wire};
 
 /// The optional parts of the protocol that terrane supports.
 pub(crate) const CLIENT_CAPABILITIES: Option<wire::ClientCapabilities> =
-    Some(wire::ClientCapabilities { write_only_attributes_allowed: true });
+    Some(wire::ClientCapabilities { deferral_allowed: false, write_only_attributes_allowed: true });
 
 /// How long to wait for running calls to end before `StopProvider` is sent again.
 const STOP_AGAIN: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@
 //! the process that answered questions before anything was configured goes to the first configuration. A
 //! provider's schemas are cached on disk, where that cannot change a result.
 //!
-//! Like OpenTofu, the host does not use deferred answers.
+//! A deferred answer is an error with a [code](terrane_model::Code::ProviderDeferred), from which the engine makes a wait.
 
 mod attachment;
 mod cache;
@@ -15,6 +15,7 @@ pub mod cache_file;
 mod child;
 mod connection;
 mod cpu;
+mod deferral;
 mod grpc;
 mod host;
 mod log;

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Advice, ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, FunctionError, Functions, ImportBy,
-    InstanceAddr, Lease, Mode, Object, OpenResponse, PlanRequest, PlanResponse, Provider, ProviderSchema, Reply,
-    ResourceAddr, StoredIdentity, StoredObject,
+    ApplyRequest, ApplyResponse, Attributes, Diagnostic, Diagnostics, FunctionError, Functions, ImportBy, InstanceAddr,
+    Lease, Mode, Object, OpenResponse, PlanRequest, PlanResponse, Provider, ProviderSchema, Reply, ResourceAddr,
+    StoredIdentity, StoredObject,
 };
 
 use crate::connection::{CLIENT_CAPABILITIES, Connection, diagnostics, encode, path};
@@ -82,18 +82,6 @@ impl GrpcProvider {
     ) -> Result<Option<Value>, Diagnostic> {
         let (Some(sent), Some(schema)) = (sent, self.schemas.identity(type_name)) else { return Ok(None) };
         Ok(Some(self.connection.decode(sent.identity_data, schema.block.ty())?).filter(|identity| !identity.is_null()))
-    }
-
-    /// A deferred answer is a placeholder. Taking it for the truth could make an object seem gone.
-    fn refuse_deferral(&self, deferred: Option<wire::Deferred>) -> Result<(), Diagnostic> {
-        if deferred.is_none() {
-            return Ok(());
-        }
-        let detail = format!(
-            "The provider {} cannot answer until more is known, and terrane does not plan in rounds.",
-            self.connection.source.short()
-        );
-        Err(Diagnostic::error("Provider deferred its answer", detail).advising(Advice::ApplyProviderInputsFirst))
     }
 
     async fn upgrade_once(&self, type_name: &str, version: u64, attributes: &Attributes) -> CallResult<Value> {
@@ -200,7 +188,7 @@ impl Provider for GrpcProvider {
                 client_capabilities: CLIENT_CAPABILITIES,
             };
             let reply: wire::read_resource::Response = self.connection.call(protocol::READ_RESOURCE, &request).await?;
-            self.refuse_deferral(reply.deferred)?;
+            self.connection.refuse_deferral(reply.deferred)?;
             Ok(unless_failed(reply.diagnostics, || {
                 self.object(type_name, reply.new_state, reply.private, reply.new_identity)
             }))
@@ -223,7 +211,7 @@ impl Provider for GrpcProvider {
             };
             let reply: wire::import_resource_state::Response =
                 self.connection.call(protocol::IMPORT_RESOURCE_STATE, &request).await?;
-            self.refuse_deferral(reply.deferred)?;
+            self.connection.refuse_deferral(reply.deferred)?;
             Ok(unless_failed(reply.diagnostics, || match <[_; 1]>::try_from(reply.imported_resources) {
                 Ok([only]) => self.object(type_name, only.state, only.private, only.identity),
                 Err(found) => {
@@ -261,8 +249,8 @@ impl Provider for GrpcProvider {
             };
             let reply: wire::plan_resource_change::Response =
                 self.connection.call(protocol::PLAN_RESOURCE_CHANGE, &request).await?;
-            self.refuse_deferral(reply.deferred)?;
-            Ok(unless_failed(reply.diagnostics, || {
+            self.connection.refuse_deferral(reply.deferred)?;
+            let planned = unless_failed(reply.diagnostics, || {
                 Ok(PlanResponse {
                     object: self.object(
                         type_name,
@@ -274,7 +262,8 @@ impl Provider for GrpcProvider {
                     legacy_type_system: reply.legacy_type_system,
                     forgets: false,
                 })
-            }))
+            });
+            Ok(if planned.value.is_some() { planned } else { self.connection.offer_to_defer(request, planned).await })
         })
         .await
     }
@@ -324,7 +313,7 @@ impl Provider for GrpcProvider {
             };
             let reply: wire::read_data_source::Response =
                 self.connection.call(protocol::READ_DATA_SOURCE, &request).await?;
-            self.refuse_deferral(reply.deferred)?;
+            self.connection.refuse_deferral(reply.deferred)?;
             Ok(unless_failed(reply.diagnostics, || self.connection.decode(reply.state, &ty)))
         })
         .await
@@ -342,7 +331,7 @@ impl Provider for GrpcProvider {
             };
             let reply: wire::open_ephemeral_resource::Response =
                 self.connection.call(protocol::OPEN_EPHEMERAL_RESOURCE, &request).await?;
-            self.refuse_deferral(reply.deferred)?;
+            self.connection.refuse_deferral(reply.deferred)?;
             Ok(unless_failed(reply.diagnostics, || {
                 let value = self.connection.decode(reply.result, &ty)?;
                 Ok(OpenResponse { value, lease: lease(reply.private, reply.renew_at) })
@@ -382,7 +371,7 @@ impl Provider for GrpcProvider {
                 client_capabilities: CLIENT_CAPABILITIES,
             };
             let reply: wire::plan_action::Response = self.connection.call(protocol::PLAN_ACTION, &request).await?;
-            self.refuse_deferral(reply.deferred).map(|()| reply.diagnostics)
+            self.connection.refuse_deferral(reply.deferred).map(|()| reply.diagnostics)
         };
         call.await.map_or_else(Diagnostics::from, diagnostics)
     }

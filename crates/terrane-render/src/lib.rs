@@ -9,6 +9,6 @@ pub mod phrases;
 mod text;
 
 pub use crate::text::{
-    Consolidated, Graph, Sensitive, compact_warnings, consolidate, diagnostic, harmless, is_harmful, outputs, plan,
-    rule, state, unified_diff, value, wrap,
+    Consolidated, Graph, Sensitive, compact_warnings, consolidate, diagnostic, harmless, is_harmful, left, outputs,
+    plan, rule, state, unified_diff, value, wrap,
 };

@@ -2,15 +2,41 @@
 
 use std::time::Duration;
 
-use terrane_model::{Plan, PlanMode, Tally};
+use terrane_model::{Labels, Plan, PlanMode, Tally, Wait, WaitingBlock, listing};
 
 /// The last line of an apply that succeeded.
 pub fn completed(tally: Tally, mode: PlanMode) -> String {
     if mode == PlanMode::Destroy {
         return format!("Destroy complete! Resources: {} destroyed.", tally.destroy);
     }
+    format!("Apply complete! {}", done(tally))
+}
+
+/// The last line of a round that has left something. Its number is not known to the apply of a saved plan.
+pub fn round_completed(number: Option<usize>, tally: Tally) -> String {
+    format!("Round{} complete. {}", number.map(|it| format!(" {it}")).unwrap_or_default(), done(tally))
+}
+
+fn done(tally: Tally) -> String {
     let objects = counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"]);
-    format!("Apply complete! Resources: {objects}.{}", actions(tally, "invoked"))
+    format!("Resources: {objects}.{}", actions(tally, "invoked"))
+}
+
+/// What follows "Waiting for". The blocks that it needs are named unless the words do so already.
+pub fn awaited(wait: &Wait, labels: Labels) -> String {
+    let names: Vec<_> = wait.needs.iter().map(|it| labels.id(&it.resource).unwrap_or_else(|| it.to_string())).collect();
+    if names.iter().all(|name| wait.awaited.contains(name)) {
+        return wait.awaited.clone();
+    }
+    format!("{}, after the changes of {}", wait.awaited, listing(names.iter(), 5))
+}
+
+/// The block, or those of its instances that wait.
+pub fn waiting(block: &WaitingBlock, labels: Labels) -> Vec<String> {
+    if block.instances.is_empty() {
+        return vec![labels.id(&block.addr.resource).unwrap_or_else(|| block.pattern())];
+    }
+    block.instances.iter().map(|instance| labels.instance(instance)).collect()
 }
 
 /// What follows `Plan:`.

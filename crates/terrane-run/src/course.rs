@@ -1,10 +1,10 @@
-//! The course of every run: lock, plan, approve, apply and unlock.
+//! The course of every run: lock; plan, approve and apply, for as many rounds as it takes; and unlock.
 
 use std::borrow::Cow;
 use std::future::{pending, ready};
 
 use terrane_engine::{Applied, phase};
-use terrane_model::{Diagnostics, Plan, PlanOptions};
+use terrane_model::{Diagnostic, Diagnostics, Plan, PlanOptions, Tally, Wait};
 use terrane_state::{Locking, SavedPlan};
 use terrane_store::Intent;
 use tracing::Instrument;
@@ -22,8 +22,9 @@ pub enum Task<'a> {
 
 /// A way to run: it is shown each step, and decides whether the plan is applied.
 ///
-/// Its methods are called in this order, each at most once and while the state is locked. After an error, only
-/// [`Approver::conclude`] follows.
+/// Its methods are called in this order, while the state is locked. Those from [`Approver::planned`] to
+/// [`Approver::round_applied`] are called for each round, if the options [allow](PlanOptions::allow_deferral) several.
+/// After an error, only [`Approver::conclude`] follows.
 pub trait Approver {
     /// What it makes of the run.
     type Outcome;
@@ -42,6 +43,9 @@ pub trait Approver {
     /// Whether to apply `plan`. It is asked even if nothing would change, as an apply also stores what was refreshed.
     fn approve(&mut self, run: &Run, plan: &Plan) -> impl Future<Output = Result<bool, Diagnostics>>;
 
+    /// A round has been applied without errors, and another is about to be planned.
+    fn round_applied(&mut self, _run: &mut Run, _applied: &Applied) {}
+
     /// Completes when the apply should stop waiting for objects to be ready. It is polled only after every change.
     fn stop_waiting(&self) -> impl Future<Output = ()> {
         pending()
@@ -52,14 +56,16 @@ pub trait Approver {
     fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome;
 }
 
-/// How far a run has come.
+/// How far the last round of a run has come. Any before it have been applied.
 #[derive(Debug)]
 pub enum Ending {
     /// There was an error before any change.
     Failed,
     /// The plan was not approved.
     NotApproved,
-    /// The plan was applied, wholly unless there are errors. Its diagnostics have been moved to the run's.
+    /// The plan was applied, wholly unless there are errors. Its diagnostics have been moved to the run's, and its tally
+    /// is that of all rounds. Only a saved plan that is [known to be a part](Plan::deferred) leaves anything without an
+    /// error.
     Applied(Box<Applied>),
 }
 
@@ -120,26 +126,52 @@ async fn plan_and_apply(
     diagnostics: &mut Diagnostics,
 ) -> Result<Ending, Diagnostics> {
     approver.locked(run).await?;
-    let plan = match task {
-        Task::Plan(options) => {
-            let planned = Box::pin(run.plan(runner, options)).await;
-            let has_errors = planned.diagnostics.has_errors();
-            diagnostics.extend(planned.diagnostics);
-            approver.planned(run, planned.value.as_ref(), diagnostics)?;
-            match planned.value {
-                Some(plan) if !plan.errored && !has_errors => Cow::Owned(plan),
-                _ => return Ok(Ending::Failed),
+    let mut tally = Tally::default();
+    let mut said = Diagnostics::new();
+    loop {
+        let (plan, may_go_on) = match task {
+            Task::Plan(options) => {
+                let planned = Box::pin(run.plan(runner, options)).await;
+                let has_errors = planned.diagnostics.has_errors();
+                let news: Diagnostics = planned.diagnostics.into_iter().filter(|it| !said.contains(it)).collect();
+                said.extend(news.iter().cloned());
+                diagnostics.extend(news);
+                approver.planned(run, planned.value.as_ref(), diagnostics)?;
+                match planned.value {
+                    Some(plan) if !plan.errored && !has_errors => (Cow::Owned(plan), options.allow_deferral),
+                    _ => return Ok(Ending::Failed),
+                }
             }
+            Task::Saved(saved) => {
+                run.check_providers(saved)?;
+                (Cow::Borrowed(&saved.plan), false)
+            }
+        };
+        if !approver.approve(run, &plan).await? {
+            return Ok(Ending::NotApproved);
         }
-        Task::Saved(saved) => {
-            run.check_providers(saved)?;
-            Cow::Borrowed(&saved.plan)
+        let mut applied = Box::pin(run.apply(runner, &plan, approver.stop_waiting())).await;
+        diagnostics.extend(std::mem::take(&mut applied.diagnostics));
+        tally += applied.tally;
+        if !may_go_on && plan.deferred.is_empty() {
+            diagnostics.extend(applied.deferred.waits.iter().map(unexpected));
         }
-    };
-    if !approver.approve(run, &plan).await? {
-        return Ok(Ending::NotApproved);
+        if !may_go_on || applied.deferred.is_empty() || diagnostics.has_errors() {
+            return Ok(Ending::Applied(Box::new(Applied { tally, ..applied })));
+        }
+        let reloaded = run.begin_next_round().await;
+        approver.round_applied(run, &applied);
+        reloaded?;
     }
-    let mut applied = Box::pin(run.apply(runner, &plan, approver.stop_waiting())).await;
-    diagnostics.extend(std::mem::take(&mut applied.diagnostics));
-    Ok(Ending::Applied(Box::new(applied)))
+}
+
+/// The error for what an apply has left, when its plan was taken for the whole and no other round follows.
+fn unexpected(wait: &Wait) -> Diagnostic {
+    let instances: Vec<_> = wait.blocks.iter().flat_map(|block| &block.instances).map(ToString::to_string).collect();
+    let detail = format!(
+        "{} has had to wait for {}, and so has what needs it. The rest of the plan is applied. Plan again.",
+        instances.join(", "),
+        wait.awaited
+    );
+    Diagnostic::error("Another round is needed", detail)
 }

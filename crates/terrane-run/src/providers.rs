@@ -135,6 +135,10 @@ impl Providers for InstalledProviders {
         self.kubernetes.checks_location(provider)
     }
 
+    fn is_location(&self, other: &Value, private: &[u8]) -> bool {
+        self.kubernetes.is_location(other, private)
+    }
+
     fn announce_objects(&self, phase: Phase, objects: &[ManagedObject<'_>], interrupted: &[Interrupted]) {
         self.kubernetes.announce_objects(phase, objects, interrupted);
     }

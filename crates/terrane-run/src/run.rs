@@ -20,6 +20,8 @@ use crate::{Project, Runner, ids, owner_of};
 pub struct Run {
     state: LockedState,
     prepared: Prepared,
+    /// The next plan takes over from the round that has been applied.
+    goes_on: bool,
 }
 
 /// A project that is ready to plan on one state.
@@ -133,7 +135,7 @@ impl Run {
         match Prepared::new(runner, project, &mut state).await {
             Ok(mut prepared) => {
                 prepared.warnings = merged.into_iter().chain(prepared.warnings).collect();
-                Ok(Self { state, prepared })
+                Ok(Self { state, prepared, goes_on: false })
             }
             Err(mut errors) => {
                 errors.absorb(state.unlock().await);
@@ -142,7 +144,7 @@ impl Run {
         }
     }
 
-    /// Works out what an apply would do to the state as it was when the run began. It changes nothing.
+    /// Works out what an apply would do to the state. It changes nothing.
     pub(crate) async fn plan(&mut self, runner: &Runner, options: &PlanOptions) -> Reply<Plan> {
         if let Err(refusal) = self.prepared.allow(options) {
             return Reply::failed(refusal);
@@ -152,7 +154,11 @@ impl Run {
         if diagnostics.has_errors() {
             return Reply::failed(diagnostics);
         }
-        let mut reply = self.plan_with_verified_schemas(runner, &options).await.unwrap_or_else(Reply::failed);
+        let mut reply = if self.goes_on {
+            self.prepared.engine.plan_next_round(self.state.stored(), &options).await
+        } else {
+            self.plan_with_verified_schemas(runner, &options).await.unwrap_or_else(Reply::failed)
+        };
         diagnostics.extend(std::mem::take(&mut self.prepared.warnings));
         diagnostics.extend(self.state.unsaved_results());
         diagnostics.extend(reply.diagnostics);
@@ -215,8 +221,9 @@ impl Run {
         Ok(())
     }
 
-    /// Carries out `plan`, and waits until the Kubernetes objects that it changed are ready. `stop_waiting` ends that
-    /// wait, and is not polled before every change has been made.
+    /// Carries out `plan`. If that leaves nothing for another round, it then waits until the Kubernetes objects that the
+    /// run has changed are ready: one may need what a later round makes. `stop_waiting` ends that wait, and is not polled
+    /// before every change has been made.
     pub(crate) async fn apply(
         &mut self,
         runner: &Runner,
@@ -227,7 +234,7 @@ impl Run {
         self.prepared.engine.use_durations(Arc::clone(&kept.durations));
         let mut applied = self.state.apply(&self.prepared.engine, plan).await;
         kept.save().await;
-        if !applied.diagnostics.has_errors() {
+        if !applied.diagnostics.has_errors() && applied.deferred.is_empty() {
             let Prepared { installed, interrupt, .. } = &self.prepared;
             let end = async {
                 tokio::select! {
@@ -238,6 +245,17 @@ impl Run {
             applied.diagnostics.extend(installed.wait_until_ready(end).await);
         }
         Applied { diagnostics: self.relabelled(applied.diagnostics), ..applied }
+    }
+
+    /// Gets ready to plan what an apply has left.
+    pub(crate) async fn begin_next_round(&mut self) -> Result<(), Diagnostic> {
+        self.goes_on = true;
+        self.state.reload().await
+    }
+
+    /// Has the next round read and plan every object, and so make the plan that another run would make.
+    pub fn forget_rounds(&mut self) {
+        self.goes_on = false;
     }
 
     /// Releases the lock, and warns of anything unusual in how the state was kept.
@@ -271,7 +289,7 @@ impl Run {
         self.prepared.engine.schemas()
     }
 
-    /// The state as it was when the run began, and what an earlier run left unfinished.
+    /// The state as it was when this round began, and what an earlier run left unfinished.
     pub fn recovered(&self) -> Recovered {
         self.state.stored().recover()
     }

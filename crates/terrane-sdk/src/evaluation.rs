@@ -31,6 +31,15 @@ impl Bindings {
         Self(self.0.iter().cloned().chain([(binder.clone(), key, item)]).collect())
     }
 
+    /// As far as the keys of `instance`, which is one of `module`, tell. The items are unknown.
+    pub(crate) fn of_keys(module: &Module, instance: &ModuleInstance) -> Self {
+        let bound = module.ancestry().zip(instance.iter().rev()).filter_map(|(module, step)| match &step.key {
+            InstanceKey::Str(key) => Some((module.binder.clone()?, key.clone().into(), Value::dynamic())),
+            _ => None,
+        });
+        Self(bound.collect())
+    }
+
     /// Recording has refused an expression that is outside its loop.
     fn get(&self, binder: &Binder) -> (Value, Value) {
         let found = self.0.iter().rfind(|(bound, ..)| bound == binder);

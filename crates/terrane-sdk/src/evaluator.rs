@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terrane_model::value::{Marks, Path, Type, Value};
 use terrane_model::{
-    Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, ImportBy, Instance, InstanceAddr,
-    InstanceConfig, InstanceKey, ModuleInstance, NodeId, Outline, Output, Phase, Program, ProviderSource, ResourceAddr,
-    Span,
+    Awaited, Block, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, IgnoreChanges, ImportBy, Instance,
+    InstanceAddr, InstanceConfig, InstanceKey, ModuleInstance, NodeId, Outline, Output, Phase, Program, ProviderSource,
+    ResourceAddr, Span, Watched,
 };
 
 use crate::evaluation::{Bindings, Evaluation, World};
@@ -36,6 +36,22 @@ impl Program for Graph {
             _ => None,
         };
         Some(arguments?.locate(path)?.span())
+    }
+
+    fn awaited(&self, node: NodeId, _span: Option<&Span>) -> Option<Awaited> {
+        let name = &self.outline[node].name;
+        let (text, expr) = match &self.declarations[node.0] {
+            Declaration::Expansion { over, .. } => (format!("the keys of {name}"), over.as_ref()?),
+            Declaration::Resource(resource) => (format!("the id to import as {name}"), resource.import.as_ref()?),
+            _ => return None,
+        };
+        // The item of a loop comes from what its collection does.
+        let needs = if expr.free().is_empty() {
+            expr.sources().into_iter().map(|(_, source)| source).collect()
+        } else {
+            self.outline[node].needs.clone()
+        };
+        Some(Awaited { text, needs })
     }
 }
 
@@ -134,13 +150,16 @@ impl SdkEvaluator {
             _ => return Ok(None),
         };
         let id = self.evaluation.value(expr, bindings)?;
-        let refuse = |why| Err(Diagnostic::error("Invalid import id argument", format!("The id of the object {why}.")));
+        let error = |why| Diagnostic::error("Invalid import id argument", format!("The id of the object {why}."));
         match id.as_str() {
-            _ if !id.marks().is_empty() => refuse("is secret, but progress and plans would show it"),
+            _ if !id.marks().is_empty() => Err(error("is secret, but progress and plans would show it")),
             Some(id) if !id.is_empty() => Ok(Some(id.into())),
-            _ if !id.is_known() && is_import => refuse("is not known until apply, but an import is part of the plan"),
+            _ if !id.is_known() && is_import => {
+                Err(error("is not known until apply, but an import is part of the plan")
+                    .with_code(Code::UnknownArgument))
+            }
             _ if !id.is_known() || id.is_null() && is_import => Ok(None),
-            _ => refuse("must be a string that is not empty"),
+            _ => Err(error("must be a string that is not empty")),
         }
     }
 
@@ -151,12 +170,6 @@ impl SdkEvaluator {
         let value = self.evaluation.value(arguments, &self.bindings(resource, addr))?;
         let is_manifest = &*addr.resource.type_name == ResourceAddr::KUBERNETES_TYPE;
         Ok(if is_manifest { rewrite(&value, &["manifest"], hide_secret_data) } else { value })
-    }
-
-    pub(crate) fn replace_with(&self, node: NodeId, addr: &InstanceAddr) -> Result<Vec<InstanceAddr>, Diagnostic> {
-        let resource = self.resource(node)?;
-        let bindings = self.bindings(resource, addr);
-        Ok(resource.replace_with.iter().filter_map(|other| bindings.address(&other.target)).collect())
     }
 
     /// Absent for a provider that the program only implies.
@@ -170,16 +183,16 @@ impl SdkEvaluator {
 
 /// `collection`, if its keys can be part of addresses.
 fn keyed(collection: &Value) -> Result<&Value, Diagnostic> {
-    let why = if !collection.marks().is_empty() {
-        "are secret, but addresses would show them"
+    let error = |why| Diagnostic::error("Invalid for_each argument", format!("The keys of the collection {why}."));
+    if !collection.marks().is_empty() {
+        Err(error("are secret, but addresses would show them"))
     } else if !collection.is_known() {
-        "are not known until apply. Use fixed keys with computed items, or first apply what they come from with -target"
+        Err(error("are not known until apply").with_code(Code::UnknownKeys))
     } else if collection.entries().is_none() && !collection.is_null() {
-        "must be those of a map"
+        Err(error("must be those of a map"))
     } else {
-        return Ok(collection);
-    };
-    Err(Diagnostic::error("Invalid for_each argument", format!("The keys of the collection {why}.")))
+        Ok(collection)
+    }
 }
 
 /// `object` with each of its members that is among `names` changed.
@@ -213,14 +226,14 @@ impl Evaluator for SdkEvaluator {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         let resource = self.resource(node)?;
         let modules = self.instances(resource.target.module.expansion);
         let instances = modules.iter().map(|(module, bindings)| {
             let addr = resource.target.instance_in(module.clone());
             Ok(Instance { import: self.object_id(resource, bindings)?.map(ImportBy::Id), ..addr.into() })
         });
-        Ok(Expansion::Known(instances.collect::<Result<_, Diagnostic>>()?))
+        Ok(instances.collect::<Result<_, Diagnostic>>()?)
     }
 
     fn module_instances(&self, expansion: NodeId) -> Vec<ModuleInstance> {
@@ -243,7 +256,14 @@ impl Evaluator for SdkEvaluator {
             faults.collect::<Diagnostics>().into_result()?;
         }
         let config = fit(&self.arguments(node, addr)?, schema)?;
-        Ok(InstanceConfig { replace_with: self.replace_with(node, addr)?, ..config.into() })
+        Ok(InstanceConfig { watched: self.watched(node, addr)?, ..config.into() })
+    }
+
+    fn watched(&self, node: NodeId, addr: &InstanceAddr) -> Result<Watched, Diagnostics> {
+        let resource = self.resource(node)?;
+        let bindings = Bindings::of_keys(&resource.target.module, &addr.module);
+        let replace_with = resource.replace_with.iter().filter_map(|other| bindings.address(&other.target)).collect();
+        Ok(Watched { triggers: Vec::new(), replace_with })
     }
 
     fn provider_config(&self, node: NodeId, _key: &InstanceKey, schema: &Block) -> Result<Value, Diagnostics> {

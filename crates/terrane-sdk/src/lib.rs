@@ -55,7 +55,7 @@ pub use crate::output::{Output, all};
 pub use crate::record::{Collection, Context};
 #[cfg(feature = "engine-core")]
 pub use crate::run::{
-    Action, Backend, Change, Event, Interrupt, Operation, ReplaceOrder, Report, Run, Stack, Tally, main,
+    Action, Backend, Change, Event, Interrupt, Operation, ReplaceOrder, Report, Run, Stack, Tally, Waiting, main,
 };
 pub use crate::value::Value;
 

@@ -25,8 +25,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terrane_model::value::{self as raw, Type};
 use terrane_model::{
-    Diagnostic, Diagnostics, Evaluator, Expansion, IgnoreChanges, Instance, InstanceAddr, ModuleInstance, NodeId,
-    Outline, Phase, ResourceNode,
+    Code, Diagnostic, Diagnostics, Evaluator, IgnoreChanges, Instance, InstanceAddr, ModuleInstance, NodeId, Outline,
+    Phase, ResourceNode,
 };
 
 use crate::data::from_json;
@@ -97,6 +97,9 @@ pub struct Mocked {
     pub resources: Map<Registered>,
     /// What the program exports.
     pub outputs: Map<Value>,
+    /// The addresses, without keys, of the resources that a preview leaves to a later round. They are not among the
+    /// `resources`, and the outputs that need them are not among the `outputs`.
+    pub waiting: Vec<String>,
 }
 
 impl Mocked {
@@ -183,8 +186,19 @@ impl<'a> Mocks<'a> {
         let world = Arc::new(Pretended { is_preview, objects: Mutex::default() });
         let walk = SdkEvaluator::new(Arc::clone(&graph), world.clone(), Phase::Plan);
         let mut run = MockRun { mocks: self, graph: &graph, world: &world, walk, mocked: Mocked::default() };
-        for node in order(&graph.outline)? {
-            run.visit(node).map_err(|errors| errors.map(|it| it.or_at(graph.outline[node].span.as_ref())))?;
+        let may_wait = |error: &Diagnostic| is_preview && error.code.and_then(Code::deferral_reason).is_some();
+        let mut waiting = BTreeSet::new();
+        for id in order(&graph.outline)? {
+            let node = &graph.outline[id];
+            if !node.waits_for().any(|need| waiting.contains(&need)) {
+                match run.visit(id) {
+                    Ok(()) => continue,
+                    Err(errors) if errors.iter().all(may_wait) => {}
+                    Err(errors) => return Err(errors.map(|error| error.or_at(node.span.as_ref()))),
+                }
+            }
+            waiting.insert(id);
+            run.mocked.waiting.extend(node.resource().map(|block| block.addr.to_string()));
         }
         Ok(run.mocked)
     }
@@ -249,14 +263,11 @@ struct MockRun<'a> {
 impl MockRun<'_> {
     fn visit(&mut self, node: NodeId) -> Result<(), Diagnostics> {
         match (&self.graph.declarations[node.0], self.graph.outline[node].resource()) {
-            (Declaration::Resource(declared), Some(block)) => match self.walk.expand(node)? {
-                Expansion::Known(all) => {
-                    for instance in all {
-                        self.instance(declared, block, instance)?;
-                    }
+            (Declaration::Resource(declared), Some(block)) => {
+                for instance in self.walk.expand(node)? {
+                    self.instance(declared, block, instance)?;
                 }
-                Expansion::Unknown(why) => return Err(why.into()),
-            },
+            }
             (Declaration::Export { name, .. }, _) => {
                 self.walk.evaluate(node)?;
                 self.mocked.outputs.extend(self.walk.output(node).map(|output| (name.clone(), Value(output.marked()))));
@@ -266,7 +277,7 @@ impl MockRun<'_> {
         Ok(())
     }
 
-    fn instance(&mut self, declared: &Declared, block: &ResourceNode, instance: Instance) -> Result<(), Diagnostic> {
+    fn instance(&mut self, declared: &Declared, block: &ResourceNode, instance: Instance) -> Result<(), Diagnostics> {
         let (node, Instance { addr, import, .. }) = (declared.target.node, instance);
         let import_id = import.map(|by| by.to_string());
         let inputs = match (&declared.role, &import_id) {
@@ -299,7 +310,7 @@ impl MockRun<'_> {
             },
             import_id,
             aliases: declared.aliases.clone(),
-            replace_with: self.walk.replace_with(node, &addr)?.iter().map(ToString::to_string).collect(),
+            replace_with: self.walk.watched(node, &addr)?.replace_with.iter().map(ToString::to_string).collect(),
         };
         self.mocked.resources.insert(call.address, registered);
         Ok(())

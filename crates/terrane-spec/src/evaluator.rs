@@ -7,8 +7,8 @@ use terrane_hcl::decode_body;
 use terrane_hcl::syntax::{Body, Expr};
 use terrane_model::value::{MAX_DEPTH, MAX_SIZE, Marks, Type, Value};
 use terrane_model::{
-    Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, ImportBy, Instance, InstanceAddr,
-    InstanceConfig, InstanceKey, ModuleInstance, NodeId, Phase, Span, hide_secret_metadata,
+    Block, Diagnostic, Diagnostics, EvalContext, Evaluator, ImportBy, Instance, InstanceAddr, InstanceConfig,
+    InstanceKey, ModuleInstance, NodeId, Phase, Span, hide_secret_metadata,
 };
 
 use crate::document::{Details, Manifest, lifecycle};
@@ -173,14 +173,14 @@ impl Evaluator for SpecEvaluator {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         let resource = &self.program.document.resources[node.0];
         let addr = InstanceAddr { module: ModuleInstance::root(), resource: address(resource), key: InstanceKey::None };
         let import_id = match &resource.details {
             Details::Terraform(it) => it.import_id.clone(),
             Details::Kubernetes(_) => None,
         };
-        Ok(Expansion::Known(vec![Instance { import: import_id.map(ImportBy::Id), ..addr.into() }]))
+        Ok(vec![Instance { import: import_id.map(ImportBy::Id), ..addr.into() }])
     }
 
     fn instance_config(

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use terrane_engine::{Applied, Engine};
-use terrane_model::{Advice, Diagnostic, Diagnostics, Plan, State, Stored, Tally};
+use terrane_model::{Advice, Diagnostic, Diagnostics, Plan, State, Stored};
 use terrane_store::{BackendConfig, Intent};
 
 use crate::locking::Locked;
 use crate::rescue::{self, Rescue, relock_and_store};
 use crate::{BackendChoice, ImportHints, Locking, StateContext};
 
-/// A workspace's state as it was when it was locked. End it with [`LockedState::unlock`].
+/// A workspace's state as it was when it was locked, or last reloaded. End it with [`LockedState::unlock`].
 pub struct LockedState {
     context: Arc<StateContext>,
     backend_config: BackendConfig,
@@ -103,20 +103,12 @@ impl LockedState {
 
     /// Has `engine` apply `plan` to this state, and rescues the results that the backend does not take.
     pub async fn apply(&mut self, engine: &Engine, plan: &Plan) -> Applied {
-        let refused = |error: Diagnostic| Applied {
-            state: plan.prior.clone(),
-            unsaved: None,
-            tally: Tally::default(),
-            diagnostics: error.into(),
-        };
+        let refused = |error: Diagnostic| Applied::refused(plan, error.into());
         let outdated_files = match self.rescue.allow_writing(&self.stored) {
             Ok(files) => files,
             Err(error) => return refused(error),
         };
-        let Some(lock) = self.lock.get_mut() else {
-            let detail = "An earlier apply of this run has lost its lock.";
-            return refused(Diagnostic::error("The state is not locked", detail));
-        };
+        let Some(lock) = self.lock.get_mut() else { return refused(not_locked()) };
         let applying = engine.apply(plan, lock.store.as_mut());
         let mut applied = match &self.rescue.external {
             Some(external) => external.copy_during(applying).await,
@@ -129,6 +121,12 @@ impl LockedState {
         }
         self.rescue_unsaved(&mut applied).await;
         applied
+    }
+
+    /// Reads what an apply has stored, so that the next round is planned from that.
+    pub async fn reload(&mut self) -> Result<(), Diagnostic> {
+        self.stored = self.lock.get_mut().as_mut().ok_or_else(not_locked)?.store.load().await?;
+        Ok(())
     }
 
     /// Keeps the results that the backend has not taken, and adds the error that says where they are.
@@ -170,4 +168,8 @@ impl LockedState {
             None => Ok(()),
         }
     }
+}
+
+fn not_locked() -> Diagnostic {
+    Diagnostic::error("The state is not locked", "An earlier apply of this run has lost its lock.")
 }

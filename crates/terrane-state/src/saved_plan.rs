@@ -11,7 +11,7 @@ use terrane_model::{Code, Diagnostic, MAX_STORED, Plan, ProviderSource, Version,
 use terrane_store::{BackendConfig, Codec, Encrypted, PackedError, PackedFormat};
 
 const FORMAT: PackedFormat =
-    PackedFormat { heading: "terrane plan, format", version: 4, largest: MAX_STORED, compact: false };
+    PackedFormat { heading: "terrane plan, format", version: 5, largest: MAX_STORED, compact: false };
 
 /// A plan with all that is needed to show or apply it in another process. It is as secret as the state.
 #[derive(Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use terrane_hcl::config::merge_requirements;
 use terrane_hcl::config::test::{Command, Known, Run, Setup, TestFile};
 use terrane_run::blocking;
 use terrane_run::fetch::Requirements;
-use terrane_run::model::{Code, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, State};
+use terrane_run::model::{Advice, Code, Diagnostic, Diagnostics, Plan, PlanMode, PlanOptions, State};
 use terrane_run::store::{Backend, Local};
 
 use crate::report::{Cleanup, Details, FileReport, RunReport, Status};
@@ -172,7 +172,7 @@ impl FileRun<'_> {
             mocks,
             requirements: self.requirements,
             state: &path,
-            options: &run.options,
+            options: &PlanOptions { allow_deferral: run.command == Command::Apply, ..run.options.clone() },
             places: None,
         };
         let states = &mut self.states;
@@ -219,7 +219,10 @@ impl FileRun<'_> {
 /// The diagnostics of a run that are left once `expect_failures` has taken its own.
 fn settle(program: &TestProgram, run: &Run, of_plan: Diagnostics, of_apply: Option<Diagnostics>) -> Diagnostics {
     match (run.command, of_apply) {
-        (Command::Plan, _) => program.settle_expected_failures(run, of_plan),
+        (Command::Plan, _) => program.settle_expected_failures(run, of_plan).map(|it| match it.advice {
+            Some(Advice::AllowDeferral) => it.reworded(|_| "With `command = apply`, a later round plans this."),
+            _ => it,
+        }),
         // The apply checks the `check` blocks again, and only that counts.
         (Command::Apply, Some(of_apply)) => {
             let of_plan =

@@ -204,6 +204,10 @@ impl Providers for TestProviders {
             self.end(instance).await;
         }
     }
+
+    async fn end_round(&self) {
+        self.end_run().await;
+    }
 }
 
 /// The schemas of a provider that is mocked, and so needs no settings.

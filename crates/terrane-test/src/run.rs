@@ -9,7 +9,7 @@ use terrane_hcl::config::test::Mocks;
 use terrane_run::fetch::Requirements;
 use terrane_run::model::{Diagnostics, Plan, PlanMode, PlanOptions, Program, Schemas, State};
 use terrane_run::store::Purpose;
-use terrane_run::{Approver, Ending, Locking, Run, Task};
+use terrane_run::{Applied, Approver, Ending, Locking, Run, Task};
 
 use crate::Tester;
 use crate::input::RunInput;
@@ -83,12 +83,16 @@ impl<F: FnMut(&Plan) -> Result<bool, Diagnostics>> Approver for Performer<F> {
     fn planned(&mut self, run: &Run, plan: Option<&Plan>, diagnostics: &mut Diagnostics) -> Result<(), Diagnostics> {
         self.performed.plan = plan.cloned();
         self.performed.schemas = run.schemas();
-        self.performed.of_plan = std::mem::take(diagnostics);
+        self.performed.of_plan.extend(std::mem::take(diagnostics));
         Ok(())
     }
 
     async fn approve(&mut self, _run: &Run, plan: &Plan) -> Result<bool, Diagnostics> {
         (self.approve)(plan)
+    }
+
+    fn round_applied(&mut self, _run: &mut Run, applied: &Applied) {
+        self.performed.state = Some(applied.state.clone());
     }
 
     fn conclude(mut self, ending: Ending, diagnostics: Diagnostics) -> Performed {

@@ -66,6 +66,10 @@ impl View for Both {
         self.each(|view| view.saved(path));
     }
 
+    fn round_applied(&self, round: usize, applied: &Applied) {
+        self.each(|view| view.round_applied(round, applied));
+    }
+
     fn applied(&self, applied: &Applied, mode: PlanMode) {
         self.each(|view| view.applied(applied, mode));
     }

@@ -78,9 +78,20 @@ impl View for Human {
             .line(&format!("\nSaved the plan to: {shown}\n\nTo do exactly this, run:\n    terrane apply {path:?}"));
     }
 
+    fn round_applied(&self, round: usize, applied: &Applied) {
+        let console = &self.console;
+        console.line(&format!("\n{}", console.bold(&phrases::round_completed(Some(round), applied.tally))));
+        console.line(&format!("\n{}\n\n{}", render::rule(), console.bold(&format!("Planning round {}.", round + 1))));
+    }
+
     fn applied(&self, applied: &Applied, mode: PlanMode) {
         let console = &self.console;
-        console.line(&format!("\n{}", console.good(&phrases::completed(applied.tally, mode))));
+        if applied.deferred.is_empty() {
+            console.line(&format!("\n{}", console.good(&phrases::completed(applied.tally, mode))));
+        } else {
+            console.line(&format!("\n{}", console.bold(&phrases::round_completed(None, applied.tally))));
+            console.write(&render::left(&applied.deferred, *self.labels.lock(), console.colour));
+        }
         if !applied.state.outputs.is_empty() {
             console.write(&format!(
                 "\n{}\n\n{}",

@@ -73,7 +73,13 @@ impl View for Json {
         self.send(stream::planned_changes(plan, labels));
     }
 
+    fn round_applied(&self, round: usize, applied: &Applied) {
+        self.send([stream::round_applied(round, applied.tally)]);
+    }
+
     fn applied(&self, applied: &Applied, mode: PlanMode) {
-        self.send([stream::applied(applied.tally, mode), stream::outputs(&applied.state.outputs)]);
+        let labels = *self.labels.lock();
+        self.send(stream::applied(applied.tally, &applied.deferred, mode, labels));
+        self.send([stream::outputs(&applied.state.outputs)]);
     }
 }

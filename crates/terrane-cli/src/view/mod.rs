@@ -61,6 +61,9 @@ pub trait View: Observer {
     /// Where a plan has been saved.
     fn saved(&self, _path: &Path) {}
 
-    /// An apply that succeeded.
+    /// The round with this number, from 1, has succeeded, and another follows.
+    fn round_applied(&self, round: usize, applied: &Applied);
+
+    /// An apply that succeeded. That of a saved plan may have left something.
     fn applied(&self, applied: &Applied, mode: PlanMode);
 }

@@ -7,6 +7,7 @@ use terrane_model::{
     Action, ApplyRequest, ApplyResponse, Change, Identifier, Object, ObjectAddr, Operation, Reply, StoredObject, When,
 };
 
+use super::deferral::Leftover;
 use super::slots::Slot;
 use super::{Applier, known_config};
 use crate::handle::{ObjectHandle, Planned, unmarked};
@@ -98,7 +99,8 @@ impl Applier<'_> {
     }
 
     /// Plans again now that the configuration is wholly known, and checks that the result is compatible with the first
-    /// plan.
+    /// plan. If the first could not tell how many blocks there would be, that is no fault of the provider's: the next
+    /// round then shows the new plan.
     async fn final_plan(
         &self,
         handle: &ObjectHandle<'_>,
@@ -117,13 +119,16 @@ impl Applier<'_> {
         }
         handle.validate(config).await?;
         let Planned { object: planned, replace_paths } = handle.plan(prior, config, false).await?;
+        let broken =
+            object::incompatibilities(handle.schema(), &change.after.unmarked_deep(), &planned.value.unmarked_deep());
+        if change.has_unknown_blocks && !(replace_paths.is_empty() && broken.is_empty()) {
+            return Err(self.leave(&handle.addr.instance, Leftover::UnknownBlocks));
+        }
         let message = || "an update was planned, but now this forces a replacement".to_owned();
         handle.report_provider_bugs(
             INCONSISTENT,
             replace_paths.into_iter().map(|path| PathError { path, limit: None, message: message() }),
         )?;
-        let broken =
-            object::incompatibilities(handle.schema(), &change.after.unmarked_deep(), &planned.value.unmarked_deep());
         handle.report_provider_bugs(INCONSISTENT, broken).map(|()| planned)
     }
 

@@ -64,6 +64,6 @@ impl Applier<'_> {
         };
         handle.track(Operation::Delete, Identifier::of(&change.before), work).await?;
         self.tally.lock().destroy += 1;
-        Ok(())
+        if planned_at.deposed.is_some() { Box::pin(self.check_successor(planned_at)).await } else { Ok(()) }
     }
 }

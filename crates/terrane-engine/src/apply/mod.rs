@@ -1,6 +1,7 @@
 //! The applier: takes the steps of a plan in order, and journals each.
 
 mod create_or_update;
+mod deferral;
 mod delete;
 mod forecast;
 mod invoke;
@@ -21,6 +22,7 @@ use terrane_model::{
     When,
 };
 
+use self::deferral::{Leftover, Waiting};
 use self::forecast::Forecast;
 pub(crate) use self::invoke::TRIGGERED_BY;
 use self::slots::{Reservation, Slots};
@@ -35,12 +37,7 @@ use crate::{Applied, Engine, references};
 
 /// Applies `plan`. If it cannot even begin, the result has the plan's prior state and the errors.
 pub(crate) async fn apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Applied {
-    try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied {
-        state: plan.prior.clone(),
-        unsaved: None,
-        tally: Tally::default(),
-        diagnostics,
-    })
+    try_apply(engine, plan, store).await.unwrap_or_else(|diagnostics| Applied::refused(plan, diagnostics))
 }
 
 /// Fails only before any object has changed. Later errors are in the result, beside the state.
@@ -61,9 +58,13 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         return Err(session.scope.take_diagnostics());
     }
 
-    // A plan without targeting has refreshed the objects of interrupted updates and deletes, so only creates and
-    // actions are still in doubt.
-    open.retain(|begun| matches!(begun.operation, Operation::Create | Operation::Invoke) || plan.options.is_partial());
+    // A plan has refreshed the objects of interrupted updates and deletes, unless it leaves them out. So only creates
+    // and actions are still in doubt.
+    let may_be_left_out =
+        |addr: &ObjectAddr| plan.options.is_partial() || !plan.deferred.is_empty() && !plan.changes.contains_key(addr);
+    open.retain(|begun| {
+        matches!(begun.operation, Operation::Create | Operation::Invoke) || may_be_left_out(&begun.object)
+    });
     let (mut writer, journal) = Writer::new(engine, store, stored.state, plan.prior.clone(), &open);
     // Saving the refreshed state first also shows that the store can be written, before any object changes.
     writer.checkpoint().await.map_err(Diagnostic::from)?;
@@ -72,24 +73,26 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         // The applier owns the journal, so the writer ends when it does.
         let applier = Applier::new(&session, plan, &steps, journal, follows_change);
         let done = session.run(applier.walk()).await;
-        (done, applier.tally.into_inner())
+        (applier.account(&done), done, applier.tally.into_inner())
     };
-    let ((done, tally), failure) = tokio::join!(work, writer.serve(|| session.halt()));
+    let ((account, done, tally), failure) = tokio::join!(work, writer.serve(|| session.halt()));
     session.scope.record(failure.map(Diagnostic::from));
 
     conclude(&session, plan, &done, &mut writer.results.state).await;
+    account.remind(&mut writer.results.state);
     let failed = session.scope.has_errors();
     // Plans stop warning of an interrupted operation once a whole apply has succeeded in spite of the warning, or once
     // its object is in the state, or its action has been invoked by name.
     writer.results.retain_open(|begun, state| {
         let acknowledged = !failed && plan.options.mode != PlanMode::RefreshOnly && !plan.options.is_partial();
         let is_invoked = !failed && plan.options.invoke.as_ref().is_some_and(|it| it.contains(&begun.object.instance));
-        !acknowledged && !is_invoked && !begun.has_arrived_in(state)
+        (!acknowledged || account.leaves(&begun.object)) && !is_invoked && !begun.has_arrived_in(state)
     });
     let saved = writer.checkpoint().await;
     let unsaved = saved.is_err().then(|| writer.results.unsaved());
     session.scope.record(saved.err().map(Diagnostic::from));
-    Ok(Applied { state: writer.results.state, unsaved, tally, diagnostics: session.scope.take_diagnostics() })
+    let deferred = account.close(&session, &writer.results.state);
+    Ok(Applied { state: writer.results.state, unsaved, tally, deferred, diagnostics: session.scope.take_diagnostics() })
 }
 
 /// Refuses a plan that has errors, or that was made from another state than the stored one.
@@ -112,8 +115,8 @@ fn follows_change(engine: &Engine, plan: &Plan) -> Vec<bool> {
     let structure = &engine.structure;
     let changing = plan.changes.iter().filter(|(_, change)| change.action != Action::NoOp);
     let changing: HashSet<_> = changing.filter_map(|(addr, _)| structure.block(&addr.instance.block())).collect();
-    let dependents = structure.graph.reversed();
-    dependents.reach(changing.iter().flat_map(|node| dependents.waits(node.0)).copied())
+    let needs_change = |node: &usize| structure.graph.waits(*node).iter().any(|need| changing.contains(&NodeId(*need)));
+    structure.dependents((0..structure.graph.len()).filter(needs_change).map(NodeId))
 }
 
 /// Releases the providers that the plan configured and that the apply must configure again.
@@ -157,6 +160,7 @@ struct Applier<'a> {
     plan: &'a Plan,
     steps: &'a Steps,
     selection: Selection<'a>,
+    waiting: Waiting,
     journal: Journal,
     forecast: Forecast<'a>,
     slots: Slots,
@@ -174,6 +178,8 @@ struct Applier<'a> {
     unprovisioned: Mutex<HashSet<(NodeId, When)>>,
     /// For each invocation that follows a change which has begun, its operation in the journal.
     owed: Mutex<HashMap<usize, OperationId>>,
+    /// The instances that it leaves to the next round, although the plan did not.
+    leftovers: Mutex<Vec<(InstanceAddr, Leftover)>>,
     tally: Mutex<Tally>,
 }
 
@@ -200,6 +206,7 @@ impl<'a> Applier<'a> {
             plan,
             steps,
             selection: Selection::of_plan(engine, plan),
+            waiting: Waiting::new(engine, plan),
             journal,
             forecast: Forecast::new(plan, steps, &engine.durations),
             slots: Slots::new(engine.options.slots()),
@@ -210,6 +217,7 @@ impl<'a> Applier<'a> {
             results: Mutex::default(),
             unprovisioned: Mutex::default(),
             owed: Mutex::default(),
+            leftovers: Mutex::default(),
             tally: Mutex::new(Tally { import: plan.tally().import, ..Tally::default() }),
         }
     }
@@ -236,6 +244,7 @@ impl<'a> Applier<'a> {
     async fn step(&self, index: usize, reservation: Reservation<'_>) -> Outcome<()> {
         let session = self.session;
         match &self.steps.steps[index] {
+            step if self.waiting.has(index, step) => Err(Failed),
             Step::Evaluate(node) | Step::Expand(node) if !self.selection.evaluates(*node) => Err(Failed),
             Step::Evaluate(node) => match &session.outline()[*node].kind {
                 NodeKind::Action(_) => session.expand(*node).await.map(drop),
@@ -299,8 +308,10 @@ impl<'a> Applier<'a> {
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
         if let Some(stored) = self.stored_by_block.get(&node) {
             let schema = self.session.schema(node, block)?;
-            let Plan { options, prior, changes, .. } = self.plan;
-            let staying = references::undeclared(stored.iter().copied(), &self.declared.lock(), options.mode, changes);
+            let Plan { options, prior, changes, deferred, .. } = self.plan;
+            let is_planned = |addr: &ObjectAddr| changes.contains_key(addr) || deferred.changes.contains_key(addr);
+            let staying =
+                references::undeclared(stored.iter().copied(), &self.declared.lock(), options.mode, is_planned);
             objects.extend(references::stored_values(prior, staying, &schema));
         }
         self.session.scope.publish(node, objects);

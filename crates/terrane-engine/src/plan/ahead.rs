@@ -9,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::{self, FuturesUnordered};
 use parking_lot::Mutex;
 use terrane_model::{EvalContext, InstanceKey, Mode, NodeId, Object, ObjectAddr, ProviderInstance, ResourceNode};
@@ -68,7 +69,8 @@ impl Ahead {
 }
 
 impl Planner<'_> {
-    /// Awaits `walk`, and reads ahead of it. The reads that it has had no use for are then dropped.
+    /// Awaits `walk`, and reads ahead of it. The reads that it has had no use for are then dropped, unless a later round
+    /// may have one.
     pub(super) async fn read_ahead_of<T>(&self, walk: impl Future<Output = T>) -> T {
         let read_ahead = async {
             let named = self.named_in_depends_on();
@@ -78,11 +80,30 @@ impl Planner<'_> {
             while blocks.next().await.is_some() {}
             std::future::pending().await
         };
+        let walk = async {
+            let result = walk.await;
+            if self.session.deferrals.as_ref().is_some_and(|it| !it.is_empty()) && !self.session.scope.has_errors() {
+                let left = std::mem::take(&mut *self.ahead.reads.lock());
+                join_all(left.into_iter().filter_map(|(addr, begun)| Some(self.keep_early_read(addr, begun?)))).await;
+            }
+            result
+        };
         tokio::select! {
             biased;
             never = read_ahead => never,
             result = walk => result,
         }
+    }
+
+    /// Awaits the read of an object whose block waits. An answer that would have to be confirmed or reported is dropped.
+    async fn keep_early_read(&self, addr: ObjectAddr, Begun { provider, upgraded }: Begun) -> Option<()> {
+        let EarlyRead { before, answer } = *upgraded.await.ok()?;
+        let reply = answer.await.ok()?.reply;
+        if reply.diagnostics.is_empty() && !reply.value.as_ref()?.value.is_null() {
+            let handle = ObjectHandle::new(self.session, addr, provider).await.ok()?;
+            self.keep_read(&handle, &handle.accept_read(&before, reply).ok()?);
+        }
+        Some(())
     }
 
     /// The objects that the walk will read unless something fails, by block and provider instance. The objects of
@@ -94,7 +115,9 @@ impl Planner<'_> {
         if engine.options.parallelism == Some(NonZeroUsize::MIN) {
             return groups;
         }
-        let was_read = |addr| self.session.memo.as_ref().is_some_and(|memo| memo.reads.has(addr));
+        let was_read = |addr| {
+            self.session.memo.as_ref().is_some_and(|memo| memo.reads.has(addr)) || engine.rounds.lock().has_read(addr)
+        };
         for node in engine.structure.graph.post_order().into_iter().map(NodeId) {
             let Some(block) = outline[node].resource().filter(|it| it.addr.resource.mode == Mode::Managed) else {
                 continue;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, BlockAddr, Change, Diagnostic, ImportBy, InstanceAddr, InstanceConfig, Object, ObjectAddr, PlanMode,
-    Reason, ReplaceOrder, ReplaceTrigger, ResourceNode, StoredObject,
+    Action, BlockAddr, Change, ImportBy, InstanceConfig, Object, PlanMode, Reason, ReplaceOrder, ResourceNode,
+    StoredObject,
 };
 
 use super::Planner;
@@ -113,7 +113,7 @@ impl Planner<'_> {
         let addr = &handle.addr;
         let structure = &self.session.engine.structure;
         let node = handle.node.ok_or(Failed)?;
-        let InstanceConfig { config, replace_triggers, replace_with } = &handle.instance_config().await?;
+        let InstanceConfig { config, has_unknown_blocks, watched } = &handle.instance_config().await?;
         handle.validate(config).await?;
 
         // A Kubernetes apply would silently overwrite an object of the same name, so the plan imports that instead.
@@ -137,7 +137,7 @@ impl Planner<'_> {
             *stored = handle.reencode(stored, object)?;
         }
 
-        let has_fired = self.is_triggered(handle, replace_triggers)? || replace_with.iter().any(|it| self.replaces(it));
+        let has_fired = self.is_triggered(handle, watched, existing.as_mut().map(|existing| &mut existing.stored))?;
         // A trigger replaces what this resource created, and an object that was already there is not that.
         let triggered = has_fired && !already_existed;
         let tainted = existing.as_ref().is_some_and(|existing| existing.stored.tainted);
@@ -198,6 +198,7 @@ impl Planner<'_> {
             before_identity,
             after_identity: planned.identity,
             already_existed,
+            has_unknown_blocks: *has_unknown_blocks,
             ..Change::new(action, handle.provider_instance.clone(), before, planned.value.clone())
         };
         if let Some(Existing { mut stored, .. }) = existing {
@@ -219,47 +220,5 @@ impl Planner<'_> {
         handle.is_rearranged(stored, self.stored_type_name(&handle.addr.instance))
             && object::same(&plain, &after.unmarked_deep())
             && handle.schema().mark_sensitive(&stored.mark(plain)).marked_paths() != before.marked_paths()
-    }
-
-    /// Whether the plan so far replaces `instance`.
-    fn replaces(&self, instance: &InstanceAddr) -> bool {
-        self.draft.lock().changes.get(&instance.current()).is_some_and(|it| it.action.replaces())
-    }
-
-    /// Whether doing `action` to `addr` fires `replace_triggered_by`. A create does only if it makes a lost object again.
-    /// In OpenTofu 1.12 any does, so that adding a trigger to a database replaces it.
-    pub(super) fn fires_triggers(&self, addr: &ObjectAddr, action: Action) -> bool {
-        match action {
-            Action::Create => self.stored.objects.contains_key(addr),
-            _ => action == Action::Update || action.replaces(),
-        }
-    }
-
-    /// Whether an entry of `replace_triggered_by` fires. The blocks that the entries name have been planned already.
-    fn is_triggered(&self, handle: &ObjectHandle<'_>, triggers: &[ReplaceTrigger]) -> Outcome<bool> {
-        let module = &handle.addr.instance.module;
-        let draft = self.draft.lock();
-        let mut fired = false;
-        for ReplaceTrigger { node, key, path, span } in triggers {
-            let block = &self.session.outline()[*node].resource().ok_or(Failed)?.addr;
-            if key.is_none() && path.is_empty() {
-                fired |= draft.altered.contains(&(*node, module.clone()));
-                continue;
-            }
-            let watched = InstanceAddr { module: module.clone(), resource: block.resource.clone(), key: key.clone() };
-            let Some(change) = draft.changes.get(&watched.current()) else {
-                // An instance that targeting leaves out has no change in the plan, though it may exist.
-                if !self.selection.includes(&watched) {
-                    continue;
-                }
-                let detail = format!("replace_triggered_by names {watched}, which does not exist. Check its key.");
-                let error = Diagnostic::error("Invalid replace_triggered_by expression", detail).or_at(span.as_ref());
-                return Err(self.session.fail(handle.site(), error));
-            };
-            let [before, after] = [&change.before, &change.after].map(|all| object::follow(&all.unmarked_deep(), path));
-            let is_changed = self.fires_triggers(&watched.current(), change.action);
-            fired |= is_changed && (path.is_empty() || before != after);
-        }
-        Ok(fired)
     }
 }

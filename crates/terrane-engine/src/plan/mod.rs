@@ -2,6 +2,7 @@
 
 mod actions;
 mod ahead;
+mod deferral;
 mod left_out;
 mod managed;
 mod minimal;
@@ -11,10 +12,10 @@ mod provisioners;
 mod reading;
 mod refresh;
 mod review;
+mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -27,14 +28,16 @@ use terrane_model::{
 
 use self::ahead::Ahead;
 use self::minimal::Reading;
+use crate::deferrals::Deferrals;
 use crate::handle::ObjectHandle;
 use crate::memo::Memo;
 use crate::providers::{self, managing_provider};
 use crate::recovery::{self, Found};
+use crate::rounds::Reads;
 use crate::scope::WalkOptions;
 use crate::selection::Selection;
 use crate::session::{Evaluated, Failed, Outcome, Session, Site, work_on};
-use crate::steps::Steps;
+use crate::steps::{self, Steps};
 use crate::{Engine, journal, moves, notices, references};
 
 /// For each instance that the last plan creates or updates from a wholly known configuration: that configuration, and
@@ -62,13 +65,17 @@ pub(crate) async fn plan(
     }
     let Recovered { state, replayed, interrupted } = recovered;
 
-    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+    let time = engine.rounds.lock().plan_time();
     let walk_options = WalkOptions::new(Phase::Plan, options.mode, time).keeping_outputs(&engine.known_outputs);
     providers::announce(engine, Phase::Plan, &state, &BTreeMap::new(), &interrupted);
     let stored_providers =
         state.managed().map(|(addr, object)| managing_provider(engine, addr, &object.provider.addr).clone()).collect();
-    let start = || Session::start(engine, walk_options.clone(), BTreeSet::clone(&stored_providers));
+    let start = async || {
+        let mut session = Session::start(engine, walk_options.clone(), BTreeSet::clone(&stored_providers)).await?;
+        session.deferrals = (options.mode == PlanMode::Normal).then(|| Deferrals::new(&state));
+        session.observed.lock().clone_from(&engine.rounds.lock().observed);
+        Ok::<_, Diagnostics>(session)
+    };
     let mut session = match start().await {
         Ok(session) => session,
         Err(errors) => return Reply::failed(errors),
@@ -79,7 +86,7 @@ pub(crate) async fn plan(
     let walked =
         PlanOptions { mode: if options.plan_first { PlanMode::Normal } else { options.mode }, ..options.clone() };
     let mut reading = Reading::first(options);
-    let (planner, succeeded) = loop {
+    let (planner, mut succeeded) = loop {
         engine.known_configs.lock().clear();
         engine.known_outputs.lock().clear();
         let planner = Planner::new(&session, &walked, &reading, &state, &moved.origins, &found, &interrupted);
@@ -100,6 +107,7 @@ pub(crate) async fn plan(
     session.leases.close(&session, |_| true).await;
     session.scope.record(validated.into_iter().chain(moved.warnings));
     planner.review(&succeeded).await;
+    let deferred = planner.defer(&mut succeeded).await;
     if !options.plan_first {
         planner.refuse_what_stays_unknown().await;
     }
@@ -119,25 +127,30 @@ pub(crate) async fn plan(
     let Evaluated { outputs, checks } = session.outputs_and_checks(is_wanted).await.unwrap_or_default();
     let outputs = outputs::plan(&session, options, outputs, &mut draft.prior);
     actions::sort(&mut draft.invocations);
+    if !minimal::is_minimal(options) {
+        draft.unread.clear();
+    }
     let mut plan = Plan {
         options: options.clone(),
         time,
         prior: draft.prior,
         journal_digest: journal::digest(&stored.journal),
         changes: draft.changes,
+        deferred,
         invocations: draft.invocations,
         generated_config: draft.generated_config,
         drift: draft.drift,
-        unread: if minimal::is_minimal(options) { draft.unread.len() } else { 0 },
+        unread: draft.unread.len(),
         outputs,
         observed: std::mem::take(&mut session.observed.lock()),
         checks,
         errored: session.scope.has_errors(),
     };
+    engine.rounds.lock().note_plan(draft.reads, draft.unread);
     if !plan.errored {
         // Ordering the steps now refuses a cycle before anything has changed.
         match Steps::new(engine, &plan) {
-            Ok(steps) => steps.show_order(&mut plan),
+            Ok(steps) => steps::show_order(&steps.late, &mut plan.changes),
             Err(errors) => {
                 session.scope.record(errors);
                 plan.errored = true;
@@ -184,6 +197,8 @@ struct Draft {
     drift: BTreeMap<ObjectAddr, Change>,
     /// The objects that have been taken from the state, without a refresh.
     unread: Vec<ObjectAddr>,
+    /// The objects that have been read, for a later round.
+    reads: Reads,
     invocations: Vec<Invocation>,
     /// For each instance of an action, the key of its provider instance.
     action_providers: HashMap<InstanceAddr, InstanceKey>,
@@ -318,7 +333,9 @@ impl<'a> Planner<'a> {
             instances.into_iter().zip(values).filter_map(|(instance, value)| Some((instance.addr, value?))).collect();
         {
             let draft = self.draft.lock();
-            let staying = references::undeclared(stored.copied(), &declared, self.options.mode, &draft.changes);
+            let staying = references::undeclared(stored.copied(), &declared, self.options.mode, |addr| {
+                draft.changes.contains_key(addr)
+            });
             objects.extend(references::stored_values(&draft.prior, staying, &schema));
         }
         self.note_missing(resource, &declared, &objects);
@@ -343,6 +360,9 @@ impl<'a> Planner<'a> {
         if !is_needed_by_provider && !self.selection.includes(&instance.addr) {
             return Ok(Box::pin(self.value_of_left_out(resource, schema, instance)).await);
         }
+        if let Some(value) = self.plan_settled(resource, schema, instance)? {
+            return Ok(Some(value));
+        }
         let refreshed = if mode == Mode::Managed && !resource.lifecycle.observe_only {
             self.refresh(&instance.addr.current(), &self.session.provider_of(resource, instance)?).await?
         } else {
@@ -365,6 +385,22 @@ impl<'a> Planner<'a> {
             Ok(value.or_else(|| references::absent(self.options, schema)))
         })
         .await
+    }
+
+    /// Takes an instance as it is stored, if an earlier round has finished it. Planning it again would repeat whatever
+    /// changes in every plan, such as a trigger that holds the time.
+    fn plan_settled(&self, resource: &ResourceNode, schema: &Schema, instance: &Instance) -> Outcome<Option<Value>> {
+        let addr = &instance.addr;
+        if !self.session.engine.rounds.lock().is_settled(addr) {
+            return Ok(None);
+        }
+        let Some(value) = references::stored_value(self.stored, addr, schema) else { return Ok(None) };
+        if addr.resource.mode == Mode::Managed {
+            let provider = self.session.provider_of(resource, instance)?;
+            let change = Change::new(Action::NoOp, provider, value.clone(), value.clone());
+            self.draft.lock().changes.insert(addr.current(), change);
+        }
+        Ok(Some(value))
     }
 
     /// Sets or removes an object in the plan's prior state.

@@ -1,7 +1,7 @@
 //! Brings a stored object up to date, and records its drift.
 
 use terrane_model::{
-    Action, Change, ImportBy, InstanceAddr, Object, ObjectAddr, ProviderInstance, StoredObject, UnknownFields,
+    Action, Change, ImportBy, InstanceAddr, Object, ObjectAddr, ProviderInstance, Reminder, StoredObject, UnknownFields,
 };
 
 use super::Planner;
@@ -29,7 +29,18 @@ impl Planner<'_> {
         let slot = session.slot().await?;
         let handle = &Box::new(Box::pin(ObjectHandle::new(session, addr.clone(), provider.clone())).await?);
         let load = || handle.load(stored, self.stored_type_name(&addr.instance));
-        let record = |before, now| self.record_refresh(handle, stored, before, now);
+        let record = |before, now| {
+            self.keep_read(handle, &now);
+            let mut existing = self.record_refresh(handle, stored, before, now)?;
+            if let Some(existing) = &mut existing {
+                existing.stored.remove_reminder(Reminder::LocationReplaced);
+            }
+            Ok(existing)
+        };
+        let earlier = session.engine.rounds.lock().read(addr, provider).map(Box::new);
+        if let Some(now) = earlier {
+            return work_on(addr, || async { record(load().await?, *now) }).await;
+        }
         if !self.must_read(addr) {
             return work_on(addr, || self.take_without_read(handle, stored)).await;
         }
@@ -63,9 +74,19 @@ impl Planner<'_> {
 
     /// Whether the plan has the provider read the stored object at `addr`, if it includes that.
     pub(super) fn must_read(&self, addr: &ObjectAddr) -> bool {
-        // Even with `-refresh=false`, an object that an interrupted run was changing cannot be taken from the state.
+        // Even with `-refresh=false`, an object cannot be taken from the state if an interrupted run was changing it, or
+        // if its cluster may have been replaced.
         let was_interrupted = || self.interrupted_instances.contains(self.origin(&addr.instance));
-        self.found_id(addr).is_none() && (self.reading.includes(addr) || was_interrupted())
+        let may_be_gone = || self.stored.objects[addr].has_reminder(Reminder::LocationReplaced);
+        self.found_id(addr).is_none() && (self.reading.includes(addr) || was_interrupted() || may_be_gone())
+    }
+
+    /// Keeps what a read has found for a later round, unless its provider may have looked in the wrong place.
+    pub(super) fn keep_read(&self, handle: &ObjectHandle<'_>, now: &Object) {
+        let provider = &handle.provider_instance;
+        if self.session.deferrals.as_ref().is_some_and(|deferrals| !deferrals.doubts(&provider.addr)) {
+            self.draft.lock().reads.insert(handle.addr.clone(), (provider.clone(), now.clone()));
+        }
     }
 
     async fn take_without_read(

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use terrane_model::{
     Action, Advice, BlockAddr, Diagnostic, Evaluator, InstanceAddr, Mode, ModuleInstance, ModulePath, ModuleStep, Move,
-    PlanMode, PlanOptions,
+    NodeId, PlanMode, PlanOptions,
 };
 
 use super::{ModuleInstances, Planner};
@@ -25,7 +25,7 @@ impl Planner<'_> {
         } else if self.options.is_partial() {
             self.check_targeting();
         }
-        self.check_replace_options();
+        self.check_replace_options(succeeded);
     }
 
     /// Refuses a move whose source is still declared, and moves of different modules that contradict each other.
@@ -74,12 +74,16 @@ impl Planner<'_> {
         scope.record([Diagnostic::warning("Resource targeting is in effect", detail)]);
     }
 
-    /// Warns of each `-replace` that has neither replaced nor created anything.
-    fn check_replace_options(&self) {
+    /// Warns of each `-replace` that has neither replaced nor created anything, in the round that plans its block.
+    fn check_replace_options(&self, succeeded: &[bool]) {
+        let engine = self.session.engine;
         let draft = self.draft.lock();
         let missed = self.options.replace.iter().filter(|addr| {
             let action = draft.changes.get(&addr.current()).map(|change| change.action);
-            self.options.mode == PlanMode::Normal && !action.is_some_and(Action::creates)
+            let is_unplanned = |node: NodeId| self.selection.evaluates(node) && !succeeded[node.0];
+            let is_for_another_round = engine.structure.block(&addr.block()).is_some_and(is_unplanned)
+                || engine.rounds.lock().is_settled(addr);
+            self.options.mode == PlanMode::Normal && !action.is_some_and(Action::creates) && !is_for_another_round
         });
         self.session.scope.record(missed.map(|addr| {
             let detail =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use terrane_model::value::{PathError, Value};
-use terrane_model::{Evaluator, Identifier, ImportBy, Instance, Object, Operation, Reply};
+use terrane_model::{Diagnostic, Evaluator, Identifier, ImportBy, Instance, Object, Operation, Reply};
 use tokio::sync::SemaphorePermit;
 
 use super::{Answer, Reader, Turn};
@@ -68,7 +68,7 @@ impl ObjectHandle<'_> {
                  endpoint of the provider.",
                 self.addr
             );
-            return Err(self.fail("Cannot import non-existent remote object", detail));
+            return self.accept(Reply::failed(Diagnostic::error("Cannot import non-existent remote object", detail)));
         }
         Ok(found)
     }

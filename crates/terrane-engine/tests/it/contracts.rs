@@ -11,7 +11,7 @@ use terrane_engine::{Engine, EngineOptions, Interrupt};
 use terrane_model::value::{Str, Type, Value, json};
 use terrane_model::{
     ApplyRequest, ApplyResponse, Attribute, Attributes, Block, CheckResult, Diagnostic, Diagnostics, EvalContext,
-    Evaluator, Event, Expansion, ImportBy, Instance, InstanceAddr, InstanceConfig, InstanceKey, Lease, Lifecycle, Mode,
+    Evaluator, Event, ImportBy, Instance, InstanceAddr, InstanceConfig, InstanceKey, Lease, Lifecycle, Mode,
     ModuleCall, ModuleInstance, ModulePath, Move, Node, NodeId, NodeKind, Object, OpenResponse, Outline, Output, Phase,
     PlanOptions, PlanRequest, PlanResponse, Program, Provider, ProviderAddr, ProviderInstance, ProviderSchema,
     ProviderSource, Providers, Reason, Repetition, Reply, ResourceNode, Schema, State, Store, StoredObject,
@@ -101,16 +101,16 @@ impl Evaluator for RecordingEvaluator {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         self.record("expand");
         if self.phase == Phase::Validate {
-            return Ok(Expansion::Known(Vec::new()));
+            return Ok(Vec::new());
         }
         let instance = |addr: &&str| Instance {
             import: (*addr == IMPORTED).then(|| ImportBy::Id("imported".into())),
             ..addr.parse::<InstanceAddr>().unwrap().into()
         };
-        Ok(Expansion::Known(BLOCKS[node.0 - MODULE.0 - 1].iter().map(instance).collect()))
+        Ok(BLOCKS[node.0 - MODULE.0 - 1].iter().map(instance).collect())
     }
 
     fn module_instances(&self, _: NodeId) -> Vec<ModuleInstance> {

@@ -2,7 +2,7 @@
 
 use terrane_model::value::{Str, Value};
 use terrane_model::{
-    BlockAddr, Diagnostic, Diagnostics, InstanceKey, Mode, ModulePath, ModuleStep, ResourceAddr, Span, TargetAddr,
+    BlockAddr, Code, Diagnostic, Diagnostics, InstanceKey, Mode, ModulePath, ModuleStep, ResourceAddr, Span, TargetAddr,
 };
 
 use super::reading::not_static;
@@ -79,16 +79,29 @@ impl WrittenAddr {
     ) -> Result<TargetAddr, Diagnostics> {
         let key = |expr: &Option<Expr>| match expr {
             None => Ok(InstanceKey::None),
-            Some(expr) => instance_key(&evaluate(expr)?).ok_or_else(|| {
-                let detail =
-                    "A key is a string or a whole number. It must be known, and neither sensitive nor ephemeral.";
-                Diagnostics::from(Diagnostic::error("Invalid address", detail).at(expr.span()))
-            }),
+            Some(expr) => {
+                let value = evaluate(expr)?;
+                instance_key(&value).ok_or_else(|| {
+                    let detail =
+                        "A key is a string or a whole number. It must be known, and neither sensitive nor ephemeral.";
+                    let error = Diagnostic::error("Invalid address", detail).at(expr.span());
+                    Diagnostics::from(if is_only_unknown(&value) {
+                        error.with_code(Code::UnknownArgument)
+                    } else {
+                        error
+                    })
+                })
+            }
         };
         let steps = self.modules.iter().map(|(name, expr)| Ok(ModuleStep { name: name.clone(), key: key(expr)? }));
         let resource = self.resource.as_ref().map(|(resource, expr)| key(expr).map(|key| (resource.clone(), key)));
         Ok(TargetAddr { module: steps.collect::<Result<_, Diagnostics>>()?, resource: resource.transpose()? })
     }
+}
+
+/// Whether `value` may serve as a key once it is known.
+pub(crate) fn is_only_unknown(value: &Value) -> bool {
+    !value.is_known() && value.marks().is_empty()
 }
 
 /// The key that a known string or whole number without marks stands for.

@@ -1,5 +1,6 @@
 //! Evaluates a body to a value of its schema's type.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -20,9 +21,16 @@ pub fn decode_body(body: &Body, schema: &Block, files: Arc<dyn Files>, applying:
     Form::new(body, schema).decode(Interpreter::new(Some(&Variables::new(&environment, &BTreeMap::new()))))
 }
 
+/// The value of a body.
+pub(super) struct Decoded {
+    pub(super) value: Value,
+    /// A dynamic block goes through a collection that is not known.
+    pub(super) has_unknown_blocks: bool,
+}
+
 impl Form {
     pub(super) fn decode(&self, interpreter: Interpreter<'_>) -> Result<Value, Diagnostics> {
-        self.decode_checking(interpreter, &|_| Diagnostics::new())
+        self.decode_checking(interpreter, &|_| Diagnostics::new()).map(|decoded| decoded.value)
     }
 
     /// `check_content` is given the `for_each` of each dynamic block that makes blocks, and checks its references.
@@ -30,12 +38,13 @@ impl Form {
         &self,
         mut interpreter: Interpreter<'_>,
         check_content: &dyn Fn(&Span) -> Diagnostics,
-    ) -> Result<Value, Diagnostics> {
-        let context = Enclosing { check_content, marks: Marks::NONE, unknown: false };
+    ) -> Result<Decoded, Diagnostics> {
+        let has_unknown_blocks = &Cell::new(false);
+        let context = Enclosing { check_content, has_unknown_blocks, marks: Marks::NONE, unknown: false };
         let value = self.fields.decode(&mut interpreter, context);
         let mut problems = self.problems.clone();
         problems.absorb(interpreter.finish(()));
-        problems.into_result().map(|_| value)
+        problems.into_result().map(|_| Decoded { value, has_unknown_blocks: has_unknown_blocks.get() })
     }
 }
 
@@ -43,6 +52,8 @@ impl Form {
 #[derive(Clone, Copy)]
 struct Enclosing<'a> {
     check_content: &'a dyn Fn(&Span) -> Diagnostics,
+    /// Is set when any block of the body is `unknown`.
+    has_unknown_blocks: &'a Cell<bool>,
     /// The marks of the `for_each` of the dynamic block that made this one.
     marks: Marks,
     /// The collection is unknown, so this block stands for any number of them, and nothing in it is evaluated.
@@ -132,6 +143,9 @@ impl Group {
             unknown: collection.elements().is_none() && collection.entries().is_none(),
             ..outer
         };
+        // The elements of a set that are not known may turn out to be the same.
+        let may_shrink = matches!(collection.ty(), Type::Set(_)) && !collection.is_wholly_known();
+        outer.has_unknown_blocks.update(|has| has || context.unknown || may_shrink);
         let mut is_evaluated = !context.unknown;
         if is_evaluated {
             let mistakes = reference_problems.get_or_init(|| (outer.check_content)(for_each.span()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use terrane_model::value::{Marks, Type, Value};
-use terrane_model::{Advice, Diagnostic, Diagnostics, InstanceKey, Phase, Repetition};
+use terrane_model::{Code, Diagnostic, Diagnostics, InstanceKey, Phase, Repetition};
 
 use super::place::Place;
 use crate::config::{Repeat, instance_key};
@@ -27,27 +27,6 @@ pub(super) enum Each {
 }
 
 pub(super) type Instances = BTreeMap<InstanceKey, Each>;
-
-/// Why the instances cannot be listed.
-pub(super) enum Unexpanded {
-    Unknown(Diagnostic),
-    Invalid(Diagnostics),
-}
-
-impl From<Diagnostics> for Unexpanded {
-    fn from(problems: Diagnostics) -> Self {
-        Self::Invalid(problems)
-    }
-}
-
-impl From<Unexpanded> for Diagnostics {
-    fn from(failure: Unexpanded) -> Self {
-        match failure {
-            Unexpanded::Unknown(problem) => problem.into(),
-            Unexpanded::Invalid(problems) => problems,
-        }
-    }
-}
 
 impl Each {
     pub(super) fn only(each: Each) -> Instances {
@@ -102,20 +81,20 @@ impl Argument<'_> {
         Diagnostic::error(format!("Invalid {} argument", self.name), detail).at(self.expr.span())
     }
 
-    fn invalid(&self, complaint: &str) -> Unexpanded {
-        Unexpanded::Invalid(self.problem(format!("The \"{}\" value {complaint}.", self.name)).into())
+    fn invalid(&self, complaint: &str) -> Diagnostics {
+        self.problem(format!("The \"{}\" value {complaint}.", self.name)).into()
     }
 
-    fn unknown(&self, what: &str) -> Unexpanded {
+    fn unknown(&self, what: &str) -> Diagnostics {
         let problem = self.problem(format!(
             "The \"{}\" value depends on attributes that cannot be determined until apply, so {what} not known.",
             self.name
         ));
-        Unexpanded::Unknown(problem.advising(Advice::ApplyKeysFirst))
+        problem.with_code(Code::UnknownKeys).into()
     }
 
     /// The keys end up in addresses, which are shown and stored.
-    fn refuse_marks(&self, value: &Value) -> Result<(), Unexpanded> {
+    fn refuse_marks(&self, value: &Value) -> Result<(), Diagnostics> {
         match value.marks() {
             marks if marks.contains(Marks::SENSITIVE) => {
                 Err(self.invalid("is sensitive, and the instances would give it away"))
@@ -127,14 +106,14 @@ impl Argument<'_> {
         }
     }
 
-    fn convert(&self, value: &Value, ty: &Type) -> Result<Value, Unexpanded> {
+    fn convert(&self, value: &Value, ty: &Type) -> Result<Value, Diagnostics> {
         match value.convert(ty) {
             _ if value.is_null() => Err(self.invalid(&format!("is null, but must be a {ty}"))),
             Ok(value) => Ok(value),
             Err(error) => {
                 let problem = self.problem(format!("The \"{}\" value is unsuitable: {error}.", self.name));
                 let summary = if self.name == "count" { "Incorrect value type".to_owned() } else { problem.summary };
-                Err(Unexpanded::Invalid(Diagnostic { summary, ..problem }.into()))
+                Err(Diagnostic { summary, ..problem }.into())
             }
         }
     }
@@ -142,50 +121,41 @@ impl Argument<'_> {
 
 impl Place<'_> {
     /// The instances that `repeat` asks for, or while validating the one that stands for them.
-    pub(super) fn instances(&self, repeat: &Repeat) -> Result<Instances, Unexpanded> {
+    pub(super) fn instances(&self, repeat: &Repeat) -> Result<Instances, Diagnostics> {
         let found = match repeat {
             Repeat::Single => self.admit(1).map(|()| Each::only(Each::Single)),
             Repeat::Enabled(expr) => self.enabled(expr),
             Repeat::Count(expr) => self.count(expr),
             Repeat::ForEach(expr) => self.entries(expr, false),
         };
-        let found = found.map_err(|failure| match failure {
-            Unexpanded::Invalid(problems) => {
-                Unexpanded::Invalid(problems.map(|problem| problem.or_at(repeat.expr().map(Expr::span))))
-            }
-            unknown @ Unexpanded::Unknown(_) => unknown,
-        });
+        let found = found.map_err(|problems| problems.map(|problem| problem.or_at(repeat.expr().map(Expr::span))));
         self.or_stand_in(found, repeat.kind())
     }
 
     /// The instances of a provider or import. Only an import may go through a tuple.
     pub(super) fn for_each(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Diagnostics> {
-        Ok(self.or_stand_in(self.entries(expr, allow_tuple), Repetition::ForEach)?)
+        self.or_stand_in(self.entries(expr, allow_tuple), Repetition::ForEach)
     }
 
     fn or_stand_in(
         &self,
-        found: Result<Instances, Unexpanded>,
+        found: Result<Instances, Diagnostics>,
         repetition: Repetition,
-    ) -> Result<Instances, Unexpanded> {
-        match found {
-            Ok(_) | Err(Unexpanded::Unknown(_)) if self.walk.phase == Phase::Validate => {
-                Ok(Each::only(Each::stand_in(repetition)))
-            }
-            found => found,
-        }
+    ) -> Result<Instances, Diagnostics> {
+        let is_valid = found.as_ref().err().is_none_or(|problems| problems.iter().all(|it| it.is(Code::UnknownKeys)));
+        if is_valid && self.walk.phase == Phase::Validate { Ok(Each::only(Each::stand_in(repetition))) } else { found }
     }
 
     /// Counts `more` instances, before they take any memory.
-    fn admit(&self, more: usize) -> Result<(), Unexpanded> {
+    fn admit(&self, more: usize) -> Result<(), Diagnostics> {
         if self.walk.instance_count.fetch_add(more, Ordering::Relaxed) + more <= MAX_COUNT {
             return Ok(());
         }
         let detail = format!("A configuration has at most {MAX_COUNT} instances of resources and modules. Split it.");
-        Err(Unexpanded::Invalid(Diagnostic::error("Too many instances", detail).into()))
+        Err(Diagnostic::error("Too many instances", detail).into())
     }
 
-    fn enabled(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
+    fn enabled(&self, expr: &Expr) -> Result<Instances, Diagnostics> {
         let argument = Argument { name: "enabled", expr };
         let value = self.evaluate(expr)?;
         argument.refuse_marks(&value)?;
@@ -196,7 +166,7 @@ impl Place<'_> {
         }
     }
 
-    fn count(&self, expr: &Expr) -> Result<Instances, Unexpanded> {
+    fn count(&self, expr: &Expr) -> Result<Instances, Diagnostics> {
         let argument = Argument { name: "count", expr };
         let value = argument.convert(&self.evaluate(expr)?, &Type::Number)?;
         // A sensitive count is allowed, as it always has been in OpenTofu.
@@ -210,7 +180,7 @@ impl Place<'_> {
         Ok((0..count).map(|index| (InstanceKey::Int(index), Each::Count(Value::number(index)))).collect())
     }
 
-    fn entries(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Unexpanded> {
+    fn entries(&self, expr: &Expr, allow_tuple: bool) -> Result<Instances, Diagnostics> {
         let argument = Argument { name: "for_each", expr };
         let value = self.evaluate(expr)?;
         argument.refuse_marks(&value)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Type, Value};
-use terrane_model::{Diagnostic, Diagnostics, ImportBy, Instance, NodeId, Phase, TargetAddr};
+use terrane_model::{Code, Diagnostic, Diagnostics, ImportBy, Instance, NodeId, Phase, TargetAddr};
 
 use super::expansion::Each;
 use super::outline::ROOT;
@@ -81,9 +81,7 @@ impl HclEvaluator {
             return invalid("is shown and stored, so it cannot be sensitive or ephemeral".to_owned());
         }
         if !given.is_wholly_known() && self.phase != Phase::Validate {
-            return invalid(
-                "depends on attributes that cannot be determined until apply, but is needed for the plan".into(),
-            );
+            return Err(not_known("identity", expr));
         }
         if !given.is_known() {
             return Ok(None);
@@ -107,6 +105,17 @@ impl HclEvaluator {
     }
 }
 
+/// The error for the argument `name` of an import, whose value `expr` is not known.
+fn not_known(name: &str, expr: &Expr) -> Diagnostics {
+    let detail = format!(
+        "The import {name} depends on attributes that cannot be determined until apply, but is needed for the plan."
+    );
+    Diagnostic::error(format!("Invalid import {name} argument"), detail)
+        .at(expr.span())
+        .with_code(Code::UnknownArgument)
+        .into()
+}
+
 /// The id to import. While validating it is only checked.
 fn import_id(expr: &Expr, place: &Place<'_>) -> Result<Option<String>, Diagnostics> {
     let complaint = match place.evaluate(expr)?.convert(&Type::String) {
@@ -115,7 +124,7 @@ fn import_id(expr: &Expr, place: &Place<'_>) -> Result<Option<String>, Diagnosti
         Ok(id) if !id.marks().is_empty() => "is shown and stored, so it cannot be sensitive or ephemeral".to_owned(),
         Ok(_) if place.walk.phase == Phase::Validate => return Ok(None),
         Ok(id) if id.is_known() => return Ok(id.as_str().map(str::to_owned)),
-        Ok(_) => "depends on attributes that cannot be determined until apply, but is needed for the plan".to_owned(),
+        Ok(_) => return Err(not_known("id", expr)),
     };
     Err(Diagnostic::error("Invalid import id argument", format!("The import id {complaint}.")).at(expr.span()).into())
 }

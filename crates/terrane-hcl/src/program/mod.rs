@@ -1,6 +1,7 @@
 //! A configuration as the engine sees it: an outline, and an evaluator for each phase.
 
 mod actions;
+mod awaited;
 mod conditions;
 mod decode;
 mod deprecation;
@@ -24,7 +25,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use terrane_model::value::{Path, Str, Value};
-use terrane_model::{Block, Diagnostic, Diagnostics, EvalContext, Evaluator, NodeId, NodeKind, Outline, Program, Span};
+use terrane_model::{
+    Awaited, Block, Diagnostic, Diagnostics, EvalContext, Evaluator, NodeId, NodeKind, Outline, Program, Span,
+};
 
 pub use self::decode::decode_body;
 use self::form::Form;
@@ -98,6 +101,10 @@ impl Program for HclProgram {
             Work::Provider(Some(block)) => Some(decode::locate(&block.body, path)),
             _ => None,
         }
+    }
+
+    fn awaited(&self, node: NodeId, span: Option<&Span>) -> Option<Awaited> {
+        self.awaited_at(node, span?)
     }
 
     fn provider_meta(&self, node: NodeId, schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {

@@ -276,6 +276,7 @@ impl Builder {
         let in_provisioners: Vec<_> = bodies.map(Mentions::of_body).collect();
         let mut lifecycle = resource.lifecycle.clone();
         lifecycle.provisioner_siblings = siblings::named(resource, &in_provisioners);
+        lifecycle.has_destroy_provisioner = resource.provisioners.iter().any(|it| it.when == When::Destroy);
         lifecycle.prevent_destroy_if = resource.prevent_destroy.as_ref().map(|expr| {
             let name = format!("{} (prevent_destroy)", resource.addr);
             let sites = vec![Site::new(module, Mentions::of([expr]))];
@@ -405,7 +406,7 @@ fn provisioner_bodies(provisioner: &Provisioner) -> impl Iterator<Item = &Body> 
     [&provisioner.body].into_iter().chain(&provisioner.connection)
 }
 
-fn targets(modules: &[ModuleNodes], module: ModuleId, mentions: &Mentions) -> Vec<NodeId> {
+pub(super) fn targets(modules: &[ModuleNodes], module: ModuleId, mentions: &Mentions) -> Vec<NodeId> {
     mentions.references().filter_map(|reference| target(modules, module, &reference)).collect()
 }
 

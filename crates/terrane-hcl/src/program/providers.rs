@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Block, Diagnostic, Diagnostics, InstanceKey, Node, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource, Span,
+    Block, Code, Diagnostic, Diagnostics, InstanceKey, Node, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource,
+    Span,
 };
 
 use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{Builder, ModuleId, ModuleNodes, ROOT, Work};
 use super::walk::{Frame, HclEvaluator};
-use crate::config::{ProviderBlock, ProviderName, ProviderRef, instance_key};
+use crate::config::{ProviderBlock, ProviderName, ProviderRef, instance_key, is_only_unknown};
 use crate::eval::Interpreter;
 use crate::syntax::Expr;
 
@@ -148,7 +149,8 @@ impl HclEvaluator {
         }
         value.convert(&Type::String).ok().as_ref().and_then(instance_key).ok_or_else(|| {
             let detail = "The key must be a string that is known while planning, and neither sensitive nor ephemeral.";
-            Diagnostic::error("Invalid provider instance key", detail).at(key.expr.span()).into()
+            let error = Diagnostic::error("Invalid provider instance key", detail).at(key.expr.span());
+            if is_only_unknown(&value) { error.with_code(Code::UnknownArgument) } else { error }.into()
         })
     }
 
@@ -182,7 +184,9 @@ impl HclEvaluator {
         })?;
         let place = self.place(frame, each);
         let check_content = |for_each: &Span| self.check_content(node, for_each);
-        Form::new(&block.body, schema).decode_checking(Interpreter::new(Some(&place)), &check_content)
+        Form::new(&block.body, schema)
+            .decode_checking(Interpreter::new(Some(&place)), &check_content)
+            .map(|decoded| decoded.value)
     }
 
     fn empty_configuration(&self, node: NodeId, schema: &Block) -> Result<Value, Diagnostics> {

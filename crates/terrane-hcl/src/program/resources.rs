@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use terrane_model::value::{Marks, Path, Step, Value};
 use terrane_model::{
-    Block, Diagnostic, Diagnostics, Expansion, Instance, InstanceAddr, InstanceConfig, InstanceKey, Mode, NodeId,
-    Phase, ReplaceTrigger, ResourceAddr,
+    Block, Diagnostic, Diagnostics, Instance, InstanceAddr, InstanceConfig, InstanceKey, Mode, NodeId, Phase,
+    Repetition, ReplaceTrigger, ResourceAddr, Watched,
 };
 
 use super::actions::ActionWork;
 use super::conditions::Rule;
 use super::decode::locate;
-use super::expansion::{Each, Unexpanded};
+use super::expansion::Each;
 use super::form::Form;
-use super::outline::{ResourceWork, Work};
+use super::outline::{ModuleId, ResourceWork, Work};
 use super::place::Place;
 use super::providers::ProviderKey;
 use super::references::undeclared;
@@ -60,21 +60,13 @@ impl HclEvaluator {
         found.ok_or_else(|| misuse(addr))
     }
 
-    pub(super) fn expand_resource(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    pub(super) fn expand_resource(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         let task = &self.program.tasks[node.0];
         let block = self.expandable(node)?;
         let mut all = Vec::new();
-        let mut unknown = None;
         let expanded = self.check_references(node).and_then(|()| {
             self.in_each_frame(task.module, |frame| {
-                let instances = match self.place(frame, &Each::Single).instances(block.repeat) {
-                    Ok(instances) => Arc::new(instances),
-                    Err(Unexpanded::Invalid(problems)) => return Err(problems),
-                    Err(Unexpanded::Unknown(problem)) => {
-                        unknown.get_or_insert(problem);
-                        return Ok(());
-                    }
-                };
+                let instances = Arc::new(self.place(frame, &Each::Single).instances(block.repeat)?);
                 frame.set_instances(node, instances.clone());
                 for (key, each) in instances.iter() {
                     let addr =
@@ -91,16 +83,13 @@ impl HclEvaluator {
             problems.extend(schema.into_iter().flat_map(|schema| Form::new(block.body, &schema.block).into_problems()));
             return Err(problems);
         }
-        if let Some(problem) = unknown {
-            return Ok(Expansion::Unknown(problem));
-        }
         if self.phase != Phase::Validate
             && !all.is_empty()
             && let Some(span) = self.find_self_reference(node)
         {
             return Err(self.self_reference(node, &span));
         }
-        let Work::Resource(work) = &task.work else { return Ok(Expansion::Known(all)) };
+        let Work::Resource(work) = &task.work else { return Ok(all) };
         self.assign_imports(node, &work.imports, &mut all)?;
         self.check_results.open(node, &task.work);
         if work.resource.lifecycle.has_conditions {
@@ -108,7 +97,7 @@ impl HclEvaluator {
                 self.check_results.expect(node, &instance.addr.to_string(), &task.work);
             }
         }
-        Ok(Expansion::Known(all))
+        Ok(all)
     }
 
     /// Checks the postconditions of an instance if its `object` is given, and otherwise its preconditions.
@@ -144,15 +133,14 @@ impl HclEvaluator {
         let (frame, each) = self.instance(node, addr)?;
         let place = self.place(frame, &each);
         let form = self.forms[node.0].get_or_init(|| Form::new(block.body, schema));
-        let config = form.decode_checking(Interpreter::new(Some(&place)), &|block| self.check_content(node, block));
-        let config = config.and_then(|config| refuse_ephemeral(&block, schema, config));
+        let decoded = form.decode_checking(Interpreter::new(Some(&place)), &|block| self.check_content(node, block));
+        let has_unknown_blocks = decoded.as_ref().is_ok_and(|decoded| decoded.has_unknown_blocks);
+        let config = decoded.and_then(|decoded| refuse_ephemeral(&block, schema, decoded.value));
         let Work::Resource(ResourceWork { resource, .. }) = &self.program.tasks[node.0].work else {
             return config.map(InstanceConfig::from);
         };
         if self.phase != Phase::Validate {
-            let triggers = resource.triggers.iter().map(|entry| self.trigger(entry, frame, &place));
-            let plain = InstanceConfig::from(config?);
-            return Ok(InstanceConfig { replace_triggers: triggers.collect::<Result<_, _>>()?, ..plain });
+            return Ok(InstanceConfig { config: config?, has_unknown_blocks, watched: self.watched_at(node, &place)? });
         }
 
         let mut problems = Diagnostics::new();
@@ -198,13 +186,32 @@ impl HclEvaluator {
         self.check_member(schema, name, entry.span(), traversal.steps)
     }
 
-    fn trigger(&self, entry: &Expr, frame: &Frame, place: &Place<'_>) -> Result<ReplaceTrigger, Diagnostics> {
+    /// The entries of `replace_triggered_by` for an instance that may not have been expanded. Their keys can refer only to
+    /// `count.index` and `each.key`.
+    pub(super) fn watched_by_stored(&self, node: NodeId, addr: &InstanceAddr) -> Result<Watched, Diagnostics> {
+        // An object with another kind of key is to be deleted, and not replaced.
+        match (self.resource_work(node)?.resource.repeat.kind(), &addr.key) {
+            (Repetition::Count, InstanceKey::None | InstanceKey::Str(_))
+            | (Repetition::ForEach, InstanceKey::None | InstanceKey::Int(_)) => return Ok(Watched::default()),
+            _ => {}
+        }
+        self.watched_at(node, &self.detached_place(self.program.tasks[node.0].module, &Each::of_key(&addr.key)))
+    }
+
+    fn watched_at(&self, node: NodeId, place: &Place<'_>) -> Result<Watched, Diagnostics> {
+        let module = self.program.tasks[node.0].module;
+        let triggers =
+            self.resource_work(node)?.resource.triggers.iter().map(|entry| self.trigger(entry, module, place));
+        Ok(Watched { triggers: triggers.collect::<Result<_, _>>()?, replace_with: Vec::new() })
+    }
+
+    fn trigger(&self, entry: &Expr, module: ModuleId, place: &Place<'_>) -> Result<ReplaceTrigger, Diagnostics> {
         let invalid = || {
             let detail = "Each key here must be a known string or whole number.";
             Diagnostics::from(Diagnostic::error("Invalid replace_triggered_by expression", detail).at(entry.span()))
         };
         let reference = Reference::parse(entry.as_traversal().ok_or_else(invalid)?)?;
-        let nodes = &self.program.modules[frame.module];
+        let nodes = &self.program.modules[module];
         let Referenceable::Resource(addr) = &reference.subject else { return Err(invalid()) };
         let node = *nodes.resources.get(addr).ok_or_else(|| undeclared(&reference, nodes))?;
         let (key, steps) = match reference.rest {

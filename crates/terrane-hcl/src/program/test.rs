@@ -1,30 +1,31 @@
 //! The program of a test's run, which keeps its evaluators so that assertions see what the run saw.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use terrane_model::value::{Marks, Path, Str, Type, Value};
 use terrane_model::{
-    Address, Block, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, NodeId, Outline, Phase, PlanMode, Program,
-    ResourceAddr, Severity, Span, State,
+    Address, Awaited, Block, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, NodeId, Outline, Phase, PlanMode,
+    Program, ResourceAddr, Severity, Span, State,
 };
 
 use super::HclProgram;
 use super::expansion::{Each, assemble};
 use super::outline::ROOT;
 use super::place::{Place, visible_keys};
-use super::walk::{Frame, HclEvaluator};
+use super::walk::{Frame, HclEvaluator, lock};
 use crate::config::Condition;
 use crate::config::test::{Checkable, Command, FileScope, Run};
 use crate::eval::{Callee, Environment, Interpreter, Reference, Referenceable, Resolved, Scope};
 use crate::syntax::{Access, Name, Traversal, suggestion};
 
-/// The [`Program`] of one `run` block. It serves one plan and its apply.
+/// The [`Program`] of one `run` block. It serves one plan, or the rounds of one apply.
 pub struct TestProgram {
     program: Arc<HclProgram>,
     file_scope: FileScope,
     planned: OnceLock<Arc<HclEvaluator>>,
-    applied: OnceLock<Arc<HclEvaluator>>,
+    /// That of the last round.
+    applied: Mutex<Option<Arc<HclEvaluator>>>,
 }
 
 /// How the assertions of a run came out, from best to worst.
@@ -45,17 +46,21 @@ impl Program for TestProgram {
 
     fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
         let evaluator = Arc::new(HclEvaluator::new(Arc::clone(&self.program), eval_context));
-        // A later evaluator of the same phase is one of the engine's trials.
+        // A later evaluator of a plan is one of the engine's trials, or that of a later round.
         match evaluator.phase {
             Phase::Validate => {}
             Phase::Plan => drop(self.planned.set(Arc::clone(&evaluator))),
-            Phase::Apply => drop(self.applied.set(Arc::clone(&evaluator))),
+            Phase::Apply => *lock(&self.applied) = Some(Arc::clone(&evaluator)),
         }
         evaluator
     }
 
     fn locate(&self, node: NodeId, path: &Path) -> Option<Span> {
         self.program.locate(node, path)
+    }
+
+    fn awaited(&self, node: NodeId, span: Option<&Span>) -> Option<Awaited> {
+        self.program.awaited(node, span)
     }
 
     fn provider_meta(&self, node: NodeId, schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {
@@ -65,7 +70,7 @@ impl Program for TestProgram {
 
 impl TestProgram {
     pub(crate) fn new(program: HclProgram, file_scope: FileScope) -> Self {
-        Self { program: Arc::new(program), file_scope, planned: OnceLock::new(), applied: OnceLock::new() }
+        Self { program: Arc::new(program), file_scope, planned: OnceLock::new(), applied: Mutex::default() }
     }
 
     /// The module as the run has it.
@@ -135,8 +140,8 @@ impl TestProgram {
     pub fn check(&self, run: &Run, state: &State) -> (Verdict, Diagnostics, Value) {
         // The apply of a refresh evaluates nothing.
         let has_applied = run.command == Command::Apply && run.options.mode == PlanMode::Normal;
-        let evaluator = if has_applied { self.applied.get() } else { self.planned.get() };
-        let Some((evaluator, frame)) = evaluator.and_then(|it| Some((it, it.frames(ROOT).next()?))) else {
+        let evaluator = if has_applied { lock(&self.applied).clone() } else { self.planned.get().cloned() };
+        let Some((evaluator, frame)) = evaluator.as_ref().and_then(|it| Some((it, it.frames(ROOT).next()?))) else {
             let error = Diagnostic::error("Nothing to check", "The run ended before its module was evaluated.");
             return (Verdict::Error, error.into(), Value::dynamic());
         };

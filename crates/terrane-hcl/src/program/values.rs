@@ -60,7 +60,7 @@ impl HclEvaluator {
         let expanded = self.in_each_frame(call.caller, |caller| {
             let (instances, outcome) = match self.place(caller, &Each::Single).instances(&call.block.repeat) {
                 Ok(instances) => (instances, Ok(())),
-                Err(failure) => (Each::only(Each::stand_in(call.block.repeat.kind())), Err(failure.into())),
+                Err(failure) => (Each::only(Each::stand_in(call.block.repeat.kind())), Err(failure)),
             };
             frames.extend(instances.iter().map(|(key, each)| {
                 let addr = caller.addr.child(call.block.name.clone(), key.clone());

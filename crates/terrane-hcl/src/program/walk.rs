@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, Block, CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr,
-    InstanceConfig, InstanceKey, ModuleInstance, NodeId, Output, Phase, Provisioner, Source, Span, Trigger, When,
+    Action, Block, CheckResult, Diagnostic, Diagnostics, EvalContext, Evaluator, Instance, InstanceAddr,
+    InstanceConfig, InstanceKey, ModuleInstance, NodeId, Output, Phase, Provisioner, Source, Span, Trigger, Watched,
+    When,
 };
 
 use super::HclProgram;
@@ -166,7 +167,7 @@ impl Evaluator for HclEvaluator {
         self.evaluate_value(node)
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         self.expand_resource(node)
     }
 
@@ -185,6 +186,10 @@ impl Evaluator for HclEvaluator {
         schema: &Block,
     ) -> Result<InstanceConfig, Diagnostics> {
         self.resource_config(node, addr, schema)
+    }
+
+    fn watched(&self, node: NodeId, addr: &InstanceAddr) -> Result<Watched, Diagnostics> {
+        self.watched_by_stored(node, addr)
     }
 
     fn postconditions(&self, node: NodeId, addr: &InstanceAddr, object: &Value) -> Result<(), Diagnostics> {

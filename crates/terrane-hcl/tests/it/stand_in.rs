@@ -11,8 +11,8 @@ use terrane_hcl::config::{Configuration, Inputs, LocalOnly};
 use terrane_hcl::{FileKind, Files, HclProgram};
 use terrane_model::value::{Type, Value, json};
 use terrane_model::{
-    Attribute, Block, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, FunctionError, InstanceKey,
-    ModuleInstance, NodeId, NodeKind, Phase, Program, ProviderAddr, ProviderSchema, Schema,
+    Attribute, Block, Diagnostic, Diagnostics, EvalContext, Evaluator, FunctionError, InstanceKey, ModuleInstance,
+    NodeId, NodeKind, Phase, Program, ProviderAddr, ProviderSchema, Schema,
 };
 
 /// Files in memory. It counts reads, which shows how often a call to `file` was evaluated.
@@ -160,11 +160,7 @@ fn evaluate(program: &HclProgram, node: NodeId, walked: &mut Walked) -> Result<(
         NodeKind::Provider(_) => return Ok(()),
         NodeKind::Resource(resource) => resource,
     };
-    let instances = match evaluator.expand(node)? {
-        Expansion::Known(instances) => instances,
-        Expansion::Unknown(why) => return Err(why.into()),
-    };
-    for instance in instances {
+    for instance in evaluator.expand(node)? {
         let addr = instance.addr;
         evaluator.preconditions(node, &addr)?;
         let config = evaluator.instance_config(node, &addr, &engine.schema.block)?.config;

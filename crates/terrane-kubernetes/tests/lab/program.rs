@@ -7,9 +7,8 @@ use serde_json::Value as Json;
 use terrane_kubernetes::{TYPE_NAME, source};
 use terrane_model::value::{Marks, Value, json};
 use terrane_model::{
-    Block, Diagnostics, EvalContext, Evaluator, Expansion, ImportBy, Instance, InstanceAddr, InstanceConfig,
-    InstanceKey, Lifecycle, ModuleInstance, Node, NodeId, NodeKind, Outline, Program, ProviderAddr, Repetition,
-    ResourceNode,
+    Block, Diagnostics, EvalContext, Evaluator, ImportBy, Instance, InstanceAddr, InstanceConfig, InstanceKey,
+    Lifecycle, ModuleInstance, Node, NodeId, NodeKind, Outline, Program, ProviderAddr, Repetition, ResourceNode,
 };
 
 pub(crate) type Manifests<'a> = [(&'a str, &'a Json)];
@@ -85,9 +84,9 @@ impl Evaluator for Walk {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         let addr: InstanceAddr = format!("{TYPE_NAME}.{}", self.sketch.manifests[node.0].0).parse().unwrap();
-        Ok(Expansion::Known(vec![Instance { import: self.sketch.import_id.clone().map(ImportBy::Id), ..addr.into() }]))
+        Ok(vec![Instance { import: self.sketch.import_id.clone().map(ImportBy::Id), ..addr.into() }])
     }
 
     fn instance_config(

@@ -292,6 +292,10 @@ impl Ledger {
             self.approved = None;
         }
         let earlier = self.failed.take().filter(|failed| failed.inputs == run.inputs);
+        // A run that has failed, or has held a later round, has left the objects between two sets of inputs.
+        if report.changed && !has_converged {
+            self.applied = None;
+        }
         match report.outcome {
             Outcome::Converged(_) if run.purpose == Purpose::Destroy => self.destroyed = true,
             Outcome::Converged(_) => {
@@ -302,9 +306,6 @@ impl Ledger {
                 self.held = Some(Held { inputs: run.inputs.clone(), plan: HeldPlan { text: String::new(), ..plan } });
             }
             Outcome::Failed(last) => {
-                if report.changed {
-                    self.applied = None;
-                }
                 let (count, lost) = earlier.map_or((0, 0), |failed| (failed.count, failed.lost));
                 let count = count.saturating_add(1);
                 let lost = lost.saturating_add(is_lost.into());

@@ -10,12 +10,7 @@ pub(crate) fn for_status(diagnostic: Diagnostic) -> Diagnostic {
 fn words(advice: Advice) -> &'static str {
     match advice {
         Advice::SetVariable => "Set it in spec.variable, or with spec.variablesFrom.",
-        Advice::ApplyKeysFirst => {
-            "Derive it from something known, or leave this block out until what it depends on has been applied."
-        }
-        Advice::ApplyProviderInputsFirst => {
-            "Move what its configuration depends on to another Configuration, and name that in spec.dependsOn."
-        }
+        Advice::AllowDeferral => "A later round plans this.",
         Advice::AllowDestroy => "Undo what calls for that, or turn prevent_destroy off.",
         Advice::ForgetToImport => {
             "To import another, rename the resource, and give its old name a removed block with `destroy = false`."

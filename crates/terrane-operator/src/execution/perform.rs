@@ -13,8 +13,8 @@ use terrane_run::front::spec::{SpecInput, SpecOptions};
 use terrane_run::model::{Diagnostic, Diagnostics, Event, Operation, Plan, PlanMode, PlanOptions};
 use terrane_run::store::{Codec, Purpose};
 use terrane_run::{
-    Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, ReadWindows, Run, Runner, Task, Warm,
-    model, render,
+    Applied, Approver, Confinement, Context, Ending, Input, Interrupt, Locking, Project, ReadWindows, Run, Runner,
+    Task, Warm, model, render,
 };
 use tokio::task::spawn_blocking;
 
@@ -204,7 +204,7 @@ impl Execution {
         project.keep_state_in(backend.into())?;
 
         let mode = if self.request.goal == Goal::Destroy { PlanMode::Destroy } else { PlanMode::Normal };
-        let options = PlanOptions { mode, ..PlanOptions::default() };
+        let options = PlanOptions { mode, allow_deferral: true, ..PlanOptions::default() };
         let locking = Locking::Wait { purpose: Purpose::Apply, timeout: LOCK_TIMEOUT };
         let approver = GateApprover { execution: self, host, workplace, root, hold: None, held: None };
         let finished = runner.perform(project, locking, Task::Plan(&options), approver).await?;
@@ -344,11 +344,23 @@ impl Approver for GateApprover<'_> {
         }
         *stage = Stage::Apply;
         // After a change of key, only these inputs can destroy the objects.
-        report.changed = plan.has_changes() || run.changes_key();
+        report.changed |= plan.has_changes() || run.changes_key();
         if request.awaits_unchanged {
             run.await_unchanged();
         }
         Ok(true)
+    }
+
+    fn round_applied(&mut self, run: &mut Run, applied: &Applied) {
+        let execution = &mut *self.execution;
+        execution.report.state = Some((&applied.state).into());
+        // Whoever has approved a round has answered the doubts about its inputs.
+        execution.changed_values.clear();
+        self.hold = execution.request.gate.hold(&run.recovered());
+        // A held plan is applied by a later run, which must make the same one.
+        if self.hold.is_some() {
+            run.forget_rounds();
+        }
     }
 
     fn stop_waiting(&self) -> impl Future<Output = ()> {

@@ -102,7 +102,7 @@ impl RunReport {
 pub enum Outcome {
     /// The goal has been reached, by these changes.
     Converged(Changes),
-    /// The plan waits for approval, and no object was changed.
+    /// The plan waits for approval. No object was changed, unless by an earlier round.
     Held(HeldPlan),
     /// It ended early. What it finished is in the state.
     Failed(Failure),

@@ -32,8 +32,12 @@ impl Gate {
         });
         let outputs = plan.outputs.iter().map(|(name, output)| (name, SavedValue(output.after.clone())));
         let objects = (start, changes.collect::<Vec<_>>(), outputs.collect::<Vec<_>>());
-        // A plan without actions keeps the id under which an earlier release held it for approval.
+        // A whole plan without actions keeps the id under which an earlier release held it for approval.
         let essence = match plan.invocations.as_slice() {
+            invocations if !plan.deferred.is_empty() => {
+                let held: Vec<_> = plan.deferred.changes.iter().map(|(addr, change)| (addr, change.action)).collect();
+                serde_json::to_vec(&(objects, invocations, &plan.deferred.nodes, held))
+            }
             [] => serde_json::to_vec(&objects),
             invocations => serde_json::to_vec(&(objects, invocations)),
         };

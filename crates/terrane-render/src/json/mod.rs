@@ -5,6 +5,7 @@
 
 mod actions;
 mod checks;
+mod deferred;
 mod diagnostic;
 mod functions;
 mod plan;

@@ -12,6 +12,7 @@ use terrane_model::{
 };
 
 use super::actions::PlannedInvocation;
+use super::deferred::{self, DeferredChange};
 use super::state::{self, Instance, OutputValue, Resource, Values, schema_of};
 use super::values::{Known, sensitive_parts, steps, unknown_parts};
 use super::{checks, compact};
@@ -41,12 +42,14 @@ pub fn plan(plan: &Plan, context: PlanContext<'_>) -> Result<String, Diagnostic>
         planned_values: planned_values(plan, context.schemas, labels)?,
         resource_drift: ResourceChange::sorted(drift(plan), plan, labels),
         resource_changes: ResourceChange::sorted(changes(plan), plan, labels),
+        deferred_changes: deferred::changes(plan, labels),
         action_invocations: plan.invocations.iter().map(PlannedInvocation::new).collect(),
         output_changes: plan.outputs.iter().map(|(name, it)| (name.as_str(), Difference::of_output(it))).collect(),
-        prior_state: state::Document::of(&prior_state(plan), context.schemas, labels)?,
+        prior_state: state::Document::of(&prior_state(plan, context.schemas), context.schemas, labels)?,
         configuration: context.configuration,
         checks: checks::all(&plan.checks),
         timestamp: format!("{time:.0}"),
+        complete: plan.options.allow_deferral.then_some(plan.deferred.is_empty() && !plan.errored),
         errored: plan.errored,
         terrane_unread_objects: plan.options.minimal_refresh.then_some(plan.unread),
     })
@@ -79,8 +82,14 @@ pub(super) fn is_sensitive(output: &OutputChange) -> bool {
 }
 
 /// In this format the prior state has no check results, and still has the outputs that are to be removed.
-fn prior_state(plan: &Plan) -> State {
+fn prior_state(plan: &Plan, schemas: &Schemas) -> State {
     let mut prior = State { checks: Vec::new(), ..plan.prior.clone() };
+    // An object that waits has not been upgraded to its provider's present schema.
+    if !plan.deferred.is_empty() {
+        prior
+            .objects
+            .retain(|addr, it| plan.changes.contains_key(addr) || state::decode_object(schemas, addr, it).is_ok());
+    }
     for (name, change) in plan.outputs.iter().filter(|(_, change)| change.action == Action::Delete) {
         let removed =
             || Output { value: change.before.unmarked_deep(), sensitive: is_sensitive(change), deprecated: None };
@@ -119,6 +128,8 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     resource_changes: Vec<ResourceChange>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    deferred_changes: Vec<DeferredChange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     action_invocations: Vec<PlannedInvocation<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     output_changes: BTreeMap<&'a str, Difference>,
@@ -129,6 +140,9 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     checks: Vec<Json>,
     timestamp: String,
+    /// OpenTofu lacks it, and so does a plan without `-allow-deferral`, which is always whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    complete: Option<bool>,
     errored: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     terrane_unread_objects: Option<usize>,
@@ -140,7 +154,7 @@ struct Variable {
 }
 
 #[derive(Serialize)]
-struct ResourceChange {
+pub(super) struct ResourceChange {
     #[serde(flatten)]
     instance: Instance,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,7 +170,7 @@ struct ResourceChange {
 
 impl ResourceChange {
     /// Shallow modules come first; otherwise the order is that of addresses.
-    fn sorted<'a>(
+    pub(super) fn sorted<'a>(
         changes: impl Iterator<Item = (&'a ObjectAddr, &'a Change)>,
         plan: &Plan,
         labels: Labels,

@@ -1,7 +1,7 @@
 //! The messages of `-json` and `-json-into`: one JSON object on each line.
 //!
 //! A stream begins with [`version`]. Then come each [`event`], the [`plan`], more events, and after an apply that
-//! succeeded, [`applied`] and [`outputs`]. A [`diagnostic`] may come anywhere.
+//! succeeded, [`applied`] and [`outputs`]. After a [`round_applied`], the events and the plan begin again. A [`diagnostic`] may come anywhere.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -9,13 +9,13 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use terrane_model::{
-    Action, Change, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, Labels, ObjectAddr, Operation,
-    Output, Plan, PlanMode, ProvisionerType, Reason, Tally,
+    Action, Change, Deferred, Diagnostic, Event, Identifier, InstanceAddr, LANGUAGE_VERSION, Labels, ObjectAddr,
+    Operation, Output, Plan, PlanMode, ProvisionerType, Reason, Tally,
 };
 
 use super::state::OutputValue;
-use super::{TERRANE_VERSION, actions, values};
-use crate::phrases::{clock, completed, planned, unread};
+use super::{TERRANE_VERSION, actions, deferred, values};
+use crate::phrases::{clock, completed, planned, round_completed, unread};
 
 /// One message, still without its time.
 #[derive(Serialize)]
@@ -105,8 +105,9 @@ pub fn plan(plan: &Plan, labels: Labels) -> Vec<Message> {
                 .map(move |change| planned_change(change, labels)),
         )
         .chain(plan.invocations.iter().map(|invocation| actions::planned(invocation, labels)))
+        .chain(deferred::messages(&plan.deferred, labels))
         .chain(unread(plan).map(log))
-        .chain([summary(tally, "plan", format!("Plan: {}", planned(tally)))])
+        .chain([summary(tally, "plan", format!("Plan: {}", planned(tally)), plan.deferred.is_empty())])
         .chain(outputs)
         .collect()
 }
@@ -123,9 +124,17 @@ fn planned_change((addr, change): (&ObjectAddr, &Change), labels: Labels) -> Mes
     Message::new("planned_change", text, json!({"change": describe(addr, change, labels)}))
 }
 
-/// The summary of an apply. `mode` is `Destroy` for the command of that name.
-pub fn applied(tally: Tally, mode: PlanMode) -> Message {
-    summary(tally, if mode == PlanMode::Destroy { "destroy" } else { "apply" }, completed(tally, mode))
+/// The end of a round that another follows. It is no `change_summary`, as that ends the whole apply.
+pub fn round_applied(round: usize, tally: Tally) -> Message {
+    let counts = summary(tally, "apply", round_completed(Some(round), tally), false);
+    Message { kind: "round_complete", ..counts }.with("round", round)
+}
+
+/// What an apply has `left`, and its summary. `mode` is `Destroy` for the command of that name.
+pub fn applied(tally: Tally, left: &Deferred, mode: PlanMode, labels: Labels) -> Vec<Message> {
+    let operation = if mode == PlanMode::Destroy { "destroy" } else { "apply" };
+    let text = if left.is_empty() { completed(tally, mode) } else { round_completed(None, tally) };
+    deferred::messages(left, labels).into_iter().chain([summary(tally, operation, text, left.is_empty())]).collect()
 }
 
 /// The outputs after an apply, without the values of sensitive ones.
@@ -329,7 +338,7 @@ fn name_of(action: Action) -> &'static str {
     }
 }
 
-fn summary(tally: Tally, operation: &str, text: String) -> Message {
+fn summary(tally: Tally, operation: &str, text: String, is_complete: bool) -> Message {
     let Tally { import, add, change, destroy, forget, invoke } = tally;
     let mut counts = json!({
         "add": add, "change": change, "import": import, "remove": destroy, "forget": forget, "operation": operation,
@@ -337,6 +346,9 @@ fn summary(tally: Tally, operation: &str, text: String) -> Message {
     // Only Terraform has this count, so a stream without actions stays OpenTofu's.
     if invoke > 0 {
         counts["action_invocation"] = json!(invoke);
+    }
+    if !is_complete {
+        counts["complete"] = json!(false);
     }
     Message::new("change_summary", text, json!({"changes": counts}))
 }

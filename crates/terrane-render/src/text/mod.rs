@@ -5,6 +5,7 @@
 
 mod actions;
 mod consolidation;
+mod deferred;
 mod diagnostic;
 mod diff;
 mod graph;
@@ -18,6 +19,7 @@ mod style;
 mod value;
 
 pub use self::consolidation::{Consolidated, compact_warnings, consolidate};
+pub use self::deferred::left;
 pub use self::diagnostic::diagnostic;
 pub use self::graph::Graph;
 pub use self::lines::unified_diff;

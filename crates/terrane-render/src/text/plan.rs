@@ -11,10 +11,10 @@ use terrane_model::{
     ReplaceOrder, ResourceAddr, Schemas,
 };
 
-use super::actions;
 use super::diff::{Edit, Pair};
 use super::layout::Layout;
 use super::style::{Paint, Style, WIDTH, harmless, name, wrap};
+use super::{actions, deferred};
 use crate::phrases;
 
 const LEGEND: [(Action, &str); 8] = [
@@ -49,9 +49,10 @@ pub fn plan(plan: &Plan, schemas: &Schemas, labels: Labels, colour: bool) -> Str
     if changes.is_empty() && outputs.is_empty() && (drift.is_empty() || plan.errored) {
         return drift + &writer.nothing_to_do() + &unread;
     }
+    let deferred = deferred::in_plan(&plan.deferred, labels, writer.paint);
     let only_outputs = changes.is_empty() && !outputs.is_empty() && !plan.errored;
     let note = only_outputs.then(|| paragraph(ONLY_OUTPUTS));
-    [drift, changes, outputs, note.unwrap_or_default(), unread].concat()
+    [drift, changes, outputs, note.unwrap_or_default(), deferred, unread].concat()
 }
 
 /// `resource "type" "name"`.
@@ -248,6 +249,9 @@ impl Writer<'_> {
         }
         if change.action == Action::ForgetThenCreate {
             notes.push("the old object will not be destroyed, because of lifecycle.destroy = false".to_owned());
+        }
+        if change.action.deletes() && !self.plan.deletes(addr) {
+            notes.push("the old object is destroyed in a later round, after what waits".to_owned());
         }
         if self.plan.generated_config.contains_key(&addr.instance) {
             notes.push("config will be generated".to_owned());

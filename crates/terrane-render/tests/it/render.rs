@@ -53,6 +53,7 @@ fn replacement(address: &str, before: Value, after: Value, colour: bool) -> Stri
     let change = Change::new(Action::Replace(ReplaceOrder::DeleteFirst), provider, before, after);
     let change = Change { replace_paths: vec![attribute("any")], ..change };
     let plan = Plan {
+        deferred: Default::default(),
         invocations: Vec::new(),
         generated_config: Default::default(),
         options: Default::default(),

@@ -6,7 +6,7 @@ use terrane_run::fetch::Requirements;
 use terrane_run::front::{Compiled, FrontEnd, FrontEndKind, LoadContext, ModuleResolver, Pins, ProviderVersions};
 use terrane_run::model::value::Value;
 use terrane_run::model::{
-    Block, Diagnostics, EvalContext, Evaluator, Expansion, InstanceAddr, InstanceConfig, InstanceKey, Node, NodeId,
+    Block, Diagnostics, EvalContext, Evaluator, Instance, InstanceAddr, InstanceConfig, InstanceKey, Node, NodeId,
     NodeKind, Outline, Program, ProviderAddr, ProviderSource, ResourceNode, Sidecar, State, StateOwner,
 };
 use terrane_run::store::Codec;
@@ -96,8 +96,8 @@ impl Evaluator for List {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
-        Ok(Expansion::Known(vec![self.0[node].name.parse::<InstanceAddr>().unwrap().into()]))
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
+        Ok(vec![self.0[node].name.parse::<InstanceAddr>().unwrap().into()])
     }
 
     fn instance_config(&self, _: NodeId, _: &InstanceAddr, schema: &Block) -> Result<InstanceConfig, Diagnostics> {

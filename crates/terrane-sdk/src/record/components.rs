@@ -62,7 +62,8 @@ impl Context {
     /// Declares resources for each entry of a collection that the run will know. For a plain one, write a `for` loop.
     ///
     /// `declare` is called once, now, with outputs that stand for any key and its item. What it returns is collected
-    /// by key. The addresses begin with `module.NAME["KEY"]`, so the keys must be known while planning, and not secret.
+    /// by key. The addresses begin with `module.NAME["KEY"]`, so the keys must not be secret. If they are not known until
+    /// other resources have been applied, the loop waits for a later round of the same `up`.
     ///
     /// ```
     /// # use terrane_sdk::prelude::*;

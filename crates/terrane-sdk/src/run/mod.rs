@@ -15,7 +15,7 @@ use terrane_run::front::program::{ProgramInput, Recorded};
 pub use self::command::main;
 pub use self::event::{Event, Operation};
 pub use self::operation::{Interrupt, Run};
-pub use self::report::{Action, Change, ReplaceOrder, Report, Tally};
+pub use self::report::{Action, Change, ReplaceOrder, Report, Tally, Waiting};
 pub use self::stack::{Backend, Stack};
 use crate::Context;
 use crate::record::{Config, Declaration, Graph, record};

@@ -1,18 +1,27 @@
 //! One run of a stack.
 
+use std::future::ready;
 use std::pin::Pin;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use terrane_model::{AddressError, Diagnostic, Diagnostics, Observer, Plan, PlanMode, PlanOptions};
+use terrane_model::{AddressError, Advice, Diagnostic, Diagnostics, Observer, Plan, PlanMode, PlanOptions};
 use terrane_run::store::Purpose;
-use terrane_run::{Approver, Ending, Input, Locking, Runner, Task};
+use terrane_run::{Applied, Approver, Ending, Input, Locking, Runner, Task};
 
 use super::{Event, Report, Stack};
 use crate::guard;
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
-type Decide = Box<dyn FnOnce(Report) -> Boxed<bool> + Send>;
+
+/// The caller's code that approves plans.
+enum Decide {
+    Once(Option<Box<dyn FnOnce(Report) -> Boxed<bool> + Send>>),
+    EachRound(Box<dyn Fn(Report) -> Boxed<bool> + Send>),
+}
+
+const IN_ROUNDS: &str = "An `up` plans this in a later round, unless it has `approve` in place of \
+                         `approve_each_round`. With `allow_deferral`, a preview gives the first round alone.";
 
 /// A preview, an `up`, a refresh or a destroy. It begins when it is awaited.
 ///
@@ -86,11 +95,35 @@ impl Run {
 
     /// Asks `decide` before it changes anything, if there is anything to change. The state stays locked meanwhile,
     /// so what is approved is what is done. A refusal fails the run.
+    ///
+    /// It can be asked only once, so a run that needs several rounds fails. For that, use [`Run::approve_each_round`].
     pub fn approve<F>(self, decide: impl FnOnce(Report) -> F + Send + 'static) -> Self
     where
         F: Future<Output = bool> + Send + 'static,
     {
-        Self { approver: Some(Box::new(|report| Box::pin(async { decide(report).await }))), ..self }
+        let decide = Box::new(|report| Box::pin(async { decide(report).await }) as Boxed<bool>);
+        Self { approver: Some(Decide::Once(Some(decide))), ..self }
+    }
+
+    /// Like [`Run::approve`], for each round that has something to change. After a refusal, what the earlier rounds have
+    /// done stays.
+    pub fn approve_each_round<F>(self, decide: impl Fn(Report) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        let decide = Arc::new(decide);
+        let decide = move |report| {
+            let decide = Arc::clone(&decide);
+            Box::pin(async move { decide(report).await }) as Boxed<bool>
+        };
+        Self { approver: Some(Decide::EachRound(Box::new(decide))), ..self }
+    }
+
+    /// Lets a preview give only the first round, where it would fail because something cannot be planned until that is
+    /// applied. [`Report::waiting`] then lists the rest.
+    pub fn allow_deferral(mut self) -> Self {
+        self.options.allow_deferral = true;
+        self
     }
 
     /// What ends this run early, from anywhere. Go on awaiting the run: it fails if work was left, and its events tell
@@ -102,6 +135,9 @@ impl Run {
     async fn execute(mut self) -> Result<Report, Diagnostics> {
         self.problems.absorb(terrane_cli::options::check_plan_options(&self.options));
         std::mem::take(&mut self.problems).into_result()?;
+        if !self.is_dry {
+            self.options.allow_deferral = !matches!(self.approver, Some(Decide::Once(_)));
+        }
         let (mut context, input) = self.stack.prepare()?;
         context.observer = Arc::clone(&self.observer);
         context.interrupt = self.interrupt.0.clone();
@@ -117,9 +153,11 @@ impl Run {
         let project = runner.load(input).await?;
         project.refuse_empty(self.options.mode)?;
         let Self { stack, options, is_dry, approver: decide, interrupt, .. } = self;
-        let caller = Caller { stack: &stack.name, is_dry, decide, interrupt, report: None };
+        let caller = Caller { stack: &stack.name, is_dry, decide, interrupt, report: None, earlier: None };
         let finished = runner.perform(project, locking, Task::Plan(&options), caller).await?;
-        let (report, mut diagnostics) = finished.outcome;
+        let (report, diagnostics) = finished.outcome;
+        let mut diagnostics = diagnostics
+            .map(|it| if it.advice == Some(Advice::AllowDeferral) { it.reworded(|_| IN_ROUNDS) } else { it });
         diagnostics.extend(finished.unlocking);
         match report {
             Some(report) => Ok(Report { warnings: crate::Diagnostics::of(diagnostics.into_result()?), ..report }),
@@ -136,6 +174,8 @@ struct Caller<'a> {
     interrupt: Interrupt,
     /// That of the plan, once there is one without errors.
     report: Option<Report>,
+    /// That of the rounds before it.
+    earlier: Option<Report>,
 }
 
 impl Approver for Caller<'_> {
@@ -159,26 +199,36 @@ impl Approver for Caller<'_> {
             return Ok(false);
         }
         if plan.has_changes()
-            && let (Some(decide), Some(report)) = (self.decide.take(), self.report.clone())
+            && let (Some(decide), Some(report)) = (&mut self.decide, self.report.clone())
         {
+            let answer = match decide {
+                Decide::Once(decide) => decide.take().map_or_else(|| Box::pin(ready(false)) as _, |it| it(report)),
+                Decide::EachRound(decide) => decide(report),
+            };
             // In a task of its own, a panic of the caller's code is a refusal, and the lock is still released.
             let is_approved = tokio::select! {
-                answer = tokio::spawn(decide(report)) => answer.unwrap_or(false),
+                answer = tokio::spawn(answer) => answer.unwrap_or(false),
                 () = self.interrupt.0.requested() => false,
             };
             if !is_approved {
-                let detail = "The plan was not approved. Nothing has changed.";
+                let result =
+                    if self.earlier.is_some() { "The earlier rounds stay applied" } else { "Nothing has changed" };
+                let detail = format!("The plan was not approved. {result}.");
                 return Err(Diagnostic::error("Operation cancelled", detail).into());
             }
         }
         Ok(true)
     }
 
+    fn round_applied(&mut self, _run: &mut terrane_run::Run, _applied: &Applied) {
+        self.earlier = self.report.take().map(|report| report.after(self.earlier.take()));
+    }
+
     fn conclude(self, ending: Ending, diagnostics: Diagnostics) -> Self::Outcome {
         let report = match ending {
             Ending::Failed => None,
             Ending::NotApproved => self.report,
-            Ending::Applied(applied) => self.report.map(|report| report.applied(&applied)),
+            Ending::Applied(applied) => self.report.map(|report| report.after(self.earlier).applied(&applied)),
         };
         (report, diagnostics)
     }

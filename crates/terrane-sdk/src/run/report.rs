@@ -1,6 +1,7 @@
 //! What a run has done, or would do.
 
-use terrane_model::{self as engine, Plan, PlanMode, State};
+use terrane_model::{self as engine, Deferred, Labels, ObjectAddr, Plan, PlanMode, State};
+use terrane_run::render::phrases;
 use terrane_run::{Applied, Run, render};
 
 use crate::handles::urn;
@@ -13,6 +14,8 @@ pub struct Report {
     /// The plan's changes, by address, without the objects that stay as they are. For a refresh, what has changed
     /// outside the program.
     pub changes: Vec<Change>,
+    /// What is left to a later round. It is empty once an `up` has ended, whose other fields are those of all its rounds.
+    pub waiting: Vec<Waiting>,
     /// How many objects are adopted, made, changed and deleted.
     pub tally: Tally,
     /// What the program exports. In a preview, parts may be unknown.
@@ -21,6 +24,16 @@ pub struct Report {
     pub diff: String,
     /// What the engine and the providers have warned of.
     pub warnings: Diagnostics,
+}
+
+/// A resource that a plan leaves to a later round.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// Its address, with `[*]` for each key that is not known.
+    pub address: String,
+    /// What it waits for, in words.
+    pub waits_for: String,
 }
 
 /// What a plan does to one object.
@@ -129,12 +142,29 @@ impl Report {
         outputs.extend(plan.outputs.iter().map(|(name, change)| (name.clone(), Value(change.after.clone()))));
         outputs.retain(|_, value| !value.is_null());
         let diff = render::plan(plan, &run.schemas(), run.labels(), false);
-        Self { changes: changes.collect(), tally: Tally::of(plan.tally()), outputs, diff, warnings }
+        let waiting = waiting(&plan.deferred, run.labels());
+        Self { changes: changes.collect(), waiting, tally: Tally::of(plan.tally()), outputs, diff, warnings }
+    }
+
+    /// The report of this round and of the `earlier` ones.
+    pub(super) fn after(self, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        Self { changes: [earlier.changes, self.changes].concat(), diff: earlier.diff + &self.diff, ..self }
     }
 
     pub(super) fn applied(self, applied: &Applied) -> Self {
         Self { tally: Tally::of(applied.tally), outputs: outputs(&applied.state), ..self }
     }
+}
+
+fn waiting(deferred: &Deferred, labels: Labels) -> Vec<Waiting> {
+    let unplanned = deferred.waits.iter().flat_map(|wait| {
+        let addresses = wait.blocks.iter().flat_map(move |block| phrases::waiting(block, labels));
+        addresses.map(move |address| Waiting { address, waits_for: phrases::awaited(wait, labels) })
+    });
+    let held =
+        |addr: &ObjectAddr| Waiting { address: addr.to_string(), waits_for: "the others, to keep the order".into() };
+    unplanned.chain(deferred.changes.keys().map(held)).collect()
 }
 
 pub(super) fn outputs(state: &State) -> Map<Value> {

@@ -77,47 +77,55 @@ pub(super) fn merge_keeps_both_sides(merge: &Merge<'_>, cloud: &Objects) -> Verd
 }
 
 /// A put or a delete that a plan calls for.
-struct Work<'a> {
-    addr: &'a ObjectAddr,
-    block: String,
-    deletes: bool,
+pub(super) struct Work<'a> {
+    pub(super) addr: &'a ObjectAddr,
+    pub(super) block: String,
+    pub(super) deletes: bool,
+    /// Its object is create-before-destroy or deposed.
+    pub(super) is_flagged: bool,
     /// The blocks that its object records a dependency on.
-    needs: BTreeSet<String>,
+    pub(super) needs: BTreeSet<String>,
     /// An update is left out if what was unknown turns out not to have changed.
     optional: bool,
-    call: Option<&'a Call>,
+    pub(super) call: Option<&'a Call>,
 }
 
-/// The four rules of the architecture, over any state. A step whose predecessor did not succeed must not have begun.
-pub(super) fn rules_are_obeyed(things: &[Thing], plan: &Plan, calls: &[Call]) -> Verdict {
+pub(super) fn work_of<'a>(things: &[Thing], plan: &'a Plan, calls: &'a [Call]) -> Vec<Work<'a>> {
     let declared = closure(things).0;
-    let (mut all, mut flagged) = (Vec::new(), BTreeSet::new());
+    let mut all = Vec::new();
     for (addr, change) in &plan.changes {
         let (block, stored) = (addr.instance.resource.name.to_string(), plan.prior.objects.get(addr));
         let needs: BTreeSet<_> = match stored {
             Some(stored) => stored.dependencies.iter().map(|block| block.resource.name.to_string()).collect(),
             None => declared[&block].clone(),
         };
+        let is_flagged = match change.action {
+            Action::Replace(order) => order == ReplaceOrder::CreateFirst,
+            Action::Delete => addr.deposed.is_some() || stored.is_some_and(|it| it.create_before_destroy),
+            _ => false,
+        };
         let mut add = |deletes, key, value: &Value| {
             let is_it = |call: &&Call| {
                 (call.operation == Operation::Delete) == deletes && call.object.get(key) == value.get(key)
             };
             let (call, optional) = (calls.iter().find(is_it), change.action == Action::Update);
-            all.push(Work { addr, block: block.clone(), deletes, needs: needs.clone(), optional, call });
+            all.push(Work { addr, block: block.clone(), deletes, is_flagged, needs: needs.clone(), optional, call });
         };
         if matches!(change.action, Action::Create | Action::Update | Action::Replace(_)) {
             add(false, "name", &change.after);
         }
-        if matches!(change.action, Action::Delete | Action::Replace(_)) {
+        if matches!(change.action, Action::Delete | Action::Replace(_)) && !plan.deferred.changes.contains_key(addr) {
             add(true, "id", &change.before);
         }
-        let is_late = match change.action {
-            Action::Replace(order) => order == ReplaceOrder::CreateFirst,
-            Action::Delete => addr.deposed.is_some() || stored.is_some_and(|it| it.create_before_destroy),
-            _ => false,
-        };
-        flagged.extend(is_late.then_some(addr));
     }
+    all
+}
+
+/// The four rules of the architecture, over any state. A step whose predecessor did not succeed must not have begun.
+pub(super) fn rules_are_obeyed(things: &[Thing], plan: &Plan, calls: &[Call]) -> Verdict {
+    let (declared, all) = (closure(things).0, work_of(things, plan, calls));
+    let flagged: BTreeSet<_> =
+        all.iter().filter(|work| work.deletes && work.is_flagged).map(|work| work.addr).collect();
     let made = all.iter().filter(|work| work.call.is_some()).count();
     require(made == calls.len(), || "a call was not in the plan, or was made twice".into())?;
 

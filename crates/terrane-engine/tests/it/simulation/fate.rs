@@ -118,6 +118,13 @@ impl Fate {
         Self { doom, dice: Mutex::new(dice), seen, interrupt, dead, suspended, resumed }
     }
 
+    /// What has been seen in the round. The steps of the next one are numbered on.
+    pub(super) fn end_round(&self) -> Seen {
+        let seen = &mut *self.seen.lock();
+        let next = Seen { steps: seen.steps, struck: seen.struck, ..Seen::default() };
+        std::mem::replace(seen, next)
+    }
+
     pub(super) fn below(&self, limit: usize) -> usize {
         self.dice.lock().below(limit)
     }

@@ -1,6 +1,6 @@
 //! Plays runs against one cloud and one store, as a user would, and audits each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,16 +8,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use terrane_engine::{Applied, Engine, EngineOptions, Finding, Missing, Recovery};
-use terrane_model::{Diagnostic, Diagnostics, Operation, Plan, PlanOptions, Stored};
+use terrane_engine::{Applied, CreateHints, Engine, EngineOptions, Finding, Missing, Recovery};
+use terrane_model::value::Value;
+use terrane_model::{Action, Change, Diagnostic, Diagnostics, Interrupted, Operation, Plan, PlanOptions, Stored};
 
 use super::Census;
 use super::audit::{self, Objects, Verdict, require};
 use super::fate::{Fate, MISHAPS, Mishap, Seen};
 use super::others::Writer;
+use super::rounds::{self, Round};
 use super::scenario::{self, Dice};
 use super::store::{Disk, Kind};
 use crate::world::{Cloud, FakeProviders, Manner, Sketch, Thing, summary, text, titles};
+
+const GIVES_WAY: &str = "An object is deleted before what depends on it";
 
 /// A guarantee that is taken from the engine behind the audit's back, to show that the audit notices.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +33,8 @@ pub(super) enum Sabotage {
     PushedOver,
     DroppedRescue,
     NoFence,
+    GuessedCount,
+    ReleasedDeletes,
 }
 
 /// All that lasts from one run to the next.
@@ -56,6 +62,25 @@ pub(super) struct History {
 pub(super) struct Run {
     engine: Engine,
     fate: Arc<Fate>,
+    /// Those that it has applied.
+    rounds: Vec<Round>,
+}
+
+/// Says which replacements keep their names.
+struct Names;
+
+impl CreateHints for Names {
+    fn clues(&self, _planned: &Value) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    fn explain(&self, begun: &Interrupted, _change: Option<&Change>) -> String {
+        format!("It was of {}, which may exist.", begun.object.instance)
+    }
+
+    fn keeps_name(&self, replacement: &Change) -> bool {
+        rounds::keeps_name(&replacement.after)
+    }
 }
 
 /// Finds the objects that nothing accounts for, by their names.
@@ -69,7 +94,7 @@ impl Recovery for ByName {
     }
 }
 
-fn address(object: &terrane_model::value::Value) -> String {
+fn address(object: &Value) -> String {
     format!("thing.{}", text(object, "name"))
 }
 
@@ -174,6 +199,11 @@ impl History {
                     thing.depends_on.clear();
                 }
             }
+            Some(Sabotage::GuessedCount) => {
+                for thing in things.iter_mut() {
+                    thing.guesses_count = self.cloud.names().iter().any(|name| name.starts_with(&thing.name));
+                }
+            }
             Some(Sabotage::ErasedDependencies) => {
                 let objects = self.stored.state.objects.values_mut();
                 for object in objects {
@@ -190,21 +220,38 @@ impl History {
             parallelism: self.parallelism,
         };
         let recovery = self.looks_up.then(|| Arc::new(ByName(self.unaccounted())) as _);
-        Run { engine: Engine::new(Sketch::new(&things), options).unwrap().with_recovery(recovery), fate }
+        let engine = Engine::new(Sketch::new(&things), options).unwrap().with_create_hints(Arc::new(Names));
+        Run { engine: engine.with_recovery(recovery), fate, rounds: Vec::new() }
     }
 
     /// Every object that the state lacks must be named or imported. Absent if the steps would form a cycle.
     pub(super) async fn plan(&mut self, run: &Run, options: &PlanOptions) -> Verdict<Option<(Plan, Diagnostics)>> {
-        let reply = run.engine.plan(&self.stored, options).await;
-        self.trace.push(format!("== {:?} {:?}", summary(&reply), titles(&reply.diagnostics)));
+        let options = &PlanOptions { allow_deferral: true, ..options.clone() };
+        let plan = if run.rounds.is_empty() { Engine::plan } else { Engine::plan_next_round };
+        let reply = plan(&run.engine, &self.stored, options).await;
+        let held: Vec<_> =
+            reply.value.iter().flat_map(|plan| plan.deferred.changes.keys()).map(ToString::to_string).collect();
+        self.trace.push(format!("== {:?} {:?}, held: {held:?}", summary(&reply), titles(&reply.diagnostics)));
         let mut errors = reply.diagnostics.iter().filter(|it| it.is_error());
-        require(errors.all(|it| it.summary.starts_with("Cycle")), || reply.diagnostics.to_string())?;
-        let plan = reply.value.unwrap();
+        let is_stopped = run.fate.interrupt.is_requested();
+        require(is_stopped || errors.all(|it| it.summary.starts_with("Cycle")), || reply.diagnostics.to_string())?;
+        let Some(mut plan) = reply.value.filter(|_| !is_stopped) else { return Ok(None) };
+        if self.sabotage == Some(Sabotage::ReleasedDeletes) {
+            let is_orphan =
+                |addr: &_, change: &mut Change| change.action == Action::Delete && !plan.changes.contains_key(addr);
+            let released: Vec<_> = plan.deferred.changes.extract_if(.., is_orphan).collect();
+            plan.changes.extend(released);
+        }
         let imported = audit::recorded(&plan.prior);
         for (id, object) in self.unaccounted().into_iter().filter(|(id, _)| !imported.contains_key(id)) {
             let words = format!(" {},", address(&object));
             let mut warnings = reply.diagnostics.iter().filter(|it| it.summary == "A create was interrupted");
             let named = matches!(self.kind, Kind::Plain) || warnings.any(|it| it.detail.contains(&words));
+            // What the recovery has found for a waiting block is imported by a later round.
+            let waits = !plan.deferred.is_empty() && !plan.changes.contains_key(&address(&object).parse().unwrap());
+            if self.looks_up && waits && !named {
+                continue;
+            }
             require(named, || format!("{id} is neither in the state nor named"))?;
             self.strays.insert(id);
         }
@@ -214,14 +261,14 @@ impl History {
     /// The result is absent after a crash.
     pub(super) async fn apply(
         &mut self,
-        run: Run,
+        run: &Run,
         things: &[Thing],
         plan: &Plan,
         census: &mut Census,
     ) -> Verdict<(Option<Applied>, Seen)> {
-        let (Run { engine, fate }, adopted) = (run, self.unaccounted().into_keys());
+        let (Run { engine, fate, .. }, adopted) = (run, self.unaccounted().into_keys());
         let durable = Arc::new(Mutex::new(self.stored.clone()));
-        let mut disk = Disk::new(Arc::clone(&durable), self.kind, Arc::clone(&fate), self.sabotage);
+        let mut disk = Disk::new(Arc::clone(&durable), self.kind, Arc::clone(fate), self.sabotage);
         let mut applying = pin!(fate.dead.run_until_cancelled(engine.apply(plan, &mut disk)));
         let ended = fate.suspended.run_until_cancelled(&mut applying).await;
         self.stored = durable.lock().clone();
@@ -250,7 +297,8 @@ impl History {
             }
         };
 
-        let (seen, state) = (std::mem::take(&mut *fate.seen.lock()), self.stored.recover().state);
+        let (seen, state) = (fate.end_round(), self.stored.recover().state);
+        rounds::waiting_changes_nothing(things, plan, &seen.calls)?;
         audit::rules_are_obeyed(things, plan, &seen.calls)?;
         let imported = plan.changes.values().filter_map(|change| change.import.as_ref().map(ToString::to_string));
         self.adopted.extend(adopted.chain(imported));
@@ -267,6 +315,38 @@ impl History {
         Ok((applied, seen))
     }
 
+    /// Plans and applies until nothing waits or something goes wrong. Gives the last round, unless a plan was refused.
+    async fn go_through_rounds(
+        &mut self,
+        run: &mut Run,
+        things: &[Thing],
+        options: &PlanOptions,
+        census: &mut Census,
+    ) -> Verdict<Option<(Plan, Option<Applied>, Seen)>> {
+        loop {
+            let Some((plan, said)) = self.plan(run, options).await? else { return Ok(None) };
+            let had_mishap = run.fate.seen.lock().struck.is_some();
+            let (applied, mut seen) = self.apply(run, things, &plan, census).await?;
+            let events = [
+                ("a later round", !run.rounds.is_empty()),
+                ("a mishap in a later round", !run.rounds.is_empty() && !had_mishap && seen.struck.is_some()),
+                ("a change waited to keep the order", !plan.deferred.changes.is_empty()),
+                (
+                    "a replacement left its old object",
+                    plan.deferred.changes.keys().any(|it| plan.changes.contains_key(it)),
+                ),
+                ("the order gave way", titles(&said).contains(&GIVES_WAY)),
+            ];
+            events.into_iter().filter(|(_, has)| *has).for_each(|(event, _)| census.count(event));
+            let (calls, gives_way) = (std::mem::take(&mut seen.calls), titles(&said).contains(&GIVES_WAY));
+            run.rounds.push(Round { plan: plan.clone(), calls, gives_way });
+            rounds::order_holds_across(things, &run.rounds)?;
+            if applied.as_ref().is_none_or(|it| it.deferred.is_empty() || it.diagnostics.has_errors()) {
+                return Ok(Some((plan, applied, seen)));
+            }
+        }
+    }
+
     /// A run that may meet a mishap, and what a user might do straight after it.
     async fn attempt(
         &mut self,
@@ -275,9 +355,10 @@ impl History {
         doom: Option<(usize, usize)>,
         census: &mut Census,
     ) -> Verdict<Option<Seen>> {
-        let run = self.start(things, doom);
-        let Some((plan, _)) = self.plan(&run, options).await? else { return Ok(None) };
-        let (applied, seen) = self.apply(run, things, &plan, census).await?;
+        let mut run = self.start(things, doom);
+        let Some((plan, applied, seen)) = self.go_through_rounds(&mut run, things, options, census).await? else {
+            return Ok(None);
+        };
         seen.struck.inspect(|mishap| census.count(format!("{mishap:?}")));
         match applied {
             Some(applied) if seen.struck.is_none() => {
@@ -307,7 +388,7 @@ impl History {
                 if self.unaccounted().keys().any(|id| !imports.contains_key(id)) {
                     census.count("tried the same plan again");
                     let run = self.start(things, None);
-                    let (_, again) = self.apply(run, things, &plan, census).await?;
+                    let (_, again) = self.apply(&run, things, &plan, census).await?;
                     require(again.steps == 0, || "a plan was applied again over an interrupted create".into())?;
                 }
             }
@@ -318,9 +399,21 @@ impl History {
 
     /// One calm apply must leave nothing to do or to tell. False if it is refused as a cycle.
     async fn converge(&mut self, things: &[Thing], census: &mut Census) -> Verdict<bool> {
-        let (run, options) = (self.start(things, None), PlanOptions::default());
-        let Some((plan, _)) = self.plan(&run, &options).await? else { return Ok(false) };
-        let applied = self.apply(run, things, &plan, census).await?.0.unwrap();
+        let options = PlanOptions::default();
+        // A pipeline applies each round in a run of its own.
+        while self.dice.one_in(4) {
+            let run = self.start(things, None);
+            let Some((plan, _)) = self.plan(&run, &options).await?.filter(|(it, _)| !it.deferred.is_empty()) else {
+                break;
+            };
+            census.count("a round in a run of its own");
+            self.apply(&run, things, &plan, census).await?;
+        }
+        let mut run = self.start(things, None);
+        let Some((_, applied, _)) = self.go_through_rounds(&mut run, things, &options, census).await? else {
+            return Ok(false);
+        };
+        let applied = applied.unwrap();
         require(!applied.diagnostics.has_errors(), || applied.diagnostics.to_string())?;
         require(self.stored.journal.is_empty(), || "a journal is left".into())?;
         audit::has_converged(things, &self.stored.state, &self.cloud.objects(), &self.strays)?;

@@ -3,14 +3,16 @@
 use terrane_model::PlanOptions;
 
 use super::scenario::{Dice, edit};
-use crate::world::{Manner, World};
+use crate::world::{Manner, Thing, World};
 
 #[tokio::test(start_paused = true)]
 async fn each_change_is_that_of_the_plain_plan_and_its_object_has_been_read() {
     let (mut changes, mut unread) = (0, 0);
     for seed in 0..300 {
         let dice = &mut Dice(seed);
-        let old = edit(dice, &[]);
+        let in_one_round =
+            |things: Vec<Thing>| things.into_iter().map(|it| Thing { counts_by: None, ..it }).collect::<Vec<_>>();
+        let old = in_one_round(edit(dice, &[]));
         let world = World::with(&old).await;
         for name in world.cloud.names() {
             match dice.below(8) {
@@ -20,7 +22,7 @@ async fn each_change_is_that_of_the_plain_plan_and_its_object_has_been_read() {
                 _ => {}
             }
         }
-        let new = edit(dice, &old);
+        let new = in_one_round(edit(dice, &old));
         let plain = world.plan(&new).await.value.unwrap();
         world.cloud.api.behave(Manner::distant());
 

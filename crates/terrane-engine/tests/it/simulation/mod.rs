@@ -1,6 +1,7 @@
 //! Seeded histories: a random program is applied and edited, and the apply of the edit is played once for each of its
 //! steps, with a random mishap at that step. A second writer may come during or after it, and what the first could not
-//! save is then merged. A later run must then find everything, and converge.
+//! save is then merged. A later run must then find everything, and converge. Some counts are not known until other
+//! things have been made, so that an apply takes several rounds.
 //!
 //! `TERRANE_HISTORIES` says how many to run at least, and `TERRANE_SEED` where to begin. A seed fixes the programs,
 //! the delays and the mishaps. Evaluations run on a thread, so those of one instant may end in another order.
@@ -10,6 +11,7 @@ mod fate;
 mod history;
 mod minimal_refresh;
 mod others;
+mod rounds;
 mod scenario;
 mod store;
 
@@ -52,7 +54,9 @@ fn no_history_forgets_or_misorders_anything() {
     let census = campaign(setting("TERRANE_SEED", 0), setting("TERRANE_HISTORIES", 250), None);
     let census = census.unwrap_or_else(|violation| panic!("{violation}"));
     println!("{census:#?}");
-    for event in ["Suspend", "a second writer: OpenTofu", "merged errored.tfstate", "chose a side in a conflict"] {
+    let of_rounds = ["a later round", "a change waited to keep the order", "a mishap in a later round"];
+    let of_writers = ["Suspend", "a second writer: OpenTofu", "merged errored.tfstate", "chose a side in a conflict"];
+    for event in of_rounds.into_iter().chain(of_writers) {
         assert!(census.events.contains_key(event), "no history had this: {event}");
     }
 }
@@ -81,6 +85,16 @@ fn puts_that_do_not_wait_are_caught() {
 #[test]
 fn deletes_that_do_not_wait_are_caught() {
     assert_caught(Sabotage::ErasedDependencies, "was still in use");
+}
+
+#[test]
+fn deleting_an_object_of_a_waiting_block_is_caught() {
+    assert_caught(Sabotage::GuessedCount, "was deleted while its block waited");
+}
+
+#[test]
+fn a_delete_that_does_not_wait_for_a_later_round_is_caught() {
+    assert_caught(Sabotage::ReleasedDeletes, "did not wait for a later round");
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl History {
         }
         let run = other.start(&things, None);
         if let Some((plan, _)) = other.plan(&run, &options).await? {
-            Box::pin(other.apply(run, &things, &plan, census)).await?;
+            Box::pin(other.apply(&run, &things, &plan, census)).await?;
         }
 
         self.cloud = other.cloud;

@@ -37,6 +37,7 @@ fn link(dice: &mut Dice, thing: &mut Thing, earlier: &[Thing]) {
             _ => {}
         }
     }
+    thing.counts_by = dice.pick(&thing.reads).filter(|_| dice.one_in(3)).cloned();
 }
 
 /// Removes, changes, turns round and adds things. A thing needs only those before it.
@@ -49,6 +50,7 @@ pub(super) fn edit(dice: &mut Dice, old: &[Thing]) -> Vec<Thing> {
     for mut thing in kept {
         thing.reads.retain(|name| new.iter().any(|other| other.name == *name));
         thing.depends_on.retain(|name| new.iter().any(|other| other.name == *name));
+        thing.counts_by.take_if(|name| !thing.reads.contains(name));
         thing.size += i64::from(dice.one_in(3));
         thing.zone += i64::from(dice.one_in(3));
         thing.create_first ^= dice.one_in(10);

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use terrane_model::value::{Marks, Path, Step, Type, Value};
 use terrane_model::{
-    Block, BlockAddr, Diagnostic, Diagnostics, EvalContext, Evaluator, Expansion, IgnoreChanges, ImportBy, Instance,
-    InstanceAddr, InstanceConfig, InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind, Outline,
-    Phase, Program, ProviderAddr, ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode, When,
+    Awaited, Block, BlockAddr, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, IgnoreChanges, ImportBy,
+    Instance, InstanceAddr, InstanceConfig, InstanceKey, Lifecycle, LocalExec, ModuleInstance, Node, NodeId, NodeKind,
+    Outline, Phase, Program, ProviderAddr, ProviderSource, Provisioner, ProvisionerWork, Repetition, ResourceNode,
+    Span, When,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +36,12 @@ pub(crate) struct Thing {
     pub(crate) inside: Option<String>,
     /// The id of an object to import.
     pub(crate) import: Option<String>,
+    /// Its count is never known.
     pub(crate) unknown_count: bool,
+    /// Its count is not known before the id of this thing is, which it also reads.
+    pub(crate) counts_by: Option<String>,
+    /// A count that is not known is taken for zero.
+    pub(crate) guesses_count: bool,
     /// Its configuration cannot be evaluated.
     pub(crate) broken: bool,
 }
@@ -60,6 +66,10 @@ impl Thing {
 
     pub(crate) fn times(self, count: usize) -> Self {
         Self { count: Some(count), ..self }
+    }
+
+    pub(crate) fn counting_by(self, other: &str) -> Self {
+        Self { counts_by: Some(other.into()), ..self.reading(other) }
     }
 
     pub(crate) fn reading(mut self, other: &str) -> Self {
@@ -104,6 +114,11 @@ impl Sketch {
         }
         Arc::new(Self { things: things.to_vec(), outline, evaluations: AtomicUsize::new(0) })
     }
+
+    fn counted(&self, node: NodeId) -> Option<NodeId> {
+        let name = self.things[node.0].counts_by.as_ref()?;
+        self.things.iter().position(|other| other.name == *name).map(NodeId)
+    }
 }
 
 impl Program for Sketch {
@@ -113,6 +128,10 @@ impl Program for Sketch {
 
     fn evaluator(self: Arc<Self>, eval_context: Arc<dyn EvalContext>) -> Arc<dyn Evaluator> {
         Arc::new(Walk { sketch: self, eval_context })
+    }
+
+    fn awaited(&self, node: NodeId, _span: Option<&Span>) -> Option<Awaited> {
+        Some(Awaited { text: "a count".into(), needs: Vec::from_iter(self.counted(node)) })
     }
 }
 
@@ -124,6 +143,12 @@ struct Walk {
 impl Walk {
     fn validating(&self) -> bool {
         self.eval_context.phase() == Phase::Validate
+    }
+
+    fn knows_count(&self, node: NodeId) -> bool {
+        let objects = self.sketch.counted(node).map(|other| self.eval_context.objects(other, &ModuleInstance::root()));
+        let has_id = |object: &Value| object.get("id").is_some_and(Value::is_known);
+        !self.sketch.things[node.0].unknown_count && objects.is_none_or(|all| all.values().next().is_none_or(has_id))
     }
 
     fn size(&self, node: NodeId) -> Value {
@@ -150,24 +175,21 @@ impl Evaluator for Walk {
         Ok(())
     }
 
-    fn expand(&self, node: NodeId) -> Result<Expansion, Diagnostics> {
+    fn expand(&self, node: NodeId) -> Result<Vec<Instance>, Diagnostics> {
         let thing = &self.sketch.things[node.0];
         let keys = match thing.count {
-            _ if thing.unknown_count && !self.validating() => {
-                return Ok(Expansion::Unknown(Diagnostic::error("Invalid count argument", "")));
+            _ if self.validating() => vec![InstanceKey::None],
+            _ if !self.knows_count(node) && thing.guesses_count => Vec::new(),
+            _ if !self.knows_count(node) => {
+                return Err(Diagnostic::error("Invalid count argument", "").with_code(Code::UnknownKeys).into());
             }
-            Some(count) if !self.validating() => (0..count).map(InstanceKey::Int).collect(),
-            _ => vec![InstanceKey::None],
+            Some(count) => (0..count).map(InstanceKey::Int).collect(),
+            None => vec![InstanceKey::None],
         };
         let single: InstanceAddr = thing.address().parse().unwrap();
-        Ok(Expansion::Known(
-            keys.into_iter()
-                .map(|key| Instance {
-                    import: thing.import.clone().map(ImportBy::Id),
-                    ..InstanceAddr { key, ..single.clone() }.into()
-                })
-                .collect(),
-        ))
+        let import = thing.import.clone().map(ImportBy::Id);
+        let instance = |key| Instance { import: import.clone(), ..InstanceAddr { key, ..single.clone() }.into() };
+        Ok(keys.into_iter().map(instance).collect())
     }
 
     fn instance_config(
