@@ -323,6 +323,12 @@ impl Divergence {
                     let theirs = if overtaken { state.objects.get(addr) } else { None };
                     given_up = theirs.filter(|theirs| !history.went_through(theirs)).cloned();
                     let merged = ours.as_ref().map(|ours| history.with_newer_fields(addr, ours, theirs));
+                    // Another run may have deposed this very object, and the next plan would then delete it.
+                    if let Some(twin) =
+                        merged.as_ref().filter(|_| overtaken).and_then(|it| deposed_twin(&state, addr, it))
+                    {
+                        rejected.write(twin.clone(), state.objects.remove(&twin));
+                    }
                     state.write(addr.clone(), merged);
                 }
                 rejected.write(addr.clone(), given_up);
@@ -348,6 +354,13 @@ impl Divergence {
         }
         Ok(Merged { state, rejected: (!rejected.objects.is_empty()).then_some(rejected), open })
     }
+}
+
+/// Where else among the deposed objects of its instance `state` has the `object` that is to be at `addr`.
+fn deposed_twin(state: &State, addr: &ObjectAddr, object: &StoredObject) -> Option<ObjectAddr> {
+    let of_instance = state.objects.range(addr.instance.current()..).take_while(|(it, _)| it.instance == addr.instance);
+    let mut others = of_instance.filter(|(other, _)| other.deposed.is_some() && *other != addr);
+    others.find(|(other, theirs)| object_key(other, theirs) == object_key(addr, object)).map(|(other, _)| other.clone())
 }
 
 /// Gives `state` the run's outputs and whatever else is not a managed object, except where another tool has changed the

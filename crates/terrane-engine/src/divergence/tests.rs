@@ -78,3 +78,15 @@ fn a_replaced_object_is_deposed_only_if_the_state_still_has_it_there() -> Result
     }
     Ok(())
 }
+
+#[test]
+fn an_object_that_another_run_has_deposed_is_not_kept_twice() -> Result<(), Diagnostic> {
+    let mut stored =
+        stored("x", thing("new", ""), records(Operation::Update, &[(at("x"), Some(thing("old", "updated")))]));
+    stored.state.objects.insert(ObjectAddr { deposed: Some(DeposedKey(1)), ..at("x") }, thing("old", ""));
+    let mut divergence = Divergence::of(&stored, true);
+    divergence.differences[0].choice = Some(Side::Journal);
+
+    assert_eq!(divergence.resolve()?.state.objects, [(at("x"), thing("old", "updated"))].into());
+    Ok(())
+}

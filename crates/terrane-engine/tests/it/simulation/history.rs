@@ -355,7 +355,7 @@ impl History {
         doom: Option<(usize, usize)>,
         census: &mut Census,
     ) -> Verdict<Option<Seen>> {
-        let mut run = self.start(things, doom);
+        let (mut run, found) = (self.start(things, doom), self.stored.recover().state);
         let Some((plan, applied, seen)) = self.go_through_rounds(&mut run, things, options, census).await? else {
             return Ok(None);
         };
@@ -367,6 +367,8 @@ impl History {
             Some(Applied { unsaved: Some(unsaved), .. }) if seen.struck == Some(Mishap::Suspend) => {
                 self.rescue(&unsaved, &plan.prior, self.diverged, false, census)?;
             }
+            // It has lost its lock before its first write, so the journal that is overtaken is an earlier run's.
+            Some(_) if self.diverged => self.recover(&found, &plan.prior, census)?,
             // Otherwise the file is lost with its directory.
             Some(Applied { unsaved: Some(unsaved), .. }) if !self.dice.one_in(4) => {
                 let writer = *self.dice.pick(&[None, Some(Writer::Terrane), Some(Writer::OpenTofu)]).unwrap();
