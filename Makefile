@@ -138,7 +138,7 @@ test-aws: build
 	$(PYTEST) tests/modules $(FLAGS)
 
 test-gke: build
-	$(INSTALL) pytest google
+	$(INSTALL) pytest tofu cluster google kubernetes
 	$(BUILD) example-gke
 	$(PYTEST) tests/gke $(FLAGS)
 

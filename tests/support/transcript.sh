@@ -19,6 +19,11 @@ plan() {
 }
 list() { "$T" state list 2>&1 | sort | xargs -d '\n' echo list:; }
 outs() { "$T" output -json | jq -cS 'to_entries[] | {(.key): .value.value}' | scrub; }
+# settled: whether OpenTofu would change anything. It works in a copy.
+settled() {
+  local copy=$PWD.copy; rm -rf "$copy"; cp -a . "$copy"
+  if (cd "$copy" && tofu init && tofu plan -detailed-exitcode "$@") >>"$LOG"; then echo "OpenTofu finds no change"; else echo "OpenTofu -> $?"; fi
+}
 order() { echo "order: $(xargs <order.log)"; rm -f order.log; }
 # says PATTERN: whether the last command's output has it, whatever its line breaks.
 says() { if tr -s '\n│ ' ' ' <log | grep -qiE -- "$1"; then echo "says $1"; else echo "does not say $1"; fi; }
@@ -57,7 +62,7 @@ age_state() {
   jq --arg notes "$(base64 <"$ROOT/tests/stored/kubernetes-notes-1")" '(.resources[] | select(.type == "kubernetes_object")).instances[].private = $notes' terraform.tfstate >aged
   mv aged terraform.tfstate
 }
-export -f scrub quietly t init up down plan list outs order says await at_exit serve clusters k spec object age_state
+export -f scrub quietly t init up down plan list outs settled order says await at_exit serve clusters k spec object age_state
 export ROOT STAND_INS TF_CLI_ARGS=-no-color AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_REGION=us-east-1
 
 exec timeout 600 bash "$1" 2>>"$LOG"

@@ -16,7 +16,8 @@
 //! Within a block, a create also follows the creates and updates of the instances that its provisioners name.
 //!
 //! Dependencies are recorded by block, so what a failed run has left tainted may seem to need an object that was
-//! already on its way out: a deposed one, or an orphan. Rule 2 gives way between those two if it would close a cycle.
+//! already on its way out: a deposed one, or an orphan. Rule 2 gives way between those two if it would close a cycle. In
+//! a destroy, it does so too for a dependency on a block that has a deposed object: that means only one of its objects.
 //!
 //! Steps that are ordered alike share gates, so the number of edges grows with instances plus dependencies, not
 //! with their product.
@@ -26,7 +27,7 @@ use std::sync::Arc;
 
 use terrane_model::{
     Action, BlockAddr, Change, Diagnostic, Diagnostics, InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind,
-    ObjectAddr, Outline, Plan, ProviderAddr, ReplaceOrder, Siblings, State, Trigger,
+    ObjectAddr, Outline, Plan, PlanMode, ProviderAddr, ReplaceOrder, Siblings, State, Trigger,
 };
 
 use crate::Engine;
@@ -144,6 +145,7 @@ enum Role {
         late: bool,
         /// The object is an orphan or deposed: the delete is not half of a replacement.
         alone: bool,
+        deposed: bool,
     },
 }
 
@@ -260,7 +262,8 @@ impl GraphBuilder<'_> {
             if plan.deletes(addr) {
                 let provider = structure.provider(&change.provider.addr).map(|node| node.0);
                 let delete = self.add(Step::Delete(addr.clone()), provider);
-                let role = Role::Delete { late: late.contains(addr), alone: change.action == Action::Delete };
+                let (alone, deposed) = (change.action == Action::Delete, addr.deposed.is_some());
+                let role = Role::Delete { late: late.contains(addr), alone, deposed };
                 match last_current.filter(|(owner, _)| *owner == instance) {
                     Some((_, step)) if late.contains(addr) => self.graph.wait(delete, step),
                     Some((_, step)) => self.graph.wait(step, delete),
@@ -374,7 +377,9 @@ impl GraphBuilder<'_> {
     /// out to avoid a cycle.
     fn order_sets(&mut self) -> Vec<(usize, usize)> {
         use Role::{CreateOrUpdate, Delete};
-        let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone }));
+        let deposed = Delete { late: true, alone: true, deposed: true };
+        let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone, deposed: false }));
+        let is_destroy = self.plan.options.mode == PlanMode::Destroy;
         let mut optional = Vec::new();
         let groups = std::mem::take(&mut self.sets.groups);
         let targets = std::mem::take(&mut self.sets.targets);
@@ -383,7 +388,8 @@ impl GraphBuilder<'_> {
                 let Some(targets) = targets.get(dependency) else { continue };
                 // Instances of one module cannot refer to each other.
                 let scope = (dependency.module == block.module).then_some(*module);
-                for other_role in [CreateOrUpdate].into_iter().chain(deletes.into_iter().flatten()) {
+                let is_ambiguous = is_destroy && targets.contains_key(&(scope, deposed));
+                for other_role in [CreateOrUpdate, deposed].into_iter().chain(deletes.into_iter().flatten()) {
                     let Some(&other) = targets.get(&(scope, other_role)) else { continue };
                     let (first, then) = match (role, other_role) {
                         (CreateOrUpdate, CreateOrUpdate) => continue,
@@ -394,10 +400,9 @@ impl GraphBuilder<'_> {
                     };
                     let edge = (self.start_gate(then), self.end_gate(first));
                     // A provider may be configured from the very object that waits for that provider's deletes, as when
-                    // a cluster is replaced. That edge gives way, as does the doubtful one of a tainted object (see the
-                    // module's comment).
+                    // a cluster is replaced. That edge gives way, as do the doubtful ones of the module's comment.
                     let crosses_providers = self.sets.all[first].provider != self.sets.all[then].provider;
-                    let is_doubtful = *tainted && matches!(other_role, Delete { alone: true, .. });
+                    let is_doubtful = is_ambiguous || *tainted && matches!(other_role, Delete { alone: true, .. });
                     if *role != CreateOrUpdate && (crosses_providers || is_doubtful) {
                         optional.push(edge);
                     } else {

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """An in-memory stand-in for the GKE REST API that the real google provider accepts.
 
-    gke_api.py [--port 0] [--log requests.jsonl] [--op-seconds 0]
+    gke_api.py [--port 0] [--log requests.jsonl] [--op-seconds 0] [--endpoint HOST:PORT --ca-certificate BASE64]
 
 It listens on 127.0.0.1 and prints its base URL as the first line of stdout; gke.tf
 shows the provider settings. Any non-empty bearer token passes. Names and ids depend
@@ -117,8 +117,10 @@ class Operation:
 class Cloud:
     """All state, keyed by relative resource name. The caller serializes access."""
 
-    def __init__(self, op_seconds: float) -> None:
+    def __init__(self, op_seconds: float, endpoint: str, ca_certificate: str) -> None:
         self.op_seconds = op_seconds
+        self.endpoint = endpoint
+        self.ca_certificate = ca_certificate
         self.clusters: dict[str, Json] = {}
         self.pools: dict[str, Json] = {}
         self.sizes: dict[str, int] = {}  # pool -> nodes per zone
@@ -267,8 +269,8 @@ class Cloud:
                 "locations": [location] if zonal else [f"{region}-{z}" for z in "abc"],
                 "initialClusterVersion": version,
                 "currentMasterVersion": version,
-                "endpoint": "192.0.2.1",  # reserved for documentation, never routed
-                "masterAuth": {"clusterCaCertificate": "ZmFrZSBDQQ==", "clientCertificateConfig": {}},
+                "endpoint": self.endpoint,
+                "masterAuth": {"clusterCaCertificate": self.ca_certificate, "clientCertificateConfig": {}},
                 "network": network,
                 "subnetwork": subnetwork,
                 "networkConfig": {
@@ -528,8 +530,11 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=0, help="0 picks a free port")
     parser.add_argument("--log", type=argparse.FileType("a"), help="append one JSON line per request")
     parser.add_argument("--op-seconds", type=float, default=0, help="how long each operation runs")
+    # The default is reserved for documentation, and never routed.
+    parser.add_argument("--endpoint", default="192.0.2.1", help="the API server that every cluster has")
+    parser.add_argument("--ca-certificate", default="ZmFrZSBDQQ==", help="its authority, in base64")
     args = parser.parse_args()
-    server = make_server(args.port, Cloud(args.op_seconds), args.log)
+    server = make_server(args.port, Cloud(args.op_seconds, args.endpoint, args.ca_certificate), args.log)
     print(f"http://127.0.0.1:{server.server_port}", flush=True)
     server.serve_forever()
 

@@ -89,9 +89,14 @@ impl Planner<'_> {
         stored.create_before_destroy = structure.creates_first(node);
         let current = structure.dependencies(node);
         // If the configuration has reversed a dependency but that was never applied, keeping both directions would be a
-        // cycle, and a destroy impossible. The recorded direction is the one that the remote objects have.
+        // cycle, and a destroy impossible. The recorded direction is the one that the remote objects have. Beside a
+        // deposed object both may be true, each of another object, and the steps then sort that out.
         let own = handle.addr.instance.block();
-        let is_reversed = |other: &BlockAddr| self.recorded.get(other).is_some_and(|needed| needed.contains(&own));
+        let has_deposed = |block| self.stored_by_block.get(block).into_iter().flatten().any(|it| it.deposed.is_some());
+        let is_reversed = |other| {
+            self.recorded.get(other).is_some_and(|needed| needed.contains(&own))
+                && !(stored.dependencies.contains(other) && has_deposed(other))
+        };
         let reversed: HashSet<_> = current.iter().filter(|other| is_reversed(other)).collect();
         if reversed.is_empty() && stored.dependencies == *current {
             return;

@@ -11,6 +11,7 @@ mod order;
 mod planning;
 mod reading_ahead;
 mod recovery;
+mod rounds;
 mod scheduling;
 mod simulation;
 mod window;

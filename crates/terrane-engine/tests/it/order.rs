@@ -181,6 +181,21 @@ async fn a_reversed_dependency_that_was_never_applied_does_not_prevent_a_destroy
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_destroy_follows_both_directions_of_a_dependency_that_a_replacement_has_reversed() {
+    let [b, keeper] = ["b", "keeper"].map(|name| Thing { create_first: true, ..thing(name) });
+    let world = World::with(&[thing("a"), b.clone().reading("a"), keeper.reading("b")]).await;
+    let reversed = [Thing { zone: 1, ..b }, thing("a").reading("b")];
+    world.cloud.fail("keeper", crate::world::Fault::Refused);
+    world.apply(&reversed).await;
+    assert_eq!(world.cloud.log(), ["Create b", "Update a", "Delete keeper"]);
+    world.cloud.heal();
+
+    world.apply_with(&reversed, &destroy()).await;
+
+    assert_eq!(world.cloud.log(), ["Delete keeper", "Delete b", "Delete a", "Delete b"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deposed_object_does_not_wait_for_what_uses_its_successor() {
     let b = Thing { create_first: true, ..thing("b") };
     let world = World::with(&[thing("a"), b.clone().reading("a")]).await;

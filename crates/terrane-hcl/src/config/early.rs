@@ -57,7 +57,7 @@ impl<'a> StaticEvaluator<'a> {
 
     /// Checks, without needing any values, that `expr` depends on no resource or module. Gives the variables that it
     /// does depend on.
-    pub(super) fn require_static(&self, expr: &Expr) -> Result<BTreeSet<Str>, Diagnostic> {
+    fn require_static(&self, expr: &Expr) -> Result<BTreeSet<Str>, Diagnostic> {
         let mut waiting = vec![expr];
         let mut seen = BTreeSet::new();
         let mut variables = BTreeSet::new();

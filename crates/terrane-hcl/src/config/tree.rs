@@ -195,9 +195,6 @@ impl<'a> Loader<'a> {
             let summary = "Module is incompatible with count, for_each, enabled and depends_on";
             self.problems.push(Diagnostic::error(summary, detail).at(argument.span()));
         }
-        for for_each in module.providers.values().filter_map(|block| block.for_each.as_ref()) {
-            self.problems.absorb(scope.require_static(for_each));
-        }
         self.problems.absorb(scope.check_constants());
         let mut children = BTreeMap::new();
         self.declarations +=

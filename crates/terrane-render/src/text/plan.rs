@@ -235,7 +235,10 @@ impl Writer<'_> {
             notes.push("it already exists, so it is adopted and not created".to_owned());
         }
         if acts && addr.deposed.is_some() {
-            notes.push("left over from a partially-failed replacement of this instance".to_owned());
+            // Without `create_before_destroy`, it is a round that has put off the deletion.
+            let has_failed = self.plan.prior.objects.get(addr).is_none_or(|object| object.create_before_destroy);
+            let which = if has_failed { "a partially-failed" } else { "an earlier" };
+            notes.push(format!("left over from {which} replacement of this instance"));
         }
         if acts && let Some(from) = &change.moved_from {
             notes.push(format!("moved from {}", self.labels.instance(from)));

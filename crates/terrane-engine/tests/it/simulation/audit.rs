@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use terrane_model::value::{Value, json};
-use terrane_model::{Action, Attributes, ObjectAddr, Operation, Plan, ReplaceOrder, State, StoredObject};
+use terrane_model::{Action, Attributes, ObjectAddr, Operation, Plan, PlanMode, ReplaceOrder, State, StoredObject};
 
 use super::fate::{Call, Seen};
 use super::scenario::instances;
@@ -135,8 +135,9 @@ pub(super) fn rules_are_obeyed(things: &[Thing], plan: &Plan, calls: &[Call]) ->
     let spread: BTreeMap<_, BTreeSet<_>> = deletes().map(|work| (work.addr, spreads_to(work))).collect();
     let late: BTreeSet<_> = flagged.iter().flat_map(|addr| reachable(&spread, addr)).chain(flagged.clone()).collect();
     let gives_way = |user: &ObjectAddr, used: &ObjectAddr| {
-        plan.prior.objects[user].tainted
-            && plan.changes[used].action == Action::Delete
+        let is_deposed_twin = |it: &ObjectAddr| it.deposed.is_some() && it.instance.block() == used.instance.block();
+        let may_mean_another = plan.options.mode == PlanMode::Destroy && plan.changes.keys().any(is_deposed_twin);
+        (may_mean_another || plan.prior.objects[user].tainted && plan.changes[used].action == Action::Delete)
             && reachable(&spread, &used).contains(user)
     };
     for (first, then) in all.iter().flat_map(|first| all.iter().map(move |then| (first, then))) {

@@ -41,12 +41,14 @@ impl History {
             other.adopted.extend(other.cloud.objects().into_keys());
         }
         let run = other.start(&things, None);
-        if let Some((plan, _)) = other.plan(&run, &options).await? {
-            Box::pin(other.apply(&run, &things, &plan, census)).await?;
-        }
+        let verdict = match other.plan(&run, &options).await {
+            Ok(Some((plan, _))) => Box::pin(other.apply(&run, &things, &plan, census)).await.map(drop),
+            refused => refused.map(drop),
+        };
+        self.trace = other.trace;
+        verdict?;
 
         self.cloud = other.cloud;
-        self.trace = other.trace;
         self.had_second_writer = true;
         // No state records what the objects of the two runs have been made from.
         self.adopted.extend(self.cloud.objects().into_keys());
