@@ -57,6 +57,43 @@ def test_an_approval_is_for_one_plan_alone(world):
     assert world.file("copy").read_text() == "second"
 
 
+def in_rounds(world):
+    return f"""resource "terraform_data" "size" {{ input = 2 }}
+      resource "local_file" "each" {{
+        count    = terraform_data.size.output
+        filename = "{world.file("each")}${{count.index}}"
+        content  = "x"
+      }}
+      output "files" {{ value = length(local_file.each) }}"""
+
+
+@by_both
+def test_one_run_goes_through_every_round(world):
+    operator = world.operator()
+    it = world.configure("db", hcl=in_rounds(world))
+
+    it.reaches("Available")
+
+    assert (it.outputs(), world.file("each1").exists(), operator.runs()) == ({"files": "2"}, True, 1)
+
+
+@by_both
+def test_each_round_is_held_for_approval(world):
+    world.operator()
+    it = world.configure("db", hcl=in_rounds(world), requireApproval=True)
+    first, text = it.plan()
+    says(text, "terraform_data.size will be created", "This plan is not complete", "local_file.each[*]")
+
+    it.change(approvePlan=first)
+
+    second, text = until("the second round", lambda: (plan := it.plan())[0] != first and plan)
+    says(text, "local_file.each[1] will be created")
+    it.reaches("WaitingForApproval")
+    assert not world.file("each0").exists()
+    it.change(approvePlan=second).reaches("Available")
+    assert (it.outputs(), world.file("each1").exists()) == ({"files": "2"}, True)
+
+
 @in_process
 def test_a_suspended_configuration_is_neither_applied_nor_destroyed(world):
     operator = world.operator()

@@ -88,8 +88,8 @@ impl Steps {
         let mut optional = builder.order_sets();
         optional.extend(builder.add_invocations(&starts));
         builder.order_checks();
-        let GraphBuilder { steps, mut graph, .. } = builder;
-        add_unless_cyclic(&mut graph, &optional);
+        let GraphBuilder { steps, mut graph, sets, .. } = builder;
+        add_unless_cyclic(&mut graph, &optional, &sets.all);
         let outline = engine.program.outline();
         let errors: Diagnostics =
             graph.cycles().iter().map(|members| cycle_error(outline, plan, &steps, members)).collect();
@@ -145,7 +145,6 @@ enum Role {
         late: bool,
         /// The object is an orphan or deposed: the delete is not half of a replacement.
         alone: bool,
-        deposed: bool,
     },
 }
 
@@ -262,8 +261,7 @@ impl GraphBuilder<'_> {
             if plan.deletes(addr) {
                 let provider = structure.provider(&change.provider.addr).map(|node| node.0);
                 let delete = self.add(Step::Delete(addr.clone()), provider);
-                let (alone, deposed) = (change.action == Action::Delete, addr.deposed.is_some());
-                let role = Role::Delete { late: late.contains(addr), alone, deposed };
+                let role = Role::Delete { late: late.contains(addr), alone: change.action == Action::Delete };
                 match last_current.filter(|(owner, _)| *owner == instance) {
                     Some((_, step)) if late.contains(addr) => self.graph.wait(delete, step),
                     Some((_, step)) => self.graph.wait(step, delete),
@@ -377,9 +375,9 @@ impl GraphBuilder<'_> {
     /// out to avoid a cycle.
     fn order_sets(&mut self) -> Vec<(usize, usize)> {
         use Role::{CreateOrUpdate, Delete};
-        let deposed = Delete { late: true, alone: true, deposed: true };
-        let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone, deposed: false }));
-        let is_destroy = self.plan.options.mode == PlanMode::Destroy;
+        let deletes = [false, true].map(|late| [false, true].map(|alone| Delete { late, alone }));
+        let destroyed = self.plan.changes.keys().filter(|_| self.plan.options.mode == PlanMode::Destroy);
+        let ambiguous: HashSet<_> = destroyed.filter(|it| it.deposed.is_some()).map(|it| it.instance.block()).collect();
         let mut optional = Vec::new();
         let groups = std::mem::take(&mut self.sets.groups);
         let targets = std::mem::take(&mut self.sets.targets);
@@ -388,8 +386,7 @@ impl GraphBuilder<'_> {
                 let Some(targets) = targets.get(dependency) else { continue };
                 // Instances of one module cannot refer to each other.
                 let scope = (dependency.module == block.module).then_some(*module);
-                let is_ambiguous = is_destroy && targets.contains_key(&(scope, deposed));
-                for other_role in [CreateOrUpdate, deposed].into_iter().chain(deletes.into_iter().flatten()) {
+                for other_role in [CreateOrUpdate].into_iter().chain(deletes.into_iter().flatten()) {
                     let Some(&other) = targets.get(&(scope, other_role)) else { continue };
                     let (first, then) = match (role, other_role) {
                         (CreateOrUpdate, CreateOrUpdate) => continue,
@@ -402,7 +399,8 @@ impl GraphBuilder<'_> {
                     // A provider may be configured from the very object that waits for that provider's deletes, as when
                     // a cluster is replaced. That edge gives way, as do the doubtful ones of the module's comment.
                     let crosses_providers = self.sets.all[first].provider != self.sets.all[then].provider;
-                    let is_doubtful = is_ambiguous || *tainted && matches!(other_role, Delete { alone: true, .. });
+                    let is_doubtful =
+                        ambiguous.contains(dependency) || *tainted && matches!(other_role, Delete { alone: true, .. });
                     if *role != CreateOrUpdate && (crosses_providers || is_doubtful) {
                         optional.push(edge);
                     } else {
@@ -437,8 +435,8 @@ impl GraphBuilder<'_> {
 }
 
 /// Adds each edge that closes no cycle. The search for a path is costly, so it is made only for the edges that lie in a
-/// cycle when all are added.
-fn add_unless_cyclic(graph: &mut Graph, edges: &[(usize, usize)]) {
+/// cycle when all are added. Where the gate of one of the `sets` cannot wait, those of its members do that can.
+fn add_unless_cyclic(graph: &mut Graph, edges: &[(usize, usize)], sets: &[StepSet<'_>]) {
     if edges.is_empty() {
         return;
     }
@@ -447,9 +445,15 @@ fn add_unless_cyclic(graph: &mut Graph, edges: &[(usize, usize)]) {
         trial.wait(vertex, other);
     }
     let cyclic: HashSet<usize> = trial.cycles().into_iter().flatten().collect();
+    let members: HashMap<_, _> = sets.iter().filter_map(|set| Some((set.start?, &set.members))).collect();
     for &(vertex, other) in edges {
-        if !(cyclic.contains(&vertex) && cyclic.contains(&other) && graph.reach([other])[vertex]) {
+        let before = (cyclic.contains(&vertex) && cyclic.contains(&other)).then(|| graph.reach([other]));
+        let Some(before) = before.filter(|before| before[vertex]) else {
             graph.wait(vertex, other);
+            continue;
+        };
+        for &member in members.get(&vertex).copied().into_iter().flatten().filter(|member| !before[**member]) {
+            graph.wait(member, other);
         }
     }
 }

@@ -9,6 +9,7 @@ mod automation;
 mod mistakes;
 mod options;
 mod outputs;
+mod rounds;
 
 /// An empty one, so that these tests run alike with and without the lab.
 fn provider_mirror() -> std::path::PathBuf {

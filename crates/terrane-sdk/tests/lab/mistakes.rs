@@ -75,5 +75,6 @@ async fn keys_and_import_ids_must_be_known_and_open() {
         "unknown id: Invalid import id argument",
         "secret id: Invalid import id argument",
     ];
-    assert_eq!(marked(SOURCE, &stack.up().await.unwrap_err()), wanted);
+    assert_eq!(marked(SOURCE, &stack.preview().await.unwrap_err()), wanted);
+    assert_eq!(marked(SOURCE, &stack.up().await.unwrap_err()), [wanted[1], wanted[3]]);
 }

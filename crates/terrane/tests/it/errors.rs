@@ -72,7 +72,7 @@ resource "terraform_data" "egg" { input = terraform_data.hen.id }
 #[test]
 fn keys_that_are_not_known() {
     let keyed = "resource \"terraform_data\" \"keyed\" { for_each = toset([terraform_data.note.id]) }\n";
-    assert_plan_shows("keys_that_are_not_known", &format!("{NOTE}{keyed}"));
+    assert_shows("keys_that_are_not_known", &Sandbox::with(&format!("{NOTE}{keyed}")), &["plan -out=saved"]);
 }
 
 #[test]

@@ -54,6 +54,19 @@ fn create() {
 }
 
 #[test]
+fn rounds() {
+    let workers = r#"
+resource "terraform_data" "worker" { count = length(terraform_data.server.output.ports) }
+output "workers" { value = length(terraform_data.worker) }
+"#;
+    let sandbox = Sandbox::with(&format!("{SERVER}{workers}"));
+    let first = sandbox.screen("apply -auto-approve");
+    sandbox.write("main.tf", &format!("{}{workers}", SERVER.replace("image-1", "image-2")));
+    let second = ["plan -allow-deferral -out=saved", "apply saved", "plan"].map(|line| sandbox.screen(line));
+    assert_screen("plans", "rounds", &format!("{first}\n\n{}", second.join("\n\n")));
+}
+
+#[test]
 fn no_changes() {
     assert_shows("no_changes", &edited(SERVER, SERVER), &["plan -detailed-exitcode", "plan -refresh-only"]);
 }

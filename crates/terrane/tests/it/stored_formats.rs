@@ -86,6 +86,32 @@ fn a_plan_of_format_4_says_what_was_not_read_and_applies() {
 }
 
 #[test]
+fn a_plan_of_format_5_says_what_waits_and_applies_its_round() {
+    let sandbox = Sandbox::new();
+    restore(&sandbox, "plan-5.tfstate", "terraform.tfstate");
+    restore(&sandbox, "plan-5-module", "plan");
+    let waiting =
+        ["Waiting for terraform_data.image.output", "terraform_data.server[*]", "terraform_data.old (to be destroyed)"];
+
+    assert_says(&sandbox.ok("show plan"), &waiting);
+    assert_says(&sandbox.ok("apply plan"), &["Round complete. Resources: 0 added, 1 changed, 0 destroyed"]);
+
+    assert_eq!(sandbox.instance("server")["terrane:replace"], 1);
+}
+
+#[test]
+fn a_reminder_of_version_1_has_its_object_replaced() {
+    let sandbox = Sandbox::new();
+    restore(&sandbox, "reminder-1.tf", "main.tf");
+    restore(&sandbox, "reminder-1.tfstate", "terraform.tfstate");
+
+    assert_says(
+        &sandbox.ok("plan"),
+        &["terraform_data.server[0] will be replaced due to changes in replace_triggered_by"],
+    );
+}
+
+#[test]
 fn what_a_test_left_with_a_record_of_format_1_is_destroyed() {
     let sandbox = Sandbox::with(r#"variable "name" {}"#);
     std::fs::create_dir_all(sandbox.path(".terraform/tests/old")).unwrap();
