@@ -56,7 +56,7 @@ fn create() {
 #[test]
 fn rounds() {
     let workers = r#"
-resource "terraform_data" "worker" { count = length(terraform_data.server.output.ports) }
+resource "terraform_data" "worker" { count = terraform_data.server.output.ports[0] == 80 ? 1 : 0 }
 output "workers" { value = length(terraform_data.worker) }
 "#;
     let sandbox = Sandbox::with(&format!("{SERVER}{workers}"));
