@@ -72,6 +72,11 @@ def test_a_provider_is_installed_and_locked(tmp_path):
     says((tmp_path / ".terraform.lock.hcl").read_text(), 'version     = "3.9.0"')
 
 
+def test_one_apply_goes_through_two_rounds(tmp_path):
+    printed = follow("docs/rounds.md", "hcl", tmp_path / "main.tf")
+    says(printed, *examples("docs/rounds.md", "text"), '"shard-1.txt"', "3 destroyed")
+
+
 def test_a_state_is_encrypted(tmp_path):
     says(follow("docs/encryption.md", "hcl", tmp_path / "main.tf"), "\nencrypted_data\n", "for our eyes only")
 
