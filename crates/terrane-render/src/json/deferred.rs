@@ -82,7 +82,7 @@ fn unplanned(plan: &Plan, block: &WaitingBlock, labels: Labels) -> Vec<Json> {
             ("mode", Some(json!(resource.mode.as_str()))),
             ("type", Some(json!(resource.type_name))),
             ("name", Some(json!(resource.name))),
-            ("index_unknown", (index.is_none() && block.has_keys).then(|| json!(true))),
+            ("index_unknown", (index.is_none() && block.has_keys).then_some(Json::Bool(true))),
             ("index", index),
             ("provider_name", Some(json!(block.provider.source))),
             ("spec_id", labels.id(resource).map(Json::from)),
