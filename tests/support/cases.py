@@ -54,10 +54,11 @@ def lay(step: Step, work: Workdir) -> None:
 
 
 def expect_refusal(work: Workdir, word: str) -> None:
+    """The plan is one to save, as terrane would otherwise show a first round where OpenTofu refuses."""
     before = work.state()
     done = work.attempt("init", "-input=false")
     if done.returncode == 0:
-        done = work.attempt("plan", "-input=false")
+        done = work.attempt("plan", "-input=false", f"-out={work.path.parent / 'refused.plan'}")
     if done.returncode != 1:
         raise Mismatch(f"{work.program} exited {done.returncode} where it should refuse with 1")
     if word.lower() not in " ".join(done.stderr.lower().split()):

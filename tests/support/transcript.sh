@@ -32,6 +32,12 @@ await() { for _ in $(seq 600); do "$@" >/dev/null 2>&1 && return; sleep 0.2; don
 at_exit() { last_words="$*; ${last_words:-}"; trap 'eval "$last_words"' EXIT; }
 # serve PORT COMMAND...: a server that ends with the case.
 serve() { "${@:2}" >>"$LOG" 2>&1 & at_exit kill $!; await bash -c ": </dev/tcp/127.0.0.1/$1"; }
+# moto [SETTING]: an AWS that ends with the case, and `provider.tf` for it.
+moto() {
+  local port; port=$("$ROOT/scripts/free-port"); serve "$port" moto_server -H 127.0.0.1 -p "$port"
+  printf '%s\n' 'provider "aws" {' skip_{credentials_validation,requesting_account_id,metadata_api_check}' = true' "${1:-}" \
+    'endpoints {' {ec2,ssm,sts}" = \"http://127.0.0.1:$port\"" '}' '}' >provider.tf
+}
 # clusters NAME...: API servers that end with the case. $KUBECONFIG has a context for each, and the first is current.
 clusters() {
   local name file files=
@@ -62,7 +68,7 @@ age_state() {
   jq --arg notes "$(base64 <"$ROOT/tests/stored/kubernetes-notes-1")" '(.resources[] | select(.type == "kubernetes_object")).instances[].private = $notes' terraform.tfstate >aged
   mv aged terraform.tfstate
 }
-export -f scrub quietly t init up down plan list outs settled order says await at_exit serve clusters k spec object age_state
+export -f scrub quietly t init up down plan list outs settled order says await at_exit serve moto clusters k spec object age_state
 export ROOT STAND_INS TF_CLI_ARGS=-no-color AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_REGION=us-east-1
 
 exec timeout 600 bash "$1" 2>>"$LOG"

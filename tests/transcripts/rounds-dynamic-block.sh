@@ -10,14 +10,8 @@
 #> apply -> 1
 #> says Another round is needed
 #> list: random_shuffle.ports
-port=$("$ROOT/scripts/free-port"); serve "$port" moto_server -H 127.0.0.1 -p "$port"
-cat >main.tf <<E
-provider "aws" {
-  skip_credentials_validation = true
-  skip_requesting_account_id  = true
-  skip_metadata_api_check     = true
-  endpoints { ec2 = "http://127.0.0.1:$port" }
-}
+moto
+cat >main.tf <<'E'
 resource "random_shuffle" "ports" { input = ["80", "81"] }
 resource "aws_security_group" "it" {
   dynamic "ingress" {
@@ -32,7 +26,7 @@ resource "aws_security_group" "it" {
 }
 output "ports" { value = [for port in sort(aws_security_group.it.ingress[*].to_port) : tonumber(port)] }
 E
-mkdir oracle; cp main.tf oracle
+mkdir oracle; cp ./*.tf oracle
 (cd oracle; tofu init >>"$LOG"; tofu apply -auto-approve 2>&1) | grep -om1 'inconsistent final plan' | sed 's/^/OpenTofu: /'; rm -r oracle
 init; up; says 'Round 1 complete'; outs; settled; down
 t plan -out=p; t apply p; says 'Another round is needed'; list

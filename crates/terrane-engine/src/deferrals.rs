@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use parking_lot::Mutex;
 use terrane_model::value::{Str, Value};
 use terrane_model::{
-    Code, Diagnostic, Diagnostics, InstanceAddr, NodeId, ProviderAddr, ProviderInstance, Reminder, Reply, State,
+    Code, Diagnostic, Diagnostics, InstanceAddr, NodeId, ProviderAddr, ProviderInstance, Reply, State,
 };
 
 use crate::reads;
@@ -29,7 +29,7 @@ pub(crate) struct Obstacle {
 impl Deferrals {
     /// For a plan from `state`. A run may have ended there with a cluster deleted, and its successor not yet made.
     pub(crate) fn new(state: &State) -> Self {
-        let objects = state.objects.values().filter(|object| object.has_reminder(Reminder::LocationReplaced));
+        let objects = state.objects.values().filter(|object| object.reminders().location_replaced);
         let doubted = objects.map(|object| (object.provider.addr.clone(), BTreeSet::new())).collect();
         Self { obstacles: Mutex::default(), doubted: Mutex::new(doubted) }
     }

@@ -41,6 +41,7 @@ mod session;
 mod steps;
 mod structure;
 mod validate;
+mod varying;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;

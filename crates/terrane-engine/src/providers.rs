@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     Action, Change, Diagnostic, Diagnostics, EvalContext, Event, Instance, InstanceKey, Interrupted, ManagedObject,
-    NodeId, ObjectAddr, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, Reminder,
-    ResourceNode, Schemas, State,
+    NodeId, ObjectAddr, Phase, Plan, Provider, ProviderAddr, ProviderInstance, ProviderSchema, Providers, ResourceNode,
+    Schemas, State,
 };
 use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::Instant;
@@ -297,7 +297,7 @@ pub(crate) fn announce(
         },
         attributes: Some(&object.attributes),
         private: &object.private,
-        location_replaced: object.has_reminder(Reminder::LocationReplaced),
+        location_replaced: object.reminders().location_replaced,
     });
     let planned = changes.values().filter(|change| providers.checks_location(&change.provider.addr));
     let planned = planned.map(|change| ManagedObject {

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use terrane_model::value::Value;
 use terrane_model::{
-    BlockAddr, Code, Diagnostics, InstanceAddr, Object, ObjectAddr, Plan, PlanOptions, ProviderInstance, Reminder,
-    Reply, State, Stored,
+    BlockAddr, Code, Diagnostics, InstanceAddr, Object, ObjectAddr, Plan, PlanOptions, ProviderInstance, Reply, State,
+    Stored,
 };
 
 use crate::{Engine, plan};
@@ -94,7 +94,7 @@ impl Rounds {
         // What needed a deleted object may have gone with it.
         self.reads.retain(|addr, _| {
             state.objects.get(addr).is_none_or(|object| {
-                !object.has_reminder(Reminder::LocationReplaced)
+                !object.reminders().location_replaced
                     && !object.dependencies.iter().any(|block| done.deleted_in.contains(block))
             })
         });

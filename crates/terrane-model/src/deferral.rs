@@ -36,7 +36,7 @@ pub struct Wait {
     pub awaited: String,
     /// The blocks whose changes may make it known.
     pub needs: Vec<BlockAddr>,
-    /// The managed resources and the data sources that wait. Each is listed under one `Wait`.
+    /// The resources of any mode that wait. Each is listed under one `Wait`.
     pub blocks: Vec<WaitingBlock>,
     /// The root outputs that wait, and keep their stored values.
     pub outputs: Vec<String>,

@@ -63,7 +63,7 @@ pub use provisioner::{
 };
 pub use reading::{MAX_STORED, read_at_most};
 pub use redactor::{Redactor, SHORTEST_SECRET};
-pub use reminder::Reminder;
+pub use reminder::Reminders;
 pub use schema::{Attribute, Block, Description, Nested, Nesting, Schema};
 pub use sidecar::{Sidecar, StateOwner};
 pub use source::{Position, Source, Span};

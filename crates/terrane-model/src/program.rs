@@ -30,6 +30,11 @@ pub trait Program: Send + Sync {
         None
     }
 
+    /// Whether the value of `node` differs each time that it is evaluated, apart from what it needs, as `uuid()` does.
+    fn varies(&self, _node: NodeId) -> bool {
+        false
+    }
+
     /// The `provider_meta` that the module of a resource node has for its provider, conforming to `schema`.
     /// `schema` is absent if the provider takes none.
     fn provider_meta(&self, _node: NodeId, _schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {

@@ -1,42 +1,53 @@
-//! What a round notes on a waiting object for a later one, which may be in another run.
+//! What a round notes on an object for a later one, which may be in another run.
 
-use crate::StoredObject;
+use std::collections::BTreeSet;
 
-/// A field beside an instance's attributes in the state. Its value is the version of its meaning. Other tools drop it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reminder {
-    /// Its `replace_triggered_by` has fired.
-    Replace,
+use serde::{Deserialize, Serialize};
+
+use crate::{BlockAddr, StoredObject};
+
+const FIELD: &str = "terrane:reminders";
+const FORMAT: u32 = 1;
+
+/// They are in a field beside the instance's attributes in the state, which other tools drop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reminders {
+    /// The blocks that have fired its `replace_triggered_by` while it waited.
+    pub triggered_by: BTreeSet<BlockAddr>,
     /// The place that it is in, such as a cluster, was about to be replaced.
-    LocationReplaced,
+    pub location_replaced: bool,
+    /// Its replacement could not be created beside it.
+    pub delete_first: bool,
+    /// It has been applied for the sake of something that still waits.
+    pub applied: bool,
 }
 
-impl Reminder {
-    fn field(self) -> (String, String) {
-        let name = match self {
-            Self::Replace => "terrane:replace",
-            Self::LocationReplaced => "terrane:location_replaced",
-        };
-        (name.to_owned(), "1".to_owned())
-    }
+#[derive(Serialize, Deserialize)]
+struct Field {
+    format: u32,
+    #[serde(flatten)]
+    reminders: Reminders,
 }
 
 impl StoredObject {
-    /// Whether an earlier round has left `reminder` on it.
-    pub fn has_reminder(&self, reminder: Reminder) -> bool {
-        self.unknown_fields.iter().any(|field| *field == reminder.field())
+    /// What earlier rounds have noted on it.
+    pub fn reminders(&self) -> Reminders {
+        let text = self.unknown_fields.iter().find(|(name, _)| name == FIELD);
+        let field = text.and_then(|(_, text)| serde_json::from_str::<Field>(text).ok());
+        field.filter(|field| field.format == FORMAT).map(|field| field.reminders).unwrap_or_default()
     }
 
-    /// Leaves `reminder` on it.
-    pub fn add_reminder(&mut self, reminder: Reminder) {
-        self.remove_reminder(reminder);
-        self.unknown_fields = self.unknown_fields.iter().cloned().chain([reminder.field()]).collect();
-    }
-
-    /// Takes `reminder` off it.
-    pub fn remove_reminder(&mut self, reminder: Reminder) {
-        if self.has_reminder(reminder) {
-            self.unknown_fields = self.unknown_fields.iter().filter(|it| **it != reminder.field()).cloned().collect();
+    /// Changes those. The field goes once there are none.
+    pub fn edit_reminders(&mut self, edit: impl FnOnce(&mut Reminders)) {
+        let before = self.reminders();
+        let mut reminders = before.clone();
+        edit(&mut reminders);
+        if reminders != before {
+            let field = (reminders != Reminders::default()).then_some(Field { format: FORMAT, reminders });
+            let field = field.and_then(|field| Some((FIELD.to_owned(), serde_json::to_string(&field).ok()?)));
+            let others = self.unknown_fields.iter().filter(|(name, _)| name != FIELD);
+            self.unknown_fields = others.cloned().chain(field).collect();
         }
     }
 }

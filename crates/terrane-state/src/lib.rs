@@ -18,6 +18,7 @@ mod context;
 mod create_hints;
 mod locked;
 mod locking;
+mod names;
 mod private_file;
 mod rescue;
 mod saved_plan;

@@ -56,7 +56,8 @@ impl Applier<'_> {
     /// Reads a data source that the plan deferred, and stores the result.
     async fn read_deferred(&self, handle: &ObjectHandle<'_>) -> Outcome<Value> {
         let object = Object::from(handle.read_data(&known_config(handle).await?).await?);
-        self.journal.end(None, vec![(handle.addr.clone(), Some(Arc::new(handle.encode(&object)?)))]).await?;
+        let stored = self.note_applied(handle, handle.encode(&object)?);
+        self.journal.end(None, vec![(handle.addr.clone(), Some(Arc::new(stored)))]).await?;
         Ok(object.value)
     }
 
@@ -121,7 +122,8 @@ impl Applier<'_> {
         let Planned { object: planned, replace_paths } = handle.plan(prior, config, false).await?;
         let broken =
             object::incompatibilities(handle.schema(), &change.after.unmarked_deep(), &planned.value.unmarked_deep());
-        if change.has_unknown_blocks && !(replace_paths.is_empty() && broken.is_empty()) {
+        if change.has_unknown_blocks && !(replace_paths.is_empty() && broken.is_empty()) && self.may_leave(&handle.addr)
+        {
             return Err(self.leave(&handle.addr.instance, Leftover::UnknownBlocks));
         }
         let message = || "an update was planned, but now this forces a replacement".to_owned();
@@ -169,7 +171,7 @@ impl Applier<'_> {
             // Only null with an error shows that nothing was made. Null without one, or from a cancelled call, does
             // not.
             if is_refusal {
-                self.journal.end(Some(id), Vec::new()).await?;
+                self.journal.end(Some(id), self.refused_beside_old(handle)).await?;
             }
             return Err(Failed);
         };
@@ -207,14 +209,14 @@ impl Applier<'_> {
                 stored.unknown_fields = old.unknown_fields.clone();
             }
         }
-        Ok(stored)
+        Ok(self.note_applied(handle, stored))
     }
 
     /// The journal's writes for an instance's new object. With `create_before_destroy` the old object is deposed in the
     /// same record, so a create that fails has nothing to undo. An old object that is to be forgotten is just written over.
     fn writes(&self, handle: &ObjectHandle<'_>, object: StoredObject) -> Writes {
         let addr = &handle.addr;
-        let mut writes = Writes::new();
+        let mut writes = self.fired_triggers(addr);
         if self.steps.late.contains(addr)
             && let Some(old) = self.stored(addr)
         {

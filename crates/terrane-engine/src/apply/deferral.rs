@@ -1,25 +1,26 @@
 //! What an apply leaves to a later round, and what it tells that round.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use terrane_model::{
-    Action, BlockAddr, DeferralReason, Deferred, Diagnostic, InstanceAddr, Mode, NodeId, ObjectAddr, Plan, PlanMode,
-    Reason, Reminder, State, Wait, WaitingBlock,
+    Action, DeferralReason, Deferred, Diagnostic, InstanceAddr, Mode, NodeId, ObjectAddr, Plan, PlanMode, State, Wait,
+    WaitingBlock,
 };
 
 use super::Applier;
-use crate::Engine;
 use crate::handle::ObjectHandle;
 use crate::rounds::Done;
 use crate::session::{Failed, Outcome, Session};
 use crate::steps::Step;
+use crate::{Engine, varying};
 
 /// The steps that a plan has left out on purpose. What waits for one of them is not run either.
 pub(super) struct Waiting {
     nodes: HashSet<NodeId>,
     /// Those of them in which some instances are planned all the same.
     in_part: HashSet<NodeId>,
+    /// For each node, whether an awaited value needs it.
+    pub(super) needed: Vec<bool>,
 }
 
 impl Waiting {
@@ -27,7 +28,13 @@ impl Waiting {
         let nodes = engine.program.outline().iter().filter(|(_, node)| plan.deferred.nodes.contains(&node.name));
         let nodes: HashSet<_> = nodes.map(|(id, _)| id).collect();
         let changed = plan.changes.keys().filter(|_| !nodes.is_empty());
-        Self { in_part: changed.filter_map(|addr| engine.structure.block(&addr.instance.block())).collect(), nodes }
+        let structure = &engine.structure;
+        let awaited = plan.deferred.waits.iter().flat_map(|wait| &wait.needs).filter_map(|it| structure.block(it));
+        Self {
+            in_part: changed.filter_map(|addr| structure.block(&addr.instance.block())).collect(),
+            needed: structure.graph.reach(awaited.map(|node| node.0)),
+            nodes,
+        }
     }
 
     /// Whether `step`, which has this `index`, is left out.
@@ -52,8 +59,6 @@ pub(super) enum Leftover {
 pub(super) struct Account {
     done: Done,
     deferred: Deferred,
-    /// The objects whose `replace_triggered_by` has fired, and that have not been replaced.
-    triggered: Vec<ObjectAddr>,
 }
 
 impl Applier<'_> {
@@ -61,6 +66,18 @@ impl Applier<'_> {
     pub(super) fn leave(&self, addr: &InstanceAddr, why: Leftover) -> Failed {
         self.leftovers.lock().push((addr.clone(), why));
         Failed
+    }
+
+    /// Whether `addr` and what needs it can be left without parting the users of a [varying] value.
+    pub(super) fn may_leave(&self, addr: &ObjectAddr) -> bool {
+        let structure = &self.session.engine.structure;
+        let node_of = |addr: &ObjectAddr| structure.block(&addr.instance.block());
+        let follows = structure.dependents(node_of(addr));
+        let others = self.plan.changes.iter().filter(|(other, it)| *other != addr && it.action != Action::NoOp);
+        let others: HashSet<_> = others.filter_map(|(other, _)| node_of(other)).collect();
+        let goes_on = |user: &NodeId| others.contains(user) && (!follows[user.0] || Some(*user) == node_of(addr));
+        let is_parted = |users: &Vec<NodeId>| users.iter().any(|it| follows[it.0]) && users.iter().any(goes_on);
+        !varying::users(self.session.engine).values().any(is_parted)
     }
 
     /// Is called when the deposed object at `addr` has been deleted. If its block did not ask to create first, the
@@ -84,23 +101,24 @@ impl Applier<'_> {
     }
 
     /// `succeeded` is the result of the walk.
-    pub(super) fn account(&self, succeeded: &[bool]) -> Account {
+    pub(super) async fn account(&self, succeeded: &[bool]) -> Account {
         let plan = self.plan;
         let mut leftovers = std::mem::take(&mut *self.leftovers.lock());
-        let mut account = Account { done: Done::default(), deferred: plan.deferred.clone(), triggered: Vec::new() };
+        let mut account = Account { done: Done::default(), deferred: plan.deferred.clone() };
         if plan.deferred.is_empty() && leftovers.is_empty() {
             return account;
         }
 
+        if !leftovers.is_empty() {
+            self.remind_of_missed_triggers().await;
+        }
         let done = &mut account.done;
         done.observed.clone_from(&self.session.observed.lock());
         done.finished = std::mem::take(&mut self.declared.lock());
         done.finished.retain(|addr| addr.resource.mode == Mode::Data || plan.changes.contains_key(&addr.current()));
-        let mut written: HashSet<BlockAddr> = HashSet::new();
         for (step, has_succeeded) in self.steps.steps.iter().zip(succeeded) {
             match step {
                 Step::CreateOrUpdate(addr) if *has_succeeded => {
-                    written.insert(addr.instance.block());
                     done.changed.push(addr.clone());
                     if plan.changes[addr].action.deletes() && !plan.deletes(addr) {
                         done.deposed.push((addr.clone(), self.deposed(addr)));
@@ -108,9 +126,6 @@ impl Applier<'_> {
                 }
                 Step::CreateOrUpdate(addr) => {
                     done.finished.remove(&addr.instance);
-                    if plan.changes[addr].reason == Some(Reason::ReplaceByTriggers) && !leftovers.is_empty() {
-                        account.triggered.push(addr.clone());
-                    }
                 }
                 Step::Delete(addr) if *has_succeeded => {
                     done.deleted_in.insert(addr.instance.block());
@@ -119,8 +134,6 @@ impl Applier<'_> {
                 _ => {}
             }
         }
-        let fired = plan.deferred.triggers.iter().filter(|(_, by)| by.iter().any(|block| written.contains(block)));
-        account.triggered.extend(fired.map(|(addr, _)| addr.clone()));
 
         leftovers.sort_by(|a, b| a.0.cmp(&b.0));
         done.lost = leftovers.iter().filter(|(_, why)| *why == Leftover::Lost).map(|(it, _)| it.clone()).collect();
@@ -152,19 +165,10 @@ impl Account {
         !self.deferred.is_empty() && !self.done.finished.contains(&addr.instance)
     }
 
-    /// Leaves reminders in `state`, for a later round in whichever run.
-    pub(super) fn remind(&self, state: &mut State) {
-        for addr in &self.triggered {
-            if let Some(object) = state.objects.get_mut(addr) {
-                Arc::make_mut(object).add_reminder(Reminder::Replace);
-            }
-        }
-    }
-
     /// Tells the engine of the round that has left `state`, and gives what is left. That is an error if another round would
     /// get no further.
     pub(super) fn close(self, session: &Session<'_>, state: &State) -> Deferred {
-        let Self { done, deferred, .. } = self;
+        let Self { done, deferred } = self;
         let nodes = session.outline().nodes.len();
         if !deferred.is_empty()
             && !session.scope.has_errors()

@@ -51,7 +51,11 @@ impl Applier<'_> {
 
             let (outcome, remains) = handle.check_apply_response(reply, &null)?;
             let writes = match remains {
-                None if outcome.is_ok() => vec![(addr.clone(), None)],
+                None if outcome.is_ok() => {
+                    let mut writes = if change.action.replaces() { self.fired_triggers(&addr) } else { Vec::new() };
+                    writes.push((addr.clone(), None));
+                    writes
+                }
                 // After an error, null is no proof that the object is gone.
                 None => Vec::new(),
                 Some(remains) => {

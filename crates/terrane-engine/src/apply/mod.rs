@@ -7,6 +7,7 @@ mod forecast;
 mod invoke;
 mod outputs;
 mod provision;
+mod reminders;
 mod schedule;
 mod slots;
 
@@ -17,9 +18,9 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
-    Action, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId, NodeKind,
-    ObjectAddr, Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored, StoredObject, Tally,
-    When,
+    Action, BlockAddr, DeposedKey, Diagnostic, Diagnostics, Instance, InstanceAddr, Interrupted, Mode, NodeId,
+    NodeKind, ObjectAddr, Operation, OperationId, Phase, Plan, PlanMode, ResourceNode, State, Store, Stored,
+    StoredObject, Tally, When,
 };
 
 use self::deferral::{Leftover, Waiting};
@@ -73,13 +74,12 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
         // The applier owns the journal, so the writer ends when it does.
         let applier = Applier::new(&session, plan, &steps, journal, follows_change);
         let done = session.run(applier.walk()).await;
-        (applier.account(&done), done, applier.tally.into_inner())
+        (applier.account(&done).await, done, applier.tally.into_inner())
     };
     let ((account, done, tally), failure) = tokio::join!(work, writer.serve(|| session.halt()));
     session.scope.record(failure.map(Diagnostic::from));
 
     conclude(&session, plan, &done, &mut writer.results.state).await;
-    account.remind(&mut writer.results.state);
     let failed = session.scope.has_errors();
     // Plans stop warning of an interrupted operation once a whole apply has succeeded in spite of the warning, or once
     // its object is in the state, or its action has been invoked by name.
@@ -180,6 +180,10 @@ struct Applier<'a> {
     owed: Mutex<HashMap<usize, OperationId>>,
     /// The instances that it leaves to the next round, although the plan did not.
     leftovers: Mutex<Vec<(InstanceAddr, Leftover)>>,
+    /// The blocks in which an object has been created, updated or deleted to be replaced.
+    written: Mutex<HashSet<BlockAddr>>,
+    /// The objects for which a provider has been called.
+    begun: Mutex<HashSet<ObjectAddr>>,
     tally: Mutex<Tally>,
 }
 
@@ -218,6 +222,8 @@ impl<'a> Applier<'a> {
             unprovisioned: Mutex::default(),
             owed: Mutex::default(),
             leftovers: Mutex::default(),
+            written: Mutex::default(),
+            begun: Mutex::default(),
             tally: Mutex::new(Tally { import: plan.tally().import, ..Tally::default() }),
         }
     }
@@ -362,6 +368,7 @@ impl<'a> Applier<'a> {
     /// Records in the journal that a provider is about to be called. If this fails, the call must not be made.
     async fn begin(&self, operation: Interrupted) -> Outcome<OperationId> {
         let id = operation.id;
+        self.begun.lock().insert(operation.object.clone());
         let recorded = self.journal.begin(operation).await;
         // An interrupt may have come while the record was written. A call that began after `StopProvider` would not be
         // cancelled, so the check comes last.

@@ -23,7 +23,9 @@ impl Planner<'_> {
     /// Plans the removal of a stored object that is deposed, or whose instance is no longer declared. A data source
     /// just leaves the state.
     pub(super) async fn plan_orphan(&self, addr: &ObjectAddr) -> Outcome<()> {
-        if !self.selection.includes_object(addr) {
+        // A count may give another result in a later round, as when it asks for a file that an earlier one has made.
+        let is_settled = addr.deposed.is_none() && self.session.engine.rounds.lock().is_settled(&addr.instance);
+        if is_settled || !self.selection.includes_object(addr) {
             return Ok(());
         }
         if addr.instance.resource.mode != Mode::Managed {

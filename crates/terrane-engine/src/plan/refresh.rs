@@ -1,7 +1,7 @@
 //! Brings a stored object up to date, and records its drift.
 
 use terrane_model::{
-    Action, Change, ImportBy, InstanceAddr, Object, ObjectAddr, ProviderInstance, Reminder, StoredObject, UnknownFields,
+    Action, Change, ImportBy, InstanceAddr, Object, ObjectAddr, ProviderInstance, StoredObject, UnknownFields,
 };
 
 use super::Planner;
@@ -33,7 +33,7 @@ impl Planner<'_> {
             self.keep_read(handle, &now);
             let mut existing = self.record_refresh(handle, stored, before, now)?;
             if let Some(existing) = &mut existing {
-                existing.stored.remove_reminder(Reminder::LocationReplaced);
+                existing.stored.edit_reminders(|it| it.location_replaced = false);
             }
             Ok(existing)
         };
@@ -77,7 +77,7 @@ impl Planner<'_> {
         // Even with `-refresh=false`, an object cannot be taken from the state if an interrupted run was changing it, or
         // if its cluster may have been replaced.
         let was_interrupted = || self.interrupted_instances.contains(self.origin(&addr.instance));
-        let may_be_gone = || self.stored.objects[addr].has_reminder(Reminder::LocationReplaced);
+        let may_be_gone = || self.stored.objects[addr].reminders().location_replaced;
         self.found_id(addr).is_none() && (self.reading.includes(addr) || was_interrupted() || may_be_gone())
     }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use terrane_model::{
-    Action, BlockAddr, Diagnostic, InstanceAddr, ModuleInstance, ObjectAddr, Reminder, ReplaceTrigger, StoredObject,
-    Watched,
+    Action, BlockAddr, Diagnostic, InstanceAddr, ModuleInstance, ObjectAddr, ReplaceTrigger, StoredObject, Watched,
 };
 
 use super::Planner;
@@ -43,10 +42,8 @@ impl Planner<'_> {
             }
         }
         let has_fired_earlier = stored.is_some_and(|stored| {
-            if watched.triggers.is_empty() && watched.replace_with.is_empty() {
-                stored.remove_reminder(Reminder::Replace);
-            }
-            stored.has_reminder(Reminder::Replace)
+            stored.edit_reminders(|it| it.triggered_by.retain(|block| self.watches(watched, module, block)));
+            !stored.reminders().triggered_by.is_empty()
         });
         Ok(has_fired_earlier || !self.firing(watched, module).is_empty())
     }
@@ -69,6 +66,11 @@ impl Planner<'_> {
         let is_replaced =
             |addr: &&InstanceAddr| draft.changes.get(&addr.current()).is_some_and(|it| it.action.replaces());
         fired.chain(watched.replace_with.iter().filter(is_replaced).map(InstanceAddr::block)).collect()
+    }
+
+    fn watches(&self, watched: &Watched, module: &ModuleInstance, block: &BlockAddr) -> bool {
+        let triggers = watched.triggers.iter().filter_map(|trigger| self.instance_of(trigger, module));
+        triggers.chain(watched.replace_with.iter().cloned()).any(|addr| addr.block() == *block)
     }
 
     fn instance_of(&self, trigger: &ReplaceTrigger, module: &ModuleInstance) -> Option<InstanceAddr> {

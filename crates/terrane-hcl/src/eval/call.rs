@@ -29,6 +29,11 @@ impl Call {
         }
     }
 
+    /// Whether each call gives another result.
+    pub(super) fn is_impure(&self) -> bool {
+        functions::lookup(self.bare_name()).is_some_and(|function| !function.is_pure())
+    }
+
     /// Whether it calls a function of the language that terrane does not have.
     pub(super) fn is_unknown(&self) -> bool {
         let bare = self.bare_name();

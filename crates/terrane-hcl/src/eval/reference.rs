@@ -110,6 +110,8 @@ pub(crate) struct Mentions {
     doubtful: Vec<Expr>,
     /// The names of calls to providers' functions.
     pub(crate) provider_calls: Vec<Name>,
+    /// Whether a function is called that gives another result each time.
+    pub(crate) is_impure: bool,
     /// The calls of functions that terrane does not have, each with its error.
     unknown_calls: Vec<(Span, Diagnostic)>,
     /// What the content of each dynamic block mentions, with the place of its `for_each`. It is a mistake only if the
@@ -176,6 +178,7 @@ impl Mentions {
                 if call.name.text.starts_with("provider::") {
                     self.provider_calls.push(call.name.clone());
                 }
+                self.is_impure |= call.is_impure();
                 if call.is_unknown() {
                     self.unknown_calls.push((expr.span().clone(), call.unknown_function()));
                 }

@@ -107,6 +107,12 @@ impl Program for HclProgram {
         self.awaited_at(node, span?)
     }
 
+    fn varies(&self, node: NodeId) -> bool {
+        let task = &self.tasks[node.0];
+        matches!(task.work, Work::Local(_) | Work::Variable(_) | Work::Output(_) | Work::Expansion)
+            && task.sites.iter().any(|site| site.mentions.is_impure)
+    }
+
     fn provider_meta(&self, node: NodeId, schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {
         let provider = self.outline[node].resource().map(|resource| &self.outline[resource.provider].kind);
         let Some(NodeKind::Provider(provider)) = provider else { return Ok(None) };

@@ -63,6 +63,10 @@ impl Program for TestProgram {
         self.program.awaited(node, span)
     }
 
+    fn varies(&self, node: NodeId) -> bool {
+        self.program.varies(node)
+    }
+
     fn provider_meta(&self, node: NodeId, schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {
         self.program.provider_meta(node, schema)
     }

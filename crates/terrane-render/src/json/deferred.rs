@@ -25,7 +25,8 @@ enum Content {
 }
 
 pub(super) fn changes(plan: &Plan, labels: Labels) -> Vec<DeferredChange> {
-    let unplanned = waiting_blocks(&plan.deferred).flat_map(|(wait, block)| {
+    let blocks = waiting_blocks(&plan.deferred).filter(|(_, block)| block.addr.resource.mode != Mode::Ephemeral);
+    let unplanned = blocks.flat_map(|(wait, block)| {
         unplanned(plan, block, labels).into_iter().map(move |change| DeferredChange {
             reason: reason(wait, block),
             resource_change: Content::Unplanned(change),

@@ -253,7 +253,7 @@ impl Writer<'_> {
         if change.action == Action::ForgetThenCreate {
             notes.push("the old object will not be destroyed, because of lifecycle.destroy = false".to_owned());
         }
-        if change.action.deletes() && !self.plan.deletes(addr) {
+        if change.action.replaces() && self.plan.deferred.changes.contains_key(addr) {
             notes.push("the old object is destroyed in a later round, after what waits".to_owned());
         }
         if self.plan.generated_config.contains_key(&addr.instance) {

@@ -43,6 +43,8 @@ struct Open {
     is_outdated: bool,
     /// What was loaded, until it has been backed up.
     original: Vec<u8>,
+    /// The backup has the state from before this store's first change, whatever has been loaded since.
+    is_backed_up: bool,
     /// All that the journal must hold. Empty until the state has been loaded.
     journal: String,
     /// Open while the file is known to hold exactly that. Otherwise the next write replaces the file, which also
@@ -75,6 +77,7 @@ impl LocalStore {
             stored: None,
             is_outdated: false,
             original: Vec::new(),
+            is_backed_up: false,
             journal: String::new(),
             journal_file: None,
             source: None,
@@ -348,11 +351,13 @@ impl Open {
     fn back_up(&mut self) -> Result<(), StoreError> {
         if let Some(backup) = &self.paths.backup
             && !self.original.is_empty()
+            && !self.is_backed_up
         {
             let original = self.codec.copy_of(&self.original).map_err(writing(backup))?;
             files::replace(backup, &original).map_err(writing(backup))?;
         }
         self.original = Vec::new();
+        self.is_backed_up = true;
         Ok(())
     }
 

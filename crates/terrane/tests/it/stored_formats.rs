@@ -96,7 +96,7 @@ fn a_plan_of_format_5_says_what_waits_and_applies_its_round() {
     assert_says(&sandbox.ok("show plan"), &waiting);
     assert_says(&sandbox.ok("apply plan"), &["Round complete. Resources: 0 added, 1 changed, 0 destroyed"]);
 
-    assert_eq!(sandbox.instance("server")["terrane:replace"], 1);
+    assert_eq!(sandbox.instance("server")["terrane:reminders"]["triggered_by"], json!(["terraform_data.image"]));
 }
 
 #[test]

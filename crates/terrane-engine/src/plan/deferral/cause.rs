@@ -29,6 +29,11 @@ impl Cause {
         self.needs.is_empty() && !matches!(self.code, Code::ProviderDeferred(_))
     }
 
+    /// Whether the errors may as well come of a mistake, which the next round would then report.
+    pub(super) fn is_guess(&self) -> bool {
+        matches!(self.code, Code::UnknownProviderConfig | Code::ProviderDeferred(_))
+    }
+
     /// The errors if no round can help.
     pub(super) fn for_ever(&self) -> Diagnostics {
         let sentence = match self.code {
@@ -126,7 +131,7 @@ impl Planner<'_> {
         let (code, error) = (first.code, first.errors.first()?);
         let mut instances = BTreeSet::new();
         let (awaited, starts) = match code {
-            Code::UnknownProviderConfig => self.awaited_settings(self.provider_at(first)?, deferrals),
+            Code::UnknownProviderConfig => self.awaited_settings(self.provider_at(first)?, error, deferrals),
             Code::ProviderDeferred(_) => {
                 // One block may hold both the definition of a kind and its objects.
                 let block = node.and_then(|node| self.session.outline()[node].resource());
@@ -174,7 +179,12 @@ impl Planner<'_> {
     }
 
     /// What is not known of a provider's configuration, and the nodes that it comes from.
-    fn awaited_settings(&self, provider: &ProviderAddr, deferrals: &Deferrals) -> (String, Vec<NodeId>) {
+    fn awaited_settings(
+        &self,
+        provider: &ProviderAddr,
+        error: &Diagnostic,
+        deferrals: &Deferrals,
+    ) -> (String, Vec<NodeId>) {
         let node = self.session.engine.structure.provider(provider);
         let unknown = deferrals.unknown_arguments(provider);
         if unknown.is_empty() {
@@ -183,7 +193,10 @@ impl Planner<'_> {
                 node.map(|it| self.needed_by_objects_of(it)).unwrap_or_default(),
             );
         }
-        (format!("{} of {provider}", listing(unknown.iter(), 5)), Vec::from_iter(node))
+        (
+            format!("{} of {provider}, which until then says {:?}", listing(unknown.iter(), 5), error.summary),
+            Vec::from_iter(node),
+        )
     }
 
     /// The `changing` blocks among `starts` and what they need, but for those that only other such blocks need.

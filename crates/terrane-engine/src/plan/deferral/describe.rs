@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use terrane_model::{BlockAddr, DeferralReason, ModulePath, NodeId, ObjectAddr, Repetition, Wait, WaitingBlock};
 
 use super::cause::Causes;
-use super::is_stored;
 use crate::plan::Planner;
 
 impl Planner<'_> {
@@ -33,7 +32,7 @@ impl Planner<'_> {
             }));
         }
 
-        for (node, block) in outline.resources().filter(|(_, it)| is_stored(it.addr.resource.mode) && !it.in_check) {
+        for (node, block) in outline.resources().filter(|(_, it)| !it.in_check) {
             let (Some(index), Some(provider)) = (causes.of(node), outline.provider(block.provider)) else { continue };
             let cause = &causes.all[index];
             let is_call_around = |root: NodeId| {

@@ -4,17 +4,20 @@
 //! The changes that an awaited value *needs* cannot be held, or no round would make it known. If one is a replacement
 //! whose delete must wait, the new object is created first. Where the two objects cannot exist at once, the order gives
 //! way: the old one is deleted now, and so is whatever the plan must delete before it.
+//!
+//! Deletes are also held where the rest of the apply is in doubt: those of what uses a replacement that has been turned
+//! round, whose create may fail, and all that can be if a provider's error [may be a mistake](super::cause::Cause::is_guess).
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use terrane_model::{
-    Action, BlockAddr, Change, Diagnostic, Diagnostics, InstanceAddr, ModuleInstance, NodeId, NodeKind, ObjectAddr,
-    ReplaceOrder,
-};
+use terrane_model::{Action, BlockAddr, Change, Diagnostics, NodeId, NodeKind, ObjectAddr, ReplaceOrder};
 
-use super::cause::Causes;
+use super::cause::{Cause, Causes};
+use super::step_set::StepSet;
+use super::together::Round;
 use super::{is_stored, writes};
 use crate::plan::{Draft, Planner};
+use crate::varying;
 
 /// What has been planned, and waits all the same.
 pub(super) struct Held {
@@ -22,78 +25,12 @@ pub(super) struct Held {
     pub(super) waits: Vec<bool>,
     /// The blocks that are held although nothing that they need waits.
     pub(super) blocks: Vec<NodeId>,
-    /// For each node, whether it is among `blocks` or needs one of them.
-    follows: Vec<bool>,
+    /// For each node, whether all its changes are held: it is among `blocks`, or needs one of them.
+    pub(super) nodes: Vec<bool>,
     /// The objects that are not deleted in this round.
     pub(super) deletes: HashSet<ObjectAddr>,
     /// The objects that are deleted in this round, although a waiting one records a dependency on them.
     pub(super) out_of_order: BTreeSet<ObjectAddr>,
-}
-
-impl Held {
-    /// Whether every change of the block is held.
-    pub(super) fn has_block(&self, node: NodeId) -> bool {
-        self.follows[node.0]
-    }
-}
-
-/// Steps of one kind that are left to later rounds, by their blocks and by the blocks that they depend on.
-#[derive(Default)]
-struct Later {
-    blocks: Places,
-    dependencies: Places,
-}
-
-/// Blocks, each in some instances of its module. `None` stands for all of them.
-#[derive(Default)]
-struct Places(HashMap<BlockAddr, HashSet<Option<ModuleInstance>>>);
-
-impl Places {
-    fn add(&mut self, block: &BlockAddr, module: Option<&ModuleInstance>) {
-        self.0.entry(block.clone()).or_default().insert(module.cloned());
-    }
-
-    fn has(&self, block: &BlockAddr, module: Option<&ModuleInstance>) -> bool {
-        self.0.get(block).is_some_and(|all| module.is_none() || all.contains(&None) || all.contains(&module.cloned()))
-    }
-}
-
-/// Each of the `dependencies` of `block`, with the module instance that it means. Those of one module cannot refer to each
-/// other.
-fn scoped<'a>(
-    block: &'a BlockAddr,
-    module: Option<&'a ModuleInstance>,
-    dependencies: &'a [BlockAddr],
-) -> impl Iterator<Item = (&'a BlockAddr, Option<&'a ModuleInstance>)> {
-    let others = dependencies.iter().filter(move |other| *other != block);
-    others.map(move |other| (other, module.filter(|_| other.module == block.module)))
-}
-
-impl Later {
-    fn add(&mut self, block: &BlockAddr, module: Option<&ModuleInstance>, dependencies: &[BlockAddr]) {
-        self.blocks.add(block, module);
-        for (other, module) in scoped(block, module, dependencies) {
-            self.dependencies.add(other, module);
-        }
-    }
-
-    fn add_object(&mut self, addr: &InstanceAddr, dependencies: &[BlockAddr]) {
-        self.add(&addr.block(), Some(&addr.module), dependencies);
-    }
-
-    /// Whether one of the steps has a dependency on `addr`.
-    fn depends_on(&self, addr: &InstanceAddr) -> bool {
-        self.dependencies.has(&addr.block(), Some(&addr.module))
-    }
-
-    /// Whether one of the steps is among the `dependencies` of `addr`.
-    fn is_among(&self, addr: &InstanceAddr, dependencies: &[BlockAddr]) -> bool {
-        scoped(&addr.block(), Some(&addr.module), dependencies).any(|(other, module)| self.blocks.has(other, module))
-    }
-
-    fn is_ordered_with(&self, addr: &InstanceAddr, dependencies: &[BlockAddr]) -> bool {
-        self.depends_on(addr) || self.is_among(addr, dependencies)
-    }
 }
 
 /// A planned change, as far as the rules of order care.
@@ -134,7 +71,19 @@ impl Planner<'_> {
             .collect();
         let (needed, urgent) = self.needed_and_urgent(causes, &planned);
 
-        let [mut deletes, mut early_deletes, mut writing] = [(); 3].map(|()| Later::default());
+        let (turned, needed_writes) = turned_and_needed_writes(&planned, &needed, &urgent);
+        let has_guess = causes.all.iter().any(Cause::is_guess);
+        let is_in_doubt = |Planned { addr, change, node, dependencies }: &Planned<'_>| {
+            let is_spare = change.action == Action::Delete || node.is_none_or(|node| !needed[node.0]);
+            is_spare
+                && (turned.is_among(&addr.instance, dependencies)
+                    || has_guess && !needed_writes.is_ordered_with(&addr.instance, dependencies))
+        };
+        let varying = varying::users(self.session.engine);
+        let written = planned.iter().filter(|step| writes(step.change)).filter_map(|step| step.node).collect();
+
+        // What later rounds may do: all deletes; those of them that are not late; and creates, updates and reads.
+        let [mut deletes, mut early_deletes, mut writing] = [(); 3].map(|()| StepSet::default());
         for addr in unplanned {
             for later in [&mut deletes, &mut early_deletes, &mut writing] {
                 later.add_object(&addr.instance, &self.stored.objects[addr].dependencies);
@@ -152,12 +101,15 @@ impl Planner<'_> {
         let mut blocks: Vec<_> = checks.map(|(node, _)| node).collect();
         let mut held_deletes = HashSet::new();
         let mut held_writes = HashSet::new();
+        // Whatever is held may hold more, so this goes on until nothing is added.
         loop {
             let before = (blocks.len(), held_deletes.len(), held_writes.len());
             let follows = structure.dependents(blocks.iter().copied());
             let waits: Vec<_> =
                 (0..follows.len()).map(|index| follows[index] || causes.of(NodeId(index)).is_some()).collect();
-            let mut more = self.with_waiting_actions(causes, &planned, &waits, &needed)?;
+            let round = Round { written: &written, waits: &waits, needed: &needed };
+            let mut more = self.with_waiting_actions(causes, &round)?;
+            more.extend(self.with_waiting_users(&varying, &round)?);
             for step @ Planned { addr, change, node, dependencies } in &planned {
                 let instance = &addr.instance;
                 let is_in_held_block = node.is_some_and(|node| follows[node.0]);
@@ -167,6 +119,7 @@ impl Planner<'_> {
                     && (is_in_held_block
                         || !urgent.contains(addr)
                             && (deletes.depends_on(instance)
+                                || is_in_doubt(step)
                                 || is_late && writing.is_ordered_with(instance, dependencies)));
                 if delete_waits && held_deletes.insert(*addr) {
                     deletes.add_object(instance, dependencies);
@@ -188,7 +141,7 @@ impl Planner<'_> {
             blocks.extend(more.into_iter().filter(|node| !follows[node.0]));
             if before == (blocks.len(), held_deletes.len(), held_writes.len()) {
                 let deletes = held_deletes.into_iter().cloned().collect();
-                return Ok(Held { waits, blocks, follows, deletes, out_of_order });
+                return Ok(Held { waits, blocks, nodes: follows, deletes, out_of_order });
             }
         }
     }
@@ -199,7 +152,7 @@ impl Planner<'_> {
         let outline = self.session.outline();
         let mut starts: BTreeSet<_> = causes.all.iter().flat_map(|cause| &cause.needs).copied().collect();
         let mut urgent = HashSet::new();
-        let mut deleted_now = Later::default();
+        let mut deleted_now = StepSet::default();
         loop {
             let before = (starts.len(), urgent.len());
             let needed = engine.structure.graph.reach(starts.iter().map(|node| node.0));
@@ -214,6 +167,7 @@ impl Planner<'_> {
                 let cannot_create_first = |node: NodeId| {
                     outline[node].resource().is_some_and(|block| block.lifecycle.has_destroy_provisioner)
                         || engine.create_hints.keeps_name(change)
+                        || self.stored.objects.get(addr).is_some_and(|old| old.reminders().delete_first)
                 };
                 let is_in_the_way =
                     step.deletes_first() && node.is_some_and(|it| needed[it.0] && cannot_create_first(it));
@@ -227,33 +181,20 @@ impl Planner<'_> {
             }
         }
     }
+}
 
-    /// The blocks that change, and whose actions wait. A change is never made without the actions that it may trigger.
-    fn with_waiting_actions(
-        &self,
-        causes: &Causes,
-        planned: &[Planned<'_>],
-        waits: &[bool],
-        needed: &[bool],
-    ) -> Result<BTreeSet<NodeId>, Diagnostics> {
-        let outline = self.session.outline();
-        let mut blocks = BTreeSet::new();
-        for (id, node) in outline.iter().filter(|(id, _)| waits[id.0]) {
-            let NodeKind::Triggers(resource) = node.kind else { continue };
-            if !planned.iter().any(|step| step.node == Some(resource) && writes(step.change)) {
-                continue;
-            }
-            if needed[resource.0] {
-                let awaited = causes.of(id).map_or("a later round", |index| &causes.all[index].awaited);
-                let detail = format!(
-                    "{} must change in this round, but the actions that it may trigger wait for {awaited}. Have another \
-                     resource trigger them.",
-                    outline[resource].name
-                );
-                return Err(Diagnostic::error("Actions cannot be planned", detail).or_at(node.span.as_ref()).into());
-            }
-            blocks.insert(resource);
+/// The replacements that would delete first, but are needed and need not; and all the needed creates, updates and reads.
+fn turned_and_needed_writes(
+    planned: &[Planned<'_>],
+    needed: &[bool],
+    urgent: &HashSet<&ObjectAddr>,
+) -> (StepSet, StepSet) {
+    let (mut turned, mut all) = (StepSet::default(), StepSet::default());
+    for step in planned.iter().filter(|step| writes(step.change) && step.node.is_some_and(|node| needed[node.0])) {
+        all.add_object(&step.addr.instance, step.dependencies);
+        if step.deletes_first() && !urgent.contains(step.addr) {
+            turned.add_object(&step.addr.instance, &[]);
         }
-        Ok(blocks)
     }
+    (turned, all)
 }

@@ -7,13 +7,16 @@ mod cause;
 mod describe;
 mod hold;
 mod location;
+mod notices;
+mod step_set;
+mod together;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use terrane_model::{
-    Action, Advice, BlockAddr, Change, Deferred, Diagnostic, Diagnostics, Evaluator, InstanceAddr, Mode, NodeId,
-    ObjectAddr, ProviderAddr, Reminder, ReplaceOrder, listing,
+    Action, Advice, BlockAddr, Change, Deferred, Diagnostics, Evaluator, InstanceAddr, Mode, NodeId, ObjectAddr,
+    ProviderAddr, ReplaceOrder,
 };
 
 use self::cause::{Cause, Causes};
@@ -62,8 +65,10 @@ impl Planner<'_> {
             steps::show_order(&late, &mut draft.changes);
             self.hold(causes, &unplanned, draft, &late)?
         };
-        self.warn_of_deletes_out_of_order(&held, &unplanned).into_result().map(|it| self.session.scope.record(it))?;
         let changes = self.take_held(&held);
+        self.refuse_to_strand_protected(&unplanned).await?;
+        self.warn_of_deletes_out_of_order(&held, &unplanned);
+        self.warn_of_waiting_replace_options(&held);
         for (has_succeeded, waits) in succeeded.iter_mut().zip(&held.waits) {
             *has_succeeded &= !waits;
         }
@@ -112,7 +117,7 @@ impl Planner<'_> {
         let mut taken = BTreeMap::new();
         for (addr, mut change) in std::mem::take(&mut draft.changes) {
             let node = self.node_of(&addr);
-            if node.is_some_and(|node| held.has_block(node)) {
+            if node.is_some_and(|node| held.nodes[node.0]) {
                 let is_in_check = node.and_then(|node| outline[node].resource()).is_some_and(|block| block.in_check);
                 taken.extend((change.is_notable() && !is_in_check).then_some((addr, change)));
             } else if !held.deletes.contains(&addr) {
@@ -177,44 +182,12 @@ impl Planner<'_> {
             let place = origin.filter(|it| !self.stored.objects.contains_key(it)).unwrap_or_else(|| addr.clone());
             let mut object = Arc::clone(object);
             if self.provider_of_stored(addr).is_some_and(|provider| relocated.contains(provider)) {
-                Arc::make_mut(&mut object).add_reminder(Reminder::LocationReplaced);
+                Arc::make_mut(&mut object).edit_reminders(|it| it.location_replaced = true);
             }
             draft.prior.objects.insert(place.clone(), object);
             places.insert(addr.clone(), place);
         }
         places
-    }
-
-    /// Says which objects are deleted before waiting ones that need them. That is refused if one of those is protected.
-    fn warn_of_deletes_out_of_order(&self, held: &Held, unplanned: &[&ObjectAddr]) -> Diagnostics {
-        let outline = self.session.outline();
-        let is_protected = |block: &&BlockAddr| {
-            let declared = self.session.engine.structure.block(block).and_then(|node| outline[node].resource());
-            declared.is_some_and(|it| it.lifecycle.prevent_destroy || it.lifecycle.prevent_destroy_if.is_some())
-        };
-        let blocks: BTreeSet<_> = held.out_of_order.iter().map(|addr| addr.instance.block()).collect();
-        let describe = |block: &BlockAddr| {
-            let users = unplanned.iter().filter(|addr| self.stored.objects[addr].dependencies.contains(block));
-            let users: BTreeSet<_> = users.map(|addr| addr.instance.block()).collect();
-            let fact = format!(
-                "An object of {block} is deleted in this round: a replacement that a later one needs cannot be made \
-                 beside the old object. What depends on it waits, and may be lost with it"
-            );
-            let diagnostic = match users.iter().find(is_protected) {
-                Some(user) => Diagnostic::error(
-                    "Instance cannot be destroyed",
-                    format!("{fact}. That includes {user}, which has lifecycle.prevent_destroy."),
-                )
-                .advising(Advice::AllowDestroy),
-                None => Diagnostic::warning(
-                    "An object is deleted before what depends on it",
-                    format!("{fact}: {}.", listing(users.iter(), 10)),
-                ),
-            };
-            let node = self.session.engine.structure.block(block);
-            diagnostic.or_at(node.and_then(|node| outline[node].span.as_ref()))
-        };
-        blocks.iter().map(describe).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use terrane_model::value::Value;
-use terrane_model::{Action, Operation, Plan, ReplaceOrder};
+use terrane_model::{Action, Change, ObjectAddr, Operation, Plan, ReplaceOrder};
 
 use super::audit::{Verdict, Work, require, work_of};
 use super::fate::Call;
@@ -50,18 +50,19 @@ pub(super) fn waiting_changes_nothing(things: &[Thing], plan: &Plan, calls: &[Ca
 /// The rules of order between the calls of one round and those of a later one.
 ///
 /// A put that makes a count known cannot wait for a delete that the count decides. Nor can the delete of its old object
-/// if the two have one name, and then the plan has to say so.
+/// if the two have one name or a create beside it has failed, and then the plan has to say so.
 pub(super) fn order_holds_across(things: &[Thing], rounds: &[Round]) -> Verdict {
     let declared = closure(things).0;
     let counted = things.iter().filter_map(|thing| thing.counts_by.as_ref());
     let needed: BTreeSet<_> = counted.flat_map(|name| declared[name].iter().chain([name])).collect();
     for (index, Round { plan, calls, gives_way }) in rounds.iter().enumerate() {
-        let is_in_the_way = |change: &terrane_model::Change| {
-            change.action == Action::Replace(ReplaceOrder::DeleteFirst) && keeps_name(&change.after)
+        let is_in_the_way = |(addr, change): (&ObjectAddr, &Change)| {
+            change.action == Action::Replace(ReplaceOrder::DeleteFirst)
+                && (keeps_name(&change.after) || plan.prior.objects[addr].reminders().delete_first)
         };
-        require(!gives_way || plan.changes.values().any(is_in_the_way), || "the order gave way without need".into())?;
+        require(!gives_way || plan.changes.iter().any(is_in_the_way), || "the order gave way without need".into())?;
         // What a replacement in the way takes with it is made again in the same round, and so is what that needs.
-        let has_taken_others = plan.changes.values().any(is_in_the_way);
+        let has_taken_others = plan.changes.iter().any(is_in_the_way);
         let made = |work: &Work<'_>| work.call.is_some();
         let later = rounds[index + 1..].iter().flat_map(|round| work_of(things, &round.plan, &round.calls));
         for mut then in later.filter(made) {
