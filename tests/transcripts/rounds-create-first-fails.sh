@@ -1,9 +1,11 @@
 # A subnet's replacement is created first, as a later round needs its id, and that fails: its addresses are taken.
-# Nothing has been deleted for it, and the next apply deletes first.
+# Nothing has been deleted for it, and the next apply of the same subnet deletes first.
 #> apply -> 0
 #> apply -> 1
-#> says the next plan deletes the old one first
+#> says plan of the same object deletes the old one first
 #> the same interface
+#> plan -> 0
+#> does not say An object is deleted before
 #> apply -> 0
 #> says An object is deleted before what depends on it
 #> OpenTofu finds no change
@@ -21,5 +23,6 @@ resource "terraform_data" "each" { for_each = toset([aws_subnet.it.id]) }
 E
 interface() { "$T" state show aws_network_interface.server; }
 init; up; before=$(interface); export TF_VAR_zone=us-east-1b
-up; says 'the next plan deletes the old one first'; test "$(interface)" = "$before" && echo "the same interface"
+up; says 'plan of the same object deletes the old one first'; test "$(interface)" = "$before" && echo "the same interface"
+t plan -var zone=us-east-1c; says 'An object is deleted before'
 up; says 'An object is deleted before what depends on it'; settled

@@ -1,29 +1,26 @@
-# Saved plans get to the end although the awaited value comes from what changes in every plan. An edit between two is
-# still applied, and the next apply begins anew. A `-replace` is not remembered, and the plan says so.
+# Saved plans could never get past an object that changes in every plan, and say so. They do get past one that only comes
+# before the object which they need. A `-replace` is not remembered, and the plan says that.
+#> complete: false
+#> plan -> 1
+#> says terraform_data.build changes in every plan, so no later plan knows terraform_data.build.output
+#> apply -> 0
 #> complete: false
 #> complete: true
-#> order: +build
-#> list: data.external.tag terraform_data.build terraform_data.each[0]
-#> complete: false
-#> complete: false
-#> complete: true
-#> order: +build +build
-#> list: data.external.tag terraform_data.build terraform_data.each[0] terraform_data.each[1]
-#> objects: 4, reminders: 0
+#> list: terraform_data.build terraform_data.each[0] terraform_data.each[1] terraform_data.size
 #> plan -> 0
 #> says terraform_data.each.0. waits for a later round
-cat >main.tf <<'E'
-variable "n" { default = 1 }
-data "external" "tag" { program = ["sh", "-c", "echo {} # ${timestamp()}"] }
+write() {
+  cat >main.tf <<E
+variable "n" { default = 2 }
 resource "terraform_data" "build" {
-  triggers_replace = [timestamp(), data.external.tag.id]
-  input            = var.n
-  provisioner "local-exec" { command = "echo +build >>order.log" }
+  triggers_replace = timestamp()
+  input            = 1
 }
-resource "terraform_data" "each" { count = terraform_data.build.output }
+resource "terraform_data" "each" { count = terraform_data.$1.output }
 E
+}
 round() { quietly plan -allow-deferral -out=p; echo "complete: $("$T" show -json p | jq .complete)"; quietly apply p || echo "apply failed"; }
-init; round; round; order; list
-round; export TF_VAR_n=2; round; round; order; list
-echo "objects: $(jq '[.resources[].instances[]] | length' terraform.tfstate), reminders: $(grep -c terrane:reminders terraform.tfstate)"
-t plan -allow-deferral -out=p -replace='terraform_data.each[0]'; says 'terraform_data.each.0. waits for a later round'
+write build; round; t plan -allow-deferral -out=p; says 'terraform_data.build changes in every plan, so no later plan knows terraform_data.build.output'; up
+write size; printf 'resource "terraform_data" "size" {\n input = var.n\n depends_on = [terraform_data.build]\n}\n' >>main.tf
+round; round; list
+t plan -allow-deferral -out=p -var n=3 -replace='terraform_data.each[0]'; says 'terraform_data.each.0. waits for a later round'

@@ -1,16 +1,20 @@
-# An ephemeral resource or `uuid()` gives another value in each round. So what uses one is made in one round, or not at all.
+# An ephemeral resource or `uuid()` gives another value each time. What uses one is held for one round if it can be. If not,
+# the rounds of one run share the value, also with an output, and a plan is not saved.
 #> apply -> 0
 #> says terraform_data.vault .to be created
 #> 2 lines, 1 value
-#> apply -> 1
-#> says Both use ephemeral.random_password.it
-#> no state
+#> plan -> 1
+#> says Both depend on ephemeral.random_password.it
+#> apply -> 0
+#> 2 lines, 1 value
 #> apply -> 0
 #> says terraform_data.vault .to be created
 #> 2 lines, 1 value
-#> apply -> 1
-#> says Both use local.id
-#> no state
+#> plan -> 1
+#> says Both depend on local.id
+#> apply -> 0
+#> 2 lines, 1 value
+#> the output has it too
 write() { # VALUE COUNT
   rm -f terraform.tfstate* values
   cat >main.tf <<E
@@ -19,6 +23,7 @@ ephemeral "random_password" "it" {
   special = false
 }
 locals { id = uuid() }
+output "id" { value = local.id }
 locals { value = $1 }
 resource "terraform_data" "size" { input = 1 }
 resource "terraform_data" "vault" {
@@ -31,7 +36,9 @@ resource "terraform_data" "database" {
 }
 E
 }
+count() { echo "$(wc -l <values) lines, $(sort -u values | wc -l) value"; }
 for source in ephemeral.random_password.it.result local.id; do
-  write "$source" size; init; up; says 'terraform_data.vault .to be created'; echo "$(wc -l <values) lines, $(sort -u values | wc -l) value"
-  write "$source" vault; up; says "Both use ${source%.result}"; test -s terraform.tfstate || echo "no state"
+  write "$source" size; init; up; says 'terraform_data.vault .to be created'; count
+  write "$source" vault; t plan -allow-deferral -out=p; says "Both depend on ${source%.result}"; up; count
 done
+grep -qx "$("$T" output -raw id)" values && echo "the output has it too"

@@ -95,6 +95,15 @@ def test_each_round_is_held_for_approval(world):
 
 
 @in_process
+def test_rounds_that_no_approval_can_finish_are_an_error(world):
+    world.operator()
+    module = in_rounds(world).replace("input = 2", "input = 2 + 0 * length(timestamp())")
+    it = world.configure("db", hcl=module, requireApproval=True)
+
+    it.change(approvePlan=it.plan()[0]).reaches("ApplyFailed", "terraform_data.size changes in every plan")
+
+
+@in_process
 def test_a_suspended_configuration_is_neither_applied_nor_destroyed(world):
     operator = world.operator()
     it = world.configure("db", hcl=world.marked("file"), suspend=True)

@@ -87,6 +87,7 @@ impl Approver for OnlyShow<'_> {
             }
         }
         let (Some(plan), Some(path)) = (plan, self.files.out) else { return Ok(()) };
+        plan.deferred.unless_in_one_run.clone().into_result()?;
         run.save(plan)?.write(runner.state_context().codec(), &runner.context().directory.join(path))?;
         // Automation compares the text of two plans, whose files have different paths.
         if plan.has_changes()

@@ -56,6 +56,7 @@ impl ObjectHandle<'_> {
             let reply = self.beside_reads(|| self.provider.open_ephemeral_resource(&self.addr.instance, &plain)).await;
             let diagnostics = reply.diagnostics.clone();
             let opened = self.accept(reply)?;
+            let has_lease = !opened.lease.private.is_empty() || opened.lease.renew_at.is_some();
             let (close, closing) = oneshot::channel();
             let renewer = Renewer {
                 addr: self.addr.clone(),
@@ -72,6 +73,11 @@ impl ObjectHandle<'_> {
             });
             self.check_complete(&opened.value)?;
             let value = object::marked_like(self.schema(), &opened.value, config).with_marks(Marks::EPHEMERAL);
+            // What has a lease ends when it is closed, so an earlier round's value is of no use.
+            let value = match self.session.scope.varying().filter(|_| !has_lease) {
+                Some(kept) => kept.ephemeral(self.session.engine, &self.addr.instance, config, value),
+                None => value,
+            };
             self.remember(
                 |memo| &memo.opened,
                 config.clone(),

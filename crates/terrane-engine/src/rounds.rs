@@ -1,15 +1,17 @@
 //! What an engine remembers from one round to the next, so that a later one does only what is left.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use sha2::{Digest, Sha256};
 use terrane_model::value::Value;
 use terrane_model::{
-    BlockAddr, Code, Diagnostics, InstanceAddr, Object, ObjectAddr, Plan, PlanOptions, ProviderInstance, Reply, State,
-    Stored,
+    BlockAddr, Change, Code, Diagnostics, InstanceAddr, Object, ObjectAddr, Plan, PlanOptions, ProviderInstance, Reply,
+    SavedValue, State, Stored,
 };
 
-use crate::{Engine, plan};
+use crate::{Engine, plan, varying};
 
 /// The pauses before a round is planned again because a provider still defers. A server takes a moment to serve the kind
 /// that was just defined: five seconds, if a cluster has several.
@@ -28,6 +30,7 @@ pub(crate) struct Rounds {
     reads: Reads,
     /// The objects that the last plan has not read because of `-minimal-refresh`. A later round may have to.
     unread: HashSet<ObjectAddr>,
+    pub(crate) varying: Arc<varying::Kept>,
     /// The objects that are only observed.
     pub(crate) observed: BTreeMap<InstanceAddr, Value>,
 }
@@ -81,6 +84,8 @@ impl Rounds {
         self.settled.extend(done.finished.into_iter().filter(|addr| !self.unread.contains(&addr.current())));
         let has_advanced = self.settled.len() > settled_before || !done.changed.is_empty();
         for addr in &done.lost {
+            // A value may hold the id of the object.
+            self.varying = Arc::default();
             self.settled.remove(addr);
             self.reads.remove(&addr.current());
         }
@@ -102,6 +107,11 @@ impl Rounds {
         self.applied += 1;
         has_advanced && self.applied <= nodes
     }
+}
+
+/// A digest of the new object that a `replacement` plans, for [`Reminders`](terrane_model::Reminders).
+pub(crate) fn successor(replacement: &Change) -> String {
+    hex::encode(Sha256::digest(serde_json::to_vec(&SavedValue(replacement.after.clone())).unwrap_or_default()))
 }
 
 /// Plans a round after the first, with providers that remember nothing of how things were before.

@@ -12,6 +12,8 @@ use terrane_model::{
 };
 use tokio::runtime::Handle;
 
+use crate::varying;
+
 /// A configured provider whose functions are called, with those that it offers.
 type FunctionProvider = (Arc<dyn Provider>, Arc<Functions>);
 
@@ -25,6 +27,8 @@ pub(crate) struct WalkOptions {
     pub(crate) plan_time: SystemTime,
     pub(crate) marks_of_missing: Marks,
     pub(crate) known_outputs: Option<KnownOutputs>,
+    /// Present in an apply.
+    pub(crate) varying: Option<Arc<varying::Kept>>,
 }
 
 /// The outputs of every module that the last plan wholly knew. As in OpenTofu, a saved plan has only the root's.
@@ -32,7 +36,7 @@ pub(crate) type KnownOutputs = Arc<Mutex<HashMap<(NodeId, ModuleInstance), Value
 
 impl WalkOptions {
     pub(crate) fn new(phase: Phase, mode: PlanMode, plan_time: SystemTime) -> Self {
-        Self { phase, mode, plan_time, marks_of_missing: Marks::NONE, known_outputs: None }
+        Self { phase, mode, plan_time, marks_of_missing: Marks::NONE, known_outputs: None, varying: None }
     }
 
     /// Has an ordinary plan note its outputs in `known`, and its apply keep to them.
@@ -54,6 +58,10 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    pub(crate) fn varying(&self) -> Option<&varying::Kept> {
+        self.walk_options.varying.as_deref()
+    }
+
     pub(crate) fn new(
         walk_options: WalkOptions,
         schemas: HashMap<NodeId, Arc<Schema>>,
@@ -165,6 +173,13 @@ impl EvalContext for Scope {
     fn planned_output(&self, output: NodeId, module: &ModuleInstance) -> Option<Value> {
         let known = self.walk_options.known_outputs.as_ref().filter(|_| self.phase() == Phase::Apply)?;
         known.lock().get(&(output, module.clone())).cloned()
+    }
+
+    fn same_in_each_round(&self, node: NodeId, module: &ModuleInstance, value: Value) -> Value {
+        match self.varying() {
+            Some(kept) => kept.value(node, module, value),
+            None => value,
+        }
     }
 
     fn marks_of_missing(&self) -> Marks {

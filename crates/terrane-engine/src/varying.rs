@@ -1,11 +1,45 @@
-//! The values that differ from one round to the next: those of ephemeral resources, and of locals that call `uuid()` or
-//! the like. Every object that is made from one must be made in the same round.
+//! The values that differ each time: those of ephemeral resources, and of locals that call `uuid()` or the like. One apply
+//! gives all their users the same. So do the rounds of one run, and a plan keeps the users in one round if it can.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::OnceLock;
 
-use terrane_model::{Mode, NodeId, NodeKind};
+use parking_lot::Mutex;
+use terrane_model::value::Value;
+use terrane_model::{InstanceAddr, Mode, ModuleInstance, NodeId, NodeKind};
 
 use crate::Engine;
+
+/// What the first apply of a run has had of each.
+#[derive(Default)]
+pub(crate) struct Kept {
+    values: Mutex<HashMap<(NodeId, ModuleInstance), Value>>,
+    /// With the configuration that each was opened with.
+    ephemeral: Mutex<HashMap<InstanceAddr, (Value, Value)>>,
+    users: OnceLock<BTreeMap<NodeId, Vec<NodeId>>>,
+}
+
+impl Kept {
+    pub(crate) fn value(&self, node: NodeId, module: &ModuleInstance, new: Value) -> Value {
+        if !new.is_wholly_known() {
+            return new;
+        }
+        self.values.lock().entry((node, module.clone())).or_insert(new).clone()
+    }
+
+    /// The value of an ephemeral resource that has no lease. One that only providers use is a token that may expire, and
+    /// is not kept.
+    pub(crate) fn ephemeral(&self, engine: &Engine, addr: &InstanceAddr, config: &Value, new: Value) -> Value {
+        let users = self.users.get_or_init(|| users(engine));
+        if !engine.structure.block(&addr.block()).is_some_and(|node| users.contains_key(&node)) {
+            return new;
+        }
+        let mut all = self.ephemeral.lock();
+        let value = all.get(addr).filter(|(same, _)| same == config).map_or(new, |(_, first)| first.clone());
+        all.insert(addr.clone(), (config.clone(), value.clone()));
+        value
+    }
+}
 
 /// For each such value, the managed resources and the data sources that use it. A provider's configuration is no use.
 pub(crate) fn users(engine: &Engine) -> BTreeMap<NodeId, Vec<NodeId>> {

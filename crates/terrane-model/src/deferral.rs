@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BlockAddr, Change, InstanceAddr, ObjectAddr, ProviderAddr};
+use crate::{BlockAddr, Change, Diagnostics, InstanceAddr, ObjectAddr, ProviderAddr};
 
 /// What cannot be planned or done before the rest of a plan has been applied.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Deferred {
     pub nodes: BTreeSet<String>,
     /// The waiting objects that are to be replaced once one of these blocks has changed, by `replace_triggered_by`.
     pub triggers: BTreeMap<ObjectAddr, BTreeSet<BlockAddr>>,
+    /// Why the next round must be in the same run, if it must. A plan that has any of these errors is not to be saved.
+    #[serde(skip)]
+    pub unless_in_one_run: Diagnostics,
 }
 
 impl Deferred {

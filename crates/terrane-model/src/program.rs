@@ -285,6 +285,12 @@ pub trait EvalContext: Send + Sync {
         None
     }
 
+    /// Is given the `value` of a node that [varies](Program::varies). Gives the one that an earlier round's apply had, if
+    /// there was one.
+    fn same_in_each_round(&self, _node: NodeId, _module: &ModuleInstance, value: Value) -> Value {
+        value
+    }
+
     /// The marks for the unknown value of an instance that is referred to but has no object, as when `-target` leaves
     /// it out.
     fn marks_of_missing(&self) -> Marks {

@@ -17,10 +17,8 @@ pub struct Reminders {
     pub triggered_by: BTreeSet<BlockAddr>,
     /// The place that it is in, such as a cluster, was about to be replaced.
     pub location_replaced: bool,
-    /// Its replacement could not be created beside it.
-    pub delete_first: bool,
-    /// It has been applied for the sake of something that still waits.
-    pub applied: bool,
+    /// The digest of a replacement that could not be created beside it.
+    pub refused_successor: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

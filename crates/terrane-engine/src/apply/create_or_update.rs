@@ -56,8 +56,7 @@ impl Applier<'_> {
     /// Reads a data source that the plan deferred, and stores the result.
     async fn read_deferred(&self, handle: &ObjectHandle<'_>) -> Outcome<Value> {
         let object = Object::from(handle.read_data(&known_config(handle).await?).await?);
-        let stored = self.note_applied(handle, handle.encode(&object)?);
-        self.journal.end(None, vec![(handle.addr.clone(), Some(Arc::new(stored)))]).await?;
+        self.journal.end(None, vec![(handle.addr.clone(), Some(Arc::new(handle.encode(&object)?)))]).await?;
         Ok(object.value)
     }
 
@@ -122,8 +121,7 @@ impl Applier<'_> {
         let Planned { object: planned, replace_paths } = handle.plan(prior, config, false).await?;
         let broken =
             object::incompatibilities(handle.schema(), &change.after.unmarked_deep(), &planned.value.unmarked_deep());
-        if change.has_unknown_blocks && !(replace_paths.is_empty() && broken.is_empty()) && self.may_leave(&handle.addr)
-        {
+        if change.has_unknown_blocks && !(replace_paths.is_empty() && broken.is_empty()) {
             return Err(self.leave(&handle.addr.instance, Leftover::UnknownBlocks));
         }
         let message = || "an update was planned, but now this forces a replacement".to_owned();
@@ -209,7 +207,7 @@ impl Applier<'_> {
                 stored.unknown_fields = old.unknown_fields.clone();
             }
         }
-        Ok(self.note_applied(handle, stored))
+        Ok(stored)
     }
 
     /// The journal's writes for an instance's new object. With `create_before_destroy` the old object is deposed in the

@@ -8,19 +8,17 @@ use terrane_model::{
 };
 
 use super::Applier;
+use crate::Engine;
 use crate::handle::ObjectHandle;
 use crate::rounds::Done;
 use crate::session::{Failed, Outcome, Session};
 use crate::steps::Step;
-use crate::{Engine, varying};
 
 /// The steps that a plan has left out on purpose. What waits for one of them is not run either.
 pub(super) struct Waiting {
     nodes: HashSet<NodeId>,
     /// Those of them in which some instances are planned all the same.
     in_part: HashSet<NodeId>,
-    /// For each node, whether an awaited value needs it.
-    pub(super) needed: Vec<bool>,
 }
 
 impl Waiting {
@@ -28,13 +26,7 @@ impl Waiting {
         let nodes = engine.program.outline().iter().filter(|(_, node)| plan.deferred.nodes.contains(&node.name));
         let nodes: HashSet<_> = nodes.map(|(id, _)| id).collect();
         let changed = plan.changes.keys().filter(|_| !nodes.is_empty());
-        let structure = &engine.structure;
-        let awaited = plan.deferred.waits.iter().flat_map(|wait| &wait.needs).filter_map(|it| structure.block(it));
-        Self {
-            in_part: changed.filter_map(|addr| structure.block(&addr.instance.block())).collect(),
-            needed: structure.graph.reach(awaited.map(|node| node.0)),
-            nodes,
-        }
+        Self { in_part: changed.filter_map(|addr| engine.structure.block(&addr.instance.block())).collect(), nodes }
     }
 
     /// Whether `step`, which has this `index`, is left out.
@@ -66,18 +58,6 @@ impl Applier<'_> {
     pub(super) fn leave(&self, addr: &InstanceAddr, why: Leftover) -> Failed {
         self.leftovers.lock().push((addr.clone(), why));
         Failed
-    }
-
-    /// Whether `addr` and what needs it can be left without parting the users of a [varying] value.
-    pub(super) fn may_leave(&self, addr: &ObjectAddr) -> bool {
-        let structure = &self.session.engine.structure;
-        let node_of = |addr: &ObjectAddr| structure.block(&addr.instance.block());
-        let follows = structure.dependents(node_of(addr));
-        let others = self.plan.changes.iter().filter(|(other, it)| *other != addr && it.action != Action::NoOp);
-        let others: HashSet<_> = others.filter_map(|(other, _)| node_of(other)).collect();
-        let goes_on = |user: &NodeId| others.contains(user) && (!follows[user.0] || Some(*user) == node_of(addr));
-        let is_parted = |users: &Vec<NodeId>| users.iter().any(|it| follows[it.0]) && users.iter().any(goes_on);
-        !varying::users(self.session.engine).values().any(is_parted)
     }
 
     /// Is called when the deposed object at `addr` has been deleted. If its block did not ask to create first, the

@@ -48,6 +48,7 @@ async fn try_apply(engine: &Engine, plan: &Plan, store: &mut dyn Store) -> Resul
     let steps = Steps::new(engine, plan)?;
     let walk_options =
         WalkOptions::new(Phase::Apply, plan.options.mode, plan.time).keeping_outputs(&engine.known_outputs);
+    let walk_options = WalkOptions { varying: Some(Arc::clone(&engine.rounds.lock().varying)), ..walk_options };
     let providers = plan.changes.values().map(|change| change.provider.addr.clone()).collect();
     let session = Session::start(engine, walk_options, providers).await?;
     session.observed.lock().clone_from(&plan.observed);

@@ -7,16 +7,9 @@ use terrane_model::{Action, BlockAddr, Diagnostic, ObjectAddr, Reason, Reminders
 use super::Applier;
 use crate::handle::ObjectHandle;
 use crate::journal::Writes;
+use crate::rounds;
 
 impl Applier<'_> {
-    /// Has the new record of an object say so, if it is applied for the sake of something that waits.
-    pub(super) fn note_applied(&self, handle: &ObjectHandle<'_>, mut object: StoredObject) -> StoredObject {
-        if handle.node.is_some_and(|node| self.waiting.needed[node.0]) {
-            object.edit_reminders(|it| it.applied = true);
-        }
-        object
-    }
-
     /// Is called after a walk that has left something. A planned replacement that it has not begun keeps its trigger.
     pub(super) async fn remind_of_missed_triggers(&self) {
         let triggered = self.plan.changes.iter().filter(|(_, it)| it.reason == Some(Reason::ReplaceByTriggers));
@@ -61,10 +54,12 @@ impl Applier<'_> {
         }
         let detail = format!(
             "The new object of {addr} was to be created first, so that what waits could keep the old one. As the two may \
-             not be able to exist at once, the next plan deletes the old one first."
+             not be able to exist at once, the next plan of the same object deletes the old one first."
         );
         self.session.scope.record([Diagnostic::warning("A replacement could not be created first", detail)]);
-        Writes::from_iter(self.reminded(addr, |it| it.delete_first = true))
+        Writes::from_iter(
+            self.reminded(addr, |it| it.refused_successor = Some(rounds::successor(&self.plan.changes[addr]))),
+        )
     }
 
     /// The write of an object that is still as the plan found it.

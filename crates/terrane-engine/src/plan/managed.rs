@@ -161,11 +161,8 @@ impl Planner<'_> {
         // As in OpenTofu, a tainted object is planned as if it did not exist: its attributes may be incomplete.
         let nothing = Object::from(handle.null());
         let before = existing.as_ref().map_or(&nothing, |existing| &existing.object);
-        let Planned { object: mut planned, mut replace_paths } =
+        let Planned { object: mut planned, replace_paths } =
             handle.plan(if tainted { &nothing } else { before }, config, forced.is_some()).await?;
-        if forced.is_none() && existing.is_some() && self.was_applied(handle, config, &before.value, &planned.value) {
-            (planned, replace_paths) = (before.clone(), Vec::new());
-        }
         let reason = forced.or((!replace_paths.is_empty()).then_some(Reason::ReplaceBecauseCannotUpdate));
         let mut action = match reason {
             Some(_) if handle.block().is_some_and(|block| block.lifecycle.skip_destroy) => Action::ForgetThenCreate,
@@ -214,7 +211,7 @@ impl Planner<'_> {
             if action == Action::NoOp {
                 stored.dependencies = Arc::clone(structure.dependencies(node));
             }
-            stored.edit_reminders(|it| it.delete_first &= action.replaces());
+            stored.edit_reminders(|it| drop(it.refused_successor.take_if(|_| !action.replaces())));
             self.set_prior(addr, Some(stored));
         }
         self.add_change(handle, change).await?;

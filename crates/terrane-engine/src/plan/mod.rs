@@ -12,7 +12,6 @@ mod provisioners;
 mod reading;
 mod refresh;
 mod review;
-mod settled;
 mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -115,9 +114,6 @@ pub(crate) async fn plan(
     let mut draft = std::mem::take(&mut *planner.draft.lock());
     if options.plan_first {
         draft.changes.clear();
-    }
-    if deferred.is_empty() && options.mode == PlanMode::Normal && !options.is_partial() {
-        settled::forget(&mut draft.prior);
     }
     session.scope.record(notices::of_recovery(
         &*engine.create_hints,
@@ -382,13 +378,29 @@ impl<'a> Planner<'a> {
                 Mode::Managed => {
                     self.plan_managed(&handle, resource, refreshed.map(|it| *it), instance.import.as_ref()).await?
                 }
-                Mode::Data => Some(self.plan_data(handle, resource, schema, deferring, slot).await?),
+                Mode::Data => Some(self.plan_data(handle, resource, deferring, slot).await?),
                 Mode::Action => return Err(Failed),
                 Mode::Ephemeral => Some(self.plan_ephemeral(&handle, deferring).await?),
             };
             Ok(value.or_else(|| references::absent(self.options, schema)))
         })
         .await
+    }
+
+    /// Takes an instance as it is stored, if an earlier round has finished it. Planning it again would repeat whatever
+    /// changes in every plan, such as a trigger that holds the time.
+    fn plan_settled(&self, resource: &ResourceNode, schema: &Schema, instance: &Instance) -> Outcome<Option<Value>> {
+        let addr = &instance.addr;
+        if !self.session.engine.rounds.lock().is_settled(addr) {
+            return Ok(None);
+        }
+        let Some(value) = references::stored_value(self.stored, addr, schema) else { return Ok(None) };
+        if addr.resource.mode == Mode::Managed {
+            let provider = self.session.provider_of(resource, instance)?;
+            let change = Change::new(Action::NoOp, provider, value.clone(), value.clone());
+            self.draft.lock().changes.insert(addr.current(), change);
+        }
+        Ok(Some(value))
     }
 
     /// Sets or removes an object in the plan's prior state.

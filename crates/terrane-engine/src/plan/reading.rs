@@ -2,13 +2,13 @@
 //! apply.
 
 use terrane_model::value::{Marks, Value};
-use terrane_model::{Action, Change, Instance, NodeId, PlanMode, Reason, ResourceNode, Schema};
+use terrane_model::{Action, Change, Instance, NodeId, PlanMode, Reason, ResourceNode};
 use tokio::sync::SemaphorePermit;
 
 use super::Planner;
 use crate::handle::ObjectHandle;
+use crate::object;
 use crate::session::Outcome;
-use crate::{object, references};
 
 impl Planner<'_> {
     /// Reads a data source, or plans to read it during apply. `deferring` are the blocks whose changes it must wait
@@ -17,18 +17,11 @@ impl Planner<'_> {
         &self,
         mut handle: ObjectHandle<'_>,
         block: &ResourceNode,
-        schema: &Schema,
         deferring: &[NodeId],
         slot: SemaphorePermit<'_>,
     ) -> Outcome<Value> {
         let config = handle.instance_config().await?.config;
         let mut reason = self.reason_to_wait(&handle, &config, deferring);
-        if reason.is_some()
-            && let Some(stored) = references::stored_value(self.stored, &handle.addr.instance, schema)
-            && self.was_applied(&handle, &config, &stored, &placeholder(&handle, &config))
-        {
-            return Ok(stored);
-        }
         handle.advisory = block.in_check;
         let read = match reason {
             Some(_) => None,

@@ -109,8 +109,13 @@ impl Program for HclProgram {
 
     fn varies(&self, node: NodeId) -> bool {
         let task = &self.tasks[node.0];
-        matches!(task.work, Work::Local(_) | Work::Variable(_) | Work::Output(_) | Work::Expansion)
-            && task.sites.iter().any(|site| site.mentions.is_impure)
+        let is_impure = |node: NodeId| self.tasks[node.0].sites.iter().any(|site| site.mentions.is_impure);
+        match (&task.work, &self.modules[task.module].call) {
+            // Its argument may be `each.value`.
+            (Work::Variable(_), Some(call)) => is_impure(node) || is_impure(call.expansion),
+            (Work::Local(_) | Work::Output(_), _) => is_impure(node),
+            _ => false,
+        }
     }
 
     fn provider_meta(&self, node: NodeId, schema: Option<&Block>) -> Result<Option<Value>, Diagnostics> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use terrane_model::value::{Marks, Type, Value};
-use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase};
+use terrane_model::{Diagnostic, Diagnostics, InstanceKey, NodeId, Phase, Program};
 
 use super::conditions::Rule;
 use super::expansion::Each;
@@ -26,9 +26,10 @@ impl HclEvaluator {
         let mut previous = None;
         self.in_each_frame(task.module, |frame| match &task.work {
             Work::Variable(variable) => self.evaluate_variable(node, variable, frame, &mut previous),
-            Work::Local(expr) => {
-                self.place(frame, &Each::Single).evaluate(expr).map(|value| frame.set_value(node, value))
-            }
+            Work::Local(expr) => self
+                .place(frame, &Each::Single)
+                .evaluate(expr)
+                .map(|value| frame.set_value(node, self.steady(node, frame, value))),
             Work::Output(output) => self.evaluate_output(node, output, frame),
             Work::Check(check) => {
                 let object = qualified(&frame.addr, format_args!("check.{}", check.name));
@@ -53,6 +54,11 @@ impl HclEvaluator {
             | Work::Provider(_)
             | Work::Functions => Ok(()),
         })
+    }
+
+    /// `value`, unless it differs each time and an earlier round has had another.
+    fn steady(&self, node: NodeId, frame: &Frame, value: Value) -> Value {
+        if self.program.varies(node) { self.eval_context.same_in_each_round(node, &frame.addr, value) } else { value }
     }
 
     fn expand_module(&self, module: ModuleId, call: &CallNodes) -> Result<(), Diagnostics> {
@@ -106,6 +112,7 @@ impl HclEvaluator {
                 _ => variable.unknown(),
             },
         };
+        let value = self.steady(node, frame, value);
         frame.set_value(node, value.clone());
         if variable.validations.is_empty() {
             return Ok(());
@@ -126,7 +133,7 @@ impl HclEvaluator {
             Ok(marked)
         };
         let value = self.eval_context.planned_output(node, &frame.addr).map_or_else(evaluate, Ok);
-        let stored = value.map(|value| frame.set_value(node, value));
+        let stored = value.map(|value| frame.set_value(node, self.steady(node, frame, value)));
         // A failed precondition is reported instead of the value's own error, which it is there to explain.
         conditions.and(stored)
     }

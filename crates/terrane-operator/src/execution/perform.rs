@@ -332,6 +332,9 @@ impl Approver for GateApprover<'_> {
         if let Some(reason) = self.hold
             && plan.has_changes()
         {
+            if reason == Hold::Always {
+                plan.deferred.unless_in_one_run.clone().into_result()?;
+            }
             let id = request.gate.id_of(plan, report.pins.revision.as_deref())?;
             if request.gate.approved.as_ref() != Some(&id) {
                 let text = redaction.text(&render::plan(plan, &run.schemas(), run.labels(), false));

@@ -14,10 +14,10 @@ use terrane_model::{Action, BlockAddr, Change, Diagnostics, NodeId, NodeKind, Ob
 
 use super::cause::{Cause, Causes};
 use super::step_set::StepSet;
-use super::together::Round;
+use super::together::{self, Round};
 use super::{is_stored, writes};
 use crate::plan::{Draft, Planner};
-use crate::varying;
+use crate::{rounds, varying};
 
 /// What has been planned, and waits all the same.
 pub(super) struct Held {
@@ -41,7 +41,12 @@ struct Planned<'a> {
     dependencies: &'a [BlockAddr],
 }
 
-impl Planned<'_> {
+impl<'a> Planned<'a> {
+    /// Its resource type. A new object may have the name of one of the same type that is to go, as after a rename.
+    fn kind(&self) -> &'a str {
+        &self.addr.instance.resource.type_name
+    }
+
     fn deletes_first(&self) -> bool {
         self.change.action == Action::Replace(ReplaceOrder::DeleteFirst)
     }
@@ -71,14 +76,7 @@ impl Planner<'_> {
             .collect();
         let (needed, urgent) = self.needed_and_urgent(causes, &planned);
 
-        let (turned, needed_writes) = turned_and_needed_writes(&planned, &needed, &urgent);
-        let has_guess = causes.all.iter().any(Cause::is_guess);
-        let is_in_doubt = |Planned { addr, change, node, dependencies }: &Planned<'_>| {
-            let is_spare = change.action == Action::Delete || node.is_none_or(|node| !needed[node.0]);
-            is_spare
-                && (turned.is_among(&addr.instance, dependencies)
-                    || has_guess && !needed_writes.is_ordered_with(&addr.instance, dependencies))
-        };
+        let doubtful = in_doubt(causes, &planned, &needed, &urgent);
         let varying = varying::users(self.session.engine);
         let written = planned.iter().filter(|step| writes(step.change)).filter_map(|step| step.node).collect();
 
@@ -101,6 +99,7 @@ impl Planner<'_> {
         let mut blocks: Vec<_> = checks.map(|(node, _)| node).collect();
         let mut held_deletes = HashSet::new();
         let mut held_writes = HashSet::new();
+        let mut kinds_in_the_way = HashSet::new();
         // Whatever is held may hold more, so this goes on until nothing is added.
         loop {
             let before = (blocks.len(), held_deletes.len(), held_writes.len());
@@ -109,7 +108,7 @@ impl Planner<'_> {
                 (0..follows.len()).map(|index| follows[index] || causes.of(NodeId(index)).is_some()).collect();
             let round = Round { written: &written, waits: &waits, needed: &needed };
             let mut more = self.with_waiting_actions(causes, &round)?;
-            more.extend(self.with_waiting_users(&varying, &round)?);
+            more.extend(together::with_waiting_users(&varying, &round));
             for step @ Planned { addr, change, node, dependencies } in &planned {
                 let instance = &addr.instance;
                 let is_in_held_block = node.is_some_and(|node| follows[node.0]);
@@ -119,13 +118,14 @@ impl Planner<'_> {
                     && (is_in_held_block
                         || !urgent.contains(addr)
                             && (deletes.depends_on(instance)
-                                || is_in_doubt(step)
+                                || doubtful.contains(addr)
                                 || is_late && writing.is_ordered_with(instance, dependencies)));
                 if delete_waits && held_deletes.insert(*addr) {
                     deletes.add_object(instance, dependencies);
                     let creates_first = step.deletes_first() && node.is_some_and(|node| needed[node.0]);
                     if !is_late && !creates_first {
                         early_deletes.add_object(instance, dependencies);
+                        kinds_in_the_way.extend((change.action == Action::Delete).then(|| step.kind()));
                     }
                 }
                 if !writes(change) {
@@ -134,7 +134,10 @@ impl Planner<'_> {
                 if is_in_held_block && held_writes.insert(*addr) {
                     writing.add_object(instance, dependencies);
                 }
-                if delete_waits && step.deletes_first() || early_deletes.is_ordered_with(instance, dependencies) {
+                if delete_waits && step.deletes_first()
+                    || early_deletes.is_ordered_with(instance, dependencies)
+                    || change.action == Action::Create && kinds_in_the_way.contains(step.kind())
+                {
                     more.extend(may_hold_block);
                 }
             }
@@ -167,7 +170,12 @@ impl Planner<'_> {
                 let cannot_create_first = |node: NodeId| {
                     outline[node].resource().is_some_and(|block| block.lifecycle.has_destroy_provisioner)
                         || engine.create_hints.keeps_name(change)
-                        || self.stored.objects.get(addr).is_some_and(|old| old.reminders().delete_first)
+                        || self
+                            .stored
+                            .objects
+                            .get(addr)
+                            .and_then(|old| old.reminders().refused_successor)
+                            .is_some_and(|it| it == rounds::successor(change))
                 };
                 let is_in_the_way =
                     step.deletes_first() && node.is_some_and(|it| needed[it.0] && cannot_create_first(it));
@@ -183,18 +191,31 @@ impl Planner<'_> {
     }
 }
 
-/// The replacements that would delete first, but are needed and need not; and all the needed creates, updates and reads.
-fn turned_and_needed_writes(
-    planned: &[Planned<'_>],
+/// The objects whose deletes are held because the rest of the apply is in doubt.
+fn in_doubt<'a>(
+    causes: &Causes,
+    planned: &[Planned<'a>],
     needed: &[bool],
     urgent: &HashSet<&ObjectAddr>,
-) -> (StepSet, StepSet) {
-    let (mut turned, mut all) = (StepSet::default(), StepSet::default());
-    for step in planned.iter().filter(|step| writes(step.change) && step.node.is_some_and(|node| needed[node.0])) {
-        all.add_object(&step.addr.instance, step.dependencies);
+) -> HashSet<&'a ObjectAddr> {
+    let is_needed = |step: &Planned<'_>| step.node.is_some_and(|node| needed[node.0]);
+    let (mut turned, mut needed_writes) = (StepSet::default(), StepSet::default());
+    for step in planned.iter().filter(|step| writes(step.change) && is_needed(step)) {
+        needed_writes.add_object(&step.addr.instance, step.dependencies);
         if step.deletes_first() && !urgent.contains(step.addr) {
             turned.add_object(&step.addr.instance, &[]);
         }
     }
-    (turned, all)
+    let created: HashSet<_> =
+        planned.iter().filter(|step| step.change.action == Action::Create).map(Planned::kind).collect();
+    let can_wait = |step: &&Planned<'_>| match step.change.action {
+        Action::Delete => !created.contains(step.kind()),
+        _ => !is_needed(step),
+    };
+    let has_guess = causes.all.iter().any(Cause::is_guess);
+    let is_in_doubt = |Planned { addr, dependencies, .. }: &&Planned<'_>| {
+        turned.is_among(&addr.instance, dependencies)
+            || has_guess && !needed_writes.is_ordered_with(&addr.instance, dependencies)
+    };
+    planned.iter().filter(can_wait).filter(is_in_doubt).map(|step| step.addr).collect()
 }

@@ -8,6 +8,7 @@ mod describe;
 mod hold;
 mod location;
 mod notices;
+mod one_run;
 mod step_set;
 mod together;
 
@@ -82,6 +83,7 @@ impl Planner<'_> {
         Ok(Deferred {
             waits: self.describe(causes, &unplanned),
             changes,
+            unless_in_one_run: self.errors_of_separate_runs(causes, &held),
             nodes: roots.map(|node| outline[node].name.clone()).collect(),
             triggers: triggers.into_iter().filter_map(|(addr, by)| Some((put_back.get(&addr)?.clone(), by))).collect(),
         })

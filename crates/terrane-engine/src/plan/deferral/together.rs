@@ -1,5 +1,5 @@
-//! What must be done in one round: a change and the actions that it may trigger, and all that uses one
-//! [varying](crate::varying) value. If a part waits then the rest is held, and if that cannot be, the plan fails.
+//! What belongs in one round: a change and the actions that it may trigger, and all that uses one
+//! [varying](crate::varying) value. If a part waits then the rest is held.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -19,7 +19,7 @@ pub(super) struct Round<'a> {
 }
 
 impl Planner<'_> {
-    /// The blocks to hold because their actions wait.
+    /// The blocks to hold because their actions wait. Fails if one of them is needed.
     pub(super) fn with_waiting_actions(
         &self,
         causes: &Causes,
@@ -45,33 +45,13 @@ impl Planner<'_> {
         }
         Ok(blocks)
     }
+}
 
-    /// The blocks to hold because another of the `users` of a value waits.
-    pub(super) fn with_waiting_users(
-        &self,
-        users: &BTreeMap<NodeId, Vec<NodeId>>,
-        round: &Round<'_>,
-    ) -> Result<BTreeSet<NodeId>, Diagnostic> {
-        let outline = self.session.outline();
-        let mut blocks = BTreeSet::new();
-        for (source, users) in users {
-            let Some(waiting) = users.iter().find(|user| round.waits[user.0]) else { continue };
-            for user in users.iter().filter(|user| round.written.contains(user)) {
-                if round.needed[user.0] {
-                    let [source, first, second] = [source, user, waiting].map(|node| &outline[*node]);
-                    let detail = format!(
-                        "{} must be applied in this round, and {} in a later one. Both use {}, which would give them \
-                         different values. Keep the value in a resource, such as random_password or time_static, or give \
-                         each its own.",
-                        first.name, second.name, source.name
-                    );
-                    return Err(
-                        Diagnostic::error("A value would differ between rounds", detail).or_at(source.span.as_ref())
-                    );
-                }
-                blocks.insert(*user);
-            }
-        }
-        Ok(blocks)
-    }
+/// The blocks to hold because another of the `users` of a varying value waits.
+pub(super) fn with_waiting_users<'a>(
+    users: &'a BTreeMap<NodeId, Vec<NodeId>>,
+    round: &'a Round<'_>,
+) -> impl Iterator<Item = NodeId> + 'a {
+    let parted = users.values().filter(|users| users.iter().any(|user| round.waits[user.0]));
+    parted.flatten().copied().filter(|user| round.written.contains(user) && !round.needed[user.0])
 }

@@ -58,7 +58,7 @@ pub(super) fn order_holds_across(things: &[Thing], rounds: &[Round]) -> Verdict 
     for (index, Round { plan, calls, gives_way }) in rounds.iter().enumerate() {
         let is_in_the_way = |(addr, change): (&ObjectAddr, &Change)| {
             change.action == Action::Replace(ReplaceOrder::DeleteFirst)
-                && (keeps_name(&change.after) || plan.prior.objects[addr].reminders().delete_first)
+                && (keeps_name(&change.after) || plan.prior.objects[addr].reminders().refused_successor.is_some())
         };
         require(!gives_way || plan.changes.iter().any(is_in_the_way), || "the order gave way without need".into())?;
         // What a replacement in the way takes with it is made again in the same round, and so is what that needs.
