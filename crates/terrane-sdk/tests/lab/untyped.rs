@@ -34,7 +34,7 @@ async fn objects_go_into_a_cluster_whose_kubeconfig_the_same_run_makes() -> Resu
     assert!(up.diff.contains("user") && !format!("{up:?}").contains("plain-marker"));
     assert_says(&stack.preview().await?.diff, &["No changes"]);
     let blind = stack.preview().replace("terraform_data.cluster").await.unwrap_err();
-    assert_says(&blind.to_string(), &["The kubeconfig is not known until apply", "allow_deferral"]);
+    assert_says(&blind.to_string(), &["The plan replaces terraform_data.cluster", "allow_deferral"]);
     // The new cluster is the old one, so the second round finds the objects there.
     let replaced = stack.up().replace("terraform_data.cluster").await?;
     assert_eq!((replaced.tally.add, replaced.tally.destroy), (1, 1));
