@@ -13,7 +13,7 @@ import re
 from tests.support.expectations import until
 from tests.support.kubernetes import Json
 from tests.support.vela.specs import deployer, entry, settings
-from tests.support.vela.world import QUICKLY, RANDOM, Configuration, World, stored_state
+from tests.support.vela.world import QUICKLY, Configuration, World, stored_state
 
 from .executors import by_both, in_process
 
@@ -114,9 +114,7 @@ def test_advice_in_a_status_can_be_followed_there(world):
     world.operator()
     deployer(world)
     unset = world.configure("unset", hcl='variable "word" {}')
-    counted = world.configure(
-        "counted", hcl=RANDOM + 'resource "terraform_data" "b" { count = length(random_id.a.hex) }'
-    )
+    counted = world.configure("counted", hcl='resource "terraform_data" "b" { count = uuid() == "" ? 0 : 1 }')
     protected = 'resource "terraform_data" "a" {\n triggers_replace = 1\n lifecycle { prevent_destroy = true }\n}'
     guarded = world.configure("guarded", hcl=protected)
     it = world.configure("web", resources=web(world, "one", "ours"), serviceAccountName="deployer", retry=QUICKLY)
@@ -142,6 +140,6 @@ def test_advice_in_a_status_can_be_followed_there(world):
 
     advises(unset, "TerraformInitError", "spec.variable")
     unset.change(forceConflicts=True).reaches("ConfigurationSpecNotValid", "without spec.resources")
-    advises(counted, "ApplyFailed", "leave this block out")
+    advises(counted, "ApplyFailed", "Derive it from something else")
     guarded.reaches("Available")
     advises(guarded.change(hcl=protected.replace("= 1", "= 2")), "ApplyFailed", "turn prevent_destroy off")
