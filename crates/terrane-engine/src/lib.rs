@@ -44,7 +44,7 @@ mod validate;
 mod varying;
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -105,6 +105,7 @@ pub struct Engine {
     known_configs: plan::KnownConfigs,
     known_outputs: scope::KnownOutputs,
     rounds: Mutex<rounds::Rounds>,
+    varying_users: OnceLock<varying::Users>,
     create_hints: Arc<dyn CreateHints>,
     read_windows: ReadWindows,
     durations: Arc<Durations>,
@@ -154,6 +155,7 @@ impl Engine {
             known_configs: Mutex::default(),
             known_outputs: Arc::default(),
             rounds: Mutex::default(),
+            varying_users: OnceLock::new(),
             create_hints: Arc::new(notices::NoHints),
             read_windows: ReadWindows::default(),
             durations: Arc::default(),

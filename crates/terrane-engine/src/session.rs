@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use terrane_model::value::Value;
 use terrane_model::{
     BlockAddr, CheckResult, Code, Diagnostic, Diagnostics, EvalContext, Evaluator, Event, Instance, InstanceAddr, Mode,
-    NodeId, NodeKind, Outline, Output, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity,
+    NodeId, NodeKind, Outline, Output, PlanMode, ProviderAddr, Reply, ResourceNode, Schema, Severity, Span,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -217,6 +217,11 @@ impl<'e> Session<'e> {
     /// How many slots are taken.
     pub(crate) fn busy_slots(&self) -> usize {
         self.engine.options.slots().saturating_sub(self.slots.available_permits())
+    }
+
+    /// Where the program declares a resource block, if it does.
+    pub(crate) fn span_of(&self, block: &BlockAddr) -> Option<&Span> {
+        self.outline()[self.engine.structure.block(block)?].span.as_ref()
     }
 
     /// Records diagnostics, and fails if any was an error. Errors that a later round may not have are [put

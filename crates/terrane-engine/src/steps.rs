@@ -104,6 +104,11 @@ impl Steps {
     }
 }
 
+/// Whether `change` creates or updates an object, or reads a data source.
+pub(crate) fn writes(change: &Change) -> bool {
+    change.action.creates() || matches!(change.action, Action::Update | Action::Read)
+}
+
 /// Updates the replacements to which rule 4 has spread `create_before_destroy`, so that they show their real order.
 pub(crate) fn show_order(late: &HashSet<ObjectAddr>, changes: &mut BTreeMap<ObjectAddr, Change>) {
     for addr in late {
@@ -247,8 +252,9 @@ impl GraphBuilder<'_> {
                 }
                 _ => None,
             };
-            let creates_or_updates = change.action.creates() || matches!(change.action, Action::Update | Action::Read);
-            if creates_or_updates && let Some(node) = structure.block(&instance.block()) {
+            if writes(change)
+                && let Some(node) = structure.block(&instance.block())
+            {
                 let step = self.add(Step::CreateOrUpdate(addr.clone()), [starts[&node]]);
                 self.graph.wait(node.0, step);
                 last_current = Some((instance, step));

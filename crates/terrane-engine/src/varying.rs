@@ -2,7 +2,6 @@
 //! gives all their users the same. So do the rounds of one run, and a plan keeps the users in one round if it can.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use terrane_model::value::Value;
@@ -16,7 +15,6 @@ pub(crate) struct Kept {
     values: Mutex<HashMap<(NodeId, ModuleInstance), Value>>,
     /// With the configuration that each was opened with.
     ephemeral: Mutex<HashMap<InstanceAddr, (Value, Value)>>,
-    users: OnceLock<BTreeMap<NodeId, Vec<NodeId>>>,
 }
 
 impl Kept {
@@ -30,8 +28,7 @@ impl Kept {
     /// The value of an ephemeral resource that has no lease. One that only providers use is a token that may expire, and
     /// is not kept.
     pub(crate) fn ephemeral(&self, engine: &Engine, addr: &InstanceAddr, config: &Value, new: Value) -> Value {
-        let users = self.users.get_or_init(|| users(engine));
-        if !engine.structure.block(&addr.block()).is_some_and(|node| users.contains_key(&node)) {
+        if !engine.structure.block(&addr.block()).is_some_and(|node| users(engine).contains_key(&node)) {
             return new;
         }
         let mut all = self.ephemeral.lock();
@@ -42,10 +39,17 @@ impl Kept {
 }
 
 /// For each such value, the managed resources and the data sources that use it. A provider's configuration is no use.
-pub(crate) fn users(engine: &Engine) -> BTreeMap<NodeId, Vec<NodeId>> {
+pub(crate) type Users = BTreeMap<NodeId, Vec<NodeId>>;
+
+/// They are found on first use.
+pub(crate) fn users(engine: &Engine) -> &Users {
+    engine.varying_users.get_or_init(|| find_users(engine))
+}
+
+fn find_users(engine: &Engine) -> Users {
     let outline = engine.program.outline();
     let mut carried = vec![BTreeSet::new(); outline.nodes.len()];
-    let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut users = Users::new();
     for node in engine.structure.graph.post_order().into_iter().map(NodeId) {
         let mut sources: BTreeSet<_> = outline[node].needs.iter().flat_map(|need| &carried[need.0]).copied().collect();
         match &outline[node].kind {

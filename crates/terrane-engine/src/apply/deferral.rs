@@ -162,9 +162,7 @@ impl Account {
                      rounds have done is in the state.",
                     wait.awaited
                 );
-                let node = block.and_then(|block| session.engine.structure.block(&block.addr));
-                Diagnostic::error("A value stays unknown", detail)
-                    .or_at(node.and_then(|it| session.outline()[it].span.as_ref()))
+                Diagnostic::error("A value stays unknown", detail).or_at(block.and_then(|it| session.span_of(&it.addr)))
             }));
         }
         deferred

@@ -82,7 +82,10 @@ impl Planner<'_> {
         };
         let walk = async {
             let result = walk.await;
-            if self.session.deferrals.as_ref().is_some_and(|it| !it.is_empty()) && !self.session.scope.has_errors() {
+            if self.options.allow_deferral
+                && self.session.deferrals.as_ref().is_some_and(|it| !it.is_empty())
+                && !self.session.scope.has_errors()
+            {
                 let left = std::mem::take(&mut *self.ahead.reads.lock());
                 join_all(left.into_iter().filter_map(|(addr, begun)| Some(self.keep_early_read(addr, begun?)))).await;
             }

@@ -84,7 +84,9 @@ impl Planner<'_> {
     /// Keeps what a read has found for a later round, unless its provider may have looked in the wrong place.
     pub(super) fn keep_read(&self, handle: &ObjectHandle<'_>, now: &Object) {
         let provider = &handle.provider_instance;
-        if self.session.deferrals.as_ref().is_some_and(|deferrals| !deferrals.doubts(&provider.addr)) {
+        if self.options.allow_deferral
+            && self.session.deferrals.as_ref().is_some_and(|deferrals| !deferrals.doubts(&provider.addr))
+        {
             self.draft.lock().reads.insert(handle.addr.clone(), (provider.clone(), now.clone()));
         }
     }

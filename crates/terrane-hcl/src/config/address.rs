@@ -85,11 +85,7 @@ impl WrittenAddr {
                     let detail =
                         "A key is a string or a whole number. It must be known, and neither sensitive nor ephemeral.";
                     let error = Diagnostic::error("Invalid address", detail).at(expr.span());
-                    Diagnostics::from(if is_only_unknown(&value) {
-                        error.with_code(Code::UnknownArgument)
-                    } else {
-                        error
-                    })
+                    Diagnostics::from(for_key(error, &value))
                 })
             }
         };
@@ -99,9 +95,9 @@ impl WrittenAddr {
     }
 }
 
-/// Whether `value` may serve as a key once it is known.
-pub(crate) fn is_only_unknown(value: &Value) -> bool {
-    !value.is_known() && value.marks().is_empty()
+/// The `error` for a `value` that is no key. If it may be one once it is known, a later round can try again.
+pub(crate) fn for_key(error: Diagnostic, value: &Value) -> Diagnostic {
+    if !value.is_known() && value.marks().is_empty() { error.with_code(Code::UnknownArgument) } else { error }
 }
 
 /// The key that a known string or whole number without marks stands for.

@@ -31,7 +31,7 @@ use terrane_model::value::Value;
 use terrane_model::{Constraints, Diagnostics, EncryptionSettings, ProviderSource, Source};
 
 pub(crate) use self::action::{Action, ActionRef, ActionTrigger};
-pub(crate) use self::address::{instance_key, is_only_unknown};
+pub(crate) use self::address::{for_key, instance_key};
 pub(crate) use self::call::ModuleCall;
 pub(crate) use self::condition::{Check, Condition};
 use self::early::StaticEvaluator;

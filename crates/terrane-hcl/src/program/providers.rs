@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use terrane_model::value::{Type, Value};
 use terrane_model::{
-    Block, Code, Diagnostic, Diagnostics, InstanceKey, Node, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource,
-    Span,
+    Block, Diagnostic, Diagnostics, InstanceKey, Node, NodeId, NodeKind, Phase, ProviderAddr, ProviderSource, Span,
 };
 
 use super::expansion::{Each, Instances};
 use super::form::Form;
 use super::outline::{Builder, ModuleId, ModuleNodes, ROOT, Work};
 use super::walk::{Frame, HclEvaluator};
-use crate::config::{ProviderBlock, ProviderName, ProviderRef, instance_key, is_only_unknown};
+use crate::config::{ProviderBlock, ProviderName, ProviderRef, for_key, instance_key};
 use crate::eval::Interpreter;
 use crate::syntax::Expr;
 
@@ -150,7 +149,7 @@ impl HclEvaluator {
         value.convert(&Type::String).ok().as_ref().and_then(instance_key).ok_or_else(|| {
             let detail = "The key must be a string that is known while planning, and neither sensitive nor ephemeral.";
             let error = Diagnostic::error("Invalid provider instance key", detail).at(key.expr.span());
-            if is_only_unknown(&value) { error.with_code(Code::UnknownArgument) } else { error }.into()
+            for_key(error, &value).into()
         })
     }
 

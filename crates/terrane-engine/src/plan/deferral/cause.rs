@@ -6,7 +6,6 @@ use terrane_model::{
     BlockAddr, Code, Diagnostic, Diagnostics, InstanceAddr, Mode, NodeId, NodeKind, ObjectAddr, ProviderAddr, listing,
 };
 
-use super::writes;
 use crate::deferrals::{Deferrals, Obstacle};
 use crate::plan::Planner;
 
@@ -85,10 +84,7 @@ impl Planner<'_> {
             return causes;
         }
 
-        let changing: HashSet<_> = {
-            let draft = self.draft.lock();
-            draft.changes.iter().filter(|(_, it)| writes(it)).filter_map(|(addr, _)| self.node_of(addr)).collect()
-        };
+        let changing = self.written_blocks(&self.draft.lock());
         for node in structure.graph.post_order().into_iter().map(NodeId).filter(|it| self.selection.evaluates(*it)) {
             let inherited = structure.graph.waits(node.0).iter().find_map(|need| causes.of_nodes[*need]);
             causes.of_nodes[node.0] = inherited.or_else(|| {

@@ -13,10 +13,11 @@ use std::collections::{BTreeSet, HashSet};
 use terrane_model::{Action, BlockAddr, Change, Diagnostics, NodeId, NodeKind, ObjectAddr, ReplaceOrder};
 
 use super::cause::{Cause, Causes};
+use super::is_stored;
 use super::step_set::StepSet;
 use super::together::{self, Round};
-use super::{is_stored, writes};
 use crate::plan::{Draft, Planner};
+use crate::steps::writes;
 use crate::{rounds, varying};
 
 /// What has been planned, and waits all the same.
@@ -78,7 +79,7 @@ impl Planner<'_> {
 
         let doubtful = in_doubt(causes, &planned, &needed, &urgent);
         let varying = varying::users(self.session.engine);
-        let written = planned.iter().filter(|step| writes(step.change)).filter_map(|step| step.node).collect();
+        let written = self.written_blocks(draft);
 
         // What later rounds may do: all deletes; those of them that are not late; and creates, updates and reads.
         let [mut deletes, mut early_deletes, mut writing] = [(); 3].map(|()| StepSet::default());
@@ -108,7 +109,7 @@ impl Planner<'_> {
                 (0..follows.len()).map(|index| follows[index] || causes.of(NodeId(index)).is_some()).collect();
             let round = Round { written: &written, waits: &waits, needed: &needed };
             let mut more = self.with_waiting_actions(causes, &round)?;
-            more.extend(together::with_waiting_users(&varying, &round));
+            more.extend(together::with_waiting_users(varying, &round));
             for step @ Planned { addr, change, node, dependencies } in &planned {
                 let instance = &addr.instance;
                 let is_in_held_block = node.is_some_and(|node| follows[node.0]);

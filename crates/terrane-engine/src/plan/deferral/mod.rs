@@ -22,10 +22,10 @@ use terrane_model::{
 
 use self::cause::{Cause, Causes};
 use self::hold::Held;
-use super::Planner;
+use super::{Draft, Planner};
 use crate::providers::managing_provider;
 use crate::session::Site;
-use crate::steps;
+use crate::steps::{self, writes};
 
 impl Planner<'_> {
     /// Gives what waits, and has `succeeded` say so. If it may not wait, that is an error.
@@ -91,6 +91,11 @@ impl Planner<'_> {
 
     fn node_of(&self, addr: &ObjectAddr) -> Option<NodeId> {
         self.session.engine.structure.block(&addr.instance.block())
+    }
+
+    /// The blocks for which `draft` has a create, an update or a read.
+    fn written_blocks(&self, draft: &Draft) -> HashSet<NodeId> {
+        draft.changes.iter().filter(|(_, change)| writes(change)).filter_map(|(addr, _)| self.node_of(addr)).collect()
     }
 
     fn provider_of_stored(&self, addr: &ObjectAddr) -> Option<&ProviderAddr> {
@@ -191,11 +196,6 @@ impl Planner<'_> {
         }
         places
     }
-}
-
-/// Whether `change` creates or updates an object, or reads a data source.
-fn writes(change: &Change) -> bool {
-    change.action.creates() || matches!(change.action, Action::Update | Action::Read)
 }
 
 fn is_stored(mode: Mode) -> bool {

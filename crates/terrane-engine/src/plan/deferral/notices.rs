@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use terrane_model::{Advice, BlockAddr, Diagnostic, Diagnostics, Evaluator, ObjectAddr, Span, listing};
+use terrane_model::{Advice, Diagnostic, Diagnostics, Evaluator, ObjectAddr, listing};
 
 use super::hold::Held;
 use crate::plan::Planner;
@@ -35,7 +35,7 @@ impl Planner<'_> {
              later round can tell whether it would have to be destroyed too."
         );
         let error = Diagnostic::error("Instance cannot be destroyed", detail).advising(Advice::AllowDestroy);
-        Err(error.or_at(self.span_of(&addr.block())).into())
+        Err(error.or_at(self.session.span_of(&addr.block())).into())
     }
 
     /// Says which objects are deleted before waiting ones that need them.
@@ -49,7 +49,8 @@ impl Planner<'_> {
                  beside the old object. What depends on it waits, and may be lost with it: {}.",
                 listing(users.iter(), 10)
             );
-            Diagnostic::warning("An object is deleted before what depends on it", detail).or_at(self.span_of(block))
+            Diagnostic::warning("An object is deleted before what depends on it", detail)
+                .or_at(self.session.span_of(block))
         }));
     }
 
@@ -63,9 +64,5 @@ impl Planner<'_> {
             let detail = format!("{addr} waits for a later round. If another run does that, give it -replace again.");
             Diagnostic::warning("A requested replacement is not in this round", detail)
         }));
-    }
-
-    fn span_of(&self, block: &BlockAddr) -> Option<&Span> {
-        self.session.outline()[self.session.engine.structure.block(block)?].span.as_ref()
     }
 }

@@ -1,12 +1,9 @@
 //! Finds what the rounds of one run get right, but those of several would not: another run remembers nothing but the state.
 
-use std::collections::HashSet;
-
 use terrane_model::{Action, Change, Diagnostic, Diagnostics, NodeId, Reason};
 
 use super::cause::{Cause, Causes};
 use super::hold::Held;
-use super::writes;
 use crate::plan::{Draft, Planner};
 use crate::{object, varying};
 
@@ -50,12 +47,11 @@ impl Planner<'_> {
 
     fn parted_values(&self, draft: &Draft, held: &Held) -> Vec<Diagnostic> {
         let outline = self.session.outline();
-        let written = draft.changes.iter().filter(|(_, change)| writes(change));
-        let written: HashSet<_> = written.filter_map(|(addr, _)| self.node_of(addr)).collect();
-        let error = |(source, users): (NodeId, Vec<NodeId>)| {
+        let written = self.written_blocks(draft);
+        let error = |(source, users): (&NodeId, &Vec<NodeId>)| {
             let now = *users.iter().find(|user| written.contains(user))?;
             let later = *users.iter().find(|user| held.waits[user.0])?;
-            let [source, now, later] = [source, now, later].map(|node| &outline[node]);
+            let [source, now, later] = [*source, now, later].map(|node| &outline[node]);
             let detail = format!(
                 "{} is applied in this round, and {} in a later one. Both depend on {}, which may have another value in \
                  each run. {WAY_OUT} Or keep the value in a resource, such as random_password or time_static.",
@@ -63,6 +59,6 @@ impl Planner<'_> {
             );
             Some(Diagnostic::error("A value may differ between rounds", detail).or_at(source.span.as_ref()))
         };
-        varying::users(self.session.engine).into_iter().filter_map(error).collect()
+        varying::users(self.session.engine).iter().filter_map(error).collect()
     }
 }

@@ -1,12 +1,13 @@
 //! What belongs in one round: a change and the actions that it may trigger, and all that uses one
 //! [varying](crate::varying) value. If a part waits then the rest is held.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use terrane_model::{Diagnostic, NodeId, NodeKind};
 
 use super::cause::Causes;
 use crate::plan::Planner;
+use crate::varying;
 
 /// What is decided so far.
 pub(super) struct Round<'a> {
@@ -49,7 +50,7 @@ impl Planner<'_> {
 
 /// The blocks to hold because another of the `users` of a varying value waits.
 pub(super) fn with_waiting_users<'a>(
-    users: &'a BTreeMap<NodeId, Vec<NodeId>>,
+    users: &'a varying::Users,
     round: &'a Round<'_>,
 ) -> impl Iterator<Item = NodeId> + 'a {
     let parted = users.values().filter(|users| users.iter().any(|user| round.waits[user.0]));
